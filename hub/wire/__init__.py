@@ -1,0 +1,1 @@
+"""The shapes that cross the network, and the code that reads and cleans them."""

@@ -1,0 +1,126 @@
+"""Alerts, silences and deliveries as others see them."""
+
+from typing import Any, Literal
+
+from hub.wire.base import Count, Wire
+
+AlertKind = Literal[
+    "tool_slow",
+    "tool_unusual",
+    "llm_stalled",
+    "tool_loop",
+    "input_needed",
+    "budget_exceeded",
+    "run_failed",
+    "source_lost",
+]
+Severity = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
+
+
+class Alert(Wire, kw_only=True, frozen=True):
+    id: str
+    kind: AlertKind
+    state: Literal["firing", "resolved"] = "firing"
+    severity: Severity
+    message: str
+    fired_at_ms: int
+    source: str
+    agent: str | None = None
+    session_id: str | None = None
+    run_id: str | None = None
+    # The hub's id for the run, and the run's page relative to the hub's address.
+    run: str | None = None
+    link: str | None = None
+    # The `n` of the call in trouble.
+    call: int | None = None
+    tool_name: str | None = None
+    tool_call_id: str | None = None
+    threshold_ms: float | None = None
+    evidence: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies empty defaults)
+    resolution: str | None = None
+    resolved_at_ms: int | None = None
+    acknowledged_at_ms: int | None = None
+    silenced: bool = False
+
+
+class AlertFrame(Wire, tag="alert"):
+    cursor: str
+    alert: Alert
+
+
+class Gap(Wire, tag="gap"):
+    """The changes after a subscriber's cursor are gone. What is firing follows."""
+
+
+class AlertHeartbeat(Wire, tag="heartbeat"):
+    """Gives a cursor to a subscriber that has had no alert lately."""
+
+    cursor: str
+    at_ms: int
+
+
+class AlertList(Wire):
+    alerts: list[Alert]
+    next: str | None
+
+
+class Matchers(Wire, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Each given field must match. `*` stands for any text."""
+
+    kind: str | None = None
+    severity: str | None = None
+    source: str | None = None
+    agent: str | None = None
+    session_id: str | None = None
+    run_id: str | None = None
+    tool_name: str | None = None
+
+
+class NewSilence(Wire):
+    matchers: Matchers
+    duration_ms: Count
+    comment: str = ""
+
+
+class Silence(Wire, frozen=True):
+    id: str
+    matchers: Matchers
+    comment: str
+    created_at_ms: int
+    ends_at_ms: int
+
+
+class SilenceList(Wire):
+    silences: list[Silence]
+
+
+class Delivery(Wire, frozen=True):
+    """The latest attempt to bring one change of one alert to one target."""
+
+    target: str
+    change: int
+    alert_id: str
+    alert_state: Literal["firing", "resolved"]
+    state: Literal["delivered", "retrying", "failed"]
+    attempts: int
+    at_ms: int
+    error: str | None = None
+    next_attempt_at_ms: int | None = None
+
+
+class Target(Wire):
+    """A webhook or chat address. `name` shows no credentials."""
+
+    id: str
+    kind: Literal["webhook", "notify"]
+    name: str
+    state: Literal["ok", "retrying", "failed"]
+    # Alert changes that it has not dealt with yet.
+    behind: int
+    last: Delivery | None
+
+
+class DeliveryList(Wire):
+    targets: list[Target]
+    deliveries: list[Delivery]

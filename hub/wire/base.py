@@ -1,0 +1,31 @@
+"""The struct base and the bounded numbers that all wire types share."""
+
+from typing import Annotated
+
+import msgspec
+
+# Bounds keep every number exact in JavaScript and inside SQLite's integers.
+_LARGEST = 2**48
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=_LARGEST)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=_LARGEST)]
+Millis = Count | Amount
+Name = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class Wire(msgspec.Struct, rename="camel"):
+    """A JSON object with camelCase keys."""
+
+
+class Sparse(Wire, omit_defaults=True):
+    """A JSON object that leaves out fields at their default."""
+
+
+class Problem(Wire):
+    """The body of every HTTP error."""
+
+    error: str
+
+
+class InvalidInputError(ValueError):
+    """Input that cannot be used. The message is a sentence for whoever sent it."""

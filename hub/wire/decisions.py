@@ -1,0 +1,127 @@
+"""The decision log, tool executions and their statistics."""
+
+from typing import Any
+
+from hub.wire.base import Count, Millis, Name, Sparse, Wire
+from hub.wire.events import Alternative, DecisionFields, DecisionOutcome, DecisionType
+
+
+class NewDecision(DecisionFields, kw_only=True):
+    session_id: Name
+
+
+class NewExecution(Sparse):
+    session_id: Name
+    tool_name: Name
+    input: Any
+    success: bool
+    duration_ms: Millis
+    output: Any = None
+    error: str | None = None
+    decision_id: str | None = None
+
+
+class Created(Wire):
+    id: str
+
+
+class LoggedDecision(Wire, kw_only=True):
+    id: str
+    at_ms: int
+    session_id: str | None
+    # These four are null for a decision that was posted by itself. `run` is the hub's id.
+    run: str | None
+    run_id: str | None
+    agent: str | None
+    offset_ms: float | None
+    task: str
+    decision_type: DecisionType
+    reasoning: str
+    selected_tools: list[str]
+    expected_outcome: str | None
+    alternatives: list[Alternative]
+    confidence: float | None
+    metadata: Any
+    outcome: DecisionOutcome | None = None
+    actual_result: Any = None
+    notes: str | None = None
+    outcome_at_ms: int | None = None
+
+
+class DecisionList(Wire):
+    decisions: list[LoggedDecision]
+    next: str | None
+
+
+class Execution(Wire):
+    id: str
+    at_ms: int
+    session_id: str | None
+    run: str | None
+    run_id: str | None
+    agent: str | None
+    tool_name: str
+    tool_call_id: str | None
+    input: Any
+    output: Any
+    success: bool
+    error: str | None
+    duration_ms: float
+    decision_id: str | None
+
+
+class ExecutionList(Wire):
+    executions: list[Execution]
+    next: str | None
+
+
+class DecisionStats(Wire):
+    total: int
+    by_type: dict[str, int]
+    by_outcome: dict[str, int]
+    average_confidence: float | None
+    success_rate: float | None
+
+
+class DurationBucket(Wire):
+    """Calls that took less than `below_ms`, and at least half of it (the first: from 0)."""
+
+    below_ms: int
+    count: int
+
+
+class ToolStat(Wire):
+    name: str
+    count: int
+    success_rate: float | None
+    average_duration_ms: float | None
+    p50_ms: float | None
+    p95_ms: float | None
+    histogram: list[DurationBucket]
+
+
+class ToolStats(Wire):
+    total_executions: int
+    unique_tools: int
+    tools: list[ToolStat]
+
+
+class Timing(Wire, frozen=True):
+    min: Millis
+    max: Millis
+    sum: Millis
+    n: Count
+
+
+class Threshold(Wire):
+    """The slow threshold that an agent's next call of a tool would get."""
+
+    agent: str
+    tool_name: str
+    threshold_ms: float | None
+    reason: str
+    samples: int
+
+
+class ThresholdList(Wire):
+    thresholds: list[Threshold]

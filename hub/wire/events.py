@@ -1,0 +1,291 @@
+"""The native events. Every dialect is translated to these at the edge."""
+
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+
+from hub.wire.base import Amount, Count, Millis, Name, Sparse, Wire
+
+DecisionType = Literal[
+    "tool_selection",
+    "file_edit",
+    "task_breakdown",
+    "verification",
+    "rollback",
+    "checkpoint",
+    "error_recovery",
+]
+DecisionOutcome = Literal["success", "partial_success", "failure", "abandoned"]
+
+
+class Meta(Sparse, gc=False):
+    """Which run an event belongs to, and where in it."""
+
+    run_id: Name
+    agent: str | None = None
+    session_id: str | None = None
+    parent_run_id: str | None = None
+    parent_tool_call_id: str | None = None
+    parent_source: str | None = None
+    resumes_run_id: str | None = None
+    concurrent: bool = False
+    branch: str = ""
+    runtime_stage_id: str = ""
+    wall_clock_ms: Millis | None = None
+    labels: dict[str, str] | None = None
+    # An export sets these two, so that its runs keep their source and their times.
+    source: str | None = None
+    recorded_at_ms: Count | None = None
+
+
+class Usage(Wire, frozen=True, gc=False):
+    """Token counts. `input` includes the cached tokens."""
+
+    input: Count = 0
+    output: Count = 0
+    cache_read: Count = 0
+    cache_write: Count = 0
+    thinking: Count = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        return Usage(*(min(a + b, 2**48) for a, b in pairs))
+
+
+class RunStartPayload(Sparse, gc=False):
+    name: str | None = None
+
+
+class RunEndPayload(Sparse, gc=False):
+    # The last two are for exports, which must say how the hub itself left a run.
+    status: Literal["completed", "failed", "cancelled", "interrupted", "lost"] = "completed"
+    outcome: str | None = None
+
+
+class TurnStartPayload(Sparse, gc=False):
+    turn_index: Count = 0
+    user_prompt: str | None = None
+
+
+class TurnEndPayload(Sparse, gc=False):
+    turn_index: Count = 0
+    final_content: str | None = None
+
+
+class LlmStartPayload(Sparse, gc=False):
+    model: str | None = None
+    provider: str | None = None
+    iteration: Count | None = None
+
+
+class TokenPayload(Sparse, gc=False):
+    content: str
+    thinking: bool = False
+    # History merges tokens, and says here how many one event stands for.
+    count: Count = 1
+
+
+class LlmEndPayload(Sparse, gc=False):
+    content: str | None = None
+    usage: Usage | None = None
+    cost_usd: Amount | None = None
+    stop_reason: str | None = None
+    error: bool | str | None = None
+    duration_ms: Millis | None = None
+
+
+class LlmCostPayload(Sparse, gc=False):
+    cost_usd: Amount
+
+
+class ToolStartPayload(Sparse, gc=False):
+    tool_call_id: Name
+    tool_name: Name
+    args: Any = None
+    decision_id: str | None = None
+    slow_after_ms: Millis | None = None
+    not_dispatched: Any = None
+
+
+class ToolProgressPayload(Sparse, gc=False):
+    tool_call_id: Name
+    message: str | None = None
+
+
+class ToolEndPayload(Sparse, gc=False):
+    tool_call_id: Name
+    result: Any = None
+    error: bool | str | None = None
+    duration_ms: Millis | None = None
+    not_dispatched: Any = None
+
+
+class WaitPayload(Sparse, gc=False):
+    tool_call_id: str | None = None
+    reason: str | None = None
+
+
+class FatalPayload(Sparse, gc=False):
+    error: bool | str | None = None
+
+
+class Alternative(Wire):
+    option: str
+    reason: str = ""
+
+
+class DecisionFields(Sparse, kw_only=True):
+    """What an agent chose and why."""
+
+    task: Name
+    decision_type: DecisionType
+    reasoning: Name
+    selected_tools: list[str] = []  # noqa: RUF012 (msgspec copies empty defaults)
+    expected_outcome: str | None = None
+    alternatives: list[Alternative] = []  # noqa: RUF012
+    confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    metadata: Any = None
+
+
+class DecisionPayload(DecisionFields, kw_only=True):
+    decision_id: Name
+    session_id: str | None = None
+
+
+class OutcomeFields(Sparse, kw_only=True):
+    """How a decision turned out."""
+
+    outcome: DecisionOutcome
+    actual_result: Any = None
+    notes: str | None = None
+
+
+class OutcomePayload(OutcomeFields, kw_only=True):
+    decision_id: Name
+
+
+class BaseEvent(Wire, tag_field="type", gc=False):
+    meta: Meta
+
+
+class RunStart(BaseEvent, tag="run_start"):
+    payload: RunStartPayload = msgspec.field(default_factory=RunStartPayload)
+
+
+class RunEnd(BaseEvent, tag="run_end"):
+    payload: RunEndPayload = msgspec.field(default_factory=RunEndPayload)
+
+
+class TurnStart(BaseEvent, tag="turn_start"):
+    payload: TurnStartPayload = msgspec.field(default_factory=TurnStartPayload)
+
+
+class TurnEnd(BaseEvent, tag="turn_end"):
+    payload: TurnEndPayload = msgspec.field(default_factory=TurnEndPayload)
+
+
+class LlmStart(BaseEvent, tag="llm_start"):
+    payload: LlmStartPayload = msgspec.field(default_factory=LlmStartPayload)
+
+
+class Token(BaseEvent, tag="token"):
+    payload: TokenPayload
+
+
+class LlmEnd(BaseEvent, tag="llm_end"):
+    payload: LlmEndPayload = msgspec.field(default_factory=LlmEndPayload)
+
+
+class LlmCost(BaseEvent, tag="llm_cost"):
+    payload: LlmCostPayload
+
+
+class ToolStart(BaseEvent, tag="tool_start"):
+    payload: ToolStartPayload
+
+
+class ToolProgress(BaseEvent, tag="tool_progress"):
+    payload: ToolProgressPayload
+
+
+class ToolEnd(BaseEvent, tag="tool_end"):
+    payload: ToolEndPayload
+
+
+class WaitStart(BaseEvent, tag="wait_start"):
+    payload: WaitPayload = msgspec.field(default_factory=WaitPayload)
+
+
+class WaitEnd(BaseEvent, tag="wait_end"):
+    payload: WaitPayload = msgspec.field(default_factory=WaitPayload)
+
+
+class Fatal(BaseEvent, tag="error.fatal"):
+    payload: FatalPayload = msgspec.field(default_factory=FatalPayload)
+
+
+class Decision(BaseEvent, tag="decision"):
+    payload: DecisionPayload
+
+
+class Outcome(BaseEvent, tag="decision_outcome"):
+    payload: OutcomePayload
+
+
+NativeEvent = (
+    RunStart
+    | RunEnd
+    | TurnStart
+    | TurnEnd
+    | LlmStart
+    | Token
+    | LlmEnd
+    | LlmCost
+    | ToolStart
+    | ToolProgress
+    | ToolEnd
+    | WaitStart
+    | WaitEnd
+    | Fatal
+    | Decision
+    | Outcome
+)
+
+NATIVE_TYPES: dict[str, type[NativeEvent]] = {
+    kind.__struct_config__.tag: kind for kind in get_args(NativeEvent)
+}
+
+
+# The events below exist only between the edge and the engine. Producers cannot send them.
+
+
+class Other(BaseEvent, tag="~other"):
+    """An event that changes no state. `expected` marks one that its dialect knows of."""
+
+    name: str
+    payload: Any = None
+    expected: bool = False
+
+
+class SplitToken(BaseEvent, tag="~split_token"):
+    """A token that begins or ends with half a character, which JSON text cannot hold."""
+
+    payload: TokenPayload
+    leading_half: int | None = None
+    trailing_half: int | None = None
+
+
+class Pause(BaseEvent, tag="~pause"):
+    """A wait that names no run: the engine finds it by source and tool call."""
+
+    payload: WaitPayload
+
+
+class Resume(BaseEvent, tag="~resume"):
+    """Ends a `Pause`. The run then goes on under the next new run id of its runner."""
+
+    payload: WaitPayload
+    paused_ms: Millis | None = None
+
+
+Event = NativeEvent | Other | SplitToken | Pause | Resume

@@ -1,0 +1,48 @@
+"""What producers and the hub say to each other around events."""
+
+from hub.wire.base import Wire
+
+PROTOCOL = 1
+
+
+class Limits(Wire, frozen=True):
+    frame_bytes: int = 16 * 1024 * 1024
+    value_bytes: int = 256 * 1024
+    depth: int = 64
+    id_chars: int = 1024
+    open_boundaries: int = 10_000
+    live_runs: int = 100_000
+
+
+class Hello(Wire, tag="hello"):
+    protocol: int
+    source: str
+    limits: Limits
+
+
+class Ack(Wire, tag="ack"):
+    seq: int
+
+
+class Rejected(Wire, tag="rejected"):
+    seq: int | None
+    index: int | None
+    reason: str
+
+
+class Notice(Wire, tag="notice"):
+    message: str
+
+
+class Refusal(Wire):
+    index: int | None
+    reason: str
+
+
+class IngestResult(Wire, omit_defaults=True):
+    """The answer to `POST /api/events`."""
+
+    accepted: int
+    rejected: list[Refusal]
+    notices: list[str] | None = None
+    error: str | None = None

@@ -1,0 +1,100 @@
+"""Stored runs, calls and events as readers see them."""
+
+from typing import Any, Literal
+
+from hub.wire.alerts import Alert
+from hub.wire.base import Wire
+from hub.wire.decisions import LoggedDecision
+from hub.wire.events import Usage
+from hub.wire.live import RunSummary
+
+CallOutcome = Literal["ok", "error", "interrupted"]
+
+
+class Span(Wire, tag_field="kind"):
+    """A stretch of a run. The end's fields are null while it is open."""
+
+    n: int
+    branch: str
+    outcome: CallOutcome | None
+    started_at_ms: int
+    ended_at_ms: int | None
+    # From the run's start, by the producer's clock where it gave one: draw timelines from these.
+    offset_ms: float
+    end_offset_ms: float | None
+    # Waits are left out.
+    duration_ms: float | None
+
+
+class LlmSpan(Span, tag="llm"):
+    model: str | None
+    provider: str | None
+    iteration: int | None
+    content: str
+    thinking: str
+    tokens: int
+    first_token_ms: float | None
+    usage: Usage | None
+    cost_usd: float | None
+    stop_reason: str | None
+    error: str | None
+
+
+class ToolSpan(Span, tag="tool"):
+    tool_name: str
+    tool_call_id: str
+    args: Any
+    result: Any
+    error: str | None
+    progress: str | None
+    threshold_ms: float | None
+    decision_id: str | None
+
+
+class TurnSpan(Span, tag="turn"):
+    turn_index: int
+    user_prompt: str | None
+    final_content: str | None
+
+
+class WaitSpan(Span, tag="wait"):
+    tool_call_id: str | None
+    reason: str | None
+
+
+class RunList(Wire):
+    runs: list[RunSummary]
+    next: str | None
+
+
+class RunDetail(RunSummary):
+    calls: list[LlmSpan | ToolSpan]
+    turns: list[TurnSpan]
+    waits: list[WaitSpan]
+    decisions: list[LoggedDecision]
+    alerts: list[Alert]
+    children: list[RunSummary]
+
+
+class StoredEvent(Wire):
+    n: int
+    at_ms: int
+    type: str
+    payload: Any
+    meta: dict[str, Any]
+
+
+class EventList(Wire):
+    events: list[StoredEvent]
+    next: str | None
+
+
+class RunBucket(Wire):
+    start_ms: int
+    runs: int
+    failed: int
+
+
+class RunHistogram(Wire):
+    bucket_ms: int
+    buckets: list[RunBucket]

@@ -1,0 +1,116 @@
+"""Live state as viewers see it. `mirror.py` shows how deltas apply."""
+
+from typing import Any, Literal
+
+from hub.wire.alerts import Alert
+from hub.wire.base import Wire
+from hub.wire.events import Usage
+
+RunStatus = Literal[
+    "running", "waiting", "idle", "completed", "failed", "cancelled", "interrupted", "lost"
+]
+LIVE_STATUSES = frozenset({"running", "waiting", "idle"})
+PARTIAL_BYTES = 64 * 1024
+
+
+class RunSummary(Wire):
+    """A run without its calls. Live state and history both start from this."""
+
+    id: str
+    run_id: str
+    source: str
+    agent: str
+    session_id: str | None
+    parent_id: str | None
+    parent_tool_call_id: str | None
+    status: RunStatus
+    name: str | None
+    labels: dict[str, str]
+    # The start of the latest prompt and answer; calls and turns hold them whole.
+    prompt: str | None
+    output: str | None
+    model: str | None
+    outcome: str | None
+    error: str | None
+    # Why the hub itself ended or lost the run.
+    end_reason: str | None
+    started_at_ms: int
+    ended_at_ms: int | None
+    duration_ms: float | None
+    waiting_since_ms: int | None
+    wait_reason: str | None
+    usage: Usage
+    cost_usd: float | None
+    llm_calls: int
+    tool_calls: int
+    errors: int
+
+
+class OpenBoundary(Wire):
+    # Counts a run's calls, turns and waits in the order that they started.
+    n: int
+    branch: str
+    started_at_ms: int
+
+
+class LiveLlm(OpenBoundary):
+    model: str | None
+    provider: str | None
+    iteration: int | None
+    partial: str
+    thinking: str
+    tokens: int
+
+
+class LiveTool(OpenBoundary):
+    tool_call_id: str
+    tool_name: str
+    args: Any
+    state: Literal["executing", "waiting"]
+    threshold_ms: float | None
+    progress: str | None
+    # It has run for (waiting_since_ms or now) - started_at_ms - waited_ms.
+    waited_ms: int
+    waiting_since_ms: int | None
+
+
+class LiveTurn(OpenBoundary):
+    turn_index: int
+    user_prompt: str | None
+
+
+class LiveRun(RunSummary):
+    llm: list[LiveLlm]
+    tools: list[LiveTool]
+    turns: list[LiveTurn]
+    llm_in_flight: bool
+    partial: str
+    tool_executing: bool
+    tool_names: list[str]
+    in_turn: bool
+    turn_index: int
+
+
+class LiveState(Wire):
+    at_ms: int
+    runs: list[LiveRun]
+    alerts: list[Alert]
+
+
+class Snapshot(LiveState, tag="snapshot"):
+    # Why the hub cannot do its job, if it cannot.
+    problem: str | None
+    # True when the hub shows the demo's simulated agents.
+    demo: bool
+
+
+class Heartbeat(Wire, tag="heartbeat"):
+    at_ms: int
+    problem: str | None
+
+
+def partial_tail(text: str) -> str:
+    """The last `PARTIAL_BYTES` of UTF-8 text, from a character's start."""
+    if len(text) <= PARTIAL_BYTES // 4:
+        return text
+    return text[-PARTIAL_BYTES:].encode()[-PARTIAL_BYTES:].decode(errors="ignore")

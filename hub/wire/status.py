@@ -1,0 +1,57 @@
+"""How the hub and its sources are doing."""
+
+from typing import Literal
+
+from hub.wire.base import Wire
+
+
+class Health(Wire, omit_defaults=True):
+    status: Literal["ok", "unavailable"]
+    version: str
+    error: str | None = None
+    # Set on a cluster node that joined late: it has no history from before this time.
+    history_since_ms: int | None = None
+
+
+class SourceStatus(Wire):
+    name: str
+    connected: bool
+    last_event_at_ms: int | None
+    last_event_type: str | None
+    events: int
+    refused: int
+    # Events that the producer says it dropped from its own buffer.
+    dropped: int
+    live_runs: int
+
+
+class RefusedEvent(Wire, frozen=True):
+    at_ms: int
+    source: str
+    reason: str
+
+
+class UnknownType(Wire):
+    type: str
+    count: int
+    source: str
+    last_at_ms: int
+    # The native type that it is nearest to in spelling, if any is near.
+    suggestion: str | None
+
+
+class SourceList(Wire):
+    sources: list[SourceStatus]
+    refused: list[RefusedEvent]
+    unknown: list[UnknownType]
+
+
+class Pulse(Wire):
+    """Activity in the recent past, oldest first. The last step ends at `at_ms`."""
+
+    at_ms: int
+    step_ms: int
+    tokens: list[int]
+    tool_calls: list[int]
+    errors: list[int]
+    cost_usd: list[float]
