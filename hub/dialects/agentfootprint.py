@@ -1,0 +1,81 @@
+"""agentfootprint's events, exactly as `runner.on('*', …)` emits them."""
+
+from typing import Any
+
+from hub.wire.convert import convert, read_event, read_meta
+from hub.wire.decode import as_text, repair
+from hub.wire.events import Event, Other, Pause, Resume, RunEnd, RunEndPayload, WaitPayload
+
+PREFIX = "agentfootprint."
+Json = dict[str, Any]
+
+_SAME_PAYLOAD = {
+    "agent.turn_start": "turn_start",
+    "agent.turn_end": "turn_end",
+    "stream.llm_start": "llm_start",
+    "stream.token": "token",
+    "stream.llm_end": "llm_end",
+    "stream.tool_start": "tool_start",
+    "stream.tool_end": "tool_end",
+    "stream.tool_progress": "tool_progress",
+    "error.fatal": "error.fatal",
+}
+
+
+def translate(event: Json) -> list[Event]:
+    name = event["type"].removeprefix(PREFIX)
+    meta = _native_meta(_object(event.get("meta")))
+    payload = _object(event.get("payload"))
+    if name in ("pause.request", "pause.resume"):
+        return [_pause_or_resume(name, repair(payload), meta)]
+    if native := _native(name, payload):
+        translated = read_event({"type": native[0], "payload": native[1], "meta": meta})
+    else:
+        sent = repair(event.get("payload"))
+        translated = Other(read_meta(repair(meta)), repair(event["type"]), sent, expected=True)
+    if name in ("agent.turn_end", "composition.exit") and not meta["branch"]:
+        failed = payload.get("status") == "err"
+        ending = RunEndPayload("failed" if failed else "completed")
+        return [translated, RunEnd(translated.meta, ending)]
+    return [translated]
+
+
+def _object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _parts(path: Any) -> list[str]:
+    return [part for part in path if isinstance(part, str)] if isinstance(path, list) else []
+
+
+def _native_meta(meta: Json) -> Json:
+    strands = _parts(meta.get("subflowPath"))
+    branch = "/".join(s for s in strands if s != "final" and not s.startswith("sf-"))
+    composition = _parts(meta.get("compositionPath"))
+    agent = composition[0].split(":", 1)[-1] if composition else None
+    return {**meta, "branch": branch, "agent": meta.get("agent") or agent}
+
+
+def _native(name: str, payload: Json) -> tuple[str, Json] | None:
+    if name == "stream.thinking_delta":
+        return "token", {"content": payload.get("content", payload.get("delta")), "thinking": True}
+    if name == "cost.tick" and payload.get("estimatedUsd") is not None:
+        return "llm_cost", {"costUsd": payload["estimatedUsd"]}
+    if name == "stream.tool_end" and payload.get("error") is True and payload.get("result"):
+        return "tool_end", {**payload, "error": as_text(repair(payload["result"]))}
+    if name == "stream.tool_progress" and payload.get("payload") is not None:
+        return "tool_progress", {"message": as_text(repair(payload["payload"])), **payload}
+    return (_SAME_PAYLOAD[name], payload) if name in _SAME_PAYLOAD else None
+
+
+def _pause_or_resume(name: str, payload: Json, meta: Json) -> Event:
+    question = _object(payload.get("questionPayload"))
+    call_id, reason = question.get("toolCallId"), question.get("question") or payload.get("reason")
+    wait = WaitPayload(
+        None if call_id is None else as_text(call_id), None if reason is None else as_text(reason)
+    )
+    scope = read_meta(repair(meta))
+    if name == "pause.request":
+        return Pause(scope, wait)
+    fields = {"meta": {"runId": "-"}, "payload": {}, "pausedMs": payload.get("pausedDurationMs")}
+    return Resume(scope, wait, convert(fields, Resume).paused_ms)

@@ -1,0 +1,126 @@
+"""Turns loosely written JSON objects into wire types, or says which field is wrong."""
+
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+import msgspec.inspect
+
+from hub.wire.base import InvalidInputError
+from hub.wire.decode import as_text, explain, repair
+from hub.wire.events import NATIVE_TYPES, Event, Meta, Other, SplitToken, Token
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_IDS = frozenset(
+    "runId agent sessionId parentRunId parentToolCallId parentSource resumesRunId branch "  # noqa: SIM905
+    "runtimeStageId source toolCallId decisionId".split()
+)
+# Refusing an end because its error is an object would leave the call hanging.
+_PROSE = frozenset({"userPrompt", "finalContent", "message", "reason", "outcome", "error"})
+
+
+class _Envelope(msgspec.Struct):
+    meta: Meta
+
+
+def _digits(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value) if type(value) in (int, float) else value
+
+
+def _tidy(fields: Any, keep_null: str = "") -> Any:
+    """Null means absent, and an id that is a number is its digits."""
+    if not isinstance(fields, dict):
+        return fields
+    tidied = {}
+    for key, value in fields.items():
+        if value is None and key != keep_null:
+            continue
+        if key in _IDS:
+            value = _digits(value)
+        elif key in _PROSE and isinstance(value, dict | list):
+            value = as_text(value)
+        elif key == "labels" and isinstance(value, dict):
+            value = {name: _label(label) for name, label in value.items() if label is not None}
+        elif key == "usage":
+            value = _tidy(value)
+        elif key == "alternatives" and isinstance(value, list):
+            value = [_tidy(item) if isinstance(item, dict) else item for item in value]
+        elif type(value) is float and value.is_integer() and abs(value) < 2**48:
+            value = value if key in ("args", "result", "input", "output") else int(value)
+        tidied[key] = value
+    return tidied
+
+
+def _label(value: Any) -> Any:
+    return as_text(value) if isinstance(value, bool) else _digits(value)
+
+
+@cache
+def _choices(kind: Any) -> dict[str, str]:
+    """For each field that takes fixed words, a list of them."""
+    found: dict[str, str] = {}
+    pending = [msgspec.inspect.type_info(kind)]
+    for info in pending:
+        for field in getattr(info, "fields", ()):
+            pending.append(field.type)
+            if isinstance(field.type, msgspec.inspect.LiteralType):
+                words = [str(v) for v in field.type.values if v not in ("interrupted", "lost")]
+                found[field.encode_name] = ", ".join(words)
+    return found
+
+
+def convert(value: Any, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        reason = explain(error)
+        choices = _choices(kind).get(reason.partition(":")[0].rpartition(".")[2])  # type: ignore[arg-type]
+        raise InvalidInputError(reason + (f"; expected one of {choices}" if choices else "")) from None
+
+
+def read_body(value: Any, kind: type[T]) -> T:
+    """A request's body. `threadId` is another name for `sessionId`."""
+    if isinstance(value, dict) and value.get("sessionId") is None and "threadId" in value:
+        value = {**value, "sessionId": value["threadId"]}
+    return convert(_tidy(repair(value), keep_null="input"), kind)
+
+
+def read_meta(meta: Any) -> Meta:
+    return convert({"meta": {} if meta is None else _tidy(meta)}, _Envelope).meta
+
+
+def read_event(value: Json) -> Event:
+    """A native event, or `Other` for a type that the hub does not know."""
+    name = value.get("type")
+    if not isinstance(name, str) or not name:
+        raise InvalidInputError("type is required, as text such as \"tool_start\"")
+    payload = value.get("payload")
+    halves: tuple[int | None, int | None] = (None, None)
+    if name == "token" and isinstance(payload, dict) and isinstance(payload.get("content"), str):
+        content, halves = _without_halves(payload["content"])
+        payload = {**payload, "content": content}
+    payload, meta = repair(payload), repair(value.get("meta"))
+    kind = NATIVE_TYPES.get(name)
+    if kind is None:
+        return Other(read_meta(meta), repair(name), payload)
+    payload = {} if payload is None else _tidy(payload)
+    if name == "llm_end" and isinstance(payload, dict) and type(payload.get("content")) is list:
+        payload["content"] = as_text(payload["content"])
+    fields = {"type": name, "payload": payload, "meta": {} if meta is None else _tidy(meta)}
+    event: Event = convert(fields, kind)
+    if isinstance(event, Token) and halves != (None, None):
+        return SplitToken(event.meta, event.payload, *halves)
+    return event
+
+
+def _without_halves(text: str) -> tuple[str, tuple[int | None, int | None]]:
+    leading = trailing = None
+    if text and "\udc00" <= text[0] <= "\udfff":
+        leading, text = ord(text[0]), text[1:]
+    if text and "\ud800" <= text[-1] <= "\udbff":
+        trailing, text = ord(text[-1]), text[:-1]
+    return text, (leading, trailing)

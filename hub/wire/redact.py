@@ -1,0 +1,101 @@
+"""Masks credentials, by the name of their key and by their look inside text."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+MASK = "[redacted]"
+SHORTEST_SECRET = 8
+
+_SECRET_WORDS = (
+    "api_?key|access_?key|secret_?key|private_?key|signing_?key|password|passwd|passphrase|secret"
+    "|token|authorization|cookie|credential"
+)
+_SECRET_KEY = re.compile(
+    rf"(?:{_SECRET_WORDS}|(?:api_?key|password|secret|cookie|credential)s|^pwd|^auth)"
+    r"(?:value|hash)?[0-9]*$"
+)
+# Language models and paged APIs have tokens that are no secret.
+_HARMLESS_KEY = re.compile(
+    r"(?:max|min|num|per|page|next|first|last|input|output|stop|[be]os|pad|cursor|continuation)"
+    r"token$"
+)
+_VALUE = r"[A-Za-z0-9._~+/=-]"
+
+# Each pattern masks its last group, and runs only on text that holds one of its lowercase hints.
+_PATTERNS: list[tuple[tuple[str, ...], re.Pattern[str]]] = [
+    (hints, re.compile(pattern))
+    for hints, pattern in (
+        (
+            ("private key",),
+            r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,41}-----|\Z))",
+        ),
+        (
+            ("authorization",),
+            rf"(?i)authorization\\?[\"']?\s{{0,3}}[:=]\s{{0,3}}\\?[\"']?"
+            rf"(?:(?:bearer|basic|token|digest) {{1,3}})?+({_VALUE}{{4,}})",
+        ),
+        # A bearer token has a digit or punctuation inside; "bearer instruments" has not.
+        (("bearer ",), rf"(?i)\bbearer {{1,3}}((?=[a-z]*+(?:[0-9_=+-]|\.\w)){_VALUE}{{8,}})"),
+        (("://",), r"://[^\s/:@\"']{0,200}:([^\s/\"']{1,200})@"),
+        (("cookie:",), r"(?i)\bcookie: ?([\w-]{1,100}=[^\r\n\"']+)"),
+        (
+            ("key", "pass", "secret", "token"),
+            r"(?i)(?:api[_-]?key|(?:access|secret|private)[_-]?key|password|passwd|secret"
+            r"|(?<!max_)(?<!page_)(?<!page)token)"
+            # name=value, or a quoted value after a colon: prose such as "token: a word" stays.
+            r"(?:=\\?[\"']?|\\?[\"']?\s{0,3}[:=]\s{0,3}\\?[\"']|: (?=[a-z]*+[0-9_-]))"
+            r"((?!\[redacted)[^\s\"'&\\,;]{4,})",
+        ),
+        (("sk-", "k_live_", "k_test_"), r"\b((?:sk-|[sr]k_(?:live|test)_)[\w-]{16,})"),
+        (
+            ("ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "hf_", "xox", "whsec_"),
+            r"\b((?:gh[posu]_|github_pat_|glpat-|hf_(?=[A-Za-z0-9]{30})|xox[abprs]-|whsec_)"
+            r"[\w+/=-]{16,})",
+        ),
+        (("akia", "asia", "aiza"), r"\b((?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35})"),
+        (("eyj",), r"(?<![\w-])(eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)"),
+    )
+]
+# Every pattern above needs one of these, so most short text is done after one search.
+_MIGHT_MATCH = re.compile(r"[-_:=]|[Bb]earer|BEARER|A[KS]IA|AIza|eyJ")
+
+
+@lru_cache(maxsize=4096)
+def _names_a_secret(key: str) -> bool:
+    plain = re.sub(r"[^a-z0-9]", "", key.lower())
+    return bool(_SECRET_KEY.search(plain)) and not _HARMLESS_KEY.search(plain)
+
+
+def _mask_last_group(match: re.Match[str]) -> str:
+    start, end = match.span(match.lastindex or 0)
+    return match.string[match.start() : start] + MASK + match.string[end : match.end()]
+
+
+class Redactor:
+    def __init__(self, patterns: Iterable[str] = (), *, enabled: bool = True) -> None:
+        self.enabled = enabled
+        self._own = [re.compile(pattern) for pattern in patterns] if enabled else []
+        # Text shorter than this needs no look.
+        self.shortest = 1 if self._own else SHORTEST_SECRET
+
+    def hides(self, key: str, value: object) -> bool:
+        """Whether the value under this key is to be masked whole."""
+        if not self.enabled or not _names_a_secret(key[-100:]):
+            return False
+        if isinstance(value, int | float):
+            # A number under "token" is a count; under "password" it is a password.
+            return not isinstance(value, bool) and "token" not in key.lower()
+        return bool(value)
+
+    def text(self, text: str) -> str:
+        if self.enabled and len(text) >= SHORTEST_SECRET and _MIGHT_MATCH.search(text):
+            lowered = text.lower()
+            for hints, pattern in _PATTERNS:
+                for hint in hints:
+                    if hint in lowered:
+                        text = pattern.sub(_mask_last_group, text)
+                        break
+        for pattern in self._own:
+            text = pattern.sub(_mask_last_group, text)
+        return text

@@ -1,0 +1,50 @@
+"""Durations and sizes, as people write and read them."""
+
+import re
+
+from hub.wire.base import InvalidInputError
+
+_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_BYTES = {
+    "b": 1,
+    **{f"{prefix}b": 1000 ** (power + 1) for power, prefix in enumerate("kmgt")},
+    **{f"{prefix}ib": 1024 ** (power + 1) for power, prefix in enumerate("kmgt")},
+}
+_AMOUNT = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([a-z]*)\s*")
+_LARGEST = 2**48
+
+
+def _scaled(text: str, units: dict[str, int]) -> int | None:
+    match = _AMOUNT.fullmatch(text.lower())
+    if match is None or match[2] not in units:
+        return None
+    amount = round(float(match[1]) * units[match[2]])
+    return amount if amount <= _LARGEST else None
+
+
+def parse_duration(text: str) -> int:
+    """Milliseconds in `500ms`, `2s`, `5m`, `1.5h` or `7d`."""
+    ms = 0 if text.strip() == "0" else _scaled(text, _MS)
+    if ms is None:
+        raise InvalidInputError(f"expected a duration such as 500ms, 2s, 5m or 7d, got {text!r}")
+    return ms
+
+
+def parse_size(text: str) -> int:
+    """Bytes in `4096`, `256KiB` or `5GB`."""
+    size = _scaled(text, {"": 1, **_BYTES})
+    if size is None:
+        raise InvalidInputError(f"expected a size such as 256KiB, 16MiB or 5GB, got {text!r}")
+    return size
+
+
+def say_duration(ms: float) -> str:
+    for unit, size, limit in (("ms", 1, 1000), ("s", 1000, 120), ("min", 60_000, 120)):
+        if ms / size < limit:
+            return f"{round(ms / size, 1 if ms / size < 10 else 0):g} {unit}"
+    hours = ms / 3_600_000
+    return f"{round(hours, 1):g} h" if hours < 48 else f"{round(hours / 24, 1):g} d"
+
+
+def clip(text: str, chars: int) -> str:
+    return text if len(text) <= chars else text[: chars - 1] + "…"
