@@ -1,0 +1,144 @@
+"""Output for terminals. What agents wrote is shown as text: never as controls, never as markup."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import msgspec
+from rich.console import Console
+from rich.progress import BarColumn, Progress, ProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+# C0 and C1 controls, line separators, the marks that reorder text, and half characters.
+_UNSAFE = "\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_UNSAFE_IN_TEXT = re.compile(f"[\x00-\x1f{_UNSAFE}]")
+_UNSAFE_IN_JSON = re.compile(f"[{_UNSAFE}]")
+_STYLES = {
+    "running": "cyan",
+    "waiting": "yellow",
+    "idle": "dim",
+    "completed": "green",
+    "ok": "green",
+    "resolved": "green",
+    "failed": "red",
+    "error": "red",
+    "critical": "bold red",
+    "lost": "red",
+    "warning": "yellow",
+    "interrupted": "magenta",
+    "cancelled": "dim",
+    "info": "blue",
+}
+# Output for another program or a file is not cut to fit a window.
+_PIPE_WIDTH = 100_000
+
+Cell = str | Text | None
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """Text on one line, with a visible mark in place of each control character."""
+    line = _UNSAFE_IN_TEXT.sub("\ufffd", " ".join(text.split()))
+    return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if reconfigure := getattr(stream, "reconfigure", None):
+        reconfigure(errors="replace")
+    width = None if stream.isatty() else _PIPE_WIDTH
+    return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(sentence: str, *, stderr: bool = False) -> None:
+    console(stderr=stderr).print(one_line(sentence), soft_wrap=True)
+
+
+def print_json(value: object, *, indent: int | None = 2) -> None:
+    text = json.dumps(msgspec.to_builtins(value), indent=indent, ensure_ascii=False)
+    text = _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    sys.stdout.buffer.write(text.encode() + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def state(word: str) -> Text:
+    """A status, outcome or severity in its colour."""
+    return Text(one_line(word), _STYLES.get(word, ""))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """One line a row. A header that starts with `>` aligns right; one with `*` may be cut."""
+    out = console()
+    cells = [[_cell(value) for value in row] for row in rows]
+    names = [header.lstrip(">*").upper() for header in headers]
+    widths = [max([len(name), *(row[i].cell_len for row in cells)]) for i, name in enumerate(names)]
+    flexible = [i for i, header in enumerate(headers) if header.startswith("*")]
+    for _ in range(sum(widths) + 2 * (len(widths) - 1) - out.width if flexible else 0):
+        widest = max(flexible, key=widths.__getitem__)
+        widths[widest] = max(widths[widest] - 1, len(names[widest]))
+    columns = [
+        Column(name, justify="right" if header[0] == ">" else "left", no_wrap=True, width=width)
+        for header, name, width in zip(headers, names, widths, strict=True)
+    ]
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in cells:
+        table.add_row(*row)
+    out.print(table)
+
+
+def _cell(value: Cell) -> Text:
+    return value if isinstance(value, Text) else Text(one_line(value or "-", 160))
+
+
+def progress(amount: ProgressColumn) -> Progress:
+    """A bar on standard error, drawn only when a person is watching."""
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        amount,
+        TimeElapsedColumn(),
+        console=console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return "-"
+    if ms < 999.5:
+        return f"{ms:.0f}ms"
+    if ms < 59_950:
+        return f"{ms / 1000:.1f}s"
+    minutes, seconds = divmod(round(ms / 1000), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours:02}h"
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+
+
+def moment(at_ms: int) -> str:
+    """A time in the local zone, without the date if it is today."""
+    try:
+        at = datetime.fromtimestamp(at_ms / 1000)
+    except (ValueError, OverflowError, OSError):
+        return str(at_ms)
+    return f"{at:%H:%M:%S}" if at.date() == datetime.now().date() else f"{at:%Y-%m-%d %H:%M}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "-"
+    return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
+
+
+def percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{rate:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
