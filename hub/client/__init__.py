@@ -1,0 +1,38 @@
+"""Connects an agent to a hub (`Client`), and lets a service follow it (`Reader`)."""
+
+from typing import TYPE_CHECKING, Any
+
+from hub.client._address import HubError
+from hub.client._boundaries import ModelCall, ToolCall, Turn, Wait
+from hub.client._client import Client, default_client
+from hub.client._run import Decision, Run
+
+if TYPE_CHECKING:
+    from hub.client._reader import Alert, AlertStream, Reader
+    from hub.wire.live import LiveRun
+
+__all__ = [
+    "Alert",
+    "AlertStream",
+    "Client",
+    "Decision",
+    "HubError",
+    "LiveRun",
+    "ModelCall",
+    "Reader",
+    "Run",
+    "ToolCall",
+    "Turn",
+    "Wait",
+    "default_client",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        # Reading needs an HTTP library, which an agent should not have to wait for.
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from hub.client import _reader
+
+        return getattr(_reader, name)

@@ -1,0 +1,274 @@
+"""The things that open and close inside a run: turns, model calls, tool calls and waits."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Self
+
+from hub.client._channel import Channel
+from hub.client._encode import Json, as_id, encode_token
+from hub.client._values import as_text, describe
+
+if TYPE_CHECKING:
+    from hub.client._run import Run
+
+# The innermost run or tool call whose `with` block this code is in.
+_current: ContextVar["Enclosing | None"] = ContextVar("hub.client.current", default=None)
+_ages = itertools.count()
+_LARGEST = 2**48
+
+# A framework that reports through callbacks cannot set `_current` for the code that it runs.
+# Its integration adds a function here, which finds the run or call in the framework's context.
+finders: list[Callable[[], "Enclosing | None"]] = []
+
+
+class Line:
+    """One run's identity and connection, shared by everything in that run."""
+
+    run: "Run"
+
+    def __init__(self, channel: Channel, meta: Json) -> None:
+        self.channel = channel
+        # A forked child keeps its parent's sender here, which is mute: nothing ends twice.
+        self.sender = channel.sender
+        # Every event names the run in full, because its first ones may be dropped.
+        self.meta = meta
+        self.ended = False
+        self.paused = False
+        self.open_tools: dict[str, ToolCall] = {}
+
+    def send(self, type: str, payload: Mapping[str, Any], ends: int = 0) -> int:
+        return self.channel.send(self.sender, type, payload, self.meta, ends)
+
+    def text(self, value: Any) -> str | None:
+        return None if value is None else as_text(value, self.sender.value_bytes - 512)
+
+
+class Boundary:
+    """Open from its creation until `end`, or until the end of its `with` block."""
+
+    _start = 0
+    _ended = False
+    # A run that was made for this boundary alone, and ends with it.
+    _own_run: "Boundary | None" = None
+
+    def __init__(self, line: Line) -> None:
+        self._line = line
+
+    def end(self, error: BaseException | str | None = None) -> None:
+        """Close it, as failed if there is an `error`. Only the first call counts."""
+        if not self._ended and not self._line.paused:
+            self._ended = True
+            self._close(error)
+            if self._own_run is not None:
+                self._own_run.end(error)
+
+    def _close(self, error: BaseException | str | None) -> None:
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.end(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+class Enclosing(Boundary):
+    """A boundary that code inside its `with` block finds through the context."""
+
+    _outer: "Enclosing | None" = None
+
+    def __init__(self, line: Line) -> None:
+        self._line = line
+        self._born = next(_ages)
+
+    def __enter__(self) -> Self:
+        self._step_in()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._step_out()
+        self.end(error)
+
+    def _step_in(self) -> None:
+        if (outer := enclosing()) is not self:
+            self._outer = outer
+            _current.set(self)
+
+    def _step_out(self) -> None:
+        # No `reset`: a generator may be closed late, and from another context.
+        if _current.get() is self:
+            _current.set(self._outer)
+
+
+def enclosing() -> Enclosing | None:
+    """The innermost open run or tool call. A task may outlive the one that it began in."""
+    found = _current.get()
+    while found is not None and (found._ended or found._line.ended):
+        found = found._outer
+    for find in finders:
+        other = find()
+        if other is None or other._ended or other._line.ended:
+            continue
+        if found is None or other._born > found._born:
+            found = other
+    return found
+
+
+def is_cancellation(error: object) -> bool:
+    """Cancelled tasks, Ctrl-C, closed generators and `sys.exit` all bypass `Exception`."""
+    return isinstance(error, BaseException) and not isinstance(error, Exception)
+
+
+def error_text(error: BaseException | str | None) -> str | None:
+    if error is None:
+        return None
+    if is_cancellation(error):
+        return "cancelled"
+    return describe(error) if isinstance(error, BaseException) else as_text(error, 8192) or "error"
+
+
+def as_amount(value: Any, scale: float = 1) -> float | None:
+    """A number that the hub takes, or None: a bad one would cost the whole event."""
+    try:
+        amount = float(value) * scale
+    except Exception:
+        return None
+    return None if math.isnan(amount) or amount < 0 else min(amount, _LARGEST)
+
+
+class Turn(Boundary):
+    """One exchange with the user. Set `output` to the answer."""
+
+    output: str | None = None
+
+    def __init__(self, line: Line, index: int, prompt: str | None, resumed: bool = False) -> None:
+        super().__init__(line)
+        self._index = index
+        if not resumed:
+            payload = {"turnIndex": index, "userPrompt": line.text(prompt)}
+            self._start = line.send("turn_start", payload)
+
+    def _close(self, error: BaseException | str | None) -> None:
+        payload = {"turnIndex": self._index, "finalContent": self._line.text(self.output)}
+        self._line.send("turn_end", payload, self._start)
+
+
+class ModelCall(Boundary):
+    """One request to a model. `output` defaults to the text of its tokens."""
+
+    output: str | None = None
+    stop_reason: str | None = None
+    cost_usd: float | None = None
+    _usage: Json | None = None
+
+    def __init__(self, line: Line, number: int, model: str | None, provider: str | None) -> None:
+        super().__init__(line)
+        self._sender = line.sender
+        self._content = line.channel.content
+        self._meta = {**line.meta, "runtimeStageId": str(number)}
+        self._token_meta = {
+            key: value
+            for key, value in self._meta.items()
+            if key in ("runId", "runtimeStageId", "concurrent")
+        }
+        self._pieces: list[str] = []
+        payload = {"model": as_id(model), "provider": as_id(provider), "iteration": number}
+        self._start = line.channel.send(line.sender, "llm_start", payload, self._meta)
+
+    def token(self, text: str | None, *, thinking: bool = False) -> None:
+        """Add a streamed piece of the answer or of the thinking. Empty ones are skipped."""
+        if type(text) is not str or len(text) > 1024:
+            text = self._line.text(text)
+        if not text or self._ended:
+            return
+        if not self._content:
+            text = ""
+        elif not thinking:
+            self._pieces.append(text)
+        self._sender.put(encode_token(text, thinking, self._token_meta), True)
+
+    def usage(
+        self,
+        *,
+        input: int | None = None,
+        output: int | None = None,
+        cache_read: int | None = None,
+        cache_write: int | None = None,
+        thinking: int | None = None,
+    ) -> None:
+        """Set the token counts. `input` includes the cached tokens."""
+        counts = {
+            "input": input,
+            "output": output,
+            "cacheRead": cache_read,
+            "cacheWrite": cache_write,
+            "thinking": thinking,
+        }
+        self._usage = {name: int(as_amount(count) or 0) for name, count in counts.items()}
+
+    def _close(self, error: BaseException | str | None) -> None:
+        line = self._line
+        # The text goes again in one piece, so history has it even if tokens were dropped.
+        output = "".join(self._pieces) if self.output is None else self.output
+        self._pieces = []
+        payload = {
+            "content": line.text(output) or None,
+            "usage": self._usage,
+            "costUsd": as_amount(self.cost_usd),
+            "stopReason": as_id(self.stop_reason),
+            "error": error_text(error),
+        }
+        line.channel.send(line.sender, "llm_end", payload, self._meta, self._start)
+
+
+class ToolCall(Enclosing):
+    """One execution of a tool. Set `result` to what it returned."""
+
+    result: Any = None
+
+    def __init__(self, line: Line, id: str, payload: Json) -> None:
+        super().__init__(line)
+        # Models reuse ids, and a second start under an open one would interrupt the first.
+        self.id, copies = id, 1
+        while line.open_tools.setdefault(self.id, self) is not self:
+            copies += 1
+            self.id = f"{id[:1000]}#{copies}"
+        payload["toolCallId"] = self.id
+        self._start = line.send("tool_start", payload)
+
+    def progress(self, message: str) -> None:
+        """Show how far it has come. This does not hold off its slow alert."""
+        line = self._line
+        line.send("tool_progress", {"toolCallId": self.id, "message": line.text(message)})
+
+    def _set_aside(self, reason: str | None) -> None:
+        """Leave it waiting on the hub, until a new start or an end comes under its id."""
+        self._ended = True
+        self._line.open_tools.pop(self.id, None)
+        Wait(self._line, reason, self.id)
+
+    def _close(self, error: BaseException | str | None) -> None:
+        payload = {"toolCallId": self.id, "result": self.result, "error": error_text(error)}
+        self._line.send("tool_end", payload, self._start)
+        self._line.open_tools.pop(self.id, None)
+
+
+class Wait(Boundary):
+    """A stretch in which a person must answer. Timers pause meanwhile."""
+
+    def __init__(self, line: Line, reason: str | None, tool_call_id: str | None) -> None:
+        super().__init__(line)
+        self._tool_call_id = tool_call_id
+        payload = {"toolCallId": tool_call_id, "reason": line.text(reason)}
+        self._start = line.send("wait_start", payload)
+
+    def _close(self, error: BaseException | str | None) -> None:
+        self._line.send("wait_end", {"toolCallId": self._tool_call_id}, self._start)

@@ -1,0 +1,153 @@
+"""The object that an agent holds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Self, TypeVar, cast, overload
+
+from hub.client._address import Addresses, log
+from hub.client._boundaries import ToolCall, enclosing
+from hub.client._channel import Channel
+from hub.client._decorator import wrap_tool
+from hub.client._encode import as_id
+from hub.client._process import program_name
+from hub.client._run import Opener, Run
+from hub.client._values import snapshot
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_META_BYTES = 64 * 1024
+_SMALLEST_BUFFER = 16 * 1024
+
+
+class Client(Opener):
+    """Sends what an agent does to a hub, from the background. It never blocks or raises.
+
+    `url` (default `HUB_URL`) is one address, or several to fail over between. `token` defaults to
+    `HUB_TOKEN`. `agent` names runs that give no name. `source` names this process and no other.
+    `content=False` sends names, timings and counts alone. Up to `buffer_bytes` of events wait for
+    an absent hub, and the process waits up to `exit_timeout` seconds for a slow one when it exits.
+    """
+
+    def __init__(
+        self,
+        url: str | Sequence[str] | None = None,
+        *,
+        token: str | None = None,
+        agent: str | None = None,
+        source: str | None = None,
+        content: bool = True,
+        buffer_bytes: int = 32 * 1024 * 1024,
+        exit_timeout: float = 5.0,
+    ) -> None:
+        try:
+            addresses = Addresses(url, token)
+        except ValueError as error:
+            log.error("Livehub: no events will be sent: %s", error)
+            addresses = None
+        self._agent = as_id(agent) or as_id(program_name()) or "python"
+        self._channel = Channel(
+            addresses,
+            source=as_id(source),
+            content=content,
+            buffer_bytes=max(buffer_bytes, _SMALLEST_BUFFER),
+            exit_timeout=exit_timeout,
+        )
+
+    @property
+    def source(self) -> str:
+        """This process's name on the hub."""
+        return self._channel.sender.source
+
+    @property
+    def dropped(self) -> int:
+        """How many events have been dropped, mostly for lack of room while the hub was away."""
+        return self._channel.sender.outbox.dropped
+
+    def run(
+        self,
+        agent: str | None = None,
+        *,
+        session_id: str | None = None,
+        name: str | None = None,
+        labels: Mapping[str, Any] | None = None,
+        id: str | None = None,
+        resumes: str | None = None,
+        parent: Run | ToolCall | Literal["current"] | None = "current",
+    ) -> Run:
+        """Open a run. Inside another run or a tool call, it is their child."""
+        return Run(
+            self._channel,
+            as_id(agent) or self._agent,
+            parent=parent if isinstance(parent, Run | ToolCall) else parent and enclosing(),
+            session_id=session_id,
+            id=id,
+            name=name,
+            labels=labels,
+            resumes=resumes,
+        )
+
+    def _target(self) -> tuple[Run, bool]:
+        inner = enclosing()
+        if inner is not None and inner._line.channel is self._channel:
+            return inner._line.run._target()
+        # Another client's run is not written to: its hub and its `content` may differ.
+        return self.run(), True
+
+    @overload
+    def tool(self, function: F, /) -> F: ...
+    @overload
+    def tool(
+        self, /, *, name: str | None = None, slow_after: float | None = None
+    ) -> Callable[[F], F]: ...
+    def tool(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        name: str | None = None,
+        slow_after: float | None = None,
+    ) -> F | Callable[[F], F]:
+        """Decorate a function, so that each call of it is a tool call."""
+
+        def decorate(function: F) -> F:
+            named = name or getattr(function, "__name__", None) or type(function).__name__
+            return cast(
+                F,
+                wrap_tool(
+                    function, lambda args: self.tool_call(named, args, slow_after=slow_after)
+                ),
+            )
+
+        return decorate if function is None else decorate(function)
+
+    def emit(
+        self, type: str, payload: Mapping[str, Any] | None = None, *, meta: Mapping[str, Any]
+    ) -> None:
+        """Send one event in the protocol's own terms. `wallClockMs` defaults to now."""
+        copied = snapshot(meta, _META_BYTES)
+        if isinstance(copied, dict):
+            copied = {key: value for key, value in copied.items() if value is not None}
+        self._channel.send(self._channel.sender, type, payload or {}, copied)
+
+    def flush(self, timeout: float = 5.0) -> bool:
+        """Block until the hub has stored what was sent so far. False if the time ran out."""
+        return self._channel.sender.flush(timeout)
+
+    def close(self) -> None:
+        """Send what is left, within `exit_timeout`, and leave. Exiting does this by itself."""
+        sender = self._channel.sender
+        sender.stop(sender.exit_timeout)
+        sender.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.close()
+
+
+_shared: dict[None, Client] = {}
+
+
+def default_client() -> Client:
+    """The process's shared client, configured by the environment. Integrations default to it."""
+    return _shared.get(None) or _shared.setdefault(None, Client())

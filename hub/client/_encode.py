@@ -1,0 +1,76 @@
+"""Turns events into bytes, with or without their content."""
+
+import json
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from hub.client._values import as_text, snapshot
+
+Json = dict[str, Any]
+
+WITHHELD = "[withheld]"
+# What `content=False` still sends. A field that is not listed here stays in the process.
+_NAMES_AND_NUMBERS = frozenset(
+    {
+        *("name", "status", "turnIndex", "model", "provider", "iteration", "thinking", "count"),
+        *("usage", "costUsd", "stopReason", "durationMs", "toolCallId", "toolName"),
+        *("slowAfterMs", "decisionId", "decisionType", "selectedTools", "confidence", "sessionId"),
+    }
+)
+_REQUIRED_CONTENT = {
+    "token": {"content": ""},
+    "decision": {"task": WITHHELD, "reasoning": WITHHELD},
+}
+_ID_BYTES = 1024
+
+to_json = msgspec.json.Encoder().encode
+
+
+def now_ms() -> float:
+    return time.time_ns() // 1000 / 1000
+
+
+def as_id(value: Any) -> str | None:
+    """A name or an id as the hub takes it. Empty means absent."""
+    return None if value is None else as_text(value, _ID_BYTES) or None
+
+
+def without_content(type: str, payload: Mapping[str, Any]) -> Json:
+    kept = {key: value for key, value in payload.items() if key in _NAMES_AND_NUMBERS}
+    for flag in ("error", "notDispatched"):
+        if payload.get(flag):
+            kept[flag] = True
+    if type == "decision_outcome":
+        kept["outcome"] = payload.get("outcome")
+    return kept | _REQUIRED_CONTENT.get(type, {})
+
+
+def encode_event(type: str, payload: Mapping[str, Any], meta: Json, limit: int) -> bytes:
+    """Copies the payload's values. `meta` must be plain JSON already."""
+    copied = {}
+    for key, value in payload.items():
+        if value.__class__ is str and len(value) < 256 and value.isascii():
+            copied[key] = value
+        elif value is not None:
+            copied[key] = snapshot(value, limit)
+    return to_json({"type": type, "payload": copied, "meta": meta})
+
+
+def encode_token(text: str, thinking: bool, meta: Json) -> bytes:
+    payload = {"content": text, "thinking": True} if thinking else {"content": text}
+    event = {"type": "token", "payload": payload, "meta": meta}
+    try:
+        return to_json(event)
+    except UnicodeEncodeError:
+        # Half a character, which the hub joins to its other half. Only an escape can carry it.
+        return json.dumps(event).encode()
+
+
+def strip_encoded(data: bytes) -> bytes:
+    """The same event without content, for one that is too large to send whole."""
+    event = json.loads(data)
+    event["payload"] = without_content(event["type"], event["payload"])
+    return to_json(event)

@@ -1,0 +1,96 @@
+"""A WebSocket that one thread drives, with a time limit on every step.
+
+The library's threaded client is not used for sending: it starts threads, which an exiting
+interpreter refuses, and its `send` blocks for ever on a peer that has stopped reading.
+"""
+
+import encodings.idna  # noqa: F401 (else the sender's thread imports it, perhaps during a fork)
+import socket
+import ssl
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from websockets.client import ClientProtocol
+from websockets.frames import DATA_OPCODES, CloseCode, Frame
+from websockets.protocol import State
+from websockets.uri import parse_uri
+
+from hub.client._address import socket_log
+
+
+class Socket:
+    def __init__(self, url: str, timeout: float) -> None:
+        self._uri = parse_uri(url)
+        self._timeout = timeout
+        self._protocol = ClientProtocol(self._uri, logger=socket_log)
+        self._socket: socket.socket | None = None
+        self._message = b""
+        self.heard_at = time.monotonic()
+
+    def open(self, headers: Mapping[str, str]) -> None:
+        self._socket = socket.create_connection((self._uri.host, self._uri.port), self._timeout)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        if self._uri.secure:
+            context = ssl.create_default_context()
+            self._socket = context.wrap_socket(self._socket, server_hostname=self._uri.host)
+        request = self._protocol.connect()
+        request.headers.update(headers)
+        self._protocol.send_request(request)
+        self._write()
+
+    def send(self, message: bytes) -> None:
+        self._protocol.send_text(message)
+        self._write()
+
+    def ping(self) -> None:
+        self._protocol.send_ping(b"")
+        self._write()
+
+    def receive(self, timeout: float) -> list[bytes]:
+        """The messages that have come, waiting up to `timeout` for some data."""
+        assert self._socket is not None
+        protocol = self._protocol
+        if protocol.handshake_exc is not None:
+            raise protocol.handshake_exc
+        if protocol.close_expected() or protocol.state is State.CLOSED:
+            raise ConnectionError(f"the connection closed ({protocol.close_rcvd or 'no reason'})")
+        self._socket.settimeout(timeout)
+        try:
+            data = self._socket.recv(65536)
+        except (TimeoutError, BlockingIOError, ssl.SSLWantReadError):
+            return []
+        if data:
+            self.heard_at = time.monotonic()
+            protocol.receive_data(data)
+        else:
+            protocol.receive_eof()
+        self._write()
+        messages = []
+        for event in protocol.events_received():
+            if isinstance(event, Frame) and event.opcode in DATA_OPCODES:
+                self._message += event.data
+                if event.fin:
+                    messages.append(self._message)
+                    self._message = b""
+        return messages
+
+    def say_goodbye(self) -> None:
+        """Tell the hub that this source has left for good, so that it need not wait for it."""
+        self._protocol.send_close(CloseCode.NORMAL_CLOSURE)
+        self._write()
+
+    def release(self) -> None:
+        """Close this process's descriptor. It writes nothing, so a forked child may call it."""
+        if self._socket is not None:
+            with suppress(OSError):
+                self._socket.close()
+
+    def _write(self) -> None:
+        assert self._socket is not None
+        for data in self._protocol.data_to_send():
+            self._socket.settimeout(self._timeout)
+            # Unlike `sendall`, this gives a slow link all the time it needs while it moves.
+            rest = memoryview(data)
+            while rest:
+                rest = rest[self._socket.send(rest) :]

@@ -1,0 +1,181 @@
+"""Copies any Python value into plain JSON, at a cost that its size does not raise."""
+
+import dataclasses
+import datetime
+import enum
+import math
+import numbers
+from collections import deque
+from collections.abc import Iterable, Mapping
+from collections.abc import Set as AbstractSet
+from itertools import islice
+from typing import Any
+
+_DEPTH = 48
+_KEY_BYTES = 1024
+# Room for marks and punctuation, so that the hub need not cut again and hide the first size.
+_SLACK = 512
+# Each field of a structure may keep this much, even when another has used up the budget.
+_SHORT_TEXT = 64
+# Python refuses to write integers of more than 4,300 digits.
+_LARGEST_BITS = 14_000
+_PRINTABLE_MODULES = frozenset({"decimal", "fractions", "ipaddress", "pathlib", "uuid"})
+
+
+def snapshot(value: Any, limit: int) -> Any:
+    """A copy made of JSON's types, visibly cut at about `limit` bytes. It never raises."""
+    return _Copier(limit - _SLACK).copy(value)
+
+
+def as_text(value: Any, limit: int) -> str:
+    """`value` as valid text of at most about `limit` bytes. It never raises."""
+    try:
+        return _cut(value if type(value) is str else _plain_str(value), limit)
+    except Exception:
+        return _unreadable(value)
+
+
+def describe(error: BaseException) -> str:
+    message = as_text(error, 8192)
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def _plain_str(value: Any) -> str:
+    # `str()` may hand back a subclass, which the encoder refuses.
+    return str.__str__(value if isinstance(value, str) else str(value))
+
+
+def _cut(text: str, limit: int) -> str:
+    if text.isascii():
+        if len(text) <= limit:
+            return text
+        return f"{text[: max(0, limit - 64)]}… [cut: {len(text)} bytes in all]"
+    head = text[:limit]
+    try:
+        data = head.encode()
+    except UnicodeEncodeError:
+        head = head.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        data = head.encode()
+    if len(text) <= limit and len(data) <= limit:
+        return head
+    kept = data[: max(0, limit - 64)].decode(errors="ignore")
+    return f"{kept}… [cut: {len(text)} characters in all]"
+
+
+def _unreadable(value: Any) -> str:
+    return f"<unreadable {type(value).__name__}>"
+
+
+class _Copier:
+    __slots__ = ("left", "path")
+
+    def __init__(self, budget: int) -> None:
+        self.left = budget
+        self.path: list[int] = []
+
+    def copy(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str:
+            return self._text(value)
+        self.left -= 6
+        if value is None or kind is bool:
+            return value
+        if kind is int:
+            bits = value.bit_length()
+            if bits > _LARGEST_BITS:
+                return self._text(f"<an integer of {bits} bits>")
+            self.left -= bits // 3
+            return value
+        if kind is float:
+            self.left -= 18
+            if math.isfinite(value):
+                return value
+            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        if id(value) in self.path:
+            return self._text("[cycle]")
+        if len(self.path) >= _DEPTH:
+            return self._text("[cut: nested too deeply]")
+        self.path.append(id(value))
+        try:
+            return self._mapping(value) if kind is dict else self._object(value)
+        except Exception:
+            return self._text(_unreadable(value))
+        finally:
+            self.path.pop()
+
+    def _text(self, text: str) -> str:
+        text = _cut(text, max(self.left, _SHORT_TEXT))
+        self.left -= 3 + (len(text) if text.isascii() else len(text.encode()))
+        return text
+
+    def _mapping(self, value: Mapping[Any, Any]) -> dict[str, Any]:
+        copied: dict[str, Any] = {}
+        # Listing the items first keeps another thread's changes from breaking the loop.
+        for key, item in list(islice(value.items(), max(self.left, 0) // 8 + 8)):
+            if self.left < -_SLACK // 2:
+                break
+            name = as_text(key, _KEY_BYTES)
+            if name in copied:
+                name = f"{name} ({len(copied)})"
+            self.left -= len(name) + 3
+            copied[name] = self.copy(item)
+        if len(copied) < len(value):
+            copied["…"] = f"[cut: {len(value)} items in all]"
+        return copied
+
+    def _items(self, value: Iterable[Any], count: int) -> list[Any]:
+        copied = []
+        for item in value:
+            if self.left < 0:
+                copied.append(f"… [cut: {count} items in all]")
+                break
+            copied.append(self.copy(item))
+        return copied
+
+    def _bytes(self, value: bytes | bytearray | memoryview) -> str:
+        view = memoryview(value)
+        head = bytes(view[: max(self.left, _SHORT_TEXT) // 4])
+        try:
+            text = head.decode()
+        except UnicodeDecodeError:
+            text = repr(head)
+        if len(head) < view.nbytes:
+            text = f"{text[: max(self.left - 128, 0)]}… [cut: {view.nbytes} bytes in all]"
+        return self._text(text)
+
+    def _object(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is list:
+            return self._items(value, len(value))
+        if isinstance(value, enum.Enum):
+            return self.copy(value.value)
+        if isinstance(value, str):
+            return self._text(_plain_str(value))
+        if (names := _field_names(value)) is not None:
+            return self._mapping({name: getattr(value, name, None) for name in names})
+        if isinstance(value, Mapping):
+            return self._mapping(value)
+        if isinstance(value, list | tuple | AbstractSet | deque):
+            return self._items(value, len(value))
+        if isinstance(value, bytes | bytearray | memoryview):
+            return self._bytes(value)
+        if isinstance(value, datetime.date | datetime.time):
+            return self._text(value.isoformat())
+        if kind.__module__.partition(".")[0] in _PRINTABLE_MODULES or kind is datetime.timedelta:
+            return self._text(_plain_str(value))
+        if isinstance(value, numbers.Real):
+            return self.copy(int(value) if isinstance(value, numbers.Integral) else float(value))
+        # Iterators land here too: reading one would take its items from the agent.
+        return self._text(_plain_str(repr(value)))
+
+
+def _field_names(value: Any) -> list[str] | None:
+    """A record's fields, without those that its author keeps out of `repr` or of dumps."""
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind) if field.repr]
+    if isinstance(fields := getattr(kind, "__pydantic_fields__", None), dict):
+        shown = [name for name, field in fields.items() if field.repr and not field.exclude]
+        return [*shown, *(value.__pydantic_extra__ or ())]
+    names = getattr(kind, "_fields" if isinstance(value, tuple) else "__struct_fields__", None)
+    return None if names is None else list(names)
