@@ -1,0 +1,35 @@
+"""AG-UI's events as they come: JSON, JSON Lines or server-sent events."""
+
+import re
+from typing import Any
+
+from hub.wire.decode import read_values, to_utf8
+
+_SSE_FIELD = re.compile(rb"\s*(?:data|event|id|retry)?:")
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+
+
+def is_sse(data: bytes) -> bool:
+    return bool(_SSE_FIELD.match(data))
+
+
+def read_events(data: bytes) -> list[Any]:
+    """The values in a frame or a body, with `Unreadable` for broken ones."""
+    data = to_utf8(data)
+    if not is_sse(data):
+        return read_values(data)
+    values: list[Any] = []
+    lines: list[bytes] = []
+    for line in [*_LINE_END.split(data), b""]:
+        if line.startswith(b"data:"):
+            lines.append(line[5:])
+        elif lines and not line.strip():
+            text, lines = b"\n".join(lines).strip(), []
+            values += read_values(text) if text != b"[DONE]" else []
+    return values
+
+
+def whole_messages(data: bytes | bytearray) -> int:
+    """How many bytes at the start of an unfinished event stream are complete messages."""
+    ends = [at + len(end) for end in (b"\n\n", b"\r\n\r\n") if (at := data.rfind(end)) >= 0]
+    return max(ends, default=0)
