@@ -1,0 +1,83 @@
+"""What the client costs the agent's thread, connected to a real hub: `python -m benchmarks.client`.
+
+Times are medians of rounds, by the wall clock, so they include waiting for the sender's thread.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+
+from hub.client import Client
+from hub.testing import Hub
+
+ROUNDS = 15
+ARGS = {"query": "high tide in Brest tomorrow", "limit": 5}
+RESULT = {"results": [{"time": "06:12", "metres": 6.8}, {"time": "18:37", "metres": 6.6}]}
+
+
+def microseconds_each(client: Client, work: Callable[[int], None], count: int) -> float:
+    rounds = []
+    for _ in range(ROUNDS):
+        with client.run():
+            started = time.perf_counter()
+            work(count)
+            rounds.append((time.perf_counter() - started) / count * 1e6)
+        if not client.flush(60) or client.dropped:
+            raise RuntimeError("the hub did not store every event")
+    return statistics.median(rounds)
+
+
+def import_milliseconds() -> float:
+    code = "import time; t = time.perf_counter(); import hub.client; print(time.perf_counter() - t)"
+    with tempfile.TemporaryDirectory() as cache:
+        # An installed package has bytecode. The first run makes it, and is not counted.
+        env = {**os.environ, "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", code]
+        seconds = [float(subprocess.check_output(command, env=env)) for _ in range(8)]
+    return statistics.median(seconds[1:]) * 1000
+
+
+def measure() -> list[tuple[str, float, float, str]]:
+    """Each figure's name, value, target and unit."""
+    with Hub() as hub, Client(hub.url, token="") as client:
+
+        def tokens(count: int) -> None:
+            with client.model_call("model") as call:
+                for _ in range(count):
+                    call.token(" tide")
+
+        def tool_calls(count: int) -> None:
+            for n in range(count):
+                with client.tool_call("search", {**ARGS, "page": n}) as call:
+                    call.result = RESULT
+
+        @client.tool
+        def search(query: str, limit: int, page: int) -> object:
+            return RESULT
+
+        def decorated(count: int) -> None:
+            for n in range(count):
+                search(**ARGS, page=n)
+
+        figures = [
+            ("token", microseconds_each(client, tokens, 20_000), 5.0, "µs"),
+            ("tool call", microseconds_each(client, tool_calls, 1000), 50.0, "µs"),
+            ("decorated tool call", microseconds_each(client, decorated, 1000), 50.0, "µs"),
+        ]
+    return [*figures, ("import", import_milliseconds(), 100.0, "ms")]
+
+
+def main() -> int:
+    figures = measure()
+    for name, value, target, unit in figures:
+        verdict = "within" if value <= target else "OVER"
+        print(f"{name:<20} {value:7.1f} {unit}   {verdict} the target of {target:g} {unit}")
+    return int(any(value > target for _, value, target, _ in figures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

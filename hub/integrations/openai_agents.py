@@ -1,0 +1,272 @@
+"""The OpenAI Agents SDK: call `install()`, and every `Runner` call is reported.
+
+It wraps the SDK's runner, because tracing sees neither prompts, tokens nor approvals, and is often
+turned off.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from agents import RunHooks, RunResult, RunResultStreaming, RunState, get_current_span
+from agents.items import ItemHelpers, ModelResponse
+from agents.lifecycle import RunHooksBase
+from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
+from agents.tracing import get_current_trace
+
+from hub.client import Client, ModelCall, ToolCall, default_client
+from hub.client._boundaries import finders, is_cancellation
+from hub.integrations._episode import ANY_WAITING, Episode, PausedRuns, guarded, parsed
+
+__all__ = ["install"]
+
+# Whether each kind of streamed text is thinking.
+_DELTAS = {
+    "response.output_text.delta": False,
+    "response.refusal.delta": False,
+    "response.reasoning_text.delta": True,
+    "response.reasoning_summary_text.delta": True,
+}
+# With tracing off, the SDK's stock reply to the model is the only sign that a tool has raised.
+_FAILURE_REPLIES = ("An error occurred while running the tool", "An error occurred while parsing")
+
+_paused = PausedRuns()
+# Open tool calls by the `id` of their span. The SDK makes one current even with tracing off.
+_calls_by_span: dict[int, tuple[object, ToolCall]] = {}
+
+
+def install(client: Client | None = None) -> None:
+    """Report every run in this process. A later call replaces an earlier one."""
+    inner = get_default_agent_runner()
+    if isinstance(inner, _ReportingRunner):
+        inner = inner.inner
+    set_default_agent_runner(_ReportingRunner(inner, client or default_client()))
+
+
+@guarded
+def _current_call() -> ToolCall | None:
+    found = _calls_by_span.get(id(get_current_span()))
+    return found[1] if found else None
+
+
+finders.append(_current_call)
+
+
+def _setting(options: Mapping[str, Any], name: str) -> Any:
+    config = options.get("run_config")
+    return config.get(name) if isinstance(config, dict) else getattr(config, name, None)
+
+
+def _prompt(input: Any) -> str | None:
+    if not isinstance(input, list):
+        return input if isinstance(input, str) else None
+    for item in reversed(input):
+        if isinstance(item, dict) and item.get("role") == "user":
+            content = item.get("content")
+            if isinstance(content, list):
+                return "".join(part.get("text", "") for part in content)
+            return content
+    return None
+
+
+class _Report:
+    """One call of the runner. Its `on_…` methods are the SDK's hooks."""
+
+    def __init__(self, client: Client, agent: Any, input: Any, options: Mapping[str, Any]) -> None:
+        self._agent = agent.name
+        self._model_override = _setting(options, "model")
+        self._nested = _current_call() is not None
+        self._session = (
+            _setting(options, "group_id")
+            or getattr(options.get("session"), "session_id", None)
+            or options.get("conversation_id")
+            or getattr(get_current_trace(), "group_id", None)
+        )
+        resumes = None
+        if isinstance(input, RunState) and not self._nested:
+            resumes = _paused.recall(self._key(input.get_interruptions()))
+            resumes = resumes or (ANY_WAITING if self._session else None)
+        self.episode = Episode(
+            client,
+            agent.name,
+            runtime="openai-agents",
+            session_id=self._session,
+            prompt=_prompt(input),
+            resumes=resumes,
+        )
+        self._model_call: ModelCall | None = None
+        # Each open call and its span's `id`, by context and tool: not all tools have call ids.
+        self._tools: dict[object, tuple[ToolCall, int]] = {}
+
+    def _key(self, interruptions: Any) -> object:
+        return self._agent, self._session, *sorted(str(item.call_id) for item in interruptions)
+
+    @guarded
+    def on_llm_start(self, context: Any, agent: Any, *_: Any) -> None:
+        if self._model_call is not None:
+            self._model_call.end("no response")
+        model = self._model_override or agent.model
+        name = model if isinstance(model, str) else getattr(model, "model", None)
+        self._model_call = self.episode.run.model_call(name if isinstance(name, str) else None)
+
+    @guarded
+    def on_stream_event(self, event: Any) -> None:
+        data = getattr(event, "data", None)
+        thinking = _DELTAS.get(getattr(data, "type", ""))
+        if thinking is not None and data is not None and self._model_call is not None:
+            self._model_call.token(data.delta, thinking=thinking)
+
+    @guarded
+    def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
+        call, self._model_call = self._model_call, None
+        if call is None:
+            return
+        with call:
+            texts = (ItemHelpers.extract_text(item) for item in response.output)
+            call.output = "".join(filter(None, texts)) or None
+            usage = response.usage
+            call.usage(
+                input=usage.input_tokens,
+                output=usage.output_tokens,
+                cache_read=usage.input_tokens_details.cached_tokens,
+                cache_write=getattr(usage.input_tokens_details, "cache_write_tokens", None),
+                thinking=usage.output_tokens_details.reasoning_tokens,
+            )
+
+    @guarded
+    def on_tool_start(self, context: Any, agent: Any, tool: Any) -> None:
+        call_id = getattr(context, "tool_call_id", None)
+        args = parsed(getattr(context, "tool_arguments", None))
+        call = self.episode.run.tool_call(tool.name, args, id=call_id)
+        span = get_current_span()
+        self._tools[id(context), id(tool)] = call, id(span)
+        if span is not None and span.span_data.type == "function":
+            _calls_by_span[id(span)] = span, call
+
+    @guarded
+    def on_tool_end(self, context: Any, agent: Any, tool: Any, result: Any) -> None:
+        span = get_current_span()
+        error = None
+        if span is not None and span.span_data.type == "function" and span.error:
+            error = str((span.error.get("data") or {}).get("error") or span.error["message"])
+        elif isinstance(result, str) and result.startswith(_FAILURE_REPLIES):
+            error = result
+        if found := self._tools.pop((id(context), id(tool)), None):
+            call, span_id = found
+            _calls_by_span.pop(span_id, None)
+            call.result = result
+            call.end(error)
+        elif call_id := getattr(context, "tool_call_id", None):
+            self.episode.end_earlier_call(call_id, result, error)
+
+    @guarded
+    def end(
+        self, result: RunResult | RunResultStreaming | None, error: BaseException | None
+    ) -> None:
+        run = self.episode.run
+        calls = [call for call, _ in self._tools.values()]
+        for _, span_id in self._tools.values():
+            _calls_by_span.pop(span_id, None)
+        if error is not None or result is None:
+            if self._model_call is not None:
+                self._model_call.end(error)
+            # Among several, nothing says which one raised. The hub marks them interrupted.
+            if len(calls) == 1 or is_cancellation(error):
+                for call in calls:
+                    call.end(error)
+            run.end(error)
+        elif not result.interruptions:
+            self.episode.finish(result.final_output)
+        elif self._nested:
+            # The calling agent's run does the waiting.
+            run.outcome = "paused"
+            run.end()
+        else:
+            reason = f"approve {', '.join(str(item.name) for item in result.interruptions)}"
+            for call in calls:
+                call._set_aside(reason)
+            _paused.remember(self._key(result.interruptions), run.id)
+            run.pause(reason)
+
+
+def _hooks(report: _Report, theirs: Any) -> Any:
+    """Hooks that tell the report, and then the caller's own hooks."""
+    if theirs is not None and not isinstance(theirs, RunHooksBase):
+        return theirs  # The SDK explains what is wrong with them.
+
+    def both(name: str) -> Callable[..., Awaitable[None]]:
+        async def hook(*args: Any, **kwargs: Any) -> None:
+            if ours := getattr(report, name, None):
+                ours(*args, **kwargs)
+            if theirs is not None:
+                await getattr(theirs, name)(*args, **kwargs)
+
+        return hook
+
+    hooks = RunHooks[Any]()
+    for name in dir(RunHooksBase):
+        if name.startswith("on_"):
+            setattr(hooks, name, both(name))
+    return hooks
+
+
+@guarded
+def _follow(result: RunResultStreaming, report: _Report) -> None:
+    def finished(task: asyncio.Task[Any]) -> None:
+        error = result.run_loop_exception
+        report.end(result, error or (asyncio.CancelledError() if task.cancelled() else None))
+
+    assert result.run_loop_task is not None
+    result.run_loop_task.add_done_callback(finished)
+
+    # Tokens are taken as they are queued. The caller may read them late, or never.
+    queue = result._event_queue
+    put = queue.put_nowait
+
+    def put_and_report(item: Any) -> None:
+        put(item)
+        report.on_stream_event(item)
+
+    queue.put_nowait = put_and_report  # type: ignore[method-assign]
+
+
+_begin = guarded(_Report)
+
+
+class _ReportingRunner(AgentRunner):
+    """The inherited `run_sync` goes through `run`."""
+
+    def __init__(self, inner: AgentRunner, client: Client) -> None:
+        self.inner = inner
+        self._client = client
+
+    async def run(self, starting_agent: Any, input: Any, **options: Any) -> RunResult:
+        report = _begin(self._client, starting_agent, input, options)
+        if report is None:
+            return await self.inner.run(starting_agent, input, **options)
+        options["hooks"] = _hooks(report, options.get("hooks"))
+        with report.episode.run:
+            try:
+                result = await self.inner.run(starting_agent, input, **options)
+            except BaseException as error:
+                report.end(None, error)
+                raise
+            report.end(result, None)
+            return result
+
+    def run_streamed(self, starting_agent: Any, input: Any, **options: Any) -> RunResultStreaming:
+        report = _begin(self._client, starting_agent, input, options)
+        if report is None:
+            return self.inner.run_streamed(starting_agent, input, **options)
+        options["hooks"] = _hooks(report, options.get("hooks"))
+        # The SDK's task copies the context here, and the caller's own is left as it was.
+        report.episode.run._step_in()
+        try:
+            result = self.inner.run_streamed(starting_agent, input, **options)
+        except BaseException as error:
+            report.end(None, error)
+            raise
+        finally:
+            report.episode.run._step_out()
+        _follow(result, report)
+        return result

@@ -1,0 +1,198 @@
+"""pydantic-ai: give each agent `capabilities=[Livehub()]`."""
+
+import copy
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
+
+from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext
+from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipToolExecution
+from pydantic_ai.messages import (
+    AgentStreamEvent,
+    ModelMessage,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    RetryPromptPart,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+    ToolCallPart,
+    ToolReturnPart,
+)
+from pydantic_ai.models import ModelRequestContext
+
+from hub.client import Client, ModelCall, default_client
+from hub.client._boundaries import is_cancellation
+from hub.integrations._episode import Episode, guarded
+
+__all__ = ["Livehub"]
+
+
+@dataclass
+class Livehub(AbstractCapability[Any]):
+    """Reports an agent's runs. `agent` names them; the default is the agent's own name.
+
+    Tokens are reported whenever the run streams. `stream=True` makes `run()` stream too, which
+    fails on a model that cannot.
+    """
+
+    client: Client | None = None
+    _: KW_ONLY
+    agent: str | None = None
+    stream: bool = False
+
+    # Each run has a copy of the capability, with its own values of these.
+    _episode: Episode | None = field(default=None, init=False, repr=False)
+    _model_call: ModelCall | None = field(default=None, init=False, repr=False)
+    _deferred: set[str] = field(default_factory=set, init=False, repr=False)
+
+    @classmethod
+    def get_serialization_name(cls) -> str | None:
+        return None
+
+    @property
+    def has_on_event(self) -> bool:
+        # pydantic-ai asks this to decide whether to stream. It delivers events either way.
+        return self.stream
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        mine = copy.copy(self)
+        mine._deferred = set()
+        return mine
+
+    async def wrap_run(
+        self, ctx: RunContext[Any], *, handler: WrapRunHandler
+    ) -> AgentRunResult[Any]:
+        self._episode = episode = self._begin(ctx)
+        if episode is None:
+            return await handler()
+        with episode.run:
+            try:
+                result = await handler()
+            except BaseException as error:
+                self._end_model_call(error)
+                raise
+            self._end_model_call("no response")
+            self._finish(episode, result.output)
+            return result
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
+    ) -> ModelResponse:
+        self._start_model_call(request_context)
+        try:
+            response: ModelResponse = await handler(request_context)
+        except BaseException as error:
+            # A stream that breaks shows here as a cancellation. Its cause reaches `wrap_run`.
+            if not is_cancellation(error):
+                self._end_model_call(error)
+            raise
+        self._fill_in(response)
+        self._end_model_call(None)
+        return response
+
+    async def on_event(self, ctx: RunContext[Any], *, event: AgentStreamEvent) -> None:
+        call = self._model_call
+        if call is None:
+            return
+        if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart | ThinkingPart):
+            call.token(event.part.content, thinking=isinstance(event.part, ThinkingPart))
+        elif isinstance(event, PartDeltaEvent):
+            delta = event.delta
+            if isinstance(delta, TextPartDelta | ThinkingPartDelta):
+                call.token(delta.content_delta, thinking=isinstance(delta, ThinkingPartDelta))
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        if self._episode is None:
+            return await handler(args)
+        self._deferred.discard(call.tool_call_id)
+        with self._episode.run.tool_call(call.tool_name, args, id=call.tool_call_id) as reported:
+            try:
+                reported.result = await handler(args)
+            except (ApprovalRequired, CallDeferred) as signal:
+                verb = "approve" if isinstance(signal, ApprovalRequired) else "answer"
+                reported._set_aside(f"{verb} {call.tool_name}")
+                self._deferred.add(call.tool_call_id)
+                raise
+            except SkipToolExecution as signal:
+                reported.result = signal.result
+                reported.end()
+                raise
+            return reported.result
+
+    @guarded
+    def _begin(self, ctx: RunContext[Any]) -> Episode:
+        resumes, self._deferred = _unanswered(ctx.messages)
+        prompt = ctx.prompt
+        if prompt is not None and not isinstance(prompt, str):
+            prompt = " ".join(part for part in prompt if isinstance(part, str))
+        return Episode(
+            self.client or default_client(),
+            self.agent or (ctx.agent.name if ctx.agent else None),
+            runtime="pydantic-ai",
+            session_id=ctx.conversation_id,
+            id=ctx.run_id,
+            prompt=prompt,
+            resumes=resumes,
+        )
+
+    @guarded
+    def _finish(self, episode: Episode, output: Any) -> None:
+        if not isinstance(output, DeferredToolRequests):
+            episode.finish(output)
+            return
+        asks = [f"approve {call.tool_name}" for call in output.approvals]
+        asks += [f"answer {call.tool_name}" for call in output.calls]
+        episode.run.pause(", ".join(asks))
+
+    @guarded
+    def _start_model_call(self, request: ModelRequestContext) -> None:
+        if self._episode is None:
+            return
+        self._end_model_call("no response")
+        # A deferred call that was denied, or answered from outside, never runs again.
+        for part in request.messages[-1].parts if self._deferred else ():
+            if (
+                isinstance(part, ToolReturnPart | RetryPromptPart)
+                and part.tool_call_id in self._deferred
+            ):
+                outcome = getattr(part, "outcome", "failed")
+                error = None if outcome == "success" else outcome
+                self._episode.end_earlier_call(part.tool_call_id, part.content, error)
+        self._deferred.clear()
+        model = request.model
+        self._model_call = self._episode.run.model_call(model.model_name, provider=model.system)
+
+    @guarded
+    def _fill_in(self, response: ModelResponse) -> None:
+        if (call := self._model_call) is not None:
+            call.output = response.text
+            call.stop_reason = response.finish_reason
+            usage = response.usage
+            call.usage(
+                input=usage.input_tokens,
+                output=usage.output_tokens,
+                cache_read=usage.cache_read_tokens,
+                cache_write=usage.cache_write_tokens,
+                thinking=usage.output_reasoning_tokens,
+            )
+
+    def _end_model_call(self, error: BaseException | str | None) -> None:
+        call, self._model_call = self._model_call, None
+        if call is not None:
+            call.end(error)
+
+
+def _unanswered(history: list[ModelMessage]) -> tuple[str | None, set[str]]:
+    """The run that left tool calls without answers at the history's end, and those calls."""
+    answered: set[str] = set()
+    for message in reversed(history):
+        if isinstance(message, ModelResponse):
+            pending = {call.tool_call_id for call in message.tool_calls} - answered
+            return (history[-1].run_id or message.run_id if pending else None), pending
+        answered |= {getattr(part, "tool_call_id", "") for part in message.parts}
+    return None, set()

@@ -1,0 +1,1 @@
+from tests.client.support import absent_url, client, shared_hub, stalled_url, view  # noqa: F401

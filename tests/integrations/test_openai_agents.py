@@ -1,0 +1,213 @@
+import asyncio
+import uuid
+
+import pytest
+from agents import (
+    Agent,
+    GuardrailFunctionOutput,
+    InputGuardrailTripwireTriggered,
+    RunConfig,
+    RunHooks,
+    Runner,
+    RunState,
+    Usage,
+    function_tool,
+    input_guardrail,
+    set_trace_processors,
+    set_tracing_disabled,
+)
+from agents.run import set_default_agent_runner
+from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+
+from hub.integrations import openai_agents
+from tests.client.support import calls, tools
+
+ASK = "When is high tide?"
+
+
+@pytest.fixture(autouse=True, params=["traced", "untraced"])
+def installed(request, client, caplog):
+    set_trace_processors([])
+    set_tracing_disabled(request.param == "untraced")
+    openai_agents.install(client)
+    openai_agents.install(client)
+    yield
+    set_default_agent_runner(None)
+    set_tracing_disabled(True)
+    assert openai_agents._calls_by_span == {}
+    assert [r.message for r in caplog.get_records("call") if r.name == "hub.client"] == []
+
+
+def use(*names):
+    return [function_call(name, {"input": "tides"}, call_id=f"id-{name}") for name in names]
+
+
+def agent_of(steps, *made, name="planner", **options):
+    steps = [[assistant_message(step)] if isinstance(step, str) else step for step in steps]
+    usage = Usage(requests=1, input_tokens=90, output_tokens=4)
+    model = ScriptedModel(steps, emit_traces=True, default_usage=usage)
+    return Agent(name=name, model=model, tools=list(made), **options)
+
+
+async def streamed(*args, **options):
+    result = Runner.run_streamed(*args, **options)
+    async for _ in result.stream_events():
+        pass
+    return result
+
+
+either_way = pytest.mark.parametrize("go", [Runner.run, streamed], ids=["run", "streamed"])
+
+
+@function_tool
+async def search(input: str):
+    return "06:12"
+
+
+@function_tool
+async def hang(input: str):
+    await asyncio.Event().wait()
+
+
+@function_tool(needs_approval=True)
+async def deploy(input: str):
+    return "deployed"
+
+
+@either_way
+async def test_a_run_with_the_callers_own_hooks(go, view):
+    heard = []
+
+    class Hooks(RunHooks):
+        async def on_tool_end(self, context, agent, tool, result):
+            heard.append(result)
+
+    agent = agent_of([use("search"), "At 06:12"], search)
+    await go(agent, ASK, hooks=Hooks(), run_config=RunConfig(group_id="s1"))
+    run = view.run()
+    assert (run["agent"], run["sessionId"], run["status"]) == ("planner", "s1", "completed")
+    assert (run["prompt"], run["output"], run["usage"]["input"]) == (ASK, "At 06:12", 180)
+    _, called, last = run["calls"]
+    assert (called["toolCallId"], called["args"]) == ("id-search", {"input": "tides"})
+    assert [called["result"]] == heard == ["06:12"]
+    assert (last["content"], last["tokens"] > 0) == ("At 06:12", go is streamed)
+    view.assert_settled()
+
+
+def test_run_sync(view):
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    try:
+        Runner.run_sync(agent_of(["done"]), [{"role": "user", "content": ASK}])
+    finally:
+        loop.close()
+        asyncio.set_event_loop(None)
+    assert (view.run()["prompt"], view.run()["output"]) == (ASK, "done")
+
+
+async def test_parallel_tools(view):
+    both, seen = asyncio.Barrier(2), []
+
+    async def meet(input: str):
+        await both.wait()
+        seen.append(sorted(view.live()[0].tool_names))
+
+    pair = [function_tool(meet, name_override=name) for name in ("left", "right")]
+    await Runner.run(agent_of([use("left", "right"), "done"], *pair), ASK)
+    assert seen[0] == ["left", "right"]
+    assert sorted(tools(view.run())) == [("left", "ok"), ("right", "ok")]
+
+
+async def test_a_hanging_tool_alerts_and_is_cancelled(view):
+    task = asyncio.create_task(Runner.run(agent_of([use("hang")], hang), ASK))
+    assert (await asyncio.to_thread(view.await_slow_alert))["toolName"] == "hang"
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert view.run()["status"] == "cancelled"
+    view.assert_settled()
+
+
+async def test_a_cancelled_stream(view):
+    result = Runner.run_streamed(agent_of([use("hang")], hang), ASK)
+    await asyncio.to_thread(view.await_slow_alert)
+    result.cancel()
+    await asyncio.wait([result.run_loop_task])
+    assert view.run()["status"] == "cancelled"
+    view.assert_settled()
+
+
+@either_way
+async def test_tool_errors(go, view):
+    async def broken(input: str):
+        raise OSError("disk full")
+
+    handled = function_tool(broken, name_override="handled")
+    fatal = function_tool(broken, name_override="fatal", failure_error_function=None)
+    with pytest.raises(Exception, match="disk full"):
+        await go(agent_of([use("handled"), use("fatal")], handled, fatal), ASK)
+    run = view.run()
+    assert (run["status"], tools(run)) == ("failed", [("handled", "error"), ("fatal", "error")])
+    assert "disk full" in calls(run, "tool")[1]["error"]
+    view.assert_settled()
+
+
+@either_way
+async def test_a_model_error(go, view):
+    with pytest.raises(OSError, match="overloaded"):
+        await go(agent_of([ModelStep.raise_error(OSError("overloaded"))]), ASK)
+    run = view.run()
+    assert (run["status"], run["calls"][0]["error"]) == ("failed", "OSError: overloaded")
+    view.assert_settled()
+
+
+@either_way
+async def test_a_guardrail_fails_the_run(go, view):
+    @input_guardrail
+    async def never(context, agent, input):
+        return GuardrailFunctionOutput(None, tripwire_triggered=True)
+
+    with pytest.raises(InputGuardrailTripwireTriggered):
+        await go(agent_of(["done"], input_guardrails=[never]), ASK)
+    assert view.run()["status"] == "failed"
+    view.assert_settled()
+
+
+@either_way
+async def test_a_sub_agent(go, view):
+    helper = agent_of([use("search"), "06:12"], search, name="helper")
+    await go(agent_of([use("ask"), "done"], helper.as_tool("ask", "-")), ASK)
+    planner, child = view.runs()
+    assert (child["parentId"], child["parentToolCallId"]) == (planner["id"], "id-ask")
+    assert (tools(planner), tools(child)) == ([("ask", "ok")], [("search", "ok")])
+    view.assert_settled()
+
+
+@either_way
+@pytest.mark.parametrize("restarted", [False, True])
+async def test_approval_is_waiting(go, view, restarted):
+    agent = agent_of([use("deploy"), "done"], deploy)
+    config = RunConfig(group_id=str(uuid.uuid4()) if restarted else None)
+    result = await go(agent, ASK, run_config=config)
+    (live,) = view.live()
+    assert (live.status, live.wait_reason) == ("waiting", "approve deploy")
+    state = await RunState.from_string(agent, result.to_state().to_string())
+    state.approve(state.get_interruptions()[0])
+    if restarted:
+        openai_agents._paused._ids.clear()
+    await go(agent, state, run_config=config)
+    run = view.run()
+    assert (run["status"], run["output"], tools(run)) == ("completed", "done", [("deploy", "ok")])
+    view.assert_settled()
+
+
+async def test_approval_inside_a_sub_agent_makes_the_caller_wait(view):
+    helper = agent_of([use("deploy"), "ok"], deploy, name="helper")
+    agent = agent_of([use("ask"), "done"], helper.as_tool("ask", "-"))
+    result = await Runner.run(agent, ASK)
+    assert [(run.agent, run.status) for run in view.live()] == [("planner", "waiting")]
+    state = result.to_state()
+    state.approve(result.interruptions[0])
+    await Runner.run(agent, state)
+    planner = view.runs()[0]
+    assert (planner["status"], tools(planner)) == ("completed", [("ask", "ok")])
+    view.assert_settled()

@@ -1,0 +1,209 @@
+import asyncio
+
+import pytest
+from pydantic_ai import (
+    Agent,
+    ApprovalRequired,
+    CallDeferred,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelRetry,
+    RunContext,
+    Tool,
+    models,
+)
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import DeltaThinkingPart, FunctionModel
+
+from hub.integrations.pydantic_ai import Livehub
+from tests.client.support import calls, tools
+
+ASK = "When is high tide?"
+models.ALLOW_MODEL_REQUESTS = False
+
+
+@pytest.fixture
+def agent_of(client, caplog):
+    """Its models cannot stream."""
+
+    def make(replies, *functions, name="planner", **options):
+        script = iter(replies)
+
+        async def respond(messages, info):
+            reply = next(script)
+            if isinstance(reply, Exception):
+                raise reply
+            return ModelResponse([TextPart(reply)] if isinstance(reply, str) else reply)
+
+        model = FunctionModel(respond)
+        return Agent(model, name=name, tools=functions, capabilities=[Livehub(client)], **options)
+
+    yield make
+    assert [r.message for r in caplog.get_records("call") if r.name == "hub.client"] == []
+
+
+def use(*names):
+    return [ToolCallPart(name, {"q": "tides"}, f"id-{name}") for name in names]
+
+
+async def search(q: str):
+    return "06:12"
+
+
+async def test_a_model_that_cannot_stream(agent_of, view):
+    result = await agent_of([use("search"), "At 06:12"], search).run(ASK, conversation_id="s1")
+    run = view.run()
+    assert (run["agent"], run["sessionId"], run["status"]) == ("planner", "s1", "completed")
+    assert (run["prompt"], run["output"]) == (ASK, "At 06:12")
+    assert run["usage"]["input"] == result.usage.input_tokens > 0
+    (called,) = calls(run, "tool")
+    assert (called["toolCallId"], called["args"]) == ("id-search", {"q": "tides"})
+    assert called["result"] == "06:12"
+    view.assert_settled()
+
+
+async def by_option(model, client):
+    await Agent(model, capabilities=[Livehub(client, stream=True)]).run(ASK)
+
+
+async def by_run_stream(model, client):
+    async with Agent(model, capabilities=[Livehub(client)]).run_stream(ASK) as result:
+        await result.get_output()
+
+
+async def by_events(model, client):
+    async with Agent(model, capabilities=[Livehub(client)]).run_stream_events(ASK) as events:
+        async for _ in events:
+            pass
+
+
+each_way = pytest.mark.parametrize("go", [by_option, by_run_stream, by_events])
+
+
+@each_way
+async def test_streaming(go, client, view):
+    seen = []
+
+    async def stream(messages, info):
+        yield {0: DeltaThinkingPart(content="Hmm")}
+        yield "At "
+        yield "06:"
+        seen.append(view.live()[0].partial)
+        yield "12"
+
+    await go(FunctionModel(stream_function=stream), client)
+    (call,) = view.run()["calls"]
+    assert (call["content"], call["thinking"], call["tokens"]) == ("At 06:12", "Hmm", 4)
+    assert (seen, view.run()["output"]) == (["At 06:"], "At 06:12")
+    view.assert_settled()
+
+
+@each_way
+async def test_a_stream_that_breaks(go, client, view):
+    async def stream(messages, info):
+        yield "At "
+        raise OSError("reset")
+
+    with pytest.raises(OSError, match="reset"):
+        await go(FunctionModel(stream_function=stream), client)
+    run = view.run()
+    assert (run["status"], run["calls"][0]["error"]) == ("failed", "OSError: reset")
+    view.assert_settled()
+
+
+async def test_a_model_error(agent_of, view):
+    with pytest.raises(OSError, match="overloaded"):
+        await agent_of([OSError("overloaded")]).run(ASK)
+    run = view.run()
+    assert (run["status"], run["calls"][0]["error"]) == ("failed", "OSError: overloaded")
+
+
+async def test_parallel_tools_and_concurrent_runs_of_one_agent(agent_of, view):
+    all_four, seen = asyncio.Barrier(4), []
+
+    async def meet(q: str):
+        await all_four.wait()
+        seen.append([sorted(run.tool_names) for run in view.live()])
+
+    replies = [use("left", "right"), use("left", "right"), "done", "done"]
+    agent = agent_of(replies, Tool(meet, name="left"), Tool(meet, name="right"))
+    await asyncio.gather(agent.run(ASK), agent.run(ASK))
+    assert seen[0] == [["left", "right"]] * 2
+    assert [sorted(tools(run)) for run in view.runs()] == [[("left", "ok"), ("right", "ok")]] * 2
+    view.assert_settled()
+
+
+async def test_a_hanging_tool_alerts_and_is_cancelled(agent_of, view):
+    async def hang(q: str):
+        await asyncio.Event().wait()
+
+    task = asyncio.create_task(agent_of([use("hang")], hang).run(ASK))
+    assert (await asyncio.to_thread(view.await_slow_alert))["toolName"] == "hang"
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert view.run()["status"] == "cancelled"
+    view.assert_settled()
+
+
+async def test_tool_errors(agent_of, view):
+    async def retried(q: str):
+        raise ModelRetry("name a port")
+
+    async def fatal(q: str):
+        raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full"):
+        await agent_of([use("retried"), use("fatal")], retried, fatal).run(ASK)
+    run = view.run()
+    first, second = (call["error"] for call in calls(run, "tool"))
+    assert "name a port" in first
+    assert (second, run["status"]) == ("OSError: disk full", "failed")
+    view.assert_settled()
+
+
+async def test_a_sub_agent(agent_of, view):
+    async def delegate(q: str):
+        await agent_of([use("search"), "06:12"], search, name="helper").run(q)
+
+    await agent_of([use("delegate"), "done"], delegate).run(ASK)
+    planner, helper = view.runs()
+    assert (helper["parentId"], helper["parentToolCallId"]) == (planner["id"], "id-delegate")
+    assert tools(helper) == [("search", "ok")]
+    view.assert_settled()
+
+
+async def asking(ctx: RunContext, q: str):
+    if not ctx.tool_call_approved:
+        raise ApprovalRequired
+    return "deployed"
+
+
+async def external(q: str):
+    raise CallDeferred
+
+
+DEFERRALS = {
+    "declared": (Tool(search, name="act", requires_approval=True), "approvals", True, ["ok"]),
+    "raised": (Tool(asking, name="act"), "approvals", True, ["interrupted", "ok"]),
+    "denied": (Tool(asking, name="act"), "approvals", False, ["error"]),
+    "external": (Tool(external, name="act"), "calls", "06:12", ["ok"]),
+}
+
+
+@pytest.mark.parametrize("kind", DEFERRALS)
+async def test_approval_is_waiting(agent_of, view, kind):
+    act, field, answer, outcomes = DEFERRALS[kind]
+    agent = agent_of(
+        [use("act", "search"), "done"], act, search, output_type=[str, DeferredToolRequests]
+    )
+    result = await agent.run(ASK)
+    (live,) = view.live()
+    assert (live.status, live.tool_executing) == ("waiting", False)
+    assert live.wait_reason.endswith(" act")
+    answers = DeferredToolResults(**{field: {"id-act": answer}})
+    await agent.run(message_history=result.all_messages(), deferred_tool_results=answers)
+    run = view.run()
+    assert (run["status"], run["output"]) == ("completed", "done")
+    assert [outcome for name, outcome in tools(run) if name == "act"] == outcomes
+    view.assert_settled()
