@@ -1,0 +1,102 @@
+// Starts the page: picks the view for the address, and draws it when anything changes.
+
+import { empty } from "./components/content.js";
+import { h, render } from "./lib/dom.js";
+import { onFrame, redraw } from "./lib/frame.js";
+import { watchKeys } from "./lib/keys.js";
+import { appElement } from "./lib/page.js";
+import { currentPath, navigate, startRouter } from "./lib/router.js";
+import { watchPointer } from "./lib/steady.js";
+import { banners, header, showShortcuts } from "./shell/header.js";
+import { notify } from "./shell/notifications.js";
+import { labelTab } from "./shell/tab.js";
+import { attention } from "./store/attention.js";
+import { hub } from "./store/hub.js";
+import { alertsView } from "./views/alerts.js";
+import { connectView, openIfHubIsEmpty } from "./views/connect/index.js";
+import { decisionsView } from "./views/decisions/index.js";
+import { historyView } from "./views/history/index.js";
+import { liveView } from "./views/live/index.js";
+import { runView } from "./views/run/index.js";
+import { toolsView } from "./views/tools.js";
+
+/**
+ * @typedef {object} View
+ * @property {() => import("./lib/dom.js").Child} draw
+ * @property {() => string} [title] in place of its tab's
+ * @property {() => boolean} [moving] whether it shows live state, and is drawn on every delta
+ * @property {() => void} [escape]
+ */
+
+const TICK_MS = 250;
+const TICKS_WHEN_STILL = 4;
+
+const TABS = [
+  { path: "", title: "Live", open: liveView },
+  { path: "history", title: "History", open: historyView },
+  { path: "tools", title: "Tools", open: toolsView },
+  { path: "decisions", title: "Decisions", open: decisionsView },
+  { path: "alerts", title: "Alerts", open: alertsView },
+  { path: "connect", title: "Connect", open: connectView },
+];
+
+let path = currentPath();
+let view = open(path);
+
+/** @param {string} path @returns {View} */
+function open(path) {
+  const tab = TABS.find((one) => one.path === path);
+  if (tab) return { title: () => tab.title, ...tab.open() };
+  if (path.startsWith("runs/")) return runView(path.slice("runs/".length));
+  return { draw: () => empty("search", "There is no such page") };
+}
+
+function draw() {
+  if (path !== currentPath()) {
+    path = currentPath();
+    view = open(path);
+  }
+  render(appElement, [
+    header(TABS, path),
+    h(
+      "main",
+      { key: path },
+      banners(),
+      h("div.view", { class: hub.link === "lost" && "stale" }, view.draw()),
+    ),
+  ]);
+  updateTab();
+}
+
+function updateTab() {
+  labelTab(view.title?.() ?? "Not found", attention(hub.latest).unseen, hub.link === "lost");
+}
+
+const isMoving = () => !hub.paused && view.moving?.();
+
+let ticks = 0;
+setInterval(() => {
+  if (isMoving() || ++ticks % TICKS_WHEN_STILL === 0) redraw();
+  if (document.hidden) updateTab();
+}, TICK_MS);
+
+hub.start((frame) => {
+  if (frame.type === "delta") notify(frame.alerts);
+  if (frame.type === "snapshot" || isMoving()) redraw();
+  // A hidden tab's timers may be slowed to one a minute, but its heartbeats are not.
+  if (frame.type === "heartbeat") updateTab();
+});
+
+onFrame(draw);
+startRouter();
+watchPointer();
+watchKeys({
+  "?": showShortcuts,
+  p: () => hub.togglePause(),
+  Escape: () => view.escape?.(),
+  ...Object.fromEntries(TABS.map((tab, i) => [i + 1, () => navigate(`./${tab.path}`)])),
+});
+addEventListener("scroll", redraw, { passive: true });
+addEventListener("resize", redraw);
+openIfHubIsEmpty();
+draw();

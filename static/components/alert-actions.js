@@ -1,0 +1,113 @@
+import { api } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { DAY, HOUR, MINUTE } from "../lib/format.js";
+import { isAdmin } from "../lib/page.js";
+import { line } from "./content.js";
+import { options } from "./controls.js";
+import { icon } from "./icon.js";
+import { attempt, openForm, radios } from "./overlay.js";
+import { look } from "./status.js";
+
+export const ALERT_KINDS = [
+  "tool_slow",
+  "tool_unusual",
+  "llm_stalled",
+  "tool_loop",
+  "input_needed",
+  "budget_exceeded",
+  "run_failed",
+  "source_lost",
+].map((kind) => [kind, look(kind).word]);
+
+const DURATIONS = [
+  [String(15 * MINUTE), "15 minutes"],
+  [String(HOUR), "1 hour"],
+  [String(8 * HOUR), "8 hours"],
+  [String(DAY), "1 day"],
+  [String(7 * DAY), "1 week"],
+];
+
+/**
+ * A button for what a read-only visitor may not do.
+ * @param {import("../lib/dom.js").Child} content @param {() => void} onclick @param {boolean} [spent]
+ */
+export function adminButton(content, onclick, spent = false) {
+  const title = isAdmin ? null : "This needs the admin token";
+  // Unlike `disabled`, `aria-disabled` lets the button keep the focus.
+  const state = spent ? { "aria-disabled": "true" } : { onclick };
+  return h("button.button.small", { type: "button", disabled: !isAdmin, title, ...state }, content);
+}
+
+/** @param {Alert} alert @param {boolean} [gone] */
+export function alertActions(alert, gone = false) {
+  const seen = alert.acknowledgedAtMs != null;
+  const acknowledge = () =>
+    attempt(api(`api/alerts/${encodeURIComponent(alert.id)}/acknowledge`, "POST"), "Acknowledged");
+  return [
+    adminButton([icon("check"), seen ? "Acknowledged" : "Acknowledge"], acknowledge, seen || gone),
+    adminButton(
+      [icon("mute"), alert.silenced ? "Silenced" : "Silence"],
+      () => silenceLike(alert),
+      alert.silenced || gone,
+    ),
+  ];
+}
+
+/** @param {Alert} alert */
+function silenceLike({ kind, source, agent, runId, toolName }) {
+  const these = `“${look(kind).word}” alerts`;
+  /** @type {[string, Record<string, string>][]} */
+  const scopes = [];
+  if (runId) scopes.push([`${these} of this run`, { kind, source, runId }]);
+  if (toolName) scopes.push([`${these} for ${toolName}, from any agent`, { kind, toolName }]);
+  if (agent) scopes.push([`Every alert from ${agent}`, { agent }]);
+  else scopes.push([`${these} from ${source}`, { kind, source }]);
+  const choices = radios(
+    "Silence",
+    "scope",
+    scopes.map(([text], i) => [String(i), line(text)]),
+  );
+  silenceForm(choices, ({ scope }) => scopes[Number(scope)][1]);
+}
+
+export function newSilence() {
+  /** @param {string} label @param {string} name */
+  const pattern = (label, name) =>
+    h("label.field", null, label, h("input", { name, placeholder: "Any; * stands for any text" }));
+  const kinds = h(
+    "select",
+    { name: "kind", autofocus: true },
+    options([["", "Any"], ...ALERT_KINDS]),
+  );
+  silenceForm(
+    [h("label.field", null, "Kind", kinds), pattern("Agent", "agent"), pattern("Tool", "toolName")],
+    ({ kind, agent, toolName }) => ({
+      kind: kind || "*",
+      agent: agent || undefined,
+      toolName: toolName || undefined,
+    }),
+  );
+}
+
+/** @param {import("../lib/dom.js").Child} fields @param {(values: Record<string, string>) => object} matchers */
+function silenceForm(fields, matchers) {
+  openForm(
+    { title: "Silence alerts", action: "Silence", done: "Silenced" },
+    [
+      fields,
+      h(
+        "label.field",
+        null,
+        "For",
+        h("select", { name: "duration", value: HOUR }, options(DURATIONS)),
+      ),
+      h("label.field", null, "Comment", h("input", { name: "comment", placeholder: "Optional" })),
+    ],
+    (values) =>
+      api("api/silences", "POST", {
+        matchers: matchers(values),
+        durationMs: Number(values.duration),
+        comment: values.comment,
+      }),
+  );
+}

@@ -1,0 +1,71 @@
+// Colour means state, and always comes with a shape and a word. Every state's three are here.
+
+import { h } from "../lib/dom.js";
+import { words } from "../lib/format.js";
+import { icon } from "./icon.js";
+
+/**
+ * @typedef {"active" | "wait" | "warn" | "bad" | "good" | "quiet"} Tone
+ * @typedef {[tone: Tone, icon: import("./icon.js").IconName, word: string]} Look
+ */
+
+/** @type {Record<string, Look>} */
+const LOOKS = {
+  // Runs and calls
+  running: ["active", "active", "Running"],
+  waiting: ["wait", "waiting", "Waiting"],
+  idle: ["quiet", "ring", "Idle"],
+  completed: ["good", "done", "Completed"],
+  failed: ["bad", "failed", "Failed"],
+  cancelled: ["quiet", "stopped", "Cancelled"],
+  interrupted: ["quiet", "lost", "Interrupted"],
+  lost: ["bad", "lost", "Lost"],
+  ok: ["good", "done", "OK"],
+  error: ["bad", "failed", "Error"],
+  // Alerts
+  alerting: ["warn", "warning", "Alerting"],
+  tool_slow: ["warn", "warning", "Slow"],
+  tool_unusual: ["warn", "warning", "Unusual"],
+  llm_stalled: ["warn", "warning", "Stalled"],
+  tool_loop: ["warn", "loop", "Looping"],
+  input_needed: ["wait", "waiting", "Waiting"],
+  budget_exceeded: ["warn", "warning", "Over budget"],
+  run_failed: ["bad", "failed", "Failed"],
+  source_lost: ["bad", "lost", "Lost"],
+  resolved: ["good", "done", "Resolved"],
+  // Decisions
+  success: ["good", "done", "Success"],
+  partial_success: ["warn", "stopped", "Partial"],
+  failure: ["bad", "failed", "Failure"],
+  abandoned: ["quiet", "lost", "Abandoned"],
+  pending: ["quiet", "ring", "Pending"],
+  // Deliveries and sources
+  delivered: ["good", "done", "Delivered"],
+  retrying: ["warn", "loop", "Retrying"],
+  connected: ["good", "active", "Connected"],
+  away: ["quiet", "ring", "Not connected"],
+  refused: ["bad", "failed", "Refused"],
+};
+
+/** @param {string} state */
+export function look(state) {
+  /** @type {Look} */
+  const [tone, shape, word] = LOOKS[state] ?? ["quiet", "info", words(state)];
+  return { tone, shape, word };
+}
+
+/** @param {string} state @param {Tone} [tone] in place of the state's own */
+export function status(state, tone) {
+  const own = look(state);
+  return h("span.status", { "data-tone": tone ?? own.tone }, icon(own.shape), own.word);
+}
+
+/** A status whose word only a screen reader gets. @param {string} state */
+export function statusIcon(state) {
+  const { tone, shape, word } = look(state);
+  return h(
+    "span.status",
+    { "data-tone": tone, role: "img", "aria-label": word, title: word },
+    icon(shape),
+  );
+}

@@ -1,0 +1,84 @@
+// The address holds the view and its filters, so reload, back and sharing all work.
+
+import { redraw } from "./frame.js";
+import { root } from "./page.js";
+
+// Browsers limit how often a page may rewrite its address, and a scrubber would exceed that.
+const REWRITE_DELAY_MS = 120;
+
+let url = new URL(location.href);
+let rewrite = 0;
+/** @type {Maybe<string>} */
+let list = null;
+
+/** The address of the latest view left that was not a run. */
+export const lastList = () => list;
+
+/** The present view's path, relative to the hub: "" for Live. */
+export const currentPath = () => url.pathname.slice(root.pathname.length).replace(/\/$/, "");
+
+/** @param {string} name */
+export const param = (name) => url.searchParams.get(name) ?? "";
+
+/** @param {string} name */
+export function numberParam(name) {
+  const value = Number.parseFloat(param(name));
+  return Number.isFinite(value) && Math.abs(value) < 2 ** 48 ? value : null;
+}
+
+/** @typedef {Record<string, string | number | null>} Changes */
+
+/** The present address with some parameters changed. @param {Changes} changes */
+export function hrefWith(changes) {
+  const next = new URL(url);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value == null || value === "") next.searchParams.delete(name);
+    else next.searchParams.set(name, String(value));
+  }
+  return next.href;
+}
+
+/** Change parameters as a step that the back button undoes. @param {Changes} changes */
+export const setParams = (changes) => navigate(hrefWith(changes));
+
+/** Change parameters in place, as when typing or dragging. @param {Changes} changes */
+export function adjustParams(changes) {
+  url = new URL(hrefWith(changes));
+  rewrite ||= window.setTimeout(writeAddress, REWRITE_DELAY_MS);
+  redraw();
+}
+
+function writeAddress() {
+  clearTimeout(rewrite);
+  rewrite = 0;
+  history.replaceState(null, "", url);
+}
+
+/** @param {string} href @param {{replace?: boolean}} [options] */
+export function navigate(href, { replace = false } = {}) {
+  if (rewrite) writeAddress();
+  const next = new URL(href, root);
+  if (next.href === url.href) return;
+  const leaving = next.pathname !== url.pathname;
+  if (!currentPath().startsWith("runs/")) list = url.href;
+  url = next;
+  history[replace ? "replaceState" : "pushState"](null, "", url);
+  if (leaving) scrollTo(0, 0);
+  redraw();
+}
+
+export function startRouter() {
+  addEventListener("popstate", () => {
+    clearTimeout(rewrite);
+    rewrite = 0;
+    url = new URL(location.href);
+    redraw();
+  });
+  addEventListener("click", (event) => {
+    const link = event.target instanceof Element ? event.target.closest("a") : null;
+    const modified = event.metaKey || event.ctrlKey || event.shiftKey || event.altKey;
+    if (!link || modified || event.defaultPrevented || link.hasAttribute("download")) return;
+    event.preventDefault();
+    navigate(link.href);
+  });
+}

@@ -1,0 +1,103 @@
+import { iconButton } from "../components/controls.js";
+import { icon } from "../components/icon.js";
+import { openDialog } from "../components/overlay.js";
+import { h } from "../lib/dom.js";
+import { compact, moment } from "../lib/format.js";
+import { SHORTCUTS } from "../lib/keys.js";
+import { isAdmin, isSecured, version } from "../lib/page.js";
+import { attention } from "../store/attention.js";
+import { hub } from "../store/hub.js";
+import { notificationsOn, toggleNotifications } from "./notifications.js";
+
+/** @param {{path: string, title: string}[]} tabs @param {string} current */
+export function header(tabs, current) {
+  const { unseen } = attention(hub.latest);
+  const links = tabs.map(({ path, title }) =>
+    h(
+      "a",
+      { href: `./${path}`, "aria-current": path === current && "page" },
+      title,
+      path === "" &&
+        unseen > 0 &&
+        h("span.badge", { title: "Runs that need you" }, compact(unseen)),
+    ),
+  );
+  return h(
+    "header.top",
+    null,
+    h(
+      "a.brand",
+      { href: "./" },
+      h("img", { src: "static/icon.svg", alt: "", width: 22, height: 22 }),
+      "Livehub",
+    ),
+    h("nav", { "aria-label": "Views" }, links),
+    h(
+      "div.top-tools",
+      null,
+      hub.demo &&
+        h(
+          "span.tag",
+          { title: "These agents are simulated by livehub demo" },
+          "Simulated",
+          h("span.wide-only", null, " agents"),
+        ),
+      !isAdmin && h("span.tag.wide-only", null, "Read only"),
+      linkState(),
+      iconButton(hub.paused ? "play" : "pause", hub.paused ? "Resume" : "Pause", () =>
+        hub.togglePause(),
+      ),
+      iconButton("bell", "Desktop notifications", toggleNotifications, {
+        "aria-pressed": String(notificationsOn()),
+      }),
+      iconButton("keys", "Keyboard shortcuts", showShortcuts, { class: "wide-only" }),
+      isSecured &&
+        h(
+          "form",
+          { method: "post", action: "sign-out" },
+          iconButton("leave", "Sign out", () => {}, { type: "submit" }),
+        ),
+    ),
+  );
+}
+
+function linkState() {
+  const [tone, word] = {
+    connecting: ["quiet", "Connecting"],
+    lost: ["bad", "Reconnecting"],
+    live: hub.paused ? ["quiet", "Paused"] : ["good", "Connected"],
+  }[hub.link];
+  return h("span.link-state", { role: "status", "data-tone": tone }, word);
+}
+
+export function banners() {
+  /** @param {string} tone @param {import("../components/icon.js").IconName} shape @param {string} text */
+  const banner = (tone, shape, text) =>
+    h("p.banner", { key: shape, role: "alert", "data-tone": tone }, icon(shape), text);
+  const since = hub.heardAtMs
+    ? ` This is how things stood at ${moment(hub.heardAtMs, hub.now())}.`
+    : "";
+  return [
+    hub.link === "lost" &&
+      banner("bad", "lost", `The hub cannot be reached.${since} Trying again…`),
+    hub.link === "live" &&
+      hub.problem &&
+      banner("bad", "warning", `The hub is unhealthy: ${hub.problem}`),
+  ];
+}
+
+export function showShortcuts() {
+  /** @param {string[]} keys */
+  const caps = (keys) =>
+    keys.map((key, i) => [i > 0 && (/\d/.test(key) ? "to" : "and"), h("kbd", null, key)]);
+  openDialog("Keyboard shortcuts", [
+    h(
+      "dl.shortcuts",
+      null,
+      SHORTCUTS.map(([keys, action]) =>
+        h("div", null, h("dt", null, action), h("dd", null, caps(keys))),
+      ),
+    ),
+    h("p.muted", null, `Livehub ${version}`),
+  ]);
+}

@@ -1,0 +1,116 @@
+// The one store: live state, the link's health, the hub's clock, and the pause.
+
+import { api } from "../lib/api.js";
+import { redraw } from "../lib/frame.js";
+import { isSecured } from "../lib/page.js";
+import { Mirror } from "./mirror.js";
+import { followLive } from "./socket.js";
+
+const CLOCK_JUMP_MS = 1500;
+
+class Hub {
+  /** Always current, even while the view is paused. */
+  latest = new Mirror();
+  /** @type {"connecting" | "live" | "lost"} */
+  link = "connecting";
+  /** The hub's time in its last frame: 0 before the first. */
+  heardAtMs = 0;
+  /** @type {Maybe<string>} */
+  problem = null;
+  demo = false;
+  /** @type {Maybe<{state: Mirror, atMs: number}>} */
+  #frozen = null;
+  #clockOffset = Date.now() - performance.now();
+
+  /** Live state as the views should show it. */
+  get shown() {
+    return this.#frozen?.state ?? this.latest;
+  }
+
+  get paused() {
+    return this.#frozen !== null;
+  }
+
+  /** The hub's time. It stands still while paused or cut off, as nothing is known to go on. */
+  now() {
+    if (this.#frozen) return this.#frozen.atMs;
+    if (this.link === "lost" && this.heardAtMs) return this.heardAtMs;
+    return performance.now() + this.#clockOffset;
+  }
+
+  togglePause() {
+    this.#frozen = this.#frozen ? null : { state: this.latest.copy(), atMs: this.now() };
+    redraw();
+  }
+
+  /** @param {(frame: Frame) => void} onFrame called once each frame has been applied */
+  start(onFrame) {
+    followLive(
+      (frame) => {
+        this.#apply(frame);
+        onFrame(frame);
+      },
+      () => {
+        this.link = "lost";
+        // A refused handshake tells a page nothing. A request shows whether the session is gone.
+        if (isSecured) api("api/silences").catch(() => {});
+        redraw();
+      },
+    );
+  }
+
+  /** @param {Frame} frame */
+  #apply(frame) {
+    if (frame.type === "snapshot") {
+      this.latest.replace(frame);
+      this.link = "live";
+      this.demo = frame.demo;
+      this.problem = frame.problem;
+      this.#recallEnded();
+    } else if (frame.type === "delta") this.latest.apply(frame);
+    else if (frame.type === "heartbeat") {
+      this.problem = frame.problem;
+      this.latest.forgetOld(frame.atMs);
+    } else return;
+    this.#setClock(frame.atMs);
+  }
+
+  /** The frame that travelled fastest tells the time best. @param {number} atMs */
+  #setClock(atMs) {
+    const offset = atMs - performance.now();
+    const jumped = !this.heardAtMs || this.#clockOffset - offset > CLOCK_JUMP_MS;
+    if (jumped || offset > this.#clockOffset) this.#clockOffset = offset;
+    this.heardAtMs = atMs;
+  }
+
+  async #recallEnded() {
+    const groups = ["completed,cancelled,interrupted", "failed,lost"];
+    const answers = await Promise.allSettled(
+      groups.map((status) => api(`api/runs?status=${status}`)),
+    );
+    for (const answer of answers) {
+      if (answer.status === "fulfilled") this.latest.remember(answer.value.runs.toReversed());
+    }
+    this.latest.forgetOld(this.heardAtMs);
+    redraw();
+  }
+}
+
+export const hub = new Hub();
+
+/**
+ * Keep what `compute` gives until the state's revision changes.
+ * @template T @param {(state: Mirror) => T} compute @returns {(state: Mirror) => T}
+ */
+export function derived(compute) {
+  /** @type {WeakMap<Mirror, {revision: number, value: T}>} */
+  const results = new WeakMap();
+  return (state) => {
+    let result = results.get(state);
+    if (result?.revision !== state.revision) {
+      result = { revision: state.revision, value: compute(state) };
+      results.set(state, result);
+    }
+    return result.value;
+  };
+}

@@ -1,0 +1,125 @@
+// Answers from the HTTP API, kept fresh by being read. Views read while drawing, so a view that is
+// closed, hidden or paused makes no requests.
+
+import { ApiError, api } from "../lib/api.js";
+import { redraw } from "../lib/frame.js";
+import { pointedList } from "../lib/steady.js";
+import { hub } from "./hub.js";
+
+// Typing changes a path with every key.
+const LEAST_GAP_MS = 150;
+
+let edits = 0;
+
+/** Have everything read again, after a change made from this page. */
+export function refreshAll() {
+  edits++;
+  redraw();
+}
+
+/** @template T */
+export class Remote {
+  /** The latest answer. It stays while the next one loads. @type {Maybe<T>} */
+  data = null;
+  /** @type {Maybe<ApiError>} */
+  error = null;
+  path = "";
+  #everyMs;
+  #edits = edits;
+  #loading = false;
+  #loadedAt = -Infinity;
+
+  /** @param {number} everyMs */
+  constructor(everyMs) {
+    this.#everyMs = everyMs;
+  }
+
+  /** @param {string} path */
+  read(path) {
+    const age = performance.now() - this.#loadedAt;
+    if (this.#loading) return this.data;
+    if (path !== this.path || this.#edits !== edits) {
+      if (age < LEAST_GAP_MS) redraw();
+      else this.#load(path);
+    } else if (hub.link === "live" && !hub.paused && this.isDue(age)) {
+      this.#load(path);
+    }
+    return this.data;
+  }
+
+  /** @param {number} ageMs */
+  isDue(ageMs) {
+    return ageMs > this.#everyMs;
+  }
+
+  /** @param {string} path @returns {Promise<T>} */
+  fetch(path) {
+    return api(path);
+  }
+
+  /** @param {string} path */
+  async #load(path) {
+    this.#loading = true;
+    this.#edits = edits;
+    try {
+      this.data = await this.fetch(path);
+      this.error = null;
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      this.error = error;
+      if (path !== this.path) this.data = null;
+    } finally {
+      this.path = path;
+      this.#loading = false;
+      this.#loadedAt = performance.now();
+      redraw();
+    }
+  }
+}
+
+/**
+ * A list that the hub gives a page at a time.
+ * @template T @extends {Remote<T[]>}
+ */
+export class Pages extends Remote {
+  hasMore = false;
+  #field;
+  #wanted = 1;
+  /** @type {{items: T[], next: Maybe<string>}[]} */
+  #pages = [];
+
+  /** @param {string} field the answer's key for its items @param {number} everyMs */
+  constructor(field, everyMs) {
+    super(everyMs);
+    this.#field = field;
+  }
+
+  more() {
+    this.#wanted = this.#pages.length + 1;
+    refreshAll();
+  }
+
+  /** @param {number} ageMs */
+  isDue(ageMs) {
+    const beingRead = this.data?.length && (this.#wanted > 1 || pointedList());
+    return super.isDue(ageMs) && (this.error !== null || !beingRead);
+  }
+
+  /** @param {string} path */
+  async fetch(path) {
+    if (path !== this.path) this.#wanted = 1;
+    const pages = this.#wanted > this.#pages.length ? [...this.#pages] : [];
+    while (pages.length < this.#wanted && pages.at(-1)?.next !== null) {
+      const cursor = pages.at(-1)?.next;
+      const query = cursor
+        ? `${path.includes("?") ? "&" : "?"}cursor=${encodeURIComponent(cursor)}`
+        : "";
+      const answer = await api(path + query);
+      pages.push({ items: answer[this.#field], next: answer.next });
+    }
+    this.#pages = pages;
+    this.#wanted = pages.length;
+    this.hasMore = pages.at(-1)?.next != null;
+    return pages.flatMap((page) => page.items);
+  }
+}

@@ -1,0 +1,72 @@
+// One run's stored record, kept up with the run while it is live.
+
+import { api } from "../lib/api.js";
+import { hub } from "./hub.js";
+import { isLive } from "./mirror.js";
+import { Remote } from "./remote.js";
+
+const BEHIND_MS = 200;
+const LIVE_MS = 1500;
+const ENDED_MS = 10_000;
+
+/** @extends {Remote<RunDetail>} */
+export class RunRecord extends Remote {
+  #id;
+  /** @type {Span[]} */
+  #open = [];
+  #last = 0;
+
+  /** @param {string} id as it stands in the address */
+  constructor(id) {
+    super(ENDED_MS);
+    this.#id = id;
+  }
+
+  current() {
+    return this.read(`api/runs/${this.#id}`);
+  }
+
+  /** @param {number} ageMs */
+  isDue(ageMs) {
+    if (!this.data) return ageMs > LIVE_MS;
+    const live = hub.latest.runs.get(this.data.id);
+    if (!live) return ageMs > (isLive(this.data) ? BEHIND_MS : ENDED_MS);
+    const behind =
+      live.status !== this.data.status ||
+      live.llmCalls + live.toolCalls !== this.data.llmCalls + this.data.toolCalls ||
+      live.turns.some(({ n }) => n > this.#last) ||
+      this.#closed().length > 0;
+    return ageMs > (behind ? BEHIND_MS : LIVE_MS);
+  }
+
+  /** Ask only for the spans from the first that can have changed. @param {string} path */
+  async fetch(path) {
+    const known = this.data;
+    const after = Math.min(this.#last, ...this.#closed().map(({ n }) => n - 1));
+    /** @type {RunDetail} */
+    const run = await api(known ? `${path}?after=${after}` : path);
+    if (known) {
+      /** @template {Span} T @param {T[]} old @param {T[]} fresh */
+      const joined = (old, fresh) => [...old.filter(({ n }) => n <= after), ...fresh];
+      run.calls = joined(known.calls, run.calls);
+      run.turns = joined(known.turns, run.turns);
+      run.waits = joined(known.waits, run.waits);
+    }
+    const spans = [...run.calls, ...run.turns, ...run.waits];
+    this.#open = spans.filter((span) => span.outcome === null);
+    this.#last = spans.reduce((last, { n }) => Math.max(last, n), 0);
+    return run;
+  }
+
+  /** Spans that the record holds as open, but live state no longer does. */
+  #closed() {
+    const live = this.data && hub.latest.runs.get(this.data.id);
+    if (!live) return this.#open;
+    const open = new Set([...live.llm, ...live.tools, ...live.turns].map(({ n }) => n));
+    /** @param {WaitSpan} wait */
+    const goesOn = ({ toolCallId }) =>
+      live.status === "waiting" &&
+      !live.tools.some((tool) => tool.toolCallId === toolCallId && tool.state !== "waiting");
+    return this.#open.filter((span) => !(span.kind === "wait" ? goesOn(span) : open.has(span.n)));
+  }
+}

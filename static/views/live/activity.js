@@ -1,0 +1,67 @@
+// What a run is doing now, in the forms that cards and table rows share.
+
+import { line, name } from "../../components/content.js";
+import { icon } from "../../components/icon.js";
+import { toolMeter, toolTone } from "../../components/tool-meter.js";
+import { h } from "../../lib/dom.js";
+import { elapsed, tail } from "../../lib/format.js";
+import { preview } from "../../lib/json.js";
+import { isLive } from "../../store/mirror.js";
+
+/** An alert says more about a live run than its status does. @param {import("./rows.js").Row} row */
+export const rowState = ({ run, alerts }) =>
+  (run.status !== "waiting" && isLive(run) && alerts[0]?.kind) || run.status;
+
+/** Usage so far, with the tokens of open calls. @param {LiveRun} run */
+export const runTokens = ({ usage, llm }) =>
+  llm.reduce((total, call) => total + call.tokens, usage.input + usage.output);
+
+/** @param {LiveRun} run */
+export const runPrompt = (run) => run.turns.at(-1)?.userPrompt ?? run.prompt ?? run.name;
+
+/** @param {LiveRun} run */
+export const runModel = (run) => run.llm.at(-1)?.model ?? run.model;
+
+/** How a run ended, or the last thing that it said. @param {RunSummary} run */
+export const lastWord = (run) => run.error ?? run.endReason ?? run.outcome ?? run.output;
+
+/** The end of a model call's text as it arrives. @param {LiveLlm} call @param {number} chars @param {number} now */
+export function streamText(call, chars, now) {
+  const text = call.partial || call.thinking;
+  if (!text)
+    return h("span.muted", null, `Waiting for the first token, ${elapsed(now - call.startedAtMs)}`);
+  return h("span.streaming", { class: !call.partial && "thinking" }, tail(text, chars));
+}
+
+/** @param {LiveTool} tool @param {number} now @param {number} [others] open beside it, and not shown */
+export function toolLine(tool, now, others = 0) {
+  const tone = toolTone(tool, now);
+  const shape = tone === "wait" ? "waiting" : tone === "warn" ? "warning" : "tool";
+  return h(
+    "span.tool-line",
+    { key: tool.n, "data-tone": tone },
+    icon(shape),
+    name(tool.toolName, "tool-name"),
+    others > 0 && h("span.tag", null, `+${others}`),
+    line(tool.progress ?? preview(tool.args), "tool-args"),
+    toolMeter(tool, now),
+  );
+}
+
+/** Open tools, those that need a person first. @param {LiveRun} run @param {number} now @param {number} most */
+export function leadingTools({ tools }, now, most) {
+  if (tools.length <= most) return tools;
+  const troubled = tools.filter((tool) => toolTone(tool, now) !== "active").slice(0, most);
+  return [...new Set([...troubled, ...tools.slice(0, most)])].slice(0, most);
+}
+
+/** @param {LiveRun} run @param {number} now */
+export function activityLine(run, now) {
+  const call = run.llm.at(-1);
+  const [tool] = leadingTools(run, now, 1);
+  if (run.status === "waiting") return line(run.waitReason ?? "Waiting for a person");
+  if (tool && (!call || toolTone(tool, now) === "warn"))
+    return toolLine(tool, now, run.tools.length - 1);
+  if (call) return h("span.ticker", null, streamText(call, 100, now));
+  return line((run.status === "running" ? null : lastWord(run)) ?? runPrompt(run), "muted");
+}

@@ -1,0 +1,147 @@
+// Live: does anything need me, what is each agent doing, and is that normal?
+
+import { empty, pending, sectionHead, tally } from "../../components/content.js";
+import { searchBox, segments } from "../../components/controls.js";
+import { icon } from "../../components/icon.js";
+import { VirtualList } from "../../components/virtual-list.js";
+import { h } from "../../lib/dom.js";
+import { param, setParams } from "../../lib/router.js";
+import { pointedList, SteadyOrder } from "../../lib/steady.js";
+import { hub } from "../../store/hub.js";
+import { Remote } from "../../store/remote.js";
+import { CARD_HEIGHT, runCard } from "./card.js";
+import { needsPanel } from "./needs.js";
+import { selectRows } from "./rows.js";
+import { summary } from "./summary.js";
+import { rowHeight, runRow, tableHead } from "./table.js";
+
+/** @typedef {import("./rows.js").Row} Row */
+
+const LEAST_CARD_WIDTH = 400;
+// Two limits, so that a fleet near either does not flip between the layouts.
+const TABLE_ABOVE = 16;
+const CARDS_BELOW = 9;
+
+/** @returns {import("../../app.js").View} */
+export function liveView() {
+  /** @type {Remote<Pulse>} */
+  const pulse = new Remote(2000);
+  const needs = needsPanel();
+  const current = runList("Live runs");
+  const ended = runList("Ended runs");
+  let fitting = "cards";
+  let selection = { key: "", rows: selectRows("", "", () => hub.now()) };
+
+  function draw() {
+    if (!hub.heardAtMs) return pending({ error: null });
+    const now = hub.now();
+    const key = param("show") + (param("q") && ` ${param("q")}`);
+    const refiltered = key !== selection.key;
+    if (refiltered)
+      selection = { key, rows: selectRows(param("show"), param("q"), () => hub.now()) };
+    const { counts, rows, roots, ended: past } = selection.rows(hub.shown);
+    const hold = !refiltered && pointedList() === "runs";
+    if (!hold && roots.length > TABLE_ABOVE) fitting = "table";
+    if (!hold && roots.length < CARDS_BELOW && hub.shown.runs.size < 4 * TABLE_ABOVE)
+      fitting = "cards";
+    const layout = ["cards", "table"].includes(param("layout")) ? param("layout") : fitting;
+    const live =
+      layout === "cards" ? current.cards(roots, hold, now) : current.table(rows, hold, now, "Now");
+    const gone = ended.table(past, hold, now, "Result");
+
+    return [
+      h("h1.unseen", null, "Live"),
+      summary(counts, pulse.read("api/pulse")),
+      h(
+        "div.live",
+        null,
+        needs(now),
+        h(
+          "section.runs",
+          { "aria-label": "Runs" },
+          sectionHead(["Runs", tally(rows.length)], searchBox("Filter runs"), layoutSwitch(layout)),
+          live ?? (!(gone && key) && nothingLive(key !== "")),
+          gone && [
+            sectionHead(
+              "Ended in the last five minutes",
+              h("a.quiet-link", { href: "history" }, "History"),
+            ),
+            gone,
+          ],
+        ),
+      ),
+    ];
+  }
+
+  return { draw, moving: () => true, escape: () => setParams({ show: null, q: null }) };
+}
+
+/** @param {string} label */
+function runList(label) {
+  /** @type {VirtualList<Row>} */
+  const list = new VirtualList();
+  /** @type {SteadyOrder<Row>} */
+  const order = new SteadyOrder();
+  const props = { "aria-label": label, "data-steady": "runs" };
+  /** @param {Row} row */
+  const whenGone = (row) => ({
+    ...row,
+    run: hub.shown.find(row.key) ?? row.run,
+    alerts: [],
+    descendants: [],
+  });
+  return {
+    /** @param {Row[]} rows @param {boolean} hold @param {number} now */
+    cards(rows, hold, now) {
+      const shown = order.arrange(rows, hold, whenGone);
+      if (!shown.length) return null;
+      list.place(shown, CARD_HEIGHT, Math.max(1, Math.floor(list.width / LEAST_CARD_WIDTH)));
+      return h(
+        "div.cards",
+        null,
+        list.draw(props, (row) => runCard(row, now)),
+      );
+    },
+    /** @param {Row[]} rows @param {boolean} hold @param {number} now @param {string} activity */
+    table(rows, hold, now, activity) {
+      const shown = order.arrange(rows, hold, whenGone);
+      if (!shown.length) return null;
+      list.place(shown, rowHeight(list.width));
+      return h(
+        "div.panel.run-table",
+        { key: label },
+        tableHead(activity),
+        list.draw(props, (row) => runRow(row, now)),
+      );
+    },
+  };
+}
+
+/** @param {string} layout */
+const layoutSwitch = (layout) =>
+  segments(
+    "Layout",
+    [
+      ["cards", [icon("cards"), h("span.wide-label", null, "Cards")]],
+      ["table", [icon("rows"), h("span.wide-label", null, "Table")]],
+    ],
+    layout,
+    (chosen) => setParams({ layout: chosen }),
+  );
+
+/** @param {boolean} filtered */
+function nothingLive(filtered) {
+  return h(
+    "div.panel",
+    null,
+    filtered
+      ? empty("search", "No run matches", h("a", { href: "./" }, "Show all runs"))
+      : empty(
+          "ring",
+          "No agent is running",
+          "Runs appear as they start. ",
+          h("a", { href: "connect" }, "Connect an agent"),
+          ".",
+        ),
+  );
+}

@@ -1,0 +1,141 @@
+// "Needs you": what a person should look at, most urgent first.
+
+import { alertActions } from "../../components/alert-actions.js";
+import { empty, followRowLink, line, name, sectionHead, tally } from "../../components/content.js";
+import { look, status, statusIcon } from "../../components/status.js";
+import { toolMeter } from "../../components/tool-meter.js";
+import { h } from "../../lib/dom.js";
+import { ago, count, elapsed, plural } from "../../lib/format.js";
+import { preview } from "../../lib/json.js";
+import { runPath, withQuery } from "../../lib/page.js";
+import { pointedList, SteadyOrder } from "../../lib/steady.js";
+import { attention } from "../../store/attention.js";
+import { hub } from "../../store/hub.js";
+
+/** @typedef {import("../../store/attention.js").Need} Need */
+
+const MOST_SHOWN = 20;
+
+export function needsPanel() {
+  /** @type {SteadyOrder<Need>} */
+  const order = new SteadyOrder();
+  /** @type {Maybe<HTMLElement>} */
+  let element = null;
+  const ref = (/** @type {HTMLElement} */ made) => {
+    element = made;
+  };
+
+  /** @param {number} now */
+  return (now) => {
+    const { needs, unseen, silenced } = attention(hub.shown);
+    const pointed = pointedList();
+    const shown = order
+      .arrange(needs.slice(0, MOST_SHOWN), pointed === "needs", (need) => ({ ...need, gone: true }))
+      .slice(0, 2 * MOST_SHOWN);
+    const hidden = needs.length - shown.filter((need) => !need.gone).length;
+    // Where this panel sits above the runs, it must not push them from under the pointer.
+    const style = {
+      "--held-height": pointed === "runs" && element ? `${element.offsetHeight}px` : "auto",
+    };
+    return h(
+      "section.needs",
+      { "aria-label": "Needs you", style, ref },
+      sectionHead(
+        ["Needs you", unseen > 0 && tally(unseen)],
+        silenced > 0 && h("a.quiet-link", { href: "alerts" }, `${count(silenced)} silenced`),
+      ),
+      shown.length
+        ? h(
+            "ul.need-list",
+            { "data-steady": "needs" },
+            shown.map((need) => needCard(need, now)),
+          )
+        : h(
+            "div.panel.calm",
+            { "data-tone": "good" },
+            empty(
+              "done",
+              "Nothing needs you",
+              "Slow, stuck, waiting and failed runs show up here.",
+            ),
+          ),
+      hidden > 0 && h("a.button.more", { href: "alerts" }, `${plural(hidden, "more alert")}`),
+      resolvedList(hub.shown.resolved, now),
+    );
+  };
+}
+
+/** @param {Need} need @param {number} now */
+function needCard(need, now) {
+  const { alert, gone } = need;
+  const run = need.run ? hub.shown.find(need.run) : undefined;
+  const tool = run?.tools.find((open) =>
+    alert?.call ? open.n === alert.call : open.state === "waiting",
+  );
+  const href = need.run
+    ? runPath(need.run, alert?.call)
+    : withQuery("history", { status: "lost", source: alert?.source });
+  const sinceMs = (need.kind === "input_needed" && run?.waitingSinceMs) || need.sinceMs;
+  return h(
+    "li.need",
+    {
+      key: need.key,
+      class: (need.seen || gone) && "seen",
+      "data-tone": look(need.kind).tone,
+      onclick: followRowLink,
+    },
+    h(
+      "div.need-head",
+      null,
+      status(gone ? "resolved" : need.kind),
+      h("a.who", { href, "data-item": true }, name(need.who)),
+      need.severity === "critical" && h("span.tag", null, "Critical"),
+      h(
+        "span.when",
+        null,
+        need.kind === "input_needed" ? `for ${elapsed(now - sinceMs)}` : ago(sinceMs, now),
+      ),
+    ),
+    h("p.need-message", null, h("bdi", null, need.message)),
+    // The row stays when the call ends, so that the buttons below it do not move.
+    (tool || alert?.toolName) &&
+      h(
+        "div.need-call",
+        null,
+        h(
+          "span.clip.mono",
+          null,
+          h("bdi", null, tool?.toolName ?? alert?.toolName),
+          h("bdi.muted", null, ` ${preview(tool?.args)}`),
+        ),
+        tool?.state === "executing" && toolMeter(tool, now),
+      ),
+    h(
+      "div.actions",
+      null,
+      alert ? alertActions(alert, gone) : h("a.button.small", { href }, "Open run"),
+    ),
+  );
+}
+
+/** @param {Alert[]} alerts @param {number} now */
+function resolvedList(alerts, now) {
+  /** @param {Alert} alert */
+  const item = (alert) =>
+    h(
+      "li",
+      { key: alert.id },
+      h(
+        "a",
+        { href: alert.run ? runPath(alert.run, alert.call) : "alerts" },
+        statusIcon("resolved"),
+        name(alert.agent ?? alert.source, "who"),
+        h("span.when", null, ago(alert.resolvedAtMs ?? now, now)),
+        line(alert.message, "muted"),
+      ),
+    );
+  return (
+    alerts.length > 0 &&
+    h("div.resolved", null, sectionHead("Resolved"), h("ul", null, alerts.map(item)))
+  );
+}

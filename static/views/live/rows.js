@@ -1,0 +1,126 @@
+// Turns live state into ordered, nested rows.
+
+import { sum } from "../../lib/format.js";
+import { attention } from "../../store/attention.js";
+import { derived } from "../../store/hub.js";
+import { hasFailed, isLive } from "../../store/mirror.js";
+
+// A run that ends keeps its place for a moment, so that the eye can see how.
+const SETTLE_MS = 4000;
+
+/**
+ * @typedef {object} Row
+ * @property {string} key
+ * @property {LiveRun} run
+ * @property {Alert[]} alerts
+ * @property {number} depth
+ * @property {Row[]} descendants the sub-agents of a row at depth 0
+ */
+
+/** @type {Record<string, (row: Row) => boolean>} */
+export const FILTERS = {
+  running: ({ run }) => run.status === "running",
+  waiting: ({ run }) => run.status === "waiting",
+  alerting: ({ run, alerts }) =>
+    isLive(run) && alerts.some((alert) => alert.kind !== "input_needed"),
+  failed: ({ run }) => hasFailed(run),
+};
+
+/** @type {WeakMap<LiveRun, string>} */
+const sortKeys = new WeakMap();
+
+/** By runner, so that an agent keeps its place from one run to the next. @param {Row} row */
+function sortKey({ run }) {
+  let key = sortKeys.get(run);
+  if (key === undefined) {
+    key = `${run.agent}\0${run.sessionId ?? run.source}\0${run.startedAtMs}\0${run.id}`
+      .toLowerCase()
+      .replace(/\d+/g, (digits) => digits.padStart(14, "0"));
+    sortKeys.set(run, key);
+  }
+  return key;
+}
+
+/** @param {string} filter @param {string} search @param {() => number} now */
+export function selectRows(filter, search, now) {
+  const terms = search.toLowerCase().split(/\s+/).filter(Boolean);
+  const passes = Object.hasOwn(FILTERS, filter) ? FILTERS[filter] : () => true;
+  /** @param {Row} row */
+  const wanted = (row) => passes(row) && (!terms.length || mentions(row.run, terms));
+
+  return derived((state) => {
+    const { alertsByRun } = attention(state);
+    /** @param {LiveRun} run @returns {Row} */
+    const toRow = (run) => ({
+      key: run.id,
+      run,
+      alerts: alertsByRun.get(run.id) ?? [],
+      depth: 0,
+      descendants: [],
+    });
+    const current = [...state.runs.values()].map(toRow);
+    /** @type {Row[]} */
+    const past = [];
+    for (const { run, atMs } of [...state.ended.values()].sort((a, b) => b.atMs - a.atMs)) {
+      if (now() - atMs < SETTLE_MS && filter !== "failed") current.push(toRow(run));
+      else past.push(toRow(run));
+    }
+    const counts = Object.fromEntries(
+      Object.entries(FILTERS).map(([name, test]) => [
+        name,
+        sum([current, past].map((rows) => rows.filter(test).length)),
+      ]),
+    );
+    const sorted = current.filter(wanted).sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
+    const rows = nest(sorted);
+    return {
+      counts,
+      rows,
+      roots: rows.filter((row) => row.depth === 0),
+      ended: past.filter(wanted),
+    };
+  });
+}
+
+/** @param {LiveRun} run @param {string[]} terms */
+function mentions(run, terms) {
+  const { agent, source, sessionId, runId, name, model, prompt, tools } = run;
+  const text = [
+    agent,
+    source,
+    sessionId,
+    runId,
+    name,
+    model,
+    prompt,
+    ...tools.map((tool) => tool.toolName),
+  ]
+    .join(" ")
+    .toLowerCase();
+  return terms.every((term) => text.includes(term));
+}
+
+/** Put each sub-agent after its parent. @param {Row[]} rows */
+function nest(rows) {
+  const present = new Set(rows.map((row) => row.key));
+  const children = Map.groupBy(rows, ({ run }) =>
+    run.parentId && present.has(run.parentId) ? run.parentId : null,
+  );
+  /** @type {Set<Row>} */
+  const placed = new Set();
+  // Runs whose parents form a cycle hang from no root, so every row gets its turn as one.
+  for (const root of [...(children.get(null) ?? []), ...rows]) {
+    if (placed.has(root)) continue;
+    const stack = [root];
+    for (let row = stack.pop(); row; row = stack.pop()) {
+      placed.add(row);
+      if (row !== root) root.descendants.push(row);
+      for (const child of children.get(row.key)?.toReversed() ?? []) {
+        if (placed.has(child)) continue;
+        child.depth = row.depth + 1;
+        stack.push(child);
+      }
+    }
+  }
+  return [...placed];
+}

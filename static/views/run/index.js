@@ -1,0 +1,189 @@
+// Run: everything that one run did, growing while it is live.
+
+import { alertActions } from "../../components/alert-actions.js";
+import { empty, facts, line, name, pending, time } from "../../components/content.js";
+import { segments } from "../../components/controls.js";
+import { icon } from "../../components/icon.js";
+import { runTime } from "../../components/run-time.js";
+import { look, status } from "../../components/status.js";
+import { h } from "../../lib/dom.js";
+import { clamp, compact, count, money } from "../../lib/format.js";
+import { hrefWith, lastList, navigate, numberParam, param, setParams } from "../../lib/router.js";
+import { attention } from "../../store/attention.js";
+import { hub } from "../../store/hub.js";
+import { isLive } from "../../store/mirror.js";
+import { RunRecord } from "../../store/run-record.js";
+import { inspector } from "./inspector.js";
+import { buildTimeline, reached, roundStep } from "./timeline.js";
+import { eventLog, transcript } from "./transcript.js";
+import { isZoomed, waterfall } from "./waterfall.js";
+
+/**
+ * What the parts of this view draw from. Times count from the run's start.
+ * @typedef {object} Scene
+ * @property {RunDetail} run
+ * @property {LiveRun | undefined} live
+ * @property {import("./timeline.js").Timeline} timeline
+ * @property {number} head how far the run has got
+ * @property {number} end where the axis ends
+ * @property {Maybe<number>} at the scrubbed moment
+ * @property {import("./timeline.js").Item | undefined} selected
+ */
+
+const MOST_NOTICES = 3;
+
+/** @param {string} id @returns {import("../../app.js").View} */
+export function runView(id) {
+  const record = new RunRecord(id);
+  const tabs = new Map([
+    ["", waterfall()],
+    ["transcript", transcript()],
+    ["events", eventLog()],
+  ]);
+  /** @type {Maybe<Pick<Scene, "run" | "timeline">>} */
+  let built = null;
+
+  /** @param {RunDetail} run @returns {Scene} */
+  function sceneOf(run) {
+    if (built?.run !== run) built = { run, timeline: buildTimeline(run) };
+    const { timeline } = built;
+    const head = reached(run, timeline, hub.now());
+    // A live axis grows in steps, so that bars lengthen instead of sliding.
+    const step = roundStep(Math.max(head, 5000), 3);
+    const at = numberParam("at");
+    return {
+      ...built,
+      live: hub.shown.runs.get(run.id),
+      head,
+      end: isLive(run) ? Math.ceil((head * 1.05) / step) * step : head,
+      at: at === null ? null : clamp(at, timeline.start, head),
+      selected: timeline.byKey.get(param("item")),
+    };
+  }
+
+  function draw() {
+    const run = record.current();
+    if (record.error?.status === 404) {
+      return empty(
+        "search",
+        "There is no such run",
+        "It may have expired, or been deleted. ",
+        h("a", { href: "history" }, "Search the history"),
+        ".",
+      );
+    }
+    if (!run) return pending(record);
+    const scene = sceneOf(run);
+    const tab = tabs.has(param("tab")) ? param("tab") : "";
+    return [
+      heading(run),
+      notices(run),
+      h(
+        "div.split",
+        null,
+        h("div", null, toolbar(scene, tab), tabs.get(tab)?.(scene)),
+        inspector(scene),
+      ),
+    ];
+  }
+
+  function goBack() {
+    if (param("item")) setParams({ item: null });
+    else if (param("at")) setParams({ at: null });
+    else navigate(cameFrom(record.data));
+  }
+
+  return {
+    draw,
+    escape: goBack,
+    title: () => record.data?.agent.slice(0, 80) ?? "Run",
+    moving: () => record.data !== null && isLive(record.data),
+  };
+}
+
+/** The list that was open before this run. @param {Maybe<RunDetail>} run */
+const cameFrom = (run) => lastList() ?? (run && !isLive(run) ? "history" : "./");
+
+/** @param {RunDetail} run */
+function heading(run) {
+  const trajectory = `api/runs/${encodeURIComponent(run.id)}/trajectory?withContent=true`;
+  return h(
+    "div.run-heading",
+    null,
+    h(
+      "div.run-title",
+      null,
+      h("h1", null, name(run.agent)),
+      status(run.status),
+      run.name && run.name !== run.agent && line(run.name, "muted"),
+    ),
+    h(
+      "a.button",
+      { href: trajectory, download: `${run.id}.json` },
+      icon("download"),
+      h("span.wide-label", null, "Download trajectory"),
+    ),
+    run.prompt && h("p.run-prompt", null, h("bdi", null, run.prompt)),
+    facts(
+      [
+        ["Started", time(run.startedAtMs)],
+        ["Time", runTime(run, hub.now())],
+        ["Model calls", count(run.llmCalls)],
+        ["Tool calls", count(run.toolCalls)],
+        [
+          "Errors",
+          h("span", run.errors ? { class: "toned", "data-tone": "bad" } : null, count(run.errors)),
+        ],
+        ["Tokens", compact(run.usage.input + run.usage.output)],
+        ["Cost", money(run.costUsd)],
+      ],
+      "figures",
+    ),
+  );
+}
+
+/** Why the run needs a person, or why it stopped. @param {RunDetail} run */
+function notices(run) {
+  const needs = attention(hub.shown).needs.filter((need) => need.run === run.id);
+  /** @param {string} state @param {string} text @param {Maybe<Alert>} alert */
+  const notice = (state, text, alert) =>
+    h(
+      "div.notice",
+      { key: alert?.id, "data-tone": look(state).tone },
+      status(state),
+      h("p", null, alert?.call ? h("a", { href: hrefWith({ item: alert.call }) }, text) : text),
+      alert && h("div.actions", null, alertActions(alert)),
+    );
+  const stopped = run.error ?? (run.status === "completed" ? null : run.endReason);
+  if (!needs.length) return stopped && notice(run.status, stopped.slice(0, 1000), null);
+  return needs.slice(0, MOST_NOTICES).map((need) => notice(need.kind, need.message, need.alert));
+}
+
+/** @param {Scene} scene @param {string} tab */
+function toolbar(scene, tab) {
+  return h(
+    "div.toolbar",
+    null,
+    segments(
+      "Show as",
+      [
+        ["", "Waterfall"],
+        ["transcript", "Transcript"],
+        ["events", "Events"],
+      ],
+      tab,
+      (chosen) => setParams({ tab: chosen }),
+    ),
+    tab === "" &&
+      scene.timeline.items.length > 20 &&
+      segments(
+        "Time axis",
+        [
+          ["run", "Whole run"],
+          ["rows", "Rows in sight"],
+        ],
+        isZoomed(scene) ? "rows" : "run",
+        (zoom) => setParams({ zoom }),
+      ),
+  );
+}

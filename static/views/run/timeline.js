@@ -1,0 +1,167 @@
+// A run's spans, decisions and alerts as one list in time order, each with a lane.
+
+import { look } from "../../components/status.js";
+import { preview } from "../../lib/json.js";
+import { isLive } from "../../store/mirror.js";
+
+/**
+ * @typedef {object} Item
+ * @property {string} key its name in the address
+ * @property {number} start milliseconds from the run's start
+ * @property {Maybe<number>} end null while open
+ * @property {string} label
+ * @property {string} detail
+ * @property {import("../../components/icon.js").IconName} shape
+ * @property {string} state
+ * @property {import("../../components/status.js").Tone} tone
+ * @property {number} lane
+ * @property {Span} [span]
+ * @property {Decision} [decision]
+ * @property {Alert} [alert]
+ *
+ * @typedef {object} Timeline
+ * @property {Item[]} items
+ * @property {Map<string, Item>} byKey
+ * @property {Item[]} open
+ * @property {number} lanes
+ * @property {number} start
+ * @property {number} settled the last time at which something began or ended
+ */
+
+const MOST_LANES = 8;
+
+/** @param {RunDetail} run @returns {Timeline} */
+export function buildTimeline(run) {
+  const troubled = new Set(run.alerts.map((alert) => alert.call));
+  const spans = [...run.turns, ...run.calls, ...run.waits].sort((a, b) => a.n - b.n);
+  const items = [
+    ...spans.map((span) => fromSpan(span, isLive(run), troubled.has(span.n))),
+    ...run.decisions.map((decision) => fromDecision(decision, run)),
+    ...run.alerts.map((alert) =>
+      fromAlert(
+        alert,
+        run,
+        spans.find(({ n }) => n === alert.call),
+      ),
+    ),
+  ].sort((a, b) => a.start - b.start);
+  return {
+    items,
+    byKey: new Map(items.map((item) => [item.key, item])),
+    open: items.filter((item) => item.end === null),
+    lanes: assignLanes(items),
+    start: Math.min(0, items[0]?.start ?? 0),
+    settled: items.reduce((last, item) => Math.max(last, item.end ?? item.start), 0),
+  };
+}
+
+/** @param {Span} span @param {boolean} live @param {boolean} troubled @returns {Item} */
+function fromSpan(span, live, troubled) {
+  const open = live ? (span.kind === "wait" ? "waiting" : "running") : "lost";
+  const state = span.outcome ?? open;
+  const warned = troubled && (state === "ok" || state === "running");
+  const tone = span.kind === "wait" ? "wait" : warned ? "warn" : look(state).tone;
+  const shared = {
+    key: String(span.n),
+    start: span.offsetMs,
+    end: span.endOffsetMs,
+    state,
+    tone,
+    lane: 0,
+    span,
+  };
+  switch (span.kind) {
+    case "turn":
+      return {
+        ...shared,
+        shape: "turn",
+        label: `Turn ${span.turnIndex + 1}`,
+        detail: preview(span.userPrompt),
+      };
+    case "llm":
+      return {
+        ...shared,
+        shape: "llm",
+        label: span.model ?? "Model",
+        detail: preview(span.error ?? span.content),
+      };
+    case "tool":
+      return {
+        ...shared,
+        shape: "tool",
+        label: span.toolName,
+        detail: preview(span.error ?? span.args),
+      };
+    case "wait":
+      return { ...shared, shape: "waiting", label: "Wait", detail: preview(span.reason) };
+  }
+}
+
+/** @param {Decision} decision @param {RunDetail} run @returns {Item} */
+function fromDecision(decision, run) {
+  const start = decision.offsetMs ?? decision.atMs - run.startedAtMs;
+  const state = decision.outcome ?? "pending";
+  const { tone } = look(state);
+  const text = { label: "Decision", detail: decision.task };
+  return {
+    key: `decision-${decision.id}`,
+    start,
+    end: start,
+    ...text,
+    shape: "decision",
+    state,
+    tone,
+    lane: 0,
+    decision,
+  };
+}
+
+/** @param {Alert} alert @param {RunDetail} run @param {Span} [call] @returns {Item} */
+function fromAlert(alert, run, call) {
+  const start = (call?.offsetMs ?? 0) + alert.firedAtMs - (call ?? run).startedAtMs;
+  const { tone, word } = look(alert.kind);
+  const text = { label: `Alert: ${word}`, detail: alert.message };
+  return {
+    key: `alert-${alert.id}`,
+    start,
+    end: start,
+    ...text,
+    shape: "warning",
+    state: alert.kind,
+    tone,
+    lane: 0,
+    alert,
+  };
+}
+
+/** Give work that overlaps different lanes, and count them. @param {Item[]} items */
+function assignLanes(items) {
+  /** @type {number[]} */
+  const busyUntil = [];
+  for (const item of items) {
+    if (!item.span || item.span.kind === "turn") continue;
+    const free = busyUntil.findIndex((until) => until <= item.start);
+    item.lane = free >= 0 ? free : Math.min(busyUntil.length, MOST_LANES - 1);
+    busyUntil[item.lane] = Math.max(busyUntil[item.lane] ?? 0, item.end ?? Infinity);
+  }
+  return Math.max(1, busyUntil.length);
+}
+
+/** How far the run has got, in milliseconds from its start. @param {RunDetail} run @param {Timeline} timeline @param {number} now */
+export function reached(run, { open, settled }, now) {
+  const span = isLive(run) ? open.at(-1)?.span : null;
+  return Math.max(1, settled, span ? span.offsetMs + now - span.startedAtMs : 0);
+}
+
+/** @param {Item} item @param {number} at */
+export const isOpenAt = (item, at) => item.start <= at && at < (item.end ?? Infinity);
+
+/** A round step that cuts a length of time into about `parts`. @param {number} ms @param {number} parts */
+export function roundStep(ms, parts) {
+  const steps = [1, 2, 5, 10, 20, 50, 100, 200, 500];
+  for (const unit of [1000, 60_000]) steps.push(...[1, 2, 5, 10, 15, 30].map((n) => n * unit));
+  steps.push(...[1, 2, 6, 12].map((n) => n * 3_600_000));
+  return (
+    steps.find((step) => step * parts >= ms) ?? Math.ceil(ms / parts / 86_400_000) * 86_400_000
+  );
+}

@@ -1,0 +1,182 @@
+// One row for each turn, call, wait, decision and alert, against a time axis.
+
+import { empty, line } from "../../components/content.js";
+import { icon } from "../../components/icon.js";
+import { look } from "../../components/status.js";
+import { VirtualList } from "../../components/virtual-list.js";
+import { h } from "../../lib/dom.js";
+import { clamp, cssPercent, duration, elapsed, MINUTE, SECOND } from "../../lib/format.js";
+import { adjustParams, param, setParams } from "../../lib/router.js";
+import { overviewStrip } from "./overview.js";
+import { isOpenAt, roundStep } from "./timeline.js";
+
+/** @typedef {import("./timeline.js").Item} Item @typedef {import("./index.js").Scene} Scene */
+
+const ROW_HEIGHT = 28;
+// On one axis, a run of more rows than this has bars too thin to read.
+export const ZOOM_ABOVE = 80;
+
+/** @param {Scene} scene */
+export const isZoomed = ({ timeline }) =>
+  (param("zoom") || (timeline.items.length > ZOOM_ABOVE ? "rows" : "run")) === "rows";
+
+export function waterfall() {
+  /** @type {VirtualList<Item>} */
+  const list = new VirtualList();
+  const overview = overviewStrip();
+  let revealed = "";
+
+  /** Bring a row into sight. @param {number} index */
+  function reveal(index) {
+    const [first, end] = list.visible;
+    if (index >= 0 && (index < first + 6 || index > end - 3))
+      list.scrollTo(index, innerHeight * 0.4);
+  }
+
+  /** @param {Scene} scene */
+  return (scene) => {
+    const { timeline, selected } = scene;
+    const { items } = timeline;
+    if (!items.length) return h("div.panel", null, empty("ring", "This run has no calls"));
+    list.place(items, ROW_HEIGHT);
+    // Only a link from elsewhere selects a row that may be out of sight.
+    if (selected && revealed !== selected.key && list.width) {
+      revealed = selected.key;
+      if (!document.activeElement?.matches(".span-row")) reveal(items.indexOf(selected));
+    }
+    const zoom = isZoomed(scene) ? timesOf(items.slice(...list.visible), scene) : null;
+    const [from, to] = zoom ?? [timeline.start, scene.end];
+    /** @param {number} ms */
+    const share = (ms) => clamp((ms - from) / (to - from), 0, 1);
+    /** @param {number} at */
+    const scrub = (at) => {
+      adjustParams({ at, item: null });
+      if (items.length > ZOOM_ABOVE) reveal(items.findLastIndex((item) => item.start <= at));
+    };
+    const ticks = axisTicks(from, to, list.width < 640 ? 2 : 6);
+    const rules = ticks.map(([ms]) => h("span", { style: { left: cssPercent(share(ms)) } }));
+    const { at } = scene;
+    return h(
+      "div.panel.waterfall",
+      null,
+      h(
+        "div.waterfall-head",
+        null,
+        overview(scene, zoom, scrub),
+        h(
+          "div.span-row.axis",
+          { "aria-hidden": "true" },
+          h("span", null, "Step"),
+          h("span.span-time", null, "Took"),
+          h(
+            "span.track",
+            null,
+            ticks.map(([ms, text]) => h("span", { style: { left: cssPercent(share(ms)) } }, text)),
+          ),
+        ),
+      ),
+      h(
+        "div.waterfall-body",
+        null,
+        list.draw({ "aria-label": "Waterfall" }, (item) => row(item, scene, share)),
+        h(
+          "div.rules",
+          null,
+          rules,
+          at !== null &&
+            at >= from &&
+            at <= to &&
+            h("span.cursor", { style: { left: cssPercent(share(at)) } }),
+        ),
+      ),
+    );
+  };
+}
+
+/** The stretch of time that some rows cover. @param {Item[]} rows @param {Scene} scene */
+function timesOf(rows, { timeline, head, end }) {
+  const calls = rows.filter((item) => item.span?.kind !== "turn");
+  if (!calls.length) return [timeline.start, end];
+  const from = rows[0].start;
+  return [from, Math.max(from + 1, ...calls.map((item) => item.end ?? head))];
+}
+
+/** @param {number} from @param {number} to @param {number} parts @returns {[number, string][]} */
+function axisTicks(from, to, parts) {
+  const step = roundStep(to - from, parts);
+  /** @param {number} ms */
+  const text = (ms) =>
+    step < SECOND && ms >= SECOND ? `${ms / SECOND} s` : ms < MINUTE ? duration(ms) : elapsed(ms);
+  const ticks = [];
+  for (let ms = Math.ceil(Math.max(0, from) / step) * step; ms < to - step / 2; ms += step)
+    ticks.push(ms);
+  return ticks.map((ms) => [ms, ms ? text(ms) : "0"]);
+}
+
+/** @param {Item} item @param {Scene} scene @param {(ms: number) => number} share */
+function row(item, { run, live, head, at, selected }, share) {
+  const { span } = item;
+  const streaming = live?.llm.find(({ n }) => n === span?.n)?.partial;
+  const failed = item.state === "error" || item.state === "interrupted" || item.state === "lost";
+  const classes = [
+    span?.kind ?? "mark",
+    run.turns.length && span?.kind !== "turn" && "inner",
+    at !== null && !isOpenAt(item, at) && "aside",
+  ];
+  return h(
+    "button.span-row",
+    {
+      type: "button",
+      class: classes.filter(Boolean).join(" "),
+      "data-item": true,
+      "data-tone": item.tone,
+      "aria-pressed": String(item === selected),
+      onclick: () => setParams({ item: item === selected ? null : item.key }),
+    },
+    h(
+      "span.span-name",
+      null,
+      icon(failed ? look(item.state).shape : item.shape),
+      line(item.label, "span-label"),
+      span?.branch && line(span.branch, "tag"),
+      line(streaming ? streaming.slice(0, 200) : item.detail, "span-detail"),
+      h("span.unseen", null, look(item.state).word),
+    ),
+    h(
+      "span.span-time",
+      null,
+      span && (item.end === null ? elapsed(head - item.start) : duration(span.durationMs)),
+    ),
+    h(
+      "span.track",
+      null,
+      span
+        ? bar(item, span, head, share)
+        : h("span.pin", { style: { left: cssPercent(share(item.start)) } }, icon(item.shape)),
+    ),
+  );
+}
+
+/** @param {Item} item @param {Span} span @param {number} head @param {(ms: number) => number} share */
+function bar({ start, end }, span, head, share) {
+  const left = share(start);
+  const width = share(end ?? head) - left;
+  const firstToken =
+    span.kind === "llm" && span.firstTokenMs !== null && width > 0
+      ? (share(start + span.firstTokenMs) - left) / width
+      : 0;
+  const threshold =
+    span.kind === "tool" && span.thresholdMs !== null ? start + span.thresholdMs : Infinity;
+  const near = threshold <= (end ?? Infinity) && share(threshold) < 1;
+  return [
+    h("span.bar", {
+      style: {
+        left: cssPercent(left),
+        width: cssPercent(width),
+        "--first-token": cssPercent(firstToken),
+      },
+    }),
+    near &&
+      h("span.limit", { title: "Slow threshold", style: { left: cssPercent(share(threshold)) } }),
+  ];
+}
