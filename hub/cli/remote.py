@@ -161,10 +161,10 @@ def segment(text: str) -> str:
     return quote(text, safe="", errors="replace").replace(".", "%2E")
 
 
-def _given(query: dict[str, object]) -> dict[str, str]:
+def query_text(value: object) -> str:
     # Arguments that are not valid in the locale's encoding arrive with lone surrogates.
-    return {
-        name: str(value).encode(errors="replace").decode()
-        for name, value in query.items()
-        if value is not None
-    }
+    return str(value).encode(errors="replace").decode()
+
+
+def _given(query: dict[str, object]) -> dict[str, str]:
+    return {name: query_text(value) for name, value in query.items() if value is not None}

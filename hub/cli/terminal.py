@@ -1,6 +1,5 @@
 """Output for terminals. What agents wrote is shown as text: never as controls, never as markup."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -56,10 +55,18 @@ def say(sentence: str, *, stderr: bool = False) -> None:
     console(stderr=stderr).print(one_line(sentence), soft_wrap=True)
 
 
-def print_json(value: object, *, indent: int | None = 2) -> None:
-    text = json.dumps(msgspec.to_builtins(value), indent=indent, ensure_ascii=False)
-    text = _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-    sys.stdout.buffer.write(text.encode() + b"\n")
+def print_heading(text: str, *, first: bool = False) -> None:
+    console().print(("" if first else "\n") + one_line(text), style="bold")
+
+
+def json_line(value: object, *, indent: int = -1) -> bytes:
+    """JSON in UTF-8, with escapes for the characters that a terminal would act on."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n"
+
+
+def print_json(value: object, *, indent: int = 2) -> None:
+    sys.stdout.buffer.write(json_line(value, indent=indent))
     sys.stdout.buffer.flush()
 
 
@@ -92,7 +99,7 @@ def _cell(value: Cell) -> Text:
     return value if isinstance(value, Text) else Text(one_line(value or "-", 160))
 
 
-def progress(amount: ProgressColumn) -> Progress:
+def progress(amount: ProgressColumn, *, hidden: bool = False) -> Progress:
     """A bar on standard error, drawn only when a person is watching."""
     return Progress(
         TextColumn("{task.description}", markup=False),
@@ -102,7 +109,7 @@ def progress(amount: ProgressColumn) -> Progress:
         console=console(stderr=True),
         transient=True,
         redirect_stdout=False,
-        disable=not sys.stderr.isatty(),
+        disable=hidden or not sys.stderr.isatty(),
     )
 
 

@@ -1,0 +1,153 @@
+"""`livehub alerts`: lists or follows alerts, and tries the targets that they go to."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+from rich.text import Text
+
+from hub.cli.options import AsJson, Flag, Limit
+from hub.cli.remote import LOCAL, Remote
+from hub.cli.terminal import console, moment, one_line, print_json, print_table, say, state
+from hub.wire.alerts import Alert, AlertFrame, AlertList, Gap
+from hub.wire.base import InvalidInputError, Wire
+
+alerts = App(name="alerts", help="List or follow alerts, or test their targets.")
+
+
+@alerts.default
+def list_alerts(
+    *,
+    follow: Flag = False,
+    after: str | None = None,
+    kind: str | None = None,
+    agent: str | None = None,
+    severity: str | None = None,
+    only: Annotated[Literal["firing", "resolved"] | None, Parameter(name="--state")] = None,
+    limit: Limit = 20,
+    json: AsJson = False,
+    remote: Remote = LOCAL,
+) -> None:
+    """List the alerts that are firing, then the latest resolved ones.
+
+    Parameters
+    ----------
+    follow
+        Print what is firing, then each change as it happens, across restarts of the hub.
+    after
+        With --follow, start after this cursor, as --json printed it.
+    kind
+        Only these kinds, separated by commas.
+    agent
+        Only this agent's.
+    severity
+        Only these severities, separated by commas.
+    only
+        Only alerts in this state.
+    """
+    if after is not None and not follow:
+        raise InvalidInputError("--after needs --follow.")
+    query = {"kind": kind, "agent": agent, "severity": severity}
+    if follow:
+        with suppress(KeyboardInterrupt):
+            _follow(remote, query, after, only, json)
+        return
+    # By id, since one can resolve between the two requests.
+    found: dict[str, Alert] = {}
+    with remote.connect() as api:
+        for wanted in [only] if only else ["firing", "resolved"]:
+            listed = api.each("/api/alerts", "alerts", Alert, **query, state=wanted, limit=100)
+            found |= {alert.id: alert for alert in islice(listed, limit + 1 - len(found))}
+    shown = list(found.values())[:limit]
+    if json:
+        print_json({"alerts": shown})
+    elif not shown:
+        say("No alerts.")
+    else:
+        print_alerts(shown)
+        if len(found) > limit:
+            say("There are more: raise --limit to see them.", stderr=True)
+
+
+def print_alerts(found: Iterable[Alert]) -> None:
+    print_table(
+        ("fired", "severity", "state", "run", "*agent", "*message"),
+        (
+            (moment(a.fired_at_ms), state(a.severity), _state(a), a.run, a.agent, a.message)
+            for a in found
+        ),
+    )
+
+
+def _state(alert: Alert) -> Text:
+    if alert.state == "resolved":
+        return state("resolved")
+    if alert.silenced or alert.acknowledged_at_ms:
+        return Text("silenced" if alert.silenced else "acknowledged", "dim")
+    return Text("firing", "bold")
+
+
+def _follow(
+    remote: Remote, query: dict[str, str | None], after: str | None, only: str | None, json: bool
+) -> None:
+    from hub.client import HubError, Reader
+
+    # The stream waits for a hub that is away, so a wrong address must be found out first.
+    with remote.connect() as api:
+        api.get("/api/alerts", AlertList, **query, limit=1)
+    stream = Reader(remote.base_url, token=remote.token).alerts(
+        kind=query["kind"],
+        agent=query["agent"],
+        severity=query["severity"],
+        after=after,
+        on_gap=(lambda: print_json(Gap(), indent=-1)) if json else None,
+    )
+    try:
+        for alert in stream:
+            if only not in (None, alert.state):
+                continue
+            if json:
+                print_json(AlertFrame(stream.cursor or "", alert), indent=-1)
+            else:
+                console().print(_change(alert), soft_wrap=True)
+    except HubError as error:
+        raise InvalidInputError(f"Cannot follow alerts: {one_line(str(error))}") from error
+
+
+def _change(alert: Alert) -> Text:
+    word = state("resolved" if alert.state == "resolved" else alert.severity)
+    word.truncate(len("resolved"), pad=True)
+    ending = f" ({alert.resolution})" if alert.resolution else ""
+    what = f"{alert.kind} {alert.agent or alert.source} {alert.run or ''}: {alert.message}{ending}"
+    when = Text(moment(alert.resolved_at_ms or alert.fired_at_ms), "dim")
+    return Text("  ").join([when, word, Text(one_line(what))])
+
+
+class _Trial(Wire):
+    target: str
+    ok: bool
+    error: str | None = None
+
+
+class _Trials(Wire):
+    results: list[_Trial]
+
+
+@alerts.command(name="test")
+def try_targets(*, json: AsJson = False, remote: Remote = LOCAL) -> None:
+    """Send a test alert to each of the hub's webhooks and chat targets."""
+    with remote.connect() as api:
+        trials = api.read(api.request("POST", "/api/alerts/test"), _Trials)
+    if not trials.results:
+        raise InvalidInputError("The hub has no targets: start it with --webhook or --notify.")
+    if json:
+        print_json(trials)
+    else:
+        print_table(
+            ("*target", "result", "*error"),
+            ((t.target, state("ok" if t.ok else "failed"), t.error) for t in trials.results),
+        )
+    if not all(trial.ok for trial in trials.results):
+        raise SystemExit(1)

@@ -1,0 +1,47 @@
+"""`livehub backup`: a consistent copy of a running hub's data."""
+
+import os
+from pathlib import Path
+
+from rich.filesize import decimal
+from rich.progress import DownloadColumn
+
+from hub.cli.files import new_file
+from hub.cli.options import Flag
+from hub.cli.remote import LOCAL, Remote
+from hub.cli.terminal import progress, say
+from hub.wire.base import InvalidInputError
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+
+
+def backup(file: Path, /, *, force: Flag = False, remote: Remote = LOCAL) -> None:
+    """Copy a running hub's data to one file.
+
+    To restore it, put the file in an empty data folder as history.db.
+
+    Parameters
+    ----------
+    file
+        Where to write the copy.
+    force
+        Replace the file if it exists.
+    """
+    with (
+        new_file(file, replace=force) as copy,
+        remote.connect() as api,
+        api.client.stream("GET", "/api/backup") as response,
+        progress(DownloadColumn()) as bar,
+    ):
+        api.check(response)
+        size = int(response.headers.get("Content-Length", 0))
+        task, chunks = bar.add_task("Copying", total=size or None), response.iter_bytes(65_536)
+        chunk = next(chunks, b"")
+        if not chunk.startswith(_SQLITE_HEADER):
+            raise InvalidInputError(f"{remote.base_url} did not answer with a hub's data.")
+        while chunk:
+            bar.advance(task, copy.write(chunk))
+            chunk = next(chunks, b"")
+        copy.flush()
+        os.fsync(copy.fileno())
+    say(f"Wrote {decimal(file.stat().st_size)} to {file}.")

@@ -1,0 +1,123 @@
+"""Writes down what a simulated run does and when. It has no clock, so it serves the past too."""
+
+import random
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+# Not an event: the run's source drops its connection.
+DISCONNECT = "~disconnect"
+
+
+class Cue(NamedTuple):
+    offset_ms: int
+    type: str
+    payload: Json
+    meta: Json
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    provider: str
+
+
+@dataclass(frozen=True)
+class Tool:
+    """One call of a tool. `usual_ms` is the median of its durations."""
+
+    name: str
+    usual_ms: int
+    args: Json
+    result: Any
+    failure_rate: float = 0.02
+
+
+@dataclass
+class Script:
+    """Each method adds cues at `now_ms`, and moves it on by the time that they take."""
+
+    dice: random.Random
+    model: Model
+    meta: Json
+    now_ms: int = 0
+    cues: list[Cue] = field(default_factory=list)
+    ended: bool = False
+    context_tokens: int = 0
+    iteration: int = 0
+
+    def new_id(self, prefix: str) -> str:
+        return f"{prefix}_{self.dice.getrandbits(48):012x}"
+
+    def emit(self, type: str, /, **payload: Any) -> None:
+        self.cues.append(Cue(self.now_ms, type, payload, self.meta))
+
+    def pause(self, ms: float) -> None:
+        self.now_ms += round(ms)
+
+    def begin(self, prompt: str, **meta: Any) -> None:
+        self.meta = {**self.meta, "runId": self.new_id("run"), **meta}
+        self.context_tokens, self.iteration = self.dice.randint(1_800, 7_000), 0
+        self.emit("turn_start", userPrompt=prompt)
+
+    def start_speaking(self, text: str, thinking: str = "") -> None:
+        self.iteration += 1
+        model = self.model
+        self.emit("llm_start", model=model.name, provider=model.provider, iteration=self.iteration)
+        self.pause(self.dice.uniform(250, 700))
+        self.stream(thinking, thinking=True)
+        self.stream(text)
+
+    def stream(self, text: str, *, thinking: bool = False) -> None:
+        for payload in _tokens(text, thinking):
+            self.cues.append(Cue(self.now_ms, "token", payload, self.meta))
+            self.now_ms += 40 + int(80 * self.dice.random())
+
+    def stop_speaking(self, text: str, reason: str = "tool_use") -> None:
+        output = len(text) // 4 + self.dice.randint(30, 120)
+        cached = self.context_tokens * 3 // 4 if self.iteration > 1 else 0
+        usage = {"input": self.context_tokens, "output": output, "cacheRead": cached}
+        self.emit("llm_end", usage=usage, stopReason=reason)
+        self.context_tokens += output + self.dice.randint(400, 2_500)
+
+    def say(self, text: str, thinking: str = "") -> None:
+        self.start_speaking(text, thinking)
+        self.stop_speaking(thinking + text)
+
+    def start_tool(self, name: str, args: Json, **extra: Any) -> str:
+        call_id = self.new_id("call")
+        self.emit("tool_start", toolCallId=call_id, toolName=name, args=args, **extra)
+        return call_id
+
+    def use(self, *tools: Tool, **extra: Any) -> None:
+        """Call the tools at once, and wait for them all."""
+        started_ms = last_ms = self.now_ms
+        for tool in tools:
+            self.now_ms = started_ms
+            call_id = self.start_tool(tool.name, tool.args, **extra)
+            self.pause(tool.usual_ms * min(self.dice.lognormvariate(0, 0.4), 2.5))
+            if self.dice.random() < tool.failure_rate:
+                self.emit("tool_end", toolCallId=call_id, error=self.dice.choice(_TOOL_ERRORS))
+            else:
+                self.emit("tool_end", toolCallId=call_id, result=tool.result)
+            last_ms = max(last_ms, self.now_ms)
+        self.now_ms = last_ms + 30
+
+    def answer(self, text: str) -> None:
+        self.start_speaking(text)
+        self.stop_speaking(text, "end_turn")
+        self.emit("turn_end", finalContent=text)
+
+    def end(self, status: str = "completed", outcome: str | None = None) -> None:
+        self.emit("run_end", status=status, outcome=outcome)
+        self.ended = True
+
+
+_TOOL_ERRORS = ("429 Too Many Requests", "Connection reset by peer", "503 Service Unavailable")
+
+
+@cache
+def _tokens(text: str, thinking: bool) -> list[Json]:
+    return [{"content": word, "thinking": thinking} for word in re.findall(r"\s*\S+", text)]
