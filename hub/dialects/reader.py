@@ -30,7 +30,7 @@ class NumberedBatch(Numbering, kw_only=True):
 class Frame(msgspec.Struct):
     events: list[Event]
     numbering: Numbering
-    refusals: list[Refusal] = []  # noqa: RUF012 (msgspec copies empty defaults)
+    refusals: list[Refusal] = []
     refused: int = 0
     # Where each event stood in the frame, if that is not where it stands in `events`.
     indexes: list[int] | None = None

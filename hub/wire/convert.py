@@ -79,7 +79,9 @@ def convert(value: Any, kind: type[T]) -> T:
     except msgspec.ValidationError as error:
         reason = explain(error)
         choices = _choices(kind).get(reason.partition(":")[0].rpartition(".")[2])  # type: ignore[arg-type]
-        raise InvalidInputError(reason + (f"; expected one of {choices}" if choices else "")) from None
+        raise InvalidInputError(
+            reason + (f"; expected one of {choices}" if choices else "")
+        ) from None
 
 
 def read_body(value: Any, kind: type[T]) -> T:
@@ -97,7 +99,7 @@ def read_event(value: Json) -> Event:
     """A native event, or `Other` for a type that the hub does not know."""
     name = value.get("type")
     if not isinstance(name, str) or not name:
-        raise InvalidInputError("type is required, as text such as \"tool_start\"")
+        raise InvalidInputError('type is required, as text such as "tool_start"')
     payload = value.get("payload")
     halves: tuple[int | None, int | None] = (None, None)
     if name == "token" and isinstance(payload, dict) and isinstance(payload.get("content"), str):

@@ -52,6 +52,11 @@ def to_utf8(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
+def read_value(data: bytes) -> Any:
+    """One JSON value, or `Unreadable`."""
+    return _read_one(to_utf8(data).decode(errors="replace"))
+
+
 def read_values(data: bytes) -> list[Any]:
     """The values in one JSON value, an array, or JSON Lines, with `Unreadable` for broken ones.
 

@@ -1,0 +1,85 @@
+"""Merges the changes of one tick into a delta."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from hub.engine import views
+from hub.engine.changes import Changes, Streamed
+from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn
+from hub.wire.alerts import Alert
+from hub.wire.live import LIVE_STATUSES, RunSummary, partial_tail
+
+_KEYS = RunSummary.__struct_encode_fields__
+
+
+class Delta(NamedTuple):
+    """Each part is paired with the run that filters judge it by."""
+
+    runs: list[tuple[Run, dict[str, Any]]]
+    text: list[tuple[Run, tuple[str, int, str, str, int]]]
+    alerts: list[Alert]
+
+
+class DeltaBuilder:
+    def __init__(self) -> None:
+        # What viewers were last told of each live run. Without it, a run is sent whole.
+        self._told: dict[int, tuple[Any, ...]] = {}
+        self._runs: dict[int, Run] = {}
+        self._boundaries: dict[int, tuple[Run, AnyBoundary]] = {}
+        self._streamed: dict[int, Streamed] = {}
+        self._alerts: dict[str, Alert] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._runs or self._streamed or self._alerts)
+
+    def add(self, changes: Changes) -> None:
+        self._runs |= changes.runs
+        self._boundaries |= changes.boundaries
+        self._alerts |= changes.alerts
+        for serial, more in changes.streamed.items():
+            if (earlier := self._streamed.setdefault(serial, more)) is not more:
+                earlier.text.extend(more.text)
+                earlier.thinking.extend(more.thinking)
+
+    def take(self) -> Delta:
+        patches = {n: self._patch(run) for n, run in self._runs.items()}
+        for run, boundary in self._boundaries.values():
+            if self._runs[run.n].status in LIVE_STATUSES:
+                _add_boundary(patches[run.n], boundary)
+        text = [
+            (run, (run.id, call.n, _joined(text), _joined(thinking), call.tokens))
+            for serial, (run, call, text, thinking) in self._streamed.items()
+            # A call that changed in another way is sent whole, or is gone.
+            if serial not in self._boundaries
+        ]
+        runs = [(self._runs[n], patch) for n, patch in patches.items() if len(patch) > 1]
+        delta = Delta(runs, text, list(self._alerts.values()))
+        self._runs, self._boundaries, self._streamed, self._alerts = {}, {}, {}, {}
+        return delta
+
+    def _patch(self, run: Run) -> dict[str, Any]:
+        now, before = msgspec.structs.astuple(views.summary(run)), self._told.pop(run.n, None)
+        if run.status in LIVE_STATUSES:
+            self._told[run.n] = now
+        if before is None:
+            return dict(zip(_KEYS, now, strict=True))
+        changed = zip(_KEYS, now, before, strict=True)
+        return {"id": run.id} | {key: value for key, value, old in changed if value != old}
+
+
+def _joined(tokens: list[str]) -> str:
+    return partial_tail("".join(tokens)) if tokens else ""
+
+
+def _add_boundary(patch: dict[str, Any], boundary: AnyBoundary) -> None:
+    if not isinstance(boundary, LlmCall | ToolCall | Turn):
+        return
+    if boundary.end is not None:
+        patch.setdefault("closed", []).append(boundary.n)
+    elif isinstance(boundary, LlmCall):
+        patch.setdefault("llm", []).append(views.live_llm(boundary))
+    elif isinstance(boundary, ToolCall):
+        patch.setdefault("tools", []).append(views.live_tool(boundary))
+    else:
+        patch.setdefault("turns", []).append(views.live_turn(boundary))

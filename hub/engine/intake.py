@@ -1,0 +1,217 @@
+"""Folds a producer's batch: once only, and one event at a time."""
+
+from hub.engine import boundaries, pauses, streaming
+from hub.engine.admission import Admission
+from hub.engine.changes import Receipt
+from hub.engine.handlers import HANDLERS, SUMMARY_CHARS
+from hub.engine.lifecycle import Lifecycle
+from hub.engine.records import LAST_PART, Batch
+from hub.engine.registry import Registry
+from hub.engine.sources import Sources
+from hub.engine.state import Moment, Run, Source, Unknown, pair, trim
+from hub.engine.world import World, moment_at
+from hub.wire import events
+from hub.wire.base import InvalidInputError
+from hub.wire.events import Event, Token
+from hub.wire.status import RefusedEvent
+from hub.wire.units import clip
+
+_MOST_EPOCHS = 20_000
+_MOST_MEMOS = 10_000
+_MOST_UNKNOWN_TYPES = 200
+_MOST_REFUSED = 100
+_STARTS = (events.TurnStart, events.LlmStart, events.ToolStart)
+_CONCURRENT_RUNS = (
+    "run {run_id!r} was reset by a newer run of the same agent, but is still working: "
+    "give concurrent runs their own meta.sessionId, or set meta.concurrent to true"
+)
+
+
+class Intake:
+    def __init__(
+        self, world: World, registry: Registry, lifecycle: Lifecycle, sources: Sources
+    ) -> None:
+        self._world = world
+        self._registry = registry
+        self._lifecycle = lifecycle
+        self._sources = sources
+        self._admission = Admission(world, registry, lifecycle)
+
+    def apply(self, batch: Batch) -> Receipt | None:
+        world = self._world
+        state, now = world.state, world.state.now
+        if batch.seq is not None and not self._is_new(batch, batch.seq):
+            seq, part = state.seqs[pair(batch.source, batch.epoch)]
+            return Receipt(highest_seq=seq if part == LAST_PART else seq - 1)
+        source = state.sources.get(batch.source) or self._sources.get(batch.source)
+        by_source, sent_at = self._registry.by_source, batch.sent_at_ms
+        attached = batch.socket and bool(source.nodes)
+        receipt = None
+        tokens = 0
+        for index, event in enumerate(batch.events):
+            meta = event.meta
+            at = now
+            if meta.recorded_at_ms is not None:
+                at = min(now, meta.recorded_at_ms)
+            elif sent_at is not None and meta.wall_clock_ms and meta.wall_clock_ms < sent_at:
+                at = max(0, now - int(sent_at - meta.wall_clock_ms))
+            if type(event) is Token:
+                tokens += 1
+                runs = by_source.get(meta.source or batch.source)
+                run = runs.get(meta.run_id) if runs else None
+                # The short way, for a run that needs nothing else done to it.
+                if run and run.attached is attached and not run.stranded and run.status != "lost":
+                    call = run.llm.get(boundaries.key_of(meta.branch, meta.runtime_stage_id))
+                    if call is not None:
+                        run.last_seen = now
+                        streaming.add_token(world, run, call, event.payload, at, meta.wall_clock_ms)
+                        continue
+            try:
+                if meta.source and meta.source != batch.source:
+                    notice = self._apply(self._sources.get(meta.source), event, at, False)
+                else:
+                    notice = self._apply(source, event, at, attached)
+            except InvalidInputError as error:
+                receipt = receipt or Receipt()
+                receipt.refusals.append((index, str(error)))
+                self._note_refused(source, 1, (str(error),))
+            else:
+                if notice is not None:
+                    receipt = receipt or Receipt()
+                    receipt.notices.append(notice)
+        state.totals.tokens += tokens
+        self._count(source, batch)
+        return receipt
+
+    def _is_new(self, batch: Batch, seq: int) -> bool:
+        seqs, key = self._world.state.seqs, pair(batch.source, batch.epoch)
+        last, this = seqs.pop(key, (0, 0)), (seq, batch.part)
+        seqs[key] = this if this > last else last
+        if len(seqs) > _MOST_EPOCHS:
+            trim(seqs, _MOST_EPOCHS)
+        return this > last
+
+    def _count(self, source: Source, batch: Batch) -> None:
+        state = self._world.state
+        if batch.events:
+            state.totals.events += len(batch.events)
+            source.events += len(batch.events)
+            source.last_event_at = state.now
+            source.last_event_type = _TYPE_NAMES.get(type(batch.events[-1])) or _name(batch)
+        source.dropped += batch.dropped
+        if batch.refused:
+            self._note_refused(source, batch.refused, batch.reasons)
+        if batch.memos:
+            for key, text in batch.memos.items():
+                state.memos.pop(key, None)
+                if text is not None:
+                    state.memos[key] = text
+            trim(state.memos, _MOST_MEMOS)
+
+    def _note_refused(self, source: Source, count: int, reasons: tuple[str, ...]) -> None:
+        state = self._world.state
+        source.refused += count
+        state.refused += (RefusedEvent(state.now, source.name, reason) for reason in reasons)
+        del state.refused[:-_MOST_REFUSED]
+
+    def _apply(self, source: Source, event: Event, at: int, attached: bool) -> str | None:
+        """Apply one event, and return a notice for its producer, if any."""
+        world, registry, kind = self._world, self._registry, type(event)
+        if type(event) is events.Pause or type(event) is events.Resume:
+            wait = pauses.place(registry, source, event)
+            return None if wait is None else self._apply(source, wait, at, attached)
+        meta = event.meta
+        run = registry.find(source.name, meta.run_id) or self._admission.admit(source, meta, at)
+        if run.end is None:
+            self._heard_from(run, attached)
+        if isinstance(event, Token | events.SplitToken):
+            key = boundaries.key_of(meta.branch, meta.runtime_stage_id)
+            if self._stream(run, key, event, at):
+                return None
+            event = streaming.as_whole_token(event) if type(event) is events.SplitToken else event
+        elif type(event) is events.Other and not event.expected:
+            self._note_unknown(source, event.name)
+        if run.streaming:
+            streaming.save_chunks(world, run)
+        world.changes.runs[run.n] = run
+        self._admission.describe(run, source, meta)
+        moment = moment_at(run, at, meta.wall_clock_ms)
+        if moment.offset < run.first_offset:
+            run.first_offset = moment.offset
+        handler = HANDLERS.get(kind)
+        world.remember(run, at, (handler and handler(world, run, event, moment)) or event)
+        if run.end is not None:
+            return self._after_the_end(source, run, event, moment)
+        run.last = moment
+        if type(event) is events.RunEnd or type(event) is events.Fatal:
+            self._end(run, event, moment)
+        else:
+            self._lifecycle.settle(run, moment)
+        return None
+
+    def _heard_from(self, run: Run, attached: bool) -> None:
+        run.last_seen = self._world.state.now
+        run.stranded = False
+        if run.status == "lost":
+            self._lifecycle.revive(run)
+        if run.attached is not attached:
+            run.attached = attached
+            self._lifecycle.arm(run)
+
+    def _stream(self, run: Run, key: str, event: Token | events.SplitToken, at: int) -> bool:
+        if (call := run.llm.get(key)) is None:
+            return False
+        if isinstance(event, Token):
+            streaming.add_token(self._world, run, call, event.payload, at, event.meta.wall_clock_ms)
+        else:
+            streaming.add_split_token(self._world, run, call, event, at)
+        return True
+
+    def _end(self, run: Run, event: events.RunEnd | events.Fatal, moment: Moment) -> None:
+        self._note_ending(run, event)
+        status = event.payload.status if isinstance(event, events.RunEnd) else "failed"
+        if status == "failed":
+            self._world.state.totals.errors += 1
+        if status != "lost":
+            self._lifecycle.end(run, status, moment)
+        elif run.status == "running":
+            self._lifecycle.lose(run.host, [run], "was lost before the export")
+
+    def _note_ending(self, run: Run, event: events.RunEnd | events.Fatal) -> None:
+        if isinstance(event, events.RunEnd):
+            if outcome := event.payload.outcome:
+                run.outcome = clip(outcome, 4 * SUMMARY_CHARS)
+                self._world.make_searchable(run, outcome)
+        elif isinstance(error := event.payload.error, str) and run.error is None:
+            run.error = clip(error, 4 * SUMMARY_CHARS)
+            self._world.make_searchable(run, error)
+
+    def _after_the_end(self, source: Source, run: Run, event: Event, moment: Moment) -> str | None:
+        boundaries.interrupt_all(self._world, run, moment)
+        if isinstance(event, events.RunEnd | events.Fatal):
+            self._note_ending(run, event)
+        run.late_starts += isinstance(event, _STARTS)
+        self._registry.retire(run)
+        if run.was_reset and run.late_starts > 1 and not source.advised:
+            source.advised = True
+            return _CONCURRENT_RUNS.format(run_id=clip(run.run_id, 100))
+        return None
+
+    def _note_unknown(self, source: Source, name: str) -> None:
+        state = self._world.state
+        before = state.unknown.pop(name, None)
+        state.unknown[name] = Unknown(before.count + 1 if before else 1, source.name, state.now)
+        trim(state.unknown, _MOST_UNKNOWN_TYPES)
+
+
+_TYPE_NAMES: dict[type, str] = {
+    **{kind: name for name, kind in events.NATIVE_TYPES.items()},
+    events.SplitToken: "token",
+    events.Pause: "wait_start",
+    events.Resume: "wait_end",
+}
+
+
+def _name(batch: Batch) -> str:
+    last = batch.events[-1]
+    return last.name if isinstance(last, events.Other) else ""

@@ -1,0 +1,49 @@
+"""What every part of the fold works on."""
+
+from collections.abc import Callable
+
+from hub.engine.changes import Changes, RunEvents
+from hub.engine.policy import RuleBook
+from hub.engine.state import AnyBoundary, Moment, Run, State
+from hub.engine.timers import Timers
+from hub.wire.events import Event, Usage
+
+# The list price of a model call, from its model, provider, usage and time. It must be pure.
+PriceList = Callable[[str, str | None, Usage, int], float | None]
+
+
+class World:
+    def __init__(self, state: State, price_list: PriceList) -> None:
+        self.state = state
+        self.price_list = price_list
+        self.timers = Timers(state.timers)
+        state.timers = []
+        self.rules = RuleBook(state.policy.rules)
+        self.changes = Changes()
+
+    def touch(self, run: Run, boundary: AnyBoundary) -> None:
+        self.changes.runs[run.n] = run
+        self.changes.boundaries[boundary.serial] = (run, boundary)
+
+    def remember(self, run: Run, at: int, event: Event) -> None:
+        """Add an event to the run's history."""
+        run.events += 1
+        pending = self.changes.events.get(run.n)
+        if pending is None:
+            self.changes.events[run.n] = RunEvents(run.events, [(at, event)])
+        else:
+            pending.events.append((at, event))
+
+    def make_searchable(self, run: Run, text: str | None) -> None:
+        if text:
+            self.changes.searchable.setdefault(run.n, []).append(text)
+
+
+def moment_at(run: Run, at: int, wall: float | None = None) -> Moment:
+    """A time on the run's own timeline. The producer's clock only ever gives differences."""
+    offset = run.last.offset + max(0, at - run.last.at)
+    if wall is None:
+        return Moment(at, offset)
+    if run.wall_zero is None:
+        run.wall_zero = wall - offset
+    return Moment(at, wall - run.wall_zero, wall)

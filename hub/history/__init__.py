@@ -1,0 +1,1 @@
+"""What happened, on SQLite: a projection of the log that can be searched."""

@@ -1,0 +1,158 @@
+"""Keeps the history file a short step behind the engine, and checkpoints the engine into it."""
+
+import asyncio
+import contextlib
+import logging
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from hub.engine.changes import Changes
+from hub.engine.engine import Engine
+from hub.history import rows
+from hub.history.store import Store
+
+logger = logging.getLogger(__name__)
+
+_GATHER_SECONDS = 0.1
+_RETRY_SECONDS = 0.5
+_EXPIRE_SECONDS = 1
+_CHECKPOINT_SECONDS = 60
+# Past either of these the fold waits for the writer, and so, in turn, do producers.
+_MOST_SPANS = 2000
+_MOST_BYTES = 8 * 1024 * 1024
+
+
+class Recorder:
+    def __init__(
+        self,
+        store: Store,
+        engine: Engine,
+        *,
+        position: int,
+        log_bytes: int,
+        clock: Callable[[], int],
+        on_checkpoint: Callable[[int, bytes], Awaitable[None]],
+    ) -> None:
+        self.problem: str | None = None
+        self._store, self._engine, self._clock = store, engine, clock
+        self._on_checkpoint = on_checkpoint
+        self._log_bytes = log_bytes
+        self._pending = Changes()
+        self._pending_bytes = 0
+        self._recovering_to = self._written = position
+        self._position = 0
+        self._unwritten: rows.Rows | None = None
+        self._since_checkpoint = self._checkpoint_bytes = 0
+        self._checkpointed_at = self._expired_at = time.monotonic()
+        self._writing = asyncio.Lock()
+        self._has_work = asyncio.Event()
+        self._has_room = asyncio.Event()
+        self._hurry = asyncio.Event()
+
+    def add(self, position: int, changes: Changes, size: int) -> None:
+        self._position = position
+        self._since_checkpoint += size
+        # A restart replays from the checkpoint, and history may be ahead of that.
+        if position > self._recovering_to:
+            rows.merge(self._pending, changes)
+            self._pending_bytes += size
+            self._has_work.set()
+
+    async def room(self) -> None:
+        most_bytes = min(_MOST_BYTES, self._log_bytes)
+        while len(self._pending.boundaries) > _MOST_SPANS or self._pending_bytes > most_bytes:
+            self._has_room.clear()
+            self._hurry.set()
+            await self._has_room.wait()
+
+    async def catch_up(self) -> None:
+        """Make all that has been applied visible to queries, if the disk allows."""
+        if self._written < self._position and self.problem is None:
+            # Shielded: a reader that hangs up must not abandon a write half-way.
+            await asyncio.shield(self._try_write(self._position))
+
+    async def run(self) -> None:
+        expiring = False
+        while True:
+            if self.problem is not None:
+                await asyncio.sleep(_RETRY_SECONDS)
+            elif not expiring:
+                await _wait(self._has_work, _EXPIRE_SECONDS)
+                await _wait(self._hurry, _GATHER_SECONDS)
+            grown = self._pending_bytes > self._log_bytes // 2
+            await asyncio.shield(self._try_write(self._position))
+            if expiring or grown or time.monotonic() - self._expired_at > _EXPIRE_SECONDS:
+                expiring = await self._expire()
+
+    async def finish(self) -> None:
+        """Write everything with a checkpoint, so that the next start has nothing to replay."""
+        await self._try_write(self._position, checkpoint=True)
+
+    async def backup(self) -> Path:
+        """A copy whose checkpoint and history stand at the same entry, so that it needs no log."""
+        async with self._writing:
+            await self._write(checkpoint=True)
+            snapshot = self._store.snapshot()
+        return await asyncio.to_thread(self._store.copy, snapshot)
+
+    async def _try_write(self, position: int, *, checkpoint: bool = False) -> None:
+        async with self._writing:
+            checkpoint = checkpoint or self._checkpoint_is_due()
+            if self._written >= position and not checkpoint and self._unwritten is None:
+                return
+            try:
+                await self._write(checkpoint=checkpoint)
+            except sqlite3.Error as error:
+                if self.problem is None:
+                    logger.error("Cannot write history: %s. Retrying.", error)
+                self.problem = f"cannot write history to the data folder: {error}"
+            else:
+                if self.problem is not None:
+                    logger.info("History is being written again.")
+                self.problem = None
+
+    def _checkpoint_is_due(self) -> bool:
+        # Replay stays short, and checkpoints never cost more than the log that they replace.
+        grown = self._since_checkpoint > max(self._log_bytes, self._checkpoint_bytes)
+        old = time.monotonic() - self._checkpointed_at > _CHECKPOINT_SECONDS
+        return grown or (old and self._since_checkpoint > 0)
+
+    async def _write(self, *, checkpoint: bool) -> None:
+        if self._unwritten is not None:
+            await self._commit(self._unwritten)
+        if self._position < self._recovering_to:
+            return
+        frozen = self._unwritten = rows.freeze(self._pending, self._position)
+        self._pending, self._pending_bytes = Changes(), 0
+        self._has_work.clear()
+        self._hurry.clear()
+        self._has_room.set()
+        if checkpoint:
+            frozen.checkpoint = self._engine.checkpoint()
+            self._since_checkpoint, self._checkpoint_bytes = 0, len(frozen.checkpoint)
+            self._checkpointed_at = time.monotonic()
+        await self._commit(frozen)
+
+    async def _commit(self, frozen: rows.Rows) -> None:
+        await self._store.write(frozen)
+        self._unwritten, self._written = None, frozen.position
+        if frozen.checkpoint is not None:
+            await self._on_checkpoint(frozen.position, frozen.checkpoint)
+
+    async def _expire(self) -> bool:
+        self._expired_at = time.monotonic()
+        try:
+            async with self._writing:
+                return await self._store.expire(self._clock())
+        except sqlite3.Error as error:
+            if self.problem is None:
+                logger.warning("Cannot expire old runs: %s.", error)
+            return False
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,127 @@
+"""Deletes what is too old or does not fit, in steps short enough not to hold up ingest."""
+
+import contextlib
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+
+from hub.history.schema import SEARCH_BITS
+from hub.storage import transaction
+
+_RUNS_A_STEP = 200
+_ROWS_A_STEP = 2000
+_PAGES_A_STEP = 2000
+# Expiry starts below the cap, to leave room for what arrives meanwhile.
+_FULL = 0.8
+
+# What belongs to no run, oldest first, with the column that dates it.
+_LOOSE = {
+    "decisions": ("n", "at", "run IS NULL"),
+    "alerts": ("resolved_at", "resolved_at", "resolved_at IS NOT NULL"),
+    "alert_changes": ("n", "at", "true"),
+    "deliveries": ("change", "at", "true"),
+}
+
+
+@dataclass(frozen=True)
+class Retention:
+    max_age_ms: int
+    max_bytes: int
+
+    @property
+    def journal_bytes(self) -> int:
+        """How far each write-ahead file and the log may grow."""
+        return max(64 * 1024, min(8 * 1024 * 1024, self.max_bytes // 16))
+
+
+def expire(db: sqlite3.Connection, folder: Path, retention: Retention, now: int) -> bool:
+    """Do one step, and say whether there may be more to do."""
+    free = _free_bytes(db)
+    used = _folder_bytes(folder) - free
+    excess = used - _FULL * retention.max_bytes
+    horizon, count = now - retention.max_age_ms, _RUNS_A_STEP
+    if excess > 0:
+        # About as many runs as hold the excess, so that a small folder is not emptied at once.
+        (span,) = db.execute(
+            "SELECT coalesce((SELECT max(n) FROM runs) - (SELECT min(n) FROM runs), 0)"
+        ).fetchone()
+        count = max(1, min(count, int(span * excess / used / 2)))
+    oldest = db.execute(
+        "SELECT n, ended_at FROM runs WHERE ended_at <= ? ORDER BY ended_at LIMIT ?",
+        (now if excess > 0 else horizon, count),
+    ).fetchall()
+    if excess > 0:
+        horizon = max(horizon, oldest[-1][1] if oldest else now)
+    before = db.total_changes
+    with transaction(db):
+        if oldest:
+            delete_runs(db, [n for n, _ in oldest])
+            # Deleted text leaves the index only when its segments merge.
+            db.execute("INSERT INTO search (search, rank) VALUES ('merge', -64)")
+        _delete_loose(db, horizon)
+    deleted = db.total_changes > before
+    if (free := _free_bytes(db)) > 0:
+        db.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_STEP})")
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    return deleted or free > 0
+
+
+def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
+    """Delete part of what the runs hold, and the runs themselves once that is all."""
+    among = f"IN ({','.join(map(str, runs))})"
+    if _delete_spans(db, f"SELECT serial FROM spans WHERE run {among} LIMIT {_ROWS_A_STEP}"):
+        return False
+    events = f"SELECT rowid FROM events WHERE run {among} LIMIT {_ROWS_A_STEP}"
+    if db.execute(f"DELETE FROM events WHERE rowid IN ({events})").rowcount == _ROWS_A_STEP:
+        return False
+    texts = f"""SELECT search.rowid FROM runs CROSS JOIN search WHERE runs.n {among}
+        AND search.rowid >= runs.n << {SEARCH_BITS} AND search.rowid < (runs.n + 1) << {SEARCH_BITS}
+        LIMIT {_ROWS_A_STEP}"""
+    if db.execute(f"DELETE FROM search WHERE rowid IN ({texts})").rowcount == _ROWS_A_STEP:
+        return False
+    db.execute(f"DELETE FROM decisions WHERE run {among}")
+    db.execute(f"DELETE FROM alerts WHERE run {among} AND resolved_at IS NOT NULL")
+    db.execute(f"DELETE FROM runs WHERE n {among}")
+    return True
+
+
+def _delete_spans(db: sqlite3.Connection, serials: str) -> bool:
+    """Delete the spans that a query selects. True if it reached the limit."""
+    db.execute(
+        f"""INSERT INTO tool_totals SELECT tool, bucket, -count(*), -sum(ok), -sum(duration)
+        FROM spans WHERE serial IN ({serials}) AND +tool IS NOT NULL GROUP BY +tool, bucket
+        ON CONFLICT DO UPDATE SET calls = calls + excluded.calls, ok = ok + excluded.ok,
+            duration = duration + excluded.duration"""
+    )
+    db.execute(
+        f"""DELETE FROM tool_totals WHERE calls <= 0
+        AND tool IN (SELECT tool FROM spans WHERE serial IN ({serials}))"""
+    )
+    return db.execute(f"DELETE FROM spans WHERE serial IN ({serials})").rowcount == _ROWS_A_STEP
+
+
+def _delete_loose(db: sqlite3.Connection, horizon: int) -> None:
+    posted = f"SELECT serial, at FROM spans WHERE run IS NULL ORDER BY serial LIMIT {_ROWS_A_STEP}"
+    _delete_spans(db, f"SELECT serial FROM ({posted}) WHERE at <= {horizon}")
+    for table, (order, date, loose) in _LOOSE.items():
+        # Always a prefix, so that a cursor is either whole or reported as a gap.
+        first = f"SELECT {order} AS key, {date} AS date FROM {table} WHERE {loose} ORDER BY 1"
+        db.execute(
+            f"""WITH first AS ({first} LIMIT {_ROWS_A_STEP})
+            DELETE FROM {table} WHERE {loose} AND {order} < coalesce(
+                (SELECT min(key) FROM first WHERE date > ?), (SELECT max(key) + 1 FROM first))""",
+            (horizon,),
+        )
+
+
+def _free_bytes(db: sqlite3.Connection) -> int:
+    query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+    return int(db.execute(query).fetchone()[0])
+
+
+def _folder_bytes(folder: Path) -> int:
+    total = 0
+    for path in (*folder.glob("history.db*"), *folder.glob("log.db*")):
+        with contextlib.suppress(OSError):
+            total += path.stat().st_size
+    return total

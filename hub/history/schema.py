@@ -1,0 +1,150 @@
+"""The history file. Each row's `body` is its public JSON; the other columns are for finding it."""
+
+import math
+
+from hub.storage import Schema
+
+FILE = "history.db"
+
+# A search row's id is its run's `n` above these bits, and an event number below them.
+SEARCH_BITS = 28
+BUCKETS_A_DOUBLING = 16
+
+SCHEMA = Schema(
+    application_id=0x4C484849,
+    migrations=[
+        """
+        CREATE TABLE progress (
+            log_id TEXT NOT NULL,
+            position INTEGER NOT NULL,
+            since_ms INTEGER
+        );
+        INSERT INTO progress VALUES ('', 0, NULL);
+        CREATE TABLE checkpoint (
+            one INTEGER PRIMARY KEY,
+            position INTEGER NOT NULL,
+            state BLOB NOT NULL
+        );
+
+        CREATE TABLE runs (
+            n INTEGER PRIMARY KEY,
+            id TEXT NOT NULL,
+            source TEXT NOT NULL,
+            run_id TEXT NOT NULL,
+            agent TEXT NOT NULL,
+            session_id TEXT,
+            parent_id TEXT,
+            status TEXT NOT NULL,
+            started_at INTEGER NOT NULL,
+            ended_at INTEGER,
+            first_offset REAL NOT NULL,
+            body BLOB NOT NULL
+        );
+        CREATE INDEX runs_by_source ON runs (source);
+        CREATE INDEX runs_by_run_id ON runs (run_id);
+        CREATE INDEX runs_by_agent ON runs (agent);
+        CREATE INDEX runs_by_session ON runs (session_id) WHERE session_id IS NOT NULL;
+        CREATE INDEX runs_by_parent ON runs (parent_id) WHERE parent_id IS NOT NULL;
+        CREATE INDEX runs_by_status ON runs (status);
+        CREATE INDEX runs_by_start ON runs (started_at, status);
+        CREATE INDEX runs_by_end ON runs (ended_at) WHERE ended_at IS NOT NULL;
+
+        -- Model calls, tool calls, turns and waits; and, with no run, posted executions.
+        CREATE TABLE spans (
+            serial INTEGER PRIMARY KEY,
+            run INTEGER,
+            n INTEGER NOT NULL,
+            at INTEGER NOT NULL,
+            session_id TEXT,
+            decision_id TEXT,
+            -- These four are set for finished tool calls alone.
+            tool TEXT,
+            ok INTEGER,
+            duration REAL,
+            bucket INTEGER,
+            body BLOB NOT NULL
+        );
+        CREATE INDEX spans_by_run ON spans (run);
+        CREATE INDEX spans_by_tool ON spans (tool) WHERE tool IS NOT NULL;
+        CREATE INDEX spans_by_session ON spans (session_id) WHERE session_id IS NOT NULL;
+        CREATE INDEX spans_by_decision ON spans (decision_id) WHERE decision_id IS NOT NULL;
+
+        -- Kept in step with spans, so that statistics need no scan.
+        CREATE TABLE tool_totals (
+            tool TEXT NOT NULL,
+            bucket INTEGER NOT NULL,
+            calls INTEGER NOT NULL,
+            ok INTEGER NOT NULL,
+            duration REAL NOT NULL,
+            PRIMARY KEY (tool, bucket)
+        ) WITHOUT ROWID;
+
+        -- A row holds consecutive events of one run, up to and including number `last`.
+        CREATE TABLE events (run INTEGER NOT NULL, last INTEGER NOT NULL, body BLOB NOT NULL);
+        CREATE UNIQUE INDEX events_by_run ON events (run, last);
+
+        CREATE VIRTUAL TABLE search USING fts5 (
+            text, columnsize = 0, tokenize = 'unicode61 remove_diacritics 2'
+        );
+
+        CREATE TABLE decisions (
+            n INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            given_id TEXT NOT NULL,
+            source TEXT,
+            run INTEGER,
+            session_id TEXT,
+            at INTEGER NOT NULL,
+            type TEXT NOT NULL,
+            outcome TEXT,
+            confidence REAL,
+            body BLOB NOT NULL
+        );
+        CREATE INDEX decisions_by_given_id ON decisions (given_id, source);
+        CREATE INDEX decisions_by_run ON decisions (run);
+        CREATE INDEX decisions_by_session ON decisions (session_id);
+        CREATE INDEX decisions_by_kind ON decisions (type, outcome, confidence);
+
+        CREATE TABLE alerts (
+            n INTEGER PRIMARY KEY,
+            run INTEGER,
+            kind TEXT NOT NULL,
+            severity TEXT NOT NULL,
+            agent TEXT,
+            resolved_at INTEGER,
+            body BLOB NOT NULL
+        );
+        CREATE INDEX alerts_by_run ON alerts (run);
+        CREATE INDEX alerts_by_end ON alerts (resolved_at);
+
+        -- What subscribers were told, in order. A cursor names one of these.
+        CREATE TABLE alert_changes (
+            n INTEGER PRIMARY KEY,
+            alert INTEGER NOT NULL,
+            at INTEGER NOT NULL,
+            firing INTEGER NOT NULL,
+            body BLOB NOT NULL
+        );
+        CREATE INDEX alert_changes_by_alert ON alert_changes (alert);
+
+        CREATE TABLE deliveries (
+            change INTEGER NOT NULL,
+            target TEXT NOT NULL,
+            at INTEGER NOT NULL,
+            body BLOB NOT NULL,
+            PRIMARY KEY (change, target)
+        ) WITHOUT ROWID
+        """
+    ],
+)
+
+
+def bucket_of(duration: float) -> int:
+    """Buckets are 4.4% wide. Bucket 0 holds everything under a millisecond."""
+    return 0 if duration < 1 else int(math.log2(duration) * BUCKETS_A_DOUBLING) + 1
+
+
+def number_in(id: str) -> int:
+    """The serial number that ends a run's or an alert's id, or 0, which none has."""
+    digits = id.rpartition("-")[2].removeprefix("a")
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 11 else 0

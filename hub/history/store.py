@@ -1,0 +1,133 @@
+"""The history file, with one thread that writes and two that read."""
+
+import asyncio
+import sqlite3
+import tempfile
+import threading
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+
+from hub.history import retention, writer
+from hub.history.retention import Retention
+from hub.history.rows import Rows
+from hub.history.schema import FILE, SCHEMA
+from hub.storage import damaged, peek
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_BACKUP_PREFIX = "backup-in-progress-"
+
+
+class Saved(NamedTuple):
+    """Where a history file stands in its log."""
+
+    log_id: str = ""
+    position: int = 0
+    since_ms: int | None = None
+    checkpoint_position: int = 0
+    checkpoint: bytes | None = None
+
+
+def read_saved(folder: Path) -> Saved:
+    """Check the file and read its place, without changing it."""
+    path = folder / FILE
+    SCHEMA.check(path)
+    if not path.exists():
+        return Saved()
+    try:
+        with closing(peek(path)) as db:
+            if db.execute("PRAGMA user_version").fetchone() == (0,):
+                return Saved()
+            progress = db.execute("SELECT log_id, position, since_ms FROM progress").fetchone()
+            checkpoint = db.execute("SELECT position, state FROM checkpoint").fetchone()
+        if checkpoint is None:
+            return Saved(*progress)
+        return Saved(*progress, checkpoint[0], zlib.decompress(checkpoint[1]))  # type: ignore[call-arg]
+    except (sqlite3.Error, zlib.error, TypeError) as error:
+        raise damaged(path, error) from None
+
+
+class Store:
+    def __init__(self, folder: Path, keep: Retention) -> None:
+        self.retention = keep
+        self._folder, self._path = folder, folder / FILE
+        self._db = SCHEMA.open(self._path, keep.journal_bytes)
+        self._db.execute("PRAGMA cache_size = -8192")
+        self._db.execute("PRAGMA temp_store = MEMORY")
+        self._writer = ThreadPoolExecutor(1, "history")
+        self._readers = ThreadPoolExecutor(2, "query")
+        self._local = threading.local()
+        self._connections: list[sqlite3.Connection] = []
+        for leftover in folder.glob(_BACKUP_PREFIX + "*"):
+            leftover.unlink()
+
+    def bind(self, log_id: str, since_ms: int | None) -> None:
+        """Note which log this history follows, and since when if not from its start."""
+        self._db.execute("UPDATE progress SET log_id = ?, since_ms = ?", (log_id, since_ms))
+
+    async def write(self, rows: Rows) -> None:
+        await asyncio.wrap_future(self._writer.submit(writer.write, self._db, rows))
+
+    async def expire(self, now: int) -> bool:
+        step = self._writer.submit(retention.expire, self._db, self._folder, self.retention, now)
+        return await asyncio.wrap_future(step)
+
+    async def read(
+        self,
+        query: Callable[Concatenate[sqlite3.Connection, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run a query function on one snapshot of the file."""
+
+        def run() -> T:
+            if not hasattr(self._local, "db"):
+                self._local.db = self._connect()
+                self._connections.append(self._local.db)
+            self._local.db.execute("BEGIN")
+            try:
+                return query(self._local.db, *args, **kwargs)
+            finally:
+                self._local.db.rollback()
+
+        return await asyncio.wrap_future(self._readers.submit(run))
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        db.execute("PRAGMA query_only = true")
+        return db
+
+    def snapshot(self) -> sqlite3.Connection:
+        """A connection that goes on seeing the file as it is now."""
+        db = self._connect()
+        db.execute("BEGIN")
+        db.execute("SELECT 1 FROM progress").fetchall()
+        return db
+
+    def copy(self, snapshot: sqlite3.Connection) -> Path:
+        """Copy a snapshot to a file that the caller deletes. It belongs to no log."""
+        with tempfile.NamedTemporaryFile(
+            prefix=_BACKUP_PREFIX, dir=self._folder, delete=False
+        ) as file:
+            path = Path(file.name)
+        try:
+            with closing(snapshot), closing(sqlite3.connect(path, isolation_level=None)) as copy:
+                snapshot.backup(copy)
+                copy.execute("PRAGMA journal_mode = DELETE")
+                copy.execute("UPDATE progress SET log_id = ''")
+        except BaseException:
+            path.unlink()
+            raise
+        return path
+
+    def close(self) -> None:
+        for db in self._connections:
+            db.interrupt()
+        self._readers.shutdown(cancel_futures=True)
+        self._writer.shutdown()
+        for db in (*self._connections, self._db):
+            db.close()

@@ -1,0 +1,26 @@
+"""What the hub needs of a log."""
+
+from collections.abc import AsyncIterator
+from typing import Protocol
+
+
+class UnavailableError(Exception):
+    """The hub cannot store anything just now. The message says why."""
+
+
+class Log(Protocol):
+    # Names this sequence of entries, so that a cursor from another is never mistaken for one here.
+    id: str
+    # Names this hub among those that share the log.
+    node: str
+
+    async def append(self, data: bytes) -> None:
+        """Return once the entry is durable. After `UnavailableError` it may be, or not."""
+
+    def follow(self, after: int) -> AsyncIterator[tuple[int, bytes]]:
+        """Every entry past a position, in order and for ever, each with its own position."""
+
+    async def release(self, position: int, checkpoint: bytes) -> None:
+        """This hub has a checkpoint at the position, and needs no entry up to it again."""
+
+    async def close(self) -> None: ...

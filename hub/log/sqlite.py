@@ -1,0 +1,117 @@
+"""The log of a single hub: one row for each entry, and only those since the last checkpoint."""
+
+import asyncio
+import contextlib
+import secrets
+import sqlite3
+from collections import deque
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from hub.log.protocol import UnavailableError
+from hub.storage import Schema, UnusableDataError, damaged, peek, transaction
+
+FILE = "log.db"
+SCHEMA = Schema(
+    application_id=0x4C484C47,
+    migrations=[
+        """
+        CREATE TABLE log (id TEXT NOT NULL, released INTEGER NOT NULL);
+        CREATE TABLE entries (position INTEGER PRIMARY KEY, data BLOB NOT NULL)
+        """
+    ],
+)
+
+
+def check(folder: Path, log_id: str, checkpoint: int, recorded: int) -> None:
+    """Refuse a log that does not go with a history at these positions."""
+    path = folder / FILE
+    SCHEMA.check(path)
+    found = None
+    if path.exists() and path.stat().st_size:
+        with contextlib.closing(peek(path)) as db, contextlib.suppress(sqlite3.OperationalError):
+            found = _extent(db)
+    if found is None:
+        if checkpoint < recorded:
+            raise damaged(path, "it is missing or empty, and history needs its latest entries")
+        return
+    own_id, released, last = found
+    if own_id != log_id and (log_id or last > released or released != checkpoint):
+        raise UnusableDataError(
+            f"{path} and the history beside it are from different hubs; "
+            "to restore a backup, put it in an empty folder"
+        )
+    if released > checkpoint or last < recorded:
+        raise damaged(path, "it does not hold the entries that history needs")
+
+
+def _extent(db: sqlite3.Connection) -> tuple[str, int, int] | None:
+    query = "SELECT id, released, coalesce((SELECT max(position) FROM entries), released) FROM log"
+    found: tuple[str, int, int] | None = db.execute(query).fetchone()
+    return found
+
+
+class SqliteLog:
+    node = "local"
+
+    def __init__(self, folder: Path, start: int, journal_bytes: int) -> None:
+        self._db = SCHEMA.open(folder / FILE, journal_bytes)
+        if (found := _extent(self._db)) is None:
+            found = secrets.token_hex(4), start, start
+            self._db.execute("INSERT INTO log VALUES (?, ?)", found[:2])
+        self.id, _, self._last = found
+        self._last_at_open = self._last
+        self._spare_pages = journal_bytes // 2048
+        self._thread = ThreadPoolExecutor(1, "log")
+        self._appended: deque[tuple[int, bytes]] = deque()
+        self._grew = asyncio.Event()
+
+    async def append(self, data: bytes) -> None:
+        position = self._last + 1
+        try:
+            await asyncio.wrap_future(self._thread.submit(self._insert, position, data))
+        except sqlite3.Error as error:
+            raise UnavailableError(f"cannot write to the data folder: {error}") from None
+        self._last = position
+        self._appended.append((position, data))
+        self._grew.set()
+
+    def _insert(self, position: int, data: bytes) -> None:
+        # REPLACE, since a commit that reported a failure may yet have reached the disk.
+        self._db.execute("REPLACE INTO entries VALUES (?, ?)", (position, data))
+
+    async def follow(self, after: int) -> AsyncIterator[tuple[int, bytes]]:
+        for position in range(after + 1, self._last_at_open + 1):
+            yield position, await asyncio.wrap_future(self._thread.submit(self._read, position))
+        while True:
+            await self._grew.wait()
+            self._grew.clear()
+            while self._appended:
+                yield self._appended.popleft()
+
+    def _read(self, position: int) -> bytes:
+        try:
+            row = self._db.execute("SELECT data FROM entries WHERE position = ?", (position,))
+            return bytes(row.fetchone()[0])
+        except (sqlite3.Error, TypeError):
+            raise damaged(Path(FILE), f"entry {position} cannot be read") from None
+
+    async def release(self, position: int, checkpoint: bytes) -> None:
+        # A failure only leaves the entries for the next time.
+        with contextlib.suppress(sqlite3.Error):
+            await asyncio.wrap_future(self._thread.submit(self._delete_through, position))
+
+    def _delete_through(self, position: int) -> None:
+        # Debian's SQLite zeroes what it deletes, which would write every entry twice.
+        self._db.execute("PRAGMA secure_delete = FAST")
+        with transaction(self._db):
+            self._db.execute("DELETE FROM entries WHERE position <= ?", (position,))
+            self._db.execute("UPDATE log SET released = ?", (position,))
+        (free,) = self._db.execute("PRAGMA freelist_count").fetchone()
+        if free > 2 * self._spare_pages:
+            self._db.executescript(f"PRAGMA incremental_vacuum({free - self._spare_pages})")
+
+    async def close(self) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._db.close))
+        self._thread.shutdown()

@@ -1,0 +1,102 @@
+"""Folds the log through the engine, hands the changes on, and turns deadlines into records."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from hub.engine.changes import Changes, Receipt
+from hub.engine.engine import Engine
+from hub.engine.records import Batch, Record, Tick
+from hub.history.recorder import Recorder
+from hub.log import Log, UnavailableError
+from hub.service.sequencer import Sequencer
+
+logger = logging.getLogger(__name__)
+
+
+class Driver:
+    # A tick made during an outage would fire timers before producers could catch up.
+    patient = False
+
+    def __init__(
+        self,
+        engine: Engine,
+        log: Log,
+        sequencer: Sequencer,
+        recorder: Recorder,
+        clock: Callable[[], int],
+    ) -> None:
+        # Each is called with the changes of every entry, and must not keep the loop.
+        self.listeners: list[Callable[[Changes], None]] = []
+        self._engine, self._log, self._sequencer = engine, log, sequencer
+        self._recorder, self._clock = recorder, clock
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = 0
+        self._ticking = False
+        self._timers_run = False
+
+    async def run(self, after: int) -> None:
+        engine = self._engine
+        async for position, data in self._log.follow(after):
+            await self._recorder.room()
+            entry, submissions = self._sequencer.recognise(data)
+            fresh = engine.begin(entry)
+            receipts = [self._apply(record) for record in entry.records] if fresh else []
+            changes = engine.take_changes()
+            self._recorder.add(position, changes, len(data))
+            for listener in self.listeners:
+                listener(changes)
+            for (_, _, sender), receipt in zip(submissions, receipts, strict=False):
+                if sender is not None:
+                    sender.applied(receipt)
+            self.arm()
+            await asyncio.sleep(0)
+
+    def _apply(self, record: Record) -> Receipt | None:
+        try:
+            return self._engine.apply(record)
+        except Exception:
+            # The record is in the log, so to stop here would be to stop at every restart too.
+            logger.exception("A %s record could not be applied.", type(record).__name__)
+            count = len(record.events) if isinstance(record, Batch) else 0
+            return Receipt(refusals=[(i, "the hub failed to apply it") for i in range(count)])
+
+    def start_timers(self) -> None:
+        """Call once the log's backlog has been folded."""
+        self._timers_run = True
+        self.arm()
+
+    def stop_timers(self) -> None:
+        self._timers_run = False
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+    def arm(self) -> None:
+        at = self._engine.next_deadline()
+        if at is None or self._ticking or not self._timers_run or self._sequencer.problem:
+            return
+        if self._timer is not None:
+            if self._timer_at <= at:
+                return
+            self._timer.cancel()
+        now = self._clock()
+        # Never long, since the loop's clock stands still while the machine sleeps.
+        self._timer_at = min(at, now + 1000)
+        delay = max(0, self._timer_at - now) / 1000
+        self._timer = asyncio.get_running_loop().call_later(delay, self._wake)
+
+    def _wake(self) -> None:
+        self._timer = None
+        at = self._engine.next_deadline()
+        if at is not None and at <= self._clock() and not self._sequencer.problem:
+            self._ticking = True
+            self._sequencer.submit(Tick(), self)
+        else:
+            self.arm()
+
+    def applied(self, receipt: Receipt | None) -> None:
+        self._ticking = False
+
+    def dropped(self, error: UnavailableError) -> None:
+        self._ticking = False

@@ -1,0 +1,84 @@
+"""One ingest socket: frames go into the log without waiting, and answers come back in order."""
+
+import asyncio
+from collections import deque
+
+from hub.dialects.reader import Frame
+from hub.engine.changes import Receipt
+from hub.engine.records import LAST_PART, Batch
+from hub.log import UnavailableError
+from hub.service import batches
+from hub.service.sequencer import ENTRY_WEIGHT, Sequencer
+from hub.wire.frames import Ack, Notice, Rejected
+
+# One entry on its way to disk and one being folded. Past this the socket is not read, so a
+# flood waits in its own buffers and not ahead of everyone else.
+_WINDOW = 2 * ENTRY_WEIGHT
+_MOST_REPLIES = 2000
+
+Reply = Ack | Rejected | Notice
+
+
+class Producer:
+    patient = True
+
+    def __init__(self, source: str, sequencer: Sequencer) -> None:
+        self.source = source
+        self._sequencer = sequencer
+        self._unapplied: deque[tuple[Frame, Batch, int]] = deque()
+        self._weight = 0
+        self._has_room = asyncio.Event()
+        # A producer that never reads loses its oldest answers, and nothing else.
+        self._replies: deque[Reply] = deque(maxlen=_MOST_REPLIES)
+        self._has_replies = asyncio.Event()
+        self._ack: Ack | None = None
+        self._ack_epoch = ""
+
+    async def submit(self, frame: Frame, size: int) -> None:
+        for refusal in frame.refusals:
+            self._reply(Rejected(frame.numbering.seq, refusal.index, refusal.reason))
+        for batch, weight in batches.split(frame, self.source, size, socket=True):
+            while self._weight > _WINDOW:
+                self._has_room.clear()
+                await self._has_room.wait()
+            self._weight += weight
+            self._unapplied.append((frame, batch, weight))
+            self._sequencer.submit(batch, self, weight)
+
+    def applied(self, receipt: Receipt | None) -> None:
+        frame, batch, weight = self._unapplied.popleft()
+        if self._weight > _WINDOW:
+            self._has_room.set()
+        self._weight -= weight
+        seq = batch.seq
+        if receipt is not None:
+            for refusal in batches.refusals(frame, batch, receipt):
+                self._reply(Rejected(seq, refusal.index, refusal.reason))
+            for message in receipt.notices:
+                self._reply(Notice(message))
+        if seq is None or batch.part != LAST_PART:
+            return
+        seq = seq if receipt is None else max(seq, receipt.highest_seq)
+        if self._ack is not None and batch.epoch == self._ack_epoch:
+            # Acks are cumulative, so one that has not gone out yet can stand for this too.
+            self._ack.seq = seq
+        else:
+            self._reply(ack := Ack(seq))
+            self._ack, self._ack_epoch = ack, batch.epoch
+
+    def dropped(self, error: UnavailableError) -> None:
+        raise AssertionError("a patient sender's records are never dropped")
+
+    def _reply(self, reply: Reply) -> None:
+        self._ack = None
+        self._replies.append(reply)
+        self._has_replies.set()
+
+    async def next_reply(self) -> Reply:
+        while not self._replies:
+            self._has_replies.clear()
+            await self._has_replies.wait()
+        reply = self._replies.popleft()
+        if reply is self._ack:
+            self._ack = None
+        return reply

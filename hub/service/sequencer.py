@@ -1,0 +1,130 @@
+"""Puts records into the log in order, many to a commit, and keeps trying when the log fails."""
+
+import asyncio
+import logging
+import secrets
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from hub.engine.changes import Receipt
+from hub.engine.records import Entry, Record, decode_entry, encode_entry
+from hub.log import Log, UnavailableError
+
+logger = logging.getLogger(__name__)
+
+# A token weighs 1. An entry is folded without a pause, so this bounds how late a timer can be.
+ENTRY_WEIGHT = 2048
+_RETRY_SECONDS = 0.25
+
+
+class Sender(Protocol):
+    """Whoever submitted a record. It hears of its records in the order it submitted them."""
+
+    # A patient sender's records wait out an outage. The others' are dropped, and it is told.
+    patient: bool
+
+    def applied(self, receipt: Receipt | None) -> None: ...
+
+    def dropped(self, error: UnavailableError) -> None: ...
+
+
+Submission = tuple[Record, int, Sender | None]
+
+
+class _Attempt(NamedTuple):
+    data: bytes
+    entry: Entry
+    submissions: list[Submission]
+
+
+class Sequencer:
+    def __init__(self, log: Log, clock: Callable[[], int], recovered: Callable[[], None]) -> None:
+        self.problem: str | None = None
+        self._log, self._clock, self._recovered = log, clock, recovered
+        self._writer = secrets.token_hex(6)
+        self._serial = 0
+        self._waiting: deque[Submission] = deque()
+        self._sent: list[_Attempt] = []
+        self._has_work = asyncio.Event()
+
+    def submit(self, record: Record, sender: Sender | None = None, weight: int = 8) -> None:
+        if not self._waiting:
+            self._has_work.set()
+        self._waiting.append((record, weight, sender))
+
+    def recognise(self, data: bytes) -> tuple[Entry, Sequence[Submission]]:
+        """The entry in some log data. This hub's own needs no decoding, and has senders to tell."""
+        for attempt in self._sent:
+            if attempt.data == data:
+                self._sent = [a for a in self._sent if a.entry.serial > attempt.entry.serial]
+                return attempt.entry, attempt.submissions
+        return decode_entry(data), ()
+
+    async def run(self) -> None:
+        waiting = self._waiting
+        while True:
+            await self._has_work.wait()
+            group, weight = [], 0
+            while waiting and weight < ENTRY_WEIGHT:
+                group.append(waiting.popleft())
+                weight += group[-1][1]
+            if not waiting:
+                self._has_work.clear()
+            await self._append(group)
+
+    async def _append(self, group: list[Submission]) -> None:
+        self._serial += 1
+        at = self._clock()
+        attempt = self._attempt(at, group)
+        while True:
+            try:
+                await self._log.append(attempt.data)
+                break
+            except UnavailableError as error:
+                if self.problem is None:
+                    logger.error("Nothing is being acknowledged: %s. Retrying.", error)
+                self.problem = str(error)
+                waiting = _keep_patient(self._waiting, error)
+                self._waiting.clear()
+                self._waiting += waiting
+                # The same serial: if the failed append did land, the fold skips this one.
+                if len(kept := _keep_patient(group, error)) < len(group):
+                    group, attempt = kept, self._attempt(at, kept)
+            await asyncio.sleep(_RETRY_SECONDS)
+        if self.problem is not None:
+            logger.info("Events are being stored again.")
+            self.problem = None
+            self._recovered()
+
+    def _attempt(self, at: int, group: list[Submission]) -> _Attempt:
+        entry = Entry(at, self._writer, self._serial, [record for record, _, _ in group])
+        self._sent.append(_Attempt(encode_entry(entry), entry, group))
+        return self._sent[-1]
+
+
+def _keep_patient(submissions: Sequence[Submission], error: UnavailableError) -> list[Submission]:
+    kept = []
+    for submission in submissions:
+        sender = submission[2]
+        if sender is None or sender.patient:
+            kept.append(submission)
+        else:
+            sender.dropped(error)
+    return kept
+
+
+class Awaited:
+    """A sender of one record, who waits to hear what became of it."""
+
+    def __init__(self, *, patient: bool = False) -> None:
+        self.patient = patient
+        self.result: asyncio.Future[Receipt | None] = asyncio.get_running_loop().create_future()
+
+    def applied(self, receipt: Receipt | None) -> None:
+        if not self.result.done():
+            self.result.set_result(receipt)
+
+    def dropped(self, error: UnavailableError) -> None:
+        if not self.result.done():
+            self.result.set_exception(error)

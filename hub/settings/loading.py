@@ -1,0 +1,60 @@
+"""Gathers settings from the file, the environment and the flags."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hub.settings import values
+from hub.settings.options import OPTIONS, Option, Settings
+from hub.settings.tables import TABLES, named, read_table
+from hub.wire.base import InvalidInputError
+from hub.wire.decode import to_utf8
+
+
+def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.environ) -> Settings:
+    """`flags` is keyed by field name, with `config` for the file. None means not given."""
+    config = flags.get("config") or environ.get("HUB_CONFIG")
+    chosen = _read_file(values.path(str(config))) if config else {}
+    for name, option in OPTIONS.items():
+        variable = f"HUB_{name.upper()}"
+        if name == "port" and not environ.get(variable):
+            variable = "PORT"
+        if (given := flags.get(name)) is not None:
+            given = str(given) if isinstance(given, Path) else given
+            chosen[name] = named("--" + name.replace("_", "-"), partial(_read, option), given)
+        elif text := environ.get(variable):
+            # A pattern may hold spaces; an address may hold commas.
+            parts = text.splitlines() if option.read is values.pattern else text.split()
+            given = parts if option.repeatable else text
+            chosen[name] = named(variable, partial(_read, option), given)
+    settings = Settings(**chosen)
+    tokens = [t for t in (settings.token, settings.ingest_token, settings.read_token) if t]
+    if len(set(tokens)) < len(tokens):
+        raise InvalidInputError("--token, --ingest-token and --read-token must all differ")
+    return settings
+
+
+def _read(option: Option, value: object) -> Any:
+    if not option.repeatable:
+        return option.read(value)
+    return tuple(map(option.read, value if isinstance(value, list | tuple) else [value]))
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(to_utf8(path.read_bytes()).decode())
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path} ({error.strerror})") from None
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInputError(f"{path} is not valid TOML: {error}") from None
+    readers = {name: partial(_read, option) for name, option in OPTIONS.items()}
+    chosen = named(str(path), lambda table: read_table(table, {**readers, **TABLES}), document)
+    if "data" in chosen:
+        # So that the file means the same from any working folder.
+        chosen["data"] = path.parent / chosen["data"]
+    return chosen

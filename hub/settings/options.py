@@ -1,0 +1,99 @@
+"""Every setting, once: its default, how it is read, and its line of help."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import platformdirs
+
+from hub.engine.policy import Policy, Price, Rule
+from hub.settings import values
+from hub.wire.frames import Limits
+
+
+class Option(NamedTuple):
+    read: Callable[[object], Any]
+    # As a person would write it.
+    default: str | None
+    help: str
+    repeatable: bool
+
+
+def option(read: Callable[[object], Any], default: str | None, help: str) -> Any:
+    value = None if default is None else read(default)
+    return field(default=value, metadata={"option": Option(read, default, help, False)})
+
+
+def repeatable(read: Callable[[object], Any], help: str) -> Any:
+    return field(default=(), metadata={"option": Option(read, None, help, True)})
+
+
+@dataclass(frozen=True, repr=False)
+class Settings:
+    host: str = option(values.text, "127.0.0.1", "The address to listen on.")
+    port: int = option(values.whole(0, 65535), "8700", "The port; 0 picks a free one.")
+    data: Path | None = option(values.path, None, "The data folder; by default the platform's.")  # noqa: RUF009
+    public_url: str | None = option(
+        values.web_address, None, "The address that people use, behind a proxy."
+    )
+
+    token: str | None = option(values.token, None, "Grants everything.")
+    ingest_token: str | None = option(values.token, None, "Only sends events and decisions.")
+    read_token: str | None = option(values.token, None, "Only reads.")
+    redact: bool = option(values.switch, "true", "Mask credentials in what agents send.")
+    redact_pattern: tuple[str, ...] = repeatable(
+        values.pattern, "A regular expression to mask as well."
+    )
+
+    slow_alerts: bool = option(values.switch, "true", "Alert on slow tool calls.")
+    slow_default: int = option(values.lasting, "120s", "The slow threshold until one is learned.")
+    slow_floor: int | None = option(
+        values.duration, None, "The least learned threshold; by default --slow-default."
+    )
+    slow_min_samples: int = option(values.whole(1, 200), "3", "Calls needed to learn a threshold.")
+    slow_multiplier: float = option(values.number, "2", "Times the longest recent call.")
+    lost_after: int = option(values.duration, "30s", "How long a source may be away.")
+    silent_after: int = option(values.lasting, "1h", "How long a run with no socket may be quiet.")
+    idle_after: int = option(values.lasting, "10m", "When an idle run counts as completed.")
+    abandon_after: int = option(values.lasting, "7d", "When any quiet run counts as interrupted.")
+
+    retain: int = option(values.lasting, "30d", "How long ended runs are kept.")
+    max_size: int = option(values.size(1_000_000), "5GB", "The most that the data folder holds.")
+
+    max_frame: int = option(values.size(1024), "16MiB", "The largest frame or body.")
+    max_value: int = option(values.size(256), "256KiB", "Larger values are cut.")
+    max_depth: int = option(values.whole(1, 128), "64", "Deeper values are cut.")
+    max_id: int = option(values.whole(1), "1024", "The most characters in an id.")
+    max_open: int = option(values.whole(1), "10000", "The most open boundaries in a run.")
+    max_runs: int = option(values.whole(1), "100000", "The most live runs.")
+
+    # These come from tables in the settings file alone.
+    rules: tuple[Rule, ...] = ()
+    prices: tuple[tuple[str, Price], ...] = ()
+
+    @property
+    def folder(self) -> Path:
+        return self.data or platformdirs.user_data_path("livehub", appauthor=False)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(
+            frame_bytes=self.max_frame,
+            value_bytes=self.max_value,
+            depth=self.max_depth,
+            id_chars=self.max_id,
+            open_boundaries=self.max_open,
+            live_runs=self.max_runs,
+        )
+
+    @property
+    def policy(self) -> Policy:
+        shared = {name: getattr(self, name) for name in Policy.__struct_fields__}
+        floor = self.slow_default if self.slow_floor is None else self.slow_floor
+        return Policy(**shared | {"slow_floor": floor})
+
+
+OPTIONS: dict[str, Option] = {
+    item.name: item.metadata["option"] for item in fields(Settings) if item.metadata
+}

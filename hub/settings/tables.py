@@ -1,0 +1,110 @@
+"""The parts of the settings file that have no flag: `[[rules]]` and `[prices]`."""
+
+import difflib
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+from hub.engine.policy import DEFAULTS, Price, Rule
+from hub.settings import values
+from hub.wire.alerts import SEVERITIES
+from hub.wire.base import InvalidInputError
+
+T = TypeVar("T")
+Readers = Mapping[str, Callable[[object], Any]]
+
+
+def one_of(words: Collection[str]) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if not isinstance(value, str) or value not in words:
+            raise InvalidInputError(f"expected one of {', '.join(words)}; got {value!r}")
+        return value
+
+    return read
+
+
+_ANY_RULE: Readers = {
+    "kind": one_of(DEFAULTS),
+    "agent": values.text,
+    "enabled": values.switch,
+    "severity": one_of(SEVERITIES),
+}
+_RULE_KEYS: dict[str, Readers] = {
+    "tool_slow": {"tool": values.text, "after": values.lasting},
+    "tool_unusual": {
+        "tool": values.text,
+        "after": values.duration,
+        "multiplier": values.number,
+        "min_samples": values.whole(1, 200),
+    },
+    "llm_stalled": {"after": values.duration, "first_token_after": values.duration},
+    "tool_loop": {
+        "tool": values.text,
+        "repeats": values.whole(2, 1000),
+        "window": values.whole(2, 1000),
+    },
+    "input_needed": {"after": values.duration},
+    "budget_exceeded": {
+        "cost_usd": values.number,
+        "tokens": values.whole(0),
+        "duration": values.duration,
+    },
+    "run_failed": {"resolve_after": values.lasting},
+    "source_lost": {"resolve_after": values.lasting},
+}
+
+
+def named(where: str, read: Callable[[Any], T], value: object) -> T:
+    """Read a value, and put where it came from in front of any complaint."""
+    try:
+        return read(value)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{where}: {error}") from None
+
+
+def unknown_key(key: str, known: Collection[str]) -> InvalidInputError:
+    spelt = [name.replace("_", "-") for name in known]
+    close = difflib.get_close_matches(key.lower().replace("_", "-"), spelt, n=1)
+    hint = f"did you mean {close[0]}?" if close else f"expected {', '.join(spelt)}"
+    return InvalidInputError(f"unknown key {key!r}; {hint}")
+
+
+def read_table(table: object, readers: Readers, required: Collection[str] = ()) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InvalidInputError("expected a table of keys and values")
+    read = {}
+    for key, value in table.items():
+        if (name := key.replace("-", "_")) not in readers:
+            raise unknown_key(key, readers)
+        read[name] = named(key, readers[name], value)
+    for name in required:
+        if name not in read:
+            raise InvalidInputError(f"{name} is required")
+    return read
+
+
+def each_table(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
+    def read_all(tables: object) -> tuple[T, ...]:
+        if not isinstance(tables, list):
+            raise InvalidInputError("expected a list of tables, each under [[double brackets]]")
+        return tuple(named(f"number {i}", read, table) for i, table in enumerate(tables, 1))
+
+    return read_all
+
+
+def _rule(table: object) -> Rule:
+    kind = named("kind", _ANY_RULE["kind"], table.get("kind") if isinstance(table, dict) else None)
+    return Rule(**read_table(table, {**_ANY_RULE, **_RULE_KEYS[kind]}))
+
+
+def _price(table: object) -> Price:
+    readers = dict.fromkeys(Price.__struct_fields__, values.number)
+    return Price(**read_table(table, readers, required=("input", "output")))
+
+
+def _prices(tables: object) -> tuple[tuple[str, Price], ...]:
+    if not isinstance(tables, dict):
+        raise InvalidInputError('expected a table for each model, such as [prices."my-model"]')
+    return tuple((model, named(model, _price, table)) for model, table in tables.items())
+
+
+TABLES: Readers = {"rules": each_table(_rule), "prices": _prices}

@@ -1,0 +1,98 @@
+"""Readers for setting values, which come as text from flags and variables, or typed from TOML."""
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from hub.wire.base import InvalidInputError
+from hub.wire.units import parse_duration, parse_size
+
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInputError("expected text that is not empty")
+    return value.strip()
+
+
+def path(value: object) -> Path:
+    return Path(text(value)).expanduser()
+
+
+def duration(value: object) -> int:
+    return parse_duration(str(value))
+
+
+def lasting(value: object) -> int:
+    if (ms := duration(value)) == 0:
+        raise InvalidInputError("expected a duration above zero")
+    return ms
+
+
+def size(least: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        if (amount := parse_size(str(value))) < least:
+            raise InvalidInputError(f"expected at least {least} bytes, got {value!r}")
+        return amount
+
+    return read
+
+
+def whole(least: int, most: int = 2**48) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        digits = str(value).strip()
+        if not re.fullmatch("[0-9]{1,15}", digits) or not least <= int(digits) <= most:
+            extent = f"of {least} or more" if most == 2**48 else f"from {least} to {most}"
+            raise InvalidInputError(f"expected a whole number {extent}, got {value!r}")
+        return int(digits)
+
+    return read
+
+
+def number(value: object) -> float:
+    try:
+        amount = float(str(value))
+    except ValueError:
+        amount = math.nan
+    if not 0 <= amount <= 1e9:
+        raise InvalidInputError(f"expected a number from 0 to a billion, got {value!r}")
+    return amount
+
+
+def switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in _TRUE + _FALSE:
+        raise InvalidInputError(f"expected true or false, got {value!r}")
+    return word in _TRUE
+
+
+def token(value: object) -> str:
+    # The value stays out of the message: it is a secret.
+    if not isinstance(value, str) or not re.fullmatch("[!-~]+", value.strip()):
+        raise InvalidInputError("expected printable ASCII text with no spaces")
+    return value.strip()
+
+
+def web_address(value: object) -> str:
+    address = text(value)
+    try:
+        parts = urlsplit(address)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not address.isprintable() or " " in address:
+        raise InvalidInputError("expected an address that starts with http:// or https://")
+    return address
+
+
+def pattern(value: object) -> str:
+    try:
+        compiled = re.compile(text(value))
+    except re.error as error:
+        raise InvalidInputError(f"expected a regular expression, but {error}") from None
+    if compiled.fullmatch(""):
+        raise InvalidInputError(f"{value!r} matches empty text, and so would mask everywhere")
+    return compiled.pattern

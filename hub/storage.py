@@ -1,0 +1,137 @@
+"""The data folder: its lock, and how its SQLite files are checked, opened and migrated."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from hub.wire.base import InvalidInputError
+
+_MAGIC = b"SQLite format 3\0"
+
+
+class UnusableDataError(InvalidInputError):
+    """The data folder cannot be used as it is. Nothing in it has been changed."""
+
+
+def damaged(path: Path, detail: object) -> UnusableDataError:
+    return UnusableDataError(
+        f"{path} is damaged ({detail}); restore a backup, or choose another folder with --data"
+    )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder if need be, and keep other hubs out of it."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        create_private(folder / "lock")
+    except OSError as error:
+        raise UnusableDataError(
+            f"cannot write to the data folder {folder} ({error.strerror}); "
+            "choose another with --data"
+        ) from None
+    # SQLite's lock works on every platform, and dies with the process.
+    with closing(sqlite3.connect(folder / "lock", timeout=0, isolation_level=None)) as lock:
+        try:
+            lock.execute("PRAGMA journal_mode = OFF")
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.Error:
+            raise UnusableDataError(
+                f"another hub is using {folder}; stop it, or choose another folder with --data"
+            ) from None
+        yield
+
+
+def create_private(path: Path) -> None:
+    """SQLite gives a file's journals the permissions of the file."""
+    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`migrations[i]` takes a file from version i to i + 1. Never edit a released one."""
+
+    application_id: int
+    migrations: Sequence[str]
+
+    def check(self, path: Path) -> None:
+        """Refuse a file that is damaged, foreign or too new, without writing to it."""
+        try:
+            with path.open("rb") as file:
+                header = file.read(len(_MAGIC))
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise UnusableDataError(f"cannot read {path} ({error.strerror})") from None
+        if not header:
+            return
+        if header != _MAGIC:
+            raise damaged(path, "it is not a SQLite file")
+        try:
+            with closing(peek(path)) as db:
+                (owner,) = db.execute("PRAGMA application_id").fetchone()
+                (version,) = db.execute("PRAGMA user_version").fetchone()
+                tables = db.execute(
+                    "SELECT name FROM sqlite_schema WHERE type = 'table'"
+                ).fetchall()
+                if owner == self.application_id and version <= len(self.migrations):
+                    for (table,) in tables:
+                        db.execute(f'SELECT 1 FROM "{table}" LIMIT 1').fetchall()
+        except sqlite3.DatabaseError as error:
+            raise damaged(path, error) from None
+        if tables and owner != self.application_id:
+            raise damaged(path, "it is not a Livehub file")
+        if version > len(self.migrations):
+            raise UnusableDataError(
+                f"{path} has schema version {version}, from a newer Livehub; "
+                f"this one reads up to {len(self.migrations)}, so upgrade it"
+            )
+
+    def open(self, path: Path, journal_bytes: int) -> sqlite3.Connection:
+        """A connection for one writer, at the latest version. A commit is on disk."""
+        self.check(path)
+        try:
+            create_private(path)
+            db = sqlite3.connect(
+                path, isolation_level=None, check_same_thread=False, cached_statements=256
+            )
+        except (OSError, sqlite3.Error) as error:
+            raise UnusableDataError(f"cannot write to {path} ({error})") from None
+        try:
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if version == 0:
+                db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute("PRAGMA synchronous = FULL")
+            db.execute(f"PRAGMA journal_size_limit = {journal_bytes}")
+            db.execute(f"PRAGMA wal_autocheckpoint = {max(16, journal_bytes // 4096)}")
+            for number, script in enumerate(self.migrations[version:], version + 1):
+                db.executescript(
+                    f"BEGIN; {script}; PRAGMA application_id = {self.application_id};"
+                    f"PRAGMA user_version = {number}; COMMIT"
+                )
+        except sqlite3.Error as error:
+            db.close()
+            raise UnusableDataError(f"cannot write to {path} ({error})") from None
+        return db
+
+
+def peek(path: Path) -> sqlite3.Connection:
+    """A read-only connection that leaves no journal files behind a cleanly closed database."""
+    has_journal = path.with_name(path.name + "-wal").exists()
+    mode = "mode=ro" if has_journal else "immutable=1"
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")

@@ -1,0 +1,1 @@
+"""Routes, access and pages: a thin layer over the service."""

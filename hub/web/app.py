@@ -1,0 +1,139 @@
+"""Builds the ASGI application from the route table."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocket
+
+from hub.log import UnavailableError
+from hub.service import Hub
+from hub.web import alerts, decisions, ingest, live, pages, runs, trajectory
+from hub.web.access import Access
+from hub.web.routing import Endpoint, json_response
+from hub.wire.base import InvalidInputError, Problem
+
+ENDPOINTS: list[Endpoint] = [
+    *ingest.routes,
+    *live.routes,
+    *runs.routes,
+    *trajectory.routes,
+    *decisions.routes,
+    *alerts.routes,
+    *pages.routes,
+]
+
+_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+        b"connect-src 'self'; base-uri 'self'; form-action 'self'; frame-ancestors 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+]
+_REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
+
+
+def create_app(hub: Hub) -> ASGIApp:
+    access = Access(hub.settings, hub.log.id[:6])
+    routes: list[BaseRoute] = [
+        WebSocketRoute(endpoint.path, _socket_handler(hub, access, endpoint))
+        for endpoint in ENDPOINTS
+        if endpoint.method == "WS"
+    ]
+    by_path: dict[str, dict[str, Endpoint]] = {}
+    for endpoint in ENDPOINTS:
+        if endpoint.method != "WS":
+            by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
+    for path, methods in by_path.items():
+        routes.append(Route(path, _http_handler(hub, access, methods), methods=list(methods)))
+    routes.append(Mount("/static", StaticFiles(directory=pages.ASSETS / "static")))
+    app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse, 500: _refuse})
+    # Its redirects are absolute, and would lose a proxy's prefix.
+    app.router.redirect_slashes = False
+    app.state.access = access
+    return _outermost(app, urlsplit(hub.settings.public_url or "").path.rstrip("/"))
+
+
+def _refuse(connection: HTTPConnection, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+        if message == "Not Found":
+            message = "there is no such route; /openapi.json lists them"
+        elif status == 405:
+            message = f"this route takes {(error.headers or {}).get('Allow', 'GET')}"
+    elif isinstance(error, InvalidInputError | UnavailableError):
+        status, message = 400 if isinstance(error, InvalidInputError) else 503, str(error)
+    else:
+        status, message = 500, "the hub failed; its log says how"
+    response = json_response(Problem(message), status)
+    response.headers.update(getattr(error, "headers", None) or {})
+    if status == 503:
+        response.headers["retry-after"] = "1"
+    return response
+
+
+def _http_handler(
+    hub: Hub, access: Access, methods: dict[str, Endpoint]
+) -> Callable[[Request], Awaitable[Response]]:
+    async def handle(request: Request) -> Response:
+        endpoint = methods["GET" if request.method == "HEAD" else request.method]
+        try:
+            request.state.role = access.check(request, endpoint.role)
+            result = await endpoint.handler(**await endpoint.arguments(hub, request))
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except _REFUSALS as error:
+            unknown = isinstance(error, HTTPException) and error.status_code == 401
+            if unknown and endpoint.path in pages.VIEWS:
+                return pages.to_sign_in(request)
+            return _refuse(request, error)
+        return endpoint.respond(result)
+
+    return handle
+
+
+def _socket_handler(
+    hub: Hub, access: Access, endpoint: Endpoint
+) -> Callable[[WebSocket], Awaitable[Any]]:
+    async def handle(websocket: WebSocket) -> None:
+        try:
+            access.check(websocket, endpoint.role)
+            await endpoint.handler(**await endpoint.arguments(hub, websocket))
+        except _REFUSALS as error:
+            if websocket.application_state.name == "CONNECTING":
+                await websocket.send_denial_response(_refuse(websocket, error))
+
+    return handle
+
+
+def _outermost(app: ASGIApp, prefix: str) -> ASGIApp:
+    """Takes off a proxy's prefix if the proxy has not, and adds the headers of every answer."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if prefix and scope["path"].startswith(prefix + "/"):
+            scope["path"] = scope["path"][len(prefix) :]
+        if scope["type"] != "http":
+            await app(scope, receive, send)
+            return
+        # Assets are checked for changes at each use; nothing else may be kept at all.
+        caching = b"no-cache" if scope["path"].startswith("/static/") else b"no-store"
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS, (b"cache-control", caching)]
+            await send(message)
+
+        target = RedirectResponse(prefix + "/") if prefix == scope["path"] else app
+        await target(scope, receive, send_with_headers)
+
+    return serve

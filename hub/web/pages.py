@@ -1,0 +1,108 @@
+"""The dashboard's pages, and signing in to them."""
+
+import mimetypes
+import re
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qs, quote
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from hub import __version__
+from hub.web.access import SESSION_SECONDS, Access
+from hub.web.bodies import read_bytes
+from hub.web.routing import Routes
+
+if TYPE_CHECKING:
+    import jinja2
+
+routes = Routes()
+VIEWS = ("/", "/runs/{id}", "/history", "/tools", "/decisions", "/alerts", "/connect")
+
+# A wheel carries the assets inside the package; a checkout has them beside it.
+_PACKAGE = Path(__file__).resolve().parent.parent
+ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent
+
+# Some systems' own tables call these plain text, and browsers then refuse to run them.
+mimetypes.add_type("text/javascript", ".js")
+mimetypes.add_type("text/javascript", ".mjs")
+_OWN_PAGE = re.compile(r"(?:[a-z]+(?:/[\w-]+)?)?(?:\?[\w%=&+.,*~:/-]*)?", re.ASCII)
+
+
+@cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    return jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS / "templates"), autoescape=True)
+
+
+def _base(request: Request) -> str:
+    """The way up to the hub's root. Relative addresses work under any proxy's prefix."""
+    return "../" * (request.scope["path"].count("/") - 1) or "./"
+
+
+def _render(request: Request, name: str, status: int = 200, **values: object) -> Response:
+    page = (
+        _templates().get_template(name).render(base=_base(request), version=__version__, **values)
+    )
+    return HTMLResponse(page, status)
+
+
+async def view(request: Request) -> Response:
+    access: Access = request.app.state.access
+    return _render(request, "index.html", role=request.state.role, secured=access.secured)
+
+
+for path in VIEWS:
+    routes.add("GET", path, "read")(view)
+
+
+def to_sign_in(request: Request) -> Response:
+    query = request.scope["query_string"].decode("latin-1")
+    wanted = request.scope["path"][1:] + (f"?{query}" if query else "")
+    return RedirectResponse(f"{_base(request)}sign-in?next={quote(wanted, safe='')}", 303)
+
+
+def _own_page(wanted: str) -> str:
+    return wanted if _OWN_PAGE.fullmatch(wanted) else ""
+
+
+@routes.add("GET", "/sign-in", "none")
+async def sign_in_page(request: Request) -> Response:
+    wanted = _own_page(request.query_params.get("next", ""))
+    if request.state.role in ("admin", "read"):
+        return RedirectResponse(f"./{wanted}", 303)
+    return _render(request, "sign_in.html", error=None, next=wanted)
+
+
+@routes.add("POST", "/sign-in", "none")
+async def sign_in(request: Request) -> Response:
+    access: Access = request.app.state.access
+    form = parse_qs((await read_bytes(request, 16_384)).decode(errors="replace"))
+    wanted = _own_page(form.get("next", [""])[0])
+    role = access.role_of(form.get("token", [""])[0].strip())
+    if role is None or role == "ingest":
+        error = "That token is not right." if role is None else "That token can only send events."
+        return _render(request, "sign_in.html", 401, error=error, next=wanted)
+    response = RedirectResponse(f"./{wanted}", 303)
+    over_tls = request.headers.get("origin", "").startswith("https:")
+    # With no path, the cookie covers the folder of this page: the hub's root, prefix and all.
+    response.set_cookie(
+        access.cookie,
+        access.session_for(role),
+        max_age=SESSION_SECONDS,
+        path=None,
+        secure=over_tls or request.url.scheme == "https",
+        httponly=True,
+        samesite="lax",
+    )
+    return response
+
+
+@routes.add("POST", "/sign-out", "none")
+async def sign_out(request: Request) -> Response:
+    response = RedirectResponse("./sign-in", 303)
+    response.set_cookie(request.app.state.access.cookie, max_age=0, path=None, httponly=True)
+    return response

@@ -1,0 +1,92 @@
+"""The route table. Every route names its role, and its annotations are its schema.
+
+A handler's parameters are filled by name: `hub`, `request` or `websocket`, `id` from the path,
+`body` from the JSON body, and any other, which must be a struct, from the query string.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeVar, get_type_hints
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import Response
+
+from hub.service import Hub
+from hub.web.bodies import read_bytes
+from hub.wire.base import InvalidInputError
+from hub.wire.convert import read_body
+from hub.wire.decode import Unreadable, explain, read_value
+
+Role = Literal["none", "ingest", "read", "admin"]
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+T = TypeVar("T")
+_GIVEN = ("hub", "request", "websocket", "id", "body", "return")
+encode = msgspec.json.Encoder().encode
+
+
+def json_response(content: Any, status: int = 200) -> Response:
+    return Response(encode(content), status, media_type="application/json")
+
+
+def found(thing: T | None, what: str, id: str) -> T:
+    if thing is None:
+        raise HTTPException(404, f"no {what} has the id {id[:200]!r}")
+    return thing
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    path: str
+    role: Role
+    handler: Callable[..., Awaitable[Any]]
+    status: int = 200
+    # For the schema, where the handler reads its own body or makes its own response.
+    takes: Any = None
+    gives: Any = None
+
+    @cached_property
+    def hints(self) -> dict[str, Any]:
+        return get_type_hints(self.handler, include_extras=True)
+
+    @cached_property
+    def queries(self) -> dict[str, Any]:
+        return {name: kind for name, kind in self.hints.items() if name not in _GIVEN}
+
+    async def arguments(self, hub: Hub, connection: HTTPConnection) -> dict[str, Any]:
+        given = {"hub": hub, "request": connection, "websocket": connection}
+        given = {k: v for k, v in (given | connection.path_params).items() if k in self.hints}
+        # An empty parameter is an absent one, as a form sends it.
+        query = {key: value for key, value in connection.query_params.items() if value}
+        try:
+            for name, kind in self.queries.items():
+                given[name] = msgspec.convert(query, kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise InvalidInputError(explain(error)) from None
+        if "body" in self.hints and isinstance(connection, Request):
+            value = read_value(await read_bytes(connection, hub.settings.max_frame))
+            if isinstance(value, Unreadable):
+                raise InvalidInputError(value.reason)
+            given["body"] = read_body(value, self.hints["body"])
+        return given
+
+    def respond(self, result: Any) -> Response:
+        if isinstance(result, Response):
+            return result
+        return Response(status_code=204) if result is None else json_response(result, self.status)
+
+
+class Routes(list[Endpoint]):
+    def add(
+        self, method: str, path: str, role: Role, **details: Any
+    ) -> Callable[[Handler], Handler]:
+        """`method` is an HTTP method, or `WS`."""
+
+        def register(handler: Handler) -> Handler:
+            self.append(Endpoint(method, path, role, handler, **details))
+            return handler
+
+        return register

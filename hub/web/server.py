@@ -1,0 +1,145 @@
+"""The hub as a process: its port, its signals and its event loop."""
+
+import asyncio
+import contextlib
+import dataclasses
+import errno
+import gc
+import logging
+import secrets
+import signal
+import socket
+import sys
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from hub import storage
+from hub.service import Hub, open_hub
+from hub.service.journal import log_alerts
+from hub.settings import Settings
+from hub.web.access import is_loopback
+from hub.web.app import create_app
+from hub.wire.base import InvalidInputError
+
+Alongside = Callable[[str], Coroutine[Any, Any, None]]
+_TOKEN_FILE = "token"
+_PING_SECONDS = 20
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """`_serve` takes the signals: uvicorn would raise them again before the hub had closed."""
+        yield
+
+
+def run(settings: Settings, alongside: Alongside | None = None, *, demo: bool = False) -> None:
+    _set_up_process()
+    try:
+        from uvloop import new_event_loop
+    except ImportError:
+        from asyncio import new_event_loop  # type: ignore[assignment]
+    try:
+        with _listen(settings) as listener, asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(_serve(settings, listener, alongside, demo))
+    except* InvalidInputError as errors:
+        raise errors.exceptions[0] from None
+
+
+def _set_up_process() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("hub").setLevel(logging.INFO)
+    # The threads that write to disk need the GIL briefly but often.
+    sys.setswitchinterval(0.0005)
+    gc.set_threshold(20_000, 20, 100)
+    with contextlib.suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _listen(settings: Settings) -> socket.socket:
+    host, port = settings.host.strip("[]"), settings.port
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, UnicodeError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            message = (
+                f"port {port} on {host} is taken; stop what uses it, or pick another with --port"
+            )
+        else:
+            cause = str(getattr(error, "strerror", error)).partition(" (")[0]
+            message = f"cannot listen on {host} port {port} ({cause}); check --host and --port"
+        raise InvalidInputError(message) from None
+
+
+def _with_admin_token(settings: Settings, listening_on: str) -> Settings:
+    """A hub that others can reach, or that has lesser tokens only, makes its own."""
+    public = settings.public_url and not is_loopback(urlsplit(settings.public_url).hostname)
+    exposed = public or not is_loopback(listening_on)
+    if settings.token or not (exposed or settings.ingest_token or settings.read_token):
+        return settings
+    path = settings.folder / _TOKEN_FILE
+    try:
+        storage.create_private(path)
+        if not (token := path.read_text().strip()):
+            path.write_text(token := secrets.token_urlsafe(24))
+    except (OSError, UnicodeError) as error:
+        raise InvalidInputError(f"cannot keep a token in {path} ({error}); set --token") from None
+    print(f"No --token is set, so this hub uses the one in {path}: {token}", flush=True)
+    return dataclasses.replace(settings, token=token)
+
+
+async def _serve(
+    settings: Settings, listener: socket.socket, alongside: Alongside | None, demo: bool
+) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    host, port = listener.getsockname()[:2]
+    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
+    async with open_hub(settings, demo=demo) as hub:
+        hub.settings = _with_admin_token(settings, host)
+        hub.driver.listeners.append(log_alerts)
+        server = _Server(_configuration(hub))
+        serving = asyncio.create_task(server.serve([listener]))
+        serving.add_done_callback(lambda _: stop.set())
+        gc.freeze()
+        print(f"Livehub is at {url}, with its data in {settings.folder}", flush=True)
+        companion = asyncio.create_task(alongside(url) if alongside else asyncio.sleep(0))
+        await stop.wait()
+        companion.cancel()
+        hub.begin_closing()
+        server.should_exit = True
+        # Cutting off a viewer that has stopped reading is no error worth a traceback.
+        logging.getLogger("uvicorn.error").disabled = True
+        await serving
+
+
+def _configuration(hub: Hub) -> uvicorn.Config:
+    return uvicorn.Config(
+        create_app(hub),
+        interface="asgi3",
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        # Query strings hold what people search for.
+        access_log=False,
+        server_header=False,
+        workers=1,
+        ws="websockets-sansio",
+        ws_max_size=hub.settings.max_frame,
+        ws_ping_interval=_PING_SECONDS,
+        ws_ping_timeout=_PING_SECONDS,
+        # It would compress each frame again for every viewer, on the event loop.
+        ws_per_message_deflate=False,
+        timeout_graceful_shutdown=1,
+        timeout_keep_alive=75,
+    )

@@ -1,0 +1,40 @@
+"""What all websocket routes share."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+# Starlette and uvicorn say "the peer has gone" in all of these ways.
+GONE = (WebSocketDisconnect, OSError, RuntimeError)
+
+
+async def send_all(websocket: WebSocket, next_frame: Callable[[], Awaitable[str]]) -> None:
+    send = websocket.send
+    while True:
+        frame = await next_frame()
+        try:
+            await send({"type": "websocket.send", "text": frame})
+        except GONE:
+            return
+
+
+async def push(websocket: WebSocket, sending: Coroutine[Any, Any, None]) -> None:
+    """Run `sending` until the peer leaves. A send to a stalled peer never returns by itself."""
+    tasks = [asyncio.create_task(sending), asyncio.create_task(_discard_input(websocket))]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def _discard_input(websocket: WebSocket) -> None:
+    """A socket that nobody reads stops seeing pongs, and dies."""
+    with contextlib.suppress(*GONE):
+        while (await websocket.receive())["type"] != "websocket.disconnect":  # noqa: ASYNC110
+            await asyncio.sleep(0)
