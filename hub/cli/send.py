@@ -134,17 +134,14 @@ class _Sender:
         response = self._post(
             b'{"epoch":"%b","seq":%d,"events":[%b]}' % (self._epoch, self._seq, texts)
         )
-        if response.status_code == httpx2.codes.REQUEST_ENTITY_TOO_LARGE:
+        if response.status_code == 413:
             if len(events) == 1:
                 return [
                     Broken(events[0].line, f"at {len(texts):,} bytes it is over the hub's limit")
                 ]
             half = len(events) // 2
             return self._deliver(events[:half]) + self._deliver(events[half:])
-        if (
-            response.status_code != httpx2.codes.BAD_REQUEST
-            or b'"rejected"' not in response.content
-        ):
+        if response.status_code != 400 or b'"rejected"' not in response.content:
             self._api.check(response)
         result = self._api.read(response, IngestResult)
         for notice in result.notices or ():
