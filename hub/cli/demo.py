@@ -2,7 +2,9 @@
 
 import logging
 import random
+import signal
 import socket
+import sys
 import tempfile
 import threading
 import webbrowser
@@ -22,6 +24,7 @@ from hub.settings import Settings
 _ONE_OF_EACH = len(ROLES)
 # Far shorter than the defaults, so that every kind of alert comes within seconds.
 _RULES = (
+    Rule("tool_unusual", min_samples=10),
     Rule("input_needed", after=8 * SECOND),
     Rule("llm_stalled", after=8 * SECOND),
     Rule("budget_exceeded", tokens=150_000),
@@ -51,7 +54,7 @@ def demo(
         try:
             await prepare(url, dice)
             print(
-                f"These {agents:,} agents are simulated: no model is called and no tool is run. "
+                "The agents are simulated: no model is called and no tool is run. "
                 "Ctrl-C stops the demo and deletes its data.",
                 flush=True,
             )
@@ -62,6 +65,9 @@ def demo(
         except Exception:
             logging.getLogger("hub").exception("The simulated fleet has stopped")
 
+    if sys.platform != "win32":
+        # Closing the terminal should clear the scratch folder away too.
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     with tempfile.TemporaryDirectory(prefix="livehub-demo-", ignore_cleanup_errors=True) as folder:
         # Not from the environment: simulated alerts must never reach a real pager or cluster.
         settings = Settings(

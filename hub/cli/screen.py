@@ -110,7 +110,7 @@ class Screen:
         """Runs and their depth: oldest first, so that rows stay put; children under parents."""
         runs = self.mirror.runs
         children: defaultdict[str | None, list[Json]] = defaultdict(list)
-        for run in sorted(runs.values(), key=lambda run: run["startedAtMs"], reverse=True):
+        for run in sorted(runs.values(), key=lambda run: run["startedAtMs"])[::-1]:
             children[run["parentId"] if run["parentId"] in runs else None].append(run)
         # Runs that name each other as parents have no root, so whatever is left is drawn too.
         while children:

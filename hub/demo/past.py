@@ -11,7 +11,6 @@ from hub.demo.script import Json
 
 _DAY_MS = 24 * 3_600_000
 _LONGEST_RUN_MS = 120_000
-# A tool needs 20 samples before a call of it can count as unusual.
 _RUNS_PER_ROLE = 28
 # These need the present: a recording cannot lose its connection, be refused or be reset.
 _LIVE_ONLY = (twists.lose_connection, twists.send_bad_events, twists.start_over)

@@ -100,3 +100,7 @@ def lose_connection(script: Script, subject: str) -> None:
 def send_bad_events(script: Script, subject: str) -> None:
     script.emit("tool_strat", toolCallId=script.new_id("call"), toolName="get_quote")
     script.emit("tool_start", toolCallId=script.new_id("call"), args={"product": subject})
+    # The demo's silence covers the alert that this raises.
+    call_id = script.start_tool("refresh_feed", {"product": subject}, slowAfterMs=2_000)
+    script.pause(5_000)
+    script.emit("tool_end", toolCallId=call_id, error="504 Gateway Timeout")
