@@ -30,6 +30,7 @@ import { hostname } from "node:os";
  */
 
 const LINGER_MS = 20;
+const CONNECT_TIMEOUT_MS = 2000;
 const REQUEST_TIMEOUT_MS = 10_000;
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 5000;
@@ -60,7 +61,7 @@ export function connect(options = {}) {
 const unflushed = new Set();
 
 process.on("beforeExit", () => {
-  for (const sender of unflushed) sender.flush(sender.exitTimeoutMs);
+  for (const sender of unflushed) sender.flushAtExit();
   unflushed.clear();
 });
 
@@ -85,7 +86,6 @@ class Sender {
   constructor(options) {
     this.#options = options;
     this.source = options.source ?? `${hostname()}-${process.pid}-${this.#epoch.slice(0, 4)}`;
-    this.exitTimeoutMs = options.exitTimeoutMs ?? 2000;
   }
 
   /** @param {unknown} event */
@@ -119,6 +119,11 @@ class Sender {
       const timer = setTimeout(finish, timeoutMs, false);
       this.#onDrained.add(finish);
     });
+  }
+
+  async flushAtExit() {
+    const stored = await this.flush(this.#options.exitTimeoutMs ?? 2000);
+    if (!stored) this.#warn("exiting with events that the hub has not stored");
   }
 
   /** Frees a quarter at once, so that a full buffer does not cost a pass for every event. */
@@ -213,7 +218,12 @@ class Sender {
       const transport = target.protocol === "https:" ? https : http;
       const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
       const request = transport.request(target, { method: "POST", headers, signal });
-      request.on("socket", (socket) => socket.unref());
+      request.on("socket", (socket) => {
+        socket.unref();
+        // Even so, Node cannot exit while it is connecting.
+        const giveUp = () => socket.connecting && request.destroy(new Error("no connection came"));
+        if (socket.connecting) setTimeout(giveUp, CONNECT_TIMEOUT_MS).unref();
+      });
       request.on("error", reject);
       request.on("response", (response) => {
         let text = "";

@@ -11,6 +11,9 @@ from hub.wire.base import InvalidInputError
 from hub.wire.decode import Unreadable, as_text, repair, whole_characters
 from hub.wire.frames import Refusal
 
+SOURCE = "ag-ui"
+MOST_REFUSALS = 1000
+
 _MOST_NESTED_RUNS = 32
 _MOST_SUBAGENTS = 256
 _ID_CHARS = 1024
@@ -51,9 +54,14 @@ class Translation:
     events: list[Json] = field(default_factory=list)
     # For each of `events`, the index of the AG-UI event that it came from.
     origins: list[int] = field(default_factory=list)
-    refusals: list[Refusal] = field(default_factory=list)
+    refusals: dict[int, str] = field(default_factory=dict)
     # By thread: a run that now waits for a person, or None for one that no longer does.
     paused: dict[str, Run | None] = field(default_factory=dict)
+
+    def in_order_sent(self, native: list[Refusal]) -> dict[int, str]:
+        """By AG-UI event, why it was refused here or any of its native events later."""
+        later = {self.origins[r.index]: r.reason for r in native if r.index is not None}
+        return dict(sorted((later | self.refusals).items()))
 
 
 def starts_run(value: Any) -> bool:
@@ -75,7 +83,7 @@ def translate(
         try:
             translator.take(value)
         except InvalidInputError as error:
-            done.refusals.append(Refusal(index, str(error)))
+            done.refusals[index] = str(error)
         done.origins += [index] * (len(done.events) - len(done.origins))
     return done
 
@@ -153,7 +161,7 @@ class _Translator:
             self._resume(run, run_id)
         else:
             run = Run({**meta, "parentRunId": parent_id})
-            start: Step = ("run_start", {}, {"labels": {"runtime": "ag-ui"}})
+            start: Step = ("run_start", {}, {"labels": {"runtime": SOURCE}})
             self._emit(run, start, ("turn_start", {"userPrompt": _prompt(event)}, {}))
         self._runs[:] = [*self._runs[-_MOST_NESTED_RUNS:], run]
 
@@ -239,7 +247,7 @@ class _Translator:
         subagent = _Subagent(subagent_id, meta)
         run.subagents = [*run.subagents[-_MOST_SUBAGENTS:], subagent]
         self._emit(parent, *parent.agent.end_chunks())
-        start: Step = ("run_start", {"name": _id(event, "name")}, {"labels": {"runtime": "ag-ui"}})
+        start: Step = ("run_start", {"name": _id(event, "name")}, {"labels": {"runtime": SOURCE}})
         self._emit(subagent, start, ("turn_start", {}, {}))
 
 

@@ -5,18 +5,14 @@ from typing import Any
 
 from hub.wire.decode import read_values, to_utf8
 
-_SSE_FIELD = re.compile(rb"\s*(?:data|event|id|retry)?:")
+_SSE_FIELD = re.compile(rb"\s{0,64}(?:data|event|id|retry)?:")
 _LINE_END = re.compile(rb"\r\n|\r|\n")
-
-
-def is_sse(data: bytes) -> bool:
-    return bool(_SSE_FIELD.match(data))
 
 
 def read_events(data: bytes) -> list[Any]:
     """The values in a frame or a body, with `Unreadable` for broken ones."""
     data = to_utf8(data)
-    if not is_sse(data):
+    if not _SSE_FIELD.match(data):
         return read_values(data)
     values: list[Any] = []
     lines: list[bytes] = []
@@ -29,7 +25,10 @@ def read_events(data: bytes) -> list[Any]:
     return values
 
 
-def whole_messages(data: bytes | bytearray) -> int:
-    """How many bytes at the start of an unfinished event stream are complete messages."""
-    ends = [at + len(end) for end in (b"\n\n", b"\r\n\r\n") if (at := data.rfind(end)) >= 0]
-    return max(ends, default=0)
+def whole_messages(data: bytearray, new: int) -> int:
+    """How much of an unfinished event stream is whole messages, after `new` more bytes came."""
+    if not _SSE_FIELD.match(data):
+        return 0
+    start = max(0, len(data) - new - 3)
+    found = ((data.rfind(end, start), len(end)) for end in (b"\n\n", b"\r\n\r\n"))
+    return max((at + length for at, length in found if at >= 0), default=0)

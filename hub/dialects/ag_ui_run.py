@@ -94,6 +94,8 @@ class Agent(msgspec.Struct):
     def add_arguments(self, call_id: str, text: str) -> None:
         if (draft := self._draft(call_id)) is None:
             raise InvalidInputError("no TOOL_CALL_START came for this toolCallId")
+        # Half a character is kept as its JSON escape, which parsing joins to the other half.
+        text = text.encode(errors="backslashreplace").decode()
         draft.arguments += text[: _MOST_ARGUMENT_CHARS - len(draft.arguments)]
 
     def execute(self, call_id: str | None) -> list[Step]:

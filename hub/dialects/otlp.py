@@ -12,6 +12,8 @@ import msgspec
 from hub.dialects.memo import read_memo, write_memo
 from hub.wire.spans import Json, Role, Span
 
+SOURCE = "otlp"
+
 # A retry repeats a recent export, so older spans can be forgotten.
 _REMEMBERED_SPANS = 1024
 _MOST_PROVISIONAL_RUNS = 256

@@ -2,7 +2,6 @@
 
 import base64
 import re
-import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,12 +17,10 @@ JSON = "application/json"
 
 _PARENT_IS_REMOTE = 0x200
 _STATUS_ERROR = 2
-_MOST_GZIP_MEMBERS = 1000
+# gRPC's codes for the statuses that mean more than a bad request.
+_RPC_CODES = {413: 8, 415: 12, 503: 14}
+_INVALID_ARGUMENT = 3
 _HEX = re.compile(r"(?:[0-9a-fA-F]{16}){1,2}")
-
-
-class TooLargeError(InvalidInputError):
-    """The body is over the limit once decompressed."""
 
 
 class UnsupportedError(InvalidInputError):
@@ -44,29 +41,6 @@ class Export:
         self.spans.append((service if isinstance(service, str) and service else None, span))
 
 
-def decompress(body: bytes, encoding: str, limit: int) -> bytes:
-    """Never holds more than `limit` bytes, however well the body is compressed."""
-    encoding = encoding.strip().lower()
-    if encoding in ("", "identity"):
-        return body
-    if encoding not in ("gzip", "deflate"):
-        raise UnsupportedError(f"Content-Encoding must be gzip or deflate, not {encoding[:40]!r}")
-    plain = bytearray()
-    for _ in range(_MOST_GZIP_MEMBERS):
-        member = zlib.decompressobj(zlib.MAX_WBITS | 32)
-        try:
-            plain += member.decompress(body, limit + 1 - len(plain))
-        except zlib.error as error:
-            raise InvalidInputError(f"the body is not valid {encoding}: {error}") from None
-        if len(plain) > limit:
-            raise TooLargeError(f"the body is over {limit} bytes once decompressed")
-        if not member.eof:
-            raise InvalidInputError(f"the {encoding} body is cut short")
-        if not (body := member.unused_data):
-            return bytes(plain)
-    raise InvalidInputError(f"the body has more than {_MOST_GZIP_MEMBERS} gzip members")
-
-
 def form_of(content_type: str) -> str | None:
     media_type = content_type.partition(";")[0].strip().lower()
     return {PROTOBUF: PROTOBUF, "application/protobuf": PROTOBUF, JSON: JSON}.get(media_type)
@@ -78,16 +52,18 @@ def read_export(body: bytes, form: str | None) -> Export:
     return _read_protobuf(body) if form == PROTOBUF else _read_json(body)
 
 
-def success_body(form: str | None, rejected: int, reason: str) -> bytes:
+def success_body(form: str | None, refusals: list[str]) -> bytes:
     """An `ExportTraceServiceResponse`, which is empty unless spans were refused."""
+    rejected, reason = len(refusals), refusals[0] if refusals else ""
     if form == PROTOBUF:
         return _delimited(1, _numbered(1, rejected, reason)) if rejected else b""
     partial = {"rejectedSpans": str(rejected), "errorMessage": reason}
     return msgspec.json.encode({"partialSuccess": partial} if rejected else {})
 
 
-def failure_body(form: str | None, code: int, message: str) -> bytes:
+def failure_body(form: str | None, status: int, message: str) -> bytes:
     """A `google.rpc.Status`. In JSON it also has the `error` of the hub's other routes."""
+    code = _RPC_CODES.get(status, _INVALID_ARGUMENT)
     if form == PROTOBUF:
         return _numbered(1, code, message)
     return msgspec.json.encode({"code": code, "message": message, "error": message})

@@ -27,6 +27,7 @@ class _Node:
     parent: "_Node | None"
     # Set once a run that is named after this span has started.
     run_meta: Json | None = None
+    in_turn: bool = False
     open_call_ids: set[str] = field(default_factory=set)
     # Set once this span's call has started.
     owner: "_Node | None" = None
@@ -83,13 +84,16 @@ class HubSpanProcessor(SpanProcessor):
         # OpenInference says what a span is only as it ends.
         self._begin(node, span)
         if node.owner is not None and (meta := node.owner.run_meta):
+            self._start_turn(node.owner, meta, span, last_chance=True)
             if node.call_id is None:
                 self._send(span.llm_end(meta))
             else:
                 node.owner.open_call_ids.discard(node.call_id)
                 self._send(span.tool_end(meta, node.call_id))
         if node.run_meta is not None:
-            self._send(*span.run_end(node.run_meta))
+            self._start_turn(node, node.run_meta, span, last_chance=True)
+            # Only the next run of a session can end a wait.
+            self._send(*span.run_end(node.run_meta, may_wait=bool(node.run_meta["sessionId"])))
 
     def _start_call(self, node: _Node, span: Span) -> None:
         if span.role == "llm" and node.parent and _read(node.parent.live).role == "llm":
@@ -97,6 +101,7 @@ class HubSpanProcessor(SpanProcessor):
             return
         node.owner = owner = _owner(node, span)
         meta = self._start_run(owner, span)
+        self._start_turn(owner, meta, span)
         if span.role == "llm":
             self._send(span.llm_start(meta))
             return
@@ -121,8 +126,17 @@ class HubSpanProcessor(SpanProcessor):
                 meta |= {"parentRunId": ancestor.run_meta["runId"], "parentToolCallId": call_id}
                 break
         node.run_meta = meta
-        self._send(span.run_start(meta), span.turn_start(meta, span.prompt() or cause.prompt()))
+        self._send(span.run_start(meta | {"resumesRunId": "*"} if meta["sessionId"] else meta))
+        self._start_turn(node, meta, span)
         return meta
+
+    def _start_turn(
+        self, node: _Node, meta: Json, cause: Span, *, last_chance: bool = False
+    ) -> None:
+        """A turn waits for its prompt, which often shows only as the first model call ends."""
+        if not node.in_turn and ((prompt := cause.prompt()) or last_chance):
+            node.in_turn = True
+            self._send(_read(node.live).turn_start(meta, prompt))
 
     def _send(self, *events: Json) -> None:
         for event in events:

@@ -58,7 +58,8 @@ async def take_hook(hub: Hub, body: bytes) -> None:
 
 async def take_traces(hub: Hub, body: bytes, form: str | None, source: str | None) -> list[str]:
     """Store an OTLP export. Returns a reason for each span that was refused."""
-    export = await _sized(len(body), read_export, body, form)
+    # Even a small one: the first loads the protobuf library.
+    export = await asyncio.to_thread(read_export, body, form)
     if export.refusals:
         hub.note_refused(source or otlp.SOURCE, export.refusals[0])
     by_source: dict[str, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))

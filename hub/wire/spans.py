@@ -118,18 +118,19 @@ class Span:
     def turn_start(self, meta: Json, prompt: str | None) -> Json:
         return _event("turn_start", {"userPrompt": prompt}, meta, self.start_ns)
 
-    def run_end(self, meta: Json) -> list[Json]:
+    def run_end(self, meta: Json, *, may_wait: bool = False) -> list[Json]:
+        """With `may_wait`, a run that stopped for approval waits and does not end."""
         if self.failed and self._cancelled():
             return [_event("run_end", {"status": "cancelled"}, meta, self.end_ns)]
         if self.failed:
             return [_event("error.fatal", {"error": self._error()}, meta, self.end_ns)]
         pending = self._pending_approvals()
         answer = None if pending else self._answer()
-        outcome = f"Stopped for approval of {', '.join(pending)}" if pending else None
-        return [
-            _event("turn_end", {"finalContent": answer}, meta, self.end_ns),
-            _event("run_end", {"outcome": outcome}, meta, self.end_ns),
-        ]
+        reason = f"Stopped for approval of {', '.join(pending)}" if pending else None
+        turn_end = _event("turn_end", {"finalContent": answer}, meta, self.end_ns)
+        if pending and may_wait:
+            return [turn_end, _event("wait_start", {"reason": reason}, meta, self.end_ns)]
+        return [turn_end, _event("run_end", {"outcome": reason}, meta, self.end_ns)]
 
     def tool_start(self, meta: Json, call_id: str) -> Json:
         name = self._text("gen_ai.tool.name", "tool.name")

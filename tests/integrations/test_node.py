@@ -1,0 +1,235 @@
+"""static/livehub.mjs, under Node, as the hub serves it."""
+
+import json
+import os
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import httpx2
+import pytest
+
+from hub.testing import Hub
+from tests.dialects.runtimes import RECORDINGS, model_calls, post, runs, tools
+
+PRELUDE = """
+import { connect } from "./livehub.mjs";
+const warnings = [];
+const warn = (text) => warnings.push(text);
+const hub = connect({ source: process.env.SOURCE, warn, ...OPTIONS });
+const emit = (type, payload) => hub.send({ type, payload, meta: { runId: "r1" } });
+const call = (toolCallId, args) => {
+  emit("tool_start", { toolCallId, toolName: "search", args });
+  emit("tool_end", { toolCallId });
+};
+const report = (more) => console.log(JSON.stringify({ warnings, dropped: hub.dropped, ...more }));
+"""
+
+
+@pytest.fixture(scope="module")
+def hub():
+    with Hub() as started:
+        yield started
+
+
+@pytest.fixture
+def source(request):
+    return request.node.name
+
+
+@pytest.fixture
+def start(hub, source, tmp_path, require):
+    module = httpx2.get(f"{hub.url}/static/livehub.mjs", trust_env=False)
+    assert "javascript" in module.headers["content-type"]
+    (tmp_path / "livehub.mjs").write_bytes(module.content)
+
+    @contextmanager
+    def start(script, url=hub.url, token="", **options):
+        options = json.dumps({"exitTimeoutMs": 60_000, **options})
+        (tmp_path / "main.mjs").write_text(PRELUDE.replace("OPTIONS", options) + script)
+        env = os.environ | {"HUB_URL": url, "HUB_TOKEN": token, "SOURCE": source}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen([require("node"), tmp_path / "main.mjs"], env=env, **pipes) as node:
+            try:
+                yield node
+            finally:
+                node.kill()
+
+    return start
+
+
+@pytest.fixture
+def run(start):
+    def run(script, **options):
+        with start(script, **options) as node:
+            printed, _ = node.communicate(timeout=90)
+        assert node.returncode == 0
+        return json.loads(printed or "{}")
+
+    return run
+
+
+def test_it_forwards_agentfootprint_and_flushes_at_exit(run, hub, source):
+    folder = RECORDINGS / "agentfootprint"
+    events = ",".join((folder / "tool-loop.jsonl").read_text().strip().split("\n"))
+    run(f"""
+        import {{ EventEmitter }} from "node:events";
+        const runner = new EventEmitter();
+        runner.on("*", hub.send);
+        for (const event of [{events}]) runner.emit("*", event);
+    """)
+    expected = json.loads((folder / "tool-loop.expected.json").read_text())["runs"]
+    found = [
+        (r["runId"], r["status"], [list(t) for t in tools(r)]) for r in runs(hub, source=source)
+    ]
+    assert found == [(r["runId"], r["status"], r["tools"]) for r in expected]
+
+
+def test_any_value_can_be_sent_and_is_copied_at_once(run, hub, source):
+    said = run("""
+        const args = { big: 2n ** 70n, nan: NaN, when: new Date(0), error: new TypeError("no"),
+          bytes: Buffer.alloc(3), map: new Map([["a", new Set([1])]]),
+          get bad() { throw Error("x") } };
+        args.self = args;
+        call("odd", args);
+        args.big = "changed";
+        let wide = ["x".repeat(1000)];
+        for (let level = 0; level < 50; level++) wide = [wide, wide];
+        call("wide", wide);
+        call("long", "y".repeat(30_000_000));
+        hub.send(null);
+        emit("tool_start", {});
+        emit("llm_start");
+        for (const content of ["\\ud83c", "\\udf0a"]) emit("token", { content });
+        emit("llm_end");
+        report({ flushed: await hub.flush(60_000), dropped: hub.dropped });
+    """)
+    assert (said["flushed"], said["dropped"]) == (True, 1)
+    assert any("toolCallId is required" in warning for warning in said["warnings"])
+    (found,) = runs(hub, source=source)
+    odd, _, long, answer = found["calls"]
+    assert odd["args"] == {
+        "big": "1180591620717411303424",
+        "nan": "NaN",
+        "when": "1970-01-01T00:00:00.000Z",
+        "error": "TypeError: no",
+        "bytes": "[3 bytes]",
+        "map": {"a": [1]},
+        "bad": "[unreadable: Error: x]",
+        "self": "[circular]",
+    }
+    assert long["args"].endswith("[cut: 30000000 bytes in all]")
+    assert (tools(found), answer["content"]) == ([("search", "ok")] * 3, "🌊")
+
+
+@pytest.mark.parametrize("state", ["absent", "stalled", "misspelt"])
+def test_the_program_finishes_without_a_hub(run, state):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if state == "stalled":
+            server.listen()
+        url = "http://[" if state == "misspelt" else f"127.0.0.1:{server.getsockname()[1]}"
+        script = 'call("c1"); report({ flushed: await hub.flush(200) });'
+        assert run(script, url=url, exitTimeoutMs=100)["flushed"] is False
+
+
+def test_history_is_complete_after_the_hub_is_killed(start):
+    script = """
+        import { once } from "node:events";
+        call("before");
+        report({ flushed: await hub.flush(60_000) });
+        await once(process.stdin, "data");
+        call("during");
+        emit("run_end");
+        report({ flushed: await hub.flush(100) });
+    """
+    with Hub() as hub, start(script, url=hub.url) as node:
+        assert json.loads(node.stdout.readline())["flushed"]
+        hub.kill()
+        node.stdin.write(b"go")
+        node.stdin.close()
+        assert not json.loads(node.stdout.readline())["flushed"]
+        hub.start()
+        assert node.wait(60) == 0
+        (found,) = runs(hub)
+        assert [call["toolCallId"] for call in found["calls"]] == ["before", "during"]
+        assert found["status"] == "completed"
+
+
+@contextmanager
+def proxy(hub, handle):
+    """Passes requests to the hub through `handle(body, forward)`, which gives the answer."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            def forward():
+                response = post(hub, self.path, body)
+                return response.status_code, response.content
+
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            status, content = handle(body, forward)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(content)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_a_batch_whose_answer_was_lost_counts_once(run, hub, source):
+    numbers = []
+
+    def lose_the_first_answer(body, forward):
+        numbers.append(json.loads(body)["seq"])
+        answer = forward()
+        return answer if len(numbers) > 1 else (502, b"<h1>Bad gateway</h1>")
+
+    with proxy(hub, lose_the_first_answer) as url:
+        run('for (let n = 0; n < 50; n++) call("same id");', url=url)
+    assert numbers == [1, 1]
+    assert [found["toolCalls"] for found in runs(hub, source=source)] == [50]
+
+
+def test_a_batch_that_is_too_large_is_split(run, hub, source):
+    script = 'call("a"); call("b", "x".repeat(5000)); call("c"); await hub.flush(60_000); report();'
+    with proxy(hub, lambda body, forward: forward() if len(body) < 2000 else (413, b"")) as url:
+        assert run(script, url=url)["dropped"] == 1
+    assert [call["toolCallId"] for call in runs(hub, source=source)[0]["calls"]] == ["a", "c"]
+
+
+def test_a_full_buffer_drops_tokens_first_and_tells_the_hub(run, hub, source):
+    script = """
+        call("first");
+        emit("llm_start");
+        for (let n = 0; n < 2000; n++) emit("token", { content: "x" });
+        emit("llm_end");
+        report();
+    """
+    dropped = run(script, bufferBytes=20_000)["dropped"]
+    (found,) = runs(hub, source=source)
+    assert dropped > 1500
+    assert (tools(found), model_calls(found)[0]["tokens"]) == ([("search", "ok")], 2000 - dropped)
+    assert [s["dropped"] for s in hub.get("/api/sources")["sources"] if s["name"] == source] == [
+        dropped
+    ]
+
+
+def test_it_sends_its_token_and_says_when_that_is_wrong(run):
+    script = """
+        call("c1");
+        while (!warnings.length && !(await hub.flush(50)));
+        report();
+    """
+    with Hub("--token", "all-access-secret") as hub:
+        (warning,) = run(script, url=hub.url, token="wrong", exitTimeoutMs=0)["warnings"]
+        assert "401" in warning
+        assert run(script, url=hub.url, token="all-access-secret")["warnings"] == []

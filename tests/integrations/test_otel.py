@@ -1,0 +1,212 @@
+import asyncio
+import json
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+from openinference.instrumentation.langchain import LangChainInstrumentor
+from opentelemetry.exporter.otlp.proto.http import Compression
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
+from pydantic_ai import Agent, DeferredToolRequests, Tool
+from pydantic_ai.capabilities import Instrumentation
+from pydantic_ai.models.instrumented import InstrumentationSettings
+from pydantic_ai.models.test import TestModel as ScriptedModel
+
+from hub.client import Client
+from hub.integrations.otel import HubSpanProcessor
+from hub.testing import Hub
+from tests.dialects.runtimes import live, runs, tools
+
+TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.call.id": "c1"}
+CHAT = {"gen_ai.operation.name": "chat"}
+
+
+@pytest.fixture(scope="module")
+def hub():
+    with Hub("--slow-default", "300ms", "--slow-min-samples", "200") as started:
+        yield started
+
+
+class Traced:
+    def __init__(self, hub, source, processor):
+        self.hub, self.source = hub, source
+        self.provider = TracerProvider(resource=Resource({"service.name": source}))
+        self.provider.add_span_processor(processor)
+        self.span = self.provider.get_tracer("test").start_as_current_span
+
+    def agent(self, name, *functions):
+        settings = InstrumentationSettings(tracer_provider=self.provider)
+        capabilities = [Instrumentation(settings=settings)]
+        return Agent(ScriptedModel(), name=name, tools=functions, capabilities=capabilities)
+
+    def runs(self):
+        """The runs by agent, once nothing is open."""
+        assert self.provider.force_flush()
+        assert live(self.hub, source=self.source) == []
+        return sorted(runs(self.hub, source=self.source), key=lambda run: run["agent"])
+
+
+@pytest.fixture
+def processed(hub, request):
+    with Client(hub.url, source=request.node.name) as client:
+        traced = Traced(hub, client.source, HubSpanProcessor(client))
+        yield traced
+        traced.provider.shutdown()
+
+
+@pytest.fixture(params=["processor", BatchSpanProcessor, SimpleSpanProcessor])
+def traced(hub, request):
+    """The processor and the standard exporter must give the same history."""
+    if request.param == "processor":
+        yield request.getfixturevalue("processed")
+        return
+    exporter = OTLPSpanExporter(f"{hub.url}/v1/traces", compression=Compression.Gzip, timeout=60)
+    traced = Traced(hub, request.node.name, request.param(exporter))
+    yield traced
+    traced.provider.shutdown()
+
+
+def get_weather(city: str) -> str:
+    """Say what the weather is."""
+    return "sunny"
+
+
+async def test_parallel_tools_and_a_subagent(traced):
+    scout = traced.agent("scout", get_weather)
+
+    async def ask_scout() -> str:
+        return (await scout.run("Look outside")).output
+
+    result = await traced.agent("planner", get_weather, ask_scout).run("Plan a day")
+    planner, child = traced.runs()
+    assert (planner["status"], planner["prompt"]) == ("completed", "Plan a day")
+    assert sorted(tools(planner)) == [("ask_scout", "ok"), ("get_weather", "ok")]
+    assert (planner["llmCalls"], planner["usage"]["input"]) == (2, result.usage.input_tokens)
+    assert (child["agent"], child["parentId"]) == ("scout", planner["id"])
+    assert child["parentToolCallId"].endswith("ask_scout")
+    assert (child["status"], tools(child)) == ("completed", [("get_weather", "ok")])
+
+
+async def test_a_tool_error(traced):
+    def boom() -> str:
+        raise ValueError("station offline")
+
+    with pytest.raises(ValueError, match="station offline"):
+        await traced.agent("planner", boom).run("Plan a day")
+    (run,) = traced.runs()
+    assert (run["status"], run["error"]) == ("failed", "ValueError: station offline")
+    assert tools(run) == [("boom", "error")]
+
+
+async def test_a_hanging_tool_shows_and_alerts_until_it_is_cancelled(processed, hub):
+    async def hang(city: str) -> str:
+        await asyncio.Event().wait()
+
+    def alerts():
+        return [a for a in hub.get("/api/live")["alerts"] if a["source"] == processed.source]
+
+    task = asyncio.create_task(processed.agent("planner", hang).run("Plan a day"))
+    (alert,) = await asyncio.to_thread(hub.wait_for, alerts)
+    assert (alert["kind"], alert["toolName"]) == ("tool_slow", "hang")
+    (run,) = live(hub, source=processed.source)
+    assert [tool["args"] for tool in run["tools"]] == [{"city": "a"}]
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    processed.runs()
+    assert alerts() == []
+
+
+async def test_approval_waits_until_the_conversation_goes_on(processed, hub):
+    agent = processed.agent("planner", Tool(get_weather, requires_approval=True))
+    first = await agent.run("Plan a day", output_type=[str, DeferredToolRequests])
+    assert processed.provider.force_flush()
+    (waiting,) = live(hub, source=processed.source)
+    assert (waiting["status"], "get_weather" in waiting["waitReason"]) == ("waiting", True)
+    approved = first.output.build_results(approve_all=True)
+    await agent.run(message_history=first.all_messages(), deferred_tool_results=approved)
+    (run,) = processed.runs()
+    assert (run["id"], run["status"]) == (waiting["id"], "completed")
+    assert (run["llmCalls"], tools(run)) == (2, [("get_weather", "ok")])
+
+
+class ToolUsingModel(GenericFakeChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+def langchain_agent(name, tool):
+    usage = {"input_tokens": 11, "output_tokens": 3, "total_tokens": 14}
+    call = {"name": tool.__name__, "args": {"city": "Northville"}, "id": "call_0"}
+    script = [AIMessage("", tool_calls=[call], usage_metadata=usage), AIMessage("All done")]
+    return create_agent(ToolUsingModel(messages=iter(script)), [tool], name=name)
+
+
+def test_openinference_with_a_subagent(traced, monkeypatch):
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+
+    def ask_agent(city: str) -> str:
+        """Ask the scout."""
+        langchain_agent("scout", get_weather).invoke({"messages": [("user", city)]})
+        return "asked"
+
+    instrumentor = LangChainInstrumentor()
+    instrumentor.instrument(tracer_provider=traced.provider)
+    try:
+        config = {"configurable": {"thread_id": "thread-1"}}
+        langchain_agent("planner", ask_agent).invoke({"messages": [("user", "Plan")]}, config)
+    finally:
+        instrumentor.uninstrument()
+    planner, scout = traced.runs()
+    assert (planner["agent"], planner["sessionId"]) == ("planner", "thread-1")
+    assert (planner["llmCalls"], planner["usage"]["input"]) == (2, 11)
+    assert (planner["prompt"], planner["output"]) == ("Plan", "All done")
+    assert (tools(planner), tools(scout)) == ([("ask_agent", "ok")], [("get_weather", "ok")])
+    assert (scout["agent"], scout["parentId"]) == ("scout", planner["id"])
+
+
+def test_calls_with_no_agent_belong_to_their_root(traced):
+    with traced.span("GET /health"), traced.span("SELECT"):
+        pass
+    with traced.span("POST /ask"):
+        with traced.span("chat", attributes=CHAT), traced.span("sdk chat", attributes=CHAT):
+            pass
+        with traced.span("outer", attributes=TOOL), traced.span("inner", attributes=TOOL):
+            pass
+    (run,) = traced.runs()
+    assert (run["name"], run["agent"], run["llmCalls"]) == ("POST /ask", traced.source, 1)
+    assert sorted(tools(run)) == [("inner", "ok"), ("outer", "ok")]
+
+
+def test_a_model_error(traced):
+    with pytest.raises(TimeoutError), traced.span("chat", attributes=CHAT):
+        raise TimeoutError("no answer")
+    (run,) = traced.runs()
+    assert (run["status"], run["calls"][0]["error"]) == ("failed", "TimeoutError: no answer")
+
+
+async def test_a_client_without_content_sends_none(hub):
+    with Client(hub.url, source="private", content=False) as client:
+        traced = Traced(hub, "private", HubSpanProcessor(client))
+        await traced.agent("planner", get_weather).run("Plan a secret day")
+        (run,) = traced.runs()
+    assert tools(run) == [("get_weather", "ok")]
+    stored = json.dumps([run, hub.get(f"/api/runs/{run['id']}/events")])
+    assert "secret" not in stored
+    assert "sunny" not in stored
+
+
+def test_a_failure_in_the_processor_does_not_reach_the_agent(hub, caplog):
+    class Broken(Client):
+        def emit(self, *args, **kwargs):
+            raise RuntimeError("broken")
+
+    with Broken(hub.url) as client:
+        traced = Traced(hub, "broken", HubSpanProcessor(client))
+        with traced.span("chat", attributes=CHAT):
+            pass
+    assert [str(record.exc_info[1]) for record in caplog.records] == ["broken", "broken"]
