@@ -31,8 +31,8 @@ def microseconds_each(client: Client, work: Callable[[int], None], count: int) -
     return statistics.median(rounds)
 
 
-def import_milliseconds() -> float:
-    code = "import time; t = time.perf_counter(); import hub.client; print(time.perf_counter() - t)"
+def start_milliseconds(statement: str) -> float:
+    code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
     with tempfile.TemporaryDirectory() as cache:
         # An installed package has bytecode. The first run makes it, and is not counted.
         env = {**os.environ, "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
@@ -68,7 +68,7 @@ def measure() -> list[tuple[str, float, float, str]]:
             ("tool call", microseconds_each(client, tool_calls, 1000), 50.0, "µs"),
             ("decorated tool call", microseconds_each(client, decorated, 1000), 50.0, "µs"),
         ]
-    return [*figures, ("import", import_milliseconds(), 100.0, "ms")]
+    return [*figures, ("import", start_milliseconds("import hub.client"), 100.0, "ms")]
 
 
 def main() -> int:
@@ -76,6 +76,9 @@ def main() -> int:
     for name, value, target, unit in figures:
         verdict = "within" if value <= target else "OVER"
         print(f"{name:<20} {value:7.1f} {unit}   {verdict} the target of {target:g} {unit}")
+    # This client sends nothing, so it never connects.
+    ready = start_milliseconds("import hub.client; hub.client.Client()")
+    print(f"{'import and Client()':<20} {ready:7.1f} ms")
     return int(any(value > target for _, value, target, _ in figures))
 
 

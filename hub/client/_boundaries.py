@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
 from hub.client._channel import Channel
-from hub.client._encode import Json, as_id, encode_token
+from hub.client._encode import Json, as_id, encode_half_characters, to_json, token_templates
 from hub.client._values import as_text, describe
 
 if TYPE_CHECKING:
@@ -174,11 +174,7 @@ class ModelCall(Boundary):
         self._sender = line.sender
         self._content = line.channel.content
         self._meta = {**line.meta, "runtimeStageId": str(number)}
-        self._token_meta = {
-            key: value
-            for key, value in self._meta.items()
-            if key in ("runId", "runtimeStageId", "concurrent")
-        }
+        self._text_token, self._thinking_token = token_templates(self._meta)
         self._pieces: list[str] = []
         payload = {"model": as_id(model), "provider": as_id(provider), "iteration": number}
         self._start = line.channel.send(line.sender, "llm_start", payload, self._meta)
@@ -193,7 +189,11 @@ class ModelCall(Boundary):
             text = ""
         elif not thinking:
             self._pieces.append(text)
-        self._sender.put(encode_token(text, thinking, self._token_meta), True)
+        try:
+            encoded = to_json(text)
+        except UnicodeEncodeError:
+            encoded = encode_half_characters(text)
+        self._sender.put((self._thinking_token if thinking else self._text_token) % encoded, True)
 
     def usage(
         self,

@@ -59,14 +59,16 @@ def encode_event(type: str, payload: Mapping[str, Any], meta: Json, limit: int) 
     return to_json({"type": type, "payload": copied, "meta": meta})
 
 
-def encode_token(text: str, thinking: bool, meta: Json) -> bytes:
-    payload = {"content": text, "thinking": True} if thinking else {"content": text}
-    event = {"type": "token", "payload": payload, "meta": meta}
-    try:
-        return to_json(event)
-    except UnicodeEncodeError:
-        # Half a character, which the hub joins to its other half. Only an escape can carry it.
-        return json.dumps(event).encode()
+def token_templates(meta: Json) -> tuple[bytes, bytes]:
+    """A model call's token and thinking token, each with `%b` in place of its text."""
+    needed = {key: meta[key] for key in ("runId", "runtimeStageId", "concurrent")}
+    start = b'{"type":"token","meta":%b,"payload":{' % to_json(needed).replace(b"%", b"%%")
+    return start + b'"content":%b}}', start + b'"thinking":true,"content":%b}}'
+
+
+def encode_half_characters(text: str) -> bytes:
+    """The hub joins a character that is split over two tokens. Only escapes can carry a half."""
+    return json.dumps(text).encode()
 
 
 def strip_encoded(data: bytes) -> bytes:

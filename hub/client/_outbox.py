@@ -32,7 +32,7 @@ class Outbox:
     def __bool__(self) -> bool:
         return self._size > 0
 
-    def put(self, data: bytes, *, token: bool = False, ends: int = 0) -> int:
+    def put(self, data: bytes, token: bool = False, ends: int = 0) -> int:
         """Add an event, and return its place."""
         with self._lock:
             self.last_put = place = self.last_put + 1

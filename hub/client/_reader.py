@@ -10,10 +10,10 @@ from typing import Any
 import httpx2
 import msgspec
 import websockets.asyncio.client
-import websockets.sync.client
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from hub.client._address import Addresses, HubError, log, socket_log
+from hub.client._socket import PING_AFTER, Socket
 from hub.wire import alerts
 from hub.wire.live import LiveRun
 
@@ -144,12 +144,17 @@ class AlertStream:
 
     def _messages(self) -> Generator[str | bytes, None, None]:
         while True:
+            socket = Socket(self._url(), min(_TIMEOUT, self._timeout or _TIMEOUT))
             try:
-                with websockets.sync.client.connect(**self._connection()) as socket:
-                    while True:
-                        yield socket.recv(self._time_left())
+                socket.open(self._addresses.headers)
+                while (left := self._time_left()) != 0:
+                    yield from socket.receive(min(PING_AFTER, left or PING_AFTER))
+                raise TimeoutError
             except (OSError, EOFError, WebSocketException) as error:
-                time.sleep(self._retry_after(error))
+                delay = self._retry_after(error)
+            finally:
+                socket.release()
+            time.sleep(delay)
 
     async def _messages_async(self) -> AsyncGenerator[str | bytes, None]:
         while True:
@@ -162,10 +167,12 @@ class AlertStream:
             except (OSError, EOFError, WebSocketException) as error:
                 await asyncio.sleep(self._retry_after(error))
 
+    def _url(self) -> str:
+        return self._addresses.socket_url("/ws/alerts", self._query | _query(after=self.cursor))
+
     def _connection(self) -> dict[str, Any]:
-        query = self._query | _query(after=self.cursor)
         return {
-            "uri": self._addresses.socket_url("/ws/alerts", query),
+            "uri": self._url(),
             "additional_headers": self._addresses.headers,
             "proxy": None,
             "logger": socket_log,

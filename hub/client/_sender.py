@@ -1,23 +1,26 @@
 """The background thread that brings one process's events to a hub."""
 
 import queue
+import signal
 import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from hub.client._address import Addresses, log
 from hub.client._batches import Batches
 from hub.client._outbox import Outbox
-from hub.client._socket import Socket
 from hub.wire.frames import Limits
+
+if TYPE_CHECKING:
+    from hub.client._socket import Socket
 
 # Events gather for this long, so that a stream of tokens is not a stream of frames.
 LINGER = 0.01
-PING_AFTER = 1.0
+_IDLE_POLL = 0.5
 # How long a hub may stay silent before the next is tried. It grows while all of them fail.
 PATIENCE = 3.0
 _MOST_PATIENCE = 30.0
@@ -28,6 +31,11 @@ class Sender:
     def __init__(
         self, addresses: Addresses | None, source: str, buffer_bytes: int, exit_timeout: float
     ) -> None:
+        # TLS and websockets are half of the client's loading time, so they wait until now. They
+        # cannot wait for the thread: a fork in the middle of an import leaves its lock held.
+        from hub.client._socket import Socket
+
+        self._new_socket = Socket
         self.source = source
         self.exit_timeout = exit_timeout
         self.outbox = Outbox(buffer_bytes)
@@ -51,7 +59,7 @@ class Sender:
     def put(self, data: bytes, token: bool = False, ends: int = 0) -> int:
         if not self.accepting:
             return 0
-        place = self.outbox.put(data, token=token, ends=ends)
+        place = self.outbox.put(data, token, ends)
         if self._asleep:
             self._asleep = False
             self._wake.put(None)
@@ -119,6 +127,9 @@ class Sender:
     def _work(self) -> None:
         addresses = self._addresses
         assert addresses is not None
+        if hasattr(signal, "pthread_sigmask"):
+            # A program may restore this signal's default, and a dead hub would then kill it.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
         last_tries = len(addresses.urls)
         while last_tries and not self._done():
             closing = self._give_up_at is not None
@@ -152,10 +163,10 @@ class Sender:
     def _connect_and_send(self, addresses: Addresses) -> None:
         patience = min(PATIENCE * (1 + self._stalls // len(addresses.urls)), _MOST_PATIENCE)
         url = addresses.socket_url("/ws/ingest", {"source": self.source})
-        self._socket = socket = Socket(url, patience)
+        self._socket = socket = self._new_socket(url, patience)
         socket.open(addresses.headers)
         deadline = time.monotonic() + patience
-        while "hello" not in self._read(socket, PING_AFTER):
+        while "hello" not in self._read(socket, _IDLE_POLL):
             if time.monotonic() > deadline or self._done():
                 raise TimeoutError("it did not answer")
         for batch in self._batches.unacknowledged:
@@ -163,9 +174,9 @@ class Sender:
         self._send_until_done(socket, addresses, patience)
         socket.say_goodbye()
 
-    def _send_until_done(self, socket: Socket, addresses: Addresses, patience: float) -> None:
+    def _send_until_done(self, socket: "Socket", addresses: Addresses, patience: float) -> None:
         batches = self._batches
-        pinged_at = acked_at = time.monotonic()
+        acked_at = time.monotonic()
         while not self._done():
             if not batches.unacknowledged:
                 self._idle()
@@ -176,7 +187,6 @@ class Sender:
                     break
             if self._give_up_at is None:
                 self._sleep(LINGER)
-            # Taken before reading: a pause of this process must not look like the hub's silence.
             now = time.monotonic()
             if "ack" in self._read(socket, LINGER if batches.unacknowledged else 0):
                 acked_at = now
@@ -184,22 +194,16 @@ class Sender:
                 addresses.succeeded()
             if batches.unacknowledged and now - acked_at > patience:
                 raise TimeoutError("it acknowledges nothing")
-            if socket.heard_at < pinged_at:
-                if now - pinged_at > patience:
-                    raise TimeoutError("it has stopped answering")
-            elif now - socket.heard_at > PING_AFTER:
-                pinged_at = time.monotonic()
-                socket.ping()
             if not batches.unacknowledged:
                 addresses.succeeded()
 
     def _idle(self) -> None:
         self._asleep = True
         if not self.outbox and self._give_up_at is None:
-            self._sleep(PING_AFTER / 2)
+            self._sleep(_IDLE_POLL)
         self._asleep = False
 
-    def _read(self, socket: Socket, timeout: float) -> list[str]:
+    def _read(self, socket: "Socket", timeout: float) -> list[str]:
         """Act on what the hub has said, and return the types of its frames."""
         frames = [msgspec.json.decode(message) for message in socket.receive(timeout)]
         for frame in frames:

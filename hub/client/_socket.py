@@ -1,7 +1,7 @@
 """A WebSocket that one thread drives, with a time limit on every step.
 
-The library's threaded client is not used for sending: it starts threads, which an exiting
-interpreter refuses, and its `send` blocks for ever on a peer that has stopped reading.
+The library's threaded client does not fit: its `send` blocks for ever on a peer that has stopped
+reading, and an exiting interpreter can neither start its threads nor wait for them.
 """
 
 import encodings.idna  # noqa: F401 (else the sender's thread imports it, perhaps during a fork)
@@ -18,15 +18,19 @@ from websockets.uri import parse_uri
 
 from hub.client._address import socket_log
 
+PING_AFTER = 1.0
+_GOODBYE_WAIT = 0.25
+
 
 class Socket:
     def __init__(self, url: str, timeout: float) -> None:
         self._uri = parse_uri(url)
         self._timeout = timeout
-        self._protocol = ClientProtocol(self._uri, logger=socket_log)
+        self._protocol = ClientProtocol(self._uri, max_size=None, logger=socket_log)
         self._socket: socket.socket | None = None
         self._message = b""
-        self.heard_at = time.monotonic()
+        self._heard_at = time.monotonic()
+        self._pinged_at: float | None = None
 
     def open(self, headers: Mapping[str, str]) -> None:
         self._socket = socket.create_connection((self._uri.host, self._uri.port), self._timeout)
@@ -43,29 +47,31 @@ class Socket:
         self._protocol.send_text(message)
         self._write()
 
-    def ping(self) -> None:
-        self._protocol.send_ping(b"")
-        self._write()
-
     def receive(self, timeout: float) -> list[bytes]:
-        """The messages that have come, waiting up to `timeout` for some data."""
+        """The messages that have come, waiting up to `timeout` for some data.
+
+        Calling it often is also what finds a peer that has died without a word.
+        """
         assert self._socket is not None
         protocol = self._protocol
-        if protocol.handshake_exc is not None:
-            raise protocol.handshake_exc
         if protocol.close_expected() or protocol.state is State.CLOSED:
             raise ConnectionError(f"the connection closed ({protocol.close_rcvd or 'no reason'})")
         self._socket.settimeout(timeout)
+        # Taken before reading: a pause of this process must not look like the peer's silence.
+        now = time.monotonic()
         try:
             data = self._socket.recv(65536)
         except (TimeoutError, BlockingIOError, ssl.SSLWantReadError):
+            self._check_silence(now)
             return []
         if data:
-            self.heard_at = time.monotonic()
+            self._heard_at, self._pinged_at = time.monotonic(), None
             protocol.receive_data(data)
         else:
             protocol.receive_eof()
         self._write()
+        if protocol.handshake_exc is not None:
+            raise protocol.handshake_exc
         messages = []
         for event in protocol.events_received():
             if isinstance(event, Frame) and event.opcode in DATA_OPCODES:
@@ -79,12 +85,28 @@ class Socket:
         """Tell the hub that this source has left for good, so that it need not wait for it."""
         self._protocol.send_close(CloseCode.NORMAL_CLOSURE)
         self._write()
+        # Closing over unread data resets the connection, and the goodbye could be lost with it.
+        assert self._socket is not None
+        self._socket.settimeout(_GOODBYE_WAIT)
+        with suppress(OSError):
+            while self._socket.recv(65536):
+                pass
 
     def release(self) -> None:
         """Close this process's descriptor. It writes nothing, so a forked child may call it."""
         if self._socket is not None:
             with suppress(OSError):
                 self._socket.close()
+
+    def _check_silence(self, now: float) -> None:
+        if self._pinged_at is not None:
+            if now - self._pinged_at > self._timeout:
+                raise TimeoutError("it has stopped answering")
+        elif now - self._heard_at > PING_AFTER:
+            self._pinged_at = time.monotonic()
+            if self._protocol.state is State.OPEN:
+                self._protocol.send_ping(b"")
+                self._write()
 
     def _write(self) -> None:
         assert self._socket is not None

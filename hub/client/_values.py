@@ -76,6 +76,9 @@ class _Copier:
     def copy(self, value: Any) -> Any:
         kind = type(value)
         if kind is str:
+            if len(value) <= self.left and value.isascii():
+                self.left -= len(value) + 3
+                return value
             return self._text(value)
         self.left -= 6
         if value is None or kind is bool:
@@ -97,7 +100,9 @@ class _Copier:
             return self._text("[cut: nested too deeply]")
         self.path.append(id(value))
         try:
-            return self._mapping(value) if kind is dict else self._object(value)
+            if kind is dict:
+                return self._mapping(value)
+            return self._items(value, len(value)) if kind is list else self._object(value)
         except Exception:
             return self._text(_unreadable(value))
         finally:
@@ -110,11 +115,13 @@ class _Copier:
 
     def _mapping(self, value: Mapping[Any, Any]) -> dict[str, Any]:
         copied: dict[str, Any] = {}
+        items = value.items()
         # Listing the items first keeps another thread's changes from breaking the loop.
-        for key, item in list(islice(value.items(), max(self.left, 0) // 8 + 8)):
+        for key, item in list(items if len(value) < 64 else islice(items, abs(self.left) // 8 + 8)):
             if self.left < -_SLACK // 2:
                 break
-            name = as_text(key, _KEY_BYTES)
+            plain = type(key) is str and len(key) < _KEY_BYTES and key.isascii()
+            name = key if plain else as_text(key, _KEY_BYTES)
             if name in copied:
                 name = f"{name} ({len(copied)})"
             self.left -= len(name) + 3
@@ -145,8 +152,6 @@ class _Copier:
 
     def _object(self, value: Any) -> Any:
         kind = type(value)
-        if kind is list:
-            return self._items(value, len(value))
         if isinstance(value, enum.Enum):
             return self.copy(value.value)
         if isinstance(value, str):

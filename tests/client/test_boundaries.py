@@ -193,7 +193,7 @@ def test_a_refused_event_is_logged_and_costs_nothing_else(client, view, caplog):
 
 
 def test_values_of_the_wrong_type_cost_no_event(client, view):
-    with client.run(7, session_id=uuid.UUID(int=1), labels={"a": None}, id=12) as run:
+    with client.run(7, session_id=uuid.UUID(int=1), labels={"a": None}, id="100%") as run:
         with client.turn(["hi"]) as turn, client.model_call(object()) as call:
             for piece in (5, "\ud83d", "\ude00"):
                 call.token(piece)

@@ -1,11 +1,16 @@
 import gc
+import json
 import logging
 import os
 import signal
+import ssl
+import subprocess
+import threading
 
 import pytest
+from websockets.sync.server import serve
 
-from hub.client import Client, HubError, Reader, _sender
+from hub.client import Client, HubError, Reader, _sender, _socket
 from tests.client.support import PATIENT, View, calls
 
 
@@ -76,7 +81,7 @@ def test_it_fails_over_past_absent_and_stalled_hubs(
 
 
 def test_an_idle_client_leaves_a_frozen_hub_for_the_next(hub, shared_hub, monkeypatch):
-    monkeypatch.setattr(_sender, "PING_AFTER", 0.1)
+    monkeypatch.setattr(_socket, "PING_AFTER", 0.1)
     monkeypatch.setattr(_sender, "PATIENCE", 1.0)
 
     def arrived():
@@ -102,7 +107,7 @@ def test_tokens_of_access(start_hub, monkeypatch, caplog):
         hub.wait_for(lambda: "HTTP 40" in caplog.text, timeout=PATIENT)
     with pytest.raises(HubError, match="401"):
         Reader(hub.url, token="wrong").live()
-    with pytest.raises(HubError, match="40[13]"):
+    with pytest.raises(HubError, match=r"40[13]"):
         next(iter(Reader(hub.url, token="wrong").alerts(timeout=PATIENT)))
 
     monkeypatch.setenv("HUB_TOKEN", f"{secret}\n")
@@ -131,3 +136,43 @@ def test_a_forgotten_client_sends_its_events_and_ends_its_thread(shared_hub):
     thread.join(PATIENT)
     assert not thread.is_alive()
     assert len(shared_hub.get("/api/runs", source=source)["runs"]) == 1
+
+
+def test_a_clean_close_completes_idle_runs_at_once(shared_hub):
+    with Client(shared_hub.url, exit_timeout=PATIENT) as client:
+        client.run()
+
+    def completed():
+        return shared_hub.get("/api/runs", source=client.source, status="completed")["runs"]
+
+    # Less than the 30 s after which a dropped connection would have the same effect.
+    assert shared_hub.wait_for(completed, timeout=20)
+
+
+def test_tls_needs_a_trusted_certificate(require, tmp_path, monkeypatch, caplog):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    options += " -addext subjectAltName=IP:127.0.0.1"
+    command = [require("openssl"), *options.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    received = []
+
+    def acknowledge(socket):
+        socket.send(json.dumps({"type": "hello", "limits": {}}))
+        for batch in map(json.loads, socket):
+            received.extend(batch["events"])
+            socket.send(json.dumps({"type": "ack", "seq": batch["seq"]}))
+
+    with serve(acknowledge, "127.0.0.1", 0, ssl=context) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"https://127.0.0.1:{server.socket.getsockname()[1]}"
+        with Client(url, exit_timeout=PATIENT) as doubting:
+            doubting.run()
+        assert (received, "CERTIFICATE_VERIFY_FAILED" in caplog.text) == ([], True)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        with Client(url) as trusting:
+            trusting.tool_call("large", "x" * 200_000).end()
+            assert trusting.flush(PATIENT)
+    assert received[1]["payload"]["args"] == "x" * 200_000
