@@ -7,7 +7,7 @@ export const NOTHING = "–";
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-const dayAndTime = new Intl.DateTimeFormat(undefined, {
+export const dayAndTime = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
   hour: "2-digit",
@@ -65,7 +65,8 @@ export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "
 export function money(usd) {
   if (usd == null) return NOTHING;
   if (usd >= 1000) return `$${short.format(usd)}`;
-  return `$${usd.toFixed(usd > 0 && usd < 0.01 ? 4 : usd > 0 && usd < 1 ? 3 : 2)}`;
+  if (usd > 0 && usd < 0.0005) return "<$0.001";
+  return `$${usd.toFixed(usd > 0 && usd < 1 ? 3 : 2)}`;
 }
 
 /** Only all or none shows as 100% or 0%. @param {Maybe<number>} rate */

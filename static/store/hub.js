@@ -84,13 +84,14 @@ class Hub {
   }
 
   async #recallEnded() {
-    const groups = ["completed,cancelled,interrupted", "failed,lost"];
-    const answers = await Promise.allSettled(
-      groups.map((status) => api(`api/runs?status=${status}`)),
-    );
-    for (const answer of answers) {
-      if (answer.status === "fulfilled") this.latest.remember(answer.value.runs.toReversed());
-    }
+    const answers = await Promise.all([
+      api("api/runs?status=completed,cancelled,interrupted"),
+      api("api/runs?status=failed,lost"),
+      api("api/alerts?state=resolved&limit=20"),
+    ]).catch(() => null);
+    if (!answers) return;
+    const [ended, failed, { alerts }] = answers;
+    this.latest.remember([...ended.runs, ...failed.runs].reverse(), alerts);
     this.latest.forgetOld(this.heardAtMs);
     redraw();
   }

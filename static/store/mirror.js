@@ -53,8 +53,12 @@ export class Mirror {
     if (runs.length || alerts.length) this.revision++;
   }
 
-  /** Add runs that ended while the page was not watching. @param {RunSummary[]} runs */
-  remember(runs) {
+  /** Add what ended while the page was not watching. @param {RunSummary[]} runs @param {Alert[]} resolved */
+  remember(runs, resolved) {
+    const alerts = new Map([...resolved, ...this.resolved].map((alert) => [alert.id, alert]));
+    this.resolved = [...alerts.values()]
+      .sort((a, b) => (b.resolvedAtMs ?? 0) - (a.resolvedAtMs ?? 0))
+      .slice(0, MOST_RESOLVED);
     for (const run of runs) {
       if (this.runs.has(run.id) || this.ended.has(run.id)) continue;
       this.#retire({ ...run, llm: [], tools: [], turns: [] }, run.endedAtMs ?? run.startedAtMs);

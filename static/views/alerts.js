@@ -35,14 +35,14 @@ const SHARED = [
     "What happened",
     (alert) =>
       h(
-        "a.row-link.plain",
+        "a.sentence",
         {
           href: alert.run && runPath(alert.run, alert.call),
           "data-item": alert.run !== null,
           title: alert.message,
         },
         alert.severity === "critical" && h("span.tag", null, "Critical"),
-        line(alert.message),
+        h("bdi", null, alert.message),
       ),
     "main-column",
   ],
@@ -64,7 +64,15 @@ const FIRING = [
 const PAST = [
   ["Kind", (alert) => status(alert.kind, "quiet"), "status-column"],
   ...SHARED,
-  ["Ended", (alert) => line(words(alert.resolution ?? NOTHING), "muted"), "short-column extra"],
+  [
+    "Ended",
+    (alert) =>
+      line(
+        alert.resolution === "ok" ? "Call finished" : words(alert.resolution ?? NOTHING),
+        "muted",
+      ),
+    "short-column extra",
+  ],
   [
     "Lasted",
     (alert) => duration(alert.resolvedAtMs && alert.resolvedAtMs - alert.firedAtMs),
@@ -106,6 +114,8 @@ export function alertsView() {
     );
     /** @param {Alert} alert */
     const rowProps = (alert) => ({ key: alert.id });
+    const inForce = silences.read("api/silences");
+    const sent = deliveries.read("api/deliveries");
     const more = () => {
       most += FIRING_PAGE;
       redraw();
@@ -146,12 +156,7 @@ export function alertsView() {
           ),
           moreButton(past),
         ),
-        h(
-          "div",
-          null,
-          silenceList(silences.read("api/silences")?.silences ?? []),
-          deliveryList(deliveries.read("api/deliveries")),
-        ),
+        h("div", null, inForce && silenceList(inForce.silences), sent && deliveryList(sent)),
       ),
     ];
   }
@@ -194,7 +199,7 @@ function matcherTag([field, pattern]) {
   return name(`${field.replace(/Id$|Name$/, "")}: ${pattern}`, "tag");
 }
 
-/** @param {Maybe<{targets: Target[], deliveries: Delivery[]}>} data */
+/** @param {{targets: Target[], deliveries: Delivery[]}} data */
 function deliveryList(data) {
   const now = hub.now();
   /** @param {Delivery} delivery */
@@ -232,7 +237,7 @@ function deliveryList(data) {
       h(
         "ul",
         null,
-        data?.deliveries
+        data.deliveries
           .filter((one) => one.target === target.id)
           .slice(0, MOST_DELIVERIES)
           .map(attemptLine),
@@ -243,7 +248,7 @@ function deliveryList(data) {
     h(
       "div.panel",
       null,
-      data?.targets.length
+      data.targets.length
         ? h("ul.stack", { "aria-label": "Deliveries" }, data.targets.map(item))
         : h(
             "p.nothing",

@@ -113,13 +113,13 @@ function columns(tools) {
     ["Calls", (tool) => count(tool.count), "number"],
     ["Success", successRate, "number"],
     [
-      `${duration(scale[0])} to ${duration(scale.at(-1) ?? null)}`,
+      `Duration, ${duration(scale[0] / 2)} to ${duration(scale.at(-1) ?? null)}`,
       (tool) => durationBars(tool, scale),
       "bars-column minor",
     ],
     ["Median", (tool) => duration(tool.p50Ms), "number minor"],
     ["95th", (tool) => duration(tool.p95Ms), "number"],
-    ["Slow after", thresholdRange, "time-column minor"],
+    ["Slow after", thresholdRange, "short-column end minor"],
   ];
 }
 
@@ -173,7 +173,8 @@ function thresholdRange({ thresholds }) {
 /** @param {Tool} tool @param {Execution[]} calls */
 function detail(tool, calls) {
   const edges = bucketEdges([tool]);
-  const scale = [edges[0] / 2, edges[edges.length - 1]];
+  const every = [edges[0] / 2, ...edges];
+  const scale = every.length > 7 ? [every[0], every[every.length - 1]] : every;
   const rest = tool.thresholds.length - MOST_THRESHOLDS;
   /** @param {Threshold} threshold */
   const explained = ({ agent, thresholdMs, reason }) =>

@@ -16,7 +16,7 @@ import { segments } from "../../components/controls.js";
 import { status, statusIcon } from "../../components/status.js";
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { ago, compact, count, NOTHING, plural } from "../../lib/format.js";
+import { ago, compact, count, plural } from "../../lib/format.js";
 import { isSecured, root, withQuery } from "../../lib/page.js";
 import { navigate, param, setParams } from "../../lib/router.js";
 import { hub } from "../../store/hub.js";
@@ -32,24 +32,24 @@ const problems = (value) =>
 /** @type {import("../../components/content.js").Column<SourceList["sources"][number]>[]} */
 const COLUMNS = [
   [
-    "Source",
+    "Source and last event",
     (source) =>
       h(
-        "a.row-link",
+        "a.source",
         { href: withQuery("history", { source: source.name }), "data-item": true },
         statusIcon(source.connected ? "connected" : "away"),
-        name(source.name),
+        name(source.name, "who"),
+        line(
+          source.lastEventAtMs === null
+            ? "No event yet"
+            : `${source.lastEventType}, ${ago(source.lastEventAtMs, hub.now())}`,
+          "note",
+        ),
       ),
   ],
-  [
-    "Last event",
-    ({ lastEventAtMs: at, lastEventType: type }) =>
-      line(at === null ? NOTHING : `${ago(at, hub.now())} · ${type}`, "muted"),
-    "last-column",
-  ],
-  ["Events", (source) => compact(source.events), "number minor"],
+  ["Events", (source) => compact(source.events), "number"],
   ["Refused", (source) => problems(source.refused), "number"],
-  ["Dropped", (source) => problems(source.dropped), "number minor"],
+  ["Dropped", (source) => problems(source.dropped), "number"],
 ];
 
 /** A hub that has never had an event has nothing to show on Live. */

@@ -1,7 +1,16 @@
 // Runs over time. Clicking a bar, or dragging over several, picks that time range.
 
 import { h } from "../../lib/dom.js";
-import { clamp, count, cssPercent, moment, plural, sum } from "../../lib/format.js";
+import {
+  clamp,
+  count,
+  cssPercent,
+  dayAndTime,
+  MINUTE,
+  moment,
+  plural,
+  sum,
+} from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";
 import { setParams } from "../../lib/router.js";
 import { hub } from "../../store/hub.js";
@@ -16,7 +25,7 @@ export function histogram() {
     const top = Math.max(1, ...buckets.map((bucket) => bucket.runs));
     const [low, high] = drag?.toSorted((a, b) => a - b) ?? [-1, -1];
     /** @param {number} atMs */
-    const when = (atMs) => moment(atMs, hub.now());
+    const when = (atMs) => (bucketMs < MINUTE ? moment(atMs, hub.now()) : dayAndTime.format(atMs));
     /** @param {PointerEvent} event */
     const barAt = (event) => {
       const box = /** @type {Element} */ (event.currentTarget).getBoundingClientRect();
@@ -84,7 +93,7 @@ export function histogram() {
         null,
         start != null &&
           [0, 0.25, 0.5, 0.75, 1].map((share) =>
-            h("span", null, when(start + share * buckets.length * bucketMs)),
+            h("span", null, when(start + Math.round(share * buckets.length) * bucketMs)),
           ),
       ),
     );

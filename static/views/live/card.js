@@ -20,15 +20,17 @@ import {
 
 /** @typedef {import("./rows.js").Row} Row */
 
-export const CARD_HEIGHT = 232;
-const MOST_LINES = 4;
+/** A few runs get tall cards. `lines` is how many open calls one can list. @param {number} rows */
+export const cardSize = (rows) =>
+  rows <= 2 ? { height: 300, lines: 6 } : { height: 200, lines: 3 };
 
-/** @param {Row} row @param {number} now */
-export function runCard(row, now) {
+/** @param {Row} row @param {number} lines @param {number} now */
+export function runCard(row, lines, now) {
   const { run } = row;
   const state = rowState(row);
   const turn = run.turns.at(-1);
-  const work = workLines(row, now);
+  const tokens = runTokens(run);
+  const work = workLines(row, lines, now);
   return h(
     "article.card",
     { class: !isLive(run) && "ended", "data-tone": look(state).tone, onclick: followRowLink },
@@ -54,7 +56,7 @@ export function runCard(row, now) {
       name(runModel(run) ?? "", "model"),
       run.errors > 0 && h("span.toned", { "data-tone": "bad" }, plural(run.errors, "error")),
       h("span", null, plural(run.toolCalls, "tool")),
-      h("span", null, `${compact(runTokens(run))} tokens`),
+      h("span", null, tokens === 1 ? "1 token" : `${compact(tokens)} tokens`),
       run.costUsd != null && h("span", null, money(run.costUsd)),
     ),
   );
@@ -65,14 +67,14 @@ function cardText(run, now) {
   const call = run.llm.at(-1);
   if (run.status === "waiting")
     return h("p.settled.ask", null, run.waitReason?.slice(0, 600) ?? "Waiting for a person");
-  if (call) return h("p.flowing", null, streamText(call, 600, now));
+  if (call) return h("p.flowing", null, streamText(call, 1200, now));
   return h("p.settled", { class: run.error && "ask" }, lastWord(run)?.slice(0, 600));
 }
 
-/** Open tools, parallel model calls and sub-agents, as many as fit. @param {Row} row @param {number} now */
-function workLines({ run, descendants }, now) {
+/** Open tools, parallel model calls and sub-agents, as many as fit. @param {Row} row @param {number} most @param {number} now */
+function workLines({ run, descendants }, most, now) {
   const total = run.tools.length + Math.max(0, run.llm.length - 1) + descendants.length;
-  const room = total > MOST_LINES ? MOST_LINES - 1 : MOST_LINES;
+  const room = total > most ? most - 1 : most;
   const children = descendants.slice(0, Math.max(room - run.tools.length, 1));
   const lines = [
     ...leadingTools(run, now, room - children.length).map((tool) => toolLine(tool, now)),

@@ -9,7 +9,7 @@ import { param, setParams } from "../../lib/router.js";
 import { pointedList, SteadyOrder } from "../../lib/steady.js";
 import { hub } from "../../store/hub.js";
 import { Remote } from "../../store/remote.js";
-import { CARD_HEIGHT, runCard } from "./card.js";
+import { cardSize, runCard } from "./card.js";
 import { needsPanel } from "./needs.js";
 import { selectRows } from "./rows.js";
 import { summary } from "./summary.js";
@@ -82,6 +82,7 @@ function runList(label) {
   const list = new VirtualList();
   /** @type {SteadyOrder<Row>} */
   const order = new SteadyOrder();
+  let size = cardSize(0);
   const props = { "aria-label": label, "data-steady": "runs" };
   /** @param {Row} row */
   const whenGone = (row) => ({
@@ -95,11 +96,13 @@ function runList(label) {
     cards(rows, hold, now) {
       const shown = order.arrange(rows, hold, whenGone);
       if (!shown.length) return null;
-      list.place(shown, CARD_HEIGHT, Math.max(1, Math.floor(list.width / LEAST_CARD_WIDTH)));
+      const columns = Math.max(1, Math.floor(list.width / LEAST_CARD_WIDTH));
+      if (!hold) size = cardSize(columns > 1 ? Math.ceil(shown.length / columns) : Infinity);
+      list.place(shown, size.height, columns);
       return h(
         "div.cards",
         null,
-        list.draw(props, (row) => runCard(row, now)),
+        list.draw(props, (row) => runCard(row, size.lines, now)),
       );
     },
     /** @param {Row[]} rows @param {boolean} hold @param {number} now @param {string} activity */

@@ -3,9 +3,9 @@
 import { alertActions } from "../../components/alert-actions.js";
 import { empty, followRowLink, line, name, sectionHead, tally } from "../../components/content.js";
 import { look, status, statusIcon } from "../../components/status.js";
-import { toolMeter } from "../../components/tool-meter.js";
+import { toolElapsed, toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
-import { ago, count, elapsed, plural } from "../../lib/format.js";
+import { ago, count, duration, elapsed, plural } from "../../lib/format.js";
 import { preview } from "../../lib/json.js";
 import { runPath, withQuery } from "../../lib/page.js";
 import { pointedList, SteadyOrder } from "../../lib/steady.js";
@@ -96,7 +96,7 @@ function needCard(need, now) {
         need.kind === "input_needed" ? `for ${elapsed(now - sinceMs)}` : ago(sinceMs, now),
       ),
     ),
-    h("p.need-message", null, h("bdi", null, need.message)),
+    h("p.need-message", null, h("bdi", null, sentence(need, run, tool, now))),
     // The row stays when the call ends, so that the buttons below it do not move.
     (tool || alert?.toolName) &&
       h(
@@ -116,6 +116,18 @@ function needCard(need, now) {
       alert ? alertActions(alert, gone) : h("a.button.small", { href }, "Open run"),
     ),
   );
+}
+
+/**
+ * An alert's message tells of the moment that it fired. Where live state knows better, say that.
+ * @param {Need} need @param {LiveRun | undefined} run @param {LiveTool | undefined} tool @param {number} now
+ */
+function sentence({ kind, message, alert }, run, tool, now) {
+  if (kind === "input_needed") return run?.waitReason ?? message;
+  const { samples, p50Ms } = alert?.evidence ?? {};
+  if (!tool || typeof samples !== "number" || typeof p50Ms !== "number") return message;
+  const usual = `usually ${duration(p50Ms)} over ${plural(samples, "call")}`;
+  return `${tool.toolName.slice(0, 100)} has run ${elapsed(toolElapsed(tool, now))}; ${usual}.`;
 }
 
 /** @param {Alert[]} alerts @param {number} now */

@@ -5,8 +5,8 @@ import { attention } from "../../store/attention.js";
 import { derived } from "../../store/hub.js";
 import { hasFailed, isLive } from "../../store/mirror.js";
 
-// A run that ends keeps its place for a moment, so that the eye can see how.
-const SETTLE_MS = 4000;
+// A run that ends keeps its place for a moment, unless its agent has started another.
+const SETTLE_MS = 8000;
 
 /**
  * @typedef {object} Row
@@ -59,10 +59,16 @@ export function selectRows(filter, search, now) {
       descendants: [],
     });
     const current = [...state.runs.values()].map(toRow);
+    /** @type {Map<string, number>} */
+    const latestStart = new Map();
+    for (const { agent, startedAtMs } of state.runs.values()) {
+      latestStart.set(agent, Math.max(startedAtMs, latestStart.get(agent) ?? 0));
+    }
     /** @type {Row[]} */
     const past = [];
     for (const { run, atMs } of [...state.ended.values()].sort((a, b) => b.atMs - a.atMs)) {
-      if (now() - atMs < SETTLE_MS && filter !== "failed") current.push(toRow(run));
+      const followed = (latestStart.get(run.agent) ?? 0) >= (run.endedAtMs ?? atMs);
+      if (now() - atMs < SETTLE_MS && !followed && filter !== "failed") current.push(toRow(run));
       else past.push(toRow(run));
     }
     const counts = Object.fromEntries(

@@ -59,7 +59,8 @@ export function buildTimeline(run) {
 function fromSpan(span, live, troubled) {
   const open = live ? (span.kind === "wait" ? "waiting" : "running") : "lost";
   const state = span.outcome ?? open;
-  const warned = troubled && (state === "ok" || state === "running");
+  const slow = span.kind === "tool" && (span.durationMs ?? 0) > (span.thresholdMs ?? Infinity);
+  const warned = (troubled || slow) && (state === "ok" || state === "running");
   const tone = span.kind === "wait" ? "wait" : warned ? "warn" : look(state).tone;
   const shared = {
     key: String(span.n),

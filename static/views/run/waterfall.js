@@ -62,7 +62,23 @@ export function waterfall() {
       h(
         "div.waterfall-head",
         null,
-        overview(scene, zoom, scrub),
+        h(
+          "div.scrubber",
+          null,
+          h(
+            "p",
+            null,
+            h("strong", null, duration(at ?? scene.head)),
+            h(
+              "span.note",
+              null,
+              at === null
+                ? "Drag along the run to see what was open"
+                : `of ${duration(scene.head)}`,
+            ),
+          ),
+          overview(scene, zoom, scrub),
+        ),
         h(
           "div.span-row.axis",
           { "aria-hidden": "true" },

@@ -1,0 +1,36 @@
+"""Short ways to write what agents send."""
+
+
+class Agent:
+    """One run of an agent. `event` builds an event, and `send` also sends it."""
+
+    def __init__(self, hub, name, run_id=None, source="test", **meta):
+        self.hub, self.source = hub, source
+        self.meta = {"runId": run_id or f"{name}-1", "agent": name, **meta}
+
+    def event(self, type, at=None, **payload):
+        clock = {} if at is None else {"wallClockMs": 1_700_000_000_000 + at}
+        return {"type": type, "payload": payload, "meta": self.meta | clock}
+
+    def send(self, type, at=None, **payload):
+        return self.send_all([self.event(type, at, **payload)])
+
+    def send_all(self, events):
+        assert self.hub.send(events, source=self.source)["rejected"] == []
+        return self
+
+    def call(self, id, name, start=None, end=None, args=None, **ending):
+        return [
+            self.event("tool_start", start, toolCallId=id, toolName=name, args=args),
+            self.event("tool_end", end, toolCallId=id, **ending),
+        ]
+
+    @property
+    def url(self):
+        (run,) = self.hub.get("/api/runs", source=self.source, runId=self.meta["runId"])["runs"]
+        return f"{self.hub.url}/runs/{run['id']}"
+
+
+def forgive(complaints, *causes):
+    """Drop the browser's own reports of requests that the test meant to fail."""
+    complaints[:] = [text for text in complaints if not any(cause in text for cause in causes)]

@@ -1,0 +1,93 @@
+"""Signing in, roles, and a proxy's prefix."""
+
+import re
+import select
+import socket
+import socketserver
+import threading
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.agents import Agent, forgive
+
+ADMIN, READER = "admin-token-for-this-test", "reader-token-for-this-test"
+
+
+def sign_in(page, token):
+    page.get_by_label("Token").fill(token)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def test_a_reader_may_only_look_and_a_lost_session_leads_to_sign_in(start_hub, page, complaints):
+    hub = start_hub("--token", ADMIN, "--read-token", READER)
+    failure = Agent(hub, "planner").event("error.fatal", error="Out of credit")
+    headers = {"Authorization": f"Bearer {ADMIN}"}
+    httpx2.post(f"{hub.url}/api/events", json=failure, headers=headers).raise_for_status()
+
+    page.goto(f"{hub.url}/alerts")
+    sign_in(page, "wrong")
+    expect(page.get_by_role("alert")).to_be_visible()
+    sign_in(page, READER)
+    expect(page.get_by_role("button", name="Acknowledge")).to_be_disabled()
+
+    page.get_by_role("button", name="Sign out").click()
+    sign_in(page, ADMIN)
+    page.get_by_role("button", name="Acknowledge").click()
+    expect(page.get_by_role("button", name="Acknowledged")).to_be_visible()
+
+    page.get_by_role("link", name="Connect").click()
+    expect(page.get_by_text("HUB_TOKEN")).to_be_visible()
+    page.context.clear_cookies()
+    sign_in(page, ADMIN)
+    expect(page).to_have_url(f"{hub.url}/connect")
+    forgive(complaints, "401")
+
+
+@contextmanager
+def proxy(hub, strip):
+    """Serves the hub under /hub/, and nothing outside it."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            upstream = socket.create_connection(("127.0.0.1", urlsplit(hub.url).port))
+            with upstream, suppress(OSError):
+                while True:
+                    ready = select.select([self.request, upstream], [], [])[0][0]
+                    data = ready.recv(65536)
+                    if not data or re.match(rb"(GET|POST) /(?!hub/)", data):
+                        return
+                    if ready is upstream:
+                        self.request.sendall(data)
+                    else:
+                        upstream.sendall(
+                            re.sub(rb"^(\w+) /hub/", rb"\1 /", data) if strip else data
+                        )
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_address[1]}/hub"
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("strip", [True, False])
+def test_pages_sockets_and_links_work_under_a_prefix(start_hub, page, strip):
+    hub = start_hub(*([] if strip else ["--public-url", "http://127.0.0.1/hub"]))
+    agent = Agent(hub, "planner").send("llm_start")
+    with proxy(hub, strip) as url:
+        page.goto(f"{url}/")
+        page.get_by_role("link", name="planner").click()
+        expect(page).to_have_url(re.compile(f"^{url}/runs/"))
+        page.reload()
+        expect(page.locator(".link-state")).to_have_text("Connected")
+        agent.send("token", content="Through the proxy")
+        expect(page.get_by_text("Through the proxy").first).to_be_visible()
+        page.get_by_role("link", name="Connect").click()
+        expect(page.locator("pre").last).to_contain_text(f'Client("{url}")')
+        page.close()

@@ -1,0 +1,180 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser.agents import Agent, forgive
+from tests.browser.chromium import retained
+
+
+def needs(page):
+    return page.get_by_role("region", name="Needs you").locator(".need")
+
+
+def live_runs(page):
+    return page.get_by_role("list", name="Live runs").get_by_role("listitem")
+
+
+def start_many(hub, names):
+    events = [Agent(hub, name).event("llm_start") for name in names]
+    assert hub.send(events)["accepted"] == len(events)
+
+
+def test_tokens_stream_and_an_alert_appears_and_clears(hub, page):
+    planner = Agent(hub, "planner").send("turn_start", userPrompt="When is high tide?")
+    page.goto(hub.url)
+    card = live_runs(page)
+    expect(card).to_contain_text("When is high tide?")
+
+    planner.send("llm_start", model="small").send("token", content="Let me")
+    expect(card.locator(".streaming")).to_have_text("Let me")
+    card.locator(".streaming").select_text()
+    planner.send("token", content=" look")
+    expect(card.locator(".streaming")).to_have_text("Let me look")
+    assert page.evaluate("String(getSelection())").startswith("Let me")
+
+    planner.send("llm_end").send("tool_start", toolCallId="c", toolName="search", slowAfterMs=50)
+    expect(needs(page)).to_contain_text("search has run")
+    expect(page).to_have_title("(1) Live · Livehub")
+    expect(page.locator("link[rel=icon]")).to_have_attribute("href", re.compile("^data:"))
+
+    planner.send("tool_end", toolCallId="c")
+    expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    expect(page).to_have_title("Live · Livehub")
+
+    planner.send("run_end", status="cancelled", outcome="Stopped by its user")
+    expect(page.locator(".ended")).to_contain_text("Stopped by its user")
+    page.reload()
+    expect(page.locator(".ended")).to_contain_text("Cancelled")
+
+
+def test_find_the_hanging_call_among_many_and_silence_it(hub, page):
+    start_many(hub, [f"worker-{n}" for n in range(300)])
+    Agent(hub, "zebra").send("tool_start", toolCallId="c", toolName="migrate", slowAfterMs=1)
+    page.goto(hub.url)
+    expect(live_runs(page).first).to_contain_text("worker-0")
+    assert live_runs(page).count() < 50
+
+    page.get_by_role("button", name="Alerting 1").click()
+    expect(live_runs(page)).to_have_text([re.compile("Slow.*zebra.*migrate")])
+    page.reload()
+    expect(live_runs(page)).to_have_count(1)
+    page.go_back()
+    expect(live_runs(page).first).to_contain_text("worker-0")
+
+    needs(page).get_by_role("button", name="Acknowledge").click()
+    expect(page).to_have_title("Live · Livehub")
+    needs(page).get_by_role("button", name="Silence").click()
+    page.get_by_label("for migrate, from any agent").check()
+    page.get_by_role("dialog").get_by_role("button", name="Silence").click()
+    page.get_by_role("link", name="1 silenced").click()
+    (silence,) = hub.get("/api/silences")["silences"]
+    assert silence["matchers"] == {"kind": "tool_slow", "toolName": "migrate"}
+
+    page.get_by_role("list", name="Silences").get_by_role("button", name="End").click()
+    expect(page.get_by_text("No silence is in force")).to_be_visible()
+    assert [alert["silenced"] for alert in hub.get("/api/live")["alerts"]] == [False]
+
+
+def test_a_wait_needs_a_person_and_sub_agents_nest(hub, page):
+    Agent(hub, "lead").send("tool_start", toolCallId="c", toolName="delegate")
+    Agent(hub, "other").send("wait_start", reason="Deploy to production?")
+    Agent(hub, "aide", parentRunId="lead-1").send("llm_start")
+    Agent(hub, "ping", parentRunId="pong-1").send("llm_start")
+    Agent(hub, "pong", parentRunId="ping-1").send("llm_start")
+    page.goto(f"{hub.url}/?layout=table")
+    expect(needs(page)).to_contain_text("Deploy to production?")
+    expect(live_runs(page).locator(".who")).to_have_text(["lead", "aide", "other", "ping", "pong"])
+    page.get_by_role("button", name="Cards").click()
+    expect(live_runs(page).first.get_by_role("link")).to_contain_text(["lead", "aide"])
+
+
+def test_rows_hold_still_under_the_pointer_and_while_paused(hub, page):
+    start_many(hub, ["b", "c"])
+    page.goto(f"{hub.url}/?layout=table")
+    names = live_runs(page).locator(".who")
+    names.last.hover()
+    start_many(hub, ["a"])
+    expect(names).to_have_text(["b", "c", "a"])
+    page.mouse.move(700, 20)
+    expect(names).to_have_text(["a", "b", "c"])
+
+    page.get_by_role("button", name="Pause").click()
+    Agent(hub, "a").send("token", content="Later").send("wait_start")
+    # The title still counts, which shows that the page has heard.
+    expect(page).to_have_title("(1) Live · Livehub")
+    expect(live_runs(page).first).to_contain_text("Running")
+    page.get_by_role("button", name="Resume").click()
+    expect(live_runs(page).first).to_contain_text("Waiting")
+
+
+def test_the_keyboard_alone_is_enough(hub, page):
+    start_many(hub, [f"worker-{n}" for n in range(100)])
+    page.goto(hub.url)
+    expect(live_runs(page).first).to_be_visible()
+    page.keyboard.press("?")
+    expect(page.get_by_role("dialog", name="Keyboard shortcuts")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+    page.keyboard.press("/")
+    page.keyboard.type("worker-7")
+    expect(live_runs(page)).to_have_count(11)
+    for key in ("Escape", "j", "j", "j", "k"):
+        page.keyboard.press(key)
+    start_many(hub, ["a-worker-7"])
+    expect(live_runs(page)).to_have_count(12)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("worker-70")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("searchbox")).to_have_value("worker-7")
+
+
+def test_lose_the_hub_and_recover(hub, page, complaints):
+    writer = Agent(hub, "writer").send("llm_start").send("token", content="Before")
+    page.goto(hub.url)
+    expect(live_runs(page)).to_contain_text("Before")
+
+    hub.kill()
+    expect(page.get_by_role("alert")).to_contain_text("The hub cannot be reached")
+    expect(page.locator(".stale")).to_contain_text("Before")
+    expect(page).to_have_title(re.compile("offline"))
+
+    hub.start()
+    writer.send("token", content=" and after")
+    expect(live_runs(page)).to_contain_text("Before and after")
+    expect(page.locator(".link-state")).to_have_text("Connected")
+    expect(page.locator(".stale")).to_have_count(0)
+    forgive(complaints, "net::ERR_", "WebSocket connection")
+
+
+def test_a_silent_link_is_replaced_and_times_ignore_the_browsers_clock(hub, page):
+    Agent(hub, "writer").send("llm_start")
+    page.clock.install(time="2001-01-01T00:00:00")
+    page.goto(hub.url)
+    expect(live_runs(page).locator(".when")).to_have_text(re.compile(r"^[1-9]\d? s$"))
+    with page.expect_websocket():
+        # As when a laptop wakes: time has passed with nothing heard.
+        page.clock.fast_forward("01:00:00")
+    expect(page.locator(".link-state")).to_have_text("Connected")
+    expect(live_runs(page).locator(".when")).to_have_text(re.compile(r"^[1-9]\d? s$"))
+
+
+def test_a_storm_of_alerts_leaves_nothing_behind(hub, page):
+    Agent(hub, "quiet").send("llm_start")
+    page.goto(hub.url)
+
+    def storm(waves):
+        for wave in waves:
+            agents = [Agent(hub, f"a{n}", f"r{wave}-{n}") for n in range(250)]
+            start = {"toolCallId": "c", "toolName": "t", "slowAfterMs": 1, "args": "x" * 2000}
+            hub.send([agent.event("tool_start", **start) for agent in agents])
+            expect(page).to_have_title("(250) Live · Livehub")
+            hub.send([agent.event("run_end") for agent in agents])
+            expect(page).to_have_title("Live · Livehub")
+        return retained(page)
+
+    heap_before, _ = storm(range(2))
+    heap, nodes = storm(range(2, 7))
+    # Keeping these 1,250 alerts or their runs, or a row for each, would pass these limits.
+    assert heap - heap_before < 500_000
+    assert nodes < 3000

@@ -1,0 +1,109 @@
+"""Tools, Decisions, Alerts and Connect."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx2
+from playwright.sync_api import expect
+
+from tests.browser.agents import Agent
+
+
+def test_a_tool_shows_its_record_and_why_its_threshold_is_what_it_is(hub, page):
+    agent = Agent(hub, "planner")
+    for n in range(4):
+        agent.send_all(agent.call(f"c{n}", "search", durationMs=100_000, error=n == 0))
+    agent.send_all(agent.call("r", "read_file", durationMs=3))
+    page.goto(f"{hub.url}/tools")
+    row = page.get_by_role("row").filter(has_text="search")
+    expect(row.get_by_role("cell")).to_contain_text(["search", "4", "75%", "3m 20s"])
+    page.get_by_role("link", name="read_file").click()
+    (threshold,) = hub.get("/api/thresholds", toolName="read_file")["thresholds"]
+    expect(page.get_by_role("complementary")).to_contain_text(threshold["reason"])
+
+
+def test_record_a_decisions_outcome(hub, page):
+    agent = Agent(hub, "fixer").send(
+        "decision",
+        decisionId="d1",
+        task="Mend the build",
+        decisionType="tool_selection",
+        reasoning="The lock file is stale",
+        expectedOutcome="A green build",
+        alternatives=[{"option": "Revert", "reason": "Loses the feature"}],
+        confidence=0.8,
+    )
+    agent.send("tool_start", toolCallId="c", toolName="relock", decisionId="d1")
+    agent.send("tool_end", toolCallId="c")
+    page.goto(f"{hub.url}/decisions")
+    page.get_by_role("link", name="Mend the build").click()
+    details = page.get_by_role("complementary")
+    for text in ("The lock file is stale", "Loses the feature", "A green build", "relock"):
+        expect(details).to_contain_text(text)
+
+    page.get_by_role("button", name="Record the outcome").click()
+    page.get_by_role("radio", name="Failure").check()
+    page.get_by_label("What happened").fill("Still red")
+    page.get_by_role("button", name="Record", exact=True).click()
+    expect(details).to_contain_text("Still red")
+    expect(page.get_by_role("img", name="80% confident, 0% successful")).to_be_visible()
+    (decision,) = hub.get("/api/decisions")["decisions"]
+    assert (decision["outcome"], decision["actualResult"]) == ("failure", "Still red")
+
+
+def test_alerts_show_past_ones_failed_deliveries_and_new_silences(start_hub, page):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        hub = start_hub("--webhook", f"http://127.0.0.1:{deaf.getsockname()[1]}/hook")
+        agent = Agent(hub, "planner")
+        agent.send("tool_start", toolCallId="c", toolName="search", slowAfterMs=1)
+        page.goto(f"{hub.url}/alerts")
+        expect(page.get_by_role("table", name="Firing alerts")).to_contain_text("search has run")
+        agent.send("tool_end", toolCallId="c")
+        expect(page.get_by_role("table", name="Resolved alerts")).to_contain_text("search has run")
+        expect(page.get_by_role("list", name="Deliveries")).to_contain_text("Retrying")
+
+    page.get_by_role("button", name="New silence").click()
+    page.get_by_role("textbox", name="Agent").fill("batch-*")
+    page.get_by_label("Comment").fill("Nightly load")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("list", name="Silences")).to_contain_text("agent: batch-*")
+    expect(page.get_by_role("list", name="Silences")).to_contain_text("Nightly load")
+
+
+def test_an_empty_hub_opens_on_connect_and_tells_why_an_event_was_refused(hub, page):
+    page.goto(hub.url)
+    expect(page).to_have_url(f"{hub.url}/connect")
+    expect(page.get_by_text("Waiting for the first event")).to_be_visible()
+
+    agent = Agent(hub, "planner")
+    events = [agent.event("tool_start", toolCallId="c"), agent.event("tool_strat")]
+    httpx2.post(f"{hub.url}/api/events?source=laptop", json=events)
+    expect(page.get_by_role("list", name="Refused events")).to_contain_text("toolName")
+    expect(page.get_by_role("list", name="Unknown types")).to_contain_text("mean tool_start?")
+    expect(page.get_by_role("table", name="Sources")).to_contain_text("laptop")
+
+
+def test_the_snippets_work_as_they_are_shown(hub, page, require, tmp_path):
+    def snippets(runtime):
+        page.goto(f"{hub.url}/connect?with={runtime}")
+        expect(page.locator("pre").last).to_be_visible()
+        return page.locator("pre").all_text_contents()
+
+    def run(*command):
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "NO_PROXY": "*"}
+        subprocess.run(command, check=True, cwd=tmp_path, env=environment, timeout=60)
+
+    require("curl")
+    run("sh", "-ec", *snippets("curl"))
+    run(sys.executable, "-c", snippets("python")[1])
+    fetch, program = snippets("node")
+    run("sh", "-ec", fetch)
+    run(require("node"), "--input-type=module", "-e", program)
+
+    page.goto(f"{hub.url}/history")
+    expect(page.locator("tbody tr")).to_have_text([re.compile("Completed")] * 3)
