@@ -17,7 +17,6 @@ from hub.engine.state import State
 from hub.wire.alerts import Alert, AlertFrame, AlertHeartbeat, Gap
 
 _RECENT = 2000
-_HEARTBEAT_SECONDS = 15
 # In a cluster, a cursor may come from a node that was a moment ahead of this one.
 _CATCH_UP_SECONDS = 2
 _CURSOR = re.compile(r"(.+?)-([0-9]{1,15})(?:-([0-9]{1,15}))?")
@@ -33,8 +32,10 @@ class AlertFeed:
         clock: Callable[[], int],
         stored_after: Callable[[int], Awaitable[list[AlertChange]]],
         stored_firing: Callable[[int, int], Awaitable[list[AlertChange]]],
+        heartbeat_ms: int = 15_000,
     ) -> None:
         self.subscribers = 0
+        self._heartbeat_ms = heartbeat_ms
         self._log_id, self._state, self._clock = log_id, state, clock
         self._stored_after, self._stored_firing = stored_after, stored_firing
         self._recent: deque[AlertChange] = deque(maxlen=_RECENT)
@@ -122,7 +123,7 @@ class AlertFeed:
                 if wanted(change.alert):
                     yield AlertFrame(self.cursor(n), change.alert)
             if (now := self._clock()) >= heartbeat_at:
-                heartbeat_at = now + _HEARTBEAT_SECONDS * 1000
+                heartbeat_at = now + self._heartbeat_ms
                 yield AlertHeartbeat(self.cursor(n), now)
             # A send need not yield, and a long replay must not hold up the loop.
             await asyncio.sleep(0)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from hub.engine import alerts, call_rules, records, timers, timing
+from hub.engine import alerts, call_rules, deliveries, records, timers, timing
 from hub.engine.changes import Changes, PostedDecision, PostedExecution, Receipt
 from hub.engine.intake import Intake
 from hub.engine.lifecycle import Lifecycle
@@ -10,11 +10,10 @@ from hub.engine.policy import RuleBook
 from hub.engine.records import Entry, Record
 from hub.engine.registry import Registry
 from hub.engine.sources import Sources
-from hub.engine.state import Progress, State, TimerKey, pair, trim
+from hub.engine.state import State, TimerKey, pair, trim
 from hub.engine.world import PriceList, World
 
 _MOST_WRITERS = 1000
-_MOST_TARGETS = 1000
 # More than this wait for the next tick, so that a burst of alerts does not hold up ingest.
 _MOST_TIMERS_A_TICK = 500
 
@@ -74,8 +73,10 @@ class Engine:
                 alerts.add_silence(world, record.id, record.silence)
             case records.EndSilence():
                 alerts.end_silence(world, record.id)
+            case records.Enlist():
+                deliveries.enlist(state, record)
             case records.Delivered():
-                self._note_delivery(record)
+                deliveries.note(world, record)
             case records.LogDecision() | records.LogOutcome():
                 world.changes.decisions.append(PostedDecision(state.now, record))
             case records.LogExecution():
@@ -112,14 +113,6 @@ class Engine:
             self.world.rules = RuleBook(record.policy.rules)
             for run in state.runs.values():
                 self._lifecycle.arm(run)
-
-    def _note_delivery(self, record: records.Delivered) -> None:
-        progress = self.state.targets.pop(record.target, None) or Progress(record.through)
-        self.state.targets[record.target] = progress
-        trim(self.state.targets, _MOST_TARGETS)
-        progress.through = max(progress.through, record.through)
-        progress.last = record.deliveries[-1] if record.deliveries else progress.last
-        self.world.changes.deliveries += record.deliveries
 
     def _forget(self, record: records.Forget) -> None:
         run = self.registry.find(record.source, record.run_id)

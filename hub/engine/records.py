@@ -4,6 +4,7 @@ import msgspec
 
 from hub.engine.policy import Policy
 from hub.wire.alerts import Delivery, NewSilence
+from hub.wire.base import Number
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import Event, OutcomeFields
 
@@ -22,7 +23,7 @@ class Batch(BaseRecord):
     seq: int | None = None
     # A large frame is logged in parts, so that other producers and timers get their turn.
     part: int = LAST_PART
-    sent_at_ms: float | None = None
+    sent_at_ms: Number | None = None
     dropped: int = 0
     refused: int = 0
     reasons: tuple[str, ...] = ()
@@ -79,12 +80,21 @@ class EndSilence(BaseRecord):
     id: str
 
 
+class Enlist(BaseRecord):
+    """Each of these targets that is new is owed what is firing now, and every later change."""
+
+    targets: list[str]
+
+
 class Delivered(BaseRecord):
-    """A target has dealt with every alert change up to `through`."""
+    """A target has taken every alert change up to `through`. Some stay `owed` until `settled`."""
 
     target: str
     through: int
     deliveries: list[Delivery]
+    owed: list[int] = []
+    settled: list[int] = []
+    paused_until: int = 0
 
 
 class LogDecision(BaseRecord):
@@ -125,6 +135,7 @@ Record = (
     | Acknowledge
     | AddSilence
     | EndSilence
+    | Enlist
     | Delivered
     | LogDecision
     | LogOutcome

@@ -10,6 +10,7 @@ import msgspec
 
 from hub.engine.policy import Policy
 from hub.wire.alerts import Alert, Delivery, Silence
+from hub.wire.base import Number
 from hub.wire.decisions import Timing
 from hub.wire.events import LlmEnd, ToolEnd, TurnEnd, Usage
 from hub.wire.history import CallOutcome
@@ -23,8 +24,8 @@ class Data(msgspec.Struct, omit_defaults=True, gc=False):
 
 class Moment(Data, array_like=True):
     at: int  # by the hub's clock
-    offset: float  # from the run's start, by the producer's clock where it gave one
-    wall: float | None = None
+    offset: Number  # from the run's start, by the producer's clock where it gave one
+    wall: Number | None = None
 
 
 class Boundary(Data, tag=True):
@@ -35,10 +36,10 @@ class Boundary(Data, tag=True):
     start: Moment
     end: Moment | None = None
     outcome: CallOutcome | None = None
-    duration: float | None = None
+    duration: Number | None = None
     paused: Moment | None = None
     waited_ms: int = 0
-    waited_offset: float = 0
+    waited_offset: Number = 0
 
 
 class Text(Data):
@@ -62,16 +63,16 @@ class LlmCall(Boundary):
     chunk: list[str] = []
     chunk_thinking: bool = False
     chunk_at: int = 0
-    chunk_wall: float | None = None
+    chunk_wall: Number | None = None
     chunk_after: int = 0  # the value of `tokens` before it
     half: int | None = None
     tokens: int = 0
-    first_token_ms: float | None = None
+    first_token_ms: Number | None = None
     last_token_at: int = 0
     stalled: bool = False
     content: str | None = None
     usage: Usage | None = None
-    cost: float | None = None
+    cost: Number | None = None
     cost_given: bool = False
     stop_reason: str | None = None
     error: str | None = None
@@ -82,7 +83,7 @@ class ToolCall(Boundary):
     name: str = ""
     args: Any = None
     decision_id: str | None = None
-    threshold: float | None = None
+    threshold: Number | None = None
     progress: str | None = None
     result: Any = None
     error: str | None = None
@@ -138,13 +139,13 @@ class Run(Data):
     error: str | None = None
     end_reason: str | None = None
     end: Moment | None = None
-    wall_zero: float | None = None
-    first_offset: float = 0
+    wall_zero: Number | None = None
+    first_offset: Number = 0
     waiting: Moment | None = None
     waited_ms: int = 0
-    waited_offset: float = 0
-    usage: Usage = Usage()
-    cost: float | None = None
+    waited_offset: Number = 0
+    usage: Usage = msgspec.field(default_factory=Usage)
+    cost: Number | None = None
     llm_calls: int = 0
     tool_calls: int = 0
     errors: int = 0
@@ -160,7 +161,7 @@ class Run(Data):
     # For ends that come late, early or twice.
     interrupted: dict[str, AnyBoundary] = {}
     early_ends: dict[str, End] = {}
-    end_walls: dict[str, float] = {}
+    end_walls: dict[str, Number] = {}
     last_llm: LlmCall | None = None
     fingerprints: list[str] = []
     # The ids of its firing alerts, by what each is about.
@@ -188,13 +189,13 @@ class Samples(Data):
 
     agent: str
     tool: str
-    recent: list[float] = []
-    longest: float = 0
+    recent: list[Number] = []
+    longest: Number = 0
     # Over all calls, not only the recent ones.
     count: int = 0
-    total: float = 0
-    least: float = 0
-    most: float = 0
+    total: Number = 0
+    least: Number = 0
+    most: Number = 0
     imported: Timing | None = None
 
 
@@ -208,6 +209,9 @@ class Firing(Data):
 class Progress(Data):
     through: int
     last: Delivery | None = None
+    # The changes up to `through` that have yet to arrive, with the attempts made at each.
+    owed: dict[int, int] = {}
+    paused_until: int = 0
 
 
 class Unknown(Data):
@@ -221,7 +225,7 @@ class Totals(Data):
     tokens: int = 0
     tool_calls: int = 0
     errors: int = 0
-    cost: float = 0
+    cost: Number = 0
 
 
 TimerKey = tuple[int, int, str]

@@ -24,6 +24,7 @@ from hub.history.store import Saved, Store
 from hub.log import Log, UnavailableError
 from hub.service import batches, prices, pulse
 from hub.service.clock import Clock
+from hub.service.delivery import Deliveries
 from hub.service.driver import Driver
 from hub.service.producer import Producer
 from hub.service.sequencer import Awaited, Sequencer
@@ -37,6 +38,8 @@ T = TypeVar("T")
 
 # Larger frames are read in a thread, so that timers and viewers go on meanwhile.
 LARGE_FRAME = 128 * 1024
+# Larger ones are read one at a time, since each takes many times its size in memory.
+_HUGE_FRAME = 1024 * 1024
 _GOODBYE_SECONDS = 0.5
 
 
@@ -70,12 +73,17 @@ class Hub:
             self.clock,
             partial(self.read, stored_alerts.changes_after),
             partial(self.read, stored_alerts.firing_at),
+            settings.ping_interval,
+        )
+        self.deliveries = Deliveries(
+            settings, self.engine.state, self.alerts, partial(self.commit, patient=True), self.clock
         )
         self.pulse = pulse.PulseMeter()
         self.sockets: Counter[str] = Counter()
         # Set once all that the log held at start-up has been folded.
         self.ready = asyncio.Event()
         self._closing = False
+        self._reading_huge = asyncio.Lock()
         self._memo_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checkpoint_position = saved.checkpoint_position
 
@@ -92,10 +100,14 @@ class Hub:
             self.sequencer.run(),
             self.recorder.run(),
             self._start(),
+            self.deliveries.run(),
         ]
 
     async def _start(self) -> None:
         self.sequencer.submit(Configure(self.log.id[:6], self.settings.policy))
+        # Ahead of any event in the log, so that not even a crash lets a new target miss an alert.
+        if self.deliveries.targets:
+            self.sequencer.submit(self.deliveries.enlistment)
         await self.commit(self._roll(), patient=True)
         self.ready.set()
         self.driver.start_timers()
@@ -152,10 +164,15 @@ class Hub:
         except sqlite3.DatabaseError as error:
             raise UnavailableError(f"cannot read history: {error}") from error
 
+    async def sized(self, size: int, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Do work on input of this size, without holding up the loop."""
+        if size <= LARGE_FRAME:
+            return work(*args, **kwargs)
+        async with self._reading_huge if size > _HUGE_FRAME else contextlib.nullcontext():
+            return await asyncio.to_thread(work, *args, **kwargs)
+
     async def read_frame(self, data: bytes | str) -> Frame:
-        if len(data) > LARGE_FRAME:
-            return await asyncio.to_thread(self.reader.read, data)
-        return self.reader.read(data)
+        return await self.sized(len(data), self.reader.read, data)
 
     def connect(self, source: str) -> Producer:
         self.sockets[source] += 1

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from hub.engine.policy import Policy, Price, Rule
+from hub.notify.targets import Target
 from hub.settings import values
 from hub.wire.frames import Limits
 
@@ -37,6 +38,7 @@ class Settings:
     public_url: str | None = option(
         values.web_address, None, "The address that people use, behind a proxy."
     )
+    ping_interval: int = option(values.lasting, "15s", "How often idle connections are kept alive.")
 
     token: str | None = option(values.token, None, "Grants everything.")
     ingest_token: str | None = option(values.token, None, "Only sends events and decisions.")
@@ -58,6 +60,14 @@ class Settings:
     idle_after: int = option(values.lasting, "10m", "When an idle run counts as completed.")
     abandon_after: int = option(values.lasting, "7d", "When any quiet run counts as interrupted.")
 
+    webhook: tuple[str, ...] = repeatable(values.web_address, "An address to post alerts to.")
+    webhook_secret: str | None = option(
+        values.signing_secret, None, "Signs webhooks; by default the hub makes one."
+    )
+    notify: tuple[str, ...] = repeatable(
+        values.chat_address, "An apprise address, such as ntfy://topic, to send alerts to."
+    )
+
     retain: int = option(values.lasting, "30d", "How long ended runs are kept.")
     max_size: int = option(values.size(1_000_000), "5GB", "The most that the data folder holds.")
 
@@ -71,6 +81,7 @@ class Settings:
     # These come from tables in the settings file alone.
     rules: tuple[Rule, ...] = ()
     prices: tuple[tuple[str, Price], ...] = ()
+    targets: tuple[Target, ...] = ()
 
     @property
     def folder(self) -> Path:

@@ -1,10 +1,11 @@
-"""The parts of the settings file that have no flag: `[[rules]]` and `[prices]`."""
+"""The parts of the settings file that have no flag: `[[rules]]`, `[[targets]]` and `[prices]`."""
 
 import difflib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from hub.engine.policy import DEFAULTS, Price, Rule
+from hub.notify.targets import Target
 from hub.settings import values
 from hub.wire.alerts import SEVERITIES
 from hub.wire.base import InvalidInputError
@@ -75,6 +76,8 @@ def read_table(table: object, readers: Readers, required: Collection[str] = ()) 
     for key, value in table.items():
         if (name := key.replace("-", "_")) not in readers:
             raise unknown_key(key, readers)
+        if name in read:
+            raise InvalidInputError(f"{key} is given twice, with - and with _")
         read[name] = named(key, readers[name], value)
     for name in required:
         if name not in read:
@@ -96,6 +99,32 @@ def _rule(table: object) -> Rule:
     return Rule(**read_table(table, {**_ANY_RULE, **_RULE_KEYS[kind]}))
 
 
+def _kinds(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list) or not value:
+        raise InvalidInputError('expected a list of kinds, such as ["run_failed"]')
+    return tuple(map(one_of(DEFAULTS), value))
+
+
+def _target(table: object) -> Target:
+    readers: Readers = {
+        "webhook": values.web_address,
+        "notify": values.chat_address,
+        "secret": values.signing_secret,
+        "timeout": values.lasting,
+        "min_severity": one_of(SEVERITIES),
+        "kinds": _kinds,
+        **dict.fromkeys(("name", "agent", "source", "tool"), values.text),
+    }
+    read = read_table(table, readers)
+    if ("webhook" in read) == ("notify" in read):
+        raise InvalidInputError("expected either a webhook or a notify address")
+    if "webhook" in read:
+        return Target("webhook", read.pop("webhook"), **read)
+    if "secret" in read:
+        raise InvalidInputError("secret: only a webhook is signed")
+    return Target("notify", read.pop("notify"), **read)
+
+
 def _price(table: object) -> Price:
     readers = dict.fromkeys(Price.__struct_fields__, values.number)
     return Price(**read_table(table, readers, required=("input", "output")))
@@ -107,4 +136,4 @@ def _prices(tables: object) -> tuple[tuple[str, Price], ...]:
     return tuple((model, named(model, _price, table)) for model, table in tables.items())
 
 
-TABLES: Readers = {"rules": each_table(_rule), "prices": _prices}
+TABLES: Readers = {"rules": each_table(_rule), "targets": each_table(_target), "prices": _prices}

@@ -19,7 +19,14 @@ def text(value: object) -> str:
 
 
 def path(value: object) -> Path:
-    return Path(text(value)).expanduser()
+    name = text(value)
+    # A Windows path in double quotes has lost its backslashes: "C:\temp" holds a tab.
+    if any(character < " " for character in name):
+        raise InvalidInputError(f"expected a path with no control characters, got {name!r}")
+    try:
+        return Path(name).expanduser()
+    except RuntimeError:
+        raise InvalidInputError(f"there is no home folder for {name!r}") from None
 
 
 def duration(value: object) -> int:
@@ -88,10 +95,27 @@ def web_address(value: object) -> str:
     return address
 
 
+def chat_address(value: object) -> str:
+    address = text(value)
+    if not re.match("[A-Za-z][A-Za-z0-9]{0,31}://", address):
+        raise InvalidInputError("expected an apprise address, such as ntfy://topic")
+    return web_address(address) if re.match("(?i)https?:", address) else address
+
+
+def signing_secret(value: object) -> str:
+    secret = token(value)
+    key = secret.removeprefix("whsec_").rstrip("=")
+    if not re.fullmatch("[A-Za-z0-9+/]+", key) or len(key) % 4 == 1:
+        raise InvalidInputError(
+            "expected whsec_ and then base64, such as `openssl rand -base64 32` prints"
+        )
+    return f"whsec_{key}{'=' * (-len(key) % 4)}"
+
+
 def pattern(value: object) -> str:
     try:
         compiled = re.compile(text(value))
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise InvalidInputError(f"expected a regular expression, but {error}") from None
     if compiled.fullmatch(""):
         raise InvalidInputError(f"{value!r} matches empty text, and so would mask everywhere")

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -15,18 +15,32 @@ from starlette.websockets import WebSocket
 
 from hub.log import UnavailableError
 from hub.service import Hub
-from hub.web import alerts, decisions, ingest, live, pages, runs, trajectory
+from hub.web import (
+    alerts,
+    decisions,
+    deliveries,
+    ingest,
+    live,
+    pages,
+    runs,
+    runtimes,
+    schema,
+    trajectory,
+)
 from hub.web.access import Access
 from hub.web.routing import Endpoint, json_response
 from hub.wire.base import InvalidInputError, Problem
 
 ENDPOINTS: list[Endpoint] = [
     *ingest.routes,
+    *runtimes.routes,
     *live.routes,
     *runs.routes,
     *trajectory.routes,
     *decisions.routes,
     *alerts.routes,
+    *deliveries.routes,
+    *schema.routes,
     *pages.routes,
 ]
 
@@ -44,6 +58,11 @@ _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
 def create_app(hub: Hub) -> ASGIApp:
+    prefix = unquote(urlsplit(hub.settings.public_url or "").path).rstrip("/")
+    return _outermost(routed_app(hub), prefix)
+
+
+def routed_app(hub: Hub) -> Starlette:
     access = Access(hub.settings, hub.log.id[:6])
     routes: list[BaseRoute] = [
         WebSocketRoute(endpoint.path, _socket_handler(hub, access, endpoint))
@@ -61,7 +80,8 @@ def create_app(hub: Hub) -> ASGIApp:
     # Its redirects are absolute, and would lose a proxy's prefix.
     app.router.redirect_slashes = False
     app.state.access = access
-    return _outermost(app, urlsplit(hub.settings.public_url or "").path.rstrip("/"))
+    app.state.api = tuple(endpoint for endpoint in ENDPOINTS if endpoint not in pages.routes)
+    return app
 
 
 def _refuse(connection: HTTPConnection, error: Exception) -> Response:
@@ -133,7 +153,7 @@ def _outermost(app: ASGIApp, prefix: str) -> ASGIApp:
                 message["headers"] = [*message["headers"], *_HEADERS, (b"cache-control", caching)]
             await send(message)
 
-        target = RedirectResponse(prefix + "/") if prefix == scope["path"] else app
+        target = RedirectResponse(quote(prefix) + "/") if prefix == scope["path"] else app
         await target(scope, receive, send_with_headers)
 
     return serve

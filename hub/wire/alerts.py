@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from hub.wire.base import Count, Wire
+from hub.wire.base import Count, Number, Wire
 
 AlertKind = Literal[
     "tool_slow",
@@ -36,7 +36,7 @@ class Alert(Wire, kw_only=True, frozen=True):
     call: int | None = None
     tool_name: str | None = None
     tool_call_id: str | None = None
-    threshold_ms: float | None = None
+    threshold_ms: Number | None = None
     evidence: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies empty defaults)
     resolution: str | None = None
     resolved_at_ms: int | None = None
@@ -119,6 +119,18 @@ class Target(Wire):
     # Alert changes that it has not dealt with yet.
     behind: int
     last: Delivery | None
+
+
+class Trial(Wire):
+    """How a test alert fared at the target with this name."""
+
+    target: str
+    ok: bool
+    error: str | None
+
+
+class TrialList(Wire):
+    results: list[Trial]
 
 
 class DeliveryList(Wire):

@@ -1,0 +1,30 @@
+"""How far each webhook and chat target has got."""
+
+from hub.engine.records import Delivered, Enlist
+from hub.engine.state import Progress, State, trim
+from hub.engine.world import World
+
+_MOST_TARGETS = 1000
+
+
+def enlist(state: State, record: Enlist) -> None:
+    heard = [f.announced for f in state.firing.values() if f.announced and not f.alert.silenced]
+    for target in record.targets:
+        new = Progress(state.alert_changes, owed=dict.fromkeys(heard, 0))
+        state.targets[target] = state.targets.pop(target, new)
+    trim(state.targets, _MOST_TARGETS + len(record.targets))
+
+
+def note(world: World, record: Delivered) -> None:
+    progress = world.state.targets.setdefault(record.target, Progress(record.through))
+    # A record from a node that has been relieved may come late, and must not undo anything.
+    progress.owed |= {n: 0 for n in record.owed if abs(n) > progress.through}
+    progress.through = max(progress.through, record.through)
+    progress.paused_until = max(progress.paused_until, record.paused_until)
+    for delivery in record.deliveries:
+        progress.last = delivery
+        if delivery.change in progress.owed:
+            progress.owed[delivery.change] = delivery.attempts
+    for n in record.settled:
+        progress.owed.pop(n, None)
+    world.changes.deliveries += record.deliveries

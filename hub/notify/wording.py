@@ -1,0 +1,75 @@
+"""Words any number of alert changes as one short message, in which agents' text is inert."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from hub.notify.transport import Letter, with_absolute_link
+from hub.wire.alerts import SEVERITIES, Alert
+from hub.wire.units import clip
+
+# Discord takes 2,000 characters, the least of the common chat services.
+_MOST_CHARS = 1700
+# Each service escapes differently, and some not at all. Look-alikes mean nothing to any of them.
+_MARKUP = re.compile(
+    r"""[@<>&*`~\[\]{}|#\\]
+    | (?<![^\W_])_ | _(?![^\W_])  # except inside a word, as in web_search
+    | :(?=//|[\w+-]+:)            # links and emoji""",
+    re.VERBOSE,
+)
+_FULL_WIDTH = 0xFEE0
+
+
+class Message(NamedTuple):
+    title: str
+    body: str
+    tone: Literal["info", "warning", "failure", "success"]
+
+
+def inert(text: str, chars: int) -> str:
+    """One line that cannot mention, format, link or reorder."""
+    line = " ".join(text.split())
+    visible = "".join(c for c in clip(line, chars) if unicodedata.category(c)[0] != "C")
+    return _MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH), visible)
+
+
+def compose(letters: Sequence[Letter], public_url: str | None) -> Message:
+    # An alert that fired and ended since the last message is told once, as ended.
+    alerts = list({alert.id: alert for _, _, alert in letters if alert}.values())
+    alerts.sort(key=lambda alert: (alert.state != "firing", -SEVERITIES.index(alert.severity)))
+    groups: dict[tuple[str | None, ...], list[Alert]] = defaultdict(list)
+    for alert in alerts:
+        groups[alert.state, alert.severity, alert.kind, alert.agent, alert.tool_name].append(alert)
+    lines, untold = [], len(alerts)
+    if any(letter.alert is None for letter in letters):
+        lines.append("Some earlier alerts expired before they could be sent.")
+    for group in groups.values():
+        line = _describe(group, public_url)
+        if sum(map(len, lines)) + len(line) > _MOST_CHARS:
+            break
+        lines.append(line)
+        untold -= len(group)
+    if untold:
+        where = f": {public_url.rstrip('/')}/alerts" if public_url else "."
+        lines.append(f"And {untold:,} more{where}")
+    firing = [alert for alert in alerts if alert.state == "firing"]
+    counts = ((len(firing), "firing"), (len(alerts) - len(firing), "resolved"))
+    summary = ", ".join(f"{n:,} alert{'s' * (n != 1)} {state}" for n, state in counts if n)
+    title, body = f"Livehub: {summary or 'alerts were missed'}", "\n".join(lines)
+    if not firing:
+        return Message(title, body, "success" if alerts else "warning")
+    worst = firing[0].severity
+    return Message(title, body, "failure" if worst == "critical" else worst)
+
+
+def _describe(group: list[Alert], public_url: str | None) -> str:
+    first = with_absolute_link(group[0], public_url)
+    lead = first.severity.capitalize()
+    if first.state == "resolved":
+        lead = f"Resolved ({first.resolution})"
+    line = f"{lead}, {inert(first.agent or first.source, 60)}: {inert(first.message, 400)}"
+    if len(group) > 1:
+        line += f" ({len(group) - 1:,} more like it)"
+    return f"{line} {first.link}" if public_url and first.link else line
