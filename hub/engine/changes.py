@@ -55,6 +55,8 @@ class Changes:
     events: dict[int, RunEvents] = field(default_factory=dict)
     # Tool calls that got their outcome. Each is listed once, ever.
     finished: list[ToolCall] = field(default_factory=list)
+    # The same for model calls.
+    answered: list[LlmCall] = field(default_factory=list)
     searchable: dict[int, list[str]] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
     announced: list[AlertChange] = field(default_factory=list)
@@ -74,3 +76,5 @@ class Receipt:
     highest_seq: int = 0
     refusals: list[tuple[int, str]] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    # Set for a beat from a hub that the others do not know, or had given up for dead.
+    roll_wanted: bool = False

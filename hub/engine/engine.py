@@ -6,6 +6,7 @@ from hub.engine import alerts, call_rules, deliveries, records, timers, timing
 from hub.engine.changes import Changes, PostedDecision, PostedExecution, Receipt
 from hub.engine.intake import Intake
 from hub.engine.lifecycle import Lifecycle
+from hub.engine.members import Members
 from hub.engine.policy import RuleBook
 from hub.engine.records import Entry, Record
 from hub.engine.registry import Registry
@@ -25,6 +26,7 @@ class Engine:
         self.registry = Registry(self.state)
         self._lifecycle = Lifecycle(self.world, self.registry)
         self._sources = Sources(self.world, self.registry, self._lifecycle)
+        self._members = Members(self.world, self._sources)
         self._intake = Intake(self.world, self.registry, self._lifecycle, self._sources)
 
     def checkpoint(self) -> bytes:
@@ -46,6 +48,7 @@ class Engine:
         last = state.writers.pop(entry.writer, 0)
         state.writers[entry.writer] = max(last, entry.serial)
         trim(state.writers, _MOST_WRITERS)
+        self._members.advance(entry.at)
         state.now = max(state.now, entry.at)
         return entry.serial > last
 
@@ -60,11 +63,14 @@ class Engine:
                         break
                     self._fire(key)
             case records.Joined():
+                self._members.heard_of(record.node)
                 self._sources.join(record.node, record.source)
             case records.Left():
                 self._sources.leave(record.node, record.source, clean=record.clean)
             case records.Rollcall():
-                self._sources.rollcall(record)
+                self._members.rollcall(record)
+            case records.Beat():
+                return self._members.beat(record)
             case records.Configure():
                 self._configure(record)
             case records.Acknowledge():

@@ -87,6 +87,7 @@ def _llm_end(world: World, run: Run, event: events.LlmEnd, moment: Moment) -> No
         return
     call.content, call.usage, call.stop_reason = payload.content, payload.usage, payload.stop_reason
     _finish(world, run, call, moment, payload)
+    world.changes.answered.append(call)
     if not call.tokens and call.usage:
         world.state.totals.tokens += call.usage.output
     if text := streaming.full_text(call) if call.content is None else call.content:

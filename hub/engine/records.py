@@ -56,6 +56,13 @@ class Rollcall(BaseRecord):
     grace: bool = False
 
 
+class Beat(BaseRecord):
+    """A hub of a cluster is alive, or is `leaving`."""
+
+    node: str
+    leaving: bool = False
+
+
 class Configure(BaseRecord):
     """A hub started. The first one's `hub_id` goes into every id from then on."""
 
@@ -130,6 +137,7 @@ Record = (
     | Joined
     | Left
     | Rollcall
+    | Beat
     | Configure
     | Tick
     | Acknowledge

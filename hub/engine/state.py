@@ -236,6 +236,8 @@ class State(Data):
     policy: Policy = Policy()
     now: int = 0
     writers: dict[str, int] = {}
+    # In a cluster, when each hub last logged a beat.
+    members: dict[str, int] = {}
     seqs: dict[str, tuple[int, int]] = {}
     run_count: int = 0
     boundary_count: int = 0

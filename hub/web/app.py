@@ -109,6 +109,8 @@ def _http_handler(
         endpoint = methods["GET" if request.method == "HEAD" else request.method]
         try:
             request.state.role = access.check(request, endpoint.role)
+            if endpoint.role in ("read", "admin"):
+                await hub.sync()
             result = await endpoint.handler(**await endpoint.arguments(hub, request))
         except ClientDisconnect:
             return Response(status_code=400)

@@ -3,15 +3,14 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.websockets import WebSocket
 
-from hub.dialects.reader import Frame, Numbering
+from hub.dialects.reader import Frame, NumberedBatch, Numbering
 from hub.service import Hub
 from hub.service.hub import LARGE_FRAME
 from hub.service.producer import Producer
@@ -23,7 +22,7 @@ from hub.wire.events import NativeEvent
 from hub.wire.frames import PROTOCOL, Hello, IngestResult
 
 routes = Routes()
-Translate = Callable[[bytes], list[Any]]
+Translate = Callable[[bytes], Awaitable[Frame]]
 
 # `receive` need not yield, and timers must not wait for a busy socket to run dry.
 _TURN_SECONDS = 0.002
@@ -45,7 +44,7 @@ class SourceQuery(Wire):
     "POST",
     "/api/events",
     "ingest",
-    takes=NativeEvent | list[NativeEvent],
+    takes=(NativeEvent, list[NativeEvent], NumberedBatch),
     gives=IngestResult,
 )
 async def post_events(hub: Hub, request: Request, query: SourceQuery) -> Response:
@@ -109,10 +108,11 @@ async def _receive_all(
         except GONE:
             return None
         if message["type"] != "websocket.receive":
-            return message.get("code")
+            # uvicorn says 1005 of a dropped connection too, but then gives no reason.
+            return message.get("code") if "reason" in message else None
         data = message.get("text") or message.get("bytes") or b""
         if translate is not None:
-            frame = _translated(hub, translate, data)
+            frame = await _translated(translate, data)
         else:
             frame = read(data) if len(data) <= LARGE_FRAME else await hub.read_frame(data)
         await producer.submit(frame, len(data))
@@ -121,9 +121,9 @@ async def _receive_all(
             turn_ends = time.monotonic() + _TURN_SECONDS
 
 
-def _translated(hub: Hub, translate: Translate, data: bytes | str) -> Frame:
+async def _translated(translate: Translate, data: bytes | str) -> Frame:
     try:
-        return hub.reader.read_objects(translate(data.encode() if isinstance(data, str) else data))
+        return await translate(data.encode() if isinstance(data, str) else data)
     except InvalidInputError as error:
         frame = Frame([], Numbering())
         frame.refuse(None, str(error))

@@ -10,6 +10,8 @@ _LARGEST = 2**48
 Count = Annotated[int, msgspec.Meta(ge=0, le=_LARGEST)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=_LARGEST)]
 Millis = Count | Amount
+# Not plain `float`, which would turn 7 into 7.0 on its way through JSON.
+Number = int | float
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 

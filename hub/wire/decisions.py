@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hub.wire.base import Count, Millis, Name, Sparse, Wire
+from hub.wire.base import Count, Millis, Name, Number, Sparse, Wire
 from hub.wire.events import Alternative, DecisionFields, DecisionOutcome, DecisionType
 
 
@@ -33,7 +33,7 @@ class LoggedDecision(Wire, kw_only=True):
     run: str | None
     run_id: str | None
     agent: str | None
-    offset_ms: float | None
+    offset_ms: Number | None
     task: str
     decision_type: DecisionType
     reasoning: str
@@ -66,7 +66,7 @@ class Execution(Wire):
     output: Any
     success: bool
     error: str | None
-    duration_ms: float
+    duration_ms: Number
     decision_id: str | None
 
 
@@ -94,9 +94,9 @@ class ToolStat(Wire):
     name: str
     count: int
     success_rate: float | None
-    average_duration_ms: float | None
-    p50_ms: float | None
-    p95_ms: float | None
+    average_duration_ms: Number | None
+    p50_ms: Number | None
+    p95_ms: Number | None
     histogram: list[DurationBucket]
 
 
@@ -118,7 +118,7 @@ class Threshold(Wire):
 
     agent: str
     tool_name: str
-    threshold_ms: float | None
+    threshold_ms: Number | None
     reason: str
     samples: int
 

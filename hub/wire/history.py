@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from hub.wire.alerts import Alert
-from hub.wire.base import Wire
+from hub.wire.base import Number, Wire
 from hub.wire.decisions import LoggedDecision
 from hub.wire.events import Usage
 from hub.wire.live import RunSummary
@@ -20,10 +20,10 @@ class Span(Wire, tag_field="kind"):
     started_at_ms: int
     ended_at_ms: int | None
     # From the run's start, by the producer's clock where it gave one: draw timelines from these.
-    offset_ms: float
-    end_offset_ms: float | None
+    offset_ms: Number
+    end_offset_ms: Number | None
     # Waits are left out.
-    duration_ms: float | None
+    duration_ms: Number | None
 
 
 class LlmSpan(Span, tag="llm"):
@@ -33,7 +33,7 @@ class LlmSpan(Span, tag="llm"):
     content: str
     thinking: str
     tokens: int
-    first_token_ms: float | None
+    first_token_ms: Number | None
     usage: Usage | None
     cost_usd: float | None
     stop_reason: str | None
@@ -47,7 +47,7 @@ class ToolSpan(Span, tag="tool"):
     result: Any
     error: str | None
     progress: str | None
-    threshold_ms: float | None
+    threshold_ms: Number | None
     decision_id: str | None
 
 

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from hub.wire.alerts import Alert
-from hub.wire.base import Wire
+from hub.wire.base import Number, Wire
 from hub.wire.events import Usage
 
 RunStatus = Literal[
@@ -36,7 +36,7 @@ class RunSummary(Wire):
     end_reason: str | None
     started_at_ms: int
     ended_at_ms: int | None
-    duration_ms: float | None
+    duration_ms: Number | None
     waiting_since_ms: int | None
     wait_reason: str | None
     usage: Usage
@@ -67,7 +67,7 @@ class LiveTool(OpenBoundary):
     tool_name: str
     args: Any
     state: Literal["executing", "waiting"]
-    threshold_ms: float | None
+    threshold_ms: Number | None
     progress: str | None
     # It has run for (waiting_since_ms or now) - started_at_ms - waited_ms.
     waited_ms: int
