@@ -20,6 +20,7 @@ interface RunSummary {
   agent: string;
   sessionId: Maybe<string>;
   parentId: Maybe<string>;
+  parentToolCallId: Maybe<string>;
   status: RunStatus;
   name: Maybe<string>;
   labels: Record<string, string>;
@@ -110,6 +111,7 @@ interface Alert {
   run: Maybe<string>;
   call: Maybe<number>;
   toolName: Maybe<string>;
+  thresholdMs: Maybe<number>;
   evidence: Record<string, unknown>;
   resolution: Maybe<string>;
   resolvedAtMs: Maybe<number>;

@@ -3,8 +3,8 @@ import { clamp } from "../lib/format.js";
 import { redraw } from "../lib/frame.js";
 
 const OVERSCAN_PX = 240;
-// Sticky bars hide about this much of the window's top.
-const COVERED_PX = 100;
+// Sticky bars hide up to this much of the window's top.
+const COVERED_PX = 170;
 
 /**
  * A list of equally tall items that scrolls with the page, and draws only those in sight.
@@ -76,10 +76,11 @@ export class VirtualList {
     );
   }
 
-  /** Scroll an item to a height in the window. @param {number} index @param {number} y */
-  scrollTo(index, y) {
-    if (this.#element)
-      scrollBy(0, this.#element.getBoundingClientRect().top + index * this.#height - y);
+  /** Scroll to an item that is out of sight. @param {number} index @param {number} [to] a share of the window's height */
+  reveal(index, to = 0.4) {
+    if (!this.#element || index < 0) return;
+    const y = this.#element.getBoundingClientRect().top + index * this.#height;
+    if (y < COVERED_PX || y + this.#height > innerHeight) scrollBy(0, y - innerHeight * to);
   }
 
   /** @param {HTMLElement} element */

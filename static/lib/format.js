@@ -37,6 +37,18 @@ function twoUnits(ms, big, bigName, small, smallName) {
   return `${Math.floor(ms / big)}${bigName} ${rest}${smallName}`;
 }
 
+/**
+ * A place in a run, such as "12.5 s" or "1:02:07", fine enough to tell from one a step away.
+ * @param {number} ms @param {number} [stepMs]
+ */
+export function offset(ms, stepMs = 100) {
+  if (ms < SECOND) return duration(ms);
+  const places = clamp(Math.ceil(3 - Math.log10(stepMs)), 0, 3);
+  if (ms < MINUTE) return `${Number((ms / SECOND).toFixed(places))} s`;
+  const clock = new Date(ms).toISOString().slice(14, places ? 20 + places : 19);
+  return ms < HOUR ? clock.replace(/^0/, "") : `${Math.floor(ms / HOUR)}:${clock}`;
+}
+
 /** @param {number} atMs @param {number} nowMs */
 export function ago(atMs, nowMs) {
   const ms = nowMs - atMs;

@@ -26,30 +26,36 @@ export function watchPointer() {
 /** The name of the list under the pointer, or "". */
 export const pointedList = () => (performance.now() - movedAt < ABANDONED_AFTER_MS ? pointed : "");
 
+/** @typedef {"order" | "length" | null} Hold */
+
+/** How to hold a list, given the one that lies under it on the page. @param {string} name @param {string} [below] @returns {Hold} */
+export function holdOf(name, below) {
+  const list = pointedList();
+  return list === name ? "order" : list === below ? "length" : null;
+}
+
 /** @template {{key: string}} T */
 export class SteadyOrder {
   /** @type {T[]} */
   #shown = [];
-  /** @type {T[]} */
-  #latest = [];
 
   /**
-   * The items to show. While `hold` is true, those shown keep their places, even ones that have
-   * gone, and newcomers go last.
-   * @param {T[]} items @param {boolean} hold @param {(gone: T) => T} [whenGone]
+   * The items to show. Under either hold, those shown keep their places, even ones that have gone.
+   * Newcomers go last, or under "length" (for a list above the pointer) wait.
+   * @param {T[]} items @param {Hold} hold @param {(gone: T) => T} [whenGone]
    */
   arrange(items, hold, whenGone = (item) => item) {
     if (!hold) this.#shown = items;
-    else if (items !== this.#latest) {
+    else {
       const fresh = new Map(items.map((item) => [item.key, item]));
       const kept = this.#shown.map((item) => {
         const current = fresh.get(item.key);
         fresh.delete(item.key);
         return current ?? whenGone(item);
       });
-      this.#shown = [...kept, ...fresh.values()];
+      this.#shown = hold === "length" ? kept : [...kept, ...fresh.values()];
     }
-    this.#latest = items;
+
     return this.#shown;
   }
 }

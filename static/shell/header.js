@@ -18,8 +18,11 @@ export function header(tabs, current) {
       { href: `./${path}`, "aria-current": path === current && "page" },
       title,
       path === "" &&
-        unseen > 0 &&
-        h("span.badge", { title: "Runs that need you" }, compact(unseen)),
+        h(
+          "span.badge",
+          { class: unseen > 0 && "lit", title: "Runs that need you" },
+          compact(unseen),
+        ),
     ),
   );
   return h(

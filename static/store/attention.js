@@ -19,21 +19,10 @@ import { derived } from "./hub.js";
 const URGENCY = { critical: 0, warning: 1, info: 2 };
 
 export const attention = derived((state) => {
-  /** @type {Need[]} */
-  const needs = [];
-  /** Alerts that are not silenced, by run. @type {Map<string, Alert[]>} */
-  const alertsByRun = new Map();
   // A call that is unusual and then slow is one problem, which its latest alert tells.
   const latest = new Map([...state.alerts.values()].map((alert) => [problemKey(alert), alert]));
-  let silenced = 0;
-  for (const alert of latest.values()) {
-    if (alert.silenced) {
-      silenced++;
-      continue;
-    }
-    needs.push(fromAlert(alert));
-    if (alert.run) alertsByRun.set(alert.run, [...(alertsByRun.get(alert.run) ?? []), alert]);
-  }
+  const heard = [...latest.values()].filter((alert) => !alert.silenced);
+  const needs = heard.map(fromAlert);
   for (const run of state.runs.values()) {
     if (run.status === "waiting" && !latest.has(`wait ${run.id}`)) needs.push(fromWait(run));
   }
@@ -44,7 +33,12 @@ export const attention = derived((state) => {
       a.sinceMs - b.sinceMs,
   );
   const unseen = new Set(needs.filter((need) => !need.seen).map((need) => need.run ?? need.key));
-  return { needs, alertsByRun, silenced, unseen: unseen.size };
+  return {
+    needs,
+    alertsByRun: Map.groupBy(heard, (alert) => alert.run),
+    silenced: latest.size - heard.length,
+    unseen: unseen.size,
+  };
 });
 
 /** @param {Alert} alert */

@@ -39,12 +39,18 @@ export class RunRecord extends Remote {
     return ageMs > (behind ? BEHIND_MS : LIVE_MS);
   }
 
-  /** Ask only for the spans from the first that can have changed. @param {string} path */
+  /** Ask only for the spans from the first that can have changed. @param {string} path @returns {Promise<RunDetail>} */
   async fetch(path) {
     const known = this.data;
     const after = Math.min(this.#last, ...this.#closed().map(({ n }) => n - 1));
     /** @type {RunDetail} */
     const run = await api(known ? `${path}?after=${after}` : path);
+    // It ended while the request was under way, which also closed the spans that were left out.
+    if (!isLive(run) && this.#open.some(({ n }) => n <= after)) {
+      this.#open = [];
+      this.#last = 0;
+      return this.fetch(path);
+    }
     if (known) {
       /** @template {Span} T @param {T[]} old @param {T[]} fresh */
       const joined = (old, fresh) => [...old.filter(({ n }) => n <= after), ...fresh];

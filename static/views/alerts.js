@@ -21,7 +21,7 @@ import { ago, count, duration, elapsed, NOTHING, plural, words } from "../lib/fo
 import { redraw } from "../lib/frame.js";
 import { runPath, withQuery } from "../lib/page.js";
 import { navigate, param } from "../lib/router.js";
-import { pointedList, SteadyOrder } from "../lib/steady.js";
+import { holdOf, SteadyOrder } from "../lib/steady.js";
 import { hub } from "../store/hub.js";
 import { Pages, Remote } from "../store/remote.js";
 
@@ -30,7 +30,7 @@ const MOST_DELIVERIES = 8;
 
 /** @type {import("../components/content.js").Column<Alert>[]} */
 const SHARED = [
-  ["Agent", (alert) => name(alert.agent ?? alert.source, "who"), "short-column minor"],
+  ["Agent", (alert) => name(alert.agent ?? alert.source, "who"), "name-column"],
   [
     "What happened",
     (alert) =>
@@ -104,7 +104,7 @@ export function alertsView() {
       .reverse()
       .map((alert) => ({ ...alert, key: alert.id }));
     const shown = order
-      .arrange(newest, pointedList() === "Firing alerts", (alert) => ({
+      .arrange(newest, holdOf("Firing alerts", "Resolved alerts"), (alert) => ({
         ...alert,
         state: "resolved",
       }))
@@ -156,7 +156,12 @@ export function alertsView() {
           ),
           moreButton(past),
         ),
-        h("div", null, inForce && silenceList(inForce.silences), sent && deliveryList(sent)),
+        h(
+          "div",
+          null,
+          inForce && silenceList(inForce.silences),
+          sent && deliveryList(sent, resolved ?? []),
+        ),
       ),
     ];
   }
@@ -199,8 +204,13 @@ function matcherTag([field, pattern]) {
   return name(`${field.replace(/Id$|Name$/, "")}: ${pattern}`, "tag");
 }
 
-/** @param {{targets: Target[], deliveries: Delivery[]}} data */
-function deliveryList(data) {
+/** @param {{targets: Target[], deliveries: Delivery[]}} data @param {Alert[]} resolved */
+function deliveryList(data, resolved) {
+  /** @param {string} id */
+  function alertName(id) {
+    const alert = hub.shown.alerts.get(id) ?? resolved.find((one) => one.id === id);
+    return alert ? `${look(alert.kind).word}, ${alert.agent ?? alert.source}` : id;
+  }
   const now = hub.now();
   /** @param {Delivery} delivery */
   const attemptLine = ({ state, alertId, alertState, attempts, atMs, error, nextAttemptAtMs }) =>
@@ -208,7 +218,7 @@ function deliveryList(data) {
       "li.delivery",
       null,
       status(state),
-      line(`${alertState === "firing" ? "Firing" : "Resolution"} of ${alertId}`, "muted"),
+      line(`${alertState === "firing" ? "Fired" : "Resolved"}: ${alertName(alertId)}`, "muted"),
       h("span.when", null, ago(atMs, now)),
       (error || attempts > 1) &&
         prose(

@@ -8,7 +8,7 @@ import { h } from "../lib/dom.js";
 import { count, cssPercent, duration, NOTHING, percent, plural } from "../lib/format.js";
 import { withQuery } from "../lib/page.js";
 import { hrefWith, param, setParams } from "../lib/router.js";
-import { pointedList, SteadyOrder } from "../lib/steady.js";
+import { holdOf, SteadyOrder } from "../lib/steady.js";
 import { Pages, Remote } from "../store/remote.js";
 
 /** @typedef {ToolStat & {key: string, thresholds: Threshold[]}} Tool */
@@ -53,7 +53,7 @@ export function toolsView() {
     const found = tools
       .filter((tool) => tool.name.toLowerCase().includes(param("q").trim().toLowerCase()))
       .sort((a, b) => rank(a) - rank(b));
-    const shown = order.arrange(found.slice(0, MOST_ROWS), pointedList() === "Tools");
+    const shown = order.arrange(found.slice(0, MOST_ROWS), holdOf("Tools"));
     const chosen = tools.find((tool) => tool.name === param("tool")) ?? shown.at(0);
     const calls =
       chosen && recent.read(withQuery("api/tool-executions", { toolName: chosen.name, limit: 6 }));

@@ -6,7 +6,7 @@ import { icon } from "../../components/icon.js";
 import { VirtualList } from "../../components/virtual-list.js";
 import { h } from "../../lib/dom.js";
 import { param, setParams } from "../../lib/router.js";
-import { pointedList, SteadyOrder } from "../../lib/steady.js";
+import { holdOf, SteadyOrder } from "../../lib/steady.js";
 import { hub } from "../../store/hub.js";
 import { Remote } from "../../store/remote.js";
 import { cardSize, runCard } from "./card.js";
@@ -15,7 +15,7 @@ import { selectRows } from "./rows.js";
 import { summary } from "./summary.js";
 import { rowHeight, runRow, tableHead } from "./table.js";
 
-/** @typedef {import("./rows.js").Row} Row */
+/** @typedef {import("./rows.js").Row} Row @typedef {import("../../lib/steady.js").Hold} Hold */
 
 const LEAST_CARD_WIDTH = 400;
 // Two limits, so that a fleet near either does not flip between the layouts.
@@ -40,14 +40,14 @@ export function liveView() {
     if (refiltered)
       selection = { key, rows: selectRows(param("show"), param("q"), () => hub.now()) };
     const { counts, rows, roots, ended: past } = selection.rows(hub.shown);
-    const hold = !refiltered && pointedList() === "runs";
+    const hold = refiltered ? null : holdOf("Live runs", "Ended runs");
     if (!hold && roots.length > TABLE_ABOVE) fitting = "table";
     if (!hold && roots.length < CARDS_BELOW && hub.shown.runs.size < 4 * TABLE_ABOVE)
       fitting = "cards";
     const layout = ["cards", "table"].includes(param("layout")) ? param("layout") : fitting;
     const live =
       layout === "cards" ? current.cards(roots, hold, now) : current.table(rows, hold, now, "Now");
-    const gone = ended.table(past, hold, now, "Result");
+    const gone = ended.table(past, refiltered ? null : holdOf("Ended runs"), now, "Result");
 
     return [
       h("h1.unseen", null, "Live"),
@@ -83,7 +83,7 @@ function runList(label) {
   /** @type {SteadyOrder<Row>} */
   const order = new SteadyOrder();
   let size = cardSize(0);
-  const props = { "aria-label": label, "data-steady": "runs" };
+  const props = { "aria-label": label, "data-steady": label };
   /** @param {Row} row */
   const whenGone = (row) => ({
     ...row,
@@ -92,7 +92,7 @@ function runList(label) {
     descendants: [],
   });
   return {
-    /** @param {Row[]} rows @param {boolean} hold @param {number} now */
+    /** @param {Row[]} rows @param {Hold} hold @param {number} now */
     cards(rows, hold, now) {
       const shown = order.arrange(rows, hold, whenGone);
       if (!shown.length) return null;
@@ -105,7 +105,7 @@ function runList(label) {
         list.draw(props, (row) => runCard(row, size.lines, now)),
       );
     },
-    /** @param {Row[]} rows @param {boolean} hold @param {number} now @param {string} activity */
+    /** @param {Row[]} rows @param {Hold} hold @param {number} now @param {string} activity */
     table(rows, hold, now, activity) {
       const shown = order.arrange(rows, hold, whenGone);
       if (!shown.length) return null;

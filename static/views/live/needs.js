@@ -2,25 +2,30 @@
 
 import { alertActions } from "../../components/alert-actions.js";
 import { empty, followRowLink, line, name, sectionHead, tally } from "../../components/content.js";
+import { explain } from "../../components/need.js";
 import { look, status, statusIcon } from "../../components/status.js";
-import { toolElapsed, toolMeter } from "../../components/tool-meter.js";
+import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
-import { ago, count, duration, elapsed, plural } from "../../lib/format.js";
+import { ago, count, elapsed, plural } from "../../lib/format.js";
 import { preview } from "../../lib/json.js";
 import { runPath, withQuery } from "../../lib/page.js";
-import { pointedList, SteadyOrder } from "../../lib/steady.js";
+import { holdOf, pointedList, SteadyOrder } from "../../lib/steady.js";
 import { attention } from "../../store/attention.js";
 import { hub } from "../../store/hub.js";
 
-/** @typedef {import("../../store/attention.js").Need} Need */
+/** @typedef {import("../../store/attention.js").Need} Need @typedef {ReturnType<typeof explain>} Explanation */
 
-const MOST_SHOWN = 20;
+// Beside the runs there is room for a long list. Above them there is not.
+const STACKED = matchMedia("(width < 1080px)");
+const mostShown = () => (STACKED.matches ? 4 : 20);
 
 export function needsPanel() {
   /** @type {SteadyOrder<Need>} */
   const order = new SteadyOrder();
   /** @type {Maybe<HTMLElement>} */
   let element = null;
+  /** What each card last said, which it keeps once resolved. @type {Map<string, Explanation>} */
+  let said = new Map();
   const ref = (/** @type {HTMLElement} */ made) => {
     element = made;
   };
@@ -28,14 +33,18 @@ export function needsPanel() {
   /** @param {number} now */
   return (now) => {
     const { needs, unseen, silenced } = attention(hub.shown);
-    const pointed = pointedList();
+
     const shown = order
-      .arrange(needs.slice(0, MOST_SHOWN), pointed === "needs", (need) => ({ ...need, gone: true }))
-      .slice(0, 2 * MOST_SHOWN);
+      .arrange(needs.slice(0, mostShown()), holdOf("needs"), (need) => ({ ...need, gone: true }))
+      .slice(0, 2 * mostShown());
+    said = new Map(
+      shown.map((need) => [need.key, (need.gone && said.get(need.key)) || explain(need, now)]),
+    );
     const hidden = needs.length - shown.filter((need) => !need.gone).length;
     // Where this panel sits above the runs, it must not push them from under the pointer.
     const style = {
-      "--held-height": pointed === "runs" && element ? `${element.offsetHeight}px` : "auto",
+      "--held-height":
+        pointedList().endsWith(" runs") && element ? `${element.offsetHeight}px` : "auto",
     };
     return h(
       "section.needs",
@@ -48,7 +57,9 @@ export function needsPanel() {
         ? h(
             "ul.need-list",
             { "data-steady": "needs" },
-            shown.map((need) => needCard(need, now)),
+            shown.map((need) =>
+              needCard(need, /** @type {Explanation} */ (said.get(need.key)), now),
+            ),
           )
         : h(
             "div.panel.calm",
@@ -65,13 +76,10 @@ export function needsPanel() {
   };
 }
 
-/** @param {Need} need @param {number} now */
-function needCard(need, now) {
+/** @param {Need} need @param {Explanation} explanation @param {number} now */
+function needCard(need, { run, tool, sentence }, now) {
   const { alert, gone } = need;
-  const run = need.run ? hub.shown.find(need.run) : undefined;
-  const tool = run?.tools.find((open) =>
-    alert?.call ? open.n === alert.call : open.state === "waiting",
-  );
+
   const href = need.run
     ? runPath(need.run, alert?.call)
     : withQuery("history", { status: "lost", source: alert?.source });
@@ -96,19 +104,18 @@ function needCard(need, now) {
         need.kind === "input_needed" ? `for ${elapsed(now - sinceMs)}` : ago(sinceMs, now),
       ),
     ),
-    h("p.need-message", null, h("bdi", null, sentence(need, run, tool, now))),
-    // The row stays when the call ends, so that the buttons below it do not move.
-    (tool || alert?.toolName) &&
+    h("p.need-message", null, h("bdi", null, sentence)),
+    tool &&
       h(
         "div.need-call",
         null,
         h(
           "span.clip.mono",
           null,
-          h("bdi", null, tool?.toolName ?? alert?.toolName),
-          h("bdi.muted", null, ` ${preview(tool?.args)}`),
+          h("bdi", null, tool.toolName),
+          h("bdi.muted", null, ` ${preview(tool.args)}`),
         ),
-        tool?.state === "executing" && toolMeter(tool, now),
+        tool.state === "executing" && !gone && toolMeter(tool, now),
       ),
     h(
       "div.actions",
@@ -116,18 +123,6 @@ function needCard(need, now) {
       alert ? alertActions(alert, gone) : h("a.button.small", { href }, "Open run"),
     ),
   );
-}
-
-/**
- * An alert's message tells of the moment that it fired. Where live state knows better, say that.
- * @param {Need} need @param {LiveRun | undefined} run @param {LiveTool | undefined} tool @param {number} now
- */
-function sentence({ kind, message, alert }, run, tool, now) {
-  if (kind === "input_needed") return run?.waitReason ?? message;
-  const { samples, p50Ms } = alert?.evidence ?? {};
-  if (!tool || typeof samples !== "number" || typeof p50Ms !== "number") return message;
-  const usual = `usually ${duration(p50Ms)} over ${plural(samples, "call")}`;
-  return `${tool.toolName.slice(0, 100)} has run ${elapsed(toolElapsed(tool, now))}; ${usual}.`;
 }
 
 /** @param {Alert[]} alerts @param {number} now */

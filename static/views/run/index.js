@@ -4,6 +4,7 @@ import { alertActions } from "../../components/alert-actions.js";
 import { empty, facts, line, name, pending, time } from "../../components/content.js";
 import { segments } from "../../components/controls.js";
 import { icon } from "../../components/icon.js";
+import { explain } from "../../components/need.js";
 import { runTime } from "../../components/run-time.js";
 import { look, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
@@ -156,7 +157,9 @@ function notices(run) {
     );
   const stopped = run.error ?? (run.status === "completed" ? null : run.endReason);
   if (!needs.length) return stopped && notice(run.status, stopped.slice(0, 1000), null);
-  return needs.slice(0, MOST_NOTICES).map((need) => notice(need.kind, need.message, need.alert));
+  return needs
+    .slice(0, MOST_NOTICES)
+    .map((need) => notice(need.kind, explain(need, hub.now()).sentence, need.alert));
 }
 
 /** @param {Scene} scene @param {string} tab */

@@ -4,11 +4,12 @@ import { alertActions } from "../../components/alert-actions.js";
 import { block, copyButton, facts, line, name, prose, time } from "../../components/content.js";
 import { decisionDetail } from "../../components/decision.js";
 import { icon } from "../../components/icon.js";
-import { sidePanel } from "../../components/side-panel.js";
+import { runTime } from "../../components/run-time.js";
+import { part, sidePanel } from "../../components/side-panel.js";
 import { status, statusIcon } from "../../components/status.js";
 import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
-import { count, duration, money } from "../../lib/format.js";
+import { count, duration, money, offset } from "../../lib/format.js";
 import { runPath, withQuery } from "../../lib/page.js";
 import { hrefWith } from "../../lib/router.js";
 import { hub } from "../../store/hub.js";
@@ -25,7 +26,7 @@ export function inspector(scene) {
     const title = [icon(selected.shape), name(selected.label)];
     return sidePanel(selected.key, title, "item", itemDetail(selected, scene));
   }
-  if (at !== null) return sidePanel("moment", `Open at ${duration(at)}`, "at", openAt(scene, at));
+  if (at !== null) return sidePanel("moment", `Open at ${offset(at)}`, "at", openAt(scene, at));
   return sidePanel("run", "About this run", null, about(scene.run));
 }
 
@@ -36,7 +37,7 @@ const copyable = (label, text, shown) => [
 ];
 
 /** @param {import("./timeline.js").Item} item @param {Scene} scene */
-function itemDetail({ span, decision, alert, state, start }, { live }) {
+function itemDetail({ span, decision, alert, state, start }, { run, live }) {
   if (decision) return decisionDetail(decision);
   if (alert) return alertDetail(hub.shown.alerts.get(alert.id) ?? alert);
   if (!span) return null;
@@ -44,7 +45,7 @@ function itemDetail({ span, decision, alert, state, start }, { live }) {
   const withTiming = (...own) =>
     facts([
       ["State", status(state)],
-      ["Started", `${duration(start)} in`],
+      ["Started", `${offset(start)} into the run`],
       copyable("Took", span.durationMs === null ? null : duration(span.durationMs)),
       ["Branch", span.branch ? name(span.branch) : null],
       ...own,
@@ -70,6 +71,7 @@ function itemDetail({ span, decision, alert, state, start }, { live }) {
           copyable("Call id", span.toolCallId),
         ),
         block("Error", span.error, "error"),
+        subAgents(run.children.filter((child) => child.parentToolCallId === span.toolCallId)),
         block("Progress", open?.progress ?? span.progress, "text"),
         block("Arguments", span.args),
         block("Result", span.result),
@@ -169,24 +171,26 @@ function about(run) {
       ["Outcome", run.outcome],
       ["Parent", run.parentId && h("a", { href: runPath(run.parentId) }, "Open the parent run")],
     ]),
-    Object.keys(run.labels).length > 0 &&
-      h("div", null, h("h3.label", null, "Labels"), facts(Object.entries(run.labels))),
-    run.children.length > 0 &&
-      h(
-        "div",
-        null,
-        h("h3.label", null, "Sub-agents"),
-        links(
-          run.children,
-          (child) => runPath(child.id),
-          (child) => [
-            statusIcon(child.status),
-            line(child.agent, "who"),
-            h("span.when", null, duration(child.durationMs)),
-            line(child.prompt, "note"),
-          ],
-        ),
-      ),
+    Object.keys(run.labels).length > 0 && part("Labels", facts(Object.entries(run.labels))),
+    subAgents(run.children),
     block("Latest answer", run.output, "text"),
   ];
+}
+
+/** @param {RunSummary[]} children */
+function subAgents(children) {
+  /** @param {RunSummary} child */
+  const content = (child) => [
+    statusIcon(child.status),
+    line(child.agent, "who"),
+    h("span.when", null, runTime(child, hub.now())),
+    line(child.prompt, "note"),
+  ];
+  return (
+    children.length > 0 &&
+    part(
+      "Sub-agents",
+      links(children, (child) => runPath(child.id), content),
+    )
+  );
 }

@@ -2,13 +2,14 @@
 
 import { fieldValue } from "../../components/controls.js";
 import { h } from "../../lib/dom.js";
-import { cssPercent, duration } from "../../lib/format.js";
+import { cssPercent, offset } from "../../lib/format.js";
 
 /** @typedef {import("./timeline.js").Timeline} Timeline @typedef {import("./timeline.js").Item} Item */
 
 const WIDTH = 1000;
 const HEIGHT = 36;
-const LEAST_BAR = 1.5;
+const LEAST_BAR = 2.5;
+const LEAST_TROUBLE = 4;
 const SCRUB_STEPS = 500;
 
 export function overviewStrip() {
@@ -44,7 +45,7 @@ export function overviewStrip() {
         type: "range",
         class: at === null && "resting",
         "aria-label": "Scrub through the run",
-        "aria-valuetext": duration(at ?? head),
+        "aria-valuetext": offset(at ?? head),
         min: start,
         max: end,
         step: (end - start) / SCRUB_STEPS,
@@ -71,7 +72,10 @@ function paths(items, lanes, share, head) {
   for (const item of items) {
     if (!item.span || item.span.kind === "turn") continue;
     const x = share(item.start) * WIDTH;
-    const width = Math.max(LEAST_BAR, share(item.end ?? head) * WIDTH - x - 1);
+    const width = Math.max(
+      item.tone === "good" ? LEAST_BAR : LEAST_TROUBLE,
+      share(item.end ?? head) * WIDTH - x - 1,
+    );
     const track = `${item.tone} ${item.lane}`;
     if (x + width < (drawnTo.get(track) ?? 0) + LEAST_BAR) continue;
     drawnTo.set(track, x + width);

@@ -34,17 +34,12 @@ const MOST_LANES = 8;
 export function buildTimeline(run) {
   const troubled = new Set(run.alerts.map((alert) => alert.call));
   const spans = [...run.turns, ...run.calls, ...run.waits].sort((a, b) => a.n - b.n);
+  const byNumber = new Map(spans.map((span) => [span.n, span]));
   const items = [
     ...spans.map((span) => fromSpan(span, isLive(run), troubled.has(span.n))),
     ...run.decisions.map((decision) => fromDecision(decision, run)),
-    ...run.alerts.map((alert) =>
-      fromAlert(
-        alert,
-        run,
-        spans.find(({ n }) => n === alert.call),
-      ),
-    ),
-  ].sort((a, b) => a.start - b.start);
+    ...run.alerts.map((alert) => fromAlert(alert, run, byNumber.get(alert.call ?? 0))),
+  ].sort((a, b) => a.start - b.start || precedence(a) - precedence(b));
   return {
     items,
     byKey: new Map(items.map((item) => [item.key, item])),
@@ -54,6 +49,9 @@ export function buildTimeline(run) {
     settled: items.reduce((last, item) => Math.max(last, item.end ?? item.start), 0),
   };
 }
+
+/** Within one instant: a turn, then a decision, then the calls that follow from it. @param {Item} item */
+const precedence = (item) => (item.span?.kind === "turn" ? 0 : item.decision ? 1 : 2);
 
 /** @param {Span} span @param {boolean} live @param {boolean} troubled @returns {Item} */
 function fromSpan(span, live, troubled) {

@@ -5,8 +5,9 @@ import { icon } from "../../components/icon.js";
 import { look } from "../../components/status.js";
 import { VirtualList } from "../../components/virtual-list.js";
 import { h } from "../../lib/dom.js";
-import { clamp, cssPercent, duration, elapsed, MINUTE, SECOND } from "../../lib/format.js";
+import { clamp, cssPercent, duration, elapsed, offset } from "../../lib/format.js";
 import { adjustParams, param, setParams } from "../../lib/router.js";
+import { pointedList } from "../../lib/steady.js";
 import { overviewStrip } from "./overview.js";
 import { isOpenAt, roundStep } from "./timeline.js";
 
@@ -14,7 +15,7 @@ import { isOpenAt, roundStep } from "./timeline.js";
 
 const ROW_HEIGHT = 28;
 // On one axis, a run of more rows than this has bars too thin to read.
-export const ZOOM_ABOVE = 80;
+const ZOOM_ABOVE = 80;
 
 /** @param {Scene} scene */
 export const isZoomed = ({ timeline }) =>
@@ -25,12 +26,14 @@ export function waterfall() {
   const list = new VirtualList();
   const overview = overviewStrip();
   let revealed = "";
+  let rows = 0;
 
-  /** Bring a row into sight. @param {number} index */
-  function reveal(index) {
-    const [first, end] = list.visible;
-    if (index >= 0 && (index < first + 6 || index > end - 3))
-      list.scrollTo(index, innerHeight * 0.4);
+  /** Keep the newest row in sight, for someone who is watching the end. @param {number} length */
+  function follow(length) {
+    const wasAtEnd = rows > 0 && list.visible[1] >= rows;
+    if (length > rows && wasAtEnd && !pointedList())
+      requestAnimationFrame(() => list.reveal(length - 1, 0.85));
+    rows = length;
   }
 
   /** @param {Scene} scene */
@@ -39,10 +42,11 @@ export function waterfall() {
     const { items } = timeline;
     if (!items.length) return h("div.panel", null, empty("ring", "This run has no calls"));
     list.place(items, ROW_HEIGHT);
+    if (!selected && scene.at === null) follow(items.length);
     // Only a link from elsewhere selects a row that may be out of sight.
     if (selected && revealed !== selected.key && list.width) {
       revealed = selected.key;
-      if (!document.activeElement?.matches(".span-row")) reveal(items.indexOf(selected));
+      if (!document.activeElement?.matches(".span-row")) list.reveal(items.indexOf(selected));
     }
     const zoom = isZoomed(scene) ? timesOf(items.slice(...list.visible), scene) : null;
     const [from, to] = zoom ?? [timeline.start, scene.end];
@@ -51,9 +55,9 @@ export function waterfall() {
     /** @param {number} at */
     const scrub = (at) => {
       adjustParams({ at, item: null });
-      if (items.length > ZOOM_ABOVE) reveal(items.findLastIndex((item) => item.start <= at));
+      if (items.length > ZOOM_ABOVE) list.reveal(items.findLastIndex((item) => item.start <= at));
     };
-    const ticks = axisTicks(from, to, list.width < 640 ? 2 : 6);
+    const ticks = axisTicks(from, to, list.width < 640 ? 3 : 6);
     const rules = ticks.map(([ms]) => h("span", { style: { left: cssPercent(share(ms)) } }));
     const { at } = scene;
     return h(
@@ -68,13 +72,11 @@ export function waterfall() {
           h(
             "p",
             null,
-            h("strong", null, duration(at ?? scene.head)),
+            h("strong", null, offset(at ?? scene.head)),
             h(
               "span.note",
               null,
-              at === null
-                ? "Drag along the run to see what was open"
-                : `of ${duration(scene.head)}`,
+              at === null ? "Drag along the run to see what was open" : `of ${offset(scene.head)}`,
             ),
           ),
           overview(scene, zoom, scrub),
@@ -94,7 +96,9 @@ export function waterfall() {
       h(
         "div.waterfall-body",
         null,
-        list.draw({ "aria-label": "Waterfall" }, (item) => row(item, scene, share)),
+        list.draw({ "aria-label": "Waterfall", "data-steady": "waterfall" }, (item) =>
+          row(item, scene, share),
+        ),
         h(
           "div.rules",
           null,
@@ -105,6 +109,13 @@ export function waterfall() {
             h("span.cursor", { style: { left: cssPercent(share(at)) } }),
         ),
       ),
+      scene.live &&
+        list.visible[1] < items.length &&
+        h(
+          "button.button.small.latest",
+          { type: "button", onclick: () => list.reveal(items.length - 1, 0.85) },
+          "Go to the latest",
+        ),
     );
   };
 }
@@ -120,13 +131,10 @@ function timesOf(rows, { timeline, head, end }) {
 /** @param {number} from @param {number} to @param {number} parts @returns {[number, string][]} */
 function axisTicks(from, to, parts) {
   const step = roundStep(to - from, parts);
-  /** @param {number} ms */
-  const text = (ms) =>
-    step < SECOND && ms >= SECOND ? `${ms / SECOND} s` : ms < MINUTE ? duration(ms) : elapsed(ms);
   const ticks = [];
   for (let ms = Math.ceil(Math.max(0, from) / step) * step; ms < to - step / 2; ms += step)
     ticks.push(ms);
-  return ticks.map((ms) => [ms, ms ? text(ms) : "0"]);
+  return ticks.map((ms) => [ms, ms ? offset(ms, step) : "0"]);
 }
 
 /** @param {Item} item @param {Scene} scene @param {(ms: number) => number} share */
