@@ -6,7 +6,7 @@ from hub.cli.terminal import say
 
 
 def delete(run: str, /, *, remote: Remote = LOCAL) -> None:
-    """Delete a run, with its decisions and alerts.
+    """Delete a run that is no longer live, with its decisions and alerts.
 
     Parameters
     ----------

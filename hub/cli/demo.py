@@ -2,6 +2,7 @@
 
 import logging
 import random
+import secrets
 import signal
 import socket
 import sys
@@ -17,6 +18,7 @@ from cyclopts.validators import Number
 
 from hub.cli.serve import run_hub
 from hub.demo.driver import drive, prepare
+from hub.demo.receiver import webhook_receiver
 from hub.demo.roles import ROLES
 from hub.engine.policy import SECOND, Rule
 from hub.settings import Settings
@@ -68,7 +70,10 @@ def demo(
     if sys.platform != "win32":
         # Closing the terminal should clear the scratch folder away too.
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    with tempfile.TemporaryDirectory(prefix="livehub-demo-", ignore_cleanup_errors=True) as folder:
+    with (
+        tempfile.TemporaryDirectory(prefix="livehub-demo-", ignore_cleanup_errors=True) as folder,
+        webhook_receiver() as pager,
+    ):
         # Not from the environment: simulated alerts must never reach a real pager or cluster.
         settings = Settings(
             port=_free_port() if port is None else port,
@@ -78,6 +83,8 @@ def demo(
             lost_after=6 * SECOND,
             max_size=500_000_000,
             rules=_RULES,
+            webhook=(pager,),
+            webhook_secret=f"whsec_{secrets.token_hex(16)}",
         )
         run_hub(settings, alongside=simulate, demo=True)
 

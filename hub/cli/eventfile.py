@@ -29,6 +29,7 @@ class Found(NamedTuple):
     line: int
     text: bytes
     at_ms: float | None = None
+    type: object = None
     # Some of its bytes were not UTF-8, and are now U+FFFD.
     repaired: bool = False
 
@@ -53,6 +54,8 @@ def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
     if head.startswith((b"\x1f\x8b", b"PK\x03\x04")):
         raise InvalidInputError("This is a compressed file: unpack it, or pipe it to `send -`.")
     encoding = json.detect_encoding(head)
+    if encoding == "utf-8" and b"\0" in head[:256] and not head.lstrip().startswith((b"{", b"[")):
+        raise InvalidInputError("This is not a text file: expected events as JSON.")
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     decoder = codecs.getincrementaldecoder(encoding)(errors)
     yield decoder.decode(head)
@@ -116,11 +119,11 @@ class _Cutter:
                 return self._wait()
             return self._skip(self._explain(error))
         if isinstance(value, dict):
-            return self._take(end, _time_of(value))
+            return self._take(end, _time_of(value), value.get("type"))
         if end == len(text):
             return self._wait()
         if _ENDS_ELEMENT.match(text, end):
-            return self._take(end, None)
+            return self._take(end)
         return self._skip("an event is a JSON object with type, payload and meta")
 
     def _cut_deep_line(self) -> Found | Broken | None:
@@ -131,13 +134,13 @@ class _Cutter:
         value = read_values(line.encode(errors="replace"))[0]
         if isinstance(value, Unreadable):
             return self._skip(value.reason)
-        return self._take(self._at + len(line), None)
+        return self._take(self._at + len(line))
 
-    def _take(self, end: int, at_ms: float | None) -> Found:
+    def _take(self, end: int, at_ms: float | None = None, type: object = None) -> Found:
         text, repaired = self._text[self._at : end], 0
         if not text.isascii():
             text, repaired = _INVALID_BYTE.subn("\ufffd", text)
-        found = Found(self._line, text.encode(), at_ms, bool(repaired))
+        found = Found(self._line, text.encode(), at_ms, type, bool(repaired))
         self._move_to(end)
         return found
 

@@ -16,6 +16,7 @@ from hub.cli.files import cannot_write, new_file
 from hub.cli.options import EVERY_RUN, Flag, RunFilter
 from hub.cli.remote import LOCAL, Api, RefusedError, Remote, segment
 from hub.cli.terminal import counted, json_line, progress, say
+from hub.dialects import agentfootprint
 from hub.wire.history import RunDetail, StoredEvent
 from hub.wire.live import RunSummary
 from hub.wire.trajectory import TrajectoryWriter, file_names
@@ -147,6 +148,9 @@ def _portable_events(api: Api, run: RunSummary, parent: RunSummary | None) -> It
         at_ms = event.at_ms
         meta = {**event.meta, **identity, "recordedAtMs": at_ms}
         meta.pop("resumesRunId", None)
+        if event.type.startswith(agentfootprint.PREFIX) and meta.get("branch"):
+            # The hub translates these again, and without its branch an exit would end the run.
+            meta["subflowPath"] = meta["branch"].split("/")
         yield {"type": event.type, "payload": event.payload, "meta": meta}
     if run.status == "lost":
         meta = {**identity, "recordedAtMs": run.ended_at_ms or at_ms}

@@ -13,6 +13,7 @@ from cyclopts import Parameter
 
 from hub.cli.terminal import one_line
 from hub.wire.base import InvalidInputError, Problem
+from hub.wire.decode import repair
 
 T = TypeVar("T")
 DEFAULT_URL = "http://127.0.0.1:8700"
@@ -124,7 +125,7 @@ class Api:
             method,
             path,
             params=_given(query),
-            content=None if body is None else msgspec.json.encode(body),
+            content=None if body is None else _encode(body),
             headers=None if body is None else {"Content-Type": "application/json"},
         )
         self.check(response)
@@ -164,6 +165,10 @@ def segment(text: str) -> str:
 def query_text(value: object) -> str:
     # Arguments that are not valid in the locale's encoding arrive with lone surrogates.
     return str(value).encode(errors="replace").decode()
+
+
+def _encode(body: object) -> bytes:
+    return msgspec.json.encode(repair(msgspec.to_builtins(body)))
 
 
 def _given(query: dict[str, object]) -> dict[str, str]:

@@ -18,13 +18,16 @@ from hub.cli.eventfile import Broken, Found, read_events
 from hub.cli.options import Flag
 from hub.cli.remote import LOCAL, Api, Remote, query_text
 from hub.cli.terminal import counted, progress, say
+from hub.dialects import agentfootprint
 from hub.wire.base import InvalidInputError
+from hub.wire.events import NATIVE_TYPES
 from hub.wire.frames import IngestResult
 
 _CHUNK_BYTES = 256 * 1024
 # The hub lists at most this many refusals in one answer.
 _BATCH_EVENTS = 1000
 _RETRY_FOR_S = 30
+_MOST_DOUBTS = 10
 
 
 def send(
@@ -100,6 +103,21 @@ def _paced(groups: Iterable[list[Found | Broken]]) -> Iterator[list[Found | Brok
         yield ready
 
 
+def _doubt(event: Found) -> str | None:
+    """What is probably a mistake, though the hub takes it."""
+    if event.repaired:
+        return "is not UTF-8. Such bytes are sent as U+FFFD: save the file as UTF-8."
+    name = event.type
+    if (
+        isinstance(name, str)
+        and name
+        and name not in NATIVE_TYPES
+        and not name.startswith(agentfootprint.PREFIX)
+    ):
+        return f"has the unknown type {name[:80]!r}, which changes no state."
+    return None
+
+
 class _Sender:
     """Posts numbered batches, so that one can be sent again and still count once."""
 
@@ -108,7 +126,8 @@ class _Sender:
         self._source = query_text(source)
         self._epoch = secrets.token_hex(8).encode()
         self._seq = 0
-        self._has_answered = self._has_warned = False
+        self._has_answered = False
+        self._doubts: set[str] = set()
         self.accepted = self.refused = self.last_line = 0
 
     @property
@@ -122,10 +141,14 @@ class _Sender:
         for line, reason in sorted([*refused, *(i for i in items if isinstance(i, Broken))]):
             self.refused += 1
             say(f"line {line}: {reason}", stderr=True)
-        if not self._has_warned and (odd := next((e for e in events if e.repaired), None)):
-            self._has_warned = True
-            warning = "is not UTF-8. Such bytes are sent as U+FFFD: save the file as UTF-8."
-            say(f"Warning: line {odd.line} {warning}", stderr=True)
+        for event in events:
+            if (
+                (doubt := _doubt(event))
+                and doubt not in self._doubts
+                and len(self._doubts) < _MOST_DOUBTS
+            ):
+                self._doubts.add(doubt)
+                say(f"Warning: line {event.line} {doubt}", stderr=True)
         self.last_line = items[-1].line
 
     def _deliver(self, events: list[Found]) -> list[Broken]:

@@ -8,7 +8,6 @@ from datetime import datetime
 import msgspec
 from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Column, Table
 from rich.text import Text
 
 # C0 and C1 controls, line separators, the marks that reorder text, and half characters.
@@ -85,14 +84,13 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
     for _ in range(sum(widths) + 2 * (len(widths) - 1) - out.width if flexible else 0):
         widest = max(flexible, key=widths.__getitem__)
         widths[widest] = max(widths[widest] - 1, len(names[widest]))
-    columns = [
-        Column(name, justify="right" if header[0] == ">" else "left", no_wrap=True, width=width)
-        for header, name, width in zip(headers, names, widths, strict=True)
-    ]
-    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
-    for row in cells:
-        table.add_row(*row)
-    out.print(table)
+    for row in [[Text(name, "dim") for name in names], *cells]:
+        for cell, header, width in zip(row, headers, widths, strict=True):
+            cell.truncate(width, overflow="ellipsis")
+            cell.align("right" if header.startswith(">") else "left", width)
+        line = Text("  ").join(row)
+        line.rstrip()
+        out.print(line, soft_wrap=True)
 
 
 def _cell(value: Cell) -> Text:

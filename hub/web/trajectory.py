@@ -24,7 +24,7 @@ class TrajectoryQuery(Wire):
     with_content: bool = False
 
 
-@routes.add("GET", "/api/runs/{id}/trajectory", "read")
+@routes.add("GET", "/api/runs/{id}/trajectory", "read", media="application/json")
 async def download_trajectory(hub: Hub, id: str, query: TrajectoryQuery) -> Response:
     """The run's session as a Hodoscope file."""
     run = found(await hub.read(runs.find_run, id), "run", id)

@@ -9,12 +9,11 @@ import sys
 import threading
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from pathlib import Path
 from unittest.mock import patch
 
 from hub.cli import main
+from tests.support import DATA, event
 
-DATA = Path(__file__).parents[1] / "data"
 RECORDINGS = sorted((DATA / "recordings" / "agentfootprint").glob("*.jsonl"))
 # Terminal controls, a reordering mark, and rich's markup and emoji codes.
 HOSTILE = "\x1b]0;title\x07\x9b2J\u202e[bold]b[/nope]:smile:"
@@ -76,10 +75,6 @@ def running(*args, env=None, **options):
         finally:
             process.kill()
             reader.join()
-
-
-def event(type, run, meta=None, /, **payload):
-    return {"type": type, "payload": payload, "meta": {"runId": run, **(meta or {})}}
 
 
 def tool_call(run, name, meta=None, args=None, **ending):

@@ -8,7 +8,8 @@ import pytest
 
 from hub.demo.receiver import webhook_receiver
 from hub.testing import Hub
-from tests.cli.commands import HOSTILE, assert_only_text, event, livehub, running
+from tests.cli.commands import HOSTILE, assert_only_text, livehub, running
+from tests.support import event
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +98,12 @@ def test_a_silence_that_cannot_be_meant_is_refused(hub, options, cause):
     result = livehub(hub.url, "silence", "add", *options)
     assert result.code == 1
     assert cause in result.err
+
+
+def test_an_argument_in_another_encoding_is_no_crash(hub):
+    made = livehub(hub.url, "silence", "add", "--agent", "caf\udce9", "--json").json
+    assert made["matchers"] == {"agent": "caf\ufffd"}
+    assert livehub(hub.url, "silence", "remove", made["id"]).code == 0
 
 
 def test_testing_targets_fails_when_there_are_none(hub):

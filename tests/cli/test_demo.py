@@ -69,6 +69,7 @@ def test_the_demo_fills_every_view_and_leaves_nothing_behind(tmp_path):
             decision = get("decisions", outcome="success")["decisions"][0]
             assert get("tool-executions", decisionId=decision["id"])["executions"]
             assert len(get("silences")["silences"]) == 1
+            assert "delivered" in [item["state"] for item in get("deliveries")["deliveries"]]
             sources = get("sources")
             assert "toolName" in sources["refused"][0]["reason"]
             assert [unknown["suggestion"] for unknown in sources["unknown"]] == ["tool_start"]

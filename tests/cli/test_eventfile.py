@@ -95,12 +95,15 @@ def test_nesting_too_deep_for_python_is_left_to_the_hub():
 
 
 def test_bytes_that_are_not_utf8_are_marked():
-    assert read(b'{"a":"caf\xe9"}') == [Found(1, '{"a":"caf\ufffd"}'.encode(), None, True)]
+    assert read(b'{"a":"caf\xe9"}') == [Found(1, '{"a":"caf\ufffd"}'.encode(), repaired=True)]
 
 
-def test_a_compressed_file_is_named_as_such():
-    with pytest.raises(InvalidInputError, match="compressed"):
-        read(b"\x1f\x8b\x08\x00 and so on")
+@pytest.mark.parametrize(
+    ("start", "cause"), [(b"\x1f\x8b\x08\0", "compressed"), (b"SQLite format 3\0", "not a text")]
+)
+def test_a_binary_file_is_one_refusal(start, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        read(start + b"\nand\nso on")
 
 
 def test_an_event_comes_out_before_the_next_chunk_is_asked_for():

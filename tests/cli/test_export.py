@@ -6,11 +6,11 @@ import sys
 import types
 from unittest.mock import patch
 
-import httpx2
 import pytest
 
 from hub.testing import Hub
-from tests.cli.commands import DATA, RECORDINGS, event, livehub, tool_call
+from tests.cli.commands import RECORDINGS, livehub, tool_call
+from tests.support import DATA, call, event
 
 UNSAFE_SESSIONS = ["../../up", "a/b", "a_b", "A_B", "a:b", "日本語", "x" * 900, "x" * 901, "\0"]
 
@@ -23,8 +23,21 @@ def hub():
         for file in [*RECORDINGS, DATA / "inputs" / "odd-values.jsonl"]:
             assert livehub(shared.url, "send", file).code == 0
         shared.send(resumed_parent_and_child(), source="family")
+        shared.send(nested_composition(), source="nested")
+        for route, pattern in [("/api/ag-ui", "ag-ui/*.jsonl"), ("/v1/traces", "otlp/*.pb")]:
+            kind = {"Content-Type": "application/x-protobuf"} if "otlp" in pattern else {}
+            for file in sorted((DATA / "recordings").glob(pattern)):
+                path = f"{route}?source={file.name}"
+                call(
+                    shared, "POST", path, content=file.read_bytes(), headers=kind
+                ).raise_for_status()
         shared.wait_for(lambda: not shared.get("/api/runs", status="running")["runs"], timeout=60)
         yield shared
+
+
+def nested_composition():
+    leave = "agentfootprint.composition.exit"
+    return [event(leave, meta={"subflowPath": ["a", "b"]}, status="err"), event(leave, status="ok")]
 
 
 def resumed_parent_and_child():
@@ -186,13 +199,13 @@ class TestSessions:
         (run,) = hub.get("/api/runs", runId=run_id)["runs"]
         options = ["--agent", run["agent"], *["--with-content"] * with_content]
         (name,) = exported(hub, tmp_path, *options)
-        url = f"{hub.url}/api/runs/{run['id']}/trajectory"
-        response = httpx2.get(url, params={"withContent": with_content}, trust_env=False)
+        path = f"/api/runs/{run['id']}/trajectory"
+        response = call(hub, "GET", path, params={"withContent": with_content})
         assert response.content == (tmp_path / name).read_bytes()
         assert response.headers["content-disposition"] == f'attachment; filename="{name}"'
 
     def test_an_unknown_run_has_no_download(self, hub):
-        assert httpx2.get(f"{hub.url}/api/runs/none/trajectory", trust_env=False).status_code == 404
+        assert call(hub, "GET", "/api/runs/none/trajectory").status_code == 404
 
     def test_names_are_safe_distinct_and_the_same_next_time(self, hub, tmp_path):
         places = [("p", session) for session in UNSAFE_SESSIONS]

@@ -7,7 +7,8 @@ import re
 import pytest
 
 from hub.testing import Hub
-from tests.cli.commands import HOSTILE, assert_only_text, event, livehub, tool_call
+from tests.cli.commands import HOSTILE, assert_only_text, livehub, tool_call
+from tests.support import event
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,8 @@ import pytest
 from hub.cli.remote import Remote
 from hub.demo.receiver import webhook_receiver
 from hub.wire.base import InvalidInputError
-from tests.cli.commands import DATA, livehub
+from tests.cli.commands import livehub
+from tests.support import DATA
 
 COMMANDS = [
     ["runs"],

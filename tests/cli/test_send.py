@@ -4,7 +4,8 @@ import time
 import pytest
 
 from hub.testing import Hub
-from tests.cli.commands import DATA, event, livehub, running
+from tests.cli.commands import livehub, running
+from tests.support import DATA, event, only_run
 
 
 @pytest.fixture(scope="module")
@@ -18,11 +19,6 @@ def write(path, events):
     return path
 
 
-def only_run(hub, source):
-    (run,) = hub.get("/api/runs", source=source)["runs"]
-    return hub.get(f"/api/runs/{run['id']}")
-
-
 def test_refusals_are_named_by_line_and_cost_nothing_else(hub):
     result = livehub(hub.url, "send", DATA / "inputs" / "one-bad-among-good.jsonl")
     assert (result.code, result.out) == (1, "2 events accepted, 3 refused.\n")
@@ -30,13 +26,15 @@ def test_refusals_are_named_by_line_and_cost_nothing_else(hub):
     for line, (start, cause) in zip(result.err.splitlines(), expected, strict=True):
         assert line.startswith(start)
         assert cause in line
-    assert [call["toolCallId"] for call in only_run(hub, "one-bad-among-good")["calls"]] == ["c4"]
+    assert [call["toolCallId"] for call in only_run(hub, source="one-bad-among-good")["calls"]] == [
+        "c4"
+    ]
 
 
 def test_odd_values_reach_the_hub_as_written(hub):
     result = livehub(hub.url, "send", DATA / "inputs" / "odd-values.jsonl", "--source", "a b&c")
     assert (result.code, result.err) == (0, "")
-    (call,) = only_run(hub, "a b&c")["calls"]
+    (call,) = only_run(hub, source="a b&c")["calls"]
     assert call["args"] == {
         "account": 118204937561203457,
         "huge": 18446744073709551617,
@@ -51,7 +49,7 @@ def test_a_file_from_powershell_gives_the_same_run(hub, tmp_path):
     text = json.dumps(events, indent=4, ensure_ascii=False).replace("\n", "\r\n")
     (tmp_path / "powershell.json").write_bytes(text.encode("utf-16"))
     assert livehub(hub.url, "send", tmp_path / "powershell.json").code == 0
-    run = only_run(hub, "powershell")
+    run = only_run(hub, source="powershell")
     assert (run["prompt"], run["status"]) == ("Grüße 🌱", "completed")
 
 
@@ -62,7 +60,7 @@ def test_batches_are_split_to_fit_and_only_an_oversized_event_is_refused(hub, tm
     result = livehub(hub.url, "send", write(tmp_path / "large.jsonl", events))
     assert result.out == "1,498 events accepted, 2 refused.\n"
     assert [line.split(":")[0] for line in result.err.splitlines()] == ["line 701", "line 1401"]
-    assert only_run(hub, "large")["toolCalls"] == 1498
+    assert only_run(hub, source="large")["toolCalls"] == 1498
 
 
 def test_a_file_of_nothing_but_refusals_names_them(hub, tmp_path):
@@ -76,7 +74,7 @@ def test_pace_keeps_the_recorded_gaps(hub, tmp_path):
     events = [event(type, "r", {"wallClockMs": at_ms}) for type, at_ms in times.items()]
     before_ms = time.time() * 1000
     assert livehub(hub.url, "send", write(tmp_path / "paced.jsonl", events), "--pace").code == 0
-    stored = hub.get(f"/api/runs/{only_run(hub, 'paced')['id']}/events")["events"]
+    stored = hub.get(f"/api/runs/{only_run(hub, source='paced')['id']}/events")["events"]
     assert stored[-1]["atMs"] - before_ms >= 590
 
 
@@ -96,7 +94,10 @@ def test_a_pipe_goes_out_line_by_line_and_outlasts_a_restart(start_hub):
         process.stdin.close()
         assert process.next_line() == "2 events accepted, 0 refused.\n"
         assert process.wait(60) == 0
-    assert [call["toolName"] for call in only_run(hub, "stdin")["calls"]] == ["first", "second"]
+    assert [call["toolName"] for call in only_run(hub, source="stdin")["calls"]] == [
+        "first",
+        "second",
+    ]
 
 
 def test_a_missing_file_is_one_sentence(hub, tmp_path):
@@ -104,3 +105,13 @@ def test_a_missing_file_is_one_sentence(hub, tmp_path):
     assert result.code == 1
     assert "absent.jsonl': No such file" in result.err
     assert result.err.count("\n") == 1
+
+
+def test_likely_mistakes_that_the_hub_takes_get_one_warning_each(hub, tmp_path):
+    file = write(tmp_path / "doubtful.jsonl", [event("tool_strat"), event("tool_strat")])
+    file.write_bytes(file.read_bytes() + b'{"type":"run_end","meta":{"runId":"caf\xe9"}}')
+    result = livehub(hub.url, "send", file)
+    assert (result.code, result.out) == (0, "3 events accepted, 0 refused.\n")
+    misspelt, encoding = result.err.splitlines()
+    assert "line 1 has the unknown type 'tool_strat'" in misspelt
+    assert "line 3 is not UTF-8" in encoding

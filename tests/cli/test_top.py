@@ -7,7 +7,8 @@ import pytest
 
 from hub.cli.screen import Screen
 from hub.testing import Hub
-from tests.cli.commands import HOSTILE, assert_only_text, clean_environment, event, livehub
+from tests.cli.commands import HOSTILE, assert_only_text, clean_environment, livehub
+from tests.support import event
 
 
 @pytest.fixture(scope="module")
