@@ -31,7 +31,7 @@ def main() -> None:
     for name, target in _COMMANDS.items():
         app.command(target, name=name)
     try:
-        app()
+        app(sys.argv[1:])
     except InvalidInputError as error:
         sys.exit(f"livehub: {error}")
     except KeyboardInterrupt:
