@@ -109,7 +109,14 @@ class AlertFeed:
         await self.wait_past(n - 1, _CATCH_UP_SECONDS)
         if n > self.head:
             return None
-        return n, [] if match[3] is None else await self._stored_firing(int(match[3]), n)
+        return n, [] if match[3] is None else await self._rest_of_firing(int(match[3]), n)
+
+    async def _rest_of_firing(self, sent: int, n: int) -> list[AlertChange]:
+        """History has those that have ended since. The others may have changed, or outlived it."""
+        stored = await self._stored_firing(sent, n)
+        ended = [change for change in stored if change.alert.id not in self._state.firing]
+        firing = [change for change in self.firing() if sent < change.n <= n]
+        return sorted(ended + firing, key=lambda change: change.n)
 
     async def _follow(self, n: int, wanted: Callable[[Alert], bool]) -> AsyncGenerator[Frame, None]:
         """Every change after `n`, until a gap."""

@@ -29,7 +29,7 @@ from hub.wire.units import clip
 SUMMARY_CHARS = 300
 _SEARCHED_RESULT_CHARS = 2000
 _MOST_EARLY_ENDS = 100
-_MOST_END_WALLS = 20
+_MOST_END_WALLS = 16
 
 
 def _run_start(world: World, run: Run, event: events.RunStart, moment: Moment) -> None:
@@ -89,7 +89,7 @@ def _llm_end(world: World, run: Run, event: events.LlmEnd, moment: Moment) -> No
     _finish(world, run, call, moment, payload)
     world.changes.answered.append(call)
     if not call.tokens and call.usage:
-        world.state.totals.tokens += call.usage.output
+        world.totals(run).tokens += call.usage.output
     if text := streaming.full_text(call) if call.content is None else call.content:
         run.output = clip(text, SUMMARY_CHARS)
         world.make_searchable(run, text)
@@ -122,7 +122,7 @@ def _set_cost(world: World, run: Run, call: LlmCall, cost: float, *, given: bool
 
 def _add_cost(world: World, run: Run, more: float) -> None:
     run.cost = max(0.0, round((run.cost or 0) + more, 12))
-    world.state.totals.cost += more
+    world.totals(run).cost += more
 
 
 def _price(world: World, call: LlmCall) -> float | None:
@@ -165,7 +165,7 @@ def _tool_start(world: World, run: Run, event: events.ToolStart, moment: Moment)
         threshold=timing.slow_threshold(world, run.agent, name, samples, payload.slow_after_ms),
     )
     run.tool_calls += 1
-    world.state.totals.tool_calls += 1
+    world.totals(run).tool_calls += 1
     boundaries.add(world, run, call)
     world.make_searchable(run, name)
     if call.paused is None:
@@ -218,7 +218,7 @@ def _finish(
     if payload.error:
         call.error = "failed" if payload.error is True else payload.error
         run.errors += 1
-        world.state.totals.errors += 1
+        world.totals(run).errors += 1
         world.make_searchable(run, call.error)
 
 
@@ -267,7 +267,8 @@ def _ended_by(run: Run, kind: type[AnyBoundary], key: str, end: End) -> Any:
         run.interrupted.pop(slot, None)
     if wall is not None and found is not None:
         run.end_walls[slot] = wall
-        trim(run.end_walls, _MOST_END_WALLS)
+        if len(run.end_walls) > 2 * _MOST_END_WALLS:
+            trim(run.end_walls, _MOST_END_WALLS)
     elif wall is not None and not repeated:
         run.early_ends[slot] = end
         trim(run.early_ends, _MOST_EARLY_ENDS)

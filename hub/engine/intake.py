@@ -56,7 +56,7 @@ class Intake:
             elif sent_at is not None and meta.wall_clock_ms and meta.wall_clock_ms < sent_at:
                 at = max(0, now - int(sent_at - meta.wall_clock_ms))
             if type(event) is Token:
-                tokens += 1
+                tokens += meta.recorded_at_ms is None
                 runs = by_source.get(meta.source or batch.source)
                 run = runs.get(meta.run_id) if runs else None
                 # The short way, for a run that needs nothing else done to it.
@@ -85,11 +85,12 @@ class Intake:
 
     def _is_new(self, batch: Batch, seq: int) -> bool:
         seqs, key = self._world.state.seqs, pair(batch.source, batch.epoch)
-        last, this = seqs.pop(key, (0, 0)), (seq, batch.part)
-        seqs[key] = this if this > last else last
-        if len(seqs) > _MOST_EPOCHS:
+        last, this = seqs.pop(key, None), (seq, batch.part)
+        if last is None:
             trim(seqs, _MOST_EPOCHS)
-        return this > last
+        is_new = last is None or this > last
+        seqs[key] = this if is_new else last or this
+        return is_new
 
     def _count(self, source: Source, batch: Batch) -> None:
         state = self._world.state
@@ -98,19 +99,21 @@ class Intake:
             source.events += len(batch.events)
             source.last_event_at = state.now
             source.last_event_type = _TYPE_NAMES.get(type(batch.events[-1])) or _name(batch)
-        source.dropped += batch.dropped
-        if batch.refused:
+        if batch.dropped or batch.refused:
+            source.dropped += batch.dropped
             self._note_refused(source, batch.refused, batch.reasons)
         if batch.memos:
             for key, text in batch.memos.items():
-                state.memos.pop(key, None)
+                memos = state.memos.setdefault(key.partition(":")[0], {})
+                memos.pop(key, None)
                 if text is not None:
-                    state.memos[key] = text
-            trim(state.memos, _MOST_MEMOS)
+                    memos[key] = text
+                trim(memos, _MOST_MEMOS)
 
     def _note_refused(self, source: Source, count: int, reasons: tuple[str, ...]) -> None:
         state = self._world.state
         source.refused += count
+        state.totals.refused += count
         state.refused += (RefusedEvent(state.now, source.name, reason) for reason in reasons)
         del state.refused[:-_MOST_REFUSED]
 
@@ -122,9 +125,10 @@ class Intake:
             return None if wait is None else self._apply(source, wait, at, attached)
         meta = event.meta
         run = registry.find(source.name, meta.run_id) or self._admission.admit(source, meta, at)
-        if run.end is None:
-            self._heard_from(run, attached)
-        if isinstance(event, Token | events.SplitToken):
+        run.last_seen = world.state.now
+        if run.end is None and (run.stranded or run.attached != attached or run.status == "lost"):
+            self._reattach(run, attached)
+        if type(event) is Token or type(event) is events.SplitToken:
             key = boundaries.key_of(meta.branch, meta.runtime_stage_id)
             if self._stream(run, key, event, at):
                 return None
@@ -134,7 +138,8 @@ class Intake:
         if run.streaming:
             streaming.save_chunks(world, run)
         world.changes.runs[run.n] = run
-        self._admission.describe(run, source, meta)
+        if meta.agent or meta.session_id or meta.labels or meta.parent_run_id:
+            self._admission.describe(run, source, meta)
         moment = moment_at(run, at, meta.wall_clock_ms)
         if moment.offset < run.first_offset:
             run.first_offset = moment.offset
@@ -149,8 +154,7 @@ class Intake:
             self._lifecycle.settle(run, moment)
         return None
 
-    def _heard_from(self, run: Run, attached: bool) -> None:
-        run.last_seen = self._world.state.now
+    def _reattach(self, run: Run, attached: bool) -> None:
         run.stranded = False
         if run.status == "lost":
             self._lifecycle.revive(run)
@@ -171,7 +175,7 @@ class Intake:
         self._note_ending(run, event)
         status = event.payload.status if isinstance(event, events.RunEnd) else "failed"
         if status == "failed":
-            self._world.state.totals.errors += 1
+            self._world.totals(run).errors += 1
         if status != "lost":
             self._lifecycle.end(run, status, moment)
         elif run.status == "running":

@@ -226,6 +226,7 @@ class Totals(Data):
     tool_calls: int = 0
     errors: int = 0
     cost: Number = 0
+    refused: int = 0
 
 
 TimerKey = tuple[int, int, str]
@@ -258,7 +259,8 @@ class State(Data):
     failures: dict[str, dict[str, int]] = {}
     silences: dict[str, Silence] = {}
     targets: dict[str, Progress] = {}
-    memos: dict[str, str] = {}
+    # What dialects remember, by the part of each key before its colon, so none evicts another's.
+    memos: dict[str, dict[str, str]] = {}
     refused: list[RefusedEvent] = []
     unknown: dict[str, Unknown] = {}
     totals: Totals = msgspec.field(default_factory=Totals)

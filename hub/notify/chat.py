@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -29,7 +30,9 @@ class Chat:
         self._target, self._public_url = target, public_url
         asset = apprise.AppriseAsset(app_id="Livehub", app_desc="Livehub", interpret_emojis=False)
         self._apprise = apprise.Apprise(asset=asset)
-        service = apprise.Apprise.instantiate(target.url, asset=asset)
+        # This loads all its plugins, and what they deprecate is not for an operator to mend.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            service = apprise.Apprise.instantiate(target.url, asset=asset)
         if service is None or not self._apprise.add(service):
             raise InvalidInputError(
                 f"apprise cannot use the address of the target {target.label}; "

@@ -26,6 +26,7 @@ from hub.service import batches, prices, pulse
 from hub.service.clock import Clock
 from hub.service.delivery import Deliveries
 from hub.service.driver import Driver
+from hub.service.metrics import Metrics
 from hub.service.producer import Producer
 from hub.service.sequencer import Awaited, Sequencer
 from hub.settings import Settings
@@ -82,6 +83,10 @@ class Hub:
         self.sockets: Counter[str] = Counter()
         # Set once all that the log held at start-up has been folded.
         self.ready = asyncio.Event()
+        # Set when this hub can follow its log no further, and must be closed and opened again.
+        self.spent = asyncio.Event()
+        self.metrics = Metrics(self.engine.state, self.ready)
+        self.driver.listeners.append(self.metrics.observe)
         self._closing = False
         self._reading_huge = asyncio.Lock()
         self._memo_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -93,6 +98,11 @@ class Hub:
         starting = None if self.ready.is_set() else "the hub is catching up with its log"
         return self.sequencer.problem or self.recorder.problem or starting
 
+    @property
+    def lease_holder(self) -> bool | None:
+        """Whether this is the hub of a cluster that delivers alerts. None for a single hub."""
+        return None
+
     def tasks(self) -> list[Coroutine[Any, Any, None]]:
         """What runs for as long as the hub does."""
         return [
@@ -100,8 +110,28 @@ class Hub:
             self.sequencer.run(),
             self.recorder.run(),
             self._start(),
-            self.deliveries.run(),
+            self.metrics.watch_loop(),
+            self._deliver(),
         ]
+
+    async def started(self) -> None:
+        """A hub that cannot write starts all the same, to say why and to recover."""
+        while not (self.ready.is_set() or self.spent.is_set()):
+            if self.sequencer.problem or self.recorder.problem:
+                return
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.1):
+                    await self.ready.wait()
+
+    async def sync(self) -> None:
+        """Take in what other hubs on the log have acknowledged. A single hub has it all."""
+
+    def while_in_step(self) -> contextlib.AbstractAsyncContextManager[None]:
+        """Ends its block with `UnavailableError` if the peer would do better at another hub."""
+        return contextlib.nullcontext()
+
+    async def _deliver(self) -> None:
+        await self.deliveries.run()
 
     async def _start(self) -> None:
         self.sequencer.submit(Configure(self.log.id[:6], self.settings.policy))
@@ -118,6 +148,9 @@ class Hub:
 
     def _roll(self) -> Rollcall:
         return Rollcall(self.log.node, list(self.sockets), grace=True)
+
+    def _goodbye(self) -> Record:
+        return Rollcall(self.log.node, [])
 
     def _call_roll(self) -> None:
         self.sequencer.submit(self._roll())
@@ -139,7 +172,7 @@ class Hub:
         self.begin_closing()
         with contextlib.suppress(TimeoutError, UnavailableError):
             async with asyncio.timeout(_GOODBYE_SECONDS):
-                await self.commit(Rollcall(self.log.node, []))
+                await self.commit(self._goodbye())
 
     async def commit(
         self, record: Record, *, patient: bool = False, weight: int = 8
@@ -158,6 +191,7 @@ class Hub:
         **kwargs: P.kwargs,
     ) -> T:
         """Run a history query that sees everything acknowledged so far."""
+        await self.sync()
         await self.recorder.catch_up()
         try:
             return await self._store.read(query, *args, **kwargs)
@@ -201,7 +235,7 @@ class Hub:
         self, source: str, frame: Frame, size: int, memos: dict[str, str | None] | None = None
     ) -> IngestResult:
         accepted, rejected, notices = frame.accepted, list(frame.refusals), []
-        parts = list(batches.split(frame, source, size, socket=False))
+        parts = batches.split(frame, source, size, socket=False)
         parts[-1][0].memos = memos or None
         for number, (batch, weight) in enumerate(parts):
             # Once one part is in, the rest must follow, or a retry would repeat it.
@@ -221,7 +255,8 @@ class Hub:
     async def memo(self, key: str) -> AsyncIterator[str | None]:
         """What a dialect last stored under a key. Others who want that key wait their turn."""
         async with self._memo_locks.setdefault(key, asyncio.Lock()):
-            yield self.engine.state.memos.get(key)
+            await self.sync()
+            yield self.engine.state.memos.get(key.partition(":")[0], {}).get(key)
 
     def note_refused(self, source: str, reason: str) -> None:
         """Show an operator that something was refused before it became events."""

@@ -1,5 +1,7 @@
 """Builds the ASGI application from the route table."""
 
+import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -21,6 +23,7 @@ from hub.web import (
     deliveries,
     ingest,
     live,
+    metrics,
     pages,
     runs,
     runtimes,
@@ -29,6 +32,7 @@ from hub.web import (
 )
 from hub.web.access import Access
 from hub.web.routing import Endpoint, json_response
+from hub.web.sockets import GONE
 from hub.wire.base import InvalidInputError, Problem
 
 ENDPOINTS: list[Endpoint] = [
@@ -40,6 +44,7 @@ ENDPOINTS: list[Endpoint] = [
     *decisions.routes,
     *alerts.routes,
     *deliveries.routes,
+    *metrics.routes,
     *schema.routes,
     *pages.routes,
 ]
@@ -54,6 +59,7 @@ _HEADERS = [
     (b"referrer-policy", b"same-origin"),
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
+_TRY_AGAIN_LATER = 1013
 _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
@@ -130,10 +136,17 @@ def _socket_handler(
     async def handle(websocket: WebSocket) -> None:
         try:
             access.check(websocket, endpoint.role)
-            await endpoint.handler(**await endpoint.arguments(hub, websocket))
+            # Viewers stay, since their heartbeats say what is wrong.
+            viewer = endpoint.handler is live.live_socket
+            async with contextlib.nullcontext() if viewer else hub.while_in_step():
+                await endpoint.handler(**await endpoint.arguments(hub, websocket))
         except _REFUSALS as error:
             if websocket.application_state.name == "CONNECTING":
                 await websocket.send_denial_response(_refuse(websocket, error))
+            elif isinstance(error, UnavailableError):
+                with contextlib.suppress(*GONE):
+                    async with asyncio.timeout(1):
+                        await websocket.close(_TRY_AGAIN_LATER, "the hub is unavailable")
 
     return handle
 
