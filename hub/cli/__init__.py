@@ -8,28 +8,29 @@ from cyclopts import App
 from hub import __version__
 from hub.wire.base import InvalidInputError
 
+# Each is the function or `App` of that name, in the module of that name.
 _COMMANDS = {
-    "serve": "hub.cli.serve:serve",
-    "demo": "hub.cli.demo:demo",
-    "send": "hub.cli.send:send",
-    "connect": "hub.cli.connect:app",
-    "top": "hub.cli.top:top",
-    "runs": "hub.cli.runs:runs",
-    "show": "hub.cli.show:show",
-    "stats": "hub.cli.stats:stats",
-    "alerts": "hub.cli.alerts:alerts",
-    "silence": "hub.cli.silence:silence",
-    "export": "hub.cli.export:export",
-    "backup": "hub.cli.backup:backup",
-    "delete": "hub.cli.delete:delete",
-    "timing": "hub.cli.timing:timing",
+    "serve": "Run the hub.",
+    "demo": "Run a hub with simulated agents.",
+    "send": "Send events from a file or a pipe.",
+    "connect": "Point another program at the hub.",
+    "top": "Watch live runs in the terminal.",
+    "runs": "List runs.",
+    "show": "Show one run.",
+    "stats": "Show tool and decision statistics.",
+    "alerts": "List, follow or test alerts.",
+    "silence": "Add, list or remove silences.",
+    "export": "Write history to files.",
+    "backup": "Copy a running hub's data.",
+    "delete": "Delete a run.",
+    "timing": "Export or import tool timing.",
 }
 
 
 def main() -> None:
     app = App(name="livehub", help="A real-time event hub for AI agents.", version=__version__)
-    for name, target in _COMMANDS.items():
-        app.command(target, name=name)
+    for place, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"hub.cli.{name}:{name}", name=name, help=summary, sort_key=place)
     try:
         app(sys.argv[1:])
     except InvalidInputError as error:

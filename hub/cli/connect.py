@@ -13,7 +13,7 @@ from hub.cli.remote import LOCAL, Remote
 from hub.cli.terminal import print_json, say
 from hub.wire.base import InvalidInputError
 
-app = App(name="connect", help="Point another program at the hub.")
+connect = App(name="connect", help="Point another program at the hub.")
 
 Json = dict[str, Any]
 
@@ -34,7 +34,7 @@ _HOOKS = (
 )
 
 
-@app.command(name="claude-code")
+@connect.command(name="claude-code")
 def claude_code(
     *,
     write: Annotated[bool, Parameter(negative="")] = False,

@@ -8,11 +8,13 @@ from hub.dialects import agentfootprint
 from hub.wire.base import Count, InvalidInputError, Millis, Wire
 from hub.wire.clean import Cleaner
 from hub.wire.convert import convert, read_event
-from hub.wire.decode import DECODE_ERRORS, Unreadable, as_text, read_values, repair
+from hub.wire.decode import DECODE_ERRORS, Unreadable, as_text, check_density, read_values, repair
 from hub.wire.events import Event, NativeEvent
 from hub.wire.frames import Refusal
 
 _MOST_REFUSALS = 1000
+_MOST_EVENTS = 500_000
+_MAY_SWELL = 1_000_000
 Seq = Annotated[int, msgspec.Meta(ge=1, le=2**53)]
 
 
@@ -56,14 +58,15 @@ _decode_lines = msgspec.json.Decoder(NativeEvent).decode_lines
 class FrameReader:
     def __init__(self, cleaner: Cleaner) -> None:
         self._cleaner = cleaner
-        self._small = min(cleaner.limits.id_chars, cleaner.limits.value_bytes)
 
     def read(self, data: bytes | str) -> Frame:
         try:
+            if len(data) > _MAY_SWELL:
+                check_density(data.encode() if isinstance(data, str) else data)
             frame = _read_strictly(data)
-            small, clean = len(data) <= self._small, self._cleaner.event
+            small, clean = len(data) <= self._cleaner.small_bytes, self._cleaner.event
             for event in frame.events:
-                clean(event, small=small)
+                clean(event, small)
         except (*DECODE_ERRORS, InvalidInputError):
             return self._read_carefully(data.encode() if isinstance(data, str) else data)
         return frame
@@ -78,7 +81,8 @@ class FrameReader:
                 for event in events:
                     self._cleaner.event(event)
             except InvalidInputError as error:
-                frame.refuse(index, self._cleaner.text(str(error)))
+                listed = frame.refused < _MOST_REFUSALS
+                frame.refuse(index, self._cleaner.text(str(error)) if listed else "")
             else:
                 frame.events += events
                 indexes += [index] * len(events)
@@ -94,6 +98,8 @@ class FrameReader:
                 values, numbering = values[0].get("events"), _read_numbering(values[0])
                 if not isinstance(values, list):
                     raise InvalidInputError("events is required in a batch, as an array")
+                if len(values) > _MOST_EVENTS:
+                    raise InvalidInputError(f"a batch holds at most {_MOST_EVENTS:,} events")
         except InvalidInputError as error:
             frame = Frame([], numbering)
             frame.refuse(None, str(error))

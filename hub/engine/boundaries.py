@@ -71,14 +71,16 @@ def close(
     kind, was_open = type(boundary), boundary.end is None
     if was_open:
         del table_of(run, kind)[boundary.key]
-        _stop_pause(boundary, moment)
+        if boundary.paused is not None:
+            _stop_pause(boundary, moment)
         if kind is Turn:
             # It began as minus what the run had waited by then.
             boundary.waited_offset += waited_offset(run, moment)
     boundary.end, boundary.outcome = moment, outcome
-    boundary.duration = max(0, moment.offset - boundary.start.offset - boundary.waited_offset)
+    took = moment.offset - boundary.start.offset - boundary.waited_offset
+    boundary.duration = took if took > 0 else 0
     world.touch(run, boundary)
-    if isinstance(boundary, Wait):
+    if type(boundary) is Wait:
         _sync_pauses(world, run, boundary, moment)
         return
     if outcome == "interrupted":

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from hub.engine import alerts, timing
+from hub.engine.policy import Tuning
 from hub.engine.state import Boundary, LlmCall, Run, Samples, ToolCall, pair
 from hub.engine.timers import LLM, TOOL
 from hub.engine.world import World
@@ -23,7 +24,7 @@ def watch_tool(world: World, run: Run, call: ToolCall, samples: Samples | None) 
     limit = call.threshold
     tuning = world.rules.tuning("tool_unusual", run.agent, call.name)
     # The percentile is worked out only for the few calls that get as far as this.
-    if _may_be_unusual(world, run, call, samples) and (limit is None or tuning.after < limit):
+    if _may_be_unusual(world, tuning, samples) and (limit is None or tuning.after < limit):
         limit = tuning.after
     if limit is not None:
         _arm(world, (TOOL, run.n, call.key), call.start.at + call.waited_ms, limit)
@@ -34,8 +35,8 @@ def check_tool(world: World, run: Run, call: ToolCall) -> None:
     elapsed = world.state.now - zero
     samples = world.state.samples.get(pair(run.agent, call.name))
     limits = {"tool_slow": call.threshold}
-    if samples is not None and _may_be_unusual(world, run, call, samples):
-        tuning = world.rules.tuning("tool_unusual", run.agent, call.name)
+    tuning = world.rules.tuning("tool_unusual", run.agent, call.name)
+    if samples is not None and _may_be_unusual(world, tuning, samples):
         unusual = max(tuning.after, tuning.multiplier * timing.percentile(samples, 0.99))
         if call.threshold is None or unusual < call.threshold:
             limits = {"tool_unusual": unusual, **limits}
@@ -52,9 +53,8 @@ def check_tool(world: World, run: Run, call: ToolCall) -> None:
         )
 
 
-def _may_be_unusual(world: World, run: Run, call: ToolCall, samples: Samples | None) -> bool:
-    tuning = world.rules.tuning("tool_unusual", run.agent, call.name)
-    enough = samples is not None and len(samples.recent) >= max(1, tuning.min_samples)
+def _may_be_unusual(world: World, tuning: Tuning, samples: Samples | None) -> bool:
+    enough = samples is not None and len(samples.recent) >= tuning.min_samples
     return enough and tuning.enabled and world.state.policy.slow_alerts
 
 

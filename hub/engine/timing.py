@@ -16,7 +16,8 @@ def _samples_for(state: State, agent: str, tool: str) -> Samples:
     # Moved to the end, so that the tools longest unused are the ones forgotten.
     samples = state.samples.pop(key, None) or Samples(agent, tool)
     state.samples[key] = samples
-    trim(state.samples, MOST_TOOLS)
+    if not samples.count:
+        trim(state.samples, MOST_TOOLS)
     return samples
 
 
@@ -78,7 +79,7 @@ def slow_threshold(
     if count < policy.slow_min_samples:
         return policy.slow_default
     learned = math.ceil(policy.slow_multiplier * longest)
-    return max(learned, policy.slow_floor)
+    return learned if learned > policy.slow_floor else policy.slow_floor
 
 
 def describe_threshold(world: World, samples: Samples) -> Threshold:

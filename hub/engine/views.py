@@ -3,7 +3,7 @@
 from typing import Any
 
 from hub.engine import streaming
-from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn
+from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn, Wait
 from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import LiveLlm, LiveRun, LiveTool, LiveTurn, RunSummary
 from hub.wire.units import clip
@@ -99,18 +99,18 @@ def live_turn(turn: Turn) -> LiveTurn:
 
 
 def span(item: AnyBoundary) -> Span:
-    end = item.end
+    start, end = item.start, item.end
     shared = (
         item.n,
         item.branch,
         item.outcome,
-        item.start.at,
-        None if end is None else max(end.at, item.start.at),
-        item.start.offset,
-        None if end is None else max(end.offset, item.start.offset),
+        start.at,
+        end and (end.at if end.at > start.at else start.at),
+        start.offset,
+        end and (end.offset if end.offset > start.offset else start.offset),
         item.duration,
     )
-    if isinstance(item, ToolCall):
+    if type(item) is ToolCall:
         return ToolSpan(
             *shared,
             item.name,
@@ -122,7 +122,7 @@ def span(item: AnyBoundary) -> Span:
             item.threshold,
             item.decision_id,
         )
-    if isinstance(item, LlmCall):
+    if type(item) is LlmCall:
         return LlmSpan(
             *shared,
             item.model,
@@ -137,6 +137,7 @@ def span(item: AnyBoundary) -> Span:
             item.stop_reason,
             item.error,
         )
-    if isinstance(item, Turn):
+    if type(item) is Turn:
         return TurnSpan(*shared, item.index, item.prompt, item.final)
+    assert isinstance(item, Wait)
     return WaitSpan(*shared, item.call_id, item.reason)

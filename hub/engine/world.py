@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from hub.engine.changes import Changes, RunEvents
 from hub.engine.policy import RuleBook
-from hub.engine.state import AnyBoundary, Moment, Run, State
+from hub.engine.state import AnyBoundary, Moment, Run, State, Totals
 from hub.engine.timers import Timers
 from hub.wire.events import Event, Usage
 
@@ -20,6 +20,10 @@ class World:
         state.timers = []
         self.rules = RuleBook(state.policy.rules)
         self.changes = Changes()
+
+    def totals(self, run: Run) -> Totals:
+        """Where a run's activity counts. What an imported run did is not happening now."""
+        return Totals() if run.imported else self.state.totals
 
     def touch(self, run: Run, boundary: AnyBoundary) -> None:
         self.changes.runs[run.n] = run
@@ -41,9 +45,9 @@ class World:
 
 def moment_at(run: Run, at: int, wall: float | None = None) -> Moment:
     """A time on the run's own timeline. The producer's clock only ever gives differences."""
-    offset = run.last.offset + max(0, at - run.last.at)
-    if wall is None:
-        return Moment(at, offset)
-    if run.wall_zero is None:
+    if wall is None or run.wall_zero is None:
+        offset = run.last.offset + max(0, at - run.last.at)
+        if wall is None:
+            return Moment(at, offset)
         run.wall_zero = wall - offset
     return Moment(at, wall - run.wall_zero, wall)

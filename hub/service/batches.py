@@ -1,11 +1,11 @@
 """Cuts a frame into log records, and weighs each by the work it will be."""
 
-from collections.abc import Iterator
+from msgspec.structs import replace
 
 from hub.dialects.reader import Frame
 from hub.engine.changes import Receipt
 from hub.engine.records import LAST_PART, Batch
-from hub.wire.events import Token
+from hub.wire.events import Event, Token
 from hub.wire.frames import Refusal
 
 _PART_EVENTS = 256
@@ -14,22 +14,29 @@ _BYTES_A_WEIGHT = 512
 _REASONS_KEPT = 5
 
 
-def split(frame: Frame, source: str, size: int, *, socket: bool) -> Iterator[tuple[Batch, int]]:
-    events, numbering = frame.events, frame.numbering
-    count = len(events)
-    for start in range(0, count or 1, _PART_EVENTS):
-        part = events if count <= _PART_EVENTS else events[start : start + _PART_EVENTS]
-        batch = Batch(source, part, socket, numbering.epoch, numbering.seq)
-        batch.sent_at_ms = numbering.sent_at_ms
-        if start + _PART_EVENTS < count:
-            batch.part = start // _PART_EVENTS
-        elif frame.refused or numbering.dropped:
-            batch.dropped, batch.refused = numbering.dropped, frame.refused
-            batch.reasons = tuple(refusal.reason for refusal in frame.refusals[:_REASONS_KEPT])
-        weight = 2 + size * len(part) // ((count or 1) * _BYTES_A_WEIGHT)
-        for event in part:
-            weight += 1 if type(event) is Token else _EVENT_WEIGHT
-        yield batch, weight
+def split(frame: Frame, source: str, size: int, socket: bool) -> list[tuple[Batch, int]]:
+    events, numbers = frame.events, frame.numbering
+    last = Batch(source, events, socket, numbers.epoch, numbers.seq, LAST_PART, numbers.sent_at_ms)
+    parts = []
+    if len(events) > _PART_EVENTS:
+        *earlier, last.events = (
+            events[start : start + _PART_EVENTS] for start in range(0, len(events), _PART_EVENTS)
+        )
+        size //= len(earlier) + 1
+        for number, part in enumerate(earlier):
+            parts.append((replace(last, events=part, part=number), _weight(part, size)))
+    if frame.refused or numbers.dropped:
+        last.dropped, last.refused = numbers.dropped, frame.refused
+        last.reasons = tuple(refusal.reason for refusal in frame.refusals[:_REASONS_KEPT])
+    parts.append((last, _weight(last.events, size)))
+    return parts
+
+
+def _weight(events: list[Event], size: int) -> int:
+    weight = 2 + size // _BYTES_A_WEIGHT
+    for event in events:
+        weight += 1 if type(event) is Token else _EVENT_WEIGHT
+    return weight
 
 
 def refusals(frame: Frame, batch: Batch, receipt: Receipt) -> list[Refusal]:

@@ -37,7 +37,7 @@ class Producer:
     async def submit(self, frame: Frame, size: int) -> None:
         for refusal in frame.refusals:
             self._reply(Rejected(frame.numbering.seq, refusal.index, refusal.reason))
-        for batch, weight in batches.split(frame, self.source, size, socket=True):
+        for batch, weight in batches.split(frame, self.source, size, True):
             while self._weight > _WINDOW:
                 self._has_room.clear()
                 await self._has_room.wait()

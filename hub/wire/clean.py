@@ -1,5 +1,8 @@
 """Brings what producers send within the limits, and masks its credentials."""
 
+import re
+from functools import cache
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -15,6 +18,11 @@ _ID_FIELDS = frozenset(
 )
 _MOST_LABELS = 64
 _MARK_BYTES = 48
+_MARK = re.compile(r"… \[cut: ([0-9]{1,15}) bytes in all\]\Z")
+# Masking reads this far past a cut, so that a credential which straddles it is still known.
+_LOOK_AHEAD = 4096
+# Masks can be longer than what they hide, but not by this factor.
+MASK_GROWTH = 16
 _encode = msgspec.json.Encoder().encode
 
 
@@ -26,12 +34,22 @@ def cut_text(text: str, limit: int) -> str:
     """At most `limit` bytes. The mark fits inside, so cutting twice changes nothing."""
     if len(text) * 4 <= limit:
         return text
-    data = text.encode()
-    if len(data) <= limit:
-        return text
-    return data[: max(0, limit - _MARK_BYTES)].decode(errors="ignore") + cut_mark(len(data))
+    size = len(text.encode())
+    return text if size <= limit else _cut(text, limit, _whole_size(text, size))
 
 
+def _cut(text: str, limit: int, size: int) -> str:
+    room = max(0, limit - _MARK_BYTES)
+    return text[:room].encode()[:room].decode(errors="ignore") + cut_mark(size)
+
+
+def _whole_size(text: str, size: int) -> int:
+    """Text that was cut before it came here says how large it once was."""
+    earlier = _MARK.search(text[-_MARK_BYTES:])
+    return max(size, int(earlier[1])) if earlier else size
+
+
+@cache
 def _camel(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(word.title() for word in rest)
@@ -43,15 +61,22 @@ class Cleaner:
     def __init__(self, limits: Limits, redactor: Redactor) -> None:
         self.limits = limits
         self.redactor = redactor
+        self.small_bytes = min(limits.id_chars, limits.value_bytes // MASK_GROWTH)
 
-    def event(self, event: events.Event, *, small: bool = False) -> None:
+    def event(self, event: events.Event, small: bool = False) -> None:
         meta = event.meta
-        if meta.labels or (not small and len(_encode(meta)) > self.limits.id_chars):
+        small = small or len(_encode(event)) <= self.small_bytes
+        if meta.labels or not small:
             self._meta(meta)
+        # The three commonest kinds are spelt out, which halves what they cost.
         if type(event) is events.Token:
             content = event.payload.content
             if len(content) >= self.redactor.shortest:
                 event.payload.content = self.text(content)
+        elif small and type(event) is events.ToolStart and event.payload.not_dispatched is None:
+            event.payload.args = self._masked(event.payload.args, self.limits.depth)
+        elif small and type(event) is events.ToolEnd and _is_plain_result(event.payload):
+            event.payload.result = self._masked(event.payload.result, self.limits.depth)
         elif type(event) is events.Other:
             self._check_id("type", event.name)
             event.payload = self.value(event.payload, small=small)
@@ -65,28 +90,39 @@ class Cleaner:
             value = getattr(struct, name)
             kind = type(value)
             if name in _ID_FIELDS:
-                if not small and value is not None:
+                if value is not None and len(value) > self.limits.id_chars:
                     self._check_id(prefix + _camel(name), value)
             elif kind is str:
                 setattr(struct, name, self.text(value))
             elif kind is dict or kind is list:
                 setattr(struct, name, self._container(prefix, name, value, small))
 
-    def text(self, text: str) -> str:
-        return self.redactor.text(cut_text(text, self.limits.value_bytes))
+    def text(self, text: str, limit: int = 0) -> str:
+        limit = limit or self.limits.value_bytes
+        if len(text) * 4 * MASK_GROWTH <= limit:
+            return self.redactor.text(text)
+        size = len(text.encode())
+        masked = self.redactor.text(text[: limit + _LOOK_AHEAD])
+        if size <= limit and (masked is text or len(masked.encode()) <= limit):
+            return masked
+        return _cut(masked, limit, _whole_size(text, size))
 
     def value(self, value: Any, *, small: bool = False) -> Any:
-        value = self._masked(value, self.limits.depth)
+        if type(value) is str:
+            return self.text(value)
         limit = self.limits.value_bytes
-        if small or type(value) is str or len(whole := _encode(value)) <= limit:
-            return value
+        size = 0 if small else len(_encode(value))
+        if size <= limit:
+            value = self._masked(value, self.limits.depth)
+            if size * MASK_GROWTH <= limit or len(_encode(value)) <= limit:
+                return value
         # Keep the structure if shortening its strings is enough.
-        if len(whole) < 16 * limit:
-            for share in (limit // 2, limit // 16, limit // 256):
-                shorter = _with_short_strings(value, max(share, 2 * _MARK_BYTES))
-                if len(_encode(shorter)) <= limit:
-                    return shorter
-        return cut_text(whole.decode(), limit)
+        for share in (limit // 2, limit // 16, limit // 256):
+            head = _Head(self, max(share, 2 * _MARK_BYTES))
+            shorter = head.of(value, self.limits.depth)
+            if head.room >= 0 and len(_encode(shorter)) <= limit:
+                return shorter
+        return _cut(_encode(_Head(self, limit).of(value, self.limits.depth)).decode(), limit, size)
 
     def _container(self, prefix: str, name: str, value: Any, small: bool) -> Any:
         if name not in ("alternatives", "selected_tools"):
@@ -104,17 +140,18 @@ class Cleaner:
     def _masked(self, value: Any, depth: int) -> Any:
         kind = type(value)
         if kind is str:
-            return self.redactor.text(cut_text(value, self.limits.value_bytes - _MARK_BYTES))
+            return self.redactor.text(value)
         if kind is not dict and kind is not list:
             return value
         if depth == 0:
             return TOO_DEEP
         if kind is list:
             return [self._masked(item, depth - 1) for item in value]
-        hides = self.redactor.hides
+        copy, hides = {}, self.redactor.hides
         for key, item in value.items():
-            value[key] = MASK if hides(key, item) else self._masked(item, depth - 1)
-        return value
+            secret = hides(_name_of(value) if key == "value" else key, item)
+            copy[key] = MASK if secret else self._masked(item, depth - 1)
+        return copy
 
     def _meta(self, meta: events.Meta) -> None:
         for name in meta.__struct_fields__:
@@ -125,14 +162,18 @@ class Cleaner:
             raise InvalidInputError(f"meta.labels has more than {_MOST_LABELS} names")
         for key, text in labels.items():
             self._check_id("a name in meta.labels", key)
-            masked = MASK if self.redactor.hides(key, text) else self.text(text)
-            labels[key] = cut_text(masked, 4 * self.limits.id_chars)
+            limit = min(self.limits.value_bytes, max(4 * self.limits.id_chars, 2 * _MARK_BYTES))
+            labels[key] = MASK if self.redactor.hides(key, text) else self.text(text, limit)
 
     def _check_id(self, field: str, value: str) -> None:
         if len(value) > self.limits.id_chars:
             raise InvalidInputError(
                 f"{field} has {len(value)} characters; the limit is {self.limits.id_chars}"
             )
+
+
+def _is_plain_result(end: events.ToolEndPayload) -> bool:
+    return end.error is None and end.not_dispatched is None
 
 
 def _check_status(status: str) -> None:
@@ -142,9 +183,37 @@ def _check_status(status: str) -> None:
         )
 
 
-def _with_short_strings(value: Any, limit: int) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_short_strings(item, limit) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_short_strings(item, limit) for item in value]
-    return cut_text(value, limit) if isinstance(value, str) else value
+def _name_of(pair: dict[str, Any]) -> str:
+    """Headers and variables often come as `{"name": …, "value": …}`."""
+    name = pair.get("name") or pair.get("key")
+    return name if type(name) is str else "value"
+
+
+class _Head:
+    """A clean copy of as much of a large value as could fit. The rest is never looked at."""
+
+    def __init__(self, cleaner: Cleaner, string_bytes: int) -> None:
+        self._cleaner, self._string_bytes = cleaner, string_bytes
+        self.room = cleaner.limits.value_bytes
+
+    def of(self, value: Any, depth: int) -> Any:
+        self.room -= 2
+        if type(value) is str:
+            text = self._cleaner.text(value, self._string_bytes)
+            self.room -= len(text)
+            return text
+        if type(value) is not dict and type(value) is not list:
+            return value
+        if depth == 0:
+            return TOO_DEEP
+        if type(value) is list:
+            return [self.of(item, depth - 1) for item in takewhile(self._has_room, value)]
+        copy, hides = {}, self._cleaner.redactor.hides
+        for key, item in takewhile(self._has_room, value.items()):
+            self.room -= len(key) + 2
+            secret = hides(_name_of(value) if key == "value" else key, item)
+            copy[key] = MASK if secret else self.of(item, depth - 1)
+        return copy
+
+    def _has_room(self, _: object) -> bool:
+        return self.room >= 0

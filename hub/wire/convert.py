@@ -1,5 +1,6 @@
 """Turns loosely written JSON objects into wire types, or says which field is wrong."""
 
+from collections.abc import Container
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ _IDS = frozenset(
     "runId agent sessionId parentRunId parentToolCallId parentSource resumesRunId branch "  # noqa: SIM905
     "runtimeStageId source toolCallId decisionId".split()
 )
+_ANY_VALUE = frozenset({"args", "result", "input", "output", "actualResult", "metadata"})
 # Refusing an end because its error is an object would leave the call hanging.
 _PROSE = frozenset({"userPrompt", "finalContent", "message", "reason", "outcome", "error"})
 
@@ -31,7 +33,7 @@ def _digits(value: Any) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
-def _tidy(fields: Any, keep_null: str = "") -> Any:
+def _tidy(fields: Any, keep_null: str = "", as_sent: Container[str] = _ANY_VALUE) -> Any:
     """Null means absent, and an id that is a number is its digits."""
     if not isinstance(fields, dict):
         return fields
@@ -46,11 +48,11 @@ def _tidy(fields: Any, keep_null: str = "") -> Any:
         elif key == "labels" and isinstance(value, dict):
             value = {name: _label(label) for name, label in value.items() if label is not None}
         elif key == "usage":
-            value = _tidy(value)
+            value = _tidy(value, as_sent=())
         elif key == "alternatives" and isinstance(value, list):
             value = [_tidy(item) if isinstance(item, dict) else item for item in value]
         elif type(value) is float and value.is_integer() and abs(value) < 2**48:
-            value = value if key in ("args", "result", "input", "output") else int(value)
+            value = value if key in as_sent else int(value)
         tidied[key] = value
     return tidied
 

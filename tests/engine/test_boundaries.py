@@ -191,6 +191,11 @@ def test_cost_is_the_producers_else_listed_else_configured(model, given, cost):
     assert bench.run()["costUsd"] == bench.calls()[0]["costUsd"] == pytest.approx(cost)
 
 
+def test_whole_numbers_may_be_written_with_a_point(bench):
+    bench.send(event("llm_start", iteration=1.0), event("llm_end", usage={"input": 90000.0}))
+    assert (bench.calls()[0]["iteration"], bench.run()["usage"]["input"]) == (1, 90000)
+
+
 def test_an_unknown_models_cost_is_null(bench):
     bench.send(event("llm_start", model="new"), event("llm_end", usage={"input": 5}))
     assert bench.run()["costUsd"] is bench.calls()[0]["costUsd"] is None

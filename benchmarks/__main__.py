@@ -1,0 +1,38 @@
+"""Runs the benchmarks that are named, or all of them. Linux only: they read /proc."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import uvloop
+
+from benchmarks import latency, memory, scaling, throughput
+
+HUB = {
+    "tokens": throughput.tokens,
+    "tool-calls": throughput.tool_calls,
+    "many-runs": latency.many_runs,
+    "many-viewers": latency.many_viewers,
+    "flood": latency.beside_a_flood,
+    "growth": scaling.growth,
+    "history": scaling.history,
+    "memory": memory.memory,
+    "soak": memory.soak,
+}
+# These are programs of their own, with their own flags.
+OTHERS = ["client", "cluster", "page"]
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - {*HUB, *OTHERS}:
+        sys.exit(f"no benchmark is called {unknown.pop()}; there are {', '.join([*HUB, *OTHERS])}")
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    for name in names or [*HUB, *OTHERS]:
+        if name in HUB:
+            uvloop.run(HUB[name]())
+        else:
+            subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+
+
+main(sys.argv[1:])
