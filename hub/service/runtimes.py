@@ -6,21 +6,19 @@ import hashlib
 import json
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
 
 from hub.dialects import ag_ui, ag_ui_body, claude_code, otlp
 from hub.dialects.memo import read_memo, write_memo
 from hub.dialects.otlp_body import read_export
 from hub.dialects.reader import Frame
 from hub.log import UnavailableError
-from hub.service.hub import LARGE_FRAME, Hub
+from hub.service.hub import Hub
 from hub.wire.base import InvalidInputError
 from hub.wire.frames import IngestResult, Refusal
 from hub.wire.spans import Json, Span
 
-P = ParamSpec("P")
-T = TypeVar("T")
 Memos = dict[str, str | None]
 
 
@@ -34,12 +32,6 @@ async def _holding(hub: Hub, keys: Iterable[str]) -> AsyncIterator[Memos]:
     async with contextlib.AsyncExitStack() as held:
         # In one order everywhere, so that two requests cannot wait for each other.
         yield {key: await held.enter_async_context(hub.memo(key)) for key in sorted(set(keys))}
-
-
-async def _sized(size: int, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    if size > LARGE_FRAME:
-        return await asyncio.to_thread(work, *args, **kwargs)
-    return work(*args, **kwargs)
 
 
 async def take_hook(hub: Hub, body: bytes) -> None:
@@ -69,7 +61,7 @@ async def take_traces(hub: Hub, body: bytes, form: str | None, source: str | Non
     refused: dict[str, str] = {}
     for name, traces in by_source.items():
         async with _holding(hub, traces) as saved:
-            caused, memos = await _sized(len(body), _translate_traces, traces, saved)
+            caused, memos = await hub.sized(len(body), _translate_traces, traces, saved)
             if not memos:
                 continue
             result = await hub.ingest(name, [event for _, event in caused], memos)
@@ -127,7 +119,7 @@ class AgUiStream:
                 # The socket holds its own state, so it can go on without the memos.
                 with contextlib.suppress(UnavailableError):
                     await self._hub.ingest(self._source, [], self._memos(done))
-        native = await _sized(len(data), self._hub.reader.read_objects, done.events)
+        native = await self._hub.sized(len(data), self._hub.reader.read_objects, done.events)
         origins = [done.origins[index] for index in native.indexes or ()]
         frame = Frame(native.events, native.numbering, indexes=origins)
         for index, reason in done.in_order_sent(native.refusals).items():
@@ -139,7 +131,7 @@ class AgUiStream:
 
     @contextlib.asynccontextmanager
     async def _translating(self, data: bytes) -> AsyncIterator[tuple[ag_ui.Translation, int]]:
-        values: list[Any] = await _sized(len(data), ag_ui_body.read_events, data)
+        values: list[Any] = await self._hub.sized(len(data), ag_ui_body.read_events, data)
         continues = self._stream is None and bool(values) and not ag_ui.starts_run(values[0])
         threads = {self._thread_key(thread): thread for thread in ag_ui.started_threads(values)}
         async with _holding(self._hub, [*threads, self._key] if continues else threads) as saved:
@@ -150,7 +142,9 @@ class AgUiStream:
             self._stream = stream if values else self._stream
             runs = ((thread, read_memo(saved[key], ag_ui.Run)) for key, thread in threads.items())
             paused = {thread: run for thread, run in runs if run}
-            done = await _sized(len(data), ag_ui.translate, values, stream, paused, self._agent)
+            done = await self._hub.sized(
+                len(data), ag_ui.translate, values, stream, paused, self._agent
+            )
             yield done, len(values)
 
     def _memos(self, done: ag_ui.Translation) -> Memos:

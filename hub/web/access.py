@@ -37,6 +37,19 @@ def _digest(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="replace")).digest()
 
 
+def _check_local(connection: HTTPConnection) -> None:
+    if not is_loopback(_host_name(connection.headers.get("host", ""))):
+        raise HTTPException(
+            403, "with no token set, the Host must be localhost or a loopback address"
+        )
+    # A proxy on this machine connects from loopback, whoever it speaks for.
+    for header in connection.headers.getlist("x-forwarded-for"):
+        if not all(is_loopback(address.strip()) for address in header.split(",")):
+            raise HTTPException(
+                403, "with no token set, the hub serves this machine alone; set --token"
+            )
+
+
 class Access:
     def __init__(self, settings: Settings, hub_name: str) -> None:
         given: dict[Role, str | None] = {
@@ -49,7 +62,9 @@ class Access:
         # Browsers share cookies between ports, so each hub's has its own name.
         self.cookie = f"livehub_{hub_name}"
         public = urlsplit(settings.public_url or "")
-        self._public_origin = f"{public.scheme}://{public.netloc}".lower()
+        # As a browser writes it: without the scheme's own port.
+        usual_port = ":443" if public.scheme == "https" else ":80"
+        self._public_origin = f"{public.scheme}://{public.netloc.removesuffix(usual_port)}".lower()
 
     def role_of(self, token: str) -> Role | None:
         """Digests are compared, all of them, so the time taken says nothing of any token."""
@@ -65,7 +80,7 @@ class Access:
     def _sign(self, role: Role, claim: str) -> str:
         return hmac.new(self._keys[role], claim.encode(errors="replace"), "sha256").hexdigest()
 
-    def _session_role(self, cookie: str) -> Role | None:
+    def role_in(self, cookie: str) -> Role | None:
         claim, _, signature = cookie.rpartition(".")
         name, _, expiry = claim.partition(".")
         for role in self._keys:
@@ -83,13 +98,10 @@ class Access:
         if not by_token:
             self._check_origin(connection)
         if not self.secured:
-            if not is_loopback(_host_name(headers.get("host", ""))):
-                raise HTTPException(
-                    403, "with no token set, the Host must be localhost or a loopback address"
-                )
+            _check_local(connection)
             return "admin"
         cookie = connection.cookies.get(self.cookie, "")
-        role = self.role_of(token.strip()) if by_token else self._session_role(cookie)
+        role = self.role_of(token.strip()) if by_token else self.role_in(cookie)
         if needed == "none":
             return role or "none"
         if role is None:
@@ -102,9 +114,17 @@ class Access:
     def _check_origin(self, connection: HTTPConnection) -> None:
         headers = connection.headers
         origin = headers.get("origin", "").lower()
-        if not origin or origin == self._public_origin:
-            return
-        if origin.partition("://")[2] != headers.get("host", "").lower():
+        if origin:
+            same_host = origin.partition("://")[2] == headers.get("host", "").lower()
+            foreign = not same_host and origin != self._public_origin
+        else:
+            # An image or a script has no Origin. Another site may link to the hub, and no more.
+            elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+            is_link = connection.scope.get("method") == "GET" and (
+                headers.get("sec-fetch-dest") == "document"
+            )
+            foreign = elsewhere and not is_link
+        if foreign:
             raise HTTPException(
                 403,
                 "the request comes from another site's page; behind a proxy, "

@@ -67,7 +67,7 @@ async def alert_socket(hub: Hub, websocket: WebSocket, query: Subscription) -> N
     await push(websocket, send())
 
 
-@routes.add("GET", "/api/alerts/stream", "read")
+@routes.add("GET", "/api/alerts/stream", "read", media="text/event-stream")
 async def alert_stream(hub: Hub, request: Request, query: Subscription) -> Response:
     """Alert changes as server-sent events."""
     # The header wins: a browser reconnects to the same address, with a newer cursor there.

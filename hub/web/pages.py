@@ -28,7 +28,8 @@ ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.p
 # Some systems' own tables call these plain text, and browsers then refuse to run them.
 mimetypes.add_type("text/javascript", ".js")
 mimetypes.add_type("text/javascript", ".mjs")
-_OWN_PAGE = re.compile(r"(?:[a-z]+(?:/[\w-]+)?)?(?:\?[\w%=&+.,*~:/-]*)?", re.ASCII)
+_ANY_VIEW = "|".join(path[1:].replace("{id}", r"[\w-]+") for path in VIEWS)
+_OWN_PAGE = re.compile(rf"(?:{_ANY_VIEW})(?:\?[\w%=&+.,*~:/!'()-]*)?", re.ASCII)
 
 
 @cache

@@ -24,17 +24,25 @@ Role = Literal["none", "ingest", "read", "admin"]
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 T = TypeVar("T")
 _GIVEN = ("hub", "request", "websocket", "id", "body", "return")
+JSON = "application/json"
 encode = msgspec.json.Encoder().encode
 
 
 def json_response(content: Any, status: int = 200) -> Response:
-    return Response(encode(content), status, media_type="application/json")
+    return Response(encode(content), status, media_type=JSON)
 
 
 def found(thing: T | None, what: str, id: str) -> T:
     if thing is None:
         raise HTTPException(404, f"no {what} has the id {id[:200]!r}")
     return thing
+
+
+def _read_json(data: bytes, kind: type[T]) -> T:
+    value = read_value(data)
+    if isinstance(value, Unreadable):
+        raise InvalidInputError(value.reason)
+    return read_body(value, kind)
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,7 @@ class Endpoint:
     # For the schema, where the handler reads its own body or makes its own response.
     takes: Any = None
     gives: Any = None
+    media: str | None = None
 
     @cached_property
     def hints(self) -> dict[str, Any]:
@@ -67,10 +76,8 @@ class Endpoint:
         except msgspec.ValidationError as error:
             raise InvalidInputError(explain(error)) from None
         if "body" in self.hints and isinstance(connection, Request):
-            value = read_value(await read_bytes(connection, hub.settings.max_frame))
-            if isinstance(value, Unreadable):
-                raise InvalidInputError(value.reason)
-            given["body"] = read_body(value, self.hints["body"])
+            data = await read_bytes(connection, hub.settings.max_frame)
+            given["body"] = await hub.sized(len(data), _read_json, data, self.hints["body"])
         return given
 
     def respond(self, result: Any) -> Response:

@@ -117,7 +117,7 @@ async def thresholds(hub: Hub, query: ThresholdQuery) -> ThresholdList:
     return ThresholdList([timing.describe_threshold(world, s) for s in wanted[:_MOST_THRESHOLDS]])
 
 
-@routes.add("GET", "/api/backup", "admin")
+@routes.add("GET", "/api/backup", "admin", media="application/vnd.sqlite3")
 async def backup(hub: Hub) -> Response:
     """A consistent copy of the hub's data, as one SQLite file."""
     try:

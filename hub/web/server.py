@@ -26,7 +26,7 @@ from hub.wire.base import InvalidInputError
 
 Alongside = Callable[[str], Coroutine[Any, Any, None]]
 _TOKEN_FILE = "token"
-_PING_SECONDS = 20
+_PONG_SECONDS = 20
 
 
 class _Server(uvicorn.Server):
@@ -79,11 +79,15 @@ def _listen(settings: Settings) -> socket.socket:
         raise InvalidInputError(message) from None
 
 
-def _with_admin_token(settings: Settings, listening_on: str) -> Settings:
+def needs_own_token(settings: Settings, listening_on: str) -> bool:
     """A hub that others can reach, or that has lesser tokens only, makes its own."""
     public = settings.public_url and not is_loopback(urlsplit(settings.public_url).hostname)
     exposed = public or not is_loopback(listening_on)
-    if settings.token or not (exposed or settings.ingest_token or settings.read_token):
+    return not settings.token and bool(exposed or settings.ingest_token or settings.read_token)
+
+
+def _with_admin_token(settings: Settings, listening_on: str) -> Settings:
+    if not needs_own_token(settings, listening_on):
         return settings
     path = settings.folder / _TOKEN_FILE
     try:
@@ -105,22 +109,40 @@ async def _serve(
     host, port = listener.getsockname()[:2]
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
-    async with open_hub(settings, demo=demo) as hub:
-        hub.settings = _with_admin_token(settings, host)
-        hub.driver.listeners.append(log_alerts)
-        server = _Server(_configuration(hub))
-        serving = asyncio.create_task(server.serve([listener]))
-        serving.add_done_callback(lambda _: stop.set())
-        gc.freeze()
-        print(f"Livehub is at {url}, with its data in {settings.folder}", flush=True)
-        companion = asyncio.create_task(alongside(url) if alongside else asyncio.sleep(0))
-        await stop.wait()
-        companion.cancel()
-        hub.begin_closing()
-        server.should_exit = True
-        # Cutting off a viewer that has stopped reading is no error worth a traceback.
-        logging.getLogger("uvicorn.error").disabled = True
-        await serving
+    stopped = asyncio.create_task(stop.wait())
+    # More than once only in a cluster, for a hub that has to go on from a checkpoint.
+    while not stop.is_set():
+        async with open_hub(settings, demo=demo) as hub:
+            hub.settings = _with_admin_token(settings, host)
+            hub.driver.listeners.append(log_alerts)
+            logging.getLogger("uvicorn.error").disabled = False
+            server = _Server(_configuration(hub))
+            # The server closes the socket that it is given.
+            serving = asyncio.create_task(server.serve([listener.dup()]))
+            gc.freeze()
+            print(f"Livehub is at {url}, with its data in {settings.folder}", flush=True)
+            companion = asyncio.create_task(alongside(url) if alongside else asyncio.sleep(0))
+            spent = asyncio.create_task(hub.spent.wait())
+            await asyncio.wait([stopped, spent, serving], return_when=asyncio.FIRST_COMPLETED)
+            if not spent.done():
+                stop.set()
+                listener.close()
+            companion.cancel()
+            hub.begin_closing()
+            server.should_exit = True
+            # Cutting off a viewer that has stopped reading is no error worth a traceback.
+            logging.getLogger("uvicorn.error").disabled = True
+            await serving
+        gc.unfreeze()
+
+
+def _http_protocol() -> Any:
+    try:
+        from hub.web.heads import CappedProtocol
+    except ImportError:
+        # It is slower than httptools, and has a cap of its own.
+        return "h11"
+    return CappedProtocol
 
 
 def _configuration(hub: Hub) -> uvicorn.Config:
@@ -128,6 +150,7 @@ def _configuration(hub: Hub) -> uvicorn.Config:
         create_app(hub),
         interface="asgi3",
         lifespan="off",
+        http=_http_protocol(),
         log_config=None,
         log_level="warning",
         # Query strings hold what people search for.
@@ -136,8 +159,8 @@ def _configuration(hub: Hub) -> uvicorn.Config:
         workers=1,
         ws="websockets-sansio",
         ws_max_size=hub.settings.max_frame,
-        ws_ping_interval=_PING_SECONDS,
-        ws_ping_timeout=_PING_SECONDS,
+        ws_ping_interval=hub.settings.ping_interval / 1000,
+        ws_ping_timeout=_PONG_SECONDS,
         # It would compress each frame again for every viewer, on the event loop.
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=1,

@@ -16,7 +16,11 @@ DECODE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 # Deep enough for any allowed value, and shallow enough for Python's own parser.
 _PARSEABLE_DEPTH = 300
-_MOST_LINES = 500_000
+_MOST_VALUES = 500_000
+# Two bytes of JSON can take a hundred in memory. Real events have fewer than one of these in 16.
+_MOST_CONTAINERS = 1_000_000
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{\n'))
+_QUOTED = re.compile(rb'"([^"\n]*)"?')
 _MOST_BROKEN_BLOCKS = 20
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -52,9 +56,22 @@ def to_utf8(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
+def check_density(data: bytes) -> None:
+    """Refuse JSON that would swell to many times its size, before any of it is built."""
+    most = max(_MOST_CONTAINERS, len(data) // 16)
+    count = data.count(b"[") + data.count(b"{") if len(data) > most else 0
+    if count <= most:
+        return
+    bare = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    count -= sum(len(quoted[1]) for quoted in _QUOTED.finditer(bare.replace(b'""', b"")))
+    if count > most:
+        raise InvalidInputError(f"more than {most:,} arrays and objects came at once; send fewer")
+
+
 def read_value(data: bytes) -> Any:
     """One JSON value, or `Unreadable`."""
-    return _read_one(to_utf8(data).decode(errors="replace"))
+    check_density(data := to_utf8(data))
+    return _read_one(data.decode(errors="replace"))
 
 
 def read_values(data: bytes) -> list[Any]:
@@ -62,11 +79,13 @@ def read_values(data: bytes) -> list[Any]:
 
     `NaN` and `Infinity` become those strings. Half characters stay: see `repair`.
     """
-    data = to_utf8(data)
+    check_density(data := to_utf8(data))
     try:
         values = [_strict.decode(data)]
     except DECODE_ERRORS:
         values = _read_leniently(data.decode(errors="replace"))
+    if sum(len(value) if type(value) is list else 1 for value in values) > _MOST_VALUES:
+        raise InvalidInputError(f"more than {_MOST_VALUES:,} events came at once; send fewer")
     return [item for value in values for item in (value if type(value) is list else [value])]
 
 
@@ -74,8 +93,8 @@ def _read_leniently(text: str) -> list[Any]:
     whole = _read_one(text)
     if not isinstance(whole, Unreadable):
         return [whole]
-    if text.count("\n") > _MOST_LINES:
-        raise InvalidInputError(f"more than {_MOST_LINES:,} lines came at once; send fewer")
+    if text.count("\n") > _MOST_VALUES:
+        raise InvalidInputError(f"more than {_MOST_VALUES:,} lines came at once; send fewer")
     values: list[Any] = []
     broken_blocks = position = 0
     while position < len(text):
@@ -144,7 +163,7 @@ def whole_characters(text: str) -> str:
 
 
 def repair(value: Any, depth: int = _PARSEABLE_DEPTH // 2) -> Any:
-    """A copy of a decoded value that can be written as strict JSON in valid UTF-8."""
+    """A decoded value, fit to write as strict JSON in valid UTF-8. Sound parts are not copied."""
     if isinstance(value, str):
         return whole_characters(value)
     if isinstance(value, float) and not math.isfinite(value):
@@ -153,9 +172,12 @@ def repair(value: Any, depth: int = _PARSEABLE_DEPTH // 2) -> Any:
         return value
     if depth == 0:
         return TOO_DEEP
-    if isinstance(value, list):
-        return [repair(item, depth - 1) for item in value]
-    return {whole_characters(key): repair(item, depth - 1) for key, item in value.items()}
+    copy = (
+        [repair(item, depth - 1) for item in value]
+        if isinstance(value, list)
+        else {whole_characters(key): repair(item, depth - 1) for key, item in value.items()}
+    )
+    return value if copy == value else copy
 
 
 def as_text(value: Any) -> str:

@@ -7,18 +7,21 @@ from functools import lru_cache
 MASK = "[redacted]"
 SHORTEST_SECRET = 8
 
-_SECRET_WORDS = (
-    "api_?key|access_?key|secret_?key|private_?key|signing_?key|password|passwd|passphrase|secret"
-    "|token|authorization|cookie|credential"
-)
 _SECRET_KEY = re.compile(
-    rf"(?:{_SECRET_WORDS}|(?:api_?key|password|secret|cookie|credential)s|^pwd|^auth)"
-    r"(?:value|hash)?[0-9]*$"
+    r"(?:(?:api|access|auth|secret|private|signing|encryption|master|subscription)key"
+    r"|password|passwd|passphrase|pwd|(?:db|smtp|admin|root|user)pass|secret|token|jwt|bearer"
+    r"|authorization|cookie|credential|(?:apikey|password|secret|cookie|credential)s|^auth)"
+    r"(?:value|hash|base|header|confirm|confirmation)?[0-9]*$"
 )
-# Language models and paged APIs have tokens that are no secret.
+# Language models and paged APIs have tokens that are no secret. Whole words: "admin" ends in "min".
 _HARMLESS_KEY = re.compile(
-    r"(?:max|min|num|per|page|next|first|last|input|output|stop|[be]os|pad|cursor|continuation)"
-    r"token$"
+    r"(?:^|[^A-Za-z]|(?<=[a-z])(?=[A-Z]))"
+    r"(?i:(?:max|min|num|per|(?:next)?page|next|first|last|input|output|stop|[be]os|pad|cursor"
+    r"|continuation)[-_. ]?token)$|^(?:OLD)?PWD$"
+)
+_SECRET_NAME = (
+    r"(?:api[_-]?key|(?:access|secret|private)[_-]?key|password|passwd|secret"
+    r"|(?<!max_)(?<!next_)(?<!page_)(?<!page)token)"
 )
 _VALUE = r"[A-Za-z0-9._~+/=-]"
 
@@ -33,19 +36,25 @@ _PATTERNS: list[tuple[tuple[str, ...], re.Pattern[str]]] = [
         (
             ("authorization",),
             rf"(?i)authorization\\?[\"']?\s{{0,3}}[:=]\s{{0,3}}\\?[\"']?"
-            rf"(?:(?:bearer|basic|token|digest) {{1,3}})?+({_VALUE}{{4,}})",
+            # Without a known scheme it takes a digit: "Authorization: pending review" stays.
+            r"(?:(?:bearer|basic|token|digest) {1,3}|(?:[a-z]{1,20} )?(?=[a-z_-]{0,99}[0-9]))"
+            rf"({_VALUE}{{4,}})",
         ),
         # A bearer token has a digit or punctuation inside; "bearer instruments" has not.
         (("bearer ",), rf"(?i)\bbearer {{1,3}}((?=[a-z]*+(?:[0-9_=+-]|\.\w)){_VALUE}{{8,}})"),
-        (("://",), r"://[^\s/:@\"']{0,200}:([^\s/\"']{1,200})@"),
+        (("://",), r"://[^\s/:@\"']{0,200}:([^\s/\"']{1,4000})@"),
         (("cookie:",), r"(?i)\bcookie: ?([\w-]{1,100}=[^\r\n\"']+)"),
         (
             ("key", "pass", "secret", "token"),
-            r"(?i)(?:api[_-]?key|(?:access|secret|private)[_-]?key|password|passwd|secret"
-            r"|(?<!max_)(?<!page_)(?<!page)token)"
-            # name=value, or a quoted value after a colon: prose such as "token: a word" stays.
-            r"(?:=\\?[\"']?|\\?[\"']?\s{0,3}[:=]\s{0,3}\\?[\"']|: (?=[a-z]*+[0-9_-]))"
-            r"((?!\[redacted)[^\s\"'&\\,;]{4,})",
+            rf"(?i){_SECRET_NAME}(?:"
+            # A quoted value, name=value, or a value that is no plain word: "token: a word" stays.
+            r"\\?[\"']?\s{0,3}[:=]\s{0,3}\\?[\"'](?![\s),;]|\[redacted)([^\"'\\\r\n]{4,})"
+            r"|(?:=|: (?=[a-z]*+[0-9_-])| = (?=[a-z/+_-]*+[0-9]))"
+            r"((?!\[redacted|=)[^\s\"'&\\,;]{4,}))",
+        ),
+        (
+            (" --",),
+            rf"(?i) --(?:[a-z]{{1,12}}-)?{_SECRET_NAME} [\"']?(?=[a-z]*+[0-9_])({_VALUE}{{4,}})",
         ),
         (("sk-", "k_live_", "k_test_"), r"\b((?:sk-|[sr]k_(?:live|test)_)[\w-]{16,})"),
         (
@@ -64,12 +73,19 @@ _MIGHT_MATCH = re.compile(r"[-_:=]|[Bb]earer|BEARER|A[KS]IA|AIza|eyJ")
 @lru_cache(maxsize=4096)
 def _names_a_secret(key: str) -> bool:
     plain = re.sub(r"[^a-z0-9]", "", key.lower())
-    return bool(_SECRET_KEY.search(plain)) and not _HARMLESS_KEY.search(plain)
+    return bool(_SECRET_KEY.search(plain)) and not _HARMLESS_KEY.search(key)
 
 
 def _mask_last_group(match: re.Match[str]) -> str:
     start, end = match.span(match.lastindex or 0)
     return match.string[match.start() : start] + MASK + match.string[end : match.end()]
+
+
+def _mask_own(match: re.Match[str]) -> str:
+    """The group named `secret`, else all: other groups are there for the pattern's own sake."""
+    start, end = match.span("secret" if match.groupdict().get("secret") else 0)
+    mask = MASK if end > start else ""
+    return match.string[match.start() : start] + mask + match.string[end : match.end()]
 
 
 class Redactor:
@@ -97,5 +113,5 @@ class Redactor:
                         text = pattern.sub(_mask_last_group, text)
                         break
         for pattern in self._own:
-            text = pattern.sub(_mask_last_group, text)
+            text = pattern.sub(_mask_own, text)
         return text

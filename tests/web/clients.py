@@ -1,0 +1,53 @@
+"""What the tests of the web layer share."""
+
+import ssl
+
+import httpx2
+from websockets.exceptions import InvalidStatus
+
+from tests.support import PATIENCE, socket
+
+TOKENS = {"admin": "admin-Zq81", "ingest": "ingest-Lw52", "read": "read-Pv93"}
+SECURED = (
+    *("--token", TOKENS["admin"]),
+    *("--ingest-token", TOKENS["ingest"]),
+    *("--read-token", TOKENS["read"]),
+)
+# With no certificates in it: loading the system's for each client is slow, and no test uses TLS.
+_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def browser(base_url, **options):
+    """A client that keeps cookies."""
+    return httpx2.Client(
+        base_url=base_url, trust_env=False, timeout=PATIENCE, verify=_NO_TLS, **options
+    )
+
+
+def request(hub, method, path, **options):
+    with browser(hub.url) as client:
+        return client.request(method, path, **options)
+
+
+def bearer(role):
+    return {"Authorization": f"Bearer {TOKENS.get(role, role)}"} if role else {}
+
+
+def cookie_of(response):
+    return {"Cookie": response.headers["set-cookie"].partition(";")[0]}
+
+
+def status_of(hub, method, path, headers):
+    """The status alone, so that a stream need not end. A socket that opens gives 101."""
+    if method != "WS":
+        with browser(hub.url) as client, client.stream(method, path, headers=headers) as response:
+            return response.status_code
+    try:
+        with socket(hub, path, additional_headers=headers):
+            return 101
+    except InvalidStatus as refusal:
+        return refusal.response.status_code
+
+
+def stored_bytes(hub):
+    return b"".join(path.read_bytes() for path in hub.data.rglob("*") if path.is_file())

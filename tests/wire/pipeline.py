@@ -1,0 +1,109 @@
+"""The whole way from a producer's bytes to stored rows, with what must hold at each step.
+
+The property tests and scripts/fuzz.py both drive it.
+"""
+
+import contextlib
+import json
+import sqlite3
+
+import msgspec
+
+from hub.broadcast.deltas import DeltaBuilder
+from hub.dialects import ag_ui, ag_ui_body, claude_code, otlp, otlp_body
+from hub.dialects.memo import read_memo, write_memo
+from hub.dialects.reader import FrameReader
+from hub.engine import views
+from hub.engine.engine import Engine
+from hub.engine.policy import DAY, Policy
+from hub.engine.records import Configure, Entry, Tick, decode_entry, encode_entry
+from hub.history import rows, runs, writer
+from hub.history.paging import Page
+from hub.history.schema import SCHEMA
+from hub.service import batches
+from hub.wire.base import InvalidInputError
+from hub.wire.clean import Cleaner
+from hub.wire.frames import Limits
+from hub.wire.redact import Redactor
+
+# Small, so that small inputs reach them.
+LIMITS = Limits(value_bytes=512, depth=8, id_chars=128, open_boundaries=8, live_runs=8)
+_reader = FrameReader(Cleaner(LIMITS, Redactor()))
+_empty = sqlite3.connect(":memory:", check_same_thread=False)
+_empty.executescript(";".join(SCHEMA.migrations))
+
+
+def native(data):
+    yield _reader.read(data)
+
+
+def claude_code_hooks(data):
+    memo = None
+    for number, line in enumerate(data.split(b"\n")):
+        with contextlib.suppress(InvalidInputError):
+            hook = claude_code.read_hook(line)
+            session = read_memo(memo, claude_code.Session) or claude_code.Session()
+            yield _reader.read_objects(claude_code.translate(hook, session, f"run{number}"))
+            memo = write_memo(session)
+
+
+def ag_ui_events(data):
+    stream = ag_ui.Stream()
+    done = ag_ui.translate(ag_ui_body.read_events(data), stream, {})
+    # The reasons go back to the producer, so they must be writable too.
+    assert_strict_json([write_memo(stream), *done.refusals.values()])
+    yield _reader.read_objects(done.events)
+
+
+def otlp_export(data):
+    form = otlp_body.JSON if data.startswith(b"{") else otlp_body.PROTOBUF
+    with contextlib.suppress(InvalidInputError):
+        export = otlp_body.read_export(data, form)
+        otlp_body.success_body(form, export.refusals)
+        caused, _ = otlp.translate([span for _, span in export.spans], None)
+        yield _reader.read_objects([event for _, event in caused])
+
+
+DIALECTS = [native, claude_code_hooks, ag_ui_events, otlp_export]
+
+
+def _not_json(word):
+    raise AssertionError(f"{word} is not JSON")
+
+
+def assert_strict_json(value):
+    json.loads(msgspec.json.encode(value).decode(), parse_constant=_not_json)
+
+
+def check(dialect, data):
+    """Run one input through a fresh hub's parts, and return how many events were accepted."""
+    engine, accepted = Engine(lambda *_: None), 0
+    with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        _empty.backup(db)
+        _fold(engine, db, Configure("hub", Policy(limits=LIMITS)), 1_800_000_000_000)
+        for frame in dialect(data):
+            accepted += frame.accepted
+            assert_strict_json(frame.refusals)
+            for batch, _ in batches.split(frame, "fuzz", len(data), socket=False):
+                _fold(engine, db, batch, 7)
+        assert_strict_json([views.live_run(run) for run in engine.state.runs.values()])
+        # Restarted, and left until every timer has fired.
+        engine = Engine(lambda *_: None, engine.checkpoint())
+        _fold(engine, db, Tick(), 8 * DAY)
+        for run in runs.list_runs(db, runs.RunFilter(), Page()).runs:
+            assert_strict_json(runs.run_detail(db, run.id, 0, {}))
+            assert_strict_json(runs.list_events(db, run.id, Page()))
+    return accepted
+
+
+def _fold(engine, db, record, after_ms):
+    serial = engine.state.writers.get("w", 0) + 1
+    entry = Entry(engine.state.now + after_ms, "w", serial, [record])
+    # A hub folds what it holds, and after a restart what it logged: they must be the same.
+    assert decode_entry(encode_entry(entry)) == entry
+    assert engine.begin(entry)
+    assert_strict_json(engine.apply(record))
+    changes = engine.take_changes()
+    (deltas := DeltaBuilder()).add(changes)
+    assert_strict_json(deltas.take())
+    writer.write(db, rows.freeze(changes, serial))

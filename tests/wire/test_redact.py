@@ -1,0 +1,152 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hub.wire.clean import Cleaner
+from hub.wire.decode import as_text
+from hub.wire.frames import Limits
+from hub.wire.redact import MASK, Redactor
+
+cleaner = Cleaner(Limits(), Redactor())
+# Keys are put together here, so that no scanner takes this file for a leak.
+FILLER = "Ab1" * 12
+PEM = "-----BEGIN " + "RSA PRIVATE KEY-----\nMIIE\n"
+
+SECRET_KEYS = """api_key apiKey API-KEY x-api-key OPENAI_API_KEY user_api_key api.key apiKeys
+    password Password2 db_passwd DB_PASS dbPwd passphrase password_confirmation client_secret
+    secretAccessKey SECRET_KEY_BASE private_key encryptionKey token accessToken refresh_token
+    admin_token adminToken ADMINTOKEN developer_token X-Auth-Token jwt auth Authorization
+    proxy-authorization Cookie set-cookie credentials Ocp-Apim-Subscription-Key""".split()  # noqa: SIM905
+ORDINARY_KEYS = """max_tokens maxTokens max_token input_tokens token_count tokens tokenizer
+    nextPageToken next_page_token page_token eos_token costPerToken continuationToken key
+    primary_key keyword author authority secretary password_policy bypass pass PWD value
+    """.split()  # noqa: SIM905
+
+# Each `{}` is the secret.
+IN_TEXT = [
+    ("curl -H 'Authorization: Bearer {}' localhost", "example-value"),
+    ("authorization: basic {}", "dXNlcjpwYXNz"),
+    ("Authorization: ApiKey {}", FILLER),
+    (r"{{\"Authorization\": \"Bearer {}\"}}", "abcdefgh"),
+    ("sent bearer {} upstream", FILLER),
+    ("postgres://app:{}@db/main", "p@ss:word"),
+    ("redis://:{}@cache", "hunter2"),
+    ("https://x-access-token:{}@git.example/repo", FILLER * 10),
+    ("GET /v1?api_key={}&page=2", "abcdefgh"),
+    ("export DB_PASSWORD={} && run", "hunter"),
+    ("export DB_PASSWORD='{}' && run", "my pass phrase"),
+    ('{{"client_secret": "{}", "n": 1}}', "two words"),
+    ("aws_secret_access_key = {}", f"wJ/{FILLER}"),
+    ("password: {}\nuser: app", "hunter2"),
+    ("mysql --password {} main", "hunter2"),
+    ("Cookie: {}\nAccept: */*", "session=abc; theme=dark"),
+    ("key {} leaked", f"sk-ant-{FILLER}"),
+    *(
+        ("use {}.", prefix + FILLER)
+        for prefix in ("sk_live_", "ghp_", "github_pat_", "glpat-", "hf_", "xoxb-", "whsec_")
+    ),
+    ("id {},", "AKIA" + "A1" * 8),
+    ("({})", "AIza" + FILLER[:35]),
+    ("got {} back", f"eyJ{FILLER}.{FILLER}.{FILLER}"),
+    ("a\n{}\nb", f"{PEM}-----END RSA PRIVATE KEY-----"),
+    ("cut short: {}", PEM),
+]
+PROSE = [
+    "The bearer instruments were sold.",
+    "Authorization: pending review",
+    "A token: a word, or part of one.",
+    "Reset your password: click the link.",
+    "max_tokens=2000 next_token=abcdef page_token=abcdef",
+    "if token == other: token = read_next(stream)",
+    'print("password: " + shown + "!")',
+    "Pass --token TOKEN, or --password when asked.",
+    "https://example.com:8080/a@b and mailto:someone@example.com",
+    "task-management-for-large-teams in ASIA",
+    "commit 3f786850e387550fdab836ed7e6dc881de23001b",
+]
+
+
+@pytest.mark.parametrize("key", SECRET_KEYS)
+def test_a_value_under_a_secret_s_name_is_masked_at_any_depth(key):
+    assert cleaner.value({"a": [{key: "plain"}]}) == {"a": [{key: MASK}]}
+
+
+@pytest.mark.parametrize("key", ORDINARY_KEYS)
+def test_ordinary_fields_stay(key):
+    assert cleaner.value({key: "plain"}) == {key: "plain"}
+
+
+def test_counts_flags_and_empty_values_stay_under_any_name():
+    harmless = {"token": 12, "secret": True, "password": "", "api_key": None}
+    assert cleaner.value(dict(harmless)) == harmless
+    assert cleaner.value({"password": 1234, "auth": {"user": "a"}}) == {
+        "password": MASK,
+        "auth": MASK,
+    }
+
+
+def test_a_name_and_value_pair_is_masked_by_its_name():
+    pairs = [{"name": "API_KEY", "value": "plain"}, {"name": "REGION", "value": "north"}]
+    assert [pair["value"] for pair in cleaner.value(pairs)] == [MASK, "north"]
+
+
+@pytest.mark.parametrize(("text", "secret"), IN_TEXT)
+def test_a_secret_inside_text_is_masked_once_and_its_surroundings_stay(text, secret):
+    assert cleaner.text(text.format(secret)) == text.format(MASK)
+    assert cleaner.text(text.format(MASK)) == text.format(MASK)
+
+
+@pytest.mark.parametrize("text", PROSE)
+def test_prose_and_code_stay(text):
+    assert cleaner.text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("pattern", "masked"),
+    [
+        (r"(acct|card)-\d+", f"pay {MASK} now"),
+        (r"acct-(?P<secret>\d+)", f"pay acct-{MASK} now"),
+        (r"\b", "pay acct-42 now"),
+    ],
+)
+def test_own_patterns_mask_their_match_or_their_secret_group(pattern, masked):
+    assert Redactor([pattern]).text("pay acct-42 now") == masked
+
+
+def test_turned_off_it_masks_nothing():
+    value = {"password": "plain", "text": f"Bearer {FILLER} acct-42"}
+    assert Cleaner(Limits(), Redactor(["acct"], enabled=False)).value(dict(value)) == value
+
+
+def test_a_secret_that_straddles_a_cut_is_masked():
+    small = Cleaner(Limits(value_bytes=256), Redactor())
+    for padding in range(170, 215):
+        assert "hun" not in small.text("x" * padding + " redis://:hunter2hunter2@db " + "y" * 999)
+
+
+def test_a_masked_key_does_not_swallow_the_cut_mark():
+    text = PEM + "A" * 300_000
+    assert cleaner.text(text) == f"{MASK}… [cut: {len(text)} bytes in all]"
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        *("-----BEGIN PRIVATE KEY", "authorization:", "authorization: a", "bearer ", "bearer a"),
+        *("://", "://a:", ":", "cookie:", "token", "token: a", "token = a", 'token:"', "--", "-"),
+        *(" --token ", " --a", "sk-", "hf_", "eyJ", "eyJaaaaaaaa.", "-eyJaaaaaaaa", "a", " "),
+    ],
+)
+def test_hostile_text_takes_linear_time(unit):
+    # Quadratic work on this much would outlast the suite's time-out.
+    hints = "private key authorization bearer :// cookie: token -- sk- hf_ akia eyj "
+    text = hints + unit * (250_000 // len(unit)) + "a" * 250_000
+    assert Redactor().text(text).startswith("private key authorization")
+    assert not Redactor().hides(text, "plain")
+
+
+@given(st.lists(st.sampled_from([t.format(s) for t, s in IN_TEXT]), max_size=40), st.booleans())
+def test_masked_values_keep_within_the_limit(texts, nested):
+    small = Cleaner(Limits(value_bytes=256), Redactor(["[a-e]"]))
+    value = small.value({"texts": texts} if nested else " ".join(texts))
+    assert len(as_text(value).encode()) <= 256
