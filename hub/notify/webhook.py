@@ -52,7 +52,7 @@ class Webhook:
             async with asyncio.timeout(self._target.timeout / SECOND), request as response:
                 status, headers = response.status_code, response.headers
                 # An answer that has been read leaves its connection fit for the next.
-                async with contextlib.aclosing(response.aiter_raw()) as chunks:  # type: ignore[type-var]
+                async with contextlib.aclosing(response.aiter_raw()) as chunks:
                     async for _ in chunks:
                         if response.num_bytes_downloaded > _MOST_ANSWER_BYTES:
                             break
