@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
@@ -36,6 +37,8 @@ class Recorder:
         on_checkpoint: Callable[[int, bytes], Awaitable[None]],
     ) -> None:
         self.problem: str | None = None
+        # For a log that drops its oldest entries, however large a checkpoint is.
+        self.most_replay_bytes = math.inf
         self._store, self._engine, self._clock = store, engine, clock
         self._on_checkpoint = on_checkpoint
         self._log_bytes = log_bytes
@@ -115,7 +118,8 @@ class Recorder:
 
     def _checkpoint_is_due(self) -> bool:
         # Replay stays short, and checkpoints never cost more than the log that they replace.
-        grown = self._since_checkpoint > max(self._log_bytes, self._checkpoint_bytes)
+        worth_one = max(self._log_bytes, self._checkpoint_bytes)
+        grown = self._since_checkpoint > min(worth_one, self.most_replay_bytes)
         old = time.monotonic() - self._checkpointed_at > _CHECKPOINT_SECONDS
         return grown or (old and self._since_checkpoint > 0)
 

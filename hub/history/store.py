@@ -11,7 +11,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from hub.history import retention, writer
+from hub.engine.state import State
+from hub.history import adoption, retention, writer
 from hub.history.retention import Retention
 from hub.history.rows import Rows
 from hub.history.schema import FILE, SCHEMA
@@ -68,6 +69,11 @@ class Store:
     def bind(self, log_id: str, since_ms: int | None) -> None:
         """Note which log this history follows, and since when if not from its start."""
         self._db.execute("UPDATE progress SET log_id = ?, since_ms = ?", (log_id, since_ms))
+
+    async def adopt(self, position: int, checkpoint: bytes, state: State) -> None:
+        """Go on from another hub's checkpoint, of which `state` is the content."""
+        step = self._writer.submit(adoption.adopt, self._db, position, checkpoint, state)
+        await asyncio.wrap_future(step)
 
     async def write(self, rows: Rows) -> None:
         await asyncio.wrap_future(self._writer.submit(writer.write, self._db, rows))

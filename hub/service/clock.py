@@ -9,6 +9,9 @@ class Clock:
     def __init__(self, floor: int = 0) -> None:
         self._offset = floor - time.monotonic() * 1000
 
+    def not_before(self, floor: int) -> None:
+        self._offset = max(self._offset, floor - time.monotonic() * 1000)
+
     def __call__(self) -> int:
         ticks = time.monotonic() * 1000
         self._offset = max(self._offset, time.time() * 1000 - ticks)

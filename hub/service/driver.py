@@ -4,12 +4,15 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+import msgspec
+
 from hub.engine.changes import Changes, Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import Batch, Record, Tick
+from hub.engine.records import Batch, Entry, Record, Tick
 from hub.history.recorder import Recorder
 from hub.log import Log, UnavailableError
 from hub.service.sequencer import Sequencer
+from hub.storage import UnusableDataError
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +31,8 @@ class Driver:
     ) -> None:
         # Each is called with the changes of every entry, and must not keep the loop.
         self.listeners: list[Callable[[Changes], None]] = []
+        # Called with each entry and its position, before the entry is folded.
+        self.inspect: Callable[[int, Entry], None] = lambda position, entry: None
         self._engine, self._log, self._sequencer = engine, log, sequencer
         self._recorder, self._clock = recorder, clock
         self._timer: asyncio.TimerHandle | None = None
@@ -39,7 +44,14 @@ class Driver:
         engine = self._engine
         async for position, data in self._log.follow(after):
             await self._recorder.room()
-            entry, submissions = self._sequencer.recognise(data)
+            try:
+                entry, submissions = self._sequencer.recognise(data)
+            except msgspec.DecodeError as error:
+                raise UnusableDataError(
+                    f"entry {position} of the log cannot be read ({error}); "
+                    "if a newer Livehub wrote it, upgrade this one"
+                ) from None
+            self.inspect(position, entry)
             fresh = engine.begin(entry)
             receipts = [self._apply(record) for record in entry.records] if fresh else []
             changes = engine.take_changes()

@@ -2,55 +2,123 @@
 
 import asyncio
 import contextlib
+import importlib.util
+import logging
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 
 from hub import storage
+from hub.engine.state import State
 from hub.history.retention import Retention
 from hub.history.schema import FILE
 from hub.history.store import Store, read_saved
 from hub.log import sqlite
 from hub.service.hub import Hub
 from hub.settings import Settings
+from hub.wire.base import InvalidInputError
+
+logger = logging.getLogger(__name__)
+
+# Marks a folder whose log is on NATS.
+_CLUSTER_FILE = "cluster"
 
 
 @contextlib.asynccontextmanager
 async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[Hub]:
-    folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
-    async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(storage.locked(folder))
-        # Both files are checked before either is opened for writing.
-        saved = read_saved(folder)
-        sqlite.check(folder, saved.log_id, saved.checkpoint_position, saved.position)
+    """If the hub becomes `spent`, leave the block, and open the folder again."""
+    if settings.nats and importlib.util.find_spec("nats") is None:
+        raise InvalidInputError("--nats needs nats-py; install Livehub's cluster extra")
+    assemble = _in_cluster if settings.nats else _alone
+    with storage.locked(settings.folder):
+        while True:
+            async with assemble(settings, demo) as hub, _running(hub):
+                await hub.started()
+                if not hub.spent.is_set():
+                    yield hub
+                    await hub.close()
+                    return
+
+
+@contextlib.asynccontextmanager
+async def _running(hub: Hub) -> AsyncIterator[None]:
+    # A task that fails takes the hub down with it: a hub that limps would look healthy.
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(task) for task in hub.tasks()]
         try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+    await hub.recorder.finish()
+
+
+@contextlib.asynccontextmanager
+async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
+    folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
+    if (folder / _CLUSTER_FILE).exists():
+        raise storage.UnusableDataError(
+            f"{folder} belongs to a cluster; give --nats, or choose another folder with --data"
+        )
+    # Both files are checked before either is opened for writing.
+    saved = read_saved(folder)
+    sqlite.check(folder, saved.log_id, saved.checkpoint_position, saved.position)
+    async with contextlib.AsyncExitStack() as stack:
+        with _explained(folder):
             store = stack.enter_context(contextlib.closing(Store(folder, retention)))
             log = sqlite.SqliteLog(folder, saved.position, retention.journal_bytes)
             stack.push_async_callback(log.close)
             if saved.log_id != log.id:
                 store.bind(log.id, saved.since_ms)
             hub = Hub(settings, log, store, saved, demo=demo)
-        except sqlite3.Error as error:
-            raise storage.UnusableDataError(f"cannot write to {folder} ({error})") from None
-        except msgspec.DecodeError as error:
-            raise storage.damaged(folder / FILE, error) from None
         del saved
-        # A task that fails takes the hub down with it: a hub that limps would look healthy.
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(task) for task in hub.tasks()]
-            try:
-                await _until_ready_or_stuck(hub)
-                yield hub
-                await hub.close()
-            finally:
-                for task in tasks:
-                    task.cancel()
-        await hub.recorder.finish()
+        yield hub
 
 
-async def _until_ready_or_stuck(hub: Hub) -> None:
-    """A hub that cannot write starts all the same, to say why and to recover."""
-    while not (hub.ready.is_set() or hub.sequencer.problem or hub.recorder.problem):
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(hub.ready.wait(), 0.1)
+@contextlib.asynccontextmanager
+async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
+    from hub.service import cluster
+
+    folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
+    saved = read_saved(folder)
+    if (folder / sqlite.FILE).exists() or (saved.position and not saved.log_id):
+        raise storage.UnusableDataError(
+            f"{folder} holds a single hub's data or a backup, which a cluster cannot take over; "
+            "leave out --nats, or choose an empty folder with --data"
+        )
+    log = cluster.make_log(settings, saved)
+    async with contextlib.AsyncExitStack() as stack:
+        with _explained(folder):
+            store = stack.enter_context(contextlib.closing(Store(folder, retention)))
+            stack.push_async_callback(log.close)
+            hub = cluster.ClusterHub(settings, log, store, saved, demo=demo)
+        del saved
+        yield hub
+        if log.rejoin is None:
+            return
+        log_id, position, checkpoint = log.rejoin
+        with _explained(folder):
+            if checkpoint is None:
+                storage.create_private(folder / _CLUSTER_FILE)
+                store.bind(log_id, None)
+                return
+            state = msgspec.json.decode(checkpoint, type=State)
+            await store.adopt(position, checkpoint, state)
+        logger.warning(
+            "The stream has dropped entries that this hub needed, so it goes on from the "
+            "cluster's checkpoint of %s. History that it had not stored by then is missing here.",
+            datetime.fromtimestamp(state.now // 1000, UTC).isoformat(),
+        )
+
+
+@contextlib.contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise storage.UnusableDataError(f"cannot write to {folder} ({error})") from None
+    except msgspec.DecodeError as error:
+        raise storage.damaged(folder / FILE, error) from None

@@ -71,6 +71,21 @@ class Settings:
     retain: int = option(values.lasting, "30d", "How long ended runs are kept.")
     max_size: int = option(values.size(1_000_000), "5GB", "The most that the data folder holds.")
 
+    nats: tuple[str, ...] = repeatable(
+        values.nats_addresses, "A NATS server, to join the cluster whose log is there."
+    )
+    nats_stream: str = option(values.stream_name, "livehub", "The name of the cluster's stream.")
+    nats_replicas: int | None = option(
+        values.whole(1, 5), None, "Copies of the stream; by default 3, or 1 on a lone server."
+    )
+    nats_max_size: int | None = option(
+        values.size(1_000_000), None, "The most that the stream holds; by default 1GB."
+    )
+    nats_creds: Path | None = option(values.path, None, "A NATS credentials file.")  # noqa: RUF009
+    nats_ca: Path | None = option(values.path, None, "The authority to trust for NATS, as PEM.")  # noqa: RUF009
+    nats_cert: Path | None = option(values.path, None, "A client certificate for NATS, as PEM.")  # noqa: RUF009
+    nats_key: Path | None = option(values.path, None, "Its key, if that is in another file.")  # noqa: RUF009
+
     max_frame: int = option(values.size(1024), "16MiB", "The largest frame or body.")
     max_value: int = option(values.size(256), "256KiB", "Larger values are cut.")
     max_depth: int = option(values.whole(1, 128), "64", "Deeper values are cut.")

@@ -1,6 +1,7 @@
 """Readers for setting values, which come as text from flags and variables, or typed from TOML."""
 
 import math
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +25,10 @@ def path(value: object) -> Path:
     if any(character < " " for character in name):
         raise InvalidInputError(f"expected a path with no control characters, got {name!r}")
     try:
+        os.fsencode(name)
         return Path(name).expanduser()
+    except UnicodeEncodeError:
+        raise InvalidInputError(f"this locale cannot spell {name!a}; use a UTF-8 one") from None
     except RuntimeError:
         raise InvalidInputError(f"there is no home folder for {name!r}") from None
 
@@ -110,6 +114,29 @@ def signing_secret(value: object) -> str:
             "expected whsec_ and then base64, such as `openssl rand -base64 32` prints"
         )
     return f"whsec_{key}{'=' * (-len(key) % 4)}"
+
+
+def nats_addresses(value: object) -> str:
+    # The value stays out of the message: it may hold a password.
+    addresses = [address.strip() for address in text(value).split(",")]
+    for address in addresses:
+        try:
+            parts = urlsplit(address)
+            usable = parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0
+            usable = usable and not (parts.path.strip("/") or parts.query or parts.fragment)
+        except ValueError:
+            usable = False
+        if not usable or not address.isprintable() or " " in address:
+            raise InvalidInputError(
+                "expected nats://HOST:PORT or tls://HOST:PORT, with any password percent-encoded"
+            )
+    return ",".join(addresses)
+
+
+def stream_name(value: object) -> str:
+    if not re.fullmatch("[A-Za-z0-9_-]{1,32}", name := text(value)):
+        raise InvalidInputError(f"expected up to 32 letters, digits, - or _, got {name!r}")
+    return name
 
 
 def pattern(value: object) -> str:

@@ -23,6 +23,7 @@ async def health(hub: Hub) -> Response:
     """200 when the hub can do its job, else 503 with the reason."""
     problem = hub.problem
     answer = Health("unavailable" if problem else "ok", __version__, problem, hub.history_since_ms)
+    answer.lease_holder = hub.lease_holder
     return json_response(answer, 503 if problem else 200)
 
 

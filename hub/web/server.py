@@ -123,16 +123,18 @@ async def _serve(
             print(f"Livehub is at {url}, with its data in {settings.folder}", flush=True)
             companion = asyncio.create_task(alongside(url) if alongside else asyncio.sleep(0))
             spent = asyncio.create_task(hub.spent.wait())
-            await asyncio.wait([stopped, spent, serving], return_when=asyncio.FIRST_COMPLETED)
-            if not spent.done():
-                stop.set()
-                listener.close()
-            companion.cancel()
-            hub.begin_closing()
-            server.should_exit = True
-            # Cutting off a viewer that has stopped reading is no error worth a traceback.
-            logging.getLogger("uvicorn.error").disabled = True
-            await serving
+            try:
+                await asyncio.wait([stopped, spent, serving], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                if not spent.done():
+                    stop.set()
+                    listener.close()
+                companion.cancel()
+                hub.begin_closing()
+                server.should_exit = True
+                # Cutting off a viewer that has stopped reading is no error worth a traceback.
+                logging.getLogger("uvicorn.error").disabled = True
+                await serving
         gc.unfreeze()
 
 

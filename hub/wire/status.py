@@ -11,6 +11,8 @@ class Health(Wire, omit_defaults=True):
     error: str | None = None
     # Set on a cluster node that joined late: it has no history from before this time.
     history_since_ms: int | None = None
+    # In a cluster, whether this is the hub that delivers webhooks.
+    lease_holder: bool | None = None
 
 
 class SourceStatus(Wire):

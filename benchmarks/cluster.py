@@ -1,0 +1,171 @@
+"""Failover times, and the CPU cost of an event in a cluster: `python -m benchmarks.cluster`.
+
+Three hubs and three NATS servers run on loopback. It needs `nats-server`, and Linux for the CPU
+times, which are each process's own and so depend little on what else the machine is doing.
+"""
+
+import contextlib
+import itertools
+import json
+import logging
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hub.client import Client
+from hub.testing import Hub
+from tests.cluster.servers import (
+    Nats,
+    healthy,
+    healthy_hubs,
+    lease_holder,
+    three_servers,
+    until,
+)
+from tests.notify.receiver import SECRET, Receiver, failure
+from tests.support import event, receive, socket, tool_end, tool_start
+
+Batch = list[dict[str, Any]]
+RUNS = 100
+BATCHES_IN_FLIGHT = 20
+
+
+def tokens(n: int) -> Batch:
+    """One token for each run."""
+    if n == 0:
+        return [event("llm_start", f"r{run}", {"concurrent": True}) for run in range(RUNS)]
+    return [event("token", f"r{run}", content="word ") for run in range(RUNS)]
+
+
+def tool_calls(n: int) -> Batch:
+    """A start and an end for half of the runs."""
+    return [
+        each
+        for run in range(RUNS // 2)
+        for each in (
+            tool_start(f"c{n}", "search", f"r{run}", {"concurrent": True}, args={"page": n}),
+            tool_end(f"c{n}", f"r{run}", result=f"Page {n} of the tide tables"),
+        )
+    ]
+
+
+def cpu_seconds(process: Hub | Nats) -> float:
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def send(hubs: Sequence[Hub], source: str, frames: list[str], in_flight: int) -> None:
+    """To the first hub. Returns once every hub has written it all to history."""
+    with socket(hubs[0], f"/ws/ingest?source={source}") as ws:
+        acknowledged = 0
+        for seq, frame in enumerate(frames, 1):
+            ws.send(frame)
+            while acknowledged < (seq if seq == len(frames) else seq - in_flight + 1):
+                acknowledged = receive(ws, "ack")["seq"]
+    sent = sum(frame.count('"type"') for frame in frames)
+
+    def has_all(hub: Hub) -> bool:
+        return any(s["name"] == source and s["events"] == sent for s in sources(hub))
+
+    for hub in hubs:
+        until(lambda hub=hub: has_all(hub))
+        hub.get("/api/runs", limit=1)
+
+
+def sources(hub: Hub) -> list[dict[str, Any]]:
+    return hub.get("/api/sources")["sources"]
+
+
+def measure_cpu(hubs: list[Hub], servers: list[Nats]) -> None:
+    single_tokens = [tokens(0), *([each] for each in tokens(1) * 8)]
+    loads = [
+        ("token, 100 a batch", [tokens(n) for n in range(2000)], BATCHES_IN_FLIGHT),
+        ("tool event, 100 a batch", [tool_calls(n) for n in range(200)], BATCHES_IN_FLIGHT),
+        ("token, alone in its entry", single_tokens, 1),
+    ]
+    print(f"{'CPU µs an event':28}{'takes':>9}{'follows':>9}{'NATS':>9}{'stream bytes':>14}")
+    for number, (name, batches, in_flight) in enumerate(loads):
+        frames = [
+            json.dumps({"epoch": "e", "seq": seq, "events": batch})
+            for seq, batch in enumerate(batches, 1)
+        ]
+        count, size = sum(map(len, batches)), servers[0].stream()["state"]["bytes"]
+        before = [cpu_seconds(process) for process in (*hubs, *servers)]
+        send(hubs, f"load{number}", frames, in_flight)
+        used = [
+            (cpu_seconds(process) - earlier) / count * 1e6
+            for process, earlier in zip((*hubs, *servers), before, strict=True)
+        ]
+        size = (servers[0].stream()["state"]["bytes"] - size) / count
+        following, broker = sum(used[1:3]) / 2, sum(used[3:]) / 3
+        print(f"{name:28}{used[0]:9.1f}{following:9.1f}{broker:9.1f}{size:14.0f}", flush=True)
+
+
+def timed(name: str, started: float, done: Callable[[], object]) -> None:
+    until(done)
+    print(f"  {name:44}{time.monotonic() - started:6.1f} s", flush=True)
+
+
+def measure_failover(hubs: list[Hub], servers: list[Nats], receiver: Receiver) -> None:
+    numbers = itertools.count()
+
+    @contextlib.contextmanager
+    def failing(title: str, first: Hub) -> Iterator[None]:
+        """Times what an agent on `first` sees of the failure that the block causes."""
+        urls = [first.url, *(hub.url for hub in hubs if hub is not first)]
+        with Client(urls) as client:
+            client.emit("run_end", meta={"runId": "connected"})
+            until(client.flush)
+            print(title, flush=True)
+            yield
+            started, failed = time.monotonic(), failure(name := f"failure{next(numbers)}")
+            client.emit(failed["type"], failed["payload"], meta=failed["meta"])
+            timed("until the next event is acknowledged", started, client.flush)
+            timed(
+                "until its alert reaches the webhook",
+                started,
+                lambda: any(r.json["alert"]["agent"] == name for r in list(receiver.requests)),
+            )
+
+    for title, end in (("The lease holder stops", Hub.stop), ("The lease holder dies", Hub.kill)):
+        with failing(title, holder := lease_holder(hubs)):
+            end(holder)
+        holder.start()
+        healthy(holder)
+
+    holder = lease_holder(hubs)
+    try:
+        with failing("The lease holder freezes", holder):
+            os.kill(holder.pid, signal.SIGSTOP)
+    finally:
+        os.kill(holder.pid, signal.SIGCONT)
+    healthy(holder)
+
+    with failing("The stream's leader dies", lease_holder(hubs)):
+        until(lambda: next((server for server in servers if server.leads()), None)).kill()
+
+
+def main() -> None:
+    program = shutil.which("nats-server", path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
+    if program is None:
+        sys.exit("This benchmark needs nats-server on PATH.")
+    logging.getLogger("hub.client").setLevel(logging.ERROR)
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        receiver = stack.enter_context(Receiver())
+        servers = stack.enter_context(three_servers(program, folder))
+        flags = ["--nats", ",".join(server.url for server in servers)]
+        flags += ["--webhook", receiver.url, "--webhook-secret", SECRET]
+        hubs = stack.enter_context(healthy_hubs(3, *flags))
+        measure_cpu(hubs, servers)
+        measure_failover(hubs, servers, receiver)
+
+
+if __name__ == "__main__":
+    main()

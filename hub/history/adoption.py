@@ -1,0 +1,46 @@
+"""Moves a history on to a checkpoint of the cluster's, over entries that it will never see."""
+
+import sqlite3
+import zlib
+
+from hub.engine.changes import Changes
+from hub.engine.state import State
+from hub.history import retention, rows, writer
+from hub.storage import transaction
+
+_RUNS_A_STEP = 500
+
+
+def adopt(db: sqlite3.Connection, position: int, checkpoint: bytes, state: State) -> None:
+    """The position moves last, so after a crash part of the way this is simply done again."""
+    (recorded,) = db.execute("SELECT position FROM progress").fetchone()
+    if position <= recorded:
+        db.execute(
+            "REPLACE INTO checkpoint VALUES (1, ?, ?)", (position, zlib.compress(checkpoint))
+        )
+        return
+    with transaction(db):
+        db.execute("UPDATE progress SET since_ms = ?", (state.now,))
+        _drop_unfinished(db)
+    frozen = rows.freeze(_unfinished(state), position)
+    frozen.checkpoint = checkpoint
+    writer.write(db, frozen)
+
+
+def _drop_unfinished(db: sqlite3.Connection) -> None:
+    """What was under way may have ended unseen, and would be shown as under way for ever."""
+    query = f"SELECT n FROM runs WHERE ended_at IS NULL LIMIT {_RUNS_A_STEP}"
+    while runs := [n for (n,) in db.execute(query)]:
+        retention.delete_runs(db, runs)
+    db.execute("DELETE FROM alerts WHERE resolved_at IS NULL")
+    # A subscriber must be told of the gap, and not be led across it.
+    db.execute("DELETE FROM alert_changes")
+
+
+def _unfinished(state: State) -> Changes:
+    changes = Changes(runs=state.runs)
+    for run in state.runs.values():
+        for kind in (run.llm, run.tools, run.turns, run.waits):
+            changes.boundaries |= {item.serial: (run, item) for item in kind.values()}
+    changes.alerts = {id: firing.alert for id, firing in state.firing.items()}
+    return changes

@@ -1,0 +1,56 @@
+"""The cluster's latest checkpoint, in an object store, for hubs that the stream has left behind."""
+
+import asyncio
+import io
+import zlib
+
+from nats.js import api
+from nats.js.errors import NotFoundError
+
+from hub.log.jetstream.connection import Connection
+
+# A download can stall without failing, so it gets a time that goes with its size.
+_LEAST_SECONDS = 5
+_LEAST_BYTES_A_SECOND = 1_000_000
+
+
+class Checkpoints:
+    def __init__(self, connection: Connection, stream: str, log_id: str) -> None:
+        self._connection, self._log_id = connection, log_id
+        self._bucket = f"{stream}-checkpoint"
+
+    async def put(self, position: int, checkpoint: bytes, replicas: int) -> None:
+        packed = await asyncio.to_thread(zlib.compress, checkpoint, 1)
+        async with self._connection.asking() as js:
+            try:
+                store = await js.object_store(self._bucket)
+            except NotFoundError:
+                store = await js.create_object_store(self._bucket, replicas=replicas)
+            before = (await store.status()).stream_info
+            if before.config.num_replicas != replicas:
+                await js.update_stream(before.config.evolve(num_replicas=replicas))
+            options = api.ObjectMetaOptions(max_chunk_size=self._connection.part_bytes)
+            meta = api.ObjectMeta(description=str(position), options=options)
+            await store.put(self._log_id, packed, meta)
+            # Also drops what a hub left behind when it died during an upload.
+            if before.state.last_seq:
+                await js.purge_stream(f"OBJ_{self._bucket}", seq=before.state.last_seq + 1)
+
+    async def get(self, at_least: int) -> tuple[int, bytes] | None:
+        """The checkpoint and its position, if there is one at or past a position."""
+        packed = io.BytesIO()
+        async with self._connection.asking() as js:
+            try:
+                store = await js.object_store(self._bucket)
+                info = await store.get_info(self._log_id)
+                if int(info.description or 0) < at_least:
+                    return None
+                patience = _LEAST_SECONDS + (info.size or 0) / _LEAST_BYTES_A_SECOND
+                async with asyncio.timeout(patience):
+                    info = (await store.get(self._log_id, packed)).info
+            except NotFoundError:
+                return None
+        position = int(info.description or 0)
+        if position < at_least or packed.tell() != info.size:
+            return None
+        return position, await asyncio.to_thread(zlib.decompress, packed.getvalue())

@@ -1,0 +1,224 @@
+"""The log protocol, on a stream that several hubs share."""
+
+import asyncio
+import contextlib
+import logging
+import secrets
+import time
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from nats.js import api
+from nats.js.errors import APIError
+
+from hub.log.jetstream.checkpoints import Checkpoints
+from hub.log.jetstream.connection import Broker, Connection
+from hub.log.jetstream.lease import Lease
+from hub.log.jetstream.reader import PART, ExpiredError, Reader
+from hub.log.jetstream.stream import StreamPlan
+from hub.log.protocol import UnavailableError
+from hub.storage import UnusableDataError
+
+logger = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 0.1
+_RETRY_SECONDS = 0.25
+_CHECK_SECONDS = 2
+# Longer than an election: past this, the fault may lie with the server that this hub uses.
+_STUCK_SECONDS = 12
+# Every hub pays for each entry, so under load they should be few and large.
+_BETWEEN_APPENDS_SECONDS = 0.004
+_SYNC_SECONDS = 1
+_LEFT_BEHIND = "the stream has dropped entries that this hub needs; it is waiting for a checkpoint"
+
+
+class Rejoin(NamedTuple):
+    """The data folder must take up this log, from a checkpoint if there is one."""
+
+    log_id: str
+    position: int = 0
+    checkpoint: bytes | None = None
+
+
+class JetStreamLog:
+    """`log_id` and `position` are the data folder's. It works while `run` does."""
+
+    def __init__(self, broker: Broker, plan: StreamPlan, log_id: str, position: int) -> None:
+        self.id, self.node = log_id, secrets.token_hex(4)
+        # Set when this log can go no further with the data folder as it is.
+        self.rejoin: Rejoin | None = None
+        self.max_bytes = plan.max_bytes or plan.least_bytes
+        self._plan, self._replicas, self._start = plan, 1, position
+        self._connection = Connection(broker, f"livehub-{self.node}")
+        self._reader = Reader(self._connection, plan.name, plan.subject(log_id))
+        self._checkpoints = Checkpoints(self._connection, plan.name, log_id)
+        self.lease = Lease(self._connection, plan.name, self.node, lambda: self._replicas)
+        self._problem: str | None = None
+        self._attached = asyncio.Event()
+        self._adjusted = self._left_behind = False
+        self._failing_since: float | None = None
+        self._appended_at = 0.0
+        self._unshared: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue()
+
+    @property
+    def problem(self) -> str | None:
+        return self._problem or (_LEFT_BEHIND if self._left_behind else None)
+
+    async def run(self) -> None:
+        """Stay connected. Raises `UnusableDataError` if the stream is not this folder's."""
+        checked_at = 0.0
+        while self.rejoin is None:
+            now, failing_since = time.monotonic(), self._failing_since
+            stuck = failing_since is not None and now - failing_since > _STUCK_SECONDS
+            try:
+                if stuck or not self._connection.is_open:
+                    self._attached.clear()
+                    self._failing_since = None
+                    await self._connect()
+                if not self._attached.is_set() or (
+                    self._failing_since and now - checked_at > _CHECK_SECONDS
+                ):
+                    checked_at = now
+                    await self._attach()
+                await asyncio.sleep(_WATCH_SECONDS)
+            except UnavailableError as error:
+                if not self._attached.is_set():
+                    self._problem = str(error)
+                    self._failing_since = self._failing_since or now
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _connect(self) -> None:
+        await self._connection.open()
+        if self.id:
+            async with self._connection.asking():
+                subject = self._plan.stored_subject(self.id)
+                await self._connection.client.subscribe(subject, cb=self._reader.on_stored)
+        # Until the stream is known to be ours, nothing may be appended. After that, appends are
+        # not kept waiting for the answer, which needs another of NATS's elections than they do.
+        if self._adjusted:
+            self._problem = None
+            self._attached.set()
+
+    async def _attach(self) -> None:
+        async with self._connection.asking() as js:
+            info = await self._plan.find(js)
+            if info is None and not self.id:
+                try:
+                    await self._plan.create(js)
+                except APIError:
+                    if await self._plan.find(js) is None:
+                        raise
+                # Hubs that start together each propose an id: the next look sees which won.
+                return
+            if info is None:
+                self._attached.clear()
+                raise UnavailableError(
+                    f"NATS has no stream {self._plan.name}, which this hub's data folder follows"
+                )
+            self._recognise(info)
+            if self.rejoin is None and not self._adjusted:
+                if info.state.last_seq < self._start:
+                    # A leader that has just been elected may not have applied everything yet.
+                    await asyncio.sleep(_CHECK_SECONDS)
+                    if (await js.stream_info(self._plan.name)).state.last_seq < self._start:
+                        raise self._rewound()
+                config = await self._plan.adjust(js, info.config)
+                self._replicas = config.num_replicas or 1
+                self.max_bytes = max(config.max_bytes or 0, self._plan.least_bytes)
+                self._adjusted = True
+        if self.rejoin is None:
+            self._reader.note_head(info.state.last_seq)
+            self._problem = None
+            self._attached.set()
+
+    def _recognise(self, info: api.StreamInfo) -> None:
+        log_id = self._plan.log_id(info.config)
+        if not self.id:
+            self.rejoin = Rejoin(log_id)
+        elif log_id != self.id:
+            raise UnusableDataError(
+                f"the data folder belongs to another log than the NATS stream {self._plan.name}; "
+                "check --nats and --nats-stream, or give this hub an empty folder with --data"
+            )
+
+    def _rewound(self) -> UnusableDataError:
+        return UnusableDataError(
+            f"the NATS stream {self._plan.name} has lost entries that the data folder holds; "
+            "give this hub an empty folder with --data"
+        )
+
+    async def append(self, data: bytes) -> None:
+        if not self._attached.is_set() and self._problem is None:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await self._attached.wait()
+        if self.problem or not self._attached.is_set():
+            raise UnavailableError(self.problem or "cannot reach NATS: still connecting")
+        if (pause := self._appended_at + _BETWEEN_APPENDS_SECONDS - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        self._appended_at = time.monotonic()
+        try:
+            await self._publish(data)
+        except UnavailableError:
+            self._failing_since = self._failing_since or time.monotonic()
+            raise
+        self._failing_since = None
+
+    async def _publish(self, data: bytes) -> None:
+        subject, previous = self._plan.subject(self.id), 0
+        async with self._connection.asking() as js:
+            size = self._connection.part_bytes
+            for start in range(0, len(data) or 1, size):
+                message = PART.pack(start + size < len(data), previous) + data[start : start + size]
+                reached = max(self._start, self._reader.position)
+                previous = (await js.publish(subject, message)).seq
+                if previous <= reached:
+                    raise self._rewound()
+                self._reader.offer(previous, message)
+
+    async def follow(self, after: int) -> AsyncIterator[tuple[int, bytes]]:
+        await self._attached.wait()
+        try:
+            async for entry in self._reader.entries(after):
+                yield entry
+        except ExpiredError as expired:
+            self._left_behind = True
+            while self.rejoin is None:
+                with contextlib.suppress(UnavailableError):
+                    if found := await self._checkpoints.get(at_least=expired.position):
+                        self.rejoin = Rejoin(self.id, *found)
+                await asyncio.sleep(_RETRY_SECONDS)
+        await asyncio.Event().wait()
+
+    async def sync(self) -> None:
+        """Wait, though not for long, until all that the stream holds now has been followed."""
+        with contextlib.suppress(UnavailableError, TimeoutError):
+            async with asyncio.timeout(_SYNC_SECONDS):
+                async with self._connection.asking() as js:
+                    info = await js.stream_info(self._plan.name)
+                await self._reader.reach(info.state.last_seq)
+
+    async def release(self, position: int, checkpoint: bytes) -> None:
+        while not self._unshared.empty():
+            self._unshared.get_nowait()
+        self._unshared.put_nowait((position, checkpoint))
+
+    async def share_checkpoints(self) -> None:
+        """Upload each released checkpoint, for ever. One hub is enough: the lease holder."""
+        complained = False
+        while True:
+            position, checkpoint = await self._unshared.get()
+            try:
+                await self._checkpoints.put(position, checkpoint, self._replicas)
+                complained = False
+            except UnavailableError as error:
+                if not complained:
+                    logger.warning("Cannot share a checkpoint: %s. Retrying.", error)
+                complained = True
+                if self._unshared.empty():
+                    self._unshared.put_nowait((position, checkpoint))
+                await asyncio.sleep(_CHECK_SECONDS)
+
+    async def close(self) -> None:
+        await self.lease.give_up()
+        await self._connection.close()

@@ -1,0 +1,82 @@
+"""The stream that holds the log: how it is made, and how it is recognised."""
+
+import secrets
+from dataclasses import dataclass
+
+from nats.js import JetStreamContext, api
+from nats.js.errors import APIError, NotFoundError
+
+from hub.storage import UnusableDataError
+
+_DEFAULT_BYTES = 1_000_000_000
+_NOT_CLUSTERED = 10074
+
+
+@dataclass(frozen=True)
+class StreamPlan:
+    """What is None is left as the stream has it, or gets a default in a new stream."""
+
+    name: str
+    replicas: int | None = None
+    max_bytes: int | None = None
+    # Entries are kept in parts, so the stream must be much larger than the largest.
+    least_bytes: int = 0
+
+    # The log's id is in its subjects. So a hub cannot write to, or hear from, a stream that has
+    # replaced its own under the same name.
+    def subject(self, log_id: str) -> str:
+        return f"{self.name}.append.{log_id}"
+
+    def stored_subject(self, log_id: str) -> str:
+        return f"{self.name}.stored.{log_id}"
+
+    def log_id(self, config: api.StreamConfig) -> str:
+        subject = (config.subjects or [""])[0]
+        log_id = subject.rpartition(".")[2]
+        if subject != self.subject(log_id):
+            raise UnusableDataError(
+                f"the NATS stream {self.name} is not Livehub's; name another with --nats-stream"
+            )
+        return log_id
+
+    async def find(self, js: JetStreamContext) -> api.StreamInfo | None:
+        try:
+            return await js.stream_info(self.name)
+        except NotFoundError:
+            return None
+
+    async def create(self, js: JetStreamContext) -> None:
+        log_id = secrets.token_hex(4)
+        config = api.StreamConfig(
+            name=self.name,
+            description="Livehub's log",
+            subjects=[self.subject(log_id)],
+            storage=api.StorageType.FILE,
+            num_replicas=self.replicas or 3,
+            max_bytes=self.max_bytes or max(_DEFAULT_BYTES, self.least_bytes),
+            discard=api.DiscardPolicy.OLD,
+            allow_direct=True,
+            deny_delete=True,
+            republish=api.RePublish(src=self.subject(log_id), dest=self.stored_subject(log_id)),
+        )
+        try:
+            await js.add_stream(config)
+        except APIError as error:
+            if error.err_code != _NOT_CLUSTERED or self.replicas:
+                raise
+            await js.add_stream(config.evolve(num_replicas=1))
+
+    async def adjust(self, js: JetStreamContext, config: api.StreamConfig) -> api.StreamConfig:
+        """Give an existing stream the size and the replicas that were asked for."""
+        wanted = config.evolve(
+            num_replicas=self.replicas or config.num_replicas,
+            max_bytes=self.max_bytes or config.max_bytes,
+        )
+        if 0 < (wanted.max_bytes or 0) < self.least_bytes:
+            raise UnusableDataError(
+                f"the NATS stream needs {self.least_bytes} bytes for frames of this --max-frame; "
+                "raise --nats-max-size"
+            )
+        if wanted != config:
+            await js.update_stream(wanted)
+        return wanted

@@ -1,0 +1,152 @@
+"""Real NATS servers and hubs on loopback, for the tests and the benchmark."""
+
+import contextlib
+import http.client
+import json
+import secrets
+import signal
+import socket
+import sqlite3
+import subprocess
+import urllib.request
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from hub.testing import Hub
+from tests.support import call
+
+PATIENCE = 60
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def until(probe):
+    return Hub.wait_for(probe, PATIENCE)
+
+
+def free_ports(count):
+    """Below the range that the system hands out, so that nothing takes one during a restart."""
+    ports = set()
+    while len(ports) < count:
+        port = 20_000 + secrets.randbelow(10_000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.add(port)
+    return list(ports)
+
+
+class Nats:
+    def __init__(self, program, folder: Path, config="", name="nats"):
+        self.name, self.folder = name, folder
+        self.port, self._monitor = free_ports(2)
+        self.url = f"nats://127.0.0.1:{self.port}"
+        self._program, self._process = program, None
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "config").write_text(
+            f"""
+            server_name: {name}
+            listen: 127.0.0.1:{self.port}
+            http: 127.0.0.1:{self._monitor}
+            jetstream {{ store_dir: "{folder}", max_file_store: 100GB }}
+            {config}
+            """
+        )
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        with (self.folder / "output").open("ab") as output:
+            command = [self._program, "-c", self.folder / "config"]
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+
+        def listening():
+            assert self._process.poll() is None, (self.folder / "output").read_text()
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                return True
+
+        until(listening)
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def stop(self):
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait(PATIENCE)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def stream(self, name="livehub"):
+        """What this server knows of a stream."""
+        accounts = self._ask("jsz?streams=true&config=true").get("account_details", [])
+        streams = [stream for account in accounts for stream in account.get("stream_detail", [])]
+        return next((stream for stream in streams if stream["name"] == name), None)
+
+    def connections(self):
+        return self._ask("connz")["num_connections"]
+
+    def _ask(self, path):
+        with _direct.open(f"http://127.0.0.1:{self._monitor}/{path}", timeout=PATIENCE) as response:
+            return json.load(response)
+
+    def leads(self):
+        return (self.stream() or {}).get("cluster", {}).get("leader") == self.name
+
+
+@contextlib.contextmanager
+def three_servers(program, folder):
+    ports = free_ports(3)
+    routes = ", ".join(f'"nats://127.0.0.1:{port}"' for port in ports)
+    with contextlib.ExitStack() as stack:
+        config = "cluster {{ name: test, listen: 127.0.0.1:{}, routes: [{}] }}"
+        yield [
+            stack.enter_context(
+                Nats(program, folder / f"n{n}", config.format(port, routes), f"n{n}")
+            )
+            for n, port in enumerate(ports)
+        ]
+
+
+@contextlib.contextmanager
+def healthy_hubs(count, *flags):
+    """They start at the same moment, as in a deploy."""
+    hubs = [Hub(*flags, "--port", port) for port in free_ports(count)]
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
+        for hub in hubs:
+            stack.push(hub)
+        list(pool.map(Hub.start, hubs))
+        yield [healthy(hub) for hub in hubs]
+
+
+def health(hub):
+    """Empty if the hub has hung up or gone."""
+    with contextlib.suppress(ConnectionError):
+        address = hub.url.removeprefix("http://")
+        with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as web:
+            web.request("GET", "/healthz")
+            return json.load(web.getresponse())
+    return {}
+
+
+def healthy(hub):
+    until(lambda: health(hub).get("status") == "ok")
+    return hub
+
+
+def lease_holder(hubs):
+    return until(lambda: next((hub for hub in hubs if health(hub).get("leaseHolder")), None))
+
+
+def whole_state(hub, scratch: Path):
+    """All of the engine's state, except for what moves with every beat."""
+    scratch.write_bytes(call(hub, "GET", "/api/backup").content)
+    with contextlib.closing(sqlite3.connect(scratch)) as db:
+        (packed,) = db.execute("SELECT state FROM checkpoint").fetchone()
+    state = json.loads(zlib.decompress(packed))
+    return {key: state[key] for key in state.keys() - {"now", "writers", "members"}}

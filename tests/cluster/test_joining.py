@@ -1,0 +1,149 @@
+"""Hubs that the stream has left behind, and folders that belong elsewhere."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sqlite3
+
+import pytest
+
+from hub.testing import Hub
+from tests.cluster.servers import Nats, health, healthy, healthy_hubs, until, whole_state
+from tests.notify.receiver import failure
+from tests.support import call, event, only_run, receive, socket, tool_end, tool_start
+
+SMALL = ["--nats-max-size", "1MB", "--max-frame", "60KB"]
+
+
+def fill(hub, nats, stream):
+    """Send until the stream has dropped all that it holds now, and more than a socket buffers."""
+    last = nats.stream(stream)["state"]["last_seq"]
+    while nats.stream(stream)["state"]["first_seq"] <= last + 10:
+        hub.send([event("filler", "filler", text="ab " * 15_000)], "filler")
+    assert nats.stream(stream)["state"]["bytes"] <= 1_000_000
+
+
+def test_late_hubs_join_from_a_checkpoint_and_say_what_they_lack(nats, stream, start_hub, tmp_path):
+    flags = ["--nats", nats.url, "--nats-stream", stream, *SMALL]
+    first = healthy(start_hub(*flags))
+    returning = healthy(start_hub(*flags))
+    first.send([event("run_end")], "early")
+    first.send([tool_start()], "ends-unseen")
+    first.send([event("llm_start"), event("token", content="Hi"), tool_start()], "long")
+    with socket(first, "/ws/alerts") as alerts:
+        cursor = receive(alerts, "heartbeat")["cursor"]
+    assert len(returning.get("/api/runs")["runs"]) == 3
+    returning.stop()
+    first.send([event("run_end")], "ends-unseen")
+    first.send([failure("unseen")], "fails-unseen")
+    before = first.get("/api/live")["atMs"]
+    fill(first, nats, stream)
+
+    returning.start()
+    late = [healthy(start_hub(*flags)), healthy(returning)]
+    first.send([tool_end(result="done")], "long")
+    assert "historySinceMs" not in health(first)
+    for hub, sources in zip(late, (set(), {"early"}), strict=True):
+        assert before <= health(hub)["historySinceMs"] <= hub.get("/api/live")["atMs"]
+        assert whole_state(hub, tmp_path / "copy") == whole_state(first, tmp_path / "copy")
+        assert {r["source"] for r in hub.get("/api/runs")["runs"]} == {"long", "filler", *sources}
+        run = only_run(hub, source="long")
+        assert run["calls"] == only_run(first, source="long")["calls"]
+        assert hub.get(f"/api/runs/{run['id']}/events")["events"][-1]["type"] == "tool_end"
+        assert hub.get("/api/alerts")["alerts"] == first.get("/api/alerts")["alerts"]
+        with socket(hub, f"/ws/alerts?after={cursor}") as alerts:
+            assert receive(alerts, "alert", "gap")["type"] == "gap"
+
+
+def test_a_running_hub_that_was_left_behind_rejoins_by_itself(nats_program, tmp_path):
+    # The server soon hangs up on a client that has stopped reading.
+    config = 'ping_interval: "200ms", ping_max: 5'
+    with (
+        Nats(nats_program, tmp_path, config) as nats,
+        healthy_hubs(2, "--nats", nats.url, *SMALL) as hubs,
+    ):
+        hubs.sort(key=lambda hub: not health(hub).get("leaseHolder"))
+        active, frozen = hubs
+        os.kill(pid := frozen.pid, signal.SIGSTOP)
+        try:
+            until(lambda: nats.connections() == 1)
+            healthy(active).send([tool_start()])
+            fill(active, nats, "livehub")
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        until(lambda: "historySinceMs" in health(frozen))
+        assert healthy(frozen).pid == pid
+        assert frozen.send([tool_end()])["accepted"] == 1
+        assert only_run(active, source="test")["calls"][0]["outcome"] == "ok"
+        assert "Traceback" not in frozen.log, frozen.log
+
+
+def refusal(*flags, data):
+    with Hub(*flags, data=data) as hub:
+        # On a busy machine it may have begun to serve before NATS had answered.
+        until(lambda: "livehub: " in hub.log)
+        raise RuntimeError(hub.log)
+
+
+def test_a_folder_is_only_used_with_its_own_log(nats, stream, start_hub, tmp_path):
+    flags = ["--nats", nats.url, "--nats-stream", stream]
+    member = healthy(start_hub(*flags))
+    member.send([tool_start()])
+    (tmp_path / "restored").mkdir()
+    (tmp_path / "restored/history.db").write_bytes(call(member, "GET", "/api/backup").content)
+    member.stop()
+
+    with pytest.raises(RuntimeError, match="belongs to a cluster"):
+        refusal(data=member.data)
+    with pytest.raises(RuntimeError, match="a cluster cannot take over"):
+        refusal(*flags, data=tmp_path / "restored")
+    single = start_hub(data=tmp_path / "restored")
+    assert only_run(single)["status"] == "running"
+    single.stop()
+    with pytest.raises(RuntimeError, match="a cluster cannot take over"):
+        refusal(*flags, data=single.data)
+
+    # As if the stream had been replaced.
+    shutil.copytree(member.data, other := tmp_path / "other")
+    with contextlib.closing(sqlite3.connect(other / "history.db")) as db, db:
+        db.execute("UPDATE progress SET log_id = '0badf00d'")
+    with pytest.raises(RuntimeError, match="belongs to another log") as refused:
+        refusal(*flags, data=other)
+    assert "Traceback" not in str(refused.value)
+
+
+def test_a_running_hub_stops_when_its_stream_is_replaced(own_nats, start_hub):
+    old = healthy(start_hub("--nats", own_nats.url))
+    with socket(old, "/ws/live"):
+        own_nats.stop()
+        shutil.rmtree(own_nats.folder / "jetstream")
+        own_nats.start()
+        until(lambda: "has no stream" in health(old).get("error", ""))
+        assert own_nats.stream() is None
+        start_hub("--nats", own_nats.url)
+        until(lambda: "belongs to another log" in old.log)
+    assert not health(old)
+    assert "Traceback" not in old.log, old.log
+
+
+def test_a_stream_that_went_back_and_took_another_course_is_refused(own_nats, start_hub, tmp_path):
+    ahead = healthy(start_hub("--nats", own_nats.url))
+    ahead.stop()
+    own_nats.stop()
+    shutil.copytree(own_nats.folder / "jetstream", tmp_path / "snapshot")
+    own_nats.start()
+    ahead.start()
+    healthy(ahead).send([tool_start()])
+    ahead.stop()
+    reached = own_nats.stream()["state"]["last_seq"]
+    own_nats.stop()
+    shutil.rmtree(own_nats.folder / "jetstream")
+    shutil.copytree(tmp_path / "snapshot", own_nats.folder / "jetstream")
+    own_nats.start()
+
+    other = healthy(start_hub("--nats", own_nats.url))
+    while own_nats.stream()["state"]["last_seq"] <= reached:
+        other.send([event("filler")])
+    with pytest.raises(RuntimeError, match="does not continue from where"):
+        refusal("--nats", own_nats.url, data=ahead.data)
