@@ -1,7 +1,6 @@
 """`livehub send`: events from a file or a pipe."""
 
 import os
-import secrets
 import sys
 import time
 from collections.abc import Generator, Iterable, Iterator
@@ -10,23 +9,22 @@ from io import FileIO
 from pathlib import Path
 from typing import Annotated
 
-import httpx2
 from cyclopts import Parameter
 from rich.progress import DownloadColumn
 
 from hub.cli.eventfile import Broken, Found, read_events
 from hub.cli.options import Flag
-from hub.cli.remote import LOCAL, Api, Remote, query_text
+from hub.cli.remote import LOCAL, Remote
 from hub.cli.terminal import counted, progress, say
+from hub.cli.uplink import Uplink
 from hub.dialects import agentfootprint
 from hub.wire.base import InvalidInputError
 from hub.wire.events import NATIVE_TYPES
-from hub.wire.frames import IngestResult
+from hub.wire.frames import Notice
 
 _CHUNK_BYTES = 256 * 1024
 # The hub lists at most this many refusals in one answer.
 _BATCH_EVENTS = 1000
-_RETRY_FOR_S = 30
 _MOST_DOUBTS = 10
 
 
@@ -50,8 +48,12 @@ def send(
         Keep the recorded gaps between events, instead of sending them at once.
     """
     name = source or ("stdin" if file == "-" else Path(file).stem)
-    with _opened(file) as stream, remote.connect() as api, closing(_chunks(stream)) as chunks:
-        sender = _Sender(api, name)
+    with (
+        _opened(file) as stream,
+        Uplink(remote, name) as uplink,
+        closing(_chunks(stream)) as chunks,
+    ):
+        sender = _Sender(uplink)
         groups = read_events(chunks)
         try:
             for group in _paced(groups) if pace else groups:
@@ -119,14 +121,10 @@ def _doubt(event: Found) -> str | None:
 
 
 class _Sender:
-    """Posts numbered batches, so that one can be sent again and still count once."""
+    """Keeps the count of what was taken, and says by line what was not."""
 
-    def __init__(self, api: Api, source: str) -> None:
-        self._api = api
-        self._source = query_text(source)
-        self._epoch = secrets.token_hex(8).encode()
-        self._seq = 0
-        self._has_answered = False
+    def __init__(self, uplink: Uplink) -> None:
+        self._uplink = uplink
         self._doubts: set[str] = set()
         self.accepted = self.refused = self.last_line = 0
 
@@ -152,45 +150,22 @@ class _Sender:
         self.last_line = items[-1].line
 
     def _deliver(self, events: list[Found]) -> list[Broken]:
-        self._seq += 1
         texts = b",".join(event.text for event in events)
-        response = self._post(
-            b'{"epoch":"%b","seq":%d,"events":[%b]}' % (self._epoch, self._seq, texts)
-        )
-        if response.status_code == 413:
+        if len(texts) > self._uplink.room:
             if len(events) == 1:
-                return [
-                    Broken(events[0].line, f"at {len(texts):,} bytes it is over the hub's limit")
-                ]
+                reason = f"at {len(texts):,} bytes it is over the hub's limit"
+                return [Broken(events[0].line, reason)]
             half = len(events) // 2
             return self._deliver(events[:half]) + self._deliver(events[half:])
-        if response.status_code != 400 or b'"rejected"' not in response.content:
-            self._api.check(response)
-        result = self._api.read(response, IngestResult)
-        for notice in result.notices or ():
-            say(f"The hub advises: {notice}", stderr=True)
-        reasons = {refusal.index: refusal.reason for refusal in result.rejected}
+        reasons = {}
+        for answer in self._uplink.send(texts):
+            if isinstance(answer, Notice):
+                say(f"The hub advises: {answer.message}", stderr=True)
+            else:
+                reasons[answer.index] = answer.reason
         # A refusal without an index is of the whole batch.
-        whole = None if result.accepted else reasons.get(None)
         return [
             Broken(event.line, reason)
             for index, event in enumerate(events)
-            if (reason := reasons.get(index, whole))
+            if (reason := reasons.get(index, reasons.get(None)))
         ]
-
-    def _post(self, body: bytes) -> httpx2.Response:
-        """Once the hub has answered, a restart of it is waited out."""
-        give_up_at = time.monotonic() + (_RETRY_FOR_S if self._has_answered else 0)
-        while True:
-            try:
-                response = self._api.client.post(
-                    "/api/events", params={"source": self._source}, content=body
-                )
-            except httpx2.TransportError:
-                if time.monotonic() >= give_up_at:
-                    raise
-            else:
-                if response.status_code not in (502, 503, 504) or time.monotonic() >= give_up_at:
-                    self._has_answered = True
-                    return response
-            time.sleep(0.25)

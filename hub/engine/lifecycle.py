@@ -112,6 +112,9 @@ class Lifecycle:
         run_rules.resolve_all(world, run, f"run {status}")
         world.timers.cancel((RUN, run.n, ""))
         run.status, run.end, run.last_llm, run.fingerprints = status, moment, None, []
+        if not run.interrupted:
+            # They only guard interrupted calls from repeated ends, and ended runs are many.
+            run.end_walls = {}
         world.changes.runs[run.n] = run
         run_rules.report_ending(world, run)
         registry.retire(run)

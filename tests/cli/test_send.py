@@ -5,7 +5,7 @@ import pytest
 
 from hub.testing import Hub
 from tests.cli.commands import livehub, running
-from tests.support import DATA, event, only_run
+from tests.support import DATA, PATIENCE, event, only_run
 
 
 @pytest.fixture(scope="module")
@@ -115,3 +115,9 @@ def test_likely_mistakes_that_the_hub_takes_get_one_warning_each(hub, tmp_path):
     misspelt, encoding = result.err.splitlines()
     assert "line 1 has the unknown type 'tool_strat'" in misspelt
     assert "line 3 is not UTF-8" in encoding
+
+
+def test_work_left_open_is_lost_soon_after_the_command_ends(start_hub):
+    hub = start_hub("--lost-after", "100ms")
+    livehub(hub.url, "send", DATA / "inputs" / "slow-clock.jsonl")
+    hub.wait_for(lambda: only_run(hub)["status"] == "lost", PATIENCE)
