@@ -2,7 +2,7 @@
 
 import { empty } from "./components/content.js";
 import { h, render } from "./lib/dom.js";
-import { onFrame, redraw } from "./lib/frame.js";
+import { onFrame, redraw, redrawSoon } from "./lib/frame.js";
 import { watchKeys } from "./lib/keys.js";
 import { appElement } from "./lib/page.js";
 import { currentPath, navigate, startRouter } from "./lib/router.js";
@@ -82,7 +82,7 @@ setInterval(() => {
 
 hub.start((frame) => {
   if (frame.type === "delta") notify(frame.alerts);
-  if (frame.type === "snapshot" || isMoving()) redraw();
+  if (frame.type === "snapshot" || isMoving()) redrawSoon();
   // A hidden tab's timers may be slowed to one a minute, but its heartbeats are not.
   if (frame.type === "heartbeat") updateTab();
 });

@@ -2,7 +2,7 @@ import { h } from "../lib/dom.js";
 import { clamp } from "../lib/format.js";
 import { redraw } from "../lib/frame.js";
 
-const OVERSCAN_PX = 240;
+const OVERSCAN_PX = 140;
 // Sticky bars hide up to this much of the window's top.
 const COVERED_PX = 170;
 

@@ -20,7 +20,7 @@ export function duration(ms) {
   if (ms == null) return NOTHING;
   if (ms < 999.5) return `${Math.max(0, Math.round(ms))} ms`;
   if (ms < 59.95 * SECOND) return `${Number((ms / SECOND).toFixed(1))} s`;
-  return elapsed(ms + SECOND / 2);
+  return ms % MINUTE === 0 && ms < HOUR ? `${ms / MINUTE} min` : elapsed(ms + SECOND / 2);
 }
 
 /** A length of time that is still growing: whole seconds, so that it ticks calmly. @param {number} ms */
@@ -105,5 +105,6 @@ export const sum = (values) => values.reduce((total, value) => total + value, 0)
  * @param {string} text @param {number} size
  */
 export function tail(text, size) {
-  return text.slice(Math.max(0, Math.floor(text.length / size) - 1) * size);
+  const step = Math.ceil(size / 4);
+  return text.slice(Math.max(0, Math.floor((text.length - size) / step) * step));
 }

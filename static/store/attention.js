@@ -1,6 +1,6 @@
 // What needs a person: firing alerts, and runs that wait before any alert says so.
 
-import { derived } from "./hub.js";
+import { derived } from "./derived.js";
 
 /**
  * @typedef {object} Need

@@ -98,20 +98,3 @@ class Hub {
 }
 
 export const hub = new Hub();
-
-/**
- * Keep what `compute` gives until the state's revision changes.
- * @template T @param {(state: Mirror) => T} compute @returns {(state: Mirror) => T}
- */
-export function derived(compute) {
-  /** @type {WeakMap<Mirror, {revision: number, value: T}>} */
-  const results = new WeakMap();
-  return (state) => {
-    let result = results.get(state);
-    if (result?.revision !== state.revision) {
-      result = { revision: state.revision, value: compute(state) };
-      results.set(state, result);
-    }
-    return result.value;
-  };
-}

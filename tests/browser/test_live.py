@@ -1,9 +1,29 @@
+import json
 import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 
 from tests.browser.agents import Agent, forgive
 from tests.browser.chromium import retained
+
+RECORDINGS = Path(__file__).parents[1] / "data" / "recordings" / "agentfootprint"
+# The page works these out for itself where it needs them.
+DERIVED = {"llmInFlight", "partial", "toolExecuting", "toolNames", "inTurn", "turnIndex"}
+MIRRORED = "import('/static/store/hub.js').then(({hub}) => [...hub.latest.runs.values()])"
+
+# A headless browser has no desktop and hides no tab, so these stand in for both.
+RECORD_NOTIFICATIONS = """
+window.notified = [];
+window.Notification = class {
+  static requestPermission = async () => "granted";
+  constructor(title) { notified.push(title); }
+};"""
+HIDE = """() => {
+  window.heldFrames = [];
+  window.requestAnimationFrame = (callback) => heldFrames.push(callback);
+  document.hasFocus = () => false;
+}"""
 
 
 def needs(page):
@@ -178,3 +198,42 @@ def test_a_storm_of_alerts_leaves_nothing_behind(hub, page):
     # Keeping these 1,250 alerts or their runs, or a row for each, would pass these limits.
     assert heap - heap_before < 500_000
     assert nodes < 3000
+
+
+def test_a_background_tab_draws_nothing_but_still_counts_and_notifies(hub, page):
+    planner = Agent(hub, "planner").send("llm_start")
+    page.add_init_script(RECORD_NOTIFICATIONS)
+    page.goto(hub.url)
+    page.get_by_role("button", name="Desktop notifications").click()
+    expect(page.get_by_role("button", name="Desktop notifications", pressed=True)).to_be_visible()
+
+    page.evaluate(HIDE)
+    hub.wait_for(lambda: page.evaluate("heldFrames.length"))
+    planner.send_all([planner.event("token", content="x")] * 50)
+    planner.send("tool_start", toolCallId="c", toolName="search", slowAfterMs=1)
+    expect(page).to_have_title("(1) Live · Livehub")
+    assert page.evaluate("notified") == ["Slow: planner"]
+    assert page.evaluate("heldFrames.length") == 1
+    expect(needs(page)).to_have_count(0)
+
+    page.evaluate("heldFrames.pop()()")
+    expect(live_runs(page)).to_contain_text("x" * 50)
+
+
+def test_the_pages_copy_of_live_state_equals_the_hubs(hub, page):
+    page.goto(f"{hub.url}/?layout=table")
+    expect(page.locator(".link-state")).to_have_text("Connected")
+    recordings = {path.stem: path.read_bytes().splitlines() for path in RECORDINGS.glob("*.jsonl")}
+    assert recordings
+
+    def comparable(runs):
+        return {run["id"]: {key: run[key] for key in run.keys() - DERIVED} for run in runs}
+
+    def same():
+        return comparable(page.evaluate(MIRRORED)) == comparable(hub.get("/api/live")["runs"])
+
+    for part in range(6):
+        for source, lines in recordings.items():
+            chosen = lines[len(lines) * part // 6 : len(lines) * (part + 1) // 6]
+            hub.send([json.loads(line) for line in chosen], source=source)
+        hub.wait_for(same, timeout=30)

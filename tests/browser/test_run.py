@@ -111,8 +111,14 @@ def test_a_run_of_5000_calls_draws_only_what_is_in_sight(hub, page):
         agent.send("tool_start", 50_000, toolCallId="last", toolName="finish_line")
     assert len(refetch.value.json()["calls"]) <= 1
     expect(steps(page).first.locator("..")).to_have_attribute("aria-setsize", "5001")
-    page.keyboard.press("End")
-    expect(steps(page).last).to_contain_text("finish_line")
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Go to the latest").click()
+    page.mouse.move(0, 0)
+    expect(steps(page).filter(has_text="finish_line")).to_be_in_viewport()
+
+    calls = (agent.call(f"e{n}", f"encore_{n}", 50_010 + n, 50_011 + n) for n in range(40))
+    agent.send_all([event for call in calls for event in call])
+    expect(steps(page).filter(has_text="encore_39")).to_be_in_viewport()
 
 
 def test_big_integers_keep_their_digits(hub, page):

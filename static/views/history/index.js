@@ -68,16 +68,18 @@ export function historyView() {
   /** Every agent seen so far, so that choosing one does not empty the menu. @type {Set<string>} */
   const agents = new Set();
   /** A range starts when it is chosen: one that slid would reload the list for ever. */
-  let range = { last: "", since: /** @type {Maybe<number>} */ (null) };
+  let range = { key: "", since: /** @type {Maybe<number>} */ (null) };
 
   function draw() {
-    if (range.last !== param("last")) {
+    // The hub's clock is known only from its first frame.
+    const key = `${param("last")} ${hub.heardAtMs > 0}`;
+    if (range.key !== key) {
       const chosen = RANGES.get(param("last"));
-      range = { last: param("last"), since: chosen ? Math.round(hub.now() - chosen.ms) : null };
+      range = { key, since: chosen ? Math.round(hub.now() - chosen.ms) : null };
     }
     const filters = {
       ...Object.fromEntries(
-        ["agent", "status", ...Object.keys(CHIPS)].map((key) => [key, param(key)]),
+        ["agent", "status", ...Object.keys(CHIPS)].map((one) => [one, param(one)]),
       ),
       // The word being typed is not whole yet.
       q: param("q")

@@ -33,6 +33,9 @@ export function streamText(call, chars, now) {
   return h("span.streaming", { class: !call.partial && "thinking" }, tail(text, chars));
 }
 
+/** The same on one line, whichever way the text runs. @param {LiveLlm} call @param {number} now */
+export const ticker = (call, now) => h("span.ticker", { dir: "auto" }, streamText(call, 120, now));
+
 /** @param {LiveTool} tool @param {number} now @param {number} [others] open beside it, and not shown */
 export function toolLine(tool, now, others = 0) {
   const tone = toolTone(tool, now);
@@ -62,6 +65,6 @@ export function activityLine(run, now) {
   if (run.status === "waiting") return line(run.waitReason ?? "Waiting for a person");
   if (tool && (!call || toolTone(tool, now) === "warn"))
     return toolLine(tool, now, run.tools.length - 1);
-  if (call) return h("span.ticker", null, streamText(call, 100, now));
+  if (call) return ticker(call, now);
   return line((run.status === "running" ? null : lastWord(run)) ?? runPrompt(run), "muted");
 }

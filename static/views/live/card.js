@@ -15,6 +15,7 @@ import {
   runPrompt,
   runTokens,
   streamText,
+  ticker,
   toolLine,
 } from "./activity.js";
 
@@ -96,7 +97,7 @@ const branchLine = (call, now) =>
     { key: call.n },
     icon("llm"),
     name(call.branch || (call.model ?? ""), "who"),
-    h("span.ticker", null, streamText(call, 100, now)),
+    ticker(call, now),
   );
 
 /** @param {Row} row @param {number} now */

@@ -17,7 +17,7 @@ import { hub } from "../../store/hub.js";
 
 // Beside the runs there is room for a long list. Above them there is not.
 const STACKED = matchMedia("(width < 1080px)");
-const mostShown = () => (STACKED.matches ? 4 : 20);
+const mostShown = () => (STACKED.matches ? 4 : 10);
 
 export function needsPanel() {
   /** @type {SteadyOrder<Need>} */

@@ -1,8 +1,7 @@
 // Turns live state into ordered, nested rows.
 
-import { sum } from "../../lib/format.js";
 import { attention } from "../../store/attention.js";
-import { derived } from "../../store/hub.js";
+import { derived } from "../../store/derived.js";
 import { hasFailed, isLive } from "../../store/mirror.js";
 
 // A run that ends keeps its place for a moment, unless its agent has started another.
@@ -11,6 +10,7 @@ const SETTLE_MS = 8000;
 /**
  * @typedef {object} Row
  * @property {string} key
+ * @property {string} order
  * @property {LiveRun} run
  * @property {Alert[]} alerts
  * @property {number} depth
@@ -29,8 +29,8 @@ export const FILTERS = {
 /** @type {WeakMap<LiveRun, string>} */
 const sortKeys = new WeakMap();
 
-/** By runner, so that an agent keeps its place from one run to the next. @param {Row} row */
-function sortKey({ run }) {
+/** By runner, so that an agent keeps its place from one run to the next. @param {LiveRun} run */
+function sortKey(run) {
   let key = sortKeys.get(run);
   if (key === undefined) {
     key = `${run.agent}\0${run.sessionId ?? run.source}\0${run.startedAtMs}\0${run.id}`
@@ -53,6 +53,7 @@ export function selectRows(filter, search, now) {
     /** @param {LiveRun} run @returns {Row} */
     const toRow = (run) => ({
       key: run.id,
+      order: sortKey(run),
       run,
       alerts: alertsByRun.get(run.id) ?? [],
       depth: 0,
@@ -71,13 +72,11 @@ export function selectRows(filter, search, now) {
       if (now() - atMs < SETTLE_MS && !followed && filter !== "failed") current.push(toRow(run));
       else past.push(toRow(run));
     }
+    const all = [...current, ...past];
     const counts = Object.fromEntries(
-      Object.entries(FILTERS).map(([name, test]) => [
-        name,
-        sum([current, past].map((rows) => rows.filter(test).length)),
-      ]),
+      Object.entries(FILTERS).map(([name, test]) => [name, all.filter(test).length]),
     );
-    const sorted = current.filter(wanted).sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
+    const sorted = current.filter(wanted).sort((a, b) => (a.order < b.order ? -1 : 1));
     const rows = nest(sorted);
     return {
       counts,

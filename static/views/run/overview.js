@@ -48,7 +48,7 @@ export function overviewStrip() {
         "aria-valuetext": offset(at ?? head),
         min: start,
         max: end,
-        step: (end - start) / SCRUB_STEPS,
+        step: Math.max(1, (end - start) / SCRUB_STEPS),
         value: at ?? head,
         oninput: (/** @type {Event} */ event) =>
           scrub(Math.min(Math.round(Number(fieldValue(event))), Math.floor(head))),
