@@ -17,7 +17,7 @@ from hub.wire.decode import to_utf8
 def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.environ) -> Settings:
     """`flags` is keyed by field name, with `config` for the file. None means not given."""
     config = flags.get("config") or environ.get("HUB_CONFIG")
-    chosen = _read_file(values.path(str(config))) if config else {}
+    chosen = _read_file(named("--config", values.path, str(config))) if config else {}
     for name, option in OPTIONS.items():
         variable = f"HUB_{name.upper()}"
         if name == "port" and not environ.get(variable):
@@ -28,7 +28,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
         elif text := environ.get(variable):
             # A pattern may hold spaces; an address may hold commas.
             parts = text.splitlines() if option.read is values.pattern else text.split()
-            given = parts if option.repeatable else text
+            given = [part for part in parts if part.strip()] if option.repeatable else text
             chosen[name] = named(variable, partial(_read, option), given)
     settings = Settings(**chosen)
     tokens = [t for t in (settings.token, settings.ingest_token, settings.read_token) if t]

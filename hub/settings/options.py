@@ -116,8 +116,9 @@ class Settings:
     @property
     def policy(self) -> Policy:
         shared = {name: getattr(self, name) for name in Policy.__struct_fields__}
-        floor = self.slow_default if self.slow_floor is None else self.slow_floor
-        return Policy(**shared | {"slow_floor": floor})
+        if self.slow_floor is None:
+            shared["slow_floor"] = self.slow_default
+        return Policy(**shared)
 
 
 OPTIONS: dict[str, Option] = {

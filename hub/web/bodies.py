@@ -1,11 +1,16 @@
 """Reads request bodies under a cap, compressed ones too."""
 
+import asyncio
+import contextlib
 import zlib
+from collections.abc import AsyncIterator
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from hub.wire.base import InvalidInputError
+
+_LINGER_SECONDS = 2
 
 
 async def read_bytes(request: Request, limit: int) -> bytes:
@@ -14,15 +19,19 @@ async def read_bytes(request: Request, limit: int) -> bytes:
         413, f"the body is over the limit of {limit} bytes; send less at once"
     )
     declared = request.headers.get("content-length", "")
+    chunks = request.stream()
     if declared.isdigit() and int(declared) > limit:
+        if "expect" not in request.headers:
+            await _discard(request, chunks)
         raise too_large
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip", "deflate"):
         raise HTTPException(415, "Content-Encoding: expected gzip, deflate or none")
     body = bytearray()
-    async for chunk in request.stream():
+    async for chunk in chunks:
         body += chunk
         if len(body) > limit:
+            await _discard(request, chunks)
             raise too_large
     if encoding in ("", "identity"):
         return bytes(body)
@@ -30,6 +39,15 @@ async def read_bytes(request: Request, limit: int) -> bytes:
     if len(plain) > limit:
         raise too_large
     return plain
+
+
+async def _discard(request: Request, rest: AsyncIterator[bytes]) -> None:
+    """A connection that is closed with input unread is reset, and that loses the answer."""
+    if request.headers.get("connection", "").lower() == "close":
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                async for _ in rest:
+                    pass
 
 
 def _inflate(data: bytes, most: int) -> bytes:

@@ -9,7 +9,7 @@ from hub.web.routing import Routes
 routes = Routes()
 
 
-@routes.add("GET", "/metrics", "read")
+@routes.add("GET", "/metrics", "read", media="text/plain")
 async def metrics(hub: Hub) -> Response:
     """Metrics in Prometheus's text format."""
     text = await hub.metrics.render(

@@ -202,11 +202,11 @@ class _Head:
             text = self._cleaner.text(value, self._string_bytes)
             self.room -= len(text)
             return text
-        if type(value) is not dict and type(value) is not list:
+        if not isinstance(value, dict | list):
             return value
         if depth == 0:
             return TOO_DEEP
-        if type(value) is list:
+        if isinstance(value, list):
             return [self.of(item, depth - 1) for item in takewhile(self._has_room, value)]
         copy, hides = {}, self._cleaner.redactor.hides
         for key, item in takewhile(self._has_room, value.items()):

@@ -87,6 +87,18 @@ def test_a_frame_over_the_limit_closes_with_1009_and_is_shown(hub):
     hub.wait_for(lambda: any(r["source"] == "big" for r in hub.get("/api/sources")["refused"]))
 
 
+def test_a_sender_still_learns_why_when_it_is_far_over(hub):
+    with socket(hub, "/ws/ingest?source=far") as ws, pytest.raises(ConnectionClosed) as closed:
+        ws.send(ONE)
+        ws.send(bytes(8 * MIB))
+        receive(ws, "ack")
+    assert closed.value.rcvd.code == 1009
+    hub.wait_for(lambda: hub.get("/api/runs", source="far")["runs"])
+    # This client closes each connection, and reads nothing until it has sent all.
+    assert "over the limit" in hub.send([event("token", content="x" * 8 * MIB)])["error"]
+    assert "Traceback" not in hub.log
+
+
 def test_headers_that_never_end_are_cut_off(hub):
     with tcp.create_connection(("127.0.0.1", urlsplit(hub.url).port), PATIENCE) as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nX-Long: " + b"a" * 70_000)

@@ -58,6 +58,13 @@ def test_a_data_folder_that_cannot_be_written(complaint, tmp_path):
     )
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always spell paths in Unicode")
+def test_a_path_that_the_locale_cannot_spell(complaint, tmp_path):
+    (file := tmp_path / "hub.toml").write_text('data = "données"', encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert complaint("--config", file, **ascii_only).endswith("use a UTF-8 one")
+
+
 def test_a_flag_beats_a_variable_which_beats_the_file(start_hub, tmp_path):
     (file := tmp_path / "hub.toml").write_text("max-id = 11\nmax-open = 12\nmax-runs = 13")
     env = {
