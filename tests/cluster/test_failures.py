@@ -108,7 +108,7 @@ def test_nothing_is_lost_or_repeated(nats_program, tmp_path):
                 os.kill(frozen.pid, signal.SIGCONT)
             assert health(frozen)["leaseHolder"] is False
             healthy(frozen)
-            # After a very long freeze it would have sent the source away instead.
+            # On a slow machine the freeze may have been so long that it sent the source away.
             with socket(frozen, "/ws/ingest?source=loyal"):
                 until(lambda: "loyal" in connected())
         all_is_flowing()

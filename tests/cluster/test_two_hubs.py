@@ -1,10 +1,14 @@
 """Two hubs act as one."""
 
 import json
+import os
+import signal
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
-from tests.cluster.servers import health, healthy_hubs, lease_holder, until, whole_state
+from tests.cluster.servers import health, healthy, healthy_hubs, lease_holder, until, whole_state
 from tests.notify.receiver import SECRET, Receiver, failure
 from tests.support import DATA, call, event, only_run, receive, send_batch, socket, tool_start
 
@@ -18,14 +22,22 @@ def hubs(nats):
 def test_what_one_hub_acknowledged_can_be_read_at_once_on_the_other(hubs):
     one, two = hubs
     decision = {"sessionId": "s", "task": "t", "decisionType": "rollback", "reasoning": "r"}
-    for n in range(5):
-        # Large, so that the other hub has real work to do before it can answer.
-        one.send([tool_start(f"c{i}", f"t{i}", f"r{n}") for i in range(200)], "read")
-        assert len(two.get("/api/live", source="read", runId=f"r{n}")["runs"][0]["tools"]) == 200
-        id = call(one, "POST", "/api/decisions", json=decision).json()["id"]
-        answer = call(two, "POST", f"/api/decisions/{id}/outcome", json={"outcome": "success"})
-        assert answer.status_code == 200
-    assert only_run(one, source="read", runId="r0") == only_run(two, source="read", runId="r0")
+    address = healthy(two).url.removeprefix("http://")
+    with closing(HTTPConnection(address)) as live, closing(HTTPConnection(address)) as outcome:
+        # The second hub wakes up to the requests and to a backlog at the same moment.
+        os.kill(two.pid, signal.SIGSTOP)
+        try:
+            for n in range(15):
+                one.send([tool_start(f"c{n}", f"t{n}")], "read")
+            id = call(one, "POST", "/api/decisions", json=decision).json()["id"]
+            live.request("GET", "/api/live?source=read")
+            outcome.request("POST", f"/api/decisions/{id}/outcome", '{"outcome": "success"}')
+        finally:
+            os.kill(two.pid, signal.SIGCONT)
+        assert len(json.load(live.getresponse())["runs"][0]["tools"]) == 15
+        with outcome.getresponse() as answer:
+            assert answer.status == 200
+    assert only_run(one, source="read") == only_run(two, source="read")
 
 
 def test_a_batch_that_is_resent_to_the_other_hub_counts_once(hubs):

@@ -30,8 +30,8 @@ async def test_large_entries_of_two_writers_interleave_and_are_read_from_anywher
         assert sorted(data for _, data in entries) == [
             letter * (200_000 + n) for letter in (b"a", b"b") for n in range(4)
         ]
-        # An entry is seven messages, so this one ended in the middle of the other writer's.
-        assert entries[1][0] - entries[0][0] < 7
+        # An entry is seven messages, so some ended in the middle of the other writer's.
+        assert any(position % 7 for position, _ in entries)
         for n, (position, _) in enumerate(entries[:-1]):
             assert await take(two, 7 - n, position) == entries[n + 1 :]
 

@@ -36,7 +36,7 @@ class Lease:
         self._bound: tuple[object, KeyValue] | None = None
         self._revision = 0
         self._seen = (0, 0.0)
-        self._valid_until = 0.0
+        self._valid_until = self._answered_at = 0.0
         self._now = asyncio.get_running_loop().time
 
     @property
@@ -69,12 +69,16 @@ class Lease:
                 bucket = await self._open(js)
                 revision = self._revision or await self._free_revision(bucket)
                 if revision is None:
+                    self._answered_at = self._now()
                     return False
                 asked_at, self._revision = self._now(), 0
                 self._revision = await bucket.update(_KEY, self._node, revision)
         except UnavailableError:
-            self._bound = None
+            # The bucket may be gone. Looking is slow during an election, so that comes last.
+            if self._now() - self._answered_at > 2 * self._term:
+                self._bound = None
             return False
+        self._answered_at = asked_at
         self._valid_until = asked_at + self._term * _VALID
         return self.held
 

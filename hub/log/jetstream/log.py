@@ -28,7 +28,7 @@ _CHECK_SECONDS = 2
 _STUCK_SECONDS = 12
 # Every hub pays for each entry, so under load they should be few and large.
 _BETWEEN_APPENDS_SECONDS = 0.004
-_SYNC_SECONDS = 1
+_SYNC_SECONDS = 5
 _LEFT_BEHIND = "the stream has dropped entries that this hub needs; it is waiting for a checkpoint"
 
 
@@ -193,9 +193,9 @@ class JetStreamLog:
     async def sync(self) -> None:
         """Wait, though not for long, until all that the stream holds now has been followed."""
         with contextlib.suppress(UnavailableError, TimeoutError):
+            async with self._connection.asking() as js:
+                info = await js.stream_info(self._plan.name)
             async with asyncio.timeout(_SYNC_SECONDS):
-                async with self._connection.asking() as js:
-                    info = await js.stream_info(self._plan.name)
                 await self._reader.reach(info.state.last_seq)
 
     async def release(self, position: int, checkpoint: bytes) -> None:

@@ -57,6 +57,7 @@ class StreamPlan:
             discard=api.DiscardPolicy.OLD,
             allow_direct=True,
             deny_delete=True,
+            deny_purge=True,
             republish=api.RePublish(src=self.subject(log_id), dest=self.stored_subject(log_id)),
         )
         try:
