@@ -18,7 +18,7 @@ from hub.engine.changes import Changes
 from hub.engine.engine import Engine
 from hub.engine.state import Run
 from hub.wire.alerts import Alert
-from hub.wire.base import Wire
+from hub.wire.base import Frozen
 from hub.wire.live import Heartbeat, LiveState, Snapshot
 
 QUEUE_BYTES = 2 * 1024 * 1024
@@ -28,7 +28,7 @@ _TICK_SECONDS_A_VIEWER = 0.00004
 _encode = msgspec.json.Encoder().encode
 
 
-class LiveFilter(Wire, frozen=True):
+class LiveFilter(Frozen, frozen=True):
     source: str | None = None
     agent: str | None = None
     session_id: str | None = None

@@ -157,7 +157,7 @@ class _Sender:
                 return [Broken(events[0].line, reason)]
             half = len(events) // 2
             return self._deliver(events[:half]) + self._deliver(events[half:])
-        reasons = {}
+        reasons: dict[int | None, str] = {}
         for answer in self._uplink.send(texts):
             if isinstance(answer, Notice):
                 say(f"The hub advises: {answer.message}", stderr=True)
@@ -165,7 +165,7 @@ class _Sender:
                 reasons[answer.index] = answer.reason
         # A refusal without an index is of the whole batch.
         return [
-            Broken(event.line, reason)
+            Broken(event.line, why)
             for index, event in enumerate(events)
-            if (reason := reasons.get(index, reasons.get(None)))
+            if (why := reasons.get(index, reasons.get(None)))
         ]

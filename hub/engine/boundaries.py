@@ -83,6 +83,8 @@ def close(
     if type(boundary) is Wait:
         _sync_pauses(world, run, boundary, moment)
         return
+    if type(boundary) is LlmCall:
+        streaming.seal(world, boundary)
     if outcome == "interrupted":
         run.interrupted[slot_of(kind, boundary.key)] = boundary
         trim(run.interrupted, _MOST_INTERRUPTED)

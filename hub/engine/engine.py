@@ -7,7 +7,6 @@ from hub.engine.changes import Changes, PostedDecision, PostedExecution, Receipt
 from hub.engine.intake import Intake
 from hub.engine.lifecycle import Lifecycle
 from hub.engine.members import Members
-from hub.engine.policy import RuleBook
 from hub.engine.records import Entry, Record
 from hub.engine.registry import Registry
 from hub.engine.sources import Sources
@@ -115,8 +114,7 @@ class Engine:
         state = self.state
         state.hub_id = state.hub_id or record.hub_id
         if record.policy != state.policy:
-            state.policy = record.policy
-            self.world.rules = RuleBook(record.policy.rules)
+            self.world.follow(record.policy)
             for run in state.runs.values():
                 self._lifecycle.arm(run)
 

@@ -22,12 +22,19 @@ def add_token(
     content, thinking, chunk = token.content, token.thinking, call.chunk
     if call.half is not None and content:
         content, call.half = _REPLACEMENT + content, None
-    if chunk and (
-        thinking is not call.chunk_thinking
-        or at - call.chunk_at >= _CHUNK_MS
-        or len(chunk) >= _CHUNK_TOKENS
-        or len(content) > _LONG_TOKEN
-        or len(chunk[0]) > _LONG_TOKEN
+    if (
+        chunk
+        and (
+            thinking is not call.chunk_thinking
+            # Between words, so that a credential is masked whole.
+            or (
+                at - call.chunk_at >= _CHUNK_MS
+                and (content[:1].isspace() or chunk[-1][-1:].isspace())
+            )
+            or len(chunk) >= _CHUNK_TOKENS
+            or len(content) > _LONG_TOKEN
+            or len(chunk[0]) > _LONG_TOKEN
+        )
     ):
         _save_chunk(world, run, call)
     if not chunk:
@@ -92,10 +99,21 @@ def chunk_event(run: Run, call: LlmCall) -> Token:
 
 def _save_chunk(world: World, run: Run, call: LlmCall) -> None:
     event = chunk_event(run, call)
+    if (masked := world.redactor.text(event.payload.content)) != event.payload.content:
+        event.payload.content = masked
+        # Viewers have had the pieces, so they get the call again, whole.
+        world.touch(run, call)
     world.remember(run, call.chunk_at, event)
     text = call.thought if call.chunk_thinking else call.text
     _extend(text, event.payload.content, world.state.policy.limits.value_bytes)
     call.chunk.clear()
+
+
+def seal(world: World, call: LlmCall) -> None:
+    """Mask what only the whole text shows to be a credential."""
+    for text in (call.text, call.thought):
+        if len(text.head) > 1:
+            text.head = [world.redactor.text("".join(text.head))]
 
 
 def _extend(text: Text, more: str, limit: int) -> None:

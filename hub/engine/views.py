@@ -105,9 +105,9 @@ def span(item: AnyBoundary) -> Span:
         item.branch,
         item.outcome,
         start.at,
-        end and (end.at if end.at > start.at else start.at),
+        None if end is None else end.at if end.at > start.at else start.at,
         start.offset,
-        end and (end.offset if end.offset > start.offset else start.offset),
+        None if end is None else end.offset if end.offset > start.offset else start.offset,
         item.duration,
     )
     if type(item) is ToolCall:

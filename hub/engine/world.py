@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from hub.engine.changes import Changes, RunEvents
-from hub.engine.policy import RuleBook
+from hub.engine.policy import Policy, RuleBook
 from hub.engine.state import AnyBoundary, Moment, Run, State, Totals
 from hub.engine.timers import Timers
 from hub.wire.events import Event, Usage
+from hub.wire.redact import Redactor
 
 # The list price of a model call, from its model, provider, usage and time. It must be pure.
 PriceList = Callable[[str, str | None, Usage, int], float | None]
@@ -18,8 +19,14 @@ class World:
         self.price_list = price_list
         self.timers = Timers(state.timers)
         state.timers = []
-        self.rules = RuleBook(state.policy.rules)
         self.changes = Changes()
+        self.follow(state.policy)
+
+    def follow(self, policy: Policy) -> None:
+        self.state.policy = policy
+        self.rules = RuleBook(policy.rules)
+        # The edge sees one token at a time. Only here are they joined into text.
+        self.redactor = Redactor(policy.redact_pattern, enabled=policy.redact)
 
     def totals(self, run: Run) -> Totals:
         """Where a run's activity counts. What an imported run did is not happening now."""

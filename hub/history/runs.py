@@ -18,6 +18,7 @@ from hub.wire.history import (
     RunDetail,
     RunHistogram,
     RunList,
+    Span,
     StoredEvent,
     ToolSpan,
     TurnSpan,
@@ -138,7 +139,7 @@ def find_run(db: sqlite3.Connection, id: str) -> RunSummary | None:
 
 
 def run_detail(
-    db: sqlite3.Connection, id: str, after: int, streaming: dict[int, LlmSpan]
+    db: sqlite3.Connection, id: str, after: int, streaming: dict[int, Span]
 ) -> RunDetail | None:
     """`streaming` has the run's open model calls, whose rows are not rewritten for each token."""
     if (summary := find_run(db, id)) is None:

@@ -72,8 +72,8 @@ class Hub:
             log.id,
             self.engine.state,
             self.clock,
-            partial(self.read, stored_alerts.changes_after),
-            partial(self.read, stored_alerts.firing_at),
+            lambda n: self.read(stored_alerts.changes_after, n),
+            lambda after, head: self.read(stored_alerts.firing_at, after, head),
             settings.ping_interval,
         )
         self.deliveries = Deliveries(

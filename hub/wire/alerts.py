@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from hub.wire.base import Count, Number, Wire
+from hub.wire.base import Count, Frozen, Number, Wire
 
 AlertKind = Literal[
     "tool_slow",
@@ -18,7 +18,7 @@ Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 
 
-class Alert(Wire, kw_only=True, frozen=True):
+class Alert(Frozen, kw_only=True, frozen=True):
     id: str
     kind: AlertKind
     state: Literal["firing", "resolved"] = "firing"
@@ -65,7 +65,7 @@ class AlertList(Wire):
     next: str | None
 
 
-class Matchers(Wire, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Matchers(Frozen, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Each given field must match. `*` stands for any text."""
 
     kind: str | None = None
@@ -83,7 +83,7 @@ class NewSilence(Wire):
     comment: str = ""
 
 
-class Silence(Wire, frozen=True):
+class Silence(Frozen, frozen=True):
     id: str
     matchers: Matchers
     comment: str
@@ -95,7 +95,7 @@ class SilenceList(Wire):
     silences: list[Silence]
 
 
-class Delivery(Wire, frozen=True):
+class Delivery(Frozen, frozen=True):
     """The latest attempt to bring one change of one alert to one target."""
 
     target: str

@@ -19,6 +19,10 @@ class Wire(msgspec.Struct, rename="camel"):
     """A JSON object with camelCase keys."""
 
 
+class Frozen(msgspec.Struct, rename="camel", frozen=True):
+    """A JSON object that cannot change, and so can be shared and hashed."""
+
+
 class Sparse(Wire, omit_defaults=True):
     """A JSON object that leaves out fields at their default."""
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hub.wire.base import Count, Millis, Name, Number, Sparse, Wire
+from hub.wire.base import Count, Frozen, Millis, Name, Number, Sparse, Wire
 from hub.wire.events import Alternative, DecisionFields, DecisionOutcome, DecisionType
 
 
@@ -106,7 +106,7 @@ class ToolStats(Wire):
     tools: list[ToolStat]
 
 
-class Timing(Wire, frozen=True):
+class Timing(Frozen, frozen=True):
     min: Millis
     max: Millis
     sum: Millis

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
-from hub.wire.base import Amount, Count, Millis, Name, Sparse, Wire
+from hub.wire.base import Amount, Count, Frozen, Millis, Name, Sparse, Wire
 
 DecisionType = Literal[
     "tool_selection",
@@ -38,7 +38,7 @@ class Meta(Sparse, gc=False):
     recorded_at_ms: Count | None = None
 
 
-class Usage(Wire, frozen=True, gc=False):
+class Usage(Frozen, frozen=True, gc=False):
     """Token counts. `input` includes the cached tokens."""
 
     input: Count = 0

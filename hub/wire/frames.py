@@ -1,11 +1,11 @@
 """What producers and the hub say to each other around events."""
 
-from hub.wire.base import Wire
+from hub.wire.base import Frozen, Wire
 
 PROTOCOL = 1
 
 
-class Limits(Wire, frozen=True):
+class Limits(Frozen, frozen=True):
     frame_bytes: int = 16 * 1024 * 1024
     value_bytes: int = 256 * 1024
     depth: int = 64

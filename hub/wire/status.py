@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hub.wire.base import Wire
+from hub.wire.base import Frozen, Wire
 
 
 class Health(Wire, omit_defaults=True):
@@ -27,7 +27,7 @@ class SourceStatus(Wire):
     live_runs: int
 
 
-class RefusedEvent(Wire, frozen=True):
+class RefusedEvent(Frozen, frozen=True):
     at_ms: int
     source: str
     reason: str

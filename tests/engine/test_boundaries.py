@@ -136,6 +136,15 @@ def test_split_characters_are_joined(bench, tokens, partials, final):
     assert [(c["content"], c["tokens"]) for c in bench.calls()] == [(final, len(tokens))]
 
 
+def test_a_credential_streamed_slowly_is_masked_in_the_final_text(bench):
+    bench.send(event("llm_start"))
+    for piece in ("Use", " Bearer", " abc", "123", "def456", " now"):
+        bench.send(token(piece))
+        bench.advance(2 * SECOND)
+    bench.send(event("run_end"))
+    assert bench.calls()[0]["content"] == "Use Bearer [redacted] now"
+
+
 def test_thinking_is_kept_apart(bench):
     bench.send(event("llm_start"), token("hm", thinking=True), token("Yes"))
     (call,) = bench.run()["llm"]

@@ -61,7 +61,7 @@ def random_event(rng, sources, run_ids, agents):
         "questionPayload": {"toolCallId": maybe(0.7, call_id)},
         "toolName": rng.choice(["search", "fetch"]),
         "turnIndex": maybe(0.3, 1),
-        "content": rng.choice(["a ", "", "\ud83c", "\udf31", "é" * 200]),
+        "content": rng.choice(["a ", "", "\ud83c", "\udf31", "é" * 200, "sk-", "a1" * 8]),
         "thinking": maybe(0.2, True),
         "args": maybe(0.7, 1, {"a": 2**70}),
         "error": maybe(0.2, True, "boom"),

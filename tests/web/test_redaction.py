@@ -100,12 +100,14 @@ def test_own_patterns_reach_even_a_short_token(hub):
     assert hub.get("/api/live", source="own")["runs"][0]["partial"] == MASK
 
 
-def test_a_secret_split_over_tokens_is_masked_only_in_the_final_content(hub):
+def test_a_secret_split_over_tokens_is_masked_once_it_is_joined(hub):
     pieces = ["with Bea", "rer split", "-value-1"]
     hub.send([event("llm_start"), *(event("token", content=piece) for piece in pieces)], "split")
     assert hub.get("/api/live", source="split")["runs"][0]["partial"] == "".join(pieces)
-    hub.send([event("llm_end", content="".join(pieces))], "split")
-    assert only_run(hub, source="split")["calls"][0]["content"] == MASKED
+    hub.send([event("llm_end")], "split")
+    run = only_run(hub, source="split")
+    assert run["calls"][0]["content"] == run["output"] == MASKED
+    assert "value-1" not in str(hub.get(f"/api/runs/{run['id']}/events"))
 
 
 def test_it_can_be_turned_off(start_hub):
