@@ -38,16 +38,20 @@ export function adminButton(content, onclick, spent = false) {
   return h("button.button.small", { type: "button", disabled: !isAdmin, title, ...state }, content);
 }
 
-/** @param {Alert} alert @param {boolean} [gone] */
-export function alertActions(alert, gone = false) {
-  const seen = alert.acknowledgedAtMs != null;
-  const acknowledge = () =>
-    attempt(api(`api/alerts/${encodeURIComponent(alert.id)}/acknowledge`, "POST"), "Acknowledged");
+/** @param {Alert} alert @param {boolean} [gone] @param {Alert[]} [group] all the alerts that it stands for */
+export function alertActions(alert, gone = false, group = [alert]) {
+  const unseen = group.filter((one) => one.acknowledgedAtMs == null);
+  const seen = unseen.length === 0;
+  const acknowledgeAll = async () => {
+    for (const { id } of unseen)
+      await api(`api/alerts/${encodeURIComponent(id)}/acknowledge`, "POST");
+  };
+  const acknowledge = () => attempt(acknowledgeAll(), "Acknowledged");
   return [
     adminButton([icon("check"), seen ? "Acknowledged" : "Acknowledge"], acknowledge, seen || gone),
     adminButton(
       [icon("mute"), alert.silenced ? "Silenced" : "Silence"],
-      () => silenceLike(alert),
+      () => silenceLike(group.length > 1 ? { ...alert, runId: null } : alert),
       alert.silenced || gone,
     ),
   ];
@@ -60,6 +64,7 @@ function silenceLike({ kind, source, agent, runId, toolName }) {
   const scopes = [];
   if (runId) scopes.push([`${these} of this run`, { kind, source, runId }]);
   if (toolName) scopes.push([`${these} for ${toolName}, from any agent`, { kind, toolName }]);
+  if (agent && !toolName) scopes.push([`${these} from ${agent}`, { kind, agent }]);
   if (agent) scopes.push([`Every alert from ${agent}`, { agent }]);
   else scopes.push([`${these} from ${source}`, { kind, source }]);
   const choices = radios(

@@ -13,6 +13,9 @@ export function explain({ kind, message, alert, run: id }, now) {
   const tool = run?.tools.find((open) =>
     waiting ? open.state === "waiting" : open.n === alert?.call,
   );
+  const { error } = alert?.evidence ?? {};
+  if (kind === "run_failed" && typeof error === "string")
+    return { run, tool, sentence: error.slice(0, 600) };
   if (waiting) return { run, tool, sentence: run?.waitReason ?? message };
   const silentMs = kind === "llm_stalled" ? alert?.evidence.silentMs : null;
   const call = run?.llm.find((open) => open.n === alert?.call);

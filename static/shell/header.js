@@ -18,11 +18,9 @@ export function header(tabs, current) {
       { href: `./${path}`, "aria-current": path === current && "page" },
       title,
       path === "" &&
-        h(
-          "span.badge",
-          { class: unseen > 0 && "lit", title: "Runs that need you" },
-          compact(unseen),
-        ),
+        (unseen
+          ? h("span.badge.lit", { title: "Runs that need you" }, compact(unseen))
+          : h("span.badge", { title: "Nothing needs you" }, icon("check"))),
     ),
   );
   return h(

@@ -12,6 +12,7 @@ import { derived } from "./derived.js";
  * @property {number} sinceMs
  * @property {Maybe<string>} run the hub's id
  * @property {Maybe<Alert>} alert
+ * @property {Alert[]} [repeats] all the failures that it stands for, if there are several
  * @property {boolean} seen whether someone has acknowledged it
  * @property {boolean} [gone] it has resolved, and is only still shown under the pointer
  */
@@ -26,20 +27,38 @@ export const attention = derived((state) => {
   for (const run of state.runs.values()) {
     if (run.status === "waiting" && !latest.has(`wait ${run.id}`)) needs.push(fromWait(run));
   }
-  needs.sort(
-    (a, b) =>
-      Number(a.seen) - Number(b.seen) ||
-      URGENCY[a.severity] - URGENCY[b.severity] ||
-      a.sinceMs - b.sinceMs,
-  );
+  needs.sort(byUrgency);
   const unseen = new Set(needs.filter((need) => !need.seen).map((need) => need.run ?? need.key));
   return {
     needs,
+    grouped: groupFailures(needs).sort(byUrgency),
     alertsByRun: Map.groupBy(heard, (alert) => alert.run),
     silenced: latest.size - heard.length,
     unseen: unseen.size,
   };
 });
+
+/** @param {Need} a @param {Need} b */
+const byUrgency = (a, b) =>
+  Number(a.seen) - Number(b.seen) ||
+  URGENCY[a.severity] - URGENCY[b.severity] ||
+  a.sinceMs - b.sinceMs;
+
+/** An agent that keeps failing the same way must not crowd out everything else. @param {Need[]} needs @returns {Need[]} */
+function groupFailures(needs) {
+  const groups = Map.groupBy(needs, (need) =>
+    need.kind === "run_failed" ? `failure ${need.message}` : need.key,
+  );
+  return [...groups].map(([key, group]) => {
+    // The latest that nobody has seen stands for them all.
+    const first = group.findLast((need) => !need.seen) ?? group[group.length - 1];
+    return {
+      ...first,
+      key,
+      repeats: group.length > 1 ? group.flatMap((need) => need.alert ?? []) : undefined,
+    };
+  });
+}
 
 /** @param {Alert} alert */
 function problemKey({ id, kind, run, call }) {

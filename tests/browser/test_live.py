@@ -95,6 +95,16 @@ def test_find_the_hanging_call_among_many_and_silence_it(hub, page):
     assert [alert["silenced"] for alert in hub.get("/api/live")["alerts"]] == [False]
 
 
+def test_one_failure_repeated_is_one_card_that_is_acknowledged_at_once(hub, page):
+    for n in range(3):
+        Agent(hub, "auditor", f"r{n}", sessionId=f"s{n}").send("error.fatal", error="Key expired")
+    page.goto(hub.url)
+    expect(needs(page)).to_have_text([re.compile("auditor.*3 runs.*Key expired")])
+    expect(page).to_have_title("(3) Live · Livehub")
+    needs(page).get_by_role("button", name="Acknowledge").click()
+    expect(page).to_have_title("Live · Livehub")
+
+
 def test_a_wait_needs_a_person_and_sub_agents_nest(hub, page):
     Agent(hub, "lead").send("tool_start", toolCallId="c", toolName="delegate")
     Agent(hub, "other").send("wait_start", reason="Deploy to production?")

@@ -68,7 +68,9 @@ function cardText(run, now) {
   const call = run.llm.at(-1);
   if (run.status === "waiting")
     return h("p.settled.ask", null, run.waitReason?.slice(0, 600) ?? "Waiting for a person");
-  if (call) return h("p.flowing", null, streamText(call, 1200, now));
+  // What it last said stays above the new text, so that a card does not blank between calls.
+  if (call)
+    return h("p.flowing", null, h("span.earlier", null, run.output), streamText(call, 1200, now));
   return h("p.settled", { class: run.error && "ask" }, lastWord(run)?.slice(0, 600));
 }
 

@@ -32,7 +32,7 @@ export function needsPanel() {
 
   /** @param {number} now */
   return (now) => {
-    const { needs, unseen, silenced } = attention(hub.shown);
+    const { grouped: needs, unseen, silenced } = attention(hub.shown);
 
     const shown = order
       .arrange(needs.slice(0, mostShown()), holdOf("needs"), (need) => ({ ...need, gone: true }))
@@ -97,7 +97,8 @@ function needCard(need, { run, tool, sentence }, now) {
       null,
       status(gone ? "resolved" : need.kind),
       h("a.who", { href, "data-item": true }, name(need.who)),
-      need.severity === "critical" && h("span.tag", null, "Critical"),
+      need.repeats && h("span.tag", null, plural(need.repeats.length, "run")),
+      !need.repeats && need.severity === "critical" && h("span.tag", null, "Critical"),
       h(
         "span.when",
         null,
@@ -120,7 +121,7 @@ function needCard(need, { run, tool, sentence }, now) {
     h(
       "div.actions",
       null,
-      alert ? alertActions(alert, gone) : h("a.button.small", { href }, "Open run"),
+      alert ? alertActions(alert, gone, need.repeats) : h("a.button.small", { href }, "Open run"),
     ),
   );
 }

@@ -36,6 +36,7 @@ function countButton([filter, value]) {
       type: "button",
       "data-tone": look(filter).tone,
       "aria-pressed": String(chosen),
+      title: filter === "failed" && "Failed or lost in the last five minutes",
       onclick: () => setParams({ show: chosen ? null : filter }),
     },
     status(filter, value ? undefined : "quiet"),
