@@ -64,7 +64,7 @@ class AlertFeed:
         """What a new subscriber is told first, by the change that announced each."""
         firing = self._state.firing.values()
         heard = [AlertChange(f.announced, f.alert) for f in firing if f.announced]
-        return sorted((c for c in heard if not c.alert.silenced), key=lambda change: change.n)
+        return sorted(heard, key=lambda change: change.n)
 
     async def wait_past(self, n: int, timeout: float | None = None) -> None:
         with contextlib.suppress(TimeoutError):

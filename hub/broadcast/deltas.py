@@ -6,7 +6,7 @@ import msgspec
 
 from hub.engine import views
 from hub.engine.changes import Changes, Streamed
-from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn
+from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn, Wait
 from hub.wire.alerts import Alert
 from hub.wire.live import LIVE_STATUSES, RunSummary, partial_tail
 
@@ -25,6 +25,8 @@ class DeltaBuilder:
     def __init__(self) -> None:
         # What viewers were last told of each live run. Without it, a run is sent whole.
         self._told: dict[int, tuple[Any, ...]] = {}
+        # For each live run, the tool calls whose arguments viewers have.
+        self._told_tools: dict[int, set[int]] = {}
         self._runs: dict[int, Run] = {}
         self._boundaries: dict[int, tuple[Run, AnyBoundary]] = {}
         self._streamed: dict[int, Streamed] = {}
@@ -46,7 +48,7 @@ class DeltaBuilder:
         patches = {n: self._patch(run) for n, run in self._runs.items()}
         for run, boundary in self._boundaries.values():
             if self._runs[run.n].status in LIVE_STATUSES:
-                _add_boundary(patches[run.n], boundary)
+                self._add_boundary(patches[run.n], run, boundary)
         text = [
             (run, (run.id, call.n, _joined(text), _joined(thinking), call.tokens))
             for serial, (run, call, text, thinking) in self._streamed.items()
@@ -62,24 +64,31 @@ class DeltaBuilder:
         now, before = msgspec.structs.astuple(views.summary(run)), self._told.pop(run.n, None)
         if run.status in LIVE_STATUSES:
             self._told[run.n] = now
+        else:
+            self._told_tools.pop(run.n, None)
         if before is None:
             return dict(zip(_KEYS, now, strict=True))
         changed = zip(_KEYS, now, before, strict=True)
         return {"id": run.id} | {key: value for key, value, old in changed if value != old}
 
+    def _add_boundary(self, patch: dict[str, Any], run: Run, boundary: AnyBoundary) -> None:
+        if type(boundary) is Wait:
+            return
+        told = self._told_tools.setdefault(run.n, set())
+        if boundary.end is not None:
+            patch.setdefault("closed", []).append(boundary.n)
+            told.discard(boundary.n)
+        elif isinstance(boundary, LlmCall):
+            patch.setdefault("llm", []).append(views.live_llm(boundary))
+        elif isinstance(boundary, Turn):
+            patch.setdefault("turns", []).append(views.live_turn(boundary))
+        elif isinstance(boundary, ToolCall):
+            tool = views.live_tool(boundary)
+            if boundary.n in told:
+                tool.args = msgspec.UNSET
+            told.add(boundary.n)
+            patch.setdefault("tools", []).append(tool)
+
 
 def _joined(tokens: list[str]) -> str:
     return partial_tail("".join(tokens)) if tokens else ""
-
-
-def _add_boundary(patch: dict[str, Any], boundary: AnyBoundary) -> None:
-    if not isinstance(boundary, LlmCall | ToolCall | Turn):
-        return
-    if boundary.end is not None:
-        patch.setdefault("closed", []).append(boundary.n)
-    elif isinstance(boundary, LlmCall):
-        patch.setdefault("llm", []).append(views.live_llm(boundary))
-    elif isinstance(boundary, ToolCall):
-        patch.setdefault("tools", []).append(views.live_tool(boundary))
-    else:
-        patch.setdefault("turns", []).append(views.live_turn(boundary))

@@ -16,6 +16,7 @@ from hub.broadcast.deltas import DeltaBuilder
 from hub.engine import views
 from hub.engine.changes import Changes
 from hub.engine.engine import Engine
+from hub.engine.registry import names_of
 from hub.engine.state import Run
 from hub.wire.alerts import Alert
 from hub.wire.base import Frozen
@@ -35,12 +36,11 @@ class LiveFilter(Frozen, frozen=True):
     run_id: str | None = None
 
     def admits(self, item: Run | Alert) -> bool:
-        return (
-            self.source in (None, item.source)
-            and self.agent in (None, item.agent)
-            and self.session_id in (None, item.session_id)
-            and self.run_id in (None, item.run_id)
-        )
+        if self.agent not in (None, item.agent) or self.session_id not in (None, item.session_id):
+            return False
+        # A resumed run answers to each name that it has had.
+        names = names_of(item) if isinstance(item, Run) else [(item.source, item.run_id or "")]
+        return any(self.source in (None, s) and self.run_id in (None, id) for s, id in names)
 
 
 _EVERYTHING = LiveFilter()
@@ -134,7 +134,7 @@ class LiveFeed:
         self._builder.add(changes)
         if changes.renamed:
             for wanted, viewers in self._channels.items():
-                if wanted.agent is not None or wanted.session_id is not None:
+                if wanted != _EVERYTHING:
                     for viewer in viewers:
                         viewer.start_over()
         if self._tick is None and self._builder:

@@ -22,7 +22,7 @@ _TIMEOUT = 5.0
 _PASSING = (408, 429)
 
 
-class Alert(alerts.Alert, kw_only=True, frozen=True):  # type: ignore[misc]
+class Alert(alerts.Alert, kw_only=True, frozen=True):
     """One change of an alert: it has fired, or it has been resolved."""
 
     # Plain text, so that a newer hub's kinds do not break an older reader.

@@ -7,6 +7,7 @@ from hub.wire.decode import as_text, repair
 from hub.wire.events import Event, Other, Pause, Resume, RunEnd, RunEndPayload, WaitPayload
 
 PREFIX = "agentfootprint."
+_NO_RUN = "consumer-scope"
 Json = dict[str, Any]
 
 _SAME_PAYLOAD = {
@@ -28,12 +29,13 @@ def translate(event: Json) -> list[Event]:
     payload = _object(event.get("payload"))
     if name in ("pause.request", "pause.resume"):
         return [_pause_or_resume(name, repair(payload), meta)]
-    if native := _native(name, payload):
+    names_no_run = meta.get("runId") == _NO_RUN
+    if not names_no_run and (native := _native(name, payload)):
         translated = read_event({"type": native[0], "payload": native[1], "meta": meta})
     else:
         sent = repair(event.get("payload"))
-        translated = Other(read_meta(repair(meta)), repair(event["type"]), sent, expected=True)
-    if name in ("agent.turn_end", "composition.exit") and not meta["branch"]:
+        translated = Other(read_meta(repair(meta)), repair(event["type"]), sent, True, names_no_run)
+    if name in ("agent.turn_end", "composition.exit") and not (meta["branch"] or names_no_run):
         failed = payload.get("status") == "err"
         ending = RunEndPayload("failed" if failed else "completed")
         return [translated, RunEnd(translated.meta, ending)]

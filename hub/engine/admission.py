@@ -104,7 +104,11 @@ class Admission:
         self, source: Source, meta: Meta, runner: str, previous: Run | None
     ) -> Run | None:
         if wanted := meta.resumes_run_id:
-            for _, run in sorted(self._registry.waiting.get(runner, {}).items(), reverse=True):
+            waiting = self._registry.waiting.get(runner, {})
+            own = self._registry.by_source.get(source.name, {}).get(wanted)
+            if own is not None and own.n in waiting:
+                return own
+            for _, run in sorted(waiting.items(), reverse=True):
                 if wanted == _LATEST or any(wanted == run_id for _, run_id in names_of(run)):
                     return run
         if previous is not None and source.resumes_next_run and previous.status == "waiting":
@@ -119,6 +123,7 @@ class Admission:
         registry.unindex(run)
         run.aliases = [*run.aliases[1 - _MOST_ALIASES :], (source.name, meta.run_id)]
         run.takes_next_id = False
+        world.changes.renamed = True
         if run.host != source.name:
             # Another process has another clock.
             run.host, run.wall_zero = source.name, None

@@ -64,7 +64,7 @@ class Changes:
     executions: list[PostedExecution] = field(default_factory=list)
     deliveries: list[Delivery] = field(default_factory=list)
     forgotten: list[Forget] = field(default_factory=list)
-    # A run's agent or session was filled in, so it may match other filters now.
+    # A run got another name, so it may match other filters now.
     renamed: bool = False
 
 

@@ -8,7 +8,7 @@ _MOST_TARGETS = 1000
 
 
 def enlist(state: State, record: Enlist) -> None:
-    heard = [f.announced for f in state.firing.values() if f.announced and not f.alert.silenced]
+    heard = [f.announced for f in state.firing.values() if f.announced]
     for target in record.targets:
         new = Progress(state.alert_changes, owed=dict.fromkeys(heard, 0))
         state.targets[target] = state.targets.pop(target, new)

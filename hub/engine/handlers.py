@@ -29,7 +29,7 @@ from hub.wire.units import clip
 SUMMARY_CHARS = 300
 _SEARCHED_RESULT_CHARS = 2000
 _MOST_EARLY_ENDS = 100
-_MOST_END_WALLS = 16
+_MOST_RECENT_ENDS = 32
 
 
 def _run_start(world: World, run: Run, event: events.RunStart, moment: Moment) -> None:
@@ -255,23 +255,22 @@ def _ended_by(run: Run, kind: type[AnyBoundary], key: str, end: End) -> Any:
     """The boundary that an end belongs to, if any. An end that may be early is kept."""
     slot, wall = slot_of(kind, key), end.meta.wall_clock_ms
     found = boundaries.table_of(run, kind).get(key)
-    repeated = wall is not None and run.end_walls.get(slot) == wall
+    if wall is None:
+        # Popped either way, or a repeat of this end would be taken for the replaced call's.
+        replaced = run.interrupted.pop(slot, None)
+        return found or replaced
     began = None if found is None else found.start.wall
-    if began is not None and wall is not None and wall < began:
-        # From before the open one began, so it is about an earlier holder of the key.
-        found = None if repeated else run.interrupted.pop(slot, found)
-    elif found is None and not repeated:
-        found = run.interrupted.pop(slot, None)
-    elif found is not None and run.interrupted:
-        # Or a repeat of this end would be taken for the replaced call's.
-        run.interrupted.pop(slot, None)
-    if wall is not None and found is not None:
-        run.end_walls[slot] = wall
-        if len(run.end_walls) > 2 * _MOST_END_WALLS:
-            trim(run.end_walls, _MOST_END_WALLS)
-    elif wall is not None and not repeated:
+    # An end from before the open one began is about an earlier holder of the key.
+    if found is None or (began is not None and wall < began):
+        if (slot, wall) in run.recent_ends:
+            return None
+        found = run.interrupted.pop(slot, found)
+    if found is None:
         run.early_ends[slot] = end
         trim(run.early_ends, _MOST_EARLY_ENDS)
+    else:
+        run.recent_ends.append((slot, wall))
+        del run.recent_ends[:-_MOST_RECENT_ENDS]
     return found
 
 

@@ -5,6 +5,7 @@ from hub.engine.admission import Admission
 from hub.engine.changes import Receipt
 from hub.engine.handlers import HANDLERS, SUMMARY_CHARS
 from hub.engine.lifecycle import Lifecycle
+from hub.engine.policy import DAY
 from hub.engine.records import LAST_PART, Batch
 from hub.engine.registry import Registry
 from hub.engine.sources import Sources
@@ -16,6 +17,8 @@ from hub.wire.events import Event, Token
 from hub.wire.status import RefusedEvent
 from hub.wire.units import clip
 
+# No buffer holds an event this long: more likely, one of the two times is in seconds.
+_OLDEST_MS = 7 * DAY
 _MOST_EPOCHS = 20_000
 _MOST_MEMOS = 10_000
 _MOST_UNKNOWN_TYPES = 200
@@ -40,10 +43,12 @@ class Intake:
     def apply(self, batch: Batch) -> Receipt | None:
         world = self._world
         state, now = world.state, world.state.now
+        source = state.sources.get(batch.source) or self._sources.get(batch.source)
+        if source.unproven and batch.socket:
+            self._sources.prove(source, same_process=pair(source.name, batch.epoch) in state.seqs)
         if batch.seq is not None and not self._is_new(batch, batch.seq):
             seq, part = state.seqs[pair(batch.source, batch.epoch)]
             return Receipt(highest_seq=seq if part == LAST_PART else seq - 1)
-        source = state.sources.get(batch.source) or self._sources.get(batch.source)
         by_source, sent_at = self._registry.by_source, batch.sent_at_ms
         attached = batch.socket and bool(source.nodes)
         receipt = None
@@ -53,8 +58,8 @@ class Intake:
             at = now
             if meta.recorded_at_ms is not None:
                 at = min(now, meta.recorded_at_ms)
-            elif sent_at is not None and meta.wall_clock_ms and meta.wall_clock_ms < sent_at:
-                at = max(0, now - int(sent_at - meta.wall_clock_ms))
+            elif sent_at and 0 < (age := sent_at - (meta.wall_clock_ms or sent_at)) < _OLDEST_MS:
+                at = now - int(age)
             if type(event) is Token:
                 tokens += meta.recorded_at_ms is None
                 runs = by_source.get(meta.source or batch.source)
@@ -124,6 +129,9 @@ class Intake:
             wait = pauses.place(registry, source, event)
             return None if wait is None else self._apply(source, wait, at, attached)
         meta = event.meta
+        if type(event) is events.Other and event.names_no_run:
+            aside = pauses.place_aside(registry, source, event)
+            return None if aside is None else self._apply(source, aside, at, attached)
         run = registry.find(source.name, meta.run_id) or self._admission.admit(source, meta, at)
         run.last_seen = world.state.now
         if run.end is None and (run.stranded or run.attached != attached or run.status == "lost"):

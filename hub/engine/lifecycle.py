@@ -17,6 +17,8 @@ from hub.wire.live import RunStatus
 from hub.wire.units import clip, say_duration
 
 _MOST_LOST = 10_000
+_MOST_AGENTS_NAMED = 100
+_ONE_LOSS_MS = 60_000
 
 
 class Lifecycle:
@@ -67,8 +69,7 @@ class Lifecycle:
     def _expire(self, run: Run) -> None:
         now = self._world.state.now
         quiet = say_duration(now - run.last_seen)
-        children = self._registry.children_of(run)
-        child_seen = max((child.last_seen for child in children), default=0)
+        child_seen = max((child.last_seen for child in self._registry.family_of(run)), default=0)
         if child_seen > run.last_seen and run.status != "lost":
             # A parent is quiet while its children work.
             run.last_seen = child_seen
@@ -114,10 +115,12 @@ class Lifecycle:
         run.status, run.end, run.last_llm, run.fingerprints = status, moment, None, []
         if not run.interrupted:
             # They only guard interrupted calls from repeated ends, and ended runs are many.
-            run.end_walls = {}
+            run.recent_ends = []
         world.changes.runs[run.n] = run
         run_rules.report_ending(world, run)
         registry.retire(run)
+        if (parent := registry.parent_of(run)) is not None:
+            parent.last_seen = max(parent.last_seen, run.last_seen)
         if was_lost:
             self._review_loss(run.host, "runs ended")
         return [] if status == "completed" else registry.children_of(run)
@@ -152,14 +155,18 @@ class Lifecycle:
         world = self._world
         source = world.state.sources[source_name]
         runs = [run for run in runs if world.rules.tuning("source_lost", run.agent).enabled]
-        if not runs or source.lost_alert in world.state.firing:
+        earlier = world.state.firing.get(source.lost_alert or "")
+        # Runs that fall silent one after another are one loss, unless they are far apart.
+        if not runs or (earlier and world.state.now - earlier.alert.fired_at_ms < _ONE_LOSS_MS):
             return
+        alerts.resolve(world, source.lost_alert, "superseded")
         calls = sum(len(run.llm) + len(run.tools) for run in runs)
         message = (
             f"Source {clip(source_name, 100)} {why}, with {len(runs)} run{'s' * (len(runs) != 1)} "
             f"and {calls} call{'s' * (calls != 1)} open."
         )
-        evidence = {"runs": len(runs), "calls": calls}
+        agents = sorted({run.agent for run in runs})[:_MOST_AGENTS_NAMED]
+        evidence = {"runs": len(runs), "calls": calls, "agents": agents}
         source.lost_alert = alerts.fire(world, "source_lost", message, evidence, run=runs[0])
 
     def revive(self, run: Run) -> None:

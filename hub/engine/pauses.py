@@ -1,14 +1,25 @@
-"""Waits that name no run, as agentfootprint sends them. They are rare, so they may search."""
+"""Events that name no run, as agentfootprint sends them. They are rare, so they may search."""
 
 from hub.engine.registry import Registry
 from hub.engine.state import Run, Source
-from hub.wire.events import Meta, Pause, Resume, WaitEnd, WaitPayload, WaitStart
+from hub.wire.events import Meta, Other, Pause, Resume, WaitEnd, WaitPayload, WaitStart
 
 
 def place(registry: Registry, source: Source, event: Pause | Resume) -> WaitStart | WaitEnd | None:
     if isinstance(event, Pause):
         return _place_pause(registry, source, event)
     return _place_resume(registry, source, event)
+
+
+def place_aside(registry: Registry, source: Source, event: Other) -> Other | None:
+    """The same event, for the history of the run that was last heard from."""
+    run = _last_heard(registry.hosted_by(source.name))
+    return None if run is None else Other(_meta(run, event, ""), event.name, event.payload, True)
+
+
+def _last_heard(runs: list[Run]) -> Run | None:
+    working = (run for run in runs if run.status in ("running", "idle"))
+    return max(working, key=lambda run: (run.last_seen, run.n), default=None)
 
 
 def _place_pause(registry: Registry, source: Source, event: Pause) -> WaitStart | None:
@@ -24,11 +35,9 @@ def _place_pause(registry: Registry, source: Source, event: Pause) -> WaitStart 
         _, run, call = max(calls, key=lambda found: found[0])
         call.reports_waits = True
         return WaitStart(_meta(run, event, call.branch), event.payload)
-    working = [run for run in runs if run.status in ("running", "idle")]
-    if not working:
+    if (latest := _last_heard(runs)) is None:
         return None
-    run = max(working, key=lambda run: (run.last_seen, run.n))
-    return WaitStart(_meta(run, event, ""), WaitPayload(reason=event.payload.reason))
+    return WaitStart(_meta(latest, event, ""), WaitPayload(reason=event.payload.reason))
 
 
 def _place_resume(registry: Registry, source: Source, event: Resume) -> WaitEnd | None:
@@ -50,6 +59,6 @@ def _place_resume(registry: Registry, source: Source, event: Resume) -> WaitEnd 
     return WaitEnd(_meta(run, event, wait.branch), WaitPayload(wait.call_id))
 
 
-def _meta(run: Run, event: Pause | Resume, branch: str) -> Meta:
+def _meta(run: Run, event: Pause | Resume | Other, branch: str) -> Meta:
     run_id = run.aliases[-1][1] if run.aliases else run.run_id
     return Meta(run_id, branch=branch, wall_clock_ms=event.meta.wall_clock_ms)

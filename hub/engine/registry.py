@@ -9,6 +9,7 @@ from hub.engine.state import Run, State, pair, trim
 
 MOST_RETIRED = 20_000
 _MOST_RETIRED_BYTES = 32 * 1024 * 1024
+_MOST_BYTES_A_RUN = 1024 * 1024
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Run).decode
 K = TypeVar("K")
@@ -83,10 +84,29 @@ class Registry:
             found |= self.by_parent.get(pair(*name), {})
         return [child for _, child in sorted(found.items())]
 
+    def family_of(self, run: Run) -> list[Run]:
+        """The run and all its live descendants, once each even if they name each other."""
+        family, seen = [run], {run.n}
+        for member in family:
+            unseen = [child for child in self.children_of(member) if child.n not in seen]
+            seen.update(child.n for child in unseen)
+            family += unseen
+        return family
+
+    def parent_of(self, run: Run) -> Run | None:
+        """Its parent, if that has not ended."""
+        if run.parent_id is None:
+            return None
+        return self._state.runs.get(int(run.parent_id.rpartition("-")[2]))
+
     def retire(self, run: Run) -> None:
         state, key = self._state, pair(run.source, run.run_id)
         self.forget(key)
-        raw = state.retired[key] = msgspec.Raw(_encode(run))
+        # Rather than push out many other runs, a huge one gives up waiting for late ends.
+        while len(data := _encode(run)) > _MOST_BYTES_A_RUN and (run.interrupted or run.early_ends):
+            run.early_ends = {}
+            run.interrupted = dict(list(run.interrupted.items())[len(run.interrupted) // 2 + 1 :])
+        raw = state.retired[key] = msgspec.Raw(data)
         state.retired_bytes += len(raw)
         for alias in run.aliases:
             state.retired_aliases[pair(*alias)] = key

@@ -40,6 +40,17 @@ class Sources:
         self._world.timers.cancel((SOURCE, 0, name))
         alerts.resolve(self._world, source.lost_alert, "source returned")
         source.lost_alert = None
+        for run in self._registry.hosted_by(name):
+            if run.stranded and run.status == "running":
+                run.attached = source.unproven = True
+
+    def prove(self, source: Source, *, same_process: bool) -> None:
+        """A process that only shares the name of the one before knows nothing of its runs."""
+        source.unproven = False
+        for run in self._registry.hosted_by(source.name):
+            if run.stranded and run.attached:
+                run.attached, run.stranded = same_process, not same_process
+                self._lifecycle.arm(run)
 
     def leave(self, node: str, name: str, *, clean: bool) -> None:
         world = self._world

@@ -161,7 +161,7 @@ class Run(Data):
     # For ends that come late, early or twice.
     interrupted: dict[str, AnyBoundary] = {}
     early_ends: dict[str, End] = {}
-    end_walls: dict[str, Number] = {}
+    recent_ends: list[tuple[str, Number]] = []
     last_llm: LlmCall | None = None
     fingerprints: list[str] = []
     # The ids of its firing alerts, by what each is about.
@@ -180,6 +180,8 @@ class Source(Data):
     refused: int = 0
     dropped: int = 0
     lost_alert: str | None = None
+    # It has reconnected, and not yet shown whether it is the same process.
+    unproven: bool = False
     advised: bool = False
     resumes_next_run: bool = False
 

@@ -37,6 +37,8 @@ class Recorder:
         on_checkpoint: Callable[[int, bytes], Awaitable[None]],
     ) -> None:
         self.problem: str | None = None
+        self.healthy = asyncio.Event()
+        self.healthy.set()
         # For a log that drops its oldest entries, however large a checkpoint is.
         self.most_replay_bytes = math.inf
         self._store, self._engine, self._clock = store, engine, clock
@@ -111,10 +113,12 @@ class Recorder:
                 if self.problem is None:
                     logger.error("Cannot write history: %s. Retrying.", error)
                 self.problem = f"cannot write history to the data folder: {error}"
+                self.healthy.clear()
             else:
                 if self.problem is not None:
                     logger.info("History is being written again.")
                 self.problem = None
+                self.healthy.set()
 
     def _checkpoint_is_due(self) -> bool:
         # Replay stays short, and checkpoints never cost more than the log that they replace.

@@ -11,11 +11,13 @@ from hub.storage import transaction
 _RUNS_A_STEP = 200
 _ROWS_A_STEP = 2000
 _PAGES_A_STEP = 2000
+_SPARED = 100
 # Expiry starts below the cap, to leave room for what arrives meanwhile.
 _FULL = 0.8
 
 # What belongs to no run, oldest first, with the column that dates it.
 _LOOSE = {
+    "spans": ("serial", "at", "run IS NULL"),
     "decisions": ("n", "at", "run IS NULL"),
     "alerts": ("resolved_at", "resolved_at", "resolved_at IS NOT NULL"),
     "alert_changes": ("n", "at", "true"),
@@ -50,15 +52,14 @@ def expire(db: sqlite3.Connection, folder: Path, retention: Retention, now: int)
         "SELECT n, ended_at FROM runs WHERE ended_at <= ? ORDER BY ended_at LIMIT ?",
         (now if excess > 0 else horizon, count),
     ).fetchall()
-    if excess > 0:
-        horizon = max(horizon, oldest[-1][1] if oldest else now)
+    squeezed = horizon if excess <= 0 else max(horizon, oldest[-1][1] if oldest else now)
     before = db.total_changes
     with transaction(db):
         if oldest:
             delete_runs(db, [n for n, _ in oldest])
             # Deleted text leaves the index only when its segments merge.
             db.execute("INSERT INTO search (search, rank) VALUES ('merge', -64)")
-        _delete_loose(db, horizon)
+        _delete_loose(db, horizon, squeezed)
     deleted = db.total_changes > before
     if (free := _free_bytes(db)) > 0:
         db.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_STEP})")
@@ -79,6 +80,7 @@ def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
         LIMIT {_ROWS_A_STEP}"""
     if db.execute(f"DELETE FROM search WHERE rowid IN ({texts})").rowcount == _ROWS_A_STEP:
         return False
+    db.execute(f"DELETE FROM aliases WHERE run {among}")
     db.execute(f"DELETE FROM decisions WHERE run {among}")
     db.execute(f"DELETE FROM alerts WHERE run {among} AND resolved_at IS NOT NULL")
     db.execute(f"DELETE FROM runs WHERE n {among}")
@@ -100,18 +102,26 @@ def _delete_spans(db: sqlite3.Connection, serials: str) -> bool:
     return db.execute(f"DELETE FROM spans WHERE serial IN ({serials})").rowcount == _ROWS_A_STEP
 
 
-def _delete_loose(db: sqlite3.Connection, horizon: int) -> None:
-    posted = f"SELECT serial, at FROM spans WHERE run IS NULL ORDER BY serial LIMIT {_ROWS_A_STEP}"
-    _delete_spans(db, f"SELECT serial FROM ({posted}) WHERE at <= {horizon}")
+def _delete_loose(db: sqlite3.Connection, by_age: int, by_size: int) -> None:
     for table, (order, date, loose) in _LOOSE.items():
+        horizon = by_age
+        if by_size > by_age:
+            # Live runs may be what fills the folder, and must not wipe out the latest of these.
+            newest = f"SELECT {date} FROM {table} WHERE {loose} ORDER BY {order} DESC"
+            spared = db.execute(f"{newest} LIMIT 1 OFFSET {_SPARED}").fetchone()
+            horizon = by_age if spared is None else max(by_age, min(by_size, spared[0] - 1))
         # Always a prefix, so that a cursor is either whole or reported as a gap.
         first = f"SELECT {order} AS key, {date} AS date FROM {table} WHERE {loose} ORDER BY 1"
-        db.execute(
-            f"""WITH first AS ({first} LIMIT {_ROWS_A_STEP})
-            DELETE FROM {table} WHERE {loose} AND {order} < coalesce(
-                (SELECT min(key) FROM first WHERE date > ?), (SELECT max(key) + 1 FROM first))""",
+        (end,) = db.execute(
+            f"""WITH first AS ({first} LIMIT {_ROWS_A_STEP}) SELECT coalesce(
+            (SELECT min(key) FROM first WHERE date > ?), (SELECT max(key) + 1 FROM first), 0)""",
             (horizon,),
-        )
+        ).fetchone()
+        expired = f"FROM {table} WHERE {loose} AND {order} < {end}"
+        if table == "spans":
+            _delete_spans(db, f"SELECT serial {expired}")
+        else:
+            db.execute(f"DELETE {expired}")
 
 
 def _free_bytes(db: sqlite3.Connection) -> int:

@@ -33,6 +33,7 @@ class DecisionRow(NamedTuple):
 class Rows:
     position: int
     runs: list[Row] = field(default_factory=list)
+    aliases: list[Row] = field(default_factory=list)
     spans: list[Row] = field(default_factory=list)
     # Spans that name a decision, each with its run's source.
     linked_spans: list[tuple[str | None, Row]] = field(default_factory=list)
@@ -68,6 +69,7 @@ def merge(into: Changes, more: Changes) -> None:
 def freeze(changes: Changes, position: int) -> Rows:
     rows = Rows(position)
     rows.runs = [_run_row(run) for run in changes.runs.values()]
+    rows.aliases = [(run.n, id) for run in changes.runs.values() for _, id in run.aliases]
     for run, boundary in changes.boundaries.values():
         _add_span(rows, run.source, _span_row(run, boundary))
     for call in changes.finished:

@@ -26,6 +26,7 @@ from hub.wire.history import (
 )
 from hub.wire.live import RunStatus, RunSummary
 
+_NAMED = "n IN (SELECT n FROM runs WHERE run_id = ? UNION SELECT run FROM aliases WHERE run_id = ?)"
 _FIRST_WINDOW = 256
 _MOST_EVENT_BYTES = 8 * 1024 * 1024
 _STEPS_MS = [
@@ -58,7 +59,7 @@ def _where(wanted: RunFilter, *, by_time: bool = False) -> Where:
     narrow = wanted.run_id or wanted.session_id
     return (
         Where()
-        .add("run_id = ?", wanted.run_id)
+        .add(_NAMED, wanted.run_id, wanted.run_id)
         .add("session_id = ?", wanted.session_id)
         .add("+source = ?" if narrow else "source = ?", wanted.source)
         .add("+agent = ?" if narrow else "agent = ?", wanted.agent)

@@ -49,6 +49,10 @@ SCHEMA = Schema(
         CREATE INDEX runs_by_start ON runs (started_at, status);
         CREATE INDEX runs_by_end ON runs (ended_at) WHERE ended_at IS NOT NULL;
 
+        -- The later run ids of runs that were resumed.
+        CREATE TABLE aliases (run INTEGER, run_id TEXT, PRIMARY KEY (run, run_id)) WITHOUT ROWID;
+        CREATE INDEX aliases_by_run_id ON aliases (run_id);
+
         -- Model calls, tool calls, turns and waits; and, with no run, posted executions.
         CREATE TABLE spans (
             serial INTEGER PRIMARY KEY,
@@ -101,6 +105,7 @@ SCHEMA = Schema(
             body BLOB NOT NULL
         );
         CREATE INDEX decisions_by_given_id ON decisions (given_id, source);
+        CREATE INDEX decisions_by_owner ON decisions (given_id, source, run);
         CREATE INDEX decisions_by_run ON decisions (run);
         CREATE INDEX decisions_by_session ON decisions (session_id);
         CREATE INDEX decisions_by_kind ON decisions (type, outcome, confidence);

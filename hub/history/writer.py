@@ -21,6 +21,7 @@ def write(db: sqlite3.Connection, rows: Rows) -> None:
     state = None if rows.checkpoint is None else zlib.compress(rows.checkpoint, 1)
     with transaction(db):
         _insert(db, "REPLACE INTO runs", rows.runs)
+        _insert(db, "INSERT OR IGNORE INTO aliases", rows.aliases)
         for decision in rows.decisions:
             _write_decision(db, decision)
         linked = [_with_decision(db, source, row) for source, row in rows.linked_spans]

@@ -32,7 +32,7 @@ class Target:
         return (
             SEVERITIES.index(alert.severity) >= SEVERITIES.index(self.min_severity)
             and (not self.kinds or alert.kind in self.kinds)
-            and matches(self.agent, alert.agent or "")
+            and any(matches(self.agent, agent) for agent in alert.agents)
             and matches(self.source, alert.source)
             and matches(self.tool, alert.tool_name or "")
         )

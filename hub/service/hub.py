@@ -89,7 +89,7 @@ class Hub:
         self.driver.listeners.append(self.metrics.observe)
         self._closing = False
         self._reading_huge = asyncio.Lock()
-        self._memo_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
         self._checkpoint_position = saved.checkpoint_position
 
     @property
@@ -212,7 +212,7 @@ class Hub:
         self.sockets[source] += 1
         if self.sockets[source] == 1:
             self.sequencer.submit(Joined(self.log.node, source))
-        return Producer(source, self.sequencer)
+        return Producer(source, self.sequencer, self.recorder.healthy)
 
     def disconnect(self, source: str, *, clean: bool) -> None:
         self.sockets[source] -= 1
@@ -234,6 +234,18 @@ class Hub:
     async def ingest_frame(
         self, source: str, frame: Frame, size: int, memos: dict[str, str | None] | None = None
     ) -> IngestResult:
+        if frame.numbering.seq is None:
+            return await self._commit_frame(source, frame, size, memos)
+        # A later batch must not overtake an earlier one's parts, which would then be duplicates.
+        async with self._lock("batch", source, frame.numbering.epoch):
+            return await self._commit_frame(source, frame, size, memos)
+
+    def _lock(self, *name: str) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())
+
+    async def _commit_frame(
+        self, source: str, frame: Frame, size: int, memos: dict[str, str | None] | None
+    ) -> IngestResult:
         accepted, rejected, notices = frame.accepted, list(frame.refusals), []
         parts = batches.split(frame, source, size, socket=False)
         parts[-1][0].memos = memos or None
@@ -254,7 +266,7 @@ class Hub:
     @contextlib.asynccontextmanager
     async def memo(self, key: str) -> AsyncIterator[str | None]:
         """What a dialect last stored under a key. Others who want that key wait their turn."""
-        async with self._memo_locks.setdefault(key, asyncio.Lock()):
+        async with self._lock("memo", key):
             await self.sync()
             yield self.engine.state.memos.get(key.partition(":")[0], {}).get(key)
 

@@ -22,8 +22,9 @@ Reply = Ack | Rejected | Notice
 class Producer:
     patient = True
 
-    def __init__(self, source: str, sequencer: Sequencer) -> None:
+    def __init__(self, source: str, sequencer: Sequencer, writable: asyncio.Event) -> None:
         self.source = source
+        self._writable = writable
         self._sequencer = sequencer
         self._unapplied: deque[tuple[Frame, Batch, int]] = deque()
         self._weight = 0
@@ -37,6 +38,9 @@ class Producer:
     async def submit(self, frame: Frame, size: int) -> None:
         for refusal in frame.refusals:
             self._reply(Rejected(frame.numbering.seq, refusal.index, refusal.reason))
+        if not self._writable.is_set():
+            # The log might take it, but an ack also promises that reads will show it.
+            await self._writable.wait()
         for batch, weight in batches.split(frame, self.source, size, True):
             while self._weight > _WINDOW:
                 self._has_room.clear()

@@ -46,7 +46,7 @@ def _frames(hub: Hub, query: Subscription, cursor: str | None) -> AsyncGenerator
         return (
             (kinds is None or alert.kind in kinds)
             and (severities is None or alert.severity in severities)
-            and query.agent in (None, alert.agent)
+            and query.agent in (None, *alert.agents)
         )
 
     return hub.alerts.subscribe(cursor or query.after, wanted)

@@ -43,6 +43,11 @@ class Alert(Frozen, kw_only=True, frozen=True):
     acknowledged_at_ms: int | None = None
     silenced: bool = False
 
+    @property
+    def agents(self) -> list[str]:
+        """Whose runs it is about: a lost source can take several agents with it."""
+        return [self.agent or "", *self.evidence.get("agents", ())]
+
 
 class AlertFrame(Wire, tag="alert"):
     cursor: str

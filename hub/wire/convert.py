@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 import msgspec
 import msgspec.inspect
@@ -43,7 +43,7 @@ def _tidy(fields: Any, keep_null: str = "", as_sent: Container[str] = _ANY_VALUE
             continue
         if key in _IDS:
             value = _digits(value)
-        elif key in _PROSE and isinstance(value, dict | list):
+        elif key in _PROSE and not isinstance(value, str | bool):
             value = as_text(value)
         elif key == "labels" and isinstance(value, dict):
             value = {name: _label(label) for name, label in value.items() if label is not None}
@@ -88,6 +88,9 @@ def convert(value: Any, kind: type[T]) -> T:
 
 def read_body(value: Any, kind: type[T]) -> T:
     """A request's body. `threadId` is another name for `sessionId`."""
+    if get_origin(kind) is dict:
+        # Its keys are the sender's own names, not fields.
+        return convert(repair(value), kind)
     if isinstance(value, dict) and value.get("sessionId") is None and "threadId" in value:
         value = {**value, "sessionId": value["threadId"]}
     return convert(_tidy(repair(value), keep_null="input"), kind)
@@ -112,7 +115,11 @@ def read_event(value: Json) -> Event:
     if kind is None:
         return Other(read_meta(meta), repair(name), payload)
     payload = {} if payload is None else _tidy(payload)
-    if name == "llm_end" and isinstance(payload, dict) and type(payload.get("content")) is list:
+    if (
+        name == "llm_end"
+        and isinstance(payload, dict)
+        and type(payload.get("content")) in (list, dict)
+    ):
         payload["content"] = as_text(payload["content"])
     fields = {"type": name, "payload": payload, "meta": {} if meta is None else _tidy(meta)}
     event: Event = convert(fields, kind)

@@ -265,6 +265,7 @@ class Other(BaseEvent, tag="~other"):
     name: str
     payload: Any = None
     expected: bool = False
+    names_no_run: bool = False
 
 
 class SplitToken(BaseEvent, tag="~split_token"):

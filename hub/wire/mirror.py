@@ -49,7 +49,9 @@ class Mirror:
 def _patch_run(run: Json, patch: Json) -> None:
     closed = set(patch.get("closed", ()))
     for name in _BOUNDARY_LISTS:
-        by_n = {boundary["n"]: boundary for boundary in (*run[name], *patch.get(name, ()))}
+        by_n = {boundary["n"]: boundary for boundary in run[name]}
+        for boundary in patch.get(name, ()):
+            by_n[boundary["n"]] = by_n.get(boundary["n"], {}) | boundary
         run[name] = [by_n[n] for n in sorted(by_n.keys() - closed)]
     run.update((k, v) for k, v in patch.items() if k != "closed" and k not in _BOUNDARY_LISTS)
     names = [tool["toolName"] for tool in run["tools"] if tool["state"] == "executing"]

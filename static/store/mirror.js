@@ -119,7 +119,8 @@ export class Mirror {
 /** @template {Boundary} T @param {T[] | undefined} open @param {T[] | undefined} changed @param {Set<number>} closed */
 function merge(open = [], changed = [], closed) {
   if (!changed.length && !closed.size) return open;
-  const byNumber = new Map([...open, ...changed].map((item) => [item.n, item]));
+  const byNumber = new Map(open.map((item) => [item.n, item]));
+  for (const item of changed) byNumber.set(item.n, { ...byNumber.get(item.n), ...item });
   return [...byNumber.values()].filter(({ n }) => !closed.has(n)).sort((a, b) => a.n - b.n);
 }
 

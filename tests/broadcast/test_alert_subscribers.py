@@ -176,7 +176,9 @@ def test_acknowledgements_and_silences_survive_restarts(hub):
     assert seen["acknowledgedAtMs"] >= seen["firedAtMs"]
     silences = [silence("hushed"), silence("batch-*")]
     whole = first_frames(by_socket, hub)
-    assert agents(whole) == ["first", "seen"]
+    # One that was delivered before its silence is not kept from those who come later.
+    assert agents(whole) == ["first", "seen", "hushed"]
+    assert whole[2]["alert"]["silenced"]
 
     for n, restart in enumerate([hub.kill, hub.stop]):
         restart()

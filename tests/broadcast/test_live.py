@@ -31,6 +31,11 @@ def test_a_viewer_gets_a_snapshot_then_small_deltas_of_what_it_asked_for(hub):
         (delta,) = follow(ws, mirror, lambda: run["partial"].endswith("!"))
         assert len(json.dumps(delta)) < 1000
         assert [run] == hub.get("/api/live", source="test")["runs"]
+        for message in "12":
+            hub.send([event("tool_progress", toolCallId="c1", message=message)])
+            frames = follow(ws, mirror, lambda m=message: run["tools"][0]["progress"] == m)
+        assert len(json.dumps(frames)) < 500
+        assert [run] == hub.get("/api/live", source="test")["runs"]
         assert (
             abs(receive(ws, "heartbeat")["atMs"] - hub.get("/api/live")["atMs"]) < PATIENCE * 1000
         )

@@ -89,6 +89,20 @@ def test_a_repeated_end_closes_no_later_call(bench):
     assert bench.outcomes() == ["ok", "ok", None]
 
 
+def test_an_older_end_repeated_closes_no_later_call(bench):
+    for began in (0, 20):
+        bench.send(tool_start(meta=at(began)), tool_end(meta=at(began + 10)))
+    bench.send(tool_start(meta=at(40)), tool_end(meta=at(10)))
+    assert bench.outcomes() == ["ok", "ok", None]
+
+
+def test_a_replaced_calls_end_may_come_after_its_replacements(bench):
+    bench.send(tool_start(meta=at(0)), tool_start(meta=at(20)), *[tool_end(meta=at(30))] * 2)
+    assert bench.outcomes() == ["interrupted", "ok"]
+    bench.send(tool_end(meta=at(10), error=500))
+    assert [call["error"] for call in bench.calls()] == ["500", None]
+
+
 def test_a_late_end_goes_to_the_call_that_was_replaced(bench):
     bench.send(tool_start(meta=at(10)), tool_start(meta=at(30)), tool_end(meta=at(20)))
     assert bench.outcomes() == ["ok", None]

@@ -235,6 +235,14 @@ def test_one_alert_stands_for_all_of_a_lost_sources_calls(bench):
     assert bench.heard()[1:] == [("source_lost", "source returned")]
 
 
+def test_a_later_loss_from_a_shared_source_gets_its_own_alert(bench):
+    for agent, gap in (("a", SECOND), ("b", 50 * MINUTE), ("c", HOUR)):
+        bench.send(event("turn_start", agent, {"agent": agent}), source="http", socket=False)
+        bench.advance(gap)
+    told = [(alert.agent, alert.resolution) for alert in bench.announced]
+    assert told == [("a", None), ("a", "superseded"), ("c", None)]
+
+
 def test_a_source_that_leaves_no_work_open_is_not_lost(bench):
     bench.send(event("run_start"))
     bench.leave()

@@ -117,12 +117,41 @@ def test_a_parent_is_not_silent_while_its_child_works(bench):
     assert bench.status() == "running"
 
 
-def test_a_restarted_producer_does_not_keep_its_old_runs_alive(bench):
-    bench.send(tool_start())
+def test_a_parent_is_not_idle_between_short_children_or_above_a_busy_grandchild(bench):
+    bench.send(event("run_start"), event("run_start", "middle", {"parentRunId": "r1"}))
+    for n in range(30):
+        bench.send(event("run_end", f"leaf{n}", {"parentRunId": "middle"}))
+        bench.advance(MINUTE)
+    assert bench.status() == bench.status("middle") == "idle"
+
+
+@pytest.mark.parametrize(("epoch", "status"), [(None, "running"), ("e", "running"), ("f", "lost")])
+def test_only_the_same_process_keeps_its_runs_by_reconnecting(bench, epoch, status):
+    bench.send(tool_start(), epoch="e", seq=1)
     bench.leave()
     bench.join()
+    if epoch:
+        bench.send(epoch=epoch, seq=2)
     bench.advance(HOUR)
-    assert bench.status() == "lost"
+    assert bench.status() == status
+
+
+def test_a_huge_ended_run_does_not_push_out_the_others(bench):
+    bench.send(tool_start(run="old"), tool_start(run="new"))
+    for n in range(140):
+        bench.send(tool_start(str(n), run="huge", meta=SESSION, args="x" * 250_000))
+    bench.send(event("run_end", "huge"), tool_end(run="old"))
+    assert (bench.outcomes("old"), bench.status("new")) == (["ok"], "running")
+
+
+def test_a_time_in_seconds_does_not_date_a_run_to_1970(bench):
+    bench.send(tool_start(meta={"wallClockMs": bench.now // 1000}), sent_at_ms=bench.now)
+    assert bench.run()["startedAtMs"] == bench.now
+
+
+def test_an_agentfootprint_event_of_no_run_starts_none(bench):
+    bench.send(tool_start(), event("agentfootprint.eval.score", "consumer-scope"))
+    assert (len(bench.runs), bench.status(), len(bench.events[1])) == (1, "running", 2)
 
 
 @pytest.mark.parametrize("first", [tool_start(), event("wait_start")])

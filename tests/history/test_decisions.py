@@ -120,6 +120,8 @@ def test_streamed_and_posted_calls_are_both_executions(hub):
 def test_timing_imports_and_exports(shared_hub):
     hub, imported = shared_hub, {"search": {"min": 5, "max": 90_000, "sum": 90_140, "n": 4}}
     assert call(hub, "PUT", "/api/timing?agent=timed", json=imported).json() == imported
+    odd = dict.fromkeys(("message", "threadId"), imported["search"])
+    assert call(hub, "PUT", "/api/timing?agent=odd", json=odd).json() == odd
     meta = {"agent": "timed"}
     hub.send([tool_start(meta=meta), tool_end(durationMs=2), tool_start("c2")], source="timing")
     assert hub.get("/api/timing", agent="timed") == {

@@ -150,6 +150,24 @@ def test_old_runs_expire_and_live_ones_stay(start_hub):
     assert run_ids(hub) == ["live"]
 
 
+def test_a_live_run_that_fills_the_folder_costs_no_recent_decision(start_hub):
+    hub = start_hub("--max-size", "1MB")
+    decision = {"sessionId": "s", "task": "t", "decisionType": "rollback", "reasoning": "r"}
+    call(hub, "POST", "/api/decisions", json=decision)
+    hub.send([tool_start(str(n), args="x" * 50_000) for n in range(40)])
+    hub.send([event("run_end", "ended", OWN)])
+    hub.wait_for(lambda: run_ids(hub) == ["r1"], PATIENCE)
+    assert (len(only_run(hub)["calls"]), hub.get("/api/stats/decisions")["total"]) == (40, 1)
+
+
+def test_a_resumed_run_is_found_by_either_id(shared_hub):
+    hub, session = shared_hub, {"agent": "asker", "sessionId": "resumed"}
+    hub.send([event("wait_start", "before", session)], source="here")
+    hub.send([tool_start(run="after", meta=session | {"resumesRunId": "before"})], source="there")
+    assert run_ids(hub, runId="after") == run_ids(hub, runId="before") == ["before"]
+    assert len(hub.get("/api/live", source="there", runId="after")["runs"]) == 1
+
+
 def test_the_folder_stays_under_its_cap_and_keeps_the_newest(start_hub):
     cap = 6_000_000
     hub = start_hub("--max-size", "6MB")

@@ -116,6 +116,18 @@ def test_a_restart_brings_back_live_state_and_repeats_no_alert(start_hub, stop):
     assert [a["toolCallId"] for a in hub.get("/api/alerts")["alerts"]] == ["paused", "hung"]
 
 
+def test_a_later_batch_does_not_cut_off_a_large_one_before_it(hub):
+    def post(seq, events):
+        call(hub, "POST", "/api/events", json={"epoch": "e", "seq": seq, "events": events})
+
+    large = threading.Thread(target=post, args=(1, [tool_start(), tool_end()] * 10_000))
+    large.start()
+    hub.wait_for(lambda: hub.get("/api/live")["runs"], PATIENCE)
+    post(2, [tool_start()])
+    large.join()
+    assert hub.get("/api/live")["runs"][0]["toolCalls"] == 10_001
+
+
 @contextlib.contextmanager
 def small_disk(folder):
     """Gives a function that fills the hub's disk, and one that makes room again."""
