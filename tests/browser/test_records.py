@@ -1,4 +1,4 @@
-"""Tools, Decisions, Alerts and Connect."""
+"""History, Tools, Decisions, Alerts and Connect."""
 
 import os
 import re
@@ -107,3 +107,11 @@ def test_the_snippets_work_as_they_are_shown(hub, page, require, tmp_path):
 
     page.goto(f"{hub.url}/history")
     expect(page.locator("tbody tr")).to_have_text([re.compile("Completed")] * 3)
+
+
+def test_history_says_when_a_late_node_lacks_the_past(hub, page):
+    page.route(
+        "**/healthz", lambda route: route.fulfill(json={"historySinceMs": 1_700_000_000_000})
+    )
+    page.goto(f"{hub.url}/history")
+    expect(page.get_by_text("no history from before Nov")).to_be_visible()

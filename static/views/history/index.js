@@ -64,6 +64,8 @@ export function historyView() {
   const runs = new Pages("runs", 5000);
   /** @type {Remote<RunHistogram>} */
   const counts = new Remote(10_000);
+  /** @type {Remote<{historySinceMs?: number}>} */
+  const health = new Remote(10 * MINUTE);
   const chart = histogram();
   /** Every agent seen so far, so that choosing one does not empty the menu. @type {Set<string>} */
   const agents = new Set();
@@ -90,10 +92,18 @@ export function historyView() {
     };
     const path = withQuery("api/runs", filters);
     const found = runs.read(path);
+    const joinedAtMs = health.read("healthz")?.historySinceMs;
     for (const run of found ?? []) if (agents.size < 500) agents.add(run.agent);
     return [
       h("h1.unseen", null, "History"),
       toolbar([...agents].sort()),
+      joinedAtMs != null &&
+        h(
+          "p.notice",
+          { "data-tone": "quiet" },
+          icon("info"),
+          `This node joined its cluster late, so it has no history from before ${moment(joinedAtMs, hub.now())}.`,
+        ),
       chart(counts.read(withQuery("api/runs/histogram", filters))),
       h("div.panel", null, found ? results(found, path !== "api/runs") : pending(runs)),
       moreButton(runs),
