@@ -24,8 +24,9 @@ from hub.wire.live import Heartbeat, LiveState, Snapshot
 
 QUEUE_BYTES = 2 * 1024 * 1024
 _TICK_SECONDS = 0.015
-# About twice what a send costs, so that a crowd of viewers leaves time for producers.
-_TICK_SECONDS_A_VIEWER = 0.00004
+# More than a send costs, so that a crowd of viewers leaves time for producers.
+_TICK_SECONDS_A_VIEWER = 0.000025
+SendNow = Callable[[str], bool]
 _encode = msgspec.json.Encoder().encode
 
 
@@ -47,32 +48,44 @@ _EVERYTHING = LiveFilter()
 
 
 class Viewer:
-    def __init__(self, snapshot: Callable[[], str]) -> None:
+    """`send_now` sends a frame if it can without waiting, which spares waking a task for it."""
+
+    def __init__(self, snapshot: Callable[[], str], send_now: SendNow | None = None) -> None:
+        self._send_now = send_now
         self._snapshot = snapshot
+        self._loop = asyncio.get_running_loop()
         self._frames: deque[str] = deque()
-        self._ready = asyncio.Event()
+        # Pending while the viewer's task has sent everything and waits for more.
+        self._waiter: asyncio.Future[None] | None = None
         self.queued_bytes = 0
         self.needs_snapshot = True
 
     def offer(self, frame: str) -> None:
         if self.needs_snapshot:
             return
+        caught_up = self._waiter is not None and not self._waiter.done()
+        if caught_up and self._send_now is not None and self._send_now(frame):
+            return
         if self.queued_bytes and self.queued_bytes + len(frame) > QUEUE_BYTES:
             self.start_over()
             return
         self._frames.append(frame)
         self.queued_bytes += len(frame)
-        self._ready.set()
+        self._wake()
 
     def start_over(self) -> None:
         self._frames.clear()
         self.queued_bytes, self.needs_snapshot = 0, True
-        self._ready.set()
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
 
     async def next_frame(self) -> str:
         while not self._frames and not self.needs_snapshot:
-            self._ready.clear()
-            await self._ready.wait()
+            self._waiter = self._loop.create_future()
+            await self._waiter
         if self.needs_snapshot:
             snapshot = self._snapshot()
             self.needs_snapshot = False
@@ -112,8 +125,8 @@ class LiveFeed:
         )
 
     @contextmanager
-    def watch(self, wanted: LiveFilter) -> Iterator[Viewer]:
-        viewer = Viewer(lambda: self._snapshot(wanted))
+    def watch(self, wanted: LiveFilter, send_now: SendNow | None = None) -> Iterator[Viewer]:
+        viewer = Viewer(lambda: self._snapshot(wanted), send_now)
         self._channels.setdefault(wanted, set()).add(viewer)
         self.viewers += 1
         try:

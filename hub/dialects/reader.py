@@ -9,7 +9,7 @@ from hub.wire.base import Count, InvalidInputError, Millis, Wire
 from hub.wire.clean import Cleaner
 from hub.wire.convert import convert, read_event
 from hub.wire.decode import DECODE_ERRORS, Unreadable, as_text, check_density, read_values, repair
-from hub.wire.events import Event, NativeEvent
+from hub.wire.events import Event, NativeEvent, Token
 from hub.wire.frames import Refusal
 
 _MOST_REFUSALS = 1000
@@ -64,12 +64,25 @@ class FrameReader:
             if len(data) > _MAY_SWELL:
                 check_density(data.encode() if isinstance(data, str) else data)
             frame = _read_strictly(data)
-            small, clean = len(data) <= self._cleaner.small_bytes, self._cleaner.event
+            cleaner = self._cleaner
+            small = len(data) <= cleaner.small_bytes
+            # Most tokens are too short to need cleaning, if their ids are known to fit.
+            harmless = cleaner.redactor.shortest if small or self._all_ids_fit(data) else 0
             for event in frame.events:
-                clean(event, small)
+                if (
+                    type(event) is not Token
+                    or len(event.payload.content) >= harmless
+                    or event.meta.labels
+                ):
+                    cleaner.event(event, small)
         except (*DECODE_ERRORS, InvalidInputError):
             return self._read_carefully(data.encode() if isinstance(data, str) else data)
         return frame
+
+    def _all_ids_fit(self, data: bytes | str) -> bool:
+        """No JSON string goes on past a bare quote, so none is longer than these pieces."""
+        pieces = data.split('meta":') if isinstance(data, str) else data.split(b'meta":')
+        return max(map(len, pieces)) + len("meta") <= self._cleaner.limits.id_chars
 
     def read_objects(self, values: list[Any], numbering: Numbering = _UNNUMBERED) -> Frame:
         """Read decoded events one at a time, so that a bad one costs only itself."""

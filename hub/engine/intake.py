@@ -2,6 +2,7 @@
 
 from hub.engine import boundaries, pauses, streaming
 from hub.engine.admission import Admission
+from hub.engine.boundaries import key_of
 from hub.engine.changes import Receipt
 from hub.engine.handlers import HANDLERS, SUMMARY_CHARS
 from hub.engine.lifecycle import Lifecycle
@@ -23,6 +24,7 @@ _MOST_EPOCHS = 20_000
 _MOST_MEMOS = 10_000
 _MOST_UNKNOWN_TYPES = 200
 _MOST_REFUSED = 100
+_NO_RUNS: dict[str, Run] = {}
 _STARTS = (events.TurnStart, events.LlmStart, events.ToolStart)
 _CONCURRENT_RUNS = (
     "run {run_id!r} was reset by a newer run of the same agent, but is still working: "
@@ -51,6 +53,7 @@ class Intake:
             return Receipt(highest_seq=seq if part == LAST_PART else seq - 1)
         by_source, sent_at = self._registry.by_source, batch.sent_at_ms
         attached = batch.socket and bool(source.nodes)
+        runs, add_token = by_source.get(batch.source, _NO_RUNS), streaming.add_token
         receipt = None
         tokens = 0
         for index, event in enumerate(batch.events):
@@ -60,16 +63,15 @@ class Intake:
                 at = min(now, meta.recorded_at_ms)
             elif sent_at and 0 < (age := sent_at - (meta.wall_clock_ms or sent_at)) < _OLDEST_MS:
                 at = now - int(age)
-            if type(event) is Token:
-                tokens += meta.recorded_at_ms is None
-                runs = by_source.get(meta.source or batch.source)
-                run = runs.get(meta.run_id) if runs else None
+            if type(event) is Token and meta.source is None:
+                tokens += 1
+                run = runs.get(meta.run_id)
                 # The short way, for a run that needs nothing else done to it.
                 if run and run.attached is attached and not run.stranded and run.status != "lost":
-                    call = run.llm.get(boundaries.key_of(meta.branch, meta.runtime_stage_id))
+                    call = run.llm.get(key_of(meta.branch, meta.runtime_stage_id))
                     if call is not None:
                         run.last_seen = now
-                        streaming.add_token(world, run, call, event.payload, at, meta.wall_clock_ms)
+                        add_token(world, run, call, event.payload, at, meta.wall_clock_ms)
                         continue
             try:
                 if meta.source and meta.source != batch.source:
@@ -84,6 +86,7 @@ class Intake:
                 if notice is not None:
                     receipt = receipt or Receipt()
                     receipt.notices.append(notice)
+            runs = by_source.get(batch.source, _NO_RUNS)
         state.totals.tokens += tokens
         self._count(source, batch)
         return receipt
@@ -137,7 +140,7 @@ class Intake:
         if run.end is None and (run.stranded or run.attached != attached or run.status == "lost"):
             self._reattach(run, attached)
         if type(event) is Token or type(event) is events.SplitToken:
-            key = boundaries.key_of(meta.branch, meta.runtime_stage_id)
+            key = key_of(meta.branch, meta.runtime_stage_id)
             if self._stream(run, key, event, at):
                 return None
             event = streaming.as_whole_token(event) if type(event) is events.SplitToken else event

@@ -12,6 +12,7 @@ from hub.wire.live import partial_tail
 # History merges a call's tokens into one event for about this long, or this many.
 _CHUNK_MS = 1000
 _CHUNK_TOKENS = 1000
+# A longer token starts a new chunk, which bounds a chunk's size.
 _LONG_TOKEN = 256
 _REPLACEMENT = "\ufffd"
 
@@ -22,19 +23,11 @@ def add_token(
     content, thinking, chunk = token.content, token.thinking, call.chunk
     if call.half is not None and content:
         content, call.half = _REPLACEMENT + content, None
-    if (
-        chunk
-        and (
-            thinking is not call.chunk_thinking
-            # Between words, so that a credential is masked whole.
-            or (
-                at - call.chunk_at >= _CHUNK_MS
-                and (content[:1].isspace() or chunk[-1][-1:].isspace())
-            )
-            or len(chunk) >= _CHUNK_TOKENS
-            or len(content) > _LONG_TOKEN
-            or len(chunk[0]) > _LONG_TOKEN
-        )
+    if chunk and (
+        thinking is not call.chunk_thinking
+        or len(chunk) >= _CHUNK_TOKENS
+        or len(content) > _LONG_TOKEN
+        or (at - call.chunk_at >= _CHUNK_MS and _between_words(chunk[-1], content))
     ):
         _save_chunk(world, run, call)
     if not chunk:
@@ -51,6 +44,11 @@ def add_token(
     if streamed is None:
         streamed = world.changes.streamed[call.serial] = Streamed(run, call, [], [])
     (streamed.thinking if thinking else streamed.text).append(content)
+
+
+def _between_words(before: str, after: str) -> bool:
+    """Chunks end here, so that a credential is masked whole."""
+    return after[:1].isspace() or before[-1:].isspace()
 
 
 def add_split_token(world: World, run: Run, call: LlmCall, event: SplitToken, at: int) -> None:

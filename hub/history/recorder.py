@@ -18,8 +18,10 @@ logger = logging.getLogger(__name__)
 
 _GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
-_EXPIRE_SECONDS = 1
+_EXPIRE_SECONDS = 2
 _CHECKPOINT_SECONDS = 60
+# A call takes as long to replay as this many bytes of tokens.
+_REPLAY_BYTES_A_SPAN = 800
 # Past either of these the fold waits for the writer, and so, in turn, do producers.
 _MOST_SPANS = 2000
 _MOST_BYTES = 8 * 1024 * 1024
@@ -58,7 +60,7 @@ class Recorder:
 
     def add(self, position: int, changes: Changes, size: int) -> None:
         self._position = position
-        self._since_checkpoint += size
+        self._since_checkpoint += size + len(changes.boundaries) * _REPLAY_BYTES_A_SPAN
         # A restart replays from the checkpoint, and history may be ahead of that.
         if position > self._recovering_to:
             rows.merge(self._pending, changes)

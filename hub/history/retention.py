@@ -14,6 +14,8 @@ _PAGES_A_STEP = 2000
 _SPARED = 100
 # Expiry starts below the cap, to leave room for what arrives meanwhile.
 _FULL = 0.8
+_URGENT = 0.9
+_URGENT_STEPS = 8
 
 # What belongs to no run, oldest first, with the column that dates it.
 _LOOSE = {
@@ -32,14 +34,32 @@ class Retention:
 
     @property
     def journal_bytes(self) -> int:
-        """How far each write-ahead file and the log may grow."""
-        return max(64 * 1024, min(8 * 1024 * 1024, self.max_bytes // 16))
+        """How far each write-ahead file may grow."""
+        return min(4 * 1024 * 1024, self.log_bytes)
+
+    @property
+    def log_bytes(self) -> int:
+        """How much log may pass between checkpoints: about a second of replay."""
+        return max(64 * 1024, min(20 * 1024 * 1024, self.max_bytes // 16))
 
 
 def expire(db: sqlite3.Connection, folder: Path, retention: Retention, now: int) -> bool:
     """Do one step, and say whether there may be more to do."""
-    free = _free_bytes(db)
-    used = _folder_bytes(folder) - free
+    more = _step(db, folder, retention, now)
+    # Near the cap, writing has to wait for expiry, or a flood would outrun it.
+    for _ in range(_URGENT_STEPS):
+        if not more or _used_bytes(db, folder) < _URGENT * retention.max_bytes:
+            break
+        more = _step(db, folder, retention, now)
+    return more
+
+
+def _used_bytes(db: sqlite3.Connection, folder: Path) -> int:
+    return _folder_bytes(folder) - _free_bytes(db)
+
+
+def _step(db: sqlite3.Connection, folder: Path, retention: Retention, now: int) -> bool:
+    used = _used_bytes(db, folder)
     excess = used - _FULL * retention.max_bytes
     horizon, count = now - retention.max_age_ms, _RUNS_A_STEP
     if excess > 0:
@@ -57,8 +77,9 @@ def expire(db: sqlite3.Connection, folder: Path, retention: Retention, now: int)
     with transaction(db):
         if oldest:
             delete_runs(db, [n for n, _ in oldest])
-            # Deleted text leaves the index only when its segments merge.
-            db.execute("INSERT INTO search (search, rank) VALUES ('merge', -64)")
+            # Deleted text leaves the index only when its segments merge. Never force that with
+            # a negative number: SQLite 3.40 adds a level each time, and breaks at 2,000.
+            db.execute("INSERT INTO search (search, rank) VALUES ('merge', 64)")
         _delete_loose(db, horizon, squeezed)
     deleted = db.total_changes > before
     if (free := _free_bytes(db)) > 0:

@@ -90,6 +90,7 @@ SCHEMA = Schema(
         CREATE VIRTUAL TABLE search USING fts5 (
             text, columnsize = 0, tokenize = 'unicode61 remove_diacritics 2'
         );
+        INSERT INTO search (search, rank) VALUES ('usermerge', 2);
 
         CREATE TABLE decisions (
             n INTEGER PRIMARY KEY,

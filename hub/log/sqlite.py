@@ -13,6 +13,10 @@ from hub.log.protocol import UnavailableError
 from hub.storage import Schema, UnusableDataError, damaged, peek, transaction
 
 FILE = "log.db"
+_RELEASE_STEPS = 16
+_PAGE_BYTES = 4096
+# Small, because appends wait while it is copied into the file.
+_JOURNAL_BYTES = 4 * 1024 * 1024
 SCHEMA = Schema(
     application_id=0x4C484C47,
     migrations=[
@@ -55,14 +59,16 @@ def _extent(db: sqlite3.Connection) -> tuple[str, int, int] | None:
 class SqliteLog:
     node = "local"
 
-    def __init__(self, folder: Path, start: int, journal_bytes: int) -> None:
-        self._db = SCHEMA.open(folder / FILE, journal_bytes)
+    def __init__(self, folder: Path, start: int, usual_bytes: int) -> None:
+        self._db = SCHEMA.open(folder / FILE, min(usual_bytes, _JOURNAL_BYTES))
         if (found := _extent(self._db)) is None:
             found = secrets.token_hex(4), start, start
             self._db.execute("INSERT INTO log VALUES (?, ?)", found[:2])
-        self.id, _, self._last = found
+        self.id, self._released, self._last = found
+        # Debian's SQLite zeroes what it deletes, which would write every entry twice.
+        self._db.execute("PRAGMA secure_delete = FAST")
         self._last_at_open = self._last
-        self._spare_pages = journal_bytes // 2048
+        self._spare_pages = usual_bytes * 5 // 4 // _PAGE_BYTES
         self._thread = ThreadPoolExecutor(1, "log")
         self._appended: deque[tuple[int, bytes]] = deque()
         self._grew = asyncio.Event()
@@ -98,18 +104,22 @@ class SqliteLog:
             raise damaged(Path(FILE), f"entry {position} cannot be read") from None
 
     async def release(self, position: int, checkpoint: bytes) -> None:
+        # In steps, so that appends go on between them.
+        step = (position - self._released) // _RELEASE_STEPS + 1
         # A failure only leaves the entries for the next time.
         with contextlib.suppress(sqlite3.Error):
-            await asyncio.wrap_future(self._thread.submit(self._delete_through, position))
+            while self._released < position:
+                through = min(position, self._released + step)
+                await asyncio.wrap_future(self._thread.submit(self._delete_through, through))
+                self._released = through
 
     def _delete_through(self, position: int) -> None:
-        # Debian's SQLite zeroes what it deletes, which would write every entry twice.
-        self._db.execute("PRAGMA secure_delete = FAST")
         with transaction(self._db):
             self._db.execute("DELETE FROM entries WHERE position <= ?", (position,))
             self._db.execute("UPDATE log SET released = ?", (position,))
+        # Room for the usual log is kept, since the next entries will need it again.
         (free,) = self._db.execute("PRAGMA freelist_count").fetchone()
-        if free > 2 * self._spare_pages:
+        if free > self._spare_pages:
             self._db.executescript(f"PRAGMA incremental_vacuum({free - self._spare_pages})")
 
     async def close(self) -> None:

@@ -61,7 +61,7 @@ class Hub:
             store,
             self.engine,
             position=saved.position,
-            log_bytes=store.retention.journal_bytes,
+            log_bytes=store.retention.log_bytes,
             clock=self.clock,
             on_checkpoint=log.release,
         )

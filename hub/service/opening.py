@@ -69,7 +69,7 @@ async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
     async with contextlib.AsyncExitStack() as stack:
         with _explained(folder):
             store = stack.enter_context(contextlib.closing(Store(folder, retention)))
-            log = sqlite.SqliteLog(folder, saved.position, retention.journal_bytes)
+            log = sqlite.SqliteLog(folder, saved.position, retention.log_bytes)
             stack.push_async_callback(log.close)
             if saved.log_id != log.id:
                 store.bind(log.id, saved.since_ms)

@@ -8,6 +8,7 @@ from starlette.websockets import WebSocket
 from hub import __version__
 from hub.broadcast.live import LiveFilter
 from hub.service import Hub
+from hub.web.protocol import SEND_NOW
 from hub.web.routing import Routes, json_response
 from hub.web.sockets import push, send_all
 from hub.wire.events import NATIVE_TYPES
@@ -36,7 +37,7 @@ async def live_state(hub: Hub, wanted: LiveFilter) -> LiveState:
 @routes.add("WS", "/ws/live", "read")
 async def live_socket(hub: Hub, websocket: WebSocket, wanted: LiveFilter) -> None:
     await websocket.accept()
-    with hub.live.watch(wanted) as viewer:
+    with hub.live.watch(wanted, websocket.scope.get(SEND_NOW)) as viewer:
         await push(websocket, send_all(websocket, viewer.next_frame))
 
 

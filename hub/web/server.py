@@ -22,7 +22,7 @@ from hub.service.journal import log_alerts
 from hub.settings import Settings
 from hub.web.access import is_loopback
 from hub.web.app import create_app
-from hub.web.lingering import LingeringProtocol
+from hub.web.protocol import HubSocketProtocol
 from hub.wire.base import InvalidInputError
 
 Alongside = Callable[[str], Coroutine[Any, Any, None]]
@@ -160,7 +160,7 @@ def _configuration(hub: Hub) -> uvicorn.Config:
         access_log=False,
         server_header=False,
         workers=1,
-        ws=LingeringProtocol,
+        ws=HubSocketProtocol,
         ws_max_size=hub.settings.max_frame,
         ws_ping_interval=hub.settings.ping_interval / 1000,
         ws_ping_timeout=_PONG_SECONDS,

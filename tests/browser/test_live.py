@@ -196,7 +196,7 @@ def test_a_storm_of_alerts_leaves_nothing_behind(hub, page):
     def storm(waves):
         for wave in waves:
             agents = [Agent(hub, f"a{n}", f"r{wave}-{n}") for n in range(250)]
-            start = {"toolCallId": "c", "toolName": "t", "slowAfterMs": 1, "args": "x" * 2000}
+            start = {"toolCallId": "c", "toolName": "t", "slowAfterMs": 1, "args": "x" * 10_000}
             hub.send([agent.event("tool_start", **start) for agent in agents])
             expect(page).to_have_title("(250) Live · Livehub")
             hub.send([agent.event("run_end") for agent in agents])
@@ -205,8 +205,8 @@ def test_a_storm_of_alerts_leaves_nothing_behind(hub, page):
 
     heap_before, _ = storm(range(2))
     heap, nodes = storm(range(2, 7))
-    # Keeping these 1,250 alerts or their runs, or a row for each, would pass these limits.
-    assert heap - heap_before < 500_000
+    # These 1,250 runs hold 12 MB. Keeping them, or a row for each alert, would pass these limits.
+    assert heap - heap_before < 5_000_000
     assert nodes < 3000
 
 

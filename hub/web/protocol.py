@@ -1,15 +1,36 @@
-"""Closes a socket over a frame that is too large, so that its sender learns why."""
+"""Two things that ASGI cannot ask of a websocket: a cheap broadcast, and a lingering close."""
+
+from functools import lru_cache
+from typing import Any, cast
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import CloseCode
+from websockets.frames import CloseCode, Frame, Opcode
+from websockets.protocol import State
 
+# The key, in a socket's scope, of its `send_now`.
+SEND_NOW = "livehub.send_now"
 _QUIET_SECONDS = 1
 
 
-class LingeringProtocol(WebSocketsSansIOProtocol):
-    """To close with input unread is to reset the connection, and that loses the close code."""
+@lru_cache(maxsize=1)
+def _framed(text: str) -> bytes:
+    """Viewers are served one after another, so all but the first find it here."""
+    return Frame(Opcode.TEXT, text.encode()).serialize(mask=False)
 
+
+class HubSocketProtocol(WebSocketsSansIOProtocol):
     _discard_until: float | None = None
+
+    async def run_asgi(self) -> None:
+        cast(dict[str, Any], self.scope)[SEND_NOW] = self.send_now
+        await super().run_asgi()
+
+    def send_now(self, text: str) -> bool:
+        """Send a text frame, unless the peer is behind or leaving."""
+        ready = self.writable.is_set() and self.conn.state is State.OPEN
+        if ready := ready and not self.transport.is_closing():
+            self.transport.write(_framed(text))
+        return ready
 
     def data_received(self, data: bytes) -> None:
         if self._discard_until is None:
@@ -18,6 +39,7 @@ class LingeringProtocol(WebSocketsSansIOProtocol):
             self._close_when_quiet()
 
     def handle_parser_exception(self) -> None:
+        """To close with input unread is to reset the connection, and that loses the close code."""
         close = self.conn.close_sent
         if close is None or close.code != CloseCode.MESSAGE_TOO_BIG or self._discard_until:
             super().handle_parser_exception()
