@@ -1,1 +1,1 @@
-web: livehub serve --host "${HUB_HOST:-0.0.0.0}" --port "$PORT"
+web: exec livehub serve --host "${HUB_HOST:-0.0.0.0}" --port "$PORT"

@@ -39,7 +39,7 @@ def test_a_reader_may_only_look_and_a_lost_session_leads_to_sign_in(start_hub, p
     page.get_by_role("button", name="Acknowledge").click()
     expect(page.get_by_role("button", name="Acknowledged")).to_be_visible()
 
-    page.get_by_role("link", name="Connect").click()
+    page.get_by_role("link", name="Connect", exact=True).click()
     expect(page.get_by_text("HUB_TOKEN")).to_be_visible()
     page.context.clear_cookies()
     sign_in(page, ADMIN)
@@ -88,6 +88,6 @@ def test_pages_sockets_and_links_work_under_a_prefix(start_hub, page, strip):
         expect(page.locator(".link-state")).to_have_text("Connected")
         agent.send("token", content="Through the proxy")
         expect(page.get_by_text("Through the proxy").first).to_be_visible()
-        page.get_by_role("link", name="Connect").click()
+        page.get_by_role("link", name="Connect", exact=True).click()
         expect(page.locator("pre").last).to_contain_text(f'Client("{url}")')
         page.close()
