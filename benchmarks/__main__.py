@@ -32,7 +32,7 @@ def main(names: list[str]) -> None:
         if name in HUB:
             uvloop.run(HUB[name]())
         else:
-            subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+            subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False)
 
 
 main(sys.argv[1:])

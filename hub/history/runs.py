@@ -81,6 +81,20 @@ def _add_words(where: Where, phrases: list[str], low: int, high: int) -> Where:
     return where
 
 
+def _narrowed(db: sqlite3.Connection, phrases: list[str], low: int, high: int) -> tuple[int, int]:
+    """The part of a window in which every word occurs, so that a rare one spares the rest."""
+    for phrase in phrases:
+        hits = "SELECT rowid FROM search WHERE search MATCH ?1 AND rowid >= ?2 AND rowid < ?3"
+        first, last = db.execute(
+            f"SELECT ({hits} ORDER BY rowid LIMIT 1), ({hits} ORDER BY rowid DESC LIMIT 1)",
+            (phrase, low << SEARCH_BITS, (high + 1) << SEARCH_BITS),
+        ).fetchone()
+        if first is None:
+            return low, low - 1
+        low, high = first >> SEARCH_BITS, last >> SEARCH_BITS
+    return low, high
+
+
 def _extent(db: sqlite3.Connection, wanted: RunFilter) -> tuple[int, int]:
     """The lowest and highest `n` that can match."""
     if wanted.since is None and wanted.until is None:
@@ -108,7 +122,8 @@ def list_runs(db: sqlite3.Connection, wanted: RunFilter, page: Page) -> RunList:
     rows: list[Any] = []
     while high >= lowest and len(rows) <= size and not _finds_nothing(wanted, phrases):
         low = max(lowest, high - window + 1)
-        where = _add_words(_where(wanted).add("n BETWEEN ? AND ?", low, high), phrases, low, high)
+        span = _narrowed(db, phrases, low, high)
+        where = _add_words(_where(wanted).add("n BETWEEN ? AND ?", *span), phrases, *span)
         query = f"SELECT n, body FROM runs WHERE {where} ORDER BY n DESC LIMIT ?"
         rows += db.execute(query, (*where.values, size + 1 - len(rows))).fetchall()
         high, window = low - 1, window * 8
