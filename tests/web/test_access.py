@@ -240,6 +240,8 @@ def test_the_data_folder_and_its_files_are_private(hub):
     hub.send([tool_start()])
     with browser(hub.url) as client:
         assert client.get("/api/backup", headers=bearer("admin")).status_code == 200
+    # The backup's scratch folder goes a moment after its last byte is sent.
+    hub.wait_for(lambda: not list(hub.data.glob("backup-*")))
     paths = [hub.data, *hub.data.rglob("*")]
     assert "history.db-wal" in {path.name for path in paths}
     assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
