@@ -50,8 +50,8 @@ class DeltaBuilder:
             if self._runs[run.n].status in LIVE_STATUSES:
                 self._add_boundary(patches[run.n], run, boundary)
         text = [
-            (run, (run.id, call.n, _joined(text), _joined(thinking), call.tokens))
-            for serial, (run, call, text, thinking) in self._streamed.items()
+            (s.run, (s.run.id, s.call.n, _joined(s.text), _joined(s.thinking), s.call.tokens))
+            for serial, s in self._streamed.items()
             # A call that changed in another way is sent whole, or is gone.
             if serial not in self._boundaries
         ]

@@ -80,9 +80,12 @@ class FrameReader:
         return frame
 
     def _all_ids_fit(self, data: bytes | str) -> bool:
-        """No JSON string goes on past a bare quote, so none is longer than these pieces."""
-        pieces = data.split('meta":') if isinstance(data, str) else data.split(b'meta":')
-        return max(map(len, pieces)) + len("meta") <= self._cleaner.limits.id_chars
+        """No JSON string goes on past a bare quote, so it is enough that those are never far."""
+        mark: Any = 'meta":' if isinstance(data, str) else b'meta":'
+        reach, at = self._cleaner.limits.id_chars, 0
+        while 0 <= at < len(data) - reach:
+            at = data.rfind(mark, at + 1, at + reach)
+        return at >= 0
 
     def read_objects(self, values: list[Any], numbering: Numbering = _UNNUMBERED) -> Frame:
         """Read decoded events one at a time, so that a bad one costs only itself."""

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from hub.engine.records import Forget, LogDecision, LogExecution, LogOutcome
 from hub.engine.state import AnyBoundary, LlmCall, Moment, Run, ToolCall
 from hub.wire.alerts import Alert, Delivery
 from hub.wire.events import Decision, Event, Outcome
 
 
-class Streamed(NamedTuple):
+class Streamed(msgspec.Struct, gc=False):
     run: Run
     call: LlmCall
     text: list[str]

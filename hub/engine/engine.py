@@ -1,5 +1,7 @@
 """The fold itself: records in, changes and the next deadline out."""
 
+from typing import Any
+
 import msgspec
 
 from hub.engine import alerts, call_rules, deliveries, records, timers, timing
@@ -41,7 +43,7 @@ class Engine:
         changes, self.world.changes = self.world.changes, Changes()
         return changes
 
-    def begin(self, entry: Entry) -> bool:
+    def begin(self, entry: Entry[Any]) -> bool:
         """Move to an entry's time. False means that its records were folded before."""
         state = self.state
         last = state.writers.pop(entry.writer, 0)

@@ -46,10 +46,11 @@ class Intake:
         world = self._world
         state, now = world.state, world.state.now
         source = state.sources.get(batch.source) or self._sources.get(batch.source)
+        epoch = pair(batch.source, batch.epoch)
         if source.unproven and batch.socket:
-            self._sources.prove(source, same_process=pair(source.name, batch.epoch) in state.seqs)
-        if batch.seq is not None and not self._is_new(batch, batch.seq):
-            seq, part = state.seqs[pair(batch.source, batch.epoch)]
+            self._sources.prove(source, same_process=epoch in state.seqs)
+        if batch.seq is not None and not _is_new(state.seqs, epoch, (batch.seq, batch.part)):
+            seq, part = state.seqs[epoch]
             return Receipt(highest_seq=seq if part == LAST_PART else seq - 1)
         by_source, sent_at = self._registry.by_source, batch.sent_at_ms
         attached = batch.socket and bool(source.nodes)
@@ -90,15 +91,6 @@ class Intake:
         state.totals.tokens += tokens
         self._count(source, batch)
         return receipt
-
-    def _is_new(self, batch: Batch, seq: int) -> bool:
-        seqs, key = self._world.state.seqs, pair(batch.source, batch.epoch)
-        last, this = seqs.pop(key, None), (seq, batch.part)
-        if last is None:
-            trim(seqs, _MOST_EPOCHS)
-        is_new = last is None or this > last
-        seqs[key] = this if is_new else last or this
-        return is_new
 
     def _count(self, source: Source, batch: Batch) -> None:
         state = self._world.state
@@ -217,6 +209,17 @@ class Intake:
         before = state.unknown.pop(name, None)
         state.unknown[name] = Unknown(before.count + 1 if before else 1, source.name, state.now)
         trim(state.unknown, _MOST_UNKNOWN_TYPES)
+
+
+def _is_new(seqs: dict[str, tuple[int, int]], epoch: str, this: tuple[int, int]) -> bool:
+    last = seqs.pop(epoch, None)
+    if last is not None and this <= last:
+        seqs[epoch] = last
+        return False
+    if last is None:
+        trim(seqs, _MOST_EPOCHS)
+    seqs[epoch] = this
+    return True
 
 
 _TYPE_NAMES: dict[type, str] = {

@@ -1,5 +1,7 @@
 """Everything that can change state. These are stored: add fields with defaults, rename none."""
 
+from typing import Generic, TypeVar
+
 import msgspec
 
 from hub.engine.policy import Policy
@@ -153,7 +155,10 @@ Record = (
 )
 
 
-class Entry(msgspec.Struct):
+R = TypeVar("R")
+
+
+class Entry(msgspec.Struct, Generic[R]):
     """Records that were committed together, stamped with the hub's time.
 
     A writer numbers its entries, so that one it had to append twice is folded once.
@@ -162,8 +167,9 @@ class Entry(msgspec.Struct):
     at: int
     writer: str
     serial: int
-    records: list[Record]
+    records: list[R]
 
 
-encode_entry = msgspec.json.Encoder().encode
-decode_entry = msgspec.json.Decoder(Entry).decode
+encode_entry = encode_record = msgspec.json.Encoder().encode
+decode_entry = msgspec.json.Decoder(Entry[Record]).decode
+decode_record = msgspec.json.Decoder(Record).decode

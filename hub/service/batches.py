@@ -1,5 +1,7 @@
 """Cuts a frame into log records, and weighs each by the work it will be."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from hub.dialects.reader import Frame
@@ -14,21 +16,26 @@ _BYTES_A_WEIGHT = 512
 _REASONS_KEPT = 5
 
 
-def split(frame: Frame, source: str, size: int, socket: bool) -> list[tuple[Batch, int]]:
+# A record, its weight, and where each of its events stood in the frame.
+Part = tuple[Batch, int, Sequence[int]]
+
+
+def split(frame: Frame, source: str, size: int, socket: bool) -> list[Part]:
     events, numbers = frame.events, frame.numbering
+    indexes = frame.indexes or range(len(events))
     last = Batch(source, events, socket, numbers.epoch, numbers.seq, LAST_PART, numbers.sent_at_ms)
-    parts = []
+    parts: list[Part] = []
     if len(events) > _PART_EVENTS:
-        *earlier, last.events = (
-            events[start : start + _PART_EVENTS] for start in range(0, len(events), _PART_EVENTS)
-        )
-        size //= len(earlier) + 1
-        for number, part in enumerate(earlier):
-            parts.append((replace(last, events=part, part=number), _weight(part, size)))
+        *cuts, rest = (slice(n, n + _PART_EVENTS) for n in range(0, len(events), _PART_EVENTS))
+        size //= len(cuts) + 1
+        for number, cut in enumerate(cuts):
+            batch = replace(last, events=events[cut], part=number)
+            parts.append((batch, _weight(batch.events, size), indexes[cut]))
+        last.events, indexes = events[rest], indexes[rest]
     if frame.refused or numbers.dropped:
         last.dropped, last.refused = numbers.dropped, frame.refused
         last.reasons = tuple(refusal.reason for refusal in frame.refusals[:_REASONS_KEPT])
-    parts.append((last, _weight(last.events, size)))
+    parts.append((last, _weight(last.events, size), indexes))
     return parts
 
 
@@ -39,9 +46,6 @@ def _weight(events: list[Event], size: int) -> int:
     return weight
 
 
-def refusals(frame: Frame, batch: Batch, receipt: Receipt) -> list[Refusal]:
+def refusals(indexes: Sequence[int], receipt: Receipt) -> list[Refusal]:
     """What the engine refused of one part, numbered as the producer sent it."""
-    last = max(0, len(frame.events) - 1) // _PART_EVENTS
-    start = (last if batch.part == LAST_PART else batch.part) * _PART_EVENTS
-    indexes = frame.indexes or range(len(frame.events))
-    return [Refusal(indexes[start + index], reason) for index, reason in receipt.refusals]
+    return [Refusal(indexes[index], reason) for index, reason in receipt.refusals]

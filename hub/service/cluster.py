@@ -170,7 +170,7 @@ class ClusterHub(Hub):
             )
         self._rules_differ = differ
 
-    def _inspect(self, position: int, entry: Entry) -> None:
+    def _inspect(self, position: int, entry: Entry[Any]) -> None:
         # One time for the cluster: a slow clock must not stretch deadlines that a fast one set.
         self.clock.not_before(entry.at)
         # A hub numbers its entries without gaps, so one here is in the folder's view of the log.

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
 from hub.engine.changes import Changes, Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import Batch, Entry, Record, Tick
+from hub.engine.records import Batch, Entry, Record, Tick, decode_record
 from hub.history.recorder import Recorder
 from hub.log import Log, UnavailableError
 from hub.service.sequencer import Sequencer
@@ -32,7 +33,7 @@ class Driver:
         # Each is called with the changes of every entry, and must not keep the loop.
         self.listeners: list[Callable[[Changes], None]] = []
         # Called with each entry and its position, before the entry is folded.
-        self.inspect: Callable[[int, Entry], None] = lambda position, entry: None
+        self.inspect: Callable[[int, Entry[Any]], None] = lambda position, entry: None
         self._engine, self._log, self._sequencer = engine, log, sequencer
         self._recorder, self._clock = recorder, clock
         self._timer: asyncio.TimerHandle | None = None
@@ -64,8 +65,11 @@ class Driver:
             self.arm()
             await asyncio.sleep(0)
 
-    def _apply(self, record: Record) -> Receipt | None:
+    def _apply(self, logged: Record | msgspec.Raw) -> Receipt | None:
+        record: Any = logged
         try:
+            if type(record) is msgspec.Raw:
+                record = decode_record(record)
             return self._engine.apply(record)
         except Exception:
             # The record is in the log, so to stop here would be to stop at every restart too.

@@ -249,11 +249,11 @@ class Hub:
         accepted, rejected, notices = frame.accepted, list(frame.refusals), []
         parts = batches.split(frame, source, size, socket=False)
         parts[-1][0].memos = memos or None
-        for number, (batch, weight) in enumerate(parts):
+        for number, (batch, weight, indexes) in enumerate(parts):
             # Once one part is in, the rest must follow, or a retry would repeat it.
             receipt = await self.commit(batch, patient=number > 0, weight=weight)
             if receipt is not None:
-                refused = {r.index: r for r in batches.refusals(frame, batch, receipt)}
+                refused = {r.index: r for r in batches.refusals(indexes, receipt)}
                 accepted -= len(refused)
                 rejected += refused.values()
                 notices += receipt.notices

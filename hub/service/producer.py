@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
 
 from hub.dialects.reader import Frame
 from hub.engine.changes import Receipt
-from hub.engine.records import LAST_PART, Batch
+from hub.engine.records import LAST_PART
 from hub.log import UnavailableError
 from hub.service import batches
 from hub.service.sequencer import ENTRY_WEIGHT, Sequencer
@@ -26,7 +27,8 @@ class Producer:
         self.source = source
         self._writable = writable
         self._sequencer = sequencer
-        self._unapplied: deque[tuple[Frame, Batch, int]] = deque()
+        # Each part's epoch, seq, number, weight and indexes. Not its events, which can be freed.
+        self._unapplied: deque[tuple[str, int | None, int, int, Sequence[int]]] = deque()
         self._weight = 0
         self._has_room = asyncio.Event()
         # A producer that never reads loses its oldest answers, and nothing else.
@@ -41,34 +43,33 @@ class Producer:
         if not self._writable.is_set():
             # The log might take it, but an ack also promises that reads will show it.
             await self._writable.wait()
-        for batch, weight in batches.split(frame, self.source, size, True):
+        for batch, weight, indexes in batches.split(frame, self.source, size, True):
             while self._weight > _WINDOW:
                 self._has_room.clear()
                 await self._has_room.wait()
             self._weight += weight
-            self._unapplied.append((frame, batch, weight))
+            self._unapplied.append((batch.epoch, batch.seq, batch.part, weight, indexes))
             self._sequencer.submit(batch, self, weight)
 
     def applied(self, receipt: Receipt | None) -> None:
-        frame, batch, weight = self._unapplied.popleft()
+        epoch, seq, part, weight, indexes = self._unapplied.popleft()
         if self._weight > _WINDOW:
             self._has_room.set()
         self._weight -= weight
-        seq = batch.seq
         if receipt is not None:
-            for refusal in batches.refusals(frame, batch, receipt):
+            for refusal in batches.refusals(indexes, receipt):
                 self._reply(Rejected(seq, refusal.index, refusal.reason))
             for message in receipt.notices:
                 self._reply(Notice(message))
-        if seq is None or batch.part != LAST_PART:
+        if seq is None or part != LAST_PART:
             return
         seq = seq if receipt is None else max(seq, receipt.highest_seq)
-        if self._ack is not None and batch.epoch == self._ack_epoch:
+        if self._ack is not None and epoch == self._ack_epoch:
             # Acks are cumulative, so one that has not gone out yet can stand for this too.
             self._ack.seq = seq
         else:
             self._reply(ack := Ack(seq))
-            self._ack, self._ack_epoch = ack, batch.epoch
+            self._ack, self._ack_epoch = ack, epoch
 
     def dropped(self, error: UnavailableError) -> None:
         raise AssertionError("a patient sender's records are never dropped")

@@ -7,8 +7,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+from msgspec import Raw
+
 from hub.engine.changes import Receipt
-from hub.engine.records import Entry, Record, decode_entry, encode_entry
+from hub.engine.records import Entry, Record, decode_entry, encode_entry, encode_record
 from hub.log import Log, UnavailableError
 
 logger = logging.getLogger(__name__)
@@ -29,12 +31,14 @@ class Sender(Protocol):
     def dropped(self, error: UnavailableError) -> None: ...
 
 
-Submission = tuple[Record, int, Sender | None]
+# Records wait for the log as bytes, and are decoded again one by one for the fold. Thousands of
+# events waiting as objects outgrow the processor's cache, which costs more than decoding twice.
+Submission = tuple[Raw, int, Sender | None]
 
 
 class _Attempt(NamedTuple):
     data: bytes
-    entry: Entry
+    entry: Entry[Raw]
     submissions: list[Submission]
 
 
@@ -51,10 +55,10 @@ class Sequencer:
     def submit(self, record: Record, sender: Sender | None = None, weight: int = 8) -> None:
         if not self._waiting:
             self._has_work.set()
-        self._waiting.append((record, weight, sender))
+        self._waiting.append((Raw(encode_record(record)), weight, sender))
 
-    def recognise(self, data: bytes) -> tuple[Entry, Sequence[Submission]]:
-        """The entry in some log data. This hub's own needs no decoding, and has senders to tell."""
+    def recognise(self, data: bytes) -> tuple[Entry[Raw] | Entry[Record], Sequence[Submission]]:
+        """The entry in some log data. This hub's own needs no checking, and has senders to tell."""
         for attempt in self._sent:
             if attempt.data == data:
                 self._sent = [a for a in self._sent if a.entry.serial > attempt.entry.serial]

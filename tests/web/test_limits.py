@@ -13,7 +13,16 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from hub.testing import Hub
-from tests.support import PATIENCE, event, only_run, receive, socket, tool_end, tool_start
+from tests.support import (
+    PATIENCE,
+    event,
+    only_run,
+    receive,
+    send_batch,
+    socket,
+    tool_end,
+    tool_start,
+)
 from tests.web.clients import request
 
 FRAME = 256 * 1024
@@ -157,12 +166,35 @@ def test_a_run_full_of_open_boundaries_takes_more_once_one_closes(hub):
     assert hub.send([tool_end("c0"), tool_start("c3")], "open")["accepted"] == 2
 
 
+@pytest.mark.parametrize("place", [0, 17, 59])
+def test_a_long_id_is_found_anywhere_among_short_tokens(hub, place):
+    tokens = [event("token", content="x")] * 60
+    tokens[place] = event("token", meta={"branch": "b" * 1025}, content="x")
+    (refusal,) = hub.send(tokens, f"among-{place}")["rejected"]
+    assert refusal == {
+        "index": place,
+        "reason": "meta.branch has 1025 characters; the limit is 1024",
+    }
+
+
 def test_a_hub_full_of_live_runs_takes_more_once_one_ends(start_hub):
     hub = start_hub("--max-runs", "2")
     answer = hub.send([event("turn_start", run, ALONE) for run in "abc"])
     assert [refusal["index"] for refusal in answer["rejected"]] == [2]
     assert "2" in reasons(answer)[0]
     assert hub.send([event("run_end", "a"), event("turn_start", "c", ALONE)])["accepted"] == 2
+
+
+def test_refusals_in_a_long_batch_keep_their_places(start_hub):
+    hub = start_hub("--max-runs", "1")
+    events = [event("llm_start", "a", ALONE), *[event("token", "a", content="x")] * 699]
+    events[5] = "no event"
+    for index in (255, 257, 699):
+        events[index] = event("token", "one too many", ALONE, content="y")
+    with socket(hub, "/ws/ingest") as ws:
+        *refusals, _ = send_batch(ws, 1, events)
+        assert [refusal["index"] for refusal in refusals] == [5, 255, 257, 699]
+        assert only_run(hub)["calls"][0]["tokens"] == 695
 
 
 def test_only_the_first_thousand_refusals_are_listed(hub):

@@ -84,7 +84,7 @@ def check(dialect, data):
         for frame in dialect(data):
             accepted += frame.accepted
             assert_strict_json(frame.refusals)
-            for batch, _ in batches.split(frame, "fuzz", len(data), socket=False):
+            for batch, _, _ in batches.split(frame, "fuzz", len(data), socket=False):
                 _fold(engine, db, batch, 7)
         assert_strict_json([views.live_run(run) for run in engine.state.runs.values()])
         # Restarted, and left until every timer has fired.
@@ -99,7 +99,7 @@ def check(dialect, data):
 def _fold(engine, db, record, after_ms):
     serial = engine.state.writers.get("w", 0) + 1
     entry = Entry(engine.state.now + after_ms, "w", serial, [record])
-    # A hub folds what it holds, and after a restart what it logged: they must be the same.
+    # A hub folds what it logged, so the log must lose nothing.
     assert decode_entry(encode_entry(entry)) == entry
     assert engine.begin(entry)
     assert_strict_json(engine.apply(record))
