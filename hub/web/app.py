@@ -19,6 +19,7 @@ from hub.log import UnavailableError
 from hub.service import Hub
 from hub.web import (
     alerts,
+    backup,
     decisions,
     deliveries,
     ingest,
@@ -40,6 +41,7 @@ ENDPOINTS: list[Endpoint] = [
     *runtimes.routes,
     *live.routes,
     *runs.routes,
+    *backup.routes,
     *trajectory.routes,
     *decisions.routes,
     *alerts.routes,

@@ -1,12 +1,7 @@
-"""Stored runs, tool timing and backups."""
-
-import sqlite3
-from collections.abc import Iterator
-from pathlib import Path
+"""Stored runs and tool timing."""
 
 import msgspec
 from starlette.exceptions import HTTPException
-from starlette.responses import Response, StreamingResponse
 
 from hub.engine import streaming, timing, views
 from hub.engine.records import Forget, ImportTiming
@@ -14,7 +9,6 @@ from hub.engine.state import Run
 from hub.history import runs
 from hub.history.paging import Page
 from hub.history.schema import number_in
-from hub.log import UnavailableError
 from hub.service import Hub
 from hub.web.routing import Routes, found
 from hub.wire.base import Count, InvalidInputError, Name, Wire
@@ -115,26 +109,3 @@ async def thresholds(hub: Hub, query: ThresholdQuery) -> ThresholdList:
     ]
     world = hub.engine.world
     return ThresholdList([timing.describe_threshold(world, s) for s in wanted[:_MOST_THRESHOLDS]])
-
-
-@routes.add("GET", "/api/backup", "admin", media="application/vnd.sqlite3")
-async def backup(hub: Hub) -> Response:
-    """A consistent copy of the hub's data, as one SQLite file."""
-    try:
-        path = await hub.recorder.backup()
-    except (sqlite3.Error, OSError) as error:
-        raise UnavailableError(f"cannot make a backup in the data folder: {error}") from None
-    headers = {
-        "content-length": str(path.stat().st_size),
-        "content-disposition": 'attachment; filename="history.db"',
-    }
-    return StreamingResponse(_drain(path), headers=headers, media_type="application/vnd.sqlite3")
-
-
-def _drain(path: Path) -> Iterator[bytes]:
-    try:
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 20):
-                yield chunk
-    finally:
-        path.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import threading
 import time
+from socket import create_connection
 
 import pytest
 from websockets.exceptions import WebSocketException
@@ -234,4 +235,13 @@ def test_a_backup_of_a_busy_hub_opens_by_itself(hub, start_hub, tmp_path):
     producer.join(PATIENCE)
     run = only_run(start_hub(data=tmp_path))
     assert run["toolCalls"] == len(run["calls"]) - 1 == run["calls"][0]["tokens"] >= at_least
-    assert not list(hub.data.glob("backup*"))
+    hub.wait_for(lambda: not list(hub.data.glob("backup*")), PATIENCE)
+
+
+def test_a_backup_that_nobody_waits_for_leaves_no_copy_behind(hub):
+    host, port = hub.url.removeprefix("http://").split(":")
+    for _ in range(3):
+        with create_connection((host, port)) as peer:
+            peer.sendall(b"GET /api/backup HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    assert call(hub, "GET", "/api/backup").content.startswith(b"SQLite")
+    hub.wait_for(lambda: not list(hub.data.glob("backup*")), PATIENCE)

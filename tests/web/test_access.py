@@ -240,7 +240,7 @@ def test_the_data_folder_and_its_files_are_private(hub):
     hub.send([tool_start()])
     with browser(hub.url) as client:
         assert client.get("/api/backup", headers=bearer("admin")).status_code == 200
-    # The backup's scratch folder goes a moment after its last byte is sent.
+    # The backup's scratch file goes a moment after its last byte is sent.
     hub.wait_for(lambda: not list(hub.data.glob("backup-*")))
     paths = [hub.data, *hub.data.rglob("*")]
     assert "history.db-wal" in {path.name for path in paths}
