@@ -15,7 +15,7 @@ from hub.testing import Hub
 
 _RUNS = [b"run-%d" % n for n in range(100)]
 _SECONDS = 3
-_ROUNDS = 3
+_ROUNDS = 7
 
 
 @contextlib.contextmanager
