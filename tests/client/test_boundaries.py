@@ -157,7 +157,8 @@ def test_waits(client, view):
 
 def test_another_process_resumes_a_paused_run(shared_hub, client, view):
     session = str(uuid.uuid4())
-    with Client(shared_hub.url) as earlier, earlier.run("a", session_id=session) as paused:
+    earlier = Client(shared_hub.url, exit_timeout=PATIENT)
+    with earlier, earlier.run("a", session_id=session) as paused:
         earlier.tool_call("before").end()
         paused.pause("approve?")
     (listed,) = shared_hub.get("/api/runs", sessionId=session)["runs"]

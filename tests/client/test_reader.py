@@ -39,6 +39,8 @@ async def test_async_reading_with_failover(shared_hub, client, absent_url):
             (run,) = await reader.live_async(agent=agent)
             assert run.tool_names == ["hang"]
         assert (await anext(alerts)).state == "resolved"
+        # The run's end may travel in a later batch than the call's.
+        assert client.flush(PATIENT)
         assert await reader.live_async(agent=agent) == []
 
 

@@ -78,9 +78,11 @@ def a_frame_an_event(hub, source, body):
         assert json.loads(socket.recv())["type"] == "hello"
         for line in body.splitlines():
             socket.send(line.decode())
-        # Frames are handled in order, so this refusal comes after the rest is in.
+        # Frames are read in order, so this refusal comes once the rest is queued for the log.
         socket.send("not JSON")
         assert "invalid JSON" in json.loads(socket.recv())["reason"]
+    # This joins the same queue, and is answered only once it has been applied.
+    assert hub.send([], "fence") == {"accepted": 0, "rejected": []}
 
 
 @pytest.fixture(params=[as_one_body, a_request_an_event, a_frame_an_event])

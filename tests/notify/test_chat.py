@@ -27,7 +27,8 @@ def test_a_burst_is_grouped_and_agents_text_is_inert(start_hub):
             *("--public-url", "http://localhost/hub"),
         )
         hanging = [tool_start(f"c{i}", slowAfterMs=0.001) for i in range(500)]
-        hub.send([*hanging, failure("f", agent="@here", error=MARKUP)])
+        # The failure leads, so it is in the first message however slowly the rest is stored.
+        hub.send([failure("f", agent="@here", error=MARKUP), *hanging])
 
         def deliveries():
             return hub.get("/api/deliveries")
