@@ -1,8 +1,12 @@
 """Small tools that many tests share."""
 
 import contextlib
+import itertools
 import json
+import os
+import secrets
 from pathlib import Path
+from socket import create_server
 
 import httpx2
 from websockets.sync.client import connect
@@ -10,6 +14,25 @@ from websockets.sync.client import connect
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 PATIENCE = 30
+
+
+def _own_ports():
+    """This pytest worker's share of the ports, in turn from a random one."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    share = range(20_000 + worker, 30_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    return itertools.islice(itertools.cycle(share), secrets.randbelow(len(share)), None)
+
+
+_ports = _own_ports()
+
+
+def free_ports(count):
+    """Below the range that the system hands out, so that nothing takes one during a restart."""
+    ports = []
+    while len(ports) < count:
+        with contextlib.suppress(OSError), create_server(("127.0.0.1", port := next(_ports))):
+            ports.append(port)
+    return ports
 
 
 def event(type, run="r1", meta=None, **payload):

@@ -12,6 +12,7 @@ from websockets.sync.server import serve
 
 from hub.client import Client, HubError, Reader, _sender, _socket
 from tests.client.support import PATIENT, View, calls
+from tests.support import free_ports
 
 
 def work(client, numbers):
@@ -54,7 +55,8 @@ def test_a_frozen_hub_gets_what_it_missed_once(hub, monkeypatch, caplog):
         assert results(View(hub, client)) == list(range(200))
 
 
-def test_tokens_are_dropped_first_and_the_hub_is_told(hub):
+def test_tokens_are_dropped_first_and_the_hub_is_told(start_hub):
+    hub = start_hub("--port", *free_ports(1))
     hub.stop()
     with Client(hub.url, buffer_bytes=64 * 1024) as client:
         with client.run():

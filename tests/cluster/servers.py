@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 import json
-import secrets
 import signal
 import socket
 import sqlite3
@@ -14,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hub.testing import Hub
-from tests.support import call
+from tests.support import call, free_ports
 
 PATIENCE = 60
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -22,16 +21,6 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def until(probe):
     return Hub.wait_for(probe, PATIENCE)
-
-
-def free_ports(count):
-    """Below the range that the system hands out, so that nothing takes one during a restart."""
-    ports = set()
-    while len(ports) < count:
-        port = 20_000 + secrets.randbelow(10_000)
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            ports.add(port)
-    return list(ports)
 
 
 class Nats:

@@ -11,7 +11,7 @@ import pytest
 from hub.testing import Hub
 from tests.cluster.servers import Nats, health, healthy, healthy_hubs, until, whole_state
 from tests.notify.receiver import failure
-from tests.support import call, event, only_run, receive, socket, tool_end, tool_start
+from tests.support import call, event, free_ports, only_run, receive, socket, tool_end, tool_start
 
 SMALL = ["--nats-max-size", "1MB", "--max-frame", "60KB"]
 
@@ -128,7 +128,7 @@ def test_a_running_hub_stops_when_its_stream_is_replaced(own_nats, start_hub):
 
 
 def test_a_stream_that_went_back_and_took_another_course_is_refused(own_nats, start_hub, tmp_path):
-    ahead = healthy(start_hub("--nats", own_nats.url))
+    ahead = healthy(start_hub("--nats", own_nats.url, "--port", *free_ports(1)))
     ahead.stop()
     own_nats.stop()
     shutil.copytree(own_nats.folder / "jetstream", tmp_path / "snapshot")

@@ -7,6 +7,7 @@ import pytest
 from hub.settings import Settings
 from hub.testing import Hub
 from hub.web.server import needs_own_token
+from tests.support import free_ports
 from tests.web.clients import bearer, request, status_of
 
 WAYS_IN = [("GET", "/"), ("GET", "/api/live"), ("POST", "/api/events")]
@@ -90,7 +91,7 @@ def test_when_a_hub_makes_a_token(address, given, needed):
 
 
 def test_a_made_token_is_printed_kept_and_enforced(start_hub):
-    hub = start_hub("--public-url", "https://hub.example:443/")
+    hub = start_hub("--public-url", "https://hub.example:443/", "--port", *free_ports(1))
     file = hub.data / "token"
     token = file.read_text()
     assert len(token) >= 32
