@@ -1,7 +1,9 @@
 import json
 import re
+import resource
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.agents import Agent, forgive
@@ -175,6 +177,23 @@ def test_lose_the_hub_and_recover(hub, page, complaints):
     expect(page.locator(".link-state")).to_have_text("Connected")
     expect(page.locator(".stale")).to_have_count(0)
     forgive(complaints, "net::ERR_", "WebSocket connection")
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_the_page_says_why_the_hub_cannot_store_until_it_can(hub, page, complaints):
+    writer = Agent(hub, "writer").send("llm_start")
+    page.goto(hub.url)
+    expect(live_runs(page)).to_have_count(1)
+
+    resource.prlimit(hub.pid, resource.RLIMIT_FSIZE, (4096, -1))
+    assert "error" in hub.send([writer.event("token", content="Refused")])
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("unhealthy: .*data folder"))
+
+    resource.prlimit(hub.pid, resource.RLIMIT_FSIZE, (-1, -1))
+    expect(page.get_by_role("alert")).to_have_count(0)
+    writer.send("token", content="Stored")
+    expect(live_runs(page)).to_contain_text("Stored")
+    forgive(complaints, "503")
 
 
 def test_a_silent_link_is_replaced_and_times_ignore_the_browsers_clock(hub, page):
