@@ -24,6 +24,12 @@ _SECRET_NAME = (
     r"|(?<!max_)(?<!next_)(?<!page_)(?<!page)token)"
 )
 _VALUE = r"[A-Za-z0-9._~+/=-]"
+_SYMBOL = r"[!@#$%^*?~]"
+# What follows a flag in help and in prose: another flag, a variable, a placeholder or a word.
+_NO_FLAG_VALUE = (
+    r"[-<\[]|\$[({]|(?-i:\$?[A-Z_]++|[a-z]{1,5}|option|argument|parameter|instead)"
+    r"[.,:;)`]{0,3}(?!\S)"
+)
 
 # Each pattern masks its last group, and runs only on text that holds one of its lowercase hints.
 _PATTERNS: list[tuple[tuple[str, ...], re.Pattern[str]]] = [
@@ -49,12 +55,14 @@ _PATTERNS: list[tuple[tuple[str, ...], re.Pattern[str]]] = [
             rf"(?i){_SECRET_NAME}(?:"
             # A quoted value, name=value, or a value that is no plain word: "token: a word" stays.
             r"\\?[\"']?\s{0,3}[:=]\s{0,3}\\?[\"'](?![\s),;]|\[redacted)([^\"'\\\r\n]{4,})"
-            r"|(?:=|: (?=[a-z]*+[0-9_-])| = (?=[a-z/+_-]*+[0-9]))"
+            rf"|(?:=|: (?=[a-z]*+(?:[_-]|{_SYMBOL}+\w)|[a-z.]*+[0-9])"
+            rf"| = (?=(?:[a-z/+_-]|{_SYMBOL}){{0,99}}+[0-9]))"
             r"((?!\[redacted|=)[^\s\"'&\\,;]{4,}))",
         ),
         (
-            (" --",),
-            rf"(?i) --(?:[a-z]{{1,12}}-)?{_SECRET_NAME} [\"']?(?=[a-z]*+[0-9_])({_VALUE}{{4,}})",
+            ("--",),
+            rf"(?i)(?<![\w-])--(?:[a-z]{{1,12}}-){{0,3}}{_SECRET_NAME} {{1,3}}(?!{_NO_FLAG_VALUE})"
+            r"(?:\\?[\"'](?![\s$]|\[redacted)([^\"'\\\r\n]{4,})|([^\s\"'\\]{4,}))",
         ),
         (("sk-", "k_live_", "k_test_"), r"\b((?:sk-|[sr]k_(?:live|test)_)[\w-]{16,})"),
         (

@@ -38,7 +38,23 @@ IN_TEXT = [
     ('{{"client_secret": "{}", "n": 1}}', "two words"),
     ("aws_secret_access_key = {}", f"wJ/{FILLER}"),
     ("password: {}\nuser: app", "hunter2"),
-    ("mysql --password {} main", "hunter2"),
+    ("password: {}", "Sw!ordfish9"),
+    ("password: {}", "open.sesame7"),
+    ("password = {}", "p@ssw0rd"),
+    *(
+        ("mysql --password {} main", secret)
+        for secret in (
+            "hunter2",
+            "p@ssw0rd123",
+            "S3c!ret&99",
+            "correct-horse",
+            "swordfish",
+            "$3cret",
+        )
+    ),
+    ("login --db-admin-password '{}' now", "my pass phrase"),
+    ("--token {}", "abc123def456"),
+    ("run \\\n--api-key {}\n--verbose", "abcdefgh"),
     ("Cookie: {}\nAccept: */*", "session=abc; theme=dark"),
     ("key {} leaked", f"sk-ant-{FILLER}"),
     *(
@@ -60,6 +76,9 @@ PROSE = [
     "if token == other: token = read_next(stream)",
     'print("password: " + shown + "!")',
     "Pass --token TOKEN, or --password when asked.",
+    "Use the --password option, --token <your token>, or --secret --verbose.",
+    'login --token $HUB_TOKEN --password "${PASS}" --secret $(pass show)',
+    "Client(token: self.next_token) takes a password: really!",
     "https://example.com:8080/a@b and mailto:someone@example.com",
     "task-management-for-large-teams in ASIA",
     "commit 3f786850e387550fdab836ed7e6dc881de23001b",
@@ -134,6 +153,7 @@ def test_a_masked_key_does_not_swallow_the_cut_mark():
     [
         *("-----BEGIN PRIVATE KEY", "authorization:", "authorization: a", "bearer ", "bearer a"),
         *("://", "://a:", ":", "cookie:", "token", "token: a", "token = a", 'token:"', "--", "-"),
+        *("token: !", "token = !", " --token A", " --token '", " --a-"),
         *(" --token ", " --a", "sk-", "hf_", "eyJ", "eyJaaaaaaaa.", "-eyJaaaaaaaa", "a", " "),
     ],
 )
