@@ -2,13 +2,13 @@
 
 `python examples/otel_agent.py` uses the span processor, which shows calls while they run.
 With `--otlp` it uses the standard exporter, which sends spans once they have ended.
+It needs `opentelemetry-sdk`, and for `--otlp` also `opentelemetry-exporter-otlp-proto-http`.
 """
 
 import os
 import sys
 import time
 
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
@@ -16,7 +16,9 @@ from hub.integrations.otel import HubSpanProcessor
 
 provider = TracerProvider()
 if "--otlp" in sys.argv:
-    url = os.environ.get("HUB_URL", "http://127.0.0.1:8700")
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+    url = os.environ.get("HUB_URL", "http://127.0.0.1:8700").split(",")[0]
     token = os.environ.get("HUB_TOKEN")
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     provider.add_span_processor(

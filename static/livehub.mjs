@@ -12,7 +12,7 @@ import { hostname } from "node:os";
 
 /**
  * @typedef {object} Options
- * @property {string} [url] The hub. By default `HUB_URL`, else `http://127.0.0.1:8700`.
+ * @property {string} [url] The hub, or several with commas. By default `HUB_URL`, else `http://127.0.0.1:8700`.
  * @property {string} [token] By default `HUB_TOKEN`.
  * @property {string} [source] Names this process and no other. By default its host and process id.
  * @property {number} [bufferBytes] How much may wait for an absent hub. By default 32 MiB.
@@ -71,6 +71,8 @@ class Sender {
   #dropsReported = 0;
   #epoch = randomUUID();
   #seq = 0;
+  /** Each moves on to the next address, if there are several. */
+  #failures = 0;
   /** @type {Entry[]} */
   #queue = [];
   #queuedBytes = 0;
@@ -180,6 +182,7 @@ class Sender {
       } catch (error) {
         this.#warn(`cannot reach the hub, will retry: ${describe(error)}`);
       }
+      this.#failures += 1;
       await this.#sleep(delay * (0.5 + Math.random() / 2));
     }
   }
@@ -203,7 +206,8 @@ class Sender {
    */
   #post({ seq, entries, dropped }) {
     const { url = process.env.HUB_URL, token = process.env.HUB_TOKEN } = this.#options;
-    const base = (url || "http://127.0.0.1:8700").trim().replace(/^ws(s?):/, "http$1:");
+    const urls = url?.match(/[^,\s]+/g) ?? ["http://127.0.0.1:8700"];
+    const base = urls[this.#failures % urls.length].replace(/^ws(s?):/, "http$1:");
     const target = new URL(`${base.includes("://") ? "" : "http://"}${base}`);
     target.pathname = `${target.pathname.replace(/\/+$/, "")}/api/events`;
     target.searchParams.set("source", this.source);

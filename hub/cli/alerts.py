@@ -97,7 +97,7 @@ def _follow(
     # The stream waits for a hub that is away, so a wrong address must be found out first.
     with remote.connect() as api:
         api.get("/api/alerts", AlertList, **query, limit=1)
-    stream = Reader(remote.base_url, token=remote.token).alerts(
+    stream = Reader(remote.base_urls, token=remote.token).alerts(
         kind=query["kind"],
         agent=query["agent"],
         severity=query["severity"],

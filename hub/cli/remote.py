@@ -4,6 +4,7 @@ import ipaddress
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 DEFAULT_URL = "http://127.0.0.1:8700"
 # A backup or a test of slow targets can take a while before its first byte.
 _TIMEOUT = httpx2.Timeout(300, connect=10)
+_HEALTH_SECONDS = 3
 
 
 @Parameter(name="*", group="Hub")
@@ -26,25 +28,24 @@ _TIMEOUT = httpx2.Timeout(300, connect=10)
 class Remote:
     """A command takes these options by declaring `remote: Remote = LOCAL`."""
 
-    url: Annotated[str, Parameter(env_var="HUB_URL", help="The hub's address.")] = DEFAULT_URL
+    url: Annotated[
+        str, Parameter(env_var="HUB_URL", help="The hub's address, or a cluster's, with commas.")
+    ] = DEFAULT_URL
     token: Annotated[
         str | None, Parameter(env_var="HUB_TOKEN", help="The hub's token, if it has one.")
     ] = field(default=None, repr=False)
 
     @property
+    def base_urls(self) -> list[str]:
+        """Each address, with a scheme and no trailing slash."""
+        given = [url.strip() for url in self.url.split(",") if url.strip()]
+        return [_base_url(url) for url in given or [""]]
+
+    @cached_property
     def base_url(self) -> str:
-        """The address with a scheme and no trailing slash."""
-        url = self.url.strip()
-        try:
-            parts = urlsplit(url if "://" in url else f"http://{url}")
-            scheme = {"ws": "http", "wss": "https"}.get(parts.scheme, parts.scheme)
-            if scheme in ("http", "https") and parts.hostname and parts.port != 0:
-                base = f"{scheme}://{parts.netloc}{parts.path.rstrip('/')}"
-                httpx2.URL(base)
-                return base
-        except (ValueError, httpx2.InvalidURL):
-            pass
-        raise InvalidInputError(f"--url must be an address like {DEFAULT_URL}, not {self.url!r}.")
+        """Of several, the first that is healthy."""
+        urls = self.base_urls
+        return urls[0] if len(urls) == 1 else next(filter(_is_healthy, urls), urls[0])
 
     @property
     def headers(self) -> dict[str, str]:
@@ -55,11 +56,7 @@ class Remote:
 
     @property
     def is_loopback(self) -> bool:
-        host = urlsplit(self.base_url).hostname or ""
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
+        return _is_loopback(self.base_url)
 
     def socket_url(self, path: str, **query: object) -> str:
         given = urlencode(_given(query))
@@ -155,6 +152,37 @@ class Api:
             yield from getattr(page, key)
             if (cursor := page.next) is None:
                 return
+
+
+def _base_url(url: str) -> str:
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        scheme = {"ws": "http", "wss": "https"}.get(parts.scheme, parts.scheme)
+        if scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            base = f"{scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+            httpx2.URL(base)
+            return base
+    except (ValueError, httpx2.InvalidURL):
+        pass
+    raise InvalidInputError(f"--url or HUB_URL must be an address like {DEFAULT_URL}, not {url!r}.")
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _is_healthy(url: str) -> bool:
+    try:
+        answer = httpx2.get(
+            f"{url}/healthz", timeout=_HEALTH_SECONDS, trust_env=not _is_loopback(url)
+        )
+    except httpx2.RequestError:
+        return False
+    return answer.is_success
 
 
 def segment(text: str) -> str:

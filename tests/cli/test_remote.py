@@ -35,6 +35,15 @@ def test_an_unreachable_hub_is_one_sentence(command):
     assert f"Cannot reach a hub at {url}" in result.err
 
 
+def test_of_several_addresses_the_first_healthy_one_is_used(hub):
+    with socket.socket() as nobody_listens:
+        nobody_listens.bind(("127.0.0.1", 0))
+        absent = f"http://127.0.0.1:{nobody_listens.getsockname()[1]}"
+        assert livehub(f"{absent}, {hub.url}", *COMMANDS[-1]).code == 0
+        assert len(livehub(f"{absent},{hub.url},", "runs", "--json").json) == 1
+        assert f"Cannot reach a hub at {absent} " in livehub(f"{absent},{absent}/b", "runs").err
+
+
 def test_a_server_that_is_no_hub_is_named_as_such():
     with webhook_receiver() as url:
         for command in (["runs"], ["alerts", "test"]):
@@ -64,7 +73,9 @@ def test_addresses_are_read_as_people_write_them(given, meant):
     assert Remote(url=given).base_url == meant
 
 
-@pytest.mark.parametrize("url", ["", "ftp://example.org", "http://example.org:port", "http://[::1"])
+@pytest.mark.parametrize(
+    "url", ["", ",", "ftp://example.org", "http://example.org:port", "http://[::1"]
+)
 def test_a_bad_address_names_the_option(url):
     with pytest.raises(InvalidInputError, match="--url"):
         _ = Remote(url=url).base_url

@@ -135,6 +135,13 @@ def test_the_program_finishes_without_a_hub(run, state):
         assert run(script, url=url, exitTimeoutMs=100)["flushed"] is False
 
 
+def test_it_fails_over_between_addresses(run, hub, source):
+    with socket.socket() as absent:
+        absent.bind(("127.0.0.1", 0))
+        run('call("c1");', url=f"127.0.0.1:{absent.getsockname()[1]}, {hub.url}")
+    assert [found["toolCalls"] for found in hub.get("/api/runs", source=source)["runs"]] == [1]
+
+
 def test_history_is_complete_after_the_hub_is_killed(start):
     script = """
         import { once } from "node:events";
