@@ -33,9 +33,9 @@ class Sender:
     ) -> None:
         # TLS and websockets are half of the client's loading time, so they wait until now. They
         # cannot wait for the thread: a fork in the middle of an import leaves its lock held.
-        from hub.client._socket import Socket
+        from hub.client._socket import Socket, explain
 
-        self._new_socket = Socket
+        self._new_socket, self._explain = Socket, explain
         self.source = source
         self.exit_timeout = exit_timeout
         self.outbox = Outbox(buffer_bytes)
@@ -138,7 +138,8 @@ class Sender:
                 return
             except Exception as error:
                 self._stalls += isinstance(error, TimeoutError)
-                self.warn(f"cannot send to {addresses.current} ({error}); events are kept for now")
+                reason = self._explain(error)
+                self.warn(f"cannot send to {addresses.current} ({reason}); events are kept for now")
             finally:
                 if self._socket is not None:
                     self._socket.release()

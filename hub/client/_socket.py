@@ -5,6 +5,7 @@ reading, and an exiting interpreter can neither start its threads nor wait for t
 """
 
 import encodings.idna  # noqa: F401 (else the sender's thread imports it, perhaps during a fork)
+import json
 import socket
 import ssl
 import time
@@ -12,6 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from websockets.client import ClientProtocol
+from websockets.exceptions import InvalidStatus
 from websockets.frames import DATA_OPCODES, CloseCode, Frame
 from websockets.protocol import State
 from websockets.uri import parse_uri
@@ -116,3 +118,13 @@ class Socket:
             rest = memoryview(data)
             while rest:
                 rest = rest[self._socket.send(rest) :]
+
+
+def explain(error: Exception) -> str:
+    """For a refusal, this has the hub's own reason, which the library leaves out."""
+    if isinstance(error, InvalidStatus):
+        with suppress(ValueError, LookupError, TypeError):
+            status, reason = error.response.status_code, json.loads(error.response.body)["error"]
+            hint = "; set HUB_TOKEN" if status == 401 else ""
+            return f"HTTP {status}: {reason[:300]!r}{hint}"
+    return str(error)

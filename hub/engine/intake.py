@@ -30,6 +30,10 @@ _CONCURRENT_RUNS = (
     "run {run_id!r} was reset by a newer run of the same agent, but is still working: "
     "give concurrent runs their own meta.sessionId, or set meta.concurrent to true"
 )
+_NO_EPOCH = (
+    "a batch with no epoch was skipped, because its source has used that seq before: "
+    "send a new random epoch whenever you start counting"
+)
 
 
 class Intake:
@@ -51,7 +55,8 @@ class Intake:
             self._sources.prove(source, same_process=epoch in state.seqs)
         if batch.seq is not None and not _is_new(state.seqs, epoch, (batch.seq, batch.part)):
             seq, part = state.seqs[epoch]
-            return Receipt(highest_seq=seq if part == LAST_PART else seq - 1)
+            notices = [] if batch.epoch or batch.part != LAST_PART else [_NO_EPOCH]
+            return Receipt(seq if part == LAST_PART else seq - 1, notices=notices)
         by_source, sent_at = self._registry.by_source, batch.sent_at_ms
         attached = batch.socket and bool(source.nodes)
         runs, add_token = by_source.get(batch.source, _NO_RUNS), streaming.add_token

@@ -1,5 +1,7 @@
 """Gathers settings from the file, the environment and the flags."""
 
+import difflib
+import logging
 import os
 import tomllib
 from collections.abc import Mapping
@@ -12,6 +14,8 @@ from hub.settings.options import OPTIONS, Option, Settings
 from hub.settings.tables import TABLES, named, read_table
 from hub.wire.base import InvalidInputError
 from hub.wire.decode import to_utf8
+
+logger = logging.getLogger(__name__)
 
 
 def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.environ) -> Settings:
@@ -30,11 +34,22 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
             parts = text.splitlines() if option.read is values.pattern else text.split()
             given = [part for part in parts if part.strip()] if option.repeatable else text
             chosen[name] = named(variable, partial(_read, option), given)
+    _warn_of_misspelt_variables(environ)
     settings = Settings(**chosen)
     tokens = [t for t in (settings.token, settings.ingest_token, settings.read_token) if t]
     if len(set(tokens)) < len(tokens):
         raise InvalidInputError("--token, --ingest-token and --read-token must all differ")
     return settings
+
+
+def _warn_of_misspelt_variables(environ: Mapping[str, str]) -> None:
+    """Only a warning, and only of near misses: other programs have HUB_ variables too."""
+    known = [name.upper() for name in (*OPTIONS, "config", "url")]
+    for variable in environ:
+        prefix, _, name = variable.partition("_")
+        if prefix == "HUB" and name not in known:
+            for meant in difflib.get_close_matches(name.upper(), known, 1, 0.75):
+                logger.warning("%r is ignored; did you mean HUB_%s?", variable, meant)
 
 
 def _read(option: Option, value: object) -> Any:

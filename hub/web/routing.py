@@ -24,6 +24,10 @@ Role = Literal["none", "ingest", "read", "admin"]
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 T = TypeVar("T")
 _GIVEN = ("hub", "request", "websocket", "id", "body", "return")
+_EXPECTED = {
+    "cursor": "expected the next of an earlier page",
+    **dict.fromkeys(("since", "until"), "expected a time in Unix milliseconds"),
+}
 JSON = "application/json"
 encode = msgspec.json.Encoder().encode
 
@@ -36,6 +40,15 @@ def found(thing: T | None, what: str, id: str) -> T:
     if thing is None:
         raise HTTPException(404, f"no {what} has the id {id[:200]!r}")
     return thing
+
+
+def _explain_query(error: msgspec.ValidationError, query: dict[str, str]) -> str:
+    name, _, problem = (explained := explain(error)).partition(": ")
+    if name not in query or not problem.startswith("expected"):
+        return explained
+    # Every parameter is text and none is null, so neither is worth saying.
+    plain = problem.replace(" | null", "").removesuffix(", got str")
+    return f"{name}: {_EXPECTED.get(name, plain)}; got {query[name][:100]!r}"
 
 
 def _read_json(data: bytes, kind: type[T]) -> T:
@@ -74,7 +87,7 @@ class Endpoint:
             for name, kind in self.queries.items():
                 given[name] = msgspec.convert(query, kind, strict=False)
         except msgspec.ValidationError as error:
-            raise InvalidInputError(explain(error)) from None
+            raise InvalidInputError(_explain_query(error, query)) from None
         if "body" in self.hints and isinstance(connection, Request):
             data = await read_bytes(connection, hub.settings.max_frame)
             given["body"] = await hub.sized(len(data), _read_json, data, self.hints["body"])

@@ -106,7 +106,8 @@ def test_tokens_of_access(start_hub, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     with Client(hub.url, token="wrong") as client:
         work(client, [1])
-        hub.wait_for(lambda: "HTTP 40" in caplog.text, timeout=PATIENT)
+        hub.wait_for(lambda: "HTTP 401" in caplog.text, timeout=PATIENT)
+    assert "set HUB_TOKEN" in caplog.text
     with pytest.raises(HubError, match="401"):
         Reader(hub.url, token="wrong").live()
     with pytest.raises(HubError, match=r"40[13]"):

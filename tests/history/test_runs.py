@@ -48,6 +48,7 @@ def test_a_bad_filter_is_named(shared_hub, query):
     answer = call(shared_hub, "GET", f"/api/runs?{query}")
     assert answer.status_code == 400
     assert answer.json()["error"].startswith(query.partition("=")[0] + ":")
+    assert answer.json()["error"].endswith(f"; got {query.partition('=')[2]!r}")
 
 
 @pytest.fixture(scope="module")

@@ -125,3 +125,8 @@ def test_a_token_is_never_shown():
     with pytest.raises(InvalidInputError) as error:
         load_settings({}, {"HUB_TOKEN": "hunter two"})
     assert "hunter" not in str(error.value) + repr(load_settings({"token": "hunter"}, {}))
+
+
+def test_only_a_near_miss_of_a_variable_gets_a_warning(caplog):
+    load_settings({}, {"HUB_LOSTAFTER": "1m", "HUB_URL": "x", "HUB_VERBOSE": "1", "HUB_PORT": "1"})
+    assert caplog.messages == ["'HUB_LOSTAFTER' is ignored; did you mean HUB_LOST_AFTER?"]

@@ -238,6 +238,14 @@ def test_a_batch_gets_its_refusals_and_then_the_highest_stored_seq(hub, source):
         assert send_batch(ws, 3, CALL) == [{"type": "ack", "seq": 7}]
 
 
+def test_a_repeated_seq_with_no_epoch_is_not_skipped_in_silence(hub, source):
+    def notices(**numbering):
+        return post(hub, source, json.dumps({**numbering, "events": CALL})).json().get("notices")
+
+    assert [notices(seq=1), notices(seq=1, epoch="k"), notices(seq=1, epoch="k")] == [None] * 3
+    assert "no epoch was skipped" in notices(seq=1)[0]
+
+
 def test_runs_that_reset_each_other_bring_one_notice(hub, source):
     starts = [tool_start(f"c{n}", run=run) for n in range(4) for run in "ab"]
     with socket(hub, f"/ws/ingest?source={source}") as ws:
