@@ -37,7 +37,8 @@ class LiveFilter(Frozen, frozen=True):
     run_id: str | None = None
 
     def admits(self, item: Run | Alert) -> bool:
-        if self.agent not in (None, item.agent) or self.session_id not in (None, item.session_id):
+        agents = [item.agent] if isinstance(item, Run) else item.agents
+        if self.agent not in (None, *agents) or self.session_id not in (None, item.session_id):
             return False
         # A resumed run answers to each name that it has had.
         names = names_of(item) if isinstance(item, Run) else [(item.source, item.run_id or "")]
