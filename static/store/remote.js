@@ -84,14 +84,19 @@ export class Remote {
 export class Pages extends Remote {
   hasMore = false;
   #field;
+  #growsAtEnd;
   #wanted = 1;
   /** @type {{items: T[], next: Maybe<string>}[]} */
   #pages = [];
 
-  /** @param {string} field the answer's key for its items @param {number} everyMs */
-  constructor(field, everyMs) {
+  /**
+   * @param {string} field the answer's key for its items @param {number} everyMs
+   * @param {{growsAtEnd?: boolean}} [options] for a list in which only the last page can change
+   */
+  constructor(field, everyMs, { growsAtEnd = false } = {}) {
     super(everyMs);
     this.#field = field;
+    this.#growsAtEnd = growsAtEnd;
   }
 
   more() {
@@ -101,14 +106,17 @@ export class Pages extends Remote {
 
   /** @param {number} ageMs */
   isDue(ageMs) {
+    // New items at the top would move what someone is reading.
     const beingRead = this.data?.length && (this.#wanted > 1 || pointedList());
-    return super.isDue(ageMs) && (this.error !== null || !beingRead);
+    const held = this.#growsAtEnd ? this.hasMore : beingRead;
+    return super.isDue(ageMs) && (this.error !== null || !held);
   }
 
   /** @param {string} path */
   async fetch(path) {
     if (path !== this.path) this.#wanted = 1;
-    const pages = this.#wanted > this.#pages.length ? [...this.#pages] : [];
+    const keeps = this.#growsAtEnd || this.#wanted > this.#pages.length;
+    const pages = keeps ? this.#pages.slice(0, this.#wanted - 1) : [];
     while (pages.length < this.#wanted && pages.at(-1)?.next !== null) {
       const cursor = pages.at(-1)?.next;
       const query = cursor

@@ -141,3 +141,16 @@ def test_a_run_that_does_not_exist_says_so(hub, page, complaints):
     page.goto(f"{hub.url}/runs/nothing")
     expect(page.get_by_text("There is no such run")).to_be_visible()
     forgive(complaints, "404")
+
+
+def test_events_keep_coming_after_show_more(hub, page):
+    agent = Agent(hub, "chatty")
+    agent.send_all([event for n in range(110) for event in agent.call(f"c{n}", f"step_{n}")])
+    page.goto(f"{agent.url}?tab=events")
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator("details")).to_have_count(220)
+
+    with page.expect_request(re.compile("/events")) as refetch:
+        agent.send("run_end")
+    assert "cursor=200" in refetch.value.url
+    expect(page.locator("details")).to_have_count(221)

@@ -91,7 +91,7 @@ function entry(item, run, live) {
 
 export function eventLog() {
   /** @type {Pages<StoredEvent>} */
-  const events = new Pages("events", 3000);
+  const events = new Pages("events", 3000, { growsAtEnd: true });
   /** @type {Set<number>} */
   const opened = new Set();
 
