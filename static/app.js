@@ -26,6 +26,7 @@ import { toolsView } from "./views/tools.js";
  * @property {() => string} [title] in place of its tab's
  * @property {() => boolean} [moving] whether it shows live state, and is drawn on every delta
  * @property {() => void} [escape]
+ * @property {(frame: Frame) => void} [hear] gets each frame, even while paused or hidden
  */
 
 const TICK_MS = 250;
@@ -81,6 +82,7 @@ setInterval(() => {
 }, TICK_MS);
 
 hub.start((frame) => {
+  view.hear?.(frame);
   if (frame.type === "delta") notify(frame.alerts);
   if (frame.type === "snapshot" || isMoving()) redrawSoon();
   // A hidden tab's timers may be slowed to one a minute, but its heartbeats are not.

@@ -15,6 +15,8 @@ export class RunRecord extends Remote {
   /** @type {Span[]} */
   #open = [];
   #last = 0;
+  /** The first span that has closed, or changed after closing, since the last request. */
+  #changed = Infinity;
 
   /** @param {string} id as it stands in the address */
   constructor(id) {
@@ -26,12 +28,25 @@ export class RunRecord extends Remote {
     return this.read(`api/runs/${this.#id}`);
   }
 
+  /** Costs and ends may come late, and only the live feed tells for which span. @param {Frame} frame */
+  hear(frame) {
+    // A snapshot stands for deltas that were missed.
+    if (frame.type === "snapshot" && this.data) this.#changed = 1;
+    const patch = frame.type === "delta" && frame.runs.find(({ id }) => id === this.#id);
+    if (!patch) return;
+    // The patches of a run that is not live name no spans.
+    const changed = hub.latest.runs.has(patch.id) ? (patch.closed ?? []) : [1];
+    this.#changed = changed.reduce((first, n) => Math.min(first, n), this.#changed);
+  }
+
   /** @param {number} ageMs */
   isDue(ageMs) {
     if (!this.data) return ageMs > LIVE_MS;
     const live = hub.latest.runs.get(this.data.id);
-    if (!live) return ageMs > (isLive(this.data) ? BEHIND_MS : ENDED_MS);
+    const changed = this.#changed < Infinity;
+    if (!live) return ageMs > (isLive(this.data) ? BEHIND_MS : changed ? LIVE_MS : ENDED_MS);
     const behind =
+      changed ||
       live.status !== this.data.status ||
       live.llmCalls + live.toolCalls !== this.data.llmCalls + this.data.toolCalls ||
       live.turns.some(({ n }) => n > this.#last) ||
@@ -42,9 +57,13 @@ export class RunRecord extends Remote {
   /** Ask only for the spans from the first that can have changed. @param {string} path @returns {Promise<RunDetail>} */
   async fetch(path) {
     const known = this.data;
-    const after = Math.min(this.#last, ...this.#closed().map(({ n }) => n - 1));
+    const after = Math.min(this.#last, this.#changed - 1, ...this.#closed().map(({ n }) => n - 1));
+    this.#changed = Infinity;
     /** @type {RunDetail} */
-    const run = await api(known ? `${path}?after=${after}` : path);
+    const run = await api(after ? `${path}?after=${after}` : path).catch((error) => {
+      this.#changed = Math.min(this.#changed, after + 1);
+      throw error;
+    });
     // It ended while the request was under way, which also closed the spans that were left out.
     if (!isLive(run) && this.#open.some(({ n }) => n <= after)) {
       this.#open = [];

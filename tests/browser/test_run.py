@@ -154,3 +154,24 @@ def test_events_keep_coming_after_show_more(hub, page):
         agent.send("run_end")
     assert "cursor=200" in refetch.value.url
     expect(page.locator("details")).to_have_count(221)
+
+
+def test_a_late_cost_or_end_reaches_a_call_that_has_closed(hub, page):
+    agent = Agent(hub, "tardy")
+    agent.send_all(agent.call("a", "early")).send("llm_start").send("llm_end", content="Done")
+    agent.send("tool_start", toolCallId="b", toolName="search")
+    page.goto(f"{agent.url}?item=2")
+    expect(details(page)).to_contain_text("Done")
+
+    expect(page.locator(".link-state")).to_have_text("Connected")
+    # The first snapshot may cost one whole reading, which would hide what is asked for next.
+    page.wait_for_event("request", lambda request: "after=3" in request.url)
+    with page.expect_request(re.compile(r"\?after=1$")):
+        agent.send("llm_cost", costUsd=0.42)
+    expect(details(page)).to_contain_text("$0.42")
+
+    steps(page).last.click()
+    agent.send("run_end")
+    expect(details(page)).to_contain_text("Interrupted")
+    agent.send("tool_end", toolCallId="b", result="Found at last")
+    expect(details(page)).to_contain_text("Found at last")

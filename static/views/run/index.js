@@ -97,6 +97,7 @@ export function runView(id) {
   return {
     draw,
     escape: goBack,
+    hear: (frame) => record.hear(frame),
     title: () => record.data?.agent.slice(0, 80) ?? "Run",
     moving: () => record.data !== null && isLive(record.data),
   };
