@@ -80,7 +80,12 @@ function recordOutcome(decision) {
         "What happened",
         h("textarea", { name: "actual", rows: 3, value: before }),
       ),
-      h("label.field", null, "Notes", h("input", { name: "notes", value: decision.notes ?? "" })),
+      h(
+        "label.field",
+        null,
+        "Notes",
+        h("textarea", { name: "notes", rows: 2, value: decision.notes ?? "" }),
+      ),
     ],
     ({ outcome, actual, notes }) =>
       api(`api/decisions/${encodeURIComponent(decision.id)}/outcome`, "POST", {

@@ -89,6 +89,8 @@ export function openForm({ title, action, done }, fields, send) {
       ),
     ),
   );
+  // A stray click outside must not discard what was typed.
+  dialog.setAttribute("closedby", "closerequest");
 }
 
 /**

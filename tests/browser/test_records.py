@@ -48,11 +48,19 @@ def test_record_a_decisions_outcome(hub, page):
     page.get_by_role("button", name="Record the outcome").click()
     page.get_by_role("radio", name="Failure").check()
     page.get_by_label("What happened").fill("Still red")
+    page.get_by_label("Notes").fill("line1\nline2")
+    page.mouse.click(5, 5)
     page.get_by_role("button", name="Record", exact=True).click()
     expect(details).to_contain_text("Still red")
     expect(page.get_by_role("img", name="80% confident, 0% successful")).to_be_visible()
     (decision,) = hub.get("/api/decisions")["decisions"]
     assert (decision["outcome"], decision["actualResult"]) == ("failure", "Still red")
+
+    page.get_by_role("button", name="Change the outcome").click()
+    page.get_by_role("radio", name="Abandoned").check()
+    page.get_by_role("button", name="Record", exact=True).click()
+    expect(details).to_contain_text("Abandoned")
+    assert hub.get("/api/decisions")["decisions"][0]["notes"] == "line1\nline2"
 
 
 def test_alerts_show_past_ones_failed_deliveries_and_new_silences(start_hub, page):
