@@ -88,16 +88,21 @@ export function newSilence() {
     [h("label.field", null, "Kind", kinds), pattern("Agent", "agent"), pattern("Tool", "toolName")],
     ({ kind, agent, toolName }) => ({
       kind: kind || "*",
-      agent: agent || undefined,
-      toolName: toolName || undefined,
+      agent: agent.trim() || undefined,
+      toolName: toolName.trim() || undefined,
     }),
   );
 }
 
 /** @param {import("../lib/dom.js").Child} fields @param {(values: Record<string, string>) => object} matchers */
 function silenceForm(fields, matchers) {
+  /** @param {Record<string, string>} values */
+  const action = (values) =>
+    Object.values(matchers(values)).every((pattern) => !pattern || pattern === "*")
+      ? "Silence everything"
+      : "Silence";
   openForm(
-    { title: "Silence alerts", action: "Silence", done: "Silenced" },
+    { title: "Silence alerts", action, done: "Silenced" },
     [
       fields,
       h(
@@ -112,7 +117,7 @@ function silenceForm(fields, matchers) {
       api("api/silences", "POST", {
         matchers: matchers(values),
         durationMs: Number(values.duration),
-        comment: values.comment,
+        comment: values.comment.trim(),
       }),
   );
 }

@@ -5,6 +5,8 @@ import { h, render } from "../lib/dom.js";
 import { refreshAll } from "../store/remote.js";
 import { iconButton } from "./controls.js";
 
+/** @typedef {Record<string, string>} Values a form's fields, by name */
+
 const TOAST_MS = 4000;
 
 const toastElement = document.body.appendChild(document.createElement("div"));
@@ -45,22 +47,28 @@ export function openDialog(title, content) {
 
 /**
  * A dialog that stays open, with the hub's reason, until `send` succeeds.
- * @param {{title: string, action: string, done: string}} text
+ * @param {{title: string, action: string | ((values: Values) => string), done: string}} text
  * @param {import("../lib/dom.js").Child} fields
- * @param {(values: Record<string, string>) => Promise<unknown>} send
+ * @param {(values: Values) => Promise<unknown>} send
  */
 export function openForm({ title, action, done }, fields, send) {
   /** @type {HTMLElement} */
   let problem;
+  /** @type {HTMLButtonElement} */
+  let submit;
   let sending = false;
+  const values = () =>
+    /** @type {Values} */ (Object.fromEntries(new FormData(submit.form ?? undefined)));
+  const nameAction = () => {
+    submit.textContent = typeof action === "string" ? action : action(values());
+  };
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
     if (sending) return;
     sending = true;
-    const form = new FormData(/** @type {HTMLFormElement} */ (event.target));
     try {
-      await send(/** @type {Record<string, string>} */ (Object.fromEntries(form)));
+      await send(values());
       dialog.close();
       toast(done);
       refreshAll();
@@ -74,23 +82,27 @@ export function openForm({ title, action, done }, fields, send) {
   const ref = (/** @type {HTMLElement} */ element) => {
     problem = element;
   };
+  const submitRef = (/** @type {HTMLButtonElement} */ element) => {
+    submit = element;
+  };
   const dialog = openDialog(
     title,
     h(
       "form",
-      { onsubmit },
+      { onsubmit, oninput: nameAction },
       fields,
       h("p.toned", { role: "alert", "data-tone": "bad", ref }),
       h(
         "div.actions",
         null,
         h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-        h("button.button.primary", null, action),
+        h("button.button.primary", { ref: submitRef }),
       ),
     ),
   );
   // A stray click outside must not discard what was typed.
   dialog.setAttribute("closedby", "closerequest");
+  nameAction();
 }
 
 /**

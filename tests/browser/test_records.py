@@ -76,11 +76,18 @@ def test_alerts_show_past_ones_failed_deliveries_and_new_silences(start_hub, pag
         expect(page.get_by_role("list", name="Deliveries")).to_contain_text("Retrying")
 
     page.get_by_role("button", name="New silence").click()
-    page.get_by_role("textbox", name="Agent").fill("batch-*")
+    submit = page.get_by_role("dialog").get_by_role("button", name="Silence")
+    expect(submit).to_have_text("Silence everything")
+    page.get_by_role("textbox", name="Agent").fill(" batch-* ")
+    expect(submit).to_have_text("Silence")
+    page.get_by_role("textbox", name="Agent").fill(" ")
+    expect(submit).to_have_text("Silence everything")
+    page.get_by_role("textbox", name="Agent").fill(" batch-* ")
     page.get_by_label("Comment").fill("Nightly load")
     page.keyboard.press("Enter")
     expect(page.get_by_role("list", name="Silences")).to_contain_text("agent: batch-*")
     expect(page.get_by_role("list", name="Silences")).to_contain_text("Nightly load")
+    assert hub.get("/api/silences")["silences"][0]["matchers"] == {"kind": "*", "agent": "batch-*"}
 
 
 def test_an_empty_hub_opens_on_connect_and_tells_why_an_event_was_refused(hub, page):
