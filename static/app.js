@@ -5,7 +5,8 @@ import { h, render } from "./lib/dom.js";
 import { onFrame, redraw, redrawSoon } from "./lib/frame.js";
 import { watchKeys } from "./lib/keys.js";
 import { appElement } from "./lib/page.js";
-import { currentPath, navigate, startRouter } from "./lib/router.js";
+import { restorePlace } from "./lib/place.js";
+import { currentPath, isRunPath, lastList, navigate, startRouter } from "./lib/router.js";
 import { watchPointer } from "./lib/steady.js";
 import { banners, header, showShortcuts } from "./shell/header.js";
 import { notify } from "./shell/notifications.js";
@@ -43,20 +44,33 @@ const TABS = [
 
 let path = currentPath();
 let view = open(path);
+/** The view that a run was opened from, with all that it had loaded. @type {Maybe<View>} */
+let listView = null;
 
 /** @param {string} path @returns {View} */
 function open(path) {
   const tab = TABS.find((one) => one.path === path);
   if (tab) return { title: () => tab.title, ...tab.open() };
-  if (path.startsWith("runs/")) return runView(path.slice("runs/".length));
+  if (isRunPath(path)) return runView(path.slice("runs/".length));
   return { draw: () => empty("search", "There is no such page") };
 }
 
 function draw() {
-  if (path !== currentPath()) {
-    path = currentPath();
-    view = open(path);
-  }
+  if (path === currentPath()) drawView();
+  else changeView();
+}
+
+function changeView() {
+  const place = isRunPath(path) ? lastList() : null;
+  if (!isRunPath(path)) listView = view;
+  path = currentPath();
+  const resumed = place?.href === location.href ? listView : null;
+  view = resumed ?? open(path);
+  drawView();
+  if (place && resumed) restorePlace(place, drawView);
+}
+
+function drawView() {
   render(appElement, [
     header(TABS, path),
     h(

@@ -2,20 +2,24 @@
 
 import { redraw } from "./frame.js";
 import { root } from "./page.js";
+import { markPlace } from "./place.js";
 
 // Browsers limit how often a page may rewrite its address, and a scrubber would exceed that.
 const REWRITE_DELAY_MS = 120;
 
 let url = new URL(location.href);
 let rewrite = 0;
-/** @type {Maybe<string>} */
+/** @type {Maybe<import("./place.js").Place>} */
 let list = null;
 
-/** The address of the latest view left that was not a run. */
+/** The place in the latest view left that was not a run. */
 export const lastList = () => list;
 
 /** The present view's path, relative to the hub: "" for Live. */
 export const currentPath = () => url.pathname.slice(root.pathname.length).replace(/\/$/, "");
+
+/** @param {string} path */
+export const isRunPath = (path) => path.startsWith("runs/");
 
 /** @param {string} name */
 export const param = (name) => url.searchParams.get(name) ?? "";
@@ -60,18 +64,23 @@ export function navigate(href, { replace = false } = {}) {
   const next = new URL(href, root);
   if (next.href === url.href) return;
   const leaving = next.pathname !== url.pathname;
-  if (!currentPath().startsWith("runs/")) list = url.href;
-  url = next;
+  moveTo(next);
   history[replace ? "replaceState" : "pushState"](null, "", url);
   if (leaving) scrollTo(0, 0);
   redraw();
+}
+
+/** @param {URL} next */
+function moveTo(next) {
+  if (!isRunPath(currentPath())) list = markPlace(url, next);
+  url = next;
 }
 
 export function startRouter() {
   addEventListener("popstate", () => {
     clearTimeout(rewrite);
     rewrite = 0;
-    url = new URL(location.href);
+    moveTo(new URL(location.href));
     redraw();
   });
   addEventListener("click", (event) => {

@@ -266,3 +266,17 @@ def test_the_pages_copy_of_live_state_equals_the_hubs(hub, page):
             chosen = lines[len(lines) * part // 6 : len(lines) * (part + 1) // 6]
             hub.send([json.loads(line) for line in chosen], source=source)
         hub.wait_for(same, timeout=30)
+
+
+@pytest.mark.parametrize("layout", ["table", "cards"])
+def test_back_from_a_run_is_the_same_place_on_live(hub, page, layout):
+    start_many(hub, [f"worker-{n}" for n in range(300)])
+    page.goto(f"{hub.url}/?layout={layout}")
+    expect(live_runs(page).first).to_be_visible()
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    link = live_runs(page).get_by_role("link", name="worker-298")
+    link.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("worker-298")
+    page.go_back()
+    expect(link).to_be_focused()
+    expect(link).to_be_in_viewport()

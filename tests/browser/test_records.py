@@ -130,3 +130,19 @@ def test_history_says_when_a_late_node_lacks_the_past(hub, page):
     )
     page.goto(f"{hub.url}/history")
     expect(page.get_by_text("no history from before Nov")).to_be_visible()
+
+
+def test_back_from_a_run_is_the_same_place_in_history(hub, page):
+    hub.send([Agent(hub, f"past-{n}").event("run_end") for n in range(120)])
+    page.goto(f"{hub.url}/history")
+    page.get_by_role("button", name="Show more").click()
+    link = page.get_by_role("link", name="past-40", exact=True)
+    link.focus()
+    scrolled = page.evaluate("scrollY")
+    for back in (page.go_back, lambda: page.keyboard.press("Escape")):
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", level=1)).to_have_text("past-40")
+        back()
+        expect(link).to_be_focused()
+        expect(page.locator("tbody tr")).to_have_count(100)
+        assert page.evaluate("scrollY") == scrolled > 0

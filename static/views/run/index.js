@@ -104,7 +104,7 @@ export function runView(id) {
 }
 
 /** The list that was open before this run. @param {Maybe<RunDetail>} run */
-const cameFrom = (run) => lastList() ?? (run && !isLive(run) ? "history" : "./");
+const cameFrom = (run) => lastList()?.href ?? (run && !isLive(run) ? "history" : "./");
 
 /** @param {RunDetail} run */
 function heading(run) {
