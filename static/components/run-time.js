@@ -1,10 +1,10 @@
 import { duration, elapsed, NOTHING } from "../lib/format.js";
 import { isLive } from "../store/mirror.js";
 
-/** @param {RunSummary} run @param {number} now */
+/** From a run's start to its end or to now, waits included. @param {RunSummary} run @param {number} now */
 export function runTime(run, now) {
   if (isLive(run)) return elapsed(now - run.startedAtMs);
-  return run.endedAtMs == null
-    ? NOTHING
-    : duration(run.durationMs ?? run.endedAtMs - run.startedAtMs);
+  if (run.endedAtMs == null) return NOTHING;
+  // `durationMs` leaves waits out, but it alone knows how long a run took that arrived all at once.
+  return duration(Math.max(run.durationMs ?? 0, run.endedAtMs - run.startedAtMs));
 }

@@ -175,3 +175,18 @@ def test_a_late_cost_or_end_reaches_a_call_that_has_closed(hub, page):
     expect(details(page)).to_contain_text("Interrupted")
     agent.send("tool_end", toolCallId="b", result="Found at last")
     expect(details(page)).to_contain_text("Found at last")
+
+
+def test_a_wait_counts_in_the_runs_time_but_not_in_a_calls(hub, page):
+    agent = Agent(hub, "payer")
+    start = agent.event("tool_start", toolCallId="c", toolName="approve")
+    agent.send_all([agent.event("turn_start"), start, agent.event("wait_start", toolCallId="c")])
+    page.goto(f"{agent.url}?item=2")
+    times = steps(page).locator(".span-time")
+    expect(times).to_have_text(["0 s", "0 s", re.compile(r"^[1-9]\d* s$")])
+    expect(steps(page).nth(1).locator(".tag")).to_have_text("Waiting")
+    expect(details(page)).to_contain_text(re.compile("StateWaiting.*So far0 s"))
+
+    agent.send("tool_end", toolCallId="c").send("run_end")
+    expect(page.locator(".run-title")).to_contain_text("Completed")
+    expect(page.locator(".figures")).to_contain_text(re.compile(r"Time[\d.]+ s"))

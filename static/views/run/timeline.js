@@ -35,8 +35,14 @@ export function buildTimeline(run) {
   const troubled = new Set(run.alerts.map((alert) => alert.call));
   const spans = [...run.turns, ...run.calls, ...run.waits].sort((a, b) => a.n - b.n);
   const byNumber = new Map(spans.map((span) => [span.n, span]));
+  const openWaits = run.waits.filter((wait) => wait.outcome === null);
+  /** @param {Span} span */
+  const stateOf = (span) => {
+    if (span.outcome || !isLive(run)) return span.outcome ?? "lost";
+    return openWaits.some((wait) => holdsUp(wait, span)) ? "waiting" : "running";
+  };
   const items = [
-    ...spans.map((span) => fromSpan(span, isLive(run), troubled.has(span.n))),
+    ...spans.map((span) => fromSpan(span, stateOf(span), troubled.has(span.n))),
     ...run.decisions.map((decision) => fromDecision(decision, run)),
     ...run.alerts.map((alert) => fromAlert(alert, run, byNumber.get(alert.call ?? 0))),
   ].sort((a, b) => a.start - b.start || precedence(a) - precedence(b));
@@ -53,10 +59,28 @@ export function buildTimeline(run) {
 /** Within one instant: a turn, then a decision, then the calls that follow from it. @param {Item} item */
 const precedence = (item) => (item.span?.kind === "turn" ? 0 : item.decision ? 1 : 2);
 
-/** @param {Span} span @param {boolean} live @param {boolean} troubled @returns {Item} */
-function fromSpan(span, live, troubled) {
-  const open = live ? (span.kind === "wait" ? "waiting" : "running") : "lost";
-  const state = span.outcome ?? open;
+/** A wait that names a tool call holds up no other call. @param {WaitSpan} wait @param {Span} span */
+function holdsUp({ toolCallId, branch }, span) {
+  if (!toolCallId || span.kind === "turn" || span.kind === "wait") return true;
+  return span.kind === "tool" && span.toolCallId === toolCallId && span.branch === branch;
+}
+
+/** How long an open span has taken. Like its final duration, this leaves out waits. @param {Span} span @param {WaitSpan[]} waits @param {number} head */
+export function timeSoFar(span, waits, head) {
+  let waited = 0;
+  // Waits may overlap.
+  let counted = span.offsetMs;
+  for (const wait of span.kind === "wait" ? [] : waits) {
+    const end = wait.endOffsetMs ?? head;
+    if (end <= counted || !holdsUp(wait, span)) continue;
+    waited += end - Math.max(counted, wait.offsetMs);
+    counted = end;
+  }
+  return head - span.offsetMs - waited;
+}
+
+/** @param {Span} span @param {string} state @param {boolean} troubled @returns {Item} */
+function fromSpan(span, state, troubled) {
   const slow = span.kind === "tool" && (span.durationMs ?? 0) > (span.thresholdMs ?? Infinity);
   const warned = (troubled || slow) && (state === "ok" || state === "running");
   const tone = span.kind === "wait" ? "wait" : warned ? "warn" : look(state).tone;

@@ -3,13 +3,15 @@
 import { empty, line } from "../../components/content.js";
 import { icon } from "../../components/icon.js";
 import { look } from "../../components/status.js";
+import { toolElapsed } from "../../components/tool-meter.js";
 import { VirtualList } from "../../components/virtual-list.js";
 import { h } from "../../lib/dom.js";
 import { clamp, cssPercent, duration, elapsed, offset } from "../../lib/format.js";
 import { adjustParams, param, setParams } from "../../lib/router.js";
 import { pointedList } from "../../lib/steady.js";
+import { hub } from "../../store/hub.js";
 import { overviewStrip } from "./overview.js";
-import { isOpenAt, roundStep } from "./timeline.js";
+import { isOpenAt, roundStep, timeSoFar } from "./timeline.js";
 
 /** @typedef {import("./timeline.js").Item} Item @typedef {import("./index.js").Scene} Scene */
 
@@ -138,10 +140,12 @@ function axisTicks(from, to, parts) {
 }
 
 /** @param {Item} item @param {Scene} scene @param {(ms: number) => number} share */
-function row(item, { run, live, head, at, selected }, share) {
+function row(item, scene, share) {
+  const { run, live, head, at, selected } = scene;
   const { span } = item;
   const streaming = live?.llm.find(({ n }) => n === span?.n)?.partial;
   const failed = item.state === "error" || item.state === "interrupted" || item.state === "lost";
+  const heldUp = item.state === "waiting" && span?.kind !== "wait";
   const classes = [
     span?.kind ?? "mark",
     run.turns.length && span?.kind !== "turn" && "inner",
@@ -164,13 +168,9 @@ function row(item, { run, live, head, at, selected }, share) {
       line(item.label, "span-label"),
       span?.branch && line(span.branch, "tag"),
       line(streaming ? streaming.slice(0, 200) : item.detail, "span-detail"),
-      h("span.unseen", null, look(item.state).word),
+      h("span", { class: heldUp ? "tag" : "unseen" }, look(item.state).word),
     ),
-    h(
-      "span.span-time",
-      null,
-      span && (item.end === null ? elapsed(head - item.start) : duration(span.durationMs)),
-    ),
+    h("span.span-time", null, span && took(span, scene)),
     h(
       "span.track",
       null,
@@ -179,6 +179,14 @@ function row(item, { run, live, head, at, selected }, share) {
         : h("span.pin", { style: { left: cssPercent(share(item.start)) } }, icon(item.shape)),
     ),
   );
+}
+
+/** @param {Span} span @param {Scene} scene */
+function took(span, { run, live, head }) {
+  if (span.endOffsetMs !== null) return duration(span.durationMs);
+  // The same count as on the tool's meter, in its panel and on Live.
+  const tool = live?.tools.find(({ n }) => n === span.n);
+  return elapsed(tool ? toolElapsed(tool, hub.now()) : timeSoFar(span, run.waits, head));
 }
 
 /** @param {Item} item @param {Span} span @param {number} head @param {(ms: number) => number} share */
