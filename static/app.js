@@ -2,6 +2,7 @@
 
 import { empty } from "./components/content.js";
 import { h, render } from "./lib/dom.js";
+import { passingFocus } from "./lib/focus.js";
 import { onFrame, redraw, redrawSoon } from "./lib/frame.js";
 import { watchKeys } from "./lib/keys.js";
 import { appElement } from "./lib/page.js";
@@ -56,7 +57,7 @@ function open(path) {
 }
 
 function draw() {
-  if (path === currentPath()) drawView();
+  if (path === currentPath()) passingFocus(drawView);
   else changeView();
 }
 

@@ -67,8 +67,11 @@ class Hub {
       this.demo = frame.demo;
       this.problem = frame.problem;
       this.#recallEnded();
-    } else if (frame.type === "delta") this.latest.apply(frame);
-    else if (frame.type === "heartbeat") {
+    } else if (frame.type === "delta") {
+      this.latest.apply(frame);
+      // A paused view must still answer its own buttons.
+      if (this.#frozen?.state.applyMarks(frame.alerts)) redraw();
+    } else if (frame.type === "heartbeat") {
       this.problem = frame.problem;
       this.latest.forgetOld(frame.atMs);
     } else return;

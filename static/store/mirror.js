@@ -89,6 +89,19 @@ export class Mirror {
     return copy;
   }
 
+  /** Take only what people did to alerts, and tell whether there was any. @param {Alert[]} alerts */
+  applyMarks(alerts) {
+    const before = this.revision;
+    for (const { id, acknowledgedAtMs, silenced } of alerts) {
+      const own = this.alerts.get(id);
+      if (!own || (own.acknowledgedAtMs === acknowledgedAtMs && own.silenced === silenced))
+        continue;
+      this.alerts.set(id, { ...own, acknowledgedAtMs, silenced });
+      this.revision++;
+    }
+    return this.revision !== before;
+  }
+
   /** @param {RunPatch} patch @param {number} atMs */
   #patch({ llm, tools, turns, closed, ...fields }, atMs) {
     const run = /** @type {LiveRun} */ (this.runs.get(fields.id) ?? {});

@@ -89,6 +89,8 @@ export function alertsView() {
   const silences = new Remote(3000);
   /** @type {Remote<{targets: Target[], deliveries: Delivery[]}>} */
   const deliveries = new Remote(3000);
+  /** Deliveries ignore the filters, so their alerts may be in neither table. @type {Remote<{alerts: Alert[]}>} */
+  const recent = new Remote(3000);
   /** @type {SteadyOrder<Alert & {key: string}>} */
   const order = new SteadyOrder();
   let most = FIRING_PAGE;
@@ -116,6 +118,7 @@ export function alertsView() {
     const rowProps = (alert) => ({ key: alert.id });
     const inForce = silences.read("api/silences");
     const sent = deliveries.read("api/deliveries");
+    const named = sent?.deliveries.length ? recent.read("api/alerts")?.alerts : null;
     const more = () => {
       most += FIRING_PAGE;
       redraw();
@@ -143,7 +146,7 @@ export function alertsView() {
               ? table("Firing alerts", FIRING, shown, rowProps)
               : h("p.nothing", null, "No alert is firing."),
           ),
-          moreButton({ hasMore: firing.length > most, more }),
+          moreButton({ hasMore: firing.length > most, more }, "firing"),
           sectionHead("Resolved"),
           h(
             "div.panel",
@@ -160,7 +163,8 @@ export function alertsView() {
           "div",
           null,
           inForce && silenceList(inForce.silences),
-          sent && deliveryList(sent, resolved ?? []),
+          sent &&
+            deliveryList(sent, [...hub.shown.resolved, ...(named ?? []), ...(resolved ?? [])]),
         ),
       ),
     ];
@@ -175,7 +179,7 @@ function silenceList(silences) {
   const item = ({ id, matchers, comment, endsAtMs }) =>
     h(
       "li",
-      { key: id },
+      { key: id, "data-passes-focus": true },
       h(
         "div.pair",
         null,
@@ -204,11 +208,11 @@ function matcherTag([field, pattern]) {
   return name(`${field.replace(/Id$|Name$/, "")}: ${pattern}`, "tag");
 }
 
-/** @param {{targets: Target[], deliveries: Delivery[]}} data @param {Alert[]} resolved */
-function deliveryList(data, resolved) {
+/** @param {{targets: Target[], deliveries: Delivery[]}} data @param {Alert[]} known */
+function deliveryList(data, known) {
   /** @param {string} id */
   function alertName(id) {
-    const alert = hub.shown.alerts.get(id) ?? resolved.find((one) => one.id === id);
+    const alert = hub.shown.alerts.get(id) ?? known.find((one) => one.id === id);
     return alert ? `${look(alert.kind).word}, ${alert.agent ?? alert.source}` : id;
   }
   const now = hub.now();

@@ -280,3 +280,12 @@ def test_back_from_a_run_is_the_same_place_on_live(hub, page, layout):
     page.go_back()
     expect(link).to_be_focused()
     expect(link).to_be_in_viewport()
+
+
+def test_acknowledging_shows_while_paused(hub, page):
+    Agent(hub, "auditor").send("error.fatal", error="Key expired")
+    page.goto(hub.url)
+    expect(needs(page)).to_have_count(1)
+    page.get_by_role("button", name="Pause").click()
+    needs(page).get_by_role("button", name="Acknowledge").click()
+    expect(needs(page).get_by_role("button", name="Acknowledged")).to_be_visible()

@@ -74,6 +74,9 @@ def test_alerts_show_past_ones_failed_deliveries_and_new_silences(start_hub, pag
         agent.send("tool_end", toolCallId="c")
         expect(page.get_by_role("table", name="Resolved alerts")).to_contain_text("search has run")
         expect(page.get_by_role("list", name="Deliveries")).to_contain_text("Retrying")
+        page.goto(f"{hub.url}/alerts?kind=run_failed")
+        expect(page.get_by_text("No alert has resolved yet")).to_be_visible()
+        expect(page.get_by_role("list", name="Deliveries")).to_contain_text("Slow, planner")
 
     page.get_by_role("button", name="New silence").click()
     submit = page.get_by_role("dialog").get_by_role("button", name="Silence")
@@ -88,6 +91,10 @@ def test_alerts_show_past_ones_failed_deliveries_and_new_silences(start_hub, pag
     expect(page.get_by_role("list", name="Silences")).to_contain_text("agent: batch-*")
     expect(page.get_by_role("list", name="Silences")).to_contain_text("Nightly load")
     assert hub.get("/api/silences")["silences"][0]["matchers"] == {"kind": "*", "agent": "batch-*"}
+
+    page.get_by_role("button", name="End", exact=True).press("Enter")
+    expect(page.get_by_text("No silence is in force")).to_be_visible()
+    expect(page.get_by_role("button", name="New silence")).to_be_focused()
 
 
 def test_an_empty_hub_opens_on_connect_and_tells_why_an_event_was_refused(hub, page):
@@ -146,3 +153,10 @@ def test_back_from_a_run_is_the_same_place_in_history(hub, page):
         expect(link).to_be_focused()
         expect(page.locator("tbody tr")).to_have_count(100)
         assert page.evaluate("scrollY") == scrolled > 0
+
+
+def test_the_last_show_more_passes_the_focus_to_the_first_new_row(hub, page):
+    hub.send([Agent(hub, f"past-{n}").event("run_end") for n in range(60)])
+    page.goto(f"{hub.url}/history")
+    page.get_by_role("button", name="Show more").press("Enter")
+    expect(page.get_by_role("link", name="past-9", exact=True)).to_be_focused()
