@@ -26,7 +26,8 @@ class Admission:
         state, registry = self._world.state, self._registry
         agent = meta.agent or source.name
         runner = runner_of(source.name, agent, meta.session_id)
-        guarded = not meta.concurrent and not meta.parent_run_id
+        was_deleted = pair(source.name, meta.run_id) in state.deleted
+        guarded = not (meta.concurrent or meta.parent_run_id or was_deleted)
         previous = registry.current.get(runner) if guarded else None
         if continued := self._continued_by(source, meta, runner, previous):
             self._continue(continued, source, meta, at)

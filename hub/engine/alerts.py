@@ -134,11 +134,16 @@ def _apply_silences(world: World, firing: Firing) -> None:
 
 
 def _covers(matchers: Matchers, alert: Alert) -> bool:
-    for name in Matchers.__struct_fields__:
-        pattern, value = getattr(matchers, name), getattr(alert, name)
-        if pattern is not None and not matches(pattern, value or ""):
-            return False
-    return True
+    """An alert about several runs is covered only if all of them are."""
+    values: dict[str, list[str]] = {"agent": alert.agents}
+    if alert.kind == "source_lost" and alert.evidence["runs"] > 1:
+        values["run_id"] = values["session_id"] = [""]
+    return all(
+        matches(pattern, value)
+        for name in Matchers.__struct_fields__
+        if (pattern := getattr(matchers, name)) is not None
+        for value in values.get(name) or [getattr(alert, name) or ""]
+    )
 
 
 def _announce(world: World, alert: Alert) -> int:

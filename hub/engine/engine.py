@@ -10,7 +10,7 @@ from hub.engine.intake import Intake
 from hub.engine.lifecycle import Lifecycle
 from hub.engine.members import Members
 from hub.engine.records import Entry, Record
-from hub.engine.registry import Registry
+from hub.engine.registry import MOST_RETIRED, Registry, names_of
 from hub.engine.sources import Sources
 from hub.engine.state import State, TimerKey, pair, trim
 from hub.engine.world import PriceList, World
@@ -126,6 +126,8 @@ class Engine:
             if run.end is None:
                 self._lifecycle.end_by_hub(run, "interrupted", "it was deleted")
             self.registry.forget(pair(run.source, run.run_id))
+            self.state.deleted |= dict.fromkeys(pair(*name) for name in names_of(run))
+            trim(self.state.deleted, MOST_RETIRED)
         for firing in list(self.state.firing.values()):
             if firing.alert.run == record.id and firing.alert.kind == "run_failed":
                 alerts.resolve(self.world, firing.alert.id, "deleted")

@@ -156,8 +156,10 @@ class Lifecycle:
         source = world.state.sources[source_name]
         runs = [run for run in runs if world.rules.tuning("source_lost", run.agent).enabled]
         earlier = world.state.firing.get(source.lost_alert or "")
-        # Runs that fall silent one after another are one loss, unless they are far apart.
-        if not runs or (earlier and world.state.now - earlier.alert.fired_at_ms < _ONE_LOSS_MS):
+        # Runs that fall silent one after another are one loss, unless they are far apart or
+        # nobody was told of the first.
+        told = earlier.alert if earlier and earlier.announced else None
+        if not runs or (told and world.state.now - told.fired_at_ms < _ONE_LOSS_MS):
             return
         alerts.resolve(world, source.lost_alert, "superseded")
         calls = sum(len(run.llm) + len(run.tools) for run in runs)

@@ -252,6 +252,8 @@ class State(Data):
     retired: dict[str, msgspec.Raw] = {}
     retired_bytes: int = 0
     retired_aliases: dict[str, str] = {}
+    # The keys of runs that people deleted, whose late events must reset no other run.
+    deleted: dict[str, None] = {}
     # The sources and run ids of runs whose parent has not been seen yet, by its key.
     orphans: dict[str, list[tuple[str, str]]] = {}
     sources: dict[str, Source] = {}

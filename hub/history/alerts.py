@@ -12,6 +12,8 @@ from hub.wire.alerts import SEVERITIES, Alert, AlertKind, AlertList, Delivery
 from hub.wire.base import Wire
 
 _CHANGES_A_READ = 500
+_OF_AGENT = """(agent = ? OR kind = 'source_lost'
+    AND ? IN (SELECT value FROM json_each(CAST(body AS TEXT), '$.evidence.agents')))"""
 _alert = msgspec.json.Decoder(Alert).decode
 
 
@@ -36,7 +38,7 @@ class StoredAlertFilter(AlertFilter, kw_only=True):
 def list_alerts(db: sqlite3.Connection, wanted: StoredAlertFilter, page: Page) -> AlertList:
     size = page.size(100)
     where = Where().among("kind", wanted.kinds).among("severity", wanted.severities)
-    where.add("agent = ?", wanted.agent).before("n", page)
+    where.add(_OF_AGENT, wanted.agent, wanted.agent).before("n", page)
     if wanted.state is not None:
         where.add("resolved_at IS NULL" if wanted.state == "firing" else "+resolved_at IS NOT NULL")
     query = f"SELECT n, body FROM alerts WHERE {where} ORDER BY n DESC LIMIT {size + 1}"

@@ -9,7 +9,7 @@ import msgspec
 
 from hub.engine.changes import Changes, Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import Batch, Entry, Record, Tick, decode_record
+from hub.engine.records import Entry, Record, Tick, decode_record, encode_record
 from hub.history.recorder import Recorder
 from hub.log import Log, UnavailableError
 from hub.service.sequencer import Sequencer
@@ -66,15 +66,15 @@ class Driver:
             await asyncio.sleep(0)
 
     def _apply(self, logged: Record | msgspec.Raw) -> Receipt | None:
-        record: Any = logged
         try:
-            if type(record) is msgspec.Raw:
-                record = decode_record(record)
-            return self._engine.apply(record)
+            return self._engine.apply(
+                decode_record(logged) if isinstance(logged, msgspec.Raw) else logged
+            )
         except Exception:
             # The record is in the log, so to stop here would be to stop at every restart too.
-            logger.exception("A %s record could not be applied.", type(record).__name__)
-            count = len(record.events) if isinstance(record, Batch) else 0
+            record = msgspec.json.decode(encode_record(logged))
+            logger.exception("A %s record could not be applied.", record["type"])
+            count = len(record.get("events", ()))
             return Receipt(refusals=[(i, "the hub failed to apply it") for i in range(count)])
 
     def start_timers(self) -> None:

@@ -141,7 +141,9 @@ def stream_name(value: object) -> str:
 
 def pattern(value: object) -> str:
     try:
-        compiled = re.compile(text(value))
+        compiled = re.compile(text(value).encode().decode())
+    except UnicodeError:
+        raise InvalidInputError("expected a regular expression in valid UTF-8") from None
     except (re.error, OverflowError) as error:
         raise InvalidInputError(f"expected a regular expression, but {error}") from None
     if compiled.fullmatch(""):

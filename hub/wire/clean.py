@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from itertools import takewhile
-from typing import Any
+from typing import Any, Literal, get_origin
 
 import msgspec
 
@@ -55,6 +55,12 @@ def _camel(name: str) -> str:
     return first + "".join(word.title() for word in rest)
 
 
+@cache
+def _open_fields(kind: type[msgspec.Struct]) -> list[str]:
+    """All but those that hold one of a few fixed words, which a mask would make invalid."""
+    return [f.name for f in msgspec.structs.fields(kind) if get_origin(f.type) is not Literal]
+
+
 class Cleaner:
     """Cleans freshly decoded values in place. `small` says that no size limit can be passed."""
 
@@ -86,7 +92,7 @@ class Cleaner:
                 _check_status(event.payload.status)
 
     def fields(self, struct: Any, prefix: str = "", *, small: bool = False) -> None:
-        for name in struct.__struct_fields__:
+        for name in _open_fields(struct.__class__):
             value = getattr(struct, name)
             kind = type(value)
             if name in _ID_FIELDS:

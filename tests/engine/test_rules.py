@@ -312,3 +312,25 @@ def test_after_a_restart_a_source_that_stays_away_raises_one_alert(bench):
     bench.send(tool_start(), event("llm_start"))
     bench.restart(down_for=HOUR)
     fires_after(bench, 30 * SECOND, "source_lost")
+
+
+@pytest.mark.parametrize(
+    ("matchers", "heard"),
+    [({"agent": "a"}, 1), ({"run_id": "a"}, 1), ({"agent": "*"}, 0), ({"source": "w1"}, 0)],
+)
+def test_a_lost_source_is_silenced_only_if_all_its_runs_are(bench, matchers, heard):
+    silence(bench, HOUR, **matchers)
+    bench.send(*(tool_start(run=name, meta={"agent": name}) for name in "ab"))
+    bench.leave()
+    bench.advance(MINUTE)
+    assert bench.heard() == [("source_lost", "firing")] * heard
+
+
+def test_a_silenced_loss_does_not_hide_another_agent_s_just_after_it():
+    bench = Bench(silent_after=MINUTE)
+    silence(bench, HOUR, agent="a")
+    for name in "ab":
+        bench.send(event("turn_start", name, {"agent": name}), source="http", socket=False)
+        bench.advance(SECOND)
+    bench.advance(30 * MINUTE)
+    assert [(alert.kind, alert.agent) for alert in bench.announced] == [("source_lost", "b")]

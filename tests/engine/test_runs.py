@@ -223,3 +223,11 @@ def test_unknown_types_are_counted_and_kept(bench):
     bench.send(tool_start(), event("tool_ned", toolCallId="c1"), event("tool_ned"))
     assert (bench.status(), bench.engine.state.unknown["tool_ned"].count) == ("running", 2)
     assert len(bench.events[1]) == 3
+
+
+def test_a_late_event_of_a_deleted_run_resets_no_other(bench):
+    bench.send(tool_start(run="old"), tool_start(run="new"))
+    bench.apply(records.Forget(bench.run("old")["id"], "w1", "old"))
+    bench.restart()
+    bench.send(tool_end(run="old"))
+    assert bench.status("new") == "running"

@@ -130,3 +130,8 @@ def test_a_token_is_never_shown():
 def test_only_a_near_miss_of_a_variable_gets_a_warning(caplog):
     load_settings({}, {"HUB_LOSTAFTER": "1m", "HUB_URL": "x", "HUB_VERBOSE": "1", "HUB_PORT": "1"})
     assert caplog.messages == ["'HUB_LOSTAFTER' is ignored; did you mean HUB_LOST_AFTER?"]
+
+
+def test_a_pattern_that_is_not_text_is_refused():
+    with pytest.raises(InvalidInputError, match=r"--redact-pattern: .* UTF-8"):
+        load_settings({"redact_pattern": ["caf\udce9"]}, {})

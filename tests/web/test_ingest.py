@@ -273,3 +273,13 @@ def test_only_a_goodbye_completes_an_idle_run_at_once(start_hub):
     hub.wait_for(lambda: not any(s["connected"] for s in hub.get("/api/sources")["sources"]))
     statuses = {run["source"]: run["status"] for run in hub.get("/api/runs")["runs"]}
     assert statuses == {"dropped": "idle", "polite": "completed"}
+
+
+def test_each_agent_of_a_lost_source_lists_its_alert(hub, source):
+    agents = [f"{source}-{n}" for n in range(2)]
+    with socket(hub, f"/ws/ingest?source={source}") as ws:
+        send_batch(ws, 1, [event("turn_start", name, {"agent": name}) for name in agents])
+    (alert,) = hub.wait_for(lambda: hub.get("/api/live", agent=agents[1])["alerts"])
+    assert alert["agent"] == agents[0]
+    assert hub.get("/api/alerts", agent=agents[1])["alerts"] == [alert]
+    assert hub.get("/api/alerts", agent=source)["alerts"] == []

@@ -115,3 +115,22 @@ def test_it_can_be_turned_off(start_hub):
     hub.send([tool_start(args={"text": TEXT, **FIELDS})])
     assert only_run(hub)["calls"][0]["args"] == {"text": TEXT, **FIELDS}
     assert SECRET.encode() in stored_bytes(hub)
+
+
+def test_a_pattern_leaves_the_protocol_s_own_words_alone(start_hub):
+    hub = start_hub("--redact-pattern", "[a-z]{5,}")
+    decision = {"task": "secret", "decisionType": "task_breakdown", "reasoning": "r"}
+    hub.send(
+        [
+            event("decision", decisionId="d", **decision),
+            event("decision_outcome", decisionId="d", outcome="partial_success"),
+            event("run_end", status="cancelled", outcome="secret"),
+        ]
+    )
+    request(hub, "POST", "/api/decisions", json={"sessionId": "s", **decision})
+    hub.kill()
+    hub.start()
+    posted, streamed = hub.get("/api/decisions")["decisions"]
+    assert (posted["task"], posted["decisionType"]) == (MASK, "task_breakdown")
+    assert streamed["outcome"] == "partial_success"
+    assert (only_run(hub)["status"], only_run(hub)["outcome"]) == ("cancelled", MASK)
