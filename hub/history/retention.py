@@ -5,12 +5,14 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from hub.history.schema import SEARCH_BITS
+from hub.history.schema import FILE, SEARCH_BITS
 from hub.storage import transaction
 
 _RUNS_A_STEP = 200
 _ROWS_A_STEP = 2000
 _PAGES_A_STEP = 2000
+# With too few, the index gives back space so late that expiry for size deletes too much.
+_MERGE_PAGES = 500
 _SPARED = 100
 # Expiry starts below the cap, to leave room for what arrives meanwhile.
 _FULL = 0.8
@@ -48,39 +50,50 @@ def expire(db: sqlite3.Connection, folder: Path, retention: Retention, now: int)
     more = _step(db, folder, retention, now)
     # Near the cap, writing has to wait for expiry, or a flood would outrun it.
     for _ in range(_URGENT_STEPS):
-        if not more or _used_bytes(db, folder) < _URGENT * retention.max_bytes:
+        if not more or _used_bytes(db, folder, retention) < _URGENT * retention.max_bytes:
             break
         more = _step(db, folder, retention, now)
     return more
 
 
-def _used_bytes(db: sqlite3.Connection, folder: Path) -> int:
-    return _folder_bytes(folder) - _free_bytes(db)
+def _used_bytes(db: sqlite3.Connection, folder: Path, retention: Retention) -> int:
+    (stored,) = db.execute(
+        "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    ).fetchone()
+    # While a backup reads, the journal grows with every change. To count that would be to delete
+    # ever more.
+    journal = min(_file_bytes(folder, f"{FILE}-*"), retention.log_bytes)
+    return int(stored) - _free_bytes(db) + journal + _file_bytes(folder, "log.db*")
 
 
 def _step(db: sqlite3.Connection, folder: Path, retention: Retention, now: int) -> bool:
-    used = _used_bytes(db, folder)
+    used = _used_bytes(db, folder, retention)
     excess = used - _FULL * retention.max_bytes
     horizon, count = now - retention.max_age_ms, _RUNS_A_STEP
+    cutoff = horizon
     if excess > 0:
-        # About as many runs as hold the excess, so that a small folder is not emptied at once.
+        # About as much as holds the excess, so that a small folder is not emptied at once.
+        share = excess / used / 2
         (span,) = db.execute(
             "SELECT coalesce((SELECT max(n) FROM runs) - (SELECT min(n) FROM runs), 0)"
         ).fetchone()
-        count = max(1, min(count, int(span * excess / used / 2)))
+        count = max(1, min(count, int(span * share)))
+        # One cut-off for runs and loose rows alike, so that neither makes room for older others.
+        cutoff = max(horizon, _loose_cutoff(db, share, now))
     oldest = db.execute(
         "SELECT n, ended_at FROM runs WHERE ended_at <= ? ORDER BY ended_at LIMIT ?",
-        (now if excess > 0 else horizon, count),
+        (cutoff, count),
     ).fetchall()
-    squeezed = horizon if excess <= 0 else max(horizon, oldest[-1][1] if oldest else now)
+    if excess > 0 and oldest:
+        cutoff = max(horizon, oldest[-1][1])
     before = db.total_changes
     with transaction(db):
         if oldest:
             delete_runs(db, [n for n, _ in oldest])
             # Deleted text leaves the index only when its segments merge. Never force that with
             # a negative number: SQLite 3.40 adds a level each time, and breaks at 2,000.
-            db.execute("INSERT INTO search (search, rank) VALUES ('merge', 64)")
-        _delete_loose(db, horizon, squeezed)
+            db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (_MERGE_PAGES,))
+        _delete_loose(db, horizon, cutoff)
     deleted = db.total_changes > before
     if (free := _free_bytes(db)) > 0:
         db.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_STEP})")
@@ -123,14 +136,31 @@ def _delete_spans(db: sqlite3.Connection, serials: str) -> bool:
     return db.execute(f"DELETE FROM spans WHERE serial IN ({serials})").rowcount == _ROWS_A_STEP
 
 
+def _loose_date(db: sqlite3.Connection, table: str, place: int, way: str = "ASC") -> int | None:
+    order, date, loose = _LOOSE[table]
+    query = f"SELECT {date} FROM {table} WHERE {loose} ORDER BY {order} {way} LIMIT 1 OFFSET ?"
+    row = db.execute(query, (place,)).fetchone()
+    return None if row is None else int(row[0])
+
+
+def _loose_cutoff(db: sqlite3.Connection, share: float, now: int) -> int:
+    """The time up to which one step deletes loose rows for size, if there are any to delete."""
+    cutoff = now
+    for table in _LOOSE:
+        first, spared = _loose_date(db, table, 0), _loose_date(db, table, _SPARED, "DESC")
+        if first is not None and spared is not None and first < spared:
+            most = _loose_date(db, table, _ROWS_A_STEP) or now
+            cutoff = min(cutoff, most, first + int((spared - first) * share))
+    return cutoff
+
+
 def _delete_loose(db: sqlite3.Connection, by_age: int, by_size: int) -> None:
     for table, (order, date, loose) in _LOOSE.items():
         horizon = by_age
         if by_size > by_age:
             # Live runs may be what fills the folder, and must not wipe out the latest of these.
-            newest = f"SELECT {date} FROM {table} WHERE {loose} ORDER BY {order} DESC"
-            spared = db.execute(f"{newest} LIMIT 1 OFFSET {_SPARED}").fetchone()
-            horizon = by_age if spared is None else max(by_age, min(by_size, spared[0] - 1))
+            spared = _loose_date(db, table, _SPARED, "DESC")
+            horizon = by_age if spared is None else max(by_age, min(by_size, spared - 1))
         # Always a prefix, so that a cursor is either whole or reported as a gap.
         first = f"SELECT {order} AS key, {date} AS date FROM {table} WHERE {loose} ORDER BY 1"
         (end,) = db.execute(
@@ -150,9 +180,9 @@ def _free_bytes(db: sqlite3.Connection) -> int:
     return int(db.execute(query).fetchone()[0])
 
 
-def _folder_bytes(folder: Path) -> int:
+def _file_bytes(folder: Path, pattern: str) -> int:
     total = 0
-    for path in (*folder.glob("history.db*"), *folder.glob("log.db*")):
+    for path in folder.glob(pattern):
         with contextlib.suppress(OSError):
             total += path.stat().st_size
     return total

@@ -1,10 +1,85 @@
 import contextlib
+import sqlite3
 
+import pytest
+
+from hub.engine.records import LogExecution
 from hub.history import retention, rows, runs, writer
 from hub.history.paging import Page
 from hub.history.schema import FILE, SCHEMA
+from hub.wire.decisions import NewExecution
 from tests.engine.bench import HOUR, Bench
-from tests.support import event
+from tests.support import event, tool_start
+
+BULK = "x" * 10_000
+
+
+class Folder:
+    """A history file that is written after every record, with a second between them."""
+
+    def __init__(self, path):
+        self.path, self.bench = path, Bench()
+        self.db = SCHEMA.open(path / FILE, 65_536)
+        self.db.execute("PRAGMA synchronous = OFF")
+        self.bench.listeners.append(self._write)
+
+    def _write(self, entry, changes):
+        writer.write(self.db, rows.freeze(changes, entry.serial))
+        self.bench.now += 1000
+
+    def add_runs(self, names):
+        for name in map(str, names):
+            self.bench.send(tool_start(run=name, args=BULK), event("run_end", name))
+
+    def add_executions(self, count):
+        posted = NewExecution(
+            session_id="s", tool_name="t", input=BULK, success=True, duration_ms=1
+        )
+        for n in range(count):
+            self.bench.apply(LogExecution(str(n), posted))
+
+    def shrink_to(self, max_bytes):
+        keep = retention.Retention(max_age_ms=1000 * HOUR, max_bytes=max_bytes)
+        for _ in range(200):
+            retention.expire(self.db, self.path, keep, self.bench.now)
+
+    def count(self, rows):
+        return self.db.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = Folder(tmp_path)
+    with contextlib.closing(folder.db):
+        yield folder
+
+
+def test_a_new_run_outlives_older_posted_executions(folder):
+    folder.add_executions(1500)
+    folder.add_runs(["new"])
+    folder.shrink_to(15_000_000)
+    assert folder.count("runs") == 1
+    assert 800 < folder.count("spans WHERE run IS NULL") < 1200
+
+
+def test_new_executions_outlive_older_runs(folder):
+    folder.add_runs(range(300))
+    folder.add_executions(300)
+    folder.shrink_to(10_000_000)
+    assert 100 < folder.count("runs") < 300
+    assert folder.count("spans WHERE run IS NULL") == 300
+
+
+def test_a_backup_that_holds_the_journal_open_costs_no_history(folder):
+    folder.add_runs(range(400))
+    folder.shrink_to(10_000_000)
+    kept = folder.count("runs")
+    with contextlib.closing(sqlite3.connect(folder.path / FILE, isolation_level=None)) as backup:
+        backup.execute("BEGIN")
+        backup.execute("SELECT 1 FROM progress").fetchall()
+        folder.add_runs(range(400, 450))
+        folder.shrink_to(10_000_000)
+    assert 400 > kept >= folder.count("runs") > 0.85 * kept
 
 
 def test_months_of_writing_and_expiring_leave_a_small_file_that_still_searches(tmp_path):

@@ -170,8 +170,8 @@ def test_a_resumed_run_is_found_by_either_id(shared_hub):
 
 
 def test_the_folder_stays_under_its_cap_and_keeps_the_newest(start_hub):
-    cap = 6_000_000
-    hub = start_hub("--max-size", "6MB")
+    cap = 10_000_000
+    hub = start_hub("--max-size", "10MB")
 
     def size():
         return sum(path.stat().st_size for path in hub.data.iterdir())
@@ -185,6 +185,6 @@ def test_the_folder_stays_under_its_cap_and_keeps_the_newest(start_hub):
         if batch % 10 == 9:
             hub.wait_for(lambda: size() < cap, PATIENCE)
     kept = run_ids(hub, limit=1000)
-    assert 20 < len(kept) < 300
+    assert 20 < len(kept) < 450
     assert kept == [f"r{599 - n}" for n in range(len(kept))]
     assert (run_ids(hub, q="w0x5"), run_ids(hub, q="w599x5")) == ([], ["r599"])
