@@ -45,6 +45,7 @@ class RunFilter(Wire, kw_only=True):
     status: str | None = None
     since: Count | None = None
     until: Count | None = None
+    ended_since: Count | None = None
     q: str | None = None
 
 
@@ -66,6 +67,7 @@ def _where(wanted: RunFilter, *, by_time: bool = False) -> Where:
         .among("+status" if narrow or by_time else "status", statuses)
         .add(f"{started} >= ?", wanted.since)
         .add(f"{started} <= ?", wanted.until)
+        .add("n IN (SELECT n FROM runs WHERE ended_at >= ?)", wanted.ended_since)
     )
 
 

@@ -2,11 +2,13 @@
 
 import { api } from "../lib/api.js";
 import { redraw } from "../lib/frame.js";
-import { isSecured } from "../lib/page.js";
-import { Mirror } from "./mirror.js";
+import { isSecured, withQuery } from "../lib/page.js";
+import { LINGER_MS, Mirror } from "./mirror.js";
 import { followLive } from "./socket.js";
 
 const CLOCK_JUMP_MS = 1500;
+// More than are kept, since the hub lists by start, and the last to end may have started long ago.
+const MOST_RECALLED = 1000;
 
 class Hub {
   /** Always current, even while the view is paused. */
@@ -66,7 +68,7 @@ class Hub {
       this.link = "live";
       this.demo = frame.demo;
       this.problem = frame.problem;
-      this.#recallEnded();
+      this.#recallEnded(frame.atMs - LINGER_MS);
     } else if (frame.type === "delta") {
       this.latest.apply(frame);
       // A paused view must still answer its own buttons.
@@ -86,15 +88,20 @@ class Hub {
     this.heardAtMs = atMs;
   }
 
-  async #recallEnded() {
+  /** @param {number} since */
+  async #recallEnded(since) {
+    /** @param {Record<string, string | number>} filters */
+    const list = (filters) => api(withQuery("api/runs", { ...filters, limit: MOST_RECALLED }));
     const answers = await Promise.all([
-      api("api/runs?status=completed,cancelled,interrupted"),
-      api("api/runs?status=failed,lost"),
+      list({ status: "completed,cancelled,interrupted", endedSince: since }),
+      list({ status: "failed", endedSince: since }),
+      // A lost run has no end.
+      list({ status: "lost", since }),
       api("api/alerts?state=resolved&limit=20"),
     ]).catch(() => null);
     if (!answers) return;
-    const [ended, failed, { alerts }] = answers;
-    this.latest.remember([...ended.runs, ...failed.runs].reverse(), alerts);
+    const [ended, failed, lost, { alerts }] = answers;
+    this.latest.remember([...ended.runs, ...failed.runs, ...lost.runs], alerts);
     this.latest.forgetOld(this.heardAtMs);
     redraw();
   }

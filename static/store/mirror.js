@@ -59,10 +59,15 @@ export class Mirror {
     this.resolved = [...alerts.values()]
       .sort((a, b) => (b.resolvedAtMs ?? 0) - (a.resolvedAtMs ?? 0))
       .slice(0, MOST_RESOLVED);
-    for (const run of runs) {
-      if (this.runs.has(run.id) || this.ended.has(run.id)) continue;
-      this.#retire({ ...run, llm: [], tools: [], turns: [] }, run.endedAtMs ?? run.startedAtMs);
-    }
+    const missed = runs
+      .filter(({ id }) => !this.find(id))
+      .map((run) => ({
+        run: { ...run, llm: [], tools: [], turns: [] },
+        atMs: run.endedAtMs ?? run.startedAtMs,
+      }));
+    const all = [...this.ended.values(), ...missed].sort((a, b) => a.atMs - b.atMs);
+    this.ended.clear();
+    for (const { run, atMs } of all) this.#retire(run, atMs);
     this.revision++;
   }
 

@@ -289,3 +289,15 @@ def test_acknowledging_shows_while_paused(hub, page):
     page.get_by_role("button", name="Pause").click()
     needs(page).get_by_role("button", name="Acknowledge").click()
     expect(needs(page).get_by_role("button", name="Acknowledged")).to_be_visible()
+
+
+def test_a_reload_keeps_every_failure_and_the_long_run_that_just_ended(hub, page):
+    marathon = Agent(hub, "marathon").send("llm_start")
+    hub.send([Agent(hub, f"bad-{n}").event("error.fatal", error="No") for n in range(121)])
+    hub.send([Agent(hub, f"good-{n}").event("run_end") for n in range(250)])
+    (last,) = hub.get("/api/runs", limit=1)["runs"]
+    hub.wait_for(lambda: hub.get("/api/live")["atMs"] > last["endedAtMs"])
+    marathon.send("run_end")
+    page.goto(f"{hub.url}/?q=marathon")
+    expect(page.get_by_role("button", name="Failed 121")).to_be_visible()
+    expect(page.locator(".ended")).to_contain_text("marathon")

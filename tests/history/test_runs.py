@@ -188,3 +188,14 @@ def test_the_folder_stays_under_its_cap_and_keeps_the_newest(start_hub):
     assert 20 < len(kept) < 450
     assert kept == [f"r{599 - n}" for n in range(len(kept))]
     assert (run_ids(hub, q="w0x5"), run_ids(hub, q="w599x5")) == ([], ["r599"])
+
+
+def test_ended_since_goes_by_the_end_and_not_the_start(shared_hub):
+    hub = shared_hub
+    events = [tool_start(run=run, meta=OWN) for run in ("long", "open")]
+    hub.send([*events, event("run_end", "short", OWN)], source="ends")
+    since = only_run(hub, source="ends", runId="short")["endedAtMs"] + 1
+    hub.wait_for(lambda: hub.get("/api/live")["atMs"] > since)
+    hub.send([event("run_end", "long", OWN)], source="ends")
+    assert run_ids(hub, source="ends", endedSince=since) == ["long"]
+    assert run_ids(hub, source="ends", endedSince=0) == ["short", "long"]
