@@ -94,6 +94,7 @@ interface Delta {
   runs: RunPatch[];
   text: [run: string, n: number, text: string, thinking: string, tokens: number][];
   alerts: Alert[];
+  deleted?: string[];
 }
 
 type Frame = Snapshot | Delta | { type: "heartbeat"; atMs: number; problem: Maybe<string> };

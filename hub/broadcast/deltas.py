@@ -19,6 +19,8 @@ class Delta(NamedTuple):
     runs: list[tuple[Run, dict[str, Any]]]
     text: list[tuple[Run, tuple[str, int, str, str, int]]]
     alerts: list[Alert]
+    # The ids of deleted runs. Too little is left of those to filter them by.
+    deleted: list[str]
 
 
 class DeltaBuilder:
@@ -31,14 +33,16 @@ class DeltaBuilder:
         self._boundaries: dict[int, tuple[Run, AnyBoundary]] = {}
         self._streamed: dict[int, Streamed] = {}
         self._alerts: dict[str, Alert] = {}
+        self._deleted: list[str] = []
 
     def __bool__(self) -> bool:
-        return bool(self._runs or self._streamed or self._alerts)
+        return bool(self._runs or self._streamed or self._alerts or self._deleted)
 
     def add(self, changes: Changes) -> None:
         self._runs |= changes.runs
         self._boundaries |= changes.boundaries
         self._alerts |= changes.alerts
+        self._deleted += (record.id for record in changes.forgotten)
         for serial, more in changes.streamed.items():
             if (earlier := self._streamed.setdefault(serial, more)) is not more:
                 earlier.text.extend(more.text)
@@ -56,8 +60,9 @@ class DeltaBuilder:
             if serial not in self._boundaries
         ]
         runs = [(self._runs[n], patch) for n, patch in patches.items() if len(patch) > 1]
-        delta = Delta(runs, text, list(self._alerts.values()))
+        delta = Delta(runs, text, list(self._alerts.values()), self._deleted)
         self._runs, self._boundaries, self._streamed, self._alerts = {}, {}, {}, {}
+        self._deleted = []
         return delta
 
     def _patch(self, run: Run) -> dict[str, Any]:

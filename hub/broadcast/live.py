@@ -168,8 +168,10 @@ class LiveFeed:
             runs = [patch for run, patch in delta.runs if whole or wanted.admits(run)]
             text = [text for run, text in delta.text if whole or wanted.admits(run)]
             alerts = [alert for alert in delta.alerts if wanted.admits(alert)]
-            if runs or text or alerts:
+            if runs or text or alerts or delta.deleted:
                 parts = {"type": "delta", "atMs": now, "runs": runs, "text": text, "alerts": alerts}
+                if delta.deleted:
+                    parts["deleted"] = delta.deleted
                 frame = _encode(parts).decode()
                 for viewer in viewers:
                     viewer.offer(frame)

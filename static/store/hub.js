@@ -92,6 +92,7 @@ class Hub {
   async #recallEnded(since) {
     /** @param {Record<string, string | number>} filters */
     const list = (filters) => api(withQuery("api/runs", { ...filters, limit: MOST_RECALLED }));
+    const held = [...this.latest.ended.values()].filter(({ run }) => (run.endedAtMs ?? 0) >= since);
     const answers = await Promise.all([
       list({ status: "completed,cancelled,interrupted", endedSince: since }),
       list({ status: "failed", endedSince: since }),
@@ -101,7 +102,13 @@ class Hub {
     ]).catch(() => null);
     if (!answers) return;
     const [ended, failed, lost, { alerts }] = answers;
-    this.latest.remember([...ended.runs, ...failed.runs, ...lost.runs], alerts);
+    const runs = [...ended.runs, ...failed.runs, ...lost.runs];
+    if (!ended.next && !failed.next) {
+      // What a whole answer lacks was deleted while the page was cut off.
+      const stored = new Set(runs.map(({ id }) => id));
+      this.latest.drop(held.map(({ run }) => run.id).filter((id) => !stored.has(id)));
+    }
+    this.latest.remember(runs, alerts);
     this.latest.forgetOld(this.heardAtMs);
     redraw();
   }

@@ -34,7 +34,7 @@ export class Mirror {
   }
 
   /** @param {Delta} delta */
-  apply({ atMs, runs, text, alerts }) {
+  apply({ atMs, runs, text, alerts, deleted }) {
     for (const patch of runs) this.#patch(patch, atMs);
     for (const [id, n, partial, thinking, tokens] of text) {
       const call = this.runs.get(id)?.llm.find((open) => open.n === n);
@@ -50,7 +50,15 @@ export class Mirror {
         this.resolved = [alert, ...this.resolved].slice(0, MOST_RESOLVED);
       }
     }
+    if (deleted) this.drop(deleted);
     if (runs.length || alerts.length) this.revision++;
+  }
+
+  /** Forget deleted runs, and their alerts. @param {string[]} ids */
+  drop(ids) {
+    for (const id of ids) this.ended.delete(id);
+    this.resolved = this.resolved.filter(({ run }) => !run || !ids.includes(run));
+    this.revision++;
   }
 
   /** Add what ended while the page was not watching. @param {RunSummary[]} runs @param {Alert[]} resolved */

@@ -3,6 +3,7 @@ import re
 import resource
 from pathlib import Path
 
+import httpx2
 import pytest
 from playwright.sync_api import expect
 
@@ -13,6 +14,10 @@ RECORDINGS = Path(__file__).parents[1] / "data" / "recordings" / "agentfootprint
 # The page works these out for itself where it needs them.
 DERIVED = {"llmInFlight", "partial", "toolExecuting", "toolNames", "inTurn", "turnIndex"}
 MIRRORED = "import('/static/store/hub.js').then(({hub}) => [...hub.latest.runs.values()])"
+RECORD_SOCKET = """
+window.WebSocket = class extends WebSocket {
+  constructor(url) { super(url); window.socket = this; }
+};"""
 
 # A headless browser has no desktop and hides no tab, so these stand in for both.
 RECORD_NOTIFICATIONS = """
@@ -301,3 +306,25 @@ def test_a_reload_keeps_every_failure_and_the_long_run_that_just_ended(hub, page
     page.goto(f"{hub.url}/?q=marathon")
     expect(page.get_by_role("button", name="Failed 121")).to_be_visible()
     expect(page.locator(".ended")).to_contain_text("marathon")
+
+
+def test_a_deleted_run_leaves_live_even_if_the_page_was_cut_off(hub, page):
+    urls = [Agent(hub, name).send("error.fatal", error=f"{name} broke").url for name in "ab"]
+    done = Agent(hub, "done").send("run_end").url
+
+    def delete(url):
+        httpx2.delete(url.replace("/runs/", "/api/runs/")).raise_for_status()
+
+    page.add_init_script(RECORD_SOCKET)
+    page.goto(hub.url)
+    expect(page.locator(".ended")).to_have_count(3)
+    delete(done)
+    expect(page.locator(".ended")).to_have_count(2)
+    delete(urls[0])
+    expect(page.get_by_role("button", name="Failed 1")).to_be_visible()
+    expect(page.get_by_role("main")).not_to_contain_text("a broke")
+
+    page.evaluate("socket.onmessage = null")
+    delete(urls[1])
+    page.evaluate("socket.close()")
+    expect(page.get_by_role("button", name="Failed 0")).to_be_visible()
