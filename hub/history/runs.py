@@ -6,12 +6,13 @@ from typing import Annotated, Any, get_args
 import msgspec
 
 from hub.history import search
-from hub.history.paging import Page, Where, read_words, split_page
+from hub.history.paging import MOST_ROWS, Page, Where, read_words, split_page
 from hub.history.schema import SEARCH_BITS, number_in
 from hub.wire.alerts import Alert
 from hub.wire.base import Count, Wire
 from hub.wire.decisions import LoggedDecision
 from hub.wire.history import (
+    AgentList,
     EventList,
     LlmSpan,
     RunBucket,
@@ -131,6 +132,19 @@ def list_runs(db: sqlite3.Connection, wanted: RunFilter, page: Page) -> RunList:
         high, window = low - 1, window * 8
     rows, cursor = split_page(rows, size)
     return RunList([_summary(body) for _, body in rows], cursor)
+
+
+def list_agents(db: sqlite3.Connection) -> AgentList:
+    # One seek in the index for each name, however many runs it has.
+    rows = db.execute(
+        f"""WITH RECURSIVE names (name) AS (
+            SELECT min(agent) FROM runs
+            UNION ALL
+            SELECT (SELECT min(agent) FROM runs WHERE agent > name) FROM names WHERE name NOT NULL
+            LIMIT {MOST_ROWS}
+        ) SELECT name FROM names WHERE name NOT NULL"""
+    )
+    return AgentList([name for (name,) in rows])
 
 
 def histogram(db: sqlite3.Connection, wanted: HistogramQuery, now: int) -> RunHistogram:

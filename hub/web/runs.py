@@ -13,7 +13,7 @@ from hub.service import Hub
 from hub.web.routing import Routes, found
 from hub.wire.base import Count, InvalidInputError, Name, Wire
 from hub.wire.decisions import ThresholdList, Timing
-from hub.wire.history import EventList, RunDetail, RunHistogram, RunList
+from hub.wire.history import AgentList, EventList, RunDetail, RunHistogram, RunList
 from hub.wire.live import LIVE_STATUSES
 
 routes = Routes()
@@ -43,6 +43,12 @@ async def list_runs(hub: Hub, wanted: runs.RunFilter, page: Page) -> RunList:
 async def run_histogram(hub: Hub, wanted: runs.HistogramQuery) -> RunHistogram:
     """How many runs started in each step of time."""
     return await hub.read(runs.histogram, wanted, hub.clock())
+
+
+@routes.add("GET", "/api/agents", "read")
+async def list_agents(hub: Hub) -> AgentList:
+    """The names of the agents that have a stored run: the first 1,000, sorted."""
+    return await hub.read(runs.list_agents)
 
 
 def _unended(hub: Hub, id: str) -> Run | None:

@@ -67,6 +67,10 @@ class RunList(Wire):
     next: str | None
 
 
+class AgentList(Wire):
+    agents: list[str]
+
+
 class RunDetail(RunSummary):
     calls: list[LlmSpan | ToolSpan]
     turns: list[TurnSpan]

@@ -160,3 +160,11 @@ def test_the_last_show_more_passes_the_focus_to_the_first_new_row(hub, page):
     page.goto(f"{hub.url}/history")
     page.get_by_role("button", name="Show more").press("Enter")
     expect(page.get_by_role("link", name="past-9", exact=True)).to_be_focused()
+
+
+def test_the_agent_menu_has_agents_whose_runs_are_not_loaded(hub, page):
+    Agent(hub, "rare").send("run_end")
+    hub.send([Agent(hub, "busy", f"r{n}").event("run_end") for n in range(60)])
+    page.goto(f"{hub.url}/history")
+    page.get_by_role("combobox", name="Agent").select_option("rare")
+    expect(page.locator("tbody tr")).to_have_text([re.compile("rare")])

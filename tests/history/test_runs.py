@@ -199,3 +199,11 @@ def test_ended_since_goes_by_the_end_and_not_the_start(shared_hub):
     hub.send([event("run_end", "long", OWN)], source="ends")
     assert run_ids(hub, source="ends", endedSince=since) == ["long"]
     assert run_ids(hub, source="ends", endedSince=0) == ["short", "long"]
+
+
+def test_agents_are_listed_once_each_in_order_up_to_a_limit(hub):
+    assert hub.get("/api/agents") == {"agents": []}
+    hub.send([event("run_end", f"r{n}", {"agent": agent}) for n, agent in enumerate("bab")])
+    assert hub.get("/api/agents") == {"agents": ["a", "b"]}
+    hub.send([event("run_end", f"c{n}", {"agent": f"c{n}"}) for n in range(1000)])
+    assert len(hub.get("/api/agents")["agents"]) == 1000

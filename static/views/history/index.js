@@ -67,8 +67,8 @@ export function historyView() {
   /** @type {Remote<{historySinceMs?: number}>} */
   const health = new Remote(10 * MINUTE);
   const chart = histogram();
-  /** Every agent seen so far, so that choosing one does not empty the menu. @type {Set<string>} */
-  const agents = new Set();
+  /** @type {Remote<{agents: string[]}>} */
+  const names = new Remote(30_000);
   /** A range starts when it is chosen: one that slid would reload the list for ever. */
   let range = { key: "", since: /** @type {Maybe<number>} */ (null) };
 
@@ -93,7 +93,9 @@ export function historyView() {
     const path = withQuery("api/runs", filters);
     const found = runs.read(path);
     const joinedAtMs = health.read("healthz")?.historySinceMs;
-    for (const run of found ?? []) if (agents.size < 500) agents.add(run.agent);
+    // The rows may show an agent that is new, or beyond the hub's limit.
+    const agents = new Set(names.read("api/agents")?.agents);
+    for (const run of found ?? []) agents.add(run.agent);
     return [
       h("h1.unseen", null, "History"),
       toolbar([...agents].sort()),
