@@ -26,7 +26,7 @@ T = TypeVar("T")
 _GIVEN = ("hub", "request", "websocket", "id", "body", "return")
 _EXPECTED = {
     "cursor": "expected the next of an earlier page",
-    **dict.fromkeys(("since", "until"), "expected a time in Unix milliseconds"),
+    **dict.fromkeys(("since", "until", "endedSince"), "expected a time in Unix milliseconds"),
 }
 JSON = "application/json"
 encode = msgspec.json.Encoder().encode

@@ -62,11 +62,12 @@ function silenceLike({ kind, source, agent, runId, toolName }) {
   const these = `“${look(kind).word}” alerts`;
   /** @type {[string, Record<string, string>][]} */
   const scopes = [];
-  if (runId) scopes.push([`${these} of this run`, { kind, source, runId }]);
+  // A lost source can take many runs and agents with it, and a silence must cover them all.
+  if (kind === "source_lost") scopes.push([`${these} from ${source}`, { kind, source }]);
+  else if (runId) scopes.push([`${these} of this run`, { kind, source, runId }]);
   if (toolName) scopes.push([`${these} for ${toolName}, from any agent`, { kind, toolName }]);
   if (agent && !toolName) scopes.push([`${these} from ${agent}`, { kind, agent }]);
   if (agent) scopes.push([`Every alert from ${agent}`, { agent }]);
-  else scopes.push([`${these} from ${source}`, { kind, source }]);
   const choices = radios(
     "Silence",
     "scope",

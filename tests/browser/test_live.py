@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.browser.agents import Agent, forgive
 from tests.browser.chromium import retained
+from tests.support import send_batch, socket
 
 RECORDINGS = Path(__file__).parents[1] / "data" / "recordings" / "agentfootprint"
 # The page works these out for itself where it needs them.
@@ -100,6 +101,16 @@ def test_find_the_hanging_call_among_many_and_silence_it(hub, page):
     page.get_by_role("list", name="Silences").get_by_role("button", name="End").click()
     expect(page.get_by_text("No silence is in force")).to_be_visible()
     assert [alert["silenced"] for alert in hub.get("/api/live")["alerts"]] == [False]
+
+
+def test_silence_a_lost_source_with_several_agents(start_hub, page):
+    hub = start_hub("--lost-after", "100ms")
+    with socket(hub, "/ws/ingest?source=laptop") as ws:
+        send_batch(ws, 1, [Agent(hub, name).event("llm_start") for name in "ab"])
+    page.goto(hub.url)
+    needs(page).get_by_role("button", name="Silence").click()
+    page.get_by_role("dialog").get_by_role("button", name="Silence").click()
+    expect(page.get_by_role("link", name="1 silenced")).to_be_visible()
 
 
 def test_one_failure_repeated_is_one_card_that_is_acknowledged_at_once(hub, page):
