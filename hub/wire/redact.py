@@ -27,7 +27,7 @@ _VALUE = r"[A-Za-z0-9._~+/=-]"
 _SYMBOL = r"[!@#$%^*?~]"
 # What follows a flag in help and in prose: another flag, a variable, a placeholder or a word.
 _NO_FLAG_VALUE = (
-    r"[-<\[]|\$[({]|(?-i:\$?[A-Z_]++|[a-z]{1,5}|option|argument|parameter|instead)"
+    r"[-<\[]|\$[({]|(?-i:\$[A-Z_]++|[A-Z]++|[a-z]{1,5}|option|argument|parameter|instead)"
     r"[.,:;)`]{0,3}(?!\S)"
 )
 
@@ -56,7 +56,7 @@ _PATTERNS: list[tuple[tuple[str, ...], re.Pattern[str]]] = [
             # A quoted value, name=value, or a value that is no plain word: "token: a word" stays.
             r"\\?[\"']?\s{0,3}[:=]\s{0,3}\\?[\"'](?![\s),;]|\[redacted)([^\"'\\\r\n]{4,})"
             rf"|(?:=|: (?=[a-z]*+(?:[_-]|{_SYMBOL}+\w)|[a-z.]*+[0-9])"
-            rf"| = (?=(?:[a-z/+_-]|{_SYMBOL}){{0,99}}+[0-9]))"
+            rf"| = (?=(?:[a-z/+_-]|{_SYMBOL})*+[0-9]))"
             r"((?!\[redacted|=)[^\s\"'&\\,;]{4,}))",
         ),
         (

@@ -54,6 +54,8 @@ IN_TEXT = [
     ),
     ("login --db-admin-password '{}' now", "my pass phrase"),
     ("--token {}", "abc123def456"),
+    ("login --password {}", "OPEN_SESAME"),
+    ("secret = {}", "Ab" * 60 + "1"),
     ("run \\\n--api-key {}\n--verbose", "abcdefgh"),
     ("Cookie: {}\nAccept: */*", "session=abc; theme=dark"),
     ("key {} leaked", f"sk-ant-{FILLER}"),
