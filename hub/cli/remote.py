@@ -1,6 +1,5 @@
 """How commands reach a running hub: `--url`, `--token`, and failures as plain sentences."""
 
-import ipaddress
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from cyclopts import Parameter
 from hub.cli.terminal import one_line
 from hub.wire.base import InvalidInputError, Problem
 from hub.wire.decode import repair
+from hub.wire.hosts import is_local
 
 T = TypeVar("T")
 DEFAULT_URL = "http://127.0.0.1:8700"
@@ -168,11 +168,7 @@ def _base_url(url: str) -> str:
 
 
 def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return is_local(urlsplit(url).hostname or "")
 
 
 def _is_healthy(url: str) -> bool:

@@ -13,7 +13,7 @@ import websockets.asyncio.client
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from hub.client._address import Addresses, HubError, log, socket_log
-from hub.client._socket import PING_AFTER, Socket
+from hub.client._socket import PING_AFTER, Socket, reason_in
 from hub.wire import alerts
 from hub.wire.live import LiveRun
 
@@ -229,8 +229,5 @@ def _query(**values: str | Sequence[str] | None) -> dict[str, str]:
 
 def _raise_if_final(url: str, status: int, body: bytes) -> None:
     if 400 <= status < 500 and status not in _PASSING:
-        try:
-            reason = msgspec.json.decode(body)["error"]
-        except (msgspec.DecodeError, KeyError, TypeError):
-            reason = "check the address and HUB_TOKEN"
+        reason = reason_in(body) or "check the address and HUB_TOKEN"
         raise HubError(f"{url} answered {status}: {reason}")

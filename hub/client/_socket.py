@@ -5,13 +5,13 @@ reading, and an exiting interpreter can neither start its threads nor wait for t
 """
 
 import encodings.idna  # noqa: F401 (else the sender's thread imports it, perhaps during a fork)
-import json
 import socket
 import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+import msgspec
 from websockets.client import ClientProtocol
 from websockets.exceptions import InvalidStatus
 from websockets.frames import DATA_OPCODES, CloseCode, Frame
@@ -19,6 +19,7 @@ from websockets.protocol import State
 from websockets.uri import parse_uri
 
 from hub.client._address import socket_log
+from hub.wire.base import Problem
 
 PING_AFTER = 1.0
 _GOODBYE_WAIT = 0.25
@@ -122,9 +123,15 @@ class Socket:
 
 def explain(error: Exception) -> str:
     """For a refusal, this has the hub's own reason, which the library leaves out."""
-    if isinstance(error, InvalidStatus):
-        with suppress(ValueError, LookupError, TypeError):
-            status, reason = error.response.status_code, json.loads(error.response.body)["error"]
-            hint = "; set HUB_TOKEN" if status == 401 else ""
-            return f"HTTP {status}: {reason[:300]!r}{hint}"
-    return str(error)
+    if not isinstance(error, InvalidStatus) or not (reason := reason_in(error.response.body)):
+        return str(error)
+    status = error.response.status_code
+    return f"HTTP {status}: {reason[:300]!r}" + ("; set HUB_TOKEN" if status == 401 else "")
+
+
+def reason_in(body: bytes | bytearray) -> str | None:
+    """Why the hub refused, if this is a hub's answer."""
+    try:
+        return msgspec.json.decode(body, type=Problem).error
+    except (msgspec.DecodeError, UnicodeError):
+        return None

@@ -134,16 +134,20 @@ def _apply_silences(world: World, firing: Firing) -> None:
 
 
 def _covers(matchers: Matchers, alert: Alert) -> bool:
+    for name in Matchers.__struct_fields__:
+        if (pattern := getattr(matchers, name)) is not None:
+            for value in _to_match(alert, name):
+                if not matches(pattern, value):
+                    return False
+    return True
+
+
+def _to_match(alert: Alert, name: str) -> list[str]:
     """An alert about several runs is covered only if all of them are."""
-    values: dict[str, list[str]] = {"agent": alert.agents}
-    if alert.kind == "source_lost" and alert.evidence["runs"] > 1:
-        values["run_id"] = values["session_id"] = [""]
-    return all(
-        matches(pattern, value)
-        for name in Matchers.__struct_fields__
-        if (pattern := getattr(matchers, name)) is not None
-        for value in values.get(name) or [getattr(alert, name) or ""]
-    )
+    if name == "agent":
+        return alert.agents
+    several = alert.kind == "source_lost" and alert.evidence["runs"] > 1
+    return ["" if several and name in ("run_id", "session_id") else getattr(alert, name) or ""]
 
 
 def _announce(world: World, alert: Alert) -> int:

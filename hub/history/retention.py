@@ -58,12 +58,13 @@ def expire(db: sqlite3.Connection, folder: Path, retention: Retention, now: int)
 
 def _used_bytes(db: sqlite3.Connection, folder: Path, retention: Retention) -> int:
     (stored,) = db.execute(
-        "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        """SELECT (page_count - freelist_count) * page_size
+        FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
     ).fetchone()
     # While a backup reads, the journal grows with every change. To count that would be to delete
     # ever more.
     journal = min(_file_bytes(folder, f"{FILE}-*"), retention.log_bytes)
-    return int(stored) - _free_bytes(db) + journal + _file_bytes(folder, "log.db*")
+    return int(stored) + journal + _file_bytes(folder, "log.db*")
 
 
 def _step(db: sqlite3.Connection, folder: Path, retention: Retention, now: int) -> bool:

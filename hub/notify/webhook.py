@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ipaddress
 import socket
 import ssl
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from hub.engine.policy import HOUR, SECOND
 from hub.notify.targets import Target
 from hub.notify.transport import Failure, Letter, with_absolute_link
 from hub.wire.alerts import AlertFrame, Gap
+from hub.wire.hosts import is_local
 from hub.wire.units import say_duration
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Webhook:
             timeout=None,
             follow_redirects=False,
             # A proxy's loopback is not this machine's.
-            trust_env=not _is_local(urlsplit(self._target.url).hostname or ""),
+            trust_env=not is_local(urlsplit(self._target.url).hostname or ""),
         )
 
     def _body(self, letter: Letter) -> bytes:
@@ -134,10 +134,3 @@ def retry_after(header: str, now: int) -> int:
     except (ValueError, OverflowError):
         return 0
     return max(0, min(pause, _LONGEST_PAUSE))
-
-
-def _is_local(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import ipaddress
 import time
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ from starlette.requests import HTTPConnection
 
 from hub.settings import Settings
 from hub.web.routing import Role
+from hub.wire.hosts import is_local
 
 SESSION_SECONDS = 30 * 24 * 3600
 _CHALLENGE = {"www-authenticate": "Bearer"}
@@ -18,12 +18,7 @@ _MAY = {"admin": "do everything", "ingest": "only send", "read": "only read"}
 
 
 def is_loopback(host: str | None) -> bool:
-    if host is None or host == "localhost" or host.endswith(".localhost"):
-        return host is not None
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+    return host is not None and (is_local(host) or host.endswith(".localhost"))
 
 
 def _host_name(host: str) -> str | None:
