@@ -1,0 +1,267 @@
+"""A data folder that the released hub left at kill -9 opens whole, and its runs go on."""
+
+import contextlib
+import json
+import shutil
+
+import pytest
+
+from hub.testing import Hub
+from tests.compat import scene
+from tests.compat.release import STORED, differences
+from tests.compat.scene import GPT_4O_COST, HOUSE_COST, PARTS, USAGE, event, hook, post, send, tool
+
+RELEASED = json.loads((STORED / "answers.json").read_text())
+ALERTS = RELEASED["/api/alerts?limit=200"]["alerts"]
+# The released hub sent this with its first alert.
+FIRST_CURSOR = "8ba56b75-1"
+each_part = pytest.mark.parametrize("part", PARTS)
+
+
+@contextlib.contextmanager
+def opened(folder):
+    shutil.unpack_archive(STORED / "folder.zip", folder / "data")
+    (folder / "hub.toml").write_text(scene.SETTINGS)
+    flags = ("--config", folder / "hub.toml", "--lost-after", scene.NEVER)
+    with Hub(*flags, data=folder / "data") as hub:
+        yield hub
+        assert "Traceback" not in hub.log
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    """Each test goes on with runs that no other touches."""
+    with opened(tmp_path_factory.mktemp("released")) as hub:
+        yield hub
+
+
+def detail(hub, **filters):
+    """The one run that matches, which must have kept its id."""
+    (run,) = hub.get("/api/runs", **filters)["runs"]
+    assert f"/api/runs/{run['id']}" in RELEASED
+    return hub.get(f"/api/runs/{run['id']}")
+
+
+def outcomes(run):
+    return [(call.get("toolName") or call["content"], call["outcome"]) for call in run["calls"]]
+
+
+def tool_states(hub, **filters):
+    (run,) = hub.get("/api/live", **filters)["runs"]
+    return run["status"], [call["state"] for call in run["tools"]]
+
+
+def resolution(hub, agent):
+    """How the agent's one alert ended, under the id that the released hub gave it."""
+    (released,) = [alert for alert in ALERTS if alert["agent"] == agent]
+    (alert,) = hub.get("/api/alerts", agent=agent, kind=released["kind"])["alerts"]
+    assert alert["id"] == released["id"]
+    return alert["resolution"] if alert["state"] == "resolved" else None
+
+
+def test_it_answers_as_the_released_hub_did_and_again_after_each_kind_of_restart(tmp_path):
+    with opened(tmp_path) as hub:
+        assert list(differences(RELEASED, scene.answers(hub))) == []
+        for end in (hub.kill, hub.stop):
+            end()
+            hub.start()
+            assert list(differences(RELEASED, scene.answers(hub))) == [], end.__name__
+
+
+def test_a_released_cursor_gives_every_later_change(hub):
+    told = [alert["id"] for alert in reversed(ALERTS) if not alert["silenced"]]
+    changes = scene.alert_changes(hub, FIRST_CURSOR, len(told) - 1)
+    assert [change["alert"]["id"] for change in changes] == told[1:]
+
+
+def finish(run):
+    return [
+        event(run, "token", content=" it"),
+        event(run, "llm_end", usage=USAGE),
+        event(run, "tool_end", toolCallId="c1", result="dry"),
+        event(run, "run_end"),
+    ]
+
+
+def assert_finished(hub, name):
+    run = detail(hub, runId=name)
+    assert (run["status"], run["costUsd"]) == ("completed", pytest.approx(GPT_4O_COST))
+    assert outcomes(run) == [("Let me check it", "ok"), ("soil", "ok")]
+    assert (run["calls"][0]["thinking"], run["calls"][1]["args"]) == ("Hmm", {"pot": 2**64 + 1})
+
+
+def resend_and_finish(hub, name):
+    with scene.open_socket(hub, name) as socket:
+        scene.send_batch(socket, 2, [event(name, "token", content=" check")])
+        scene.send_batch(socket, 3, finish(name))
+    assert_finished(hub, name)
+
+
+@each_part
+@pytest.mark.parametrize("link", ["connected", "dropped"])
+def test_a_run_on_a_socket_goes_on_and_its_repeats_are_dropped(hub, part, link):
+    resend_and_finish(hub, f"{part}-{link}")
+
+
+@each_part
+def test_a_run_over_http_goes_on_and_its_repeats_are_dropped(hub, part):
+    name = f"{part}-http"
+    for seq, events in ((2, [event(name, "token", content=" check")]), (3, finish(name))):
+        post(hub, "/api/events", {"epoch": "e1", "seq": seq, "events": events}, source=name)
+    assert_finished(hub, name)
+
+
+@pytest.mark.parametrize("name", ["checkpoint-lost", "tail-lost"])
+def test_a_lost_run_comes_back(hub, name):
+    assert (detail(hub, runId=name)["status"], resolution(hub, name)) == ("lost", None)
+    resend_and_finish(hub, name)
+    assert resolution(hub, name) == "source returned"
+
+
+@each_part
+def test_every_model_call_is_priced_once(hub, part):
+    name = f"{part}-priced"
+    send(hub, part, [event(name, "llm_end", "open", usage=USAGE), event(name, "run_end")])
+    run = detail(hub, runId=name)
+    costs = [GPT_4O_COST, HOUSE_COST, GPT_4O_COST, GPT_4O_COST]
+    assert [call["costUsd"] for call in run["calls"]] == pytest.approx(costs)
+    assert (run["costUsd"], run["usage"]["input"]) == (pytest.approx(sum(costs)), 4000)
+
+
+@each_part
+@pytest.mark.parametrize("agent", ["slow", "silenced"])
+def test_tool_slow_resolves(hub, part, agent):
+    name = f"{part}-{agent}"
+    assert resolution(hub, name) is None
+    send(hub, part, [event(name, "tool_end", toolCallId="c1", error=True)])
+    assert resolution(hub, name) == "error"
+
+
+@each_part
+def test_a_silence_still_holds(hub, part):
+    name = f"{part}-silenced"
+    failure = event(f"{name}-again", "error.fatal")
+    failure["meta"]["agent"] = name
+    send(hub, part, [failure])
+    (alert,) = hub.get("/api/alerts", agent=name, kind="run_failed")["alerts"]
+    assert alert["silenced"] and alert["id"] not in [released["id"] for released in ALERTS]
+
+
+@each_part
+def test_tool_loop_keeps_its_window(hub, part):
+    name = f"{part}-looper"
+    send(hub, part, tool(name, "c3", "poll", "pending") + tool(name, "c4", "poll", "soon"))
+    assert resolution(hub, name) is None
+    send(hub, part, tool(name, "c5", "poll", "ready"))
+    assert resolution(hub, name) == "stopped repeating"
+
+
+@each_part
+def test_calls_from_before_count_toward_a_loop(hub, part):
+    name = f"{part}-nearly-looper"
+    send(hub, part, tool(name, "c2", "poll", "pending"))
+    (alert,) = hub.get("/api/alerts", agent=name)["alerts"]
+    assert (alert["kind"], alert["evidence"]["repeats"]) == ("tool_loop", 3)
+
+
+@each_part
+def test_budget_exceeded_fires_no_second_time_and_resolves(hub, part):
+    name = f"{part}-spender"
+    send(hub, part, [event(name, "llm_start", model="gpt-4o"), event(name, "llm_end", usage=USAGE)])
+    assert resolution(hub, name) is None
+    send(hub, part, [event(name, "run_end")])
+    assert resolution(hub, name) == "run completed"
+
+
+@each_part
+def test_run_failed_resolves_when_its_runner_recovers(hub, part):
+    name = f"{part}-failed"
+    success = event(name, "run_end")
+    success["meta"]["runId"] = f"{name}-again"
+    send(hub, part, [success])
+    assert resolution(hub, name) == "recovered"
+
+
+@each_part
+def test_a_late_end_reaches_its_ended_run(hub, part):
+    name = f"{part}-failed"
+    send(hub, part, [event(name, "tool_end", toolCallId="c1")])
+    run = detail(hub, runId=name)
+    assert (run["status"], outcomes(run)[1]) == ("failed", ("soil", "ok"))
+
+
+@each_part
+def test_the_wait_of_a_whole_run_ends(hub, part):
+    name = f"{part}-asker"
+    assert (tool_states(hub, runId=name), resolution(hub, name)) == (("waiting", ["waiting"]), None)
+    send(hub, part, [event(name, "wait_end")])
+    assert tool_states(hub, runId=name) == ("running", ["executing"])
+    assert resolution(hub, name) == "answered"
+
+
+@each_part
+def test_the_wait_of_one_call_ends_and_a_child_follows_its_parent(hub, part):
+    name = f"{part}-approval"
+    assert tool_states(hub, runId=name) == ("waiting", ["waiting", "executing"])
+    send(hub, part, [event(name, "wait_end", toolCallId="c1")])
+    assert tool_states(hub, runId=name) == ("running", ["executing", "executing"])
+    send(hub, part, [event(name, "run_end", status="cancelled")])
+    assert detail(hub, runId=f"{part}-child")["status"] == "interrupted"
+
+
+@each_part
+def test_decisions_take_their_outcomes(hub, part):
+    name = f"{part}-done"
+    send(hub, part, [event(name, "decision_outcome", decisionId=name, outcome="success")])
+    assert [each["outcome"] for each in detail(hub, runId=name)["decisions"]] == ["success"]
+    (posted,) = hub.get("/api/decisions", sessionId=part)["decisions"]
+    post(hub, f"/api/decisions/{posted['id']}/outcome", {"outcome": "failure"})
+    assert hub.get(f"/api/decisions/{posted['id']}")["outcome"] == "failure"
+
+
+@each_part
+def test_a_paused_agentfootprint_run_resumes(hub, part):
+    send(hub, f"{part}-footprint", scene.footprint(part)[1])
+    run = detail(hub, source=f"{part}-footprint")
+    assert run["status"] == "completed"
+    assert outcomes(run)[1:] == [("soil", "ok"), ("approve", "ok"), ("Seeds ordered.", "ok")]
+
+
+@each_part
+def test_a_claude_code_session_goes_on(hub, part):
+    hook(hub, part, "PostToolUse", tool_use_id="t1", tool_name="Bash", tool_response="pruned")
+    hook(hub, part, "Stop")
+    hub.wait_for(lambda: not hub.get("/api/live", sessionId=f"{part}-claude")["runs"])
+    run = detail(hub, sessionId=f"{part}-claude")
+    assert (run["status"], outcomes(run)) == ("completed", [("Bash", "ok")])
+
+
+@each_part
+def test_a_paused_ag_ui_run_resumes(hub, part):
+    ids = {"threadId": "thread-1", "runId": "next"}
+    result = {"type": "TOOL_CALL_RESULT", "messageId": "m", "toolCallId": "call_0", "content": "ok"}
+    events = [{"type": "RUN_STARTED", **ids}, result, {"type": "RUN_FINISHED", **ids}]
+    post(hub, "/api/ag-ui", events, source=f"{part}-ag-ui")
+    run = detail(hub, source=f"{part}-ag-ui")
+    assert (run["status"], outcomes(run)) == ("completed", [("book_trip", "ok")])
+
+
+@each_part
+def test_an_ag_ui_stream_goes_on_in_its_next_request(hub, part):
+    events = [
+        {"type": "TEXT_MESSAGE_CONTENT", "messageId": "m", "delta": " and half"},
+        {"type": "TEXT_MESSAGE_END", "messageId": "m"},
+        {"type": "RUN_FINISHED", "threadId": "t", "runId": "r"},
+    ]
+    post(hub, "/api/ag-ui", events, source=f"{part}-ag-ui-stream")
+    run = detail(hub, source=f"{part}-ag-ui-stream")
+    assert (run["status"], outcomes(run)) == ("completed", [("Half and half", "ok")])
+
+
+@each_part
+def test_a_half_exported_trace_is_completed_and_a_retry_counts_once(hub, part):
+    scene.export_tool_span(hub, part)
+    agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "traced"}
+    scene.export_span(hub, part, 1, agent)
+    run = detail(hub, source=f"{part}-otlp")
+    assert (run["status"], outcomes(run)) == ("completed", [("soil", "ok")])
