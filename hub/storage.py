@@ -106,6 +106,8 @@ class Schema:
                 db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = FULL")
+            # On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this is unused.
+            db.execute("PRAGMA fullfsync = ON")
             db.execute(f"PRAGMA journal_size_limit = {journal_bytes}")
             db.execute(f"PRAGMA wal_autocheckpoint = {max(16, journal_bytes // 4096)}")
             for number, script in enumerate(self.migrations[version:], version + 1):

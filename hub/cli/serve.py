@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from hub import versions
 from hub.settings import Settings, load_settings, values
 from hub.settings.options import OPTIONS, Option
 
@@ -42,6 +43,8 @@ def run_hub(
     demo: bool = False,
 ) -> None:
     """Serve until a signal comes. `alongside` runs meanwhile, with the hub's address."""
+    versions.check_sqlite()
+    versions.check_library("uvicorn")
     from hub.web.server import run
 
     run(settings, alongside, demo=demo)

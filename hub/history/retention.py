@@ -127,8 +127,8 @@ def _delete_spans(db: sqlite3.Connection, serials: str) -> bool:
     db.execute(
         f"""INSERT INTO tool_totals SELECT tool, bucket, -count(*), -sum(ok), -sum(duration)
         FROM spans WHERE serial IN ({serials}) AND +tool IS NOT NULL GROUP BY +tool, bucket
-        ON CONFLICT DO UPDATE SET calls = calls + excluded.calls, ok = ok + excluded.ok,
-            duration = duration + excluded.duration"""
+        ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + excluded.calls,
+            ok = ok + excluded.ok, duration = duration + excluded.duration"""
     )
     db.execute(
         f"""DELETE FROM tool_totals WHERE calls <= 0

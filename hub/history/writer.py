@@ -12,7 +12,7 @@ from hub.history.rows import DecisionRow, Row, Rows, encode
 from hub.storage import transaction
 from hub.wire.decisions import LoggedDecision
 
-_ADD_TO_TOTALS = """ON CONFLICT DO UPDATE SET calls = calls + excluded.calls,
+_ADD_TO_TOTALS = """ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + excluded.calls,
     ok = ok + excluded.ok, duration = duration + excluded.duration"""
 _STATEMENT_ROWS = (1024, 256, 64, 16, 4, 1)
 

@@ -1,8 +1,11 @@
-"""A cap on a request's line and headers, which httptools would gather without end."""
+"""A limit on the size of a request's line and headers, which httptools does not have.
+
+It needs uvicorn's internals, so `hub.versions` bounds its version.
+"""
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-MOST_HEAD_BYTES = 64 * 1024
+MAX_HEAD_BYTES = 64 * 1024
 
 
 class CappedProtocol(HttpToolsProtocol):
@@ -12,8 +15,8 @@ class CappedProtocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self._gathered += len(data)
         super().data_received(data)
-        if self._gathered > MOST_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"the headers are over the limit of {MOST_HEAD_BYTES} bytes")
+        if self._gathered > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"the headers are over the limit of {MAX_HEAD_BYTES} bytes")
 
     def on_headers_complete(self) -> None:
         self._gathered = 0

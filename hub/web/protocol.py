@@ -1,4 +1,10 @@
-"""Two things that ASGI cannot ask of a websocket: a cheap broadcast, and a lingering close."""
+"""Two things that ASGI cannot ask of a websocket.
+
+A frame for many viewers is encoded once and written straight to each socket. And a peer whose
+frame is too large is sure to get close code 1009, rather than a reset connection.
+
+Both need uvicorn's internals, so `hub.versions` bounds its version.
+"""
 
 from functools import lru_cache
 from typing import Any, cast

@@ -19,6 +19,12 @@ def test_migrations_run_in_order_and_a_failed_one_changes_nothing(tmp_path):
         Schema(7, [first]).open(path, 65_536)
 
 
+def test_a_commit_asks_the_drive_to_empty_its_cache(tmp_path):
+    with contextlib.closing(Schema(7, []).open(tmp_path / "file.db", 65_536)) as db:
+        assert db.execute("PRAGMA synchronous").fetchone() == (2,)
+        assert db.execute("PRAGMA fullfsync").fetchone() == (1,)
+
+
 def test_a_version_1_folder_opens_whole(start_hub, tmp_path):
     """The folder was left by a killed hub: it has a checkpoint, history, and a log to replay."""
     folder = shutil.copytree(DATA / "folder-v1", tmp_path / "data")

@@ -17,6 +17,7 @@ from nats.js import JetStreamContext
 from nats.js.errors import APIError, NoStreamResponseError, ServiceUnavailableError
 
 from hub.log.protocol import UnavailableError
+from hub.versions import check_library
 
 REQUEST_SECONDS = 2
 
@@ -31,6 +32,8 @@ class Broker:
 
 
 class _Client(Client):
+    """This overrides a private method, so `hub.versions` bounds the library's version."""
+
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         # Nobody waits for what is unsent, and writing it to a dead socket would abort the close.
         self._pending, self._pending_data_size = [], 0
@@ -43,6 +46,7 @@ class Connection:
     """
 
     def __init__(self, broker: Broker, name: str) -> None:
+        check_library("nats-py")
         self._broker, self._name = broker, name
         self._urls = deque(random.sample(broker.urls, len(broker.urls)))
         self._client: Client | None = None
