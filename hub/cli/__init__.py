@@ -6,6 +6,7 @@ import sys
 from cyclopts import App
 
 from hub import __version__
+from hub.client import HubError
 from hub.wire.base import InvalidInputError
 
 # Each is the function or `App` of that name, in the module of that name.
@@ -35,6 +36,9 @@ def main() -> None:
         app(sys.argv[1:])
     except InvalidInputError as error:
         sys.exit(f"livehub: {error}")
+    except HubError as error:
+        hint = " (give one with --token or HUB_TOKEN)" if getattr(error, "status", 0) == 401 else ""
+        sys.exit(f"livehub: {error}{hint}.")
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:

@@ -11,8 +11,8 @@ from rich.text import Text
 from hub.cli.options import AsJson, Flag, Limit
 from hub.cli.remote import LOCAL, Remote
 from hub.cli.terminal import console, moment, one_line, print_json, print_table, say, state
-from hub.wire.alerts import Alert, AlertFrame, AlertList, Gap
-from hub.wire.base import InvalidInputError, Wire
+from hub.wire.alerts import Alert, AlertFrame, AlertList, Gap, TrialList
+from hub.wire.base import InvalidInputError
 
 alerts = App(name="alerts", help="List or follow alerts, or test their targets.")
 
@@ -56,10 +56,9 @@ def list_alerts(
         return
     # By id, since one can resolve between the two requests.
     found: dict[str, Alert] = {}
-    with remote.connect() as api:
-        for wanted in [only] if only else ["firing", "resolved"]:
-            listed = api.each("/api/alerts", "alerts", Alert, **query, state=wanted, limit=100)
-            found |= {alert.id: alert for alert in islice(listed, limit + 1 - len(found))}
+    for wanted in [only] if only else ["firing", "resolved"]:
+        listed = remote.each("/api/alerts", "alerts", Alert, **query, state=wanted, limit=100)
+        found |= {alert.id: alert for alert in islice(listed, limit + 1 - len(found))}
     shown = list(found.values())[:limit]
     if json:
         print_json({"alerts": shown})
@@ -92,28 +91,19 @@ def _state(alert: Alert) -> Text:
 def _follow(
     remote: Remote, query: dict[str, str | None], after: str | None, only: str | None, json: bool
 ) -> None:
-    from hub.client import HubError, Reader
+    from hub.client import AlertStream
 
     # The stream waits for a hub that is away, so a wrong address must be found out first.
-    with remote.connect() as api:
-        api.get("/api/alerts", AlertList, **query, limit=1)
-    stream = Reader(remote.base_urls, token=remote.token).alerts(
-        kind=query["kind"],
-        agent=query["agent"],
-        severity=query["severity"],
-        after=after,
-        on_gap=(lambda: print_json(Gap(), indent=-1)) if json else None,
-    )
-    try:
-        for alert in stream:
-            if only not in (None, alert.state):
-                continue
-            if json:
-                print_json(AlertFrame(stream.cursor or "", alert), indent=-1)
-            else:
-                console().print(_change(alert), soft_wrap=True)
-    except HubError as error:
-        raise InvalidInputError(f"Cannot follow alerts: {one_line(str(error))}") from error
+    remote.get("/api/alerts", AlertList, **query, limit=1)
+    on_gap = (lambda: print_json(Gap(), indent=-1)) if json else None
+    stream = AlertStream(remote.failover, query, after, on_gap, None)
+    for alert in stream:
+        if only not in (None, alert.state):
+            continue
+        if json:
+            print_json(AlertFrame(stream.cursor or "", alert), indent=-1)
+        else:
+            console().print(_change(alert), soft_wrap=True)
 
 
 def _change(alert: Alert) -> Text:
@@ -125,21 +115,10 @@ def _change(alert: Alert) -> Text:
     return Text("  ").join([when, word, Text(one_line(what))])
 
 
-class _Trial(Wire):
-    target: str
-    ok: bool
-    error: str | None = None
-
-
-class _Trials(Wire):
-    results: list[_Trial]
-
-
 @alerts.command(name="test")
 def try_targets(*, json: AsJson = False, remote: Remote = LOCAL) -> None:
     """Send a test alert to each of the hub's webhooks and chat targets."""
-    with remote.connect() as api:
-        trials = api.read(api.request("POST", "/api/alerts/test"), _Trials)
+    trials = remote.request("POST", "/api/alerts/test", TrialList)
     if not trials.results:
         raise InvalidInputError("The hub has no targets: start it with --webhook or --notify.")
     if json:

@@ -29,11 +29,9 @@ def backup(file: Path, /, *, force: Flag = False, remote: Remote = LOCAL) -> Non
     """
     with (
         new_file(file, replace=force) as copy,
-        remote.connect() as api,
-        api.client.stream("GET", "/api/backup") as response,
+        remote.stream("GET", "/api/backup", {}) as response,
         progress(DownloadColumn()) as bar,
     ):
-        api.check(response)
         size = int(response.headers.get("Content-Length", 0))
         task, chunks = bar.add_task("Copying", total=size or None), response.iter_bytes(65_536)
         chunk = next(chunks, b"")

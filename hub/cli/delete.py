@@ -13,7 +13,6 @@ def delete(run: str, /, *, remote: Remote = LOCAL) -> None:
     run
         An id from `livehub runs`, or the runId that the agent gave.
     """
-    with remote.connect() as api:
-        found = find_run(api, run)
-        api.request("DELETE", f"/api/runs/{segment(found.id)}")
+    found = find_run(remote, run)
+    remote.request("DELETE", f"/api/runs/{segment(found.id)}")
     say(f"Deleted run {found.id} of {found.agent}.")

@@ -67,6 +67,8 @@ def demo(
         except Exception:
             logging.getLogger("hub").exception("The simulated fleet has stopped")
 
+    # One simulated agent sends bad events on purpose. The page shows that; the terminal need not.
+    logging.getLogger("hub.client").setLevel(logging.ERROR)
     if sys.platform != "win32":
         # Closing the terminal should clear the scratch folder away too.
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))

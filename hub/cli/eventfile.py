@@ -13,14 +13,14 @@ from typing import NamedTuple
 from hub.wire.base import InvalidInputError
 from hub.wire.decode import Unreadable, read_values
 
-_LONGEST_EVENT = 64 * 1024 * 1024
+_MAX_EVENT_CHARS = 64 * 1024 * 1024
 _BETWEEN_EVENTS = re.compile(r"[\s\ufeff\x1a\[\],]*")
 _OPENS_BLOCK = re.compile(r"\{[ \t\r]*\n")
 _ENDS_ELEMENT = re.compile(r"\s*[,\]]")
 _NEXT_LINE = re.compile("\n")
 _INVALID_BYTE = re.compile("[\udc80-\udcff]")
 # No literal or escape is longer, so an error further than this from the end is a real one.
-_LONGEST_LITERAL = 12
+_MAX_LITERAL_CHARS = 12
 # Only times are read from the values, and as floats no integer is too long.
 _decode = json.JSONDecoder(parse_int=float).raw_decode
 
@@ -29,7 +29,7 @@ class Found(NamedTuple):
     line: int
     text: bytes
     at_ms: float | None = None
-    type: object = None
+    type: str = ""
     # Some of its bytes were not UTF-8, and are now U+FFFD.
     repaired: bool = False
 
@@ -41,10 +41,10 @@ class Broken(NamedTuple):
 
 def read_events(chunks: Iterable[bytes]) -> Iterator[list[Found | Broken]]:
     """For each chunk, the events that it completes."""
-    cutter = _Cutter()
+    splitter = _Splitter()
     for text in _decoded(iter(chunks)):
-        yield list(cutter.feed(text))
-    yield list(cutter.feed("\n", last=True))
+        yield list(splitter.feed(text))
+    yield list(splitter.feed("\n", last=True))
 
 
 def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
@@ -63,7 +63,7 @@ def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
     yield decoder.decode(b"", final=True)
 
 
-class _Cutter:
+class _Splitter:
     def __init__(self) -> None:
         self._text = ""
         self._at = 0
@@ -81,7 +81,7 @@ class _Cutter:
         while self._reach_event() and (item := self._cut(last)):
             yield item
         waiting = len(self._text) - self._at
-        self._retry_length = min(2 * waiting, _LONGEST_EVENT) if waiting > 65_536 else 0
+        self._retry_length = min(2 * waiting, _MAX_EVENT_CHARS) if waiting > 65_536 else 0
 
     def _move_to(self, at: int) -> None:
         lines = self._text.count("\n", self._at, at)
@@ -114,12 +114,13 @@ class _Cutter:
         except RecursionError:
             return self._cut_deep_line()
         except json.JSONDecodeError as error:
-            near_end = error.pos > len(text) - _LONGEST_LITERAL or "Unterminated" in error.msg
+            near_end = error.pos > len(text) - _MAX_LITERAL_CHARS or "Unterminated" in error.msg
             if not last and near_end and text.find("\n", error.pos) < 0:
                 return self._wait()
             return self._skip(self._explain(error))
         if isinstance(value, dict):
-            return self._take(end, _time_of(value), value.get("type"))
+            name = value.get("type")
+            return self._take(end, _time_of(value), name if isinstance(name, str) else "")
         if end == len(text):
             return self._wait()
         if _ENDS_ELEMENT.match(text, end):
@@ -136,7 +137,7 @@ class _Cutter:
             return self._skip(value.reason)
         return self._take(self._at + len(line))
 
-    def _take(self, end: int, at_ms: float | None = None, type: object = None) -> Found:
+    def _take(self, end: int, at_ms: float | None = None, type: str = "") -> Found:
         text, repaired = self._text[self._at : end], 0
         if not text.isascii():
             text, repaired = _INVALID_BYTE.subn("\ufffd", text)
@@ -145,9 +146,9 @@ class _Cutter:
         return found
 
     def _wait(self) -> Broken | None:
-        if len(self._text) - self._at < _LONGEST_EVENT:
+        if len(self._text) - self._at < _MAX_EVENT_CHARS:
             return None
-        return self._skip(f"the event is longer than {_LONGEST_EVENT // 2**20} MiB")
+        return self._skip(f"the event is longer than {_MAX_EVENT_CHARS // 2**20} MiB")
 
     def _skip(self, reason: str) -> Broken:
         if _OPENS_BLOCK.match(self._text, self._at):

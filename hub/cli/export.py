@@ -13,9 +13,10 @@ from rich.progress import MofNCompleteColumn
 
 from hub.cli.catalog import Catalog, open_catalog
 from hub.cli.files import cannot_write, new_file
-from hub.cli.options import EVERY_RUN, Flag, RunFilter
-from hub.cli.remote import LOCAL, Api, RefusedError, Remote, segment
+from hub.cli.options import EVERY_RUN, FileName, Flag, RunFilter
+from hub.cli.remote import LOCAL, Remote, segment
 from hub.cli.terminal import counted, json_line, progress, say
+from hub.client._address import RefusedError
 from hub.dialects import agentfootprint
 from hub.wire.history import RunDetail, StoredEvent
 from hub.wire.live import RunSummary
@@ -43,7 +44,7 @@ def hodoscope(
         Include tool results, model text and every prompt.
     """
     files = 0
-    with _chosen_runs(remote, only) as (api, catalog, advance):
+    with _chosen_runs(remote, only) as (catalog, advance):
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with os.scandir(folder) as entries:
@@ -51,7 +52,7 @@ def hodoscope(
         except OSError as error:
             raise cannot_write(folder, error) from None
         for session in catalog.sessions():
-            details = _details(api, session, advance)
+            details = _details(remote, session, advance)
             if (first := next(details, None)) is None:
                 continue
             writer = TrajectoryWriter(with_content=with_content)
@@ -66,7 +67,7 @@ def hodoscope(
 
 @export.command
 def jsonl(
-    file: Annotated[str, Parameter(allow_leading_hyphen=True)] = "-",
+    file: FileName = "-",
     /,
     *,
     force: Flag = False,
@@ -86,11 +87,11 @@ def jsonl(
     piped = file == "-"
     with (
         nullcontext(sys.stdout.buffer) if piped else new_file(Path(file), replace=force) as out,
-        _chosen_runs(remote, only, hidden=piped and sys.stdout.isatty()) as (api, catalog, advance),
+        _chosen_runs(remote, only, hidden=piped and sys.stdout.isatty()) as (catalog, advance),
     ):
         for run in catalog.oldest_first():
             with _unless_gone():
-                for event in _portable_events(api, run, catalog.get(run.parent_id)):
+                for event in _portable_events(remote, run, catalog.get(run.parent_id)):
                     out.write(json_line(event))
                     events += 1
                 runs += 1
@@ -103,19 +104,15 @@ def jsonl(
 @contextmanager
 def _chosen_runs(
     remote: Remote, only: RunFilter, *, hidden: bool = False
-) -> Iterator[tuple[Api, Catalog, Callable[[], None]]]:
+) -> Iterator[tuple[Catalog, Callable[[], None]]]:
     """The runs that match, and a function to call as each is done."""
-    with (
-        remote.connect() as api,
-        open_catalog() as catalog,
-        progress(MofNCompleteColumn(), hidden=hidden) as bar,
-    ):
+    with open_catalog() as catalog, progress(MofNCompleteColumn(), hidden=hidden) as bar:
         task = bar.add_task("Listing runs", total=None)
         total = catalog.add_runs(
-            api.each("/api/runs", "runs", RunSummary, **only.query(), limit=200)
+            remote.each("/api/runs", "runs", RunSummary, **only.query(), limit=200)
         )
         bar.update(task, description="Exporting runs", total=total)
-        yield api, catalog, lambda: bar.advance(task)
+        yield catalog, lambda: bar.advance(task)
 
 
 @contextmanager
@@ -129,22 +126,26 @@ def _unless_gone() -> Iterator[None]:
 
 
 def _details(
-    api: Api, runs: Iterator[RunSummary], advance: Callable[[], None]
+    remote: Remote, runs: Iterator[RunSummary], advance: Callable[[], None]
 ) -> Iterator[RunDetail]:
     for run in runs:
         with _unless_gone():
-            yield api.get(f"/api/runs/{segment(run.id)}", RunDetail)
+            yield remote.get(f"/api/runs/{segment(run.id)}", RunDetail)
         advance()
 
 
-def _portable_events(api: Api, run: RunSummary, parent: RunSummary | None) -> Iterator[object]:
+def _portable_events(
+    remote: Remote, run: RunSummary, parent: RunSummary | None
+) -> Iterator[object]:
     """A run's events, marked so that another hub makes the same run of them in any company."""
     identity: dict[str, Any] = {"runId": run.run_id, "source": run.source, "concurrent": True}
     if parent:
         # The parent may have been known by a later runId, which the export does not keep.
         identity |= {"parentRunId": parent.run_id, "parentSource": parent.source}
     at_ms = run.started_at_ms
-    for event in api.each(f"/api/runs/{segment(run.id)}/events", "events", StoredEvent, limit=500):
+    for event in remote.each(
+        f"/api/runs/{segment(run.id)}/events", "events", StoredEvent, limit=500
+    ):
         at_ms = event.at_ms
         meta = {**event.meta, **identity, "recordedAtMs": at_ms}
         meta.pop("resumesRunId", None)

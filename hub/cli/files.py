@@ -1,17 +1,28 @@
-"""Writes files that appear whole or not at all, and that only their owner can read."""
+"""The files that commands read and write. A failure is a sentence that names the file."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
 from typing import IO
 
 from hub.wire.base import InvalidInputError
 
 
+def open_input(file: str) -> FileIO:
+    """A file, or standard input for `-`. It is unbuffered, so a read returns what a pipe holds."""
+    try:
+        return FileIO(sys.stdin.fileno(), closefd=False) if file == "-" else FileIO(file)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {file!r}: {error.strerror}.") from None
+
+
 @contextmanager
 def new_file(path: Path, *, replace: bool) -> Iterator[IO[bytes]]:
+    """A file that appears whole or not at all, and that only its owner can read."""
     try:
         if path.exists() and not path.is_file():
             raise InvalidInputError(f"{str(path)!r} is a folder or a device: give a file's name.")

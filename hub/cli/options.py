@@ -13,6 +13,8 @@ from hub.wire.units import parse_duration
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 AsJson = Annotated[Flag, Parameter(help="Print JSON instead of text.")]
+# A file's name, or `-` for standard input or output.
+FileName = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Limit = Annotated[int, Parameter(validator=Number(gte=1), help="The most to list.")]
 
 

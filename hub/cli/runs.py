@@ -15,9 +15,8 @@ def runs(
 ) -> None:
     """List runs, newest first."""
     wanted = limit + 1
-    with remote.connect() as api:
-        listed = api.each("/api/runs", "runs", RunSummary, **only.query(), limit=min(wanted, 200))
-        found = list(islice(listed, wanted))
+    listed = remote.each("/api/runs", "runs", RunSummary, **only.query(), limit=min(wanted, 200))
+    found = list(islice(listed, wanted))
     if json:
         print_json({"runs": found[:limit]})
     elif not found:

@@ -1,5 +1,6 @@
 """Draws live state as lines of text, for `livehub top`. It does no I/O."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from hub.wire.mirror import Mirror
 Json = dict[str, Any]
 
 _LINGER_MS = 8_000
-_MOST_LINGERING = 20
+_MAX_LINGERING = 20
 _BAR_CELLS = 8
 _STATUS_CELLS = len("interrupted")
 
@@ -30,10 +31,21 @@ class Screen:
     demo: bool = False
     problem: str | None = None
     first_row: int = 0
+    # The hub's time in its latest frame, and our own when that came.
+    _heard: tuple[float, float] = (0, 0)
+
+    @property
+    def now_ms(self) -> float:
+        """The hub's time. It stands still while the hub is away."""
+        at_ms, heard_at = self._heard
+        return at_ms + (time.monotonic() - heard_at) * 1000 * self.connected
 
     def apply(self, frame: Json) -> None:
+        if frame.get("type") not in ("snapshot", "delta", "heartbeat"):
+            return
+        self._heard = (frame["atMs"], time.monotonic())
         gone = [(frame["atMs"], run) for run in self.mirror.apply(frame)]
-        self.ended = (self.ended + gone)[-_MOST_LINGERING:]
+        self.ended = (self.ended + gone)[-_MAX_LINGERING:]
         self.demo = frame.get("demo", self.demo)
         self.problem = frame.get("problem", self.problem)
         self.connected = True

@@ -1,35 +1,31 @@
 """`livehub send`: events from a file or a pipe."""
 
 import os
-import sys
 import time
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from io import FileIO
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
 from rich.progress import DownloadColumn
 
 from hub.cli.eventfile import Broken, Found, read_events
-from hub.cli.options import Flag
+from hub.cli.files import open_input
+from hub.cli.ingest import IngestConnection
+from hub.cli.options import FileName, Flag
 from hub.cli.remote import LOCAL, Remote
 from hub.cli.terminal import counted, progress, say
-from hub.cli.uplink import Uplink
 from hub.dialects import agentfootprint
-from hub.wire.base import InvalidInputError
 from hub.wire.events import NATIVE_TYPES
-from hub.wire.frames import Notice
 
 _CHUNK_BYTES = 256 * 1024
 # The hub lists at most this many refusals in one answer.
-_BATCH_EVENTS = 1000
-_MOST_DOUBTS = 10
+_MAX_BATCH_EVENTS = 1000
+_MAX_WARNINGS = 10
 
 
 def send(
-    file: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    file: FileName,
     /,
     *,
     source: str | None = None,
@@ -49,34 +45,23 @@ def send(
     """
     name = source or ("stdin" if file == "-" else Path(file).stem)
     with (
-        _opened(file) as stream,
-        Uplink(remote, name) as uplink,
+        open_input(file) as stream,
+        IngestConnection(remote, name) as connection,
         closing(_chunks(stream)) as chunks,
     ):
-        sender = _Sender(uplink)
+        tally = _Tally(connection)
         groups = read_events(chunks)
         try:
             for group in _paced(groups) if pace else groups:
-                for start in range(0, len(group), _BATCH_EVENTS):
-                    sender.send(group[start : start + _BATCH_EVENTS])
+                for start in range(0, len(group), _MAX_BATCH_EVENTS):
+                    tally.send(group[start : start + _MAX_BATCH_EVENTS])
         except BaseException:
-            if sender.accepted or sender.refused:
-                say(f"Stopped after line {sender.last_line:,}. {sender.summary}", stderr=True)
+            if tally.accepted or tally.refused:
+                say(f"Stopped after line {tally.last_line:,}. {tally.summary}", stderr=True)
             raise
-    say(sender.summary)
-    if sender.refused:
+    say(tally.summary)
+    if tally.refused:
         raise SystemExit(1)
-
-
-@contextmanager
-def _opened(file: str) -> Iterator[FileIO]:
-    # Unbuffered, so that a read returns whatever a pipe holds.
-    try:
-        stream = FileIO(sys.stdin.fileno(), closefd=False) if file == "-" else FileIO(file)
-    except OSError as error:
-        raise InvalidInputError(f"Cannot read {file!r}: {error.strerror}.") from None
-    with stream:
-        yield stream
 
 
 def _chunks(stream: FileIO) -> Generator[bytes]:
@@ -105,27 +90,22 @@ def _paced(groups: Iterable[list[Found | Broken]]) -> Iterator[list[Found | Brok
         yield ready
 
 
-def _doubt(event: Found) -> str | None:
+def _warning(event: Found) -> str | None:
     """What is probably a mistake, though the hub takes it."""
     if event.repaired:
         return "is not UTF-8. Such bytes are sent as U+FFFD: save the file as UTF-8."
     name = event.type
-    if (
-        isinstance(name, str)
-        and name
-        and name not in NATIVE_TYPES
-        and not name.startswith(agentfootprint.PREFIX)
-    ):
+    if name and name not in NATIVE_TYPES and not name.startswith(agentfootprint.PREFIX):
         return f"has the unknown type {name[:80]!r}, which changes no state."
     return None
 
 
-class _Sender:
-    """Keeps the count of what was taken, and says by line what was not."""
+class _Tally:
+    """Sends events, counts those that the hub took, and names the line of each that it refused."""
 
-    def __init__(self, uplink: Uplink) -> None:
-        self._uplink = uplink
-        self._doubts: set[str] = set()
+    def __init__(self, connection: IngestConnection) -> None:
+        self._connection = connection
+        self._warnings: set[str] = set()
         self.accepted = self.refused = self.last_line = 0
 
     @property
@@ -134,38 +114,14 @@ class _Sender:
 
     def send(self, items: list[Found | Broken]) -> None:
         events = [item for item in items if isinstance(item, Found)]
-        refused = self._deliver(events) if events else []
+        refused = list(self._connection.store(events))
         self.accepted += len(events) - len(refused)
         for line, reason in sorted([*refused, *(i for i in items if isinstance(i, Broken))]):
             self.refused += 1
             say(f"line {line}: {reason}", stderr=True)
         for event in events:
-            if (
-                (doubt := _doubt(event))
-                and doubt not in self._doubts
-                and len(self._doubts) < _MOST_DOUBTS
-            ):
-                self._doubts.add(doubt)
-                say(f"Warning: line {event.line} {doubt}", stderr=True)
+            warning = _warning(event)
+            if warning and warning not in self._warnings and len(self._warnings) < _MAX_WARNINGS:
+                self._warnings.add(warning)
+                say(f"Warning: line {event.line} {warning}", stderr=True)
         self.last_line = items[-1].line
-
-    def _deliver(self, events: list[Found]) -> list[Broken]:
-        texts = b",".join(event.text for event in events)
-        if len(texts) > self._uplink.room:
-            if len(events) == 1:
-                reason = f"at {len(texts):,} bytes it is over the hub's limit"
-                return [Broken(events[0].line, reason)]
-            half = len(events) // 2
-            return self._deliver(events[:half]) + self._deliver(events[half:])
-        reasons: dict[int | None, str] = {}
-        for answer in self._uplink.send(texts):
-            if isinstance(answer, Notice):
-                say(f"The hub advises: {answer.message}", stderr=True)
-            else:
-                reasons[answer.index] = answer.reason
-        # A refusal without an index is of the whole batch.
-        return [
-            Broken(event.line, why)
-            for index, event in enumerate(events)
-            if (why := reasons.get(index, reasons.get(None)))
-        ]

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from hub.cli.alerts import print_alerts
 from hub.cli.options import AsJson
-from hub.cli.remote import LOCAL, Api, RefusedError, Remote, segment
+from hub.cli.remote import LOCAL, Remote, segment
 from hub.cli.runs import print_runs
 from hub.cli.terminal import (
     Cell,
@@ -20,6 +20,7 @@ from hub.cli.terminal import (
     print_table,
     state,
 )
+from hub.client._address import RefusedError
 from hub.wire.base import InvalidInputError
 from hub.wire.decode import as_text
 from hub.wire.history import LlmSpan, RunDetail, RunList, ToolSpan, TurnSpan, WaitSpan
@@ -35,8 +36,7 @@ def show(run: str, /, *, json: AsJson = False, remote: Remote = LOCAL) -> None:
     run
         An id from `livehub runs`, or the runId that the agent gave.
     """
-    with remote.connect() as api:
-        detail = find_run(api, run)
+    detail = find_run(remote, run)
     if json:
         print_json(detail)
         return
@@ -65,24 +65,24 @@ def show(run: str, /, *, json: AsJson = False, remote: Remote = LOCAL) -> None:
         print_runs(detail.children)
 
 
-def find_run(api: Api, name: str) -> RunDetail:
+def find_run(remote: Remote, name: str) -> RunDetail:
     """The run with this hub id, else the only one with this runId."""
     if not name:
         raise InvalidInputError("Give a run's id: `livehub runs` lists them.")
     # A hub id has no slash, and with one the path could name another route.
     if "/" not in name and name != "histogram":
         try:
-            return api.get(f"/api/runs/{segment(name)}", RunDetail)
+            return remote.get(f"/api/runs/{segment(name)}", RunDetail)
         except RefusedError as error:
             if error.status != 404:
                 raise
-    found = api.get("/api/runs", RunList, runId=name, limit=10).runs
+    found = remote.get("/api/runs", RunList, runId=name, limit=10).runs
     if not found:
         raise InvalidInputError(f"No run has the id {name!r}: `livehub runs` lists them.")
     if len(found) > 1:
         choices = ", ".join(one_line(f"{run.id} (from {run.source})", 80) for run in found)
         raise InvalidInputError(f"Several runs have the runId {name!r}. Give one of: {choices}.")
-    return api.get(f"/api/runs/{segment(found[0].id)}", RunDetail)
+    return remote.get(f"/api/runs/{segment(found[0].id)}", RunDetail)
 
 
 def _print_facts(run: RunDetail) -> None:

@@ -9,11 +9,20 @@ from cyclopts import App, Parameter
 from hub.cli.options import AsJson
 from hub.cli.remote import LOCAL, Remote, segment
 from hub.cli.terminal import moment, print_json, print_table, say
-from hub.wire.alerts import SEVERITIES, AlertKind, Matchers, NewSilence, Silence, SilenceList
+from hub.wire.alerts import SEVERITIES, AlertKind, AlertList, Matchers, NewSilence, Silence
 from hub.wire.base import InvalidInputError
 from hub.wire.units import parse_duration
 
 silence = App(name="silence", help="Add, list or remove silences.")
+
+
+class _Silence(Silence, frozen=True):
+    # A newer hub may match on more fields. Leaving one out would misstate what is silenced.
+    matchers: dict[str, object]  # type: ignore[assignment]
+
+
+class _Silences(msgspec.Struct):
+    silences: list[_Silence]
 
 
 @silence.command
@@ -67,14 +76,17 @@ def add(
         raise InvalidInputError(
             "Say what to silence, such as --tool search, or --kind '*' for all."
         )
-    _check_matches_some("--kind", kind, get_args(AlertKind))
-    _check_matches_some("--severity", severity, SEVERITIES)
+    # A misspelt word would make a silence that silences nothing.
+    if severity is not None and not _matches_any(severity, SEVERITIES):
+        raise InvalidInputError(f"--severity {severity!r} matches none of {', '.join(SEVERITIES)}.")
+    if kind is not None and not _matches_any(kind, get_args(AlertKind)):
+        # A newer hub may know it. Otherwise the hub refuses, and lists its kinds.
+        remote.get("/api/alerts", AlertList, kind=kind, limit=1)
     try:
         wanted = NewSilence(matchers, parse_duration(duration), comment)
     except InvalidInputError as error:
         raise InvalidInputError(f"--for: {error}.") from None
-    with remote.connect() as api:
-        made = api.read(api.request("POST", "/api/silences", wanted), Silence)
+    made = remote.request("POST", "/api/silences", _Silence, wanted)
     if json:
         print_json(made)
     else:
@@ -85,8 +97,7 @@ def add(
 @silence.command(name="list")
 def list_silences(*, json: AsJson = False, remote: Remote = LOCAL) -> None:
     """List the silences in force."""
-    with remote.connect() as api:
-        found = api.get("/api/silences", SilenceList)
+    found = remote.get("/api/silences", _Silences)
     if json:
         print_json(found)
     elif found.silences:
@@ -107,18 +118,13 @@ def remove(id: str, /, *, remote: Remote = LOCAL) -> None:
     id
         An id from `livehub silence list`.
     """
-    with remote.connect() as api:
-        api.request("DELETE", f"/api/silences/{segment(id)}")
+    remote.request("DELETE", f"/api/silences/{segment(id)}")
     say(f"Removed silence {id}.")
 
 
-def _check_matches_some(option: str, pattern: str | None, choices: tuple[str, ...]) -> None:
-    """A misspelt kind would make a silence that silences nothing."""
-    if pattern is not None and not any(fnmatchcase(choice, pattern) for choice in choices):
-        raise InvalidInputError(f"{option} {pattern!r} matches none of {', '.join(choices)}.")
+def _matches_any(pattern: str, choices: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(choice, pattern) for choice in choices)
 
 
-def _describe(entry: Silence) -> str:
-    return " ".join(
-        f"{name}={value}" for name, value in msgspec.to_builtins(entry.matchers).items()
-    )
+def _describe(entry: _Silence) -> str:
+    return " ".join(f"{name}={value}" for name, value in entry.matchers.items())

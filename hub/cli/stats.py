@@ -14,9 +14,8 @@ def stats(*, session: str | None = None, json: AsJson = False, remote: Remote = 
     session
         Count only this sessionId.
     """
-    with remote.connect() as api:
-        tools = api.get("/api/stats/tools", ToolStats, sessionId=session)
-        decisions = api.get("/api/stats/decisions", DecisionStats, sessionId=session)
+    tools = remote.get("/api/stats/tools", ToolStats, sessionId=session)
+    decisions = remote.get("/api/stats/decisions", DecisionStats, sessionId=session)
     if json:
         print_json({"tools": tools, "decisions": decisions})
         return

@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from hub.wire.units import clip
+
 # C0 and C1 controls, line separators, the marks that reorder text, and half characters.
 _UNSAFE = "\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE_IN_TEXT = re.compile(f"[\x00-\x1f{_UNSAFE}]")
@@ -39,7 +41,7 @@ Cell = str | Text | None
 def one_line(text: str, limit: int | None = None) -> str:
     """Text on one line, with a visible mark in place of each control character."""
     line = _UNSAFE_IN_TEXT.sub("\ufffd", " ".join(text.split()))
-    return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
+    return line if limit is None else clip(line, limit)
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -1,12 +1,10 @@
 """`livehub timing`: carries an agent's learned tool durations from one place to another."""
 
-import sys
-from pathlib import Path
-from typing import Annotated
-
 import msgspec
-from cyclopts import App, Parameter
+from cyclopts import App
 
+from hub.cli.files import open_input
+from hub.cli.options import FileName
 from hub.cli.remote import LOCAL, Remote
 from hub.cli.terminal import counted, one_line, print_json, say
 from hub.wire.base import InvalidInputError
@@ -25,18 +23,11 @@ def export_timing(agent: str, /, *, remote: Remote = LOCAL) -> None:
     agent
         The agent's name.
     """
-    with remote.connect() as api:
-        print_json(api.get("/api/timing", dict[str, Timing], agent=agent))
+    print_json(remote.get("/api/timing", dict[str, Timing], agent=agent))
 
 
 @timing.command(name="import")
-def import_timing(
-    agent: str,
-    file: Annotated[str, Parameter(allow_leading_hyphen=True)],
-    /,
-    *,
-    remote: Remote = LOCAL,
-) -> None:
+def import_timing(agent: str, file: FileName, /, *, remote: Remote = LOCAL) -> None:
     """Give an agent tool timing that was measured elsewhere.
 
     Parameters
@@ -47,15 +38,12 @@ def import_timing(
         JSON as `timing export` prints it. `-` is standard input.
     """
     try:
-        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-        tools = msgspec.json.decode(to_utf8(data), type=dict[str, Timing])
-    except OSError as error:
-        raise InvalidInputError(f"Cannot read {file!r}: {error.strerror}.") from None
+        with open_input(file) as stream:
+            tools = msgspec.json.decode(to_utf8(stream.readall()), type=dict[str, Timing])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidInputError(
             f"{file!r} is not tool timing ({one_line(str(error))}): expected JSON such as "
             '{"search": {"min": 5, "max": 90, "sum": 140, "n": 4}}.'
         ) from None
-    with remote.connect() as api:
-        api.request("PUT", "/api/timing", tools, agent=agent)
+    remote.request("PUT", "/api/timing", None, tools, agent=agent)
     say(f"Imported the timing of {counted(len(tools), 'tool')} for {agent}.")

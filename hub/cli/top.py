@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,17 +11,14 @@ from typing import Any
 import msgspec
 from rich.live import Live
 from rich.text import Text
-from websockets.asyncio.client import connect
-from websockets.exceptions import WebSocketException
 
 from hub.cli.remote import LOCAL, Remote
 from hub.cli.screen import Screen
 from hub.cli.terminal import console
+from hub.client._stream import FrameStream
 from hub.wire.live import LiveState
 
 _FRAME_S = 0.2
-# The hub sends a heartbeat every two seconds.
-_SILENCE_S = 10
 _SCROLL = {"j": 1, "\x1b[B": 1, "k": -1, "\x1b[A": -1, " ": 20, "\x1b[6~": 20, "\x1b[5~": -20}
 
 
@@ -46,61 +42,41 @@ def top(
     """
     query = {"source": source, "agent": agent, "sessionId": session}
     # Over HTTP first, where a refusal comes with its reason.
-    with remote.connect() as api:
-        live = api.get("/api/live", LiveState, **query)
+    live = remote.get("/api/live", LiveState, **query)
     screen = Screen(remote.base_url)
     screen.apply({"type": "snapshot", **msgspec.to_builtins(live)})
     if console().is_interactive:
         with suppress(KeyboardInterrupt):
-            asyncio.run(_Viewer(screen, live.at_ms).run(remote, query))
+            asyncio.run(_watch(screen, remote, query))
     else:
         console().print(*screen.draw(live.at_ms, 160), sep="\n")
 
 
-class _Viewer:
-    def __init__(self, screen: Screen, hub_now_ms: int) -> None:
-        self._screen = screen
-        self._heard = (hub_now_ms, time.monotonic())
-        self._quitting = False
+async def _watch(screen: Screen, remote: Remote, query: dict[str, Any]) -> None:
+    def show_outage(*_: object) -> None:
+        screen.connected = False
 
-    @property
-    def _now_ms(self) -> float:
-        """The hub's time. It stands still while the hub is away."""
-        at_ms, heard_at = self._heard
-        return at_ms + (time.monotonic() - heard_at) * 1000 * self._screen.connected
+    async def follow() -> None:
+        stream = FrameStream(
+            remote.failover, "/ws/live", lambda: query, show_outage, use_proxy=True
+        )
+        async for frame in stream.frames_async():
+            screen.url = remote.base_url
+            screen.apply(frame)
 
-    async def run(self, remote: Remote, query: dict[str, Any]) -> None:
-        out = console()
-        with _keys(self._press), Live(console=out, screen=True, auto_refresh=False) as live:
-            async with asyncio.TaskGroup() as tasks:
-                following = tasks.create_task(self._follow(remote, query))
-                while not self._quitting:
-                    lines = self._screen.draw(self._now_ms, out.width, out.height)
-                    live.update(Text("\n", no_wrap=True).join(lines), refresh=True)
-                    await asyncio.sleep(_FRAME_S)
-                following.cancel()
+    def press(keys: str) -> None:
+        screen.first_row += sum(rows * keys.count(key) for key, rows in _SCROLL.items())
+        if "q" in keys:
+            following.cancel()
 
-    def _press(self, keys: str) -> None:
-        self._quitting |= "q" in keys
-        self._screen.first_row += sum(rows * keys.count(key) for key, rows in _SCROLL.items())
-
-    async def _follow(self, remote: Remote, query: dict[str, Any]) -> None:
-        while True:
-            with suppress(OSError, WebSocketException):
-                async with connect(
-                    remote.socket_url("/ws/live", **query),
-                    additional_headers=remote.headers,
-                    proxy=None if remote.is_loopback else True,
-                    max_size=None,
-                    close_timeout=0.2,
-                ) as socket:
-                    while True:
-                        async with asyncio.timeout(_SILENCE_S):
-                            frame = msgspec.json.decode(await socket.recv())
-                        self._screen.apply(frame)
-                        self._heard = (frame.get("atMs", self._now_ms), time.monotonic())
-            self._screen.connected = False
-            await asyncio.sleep(1)
+    out, following = console(), asyncio.create_task(follow())
+    with _keys(press), Live(console=out, screen=True, auto_refresh=False) as live:
+        while not following.done():
+            lines = screen.draw(screen.now_ms, out.width, out.height)
+            live.update(Text("\n", no_wrap=True).join(lines), refresh=True)
+            await asyncio.sleep(_FRAME_S)
+    with suppress(asyncio.CancelledError):
+        following.result()
 
 
 @contextmanager
@@ -116,7 +92,7 @@ def _keys(press: Callable[[str], None]) -> Iterator[None]:
     modes = termios.tcgetattr(keyboard)
     tty.setcbreak(keyboard)
     loop.add_reader(keyboard, lambda: press(os.read(keyboard, 256).decode(errors="ignore") or "q"))
-    # Leave by the same door when told to stop, so that the terminal is put back.
+    # SIGTERM quits as `q` does, so that the terminal's modes are restored.
     loop.add_signal_handler(signal.SIGTERM, press, "q")
     try:
         yield

@@ -8,7 +8,8 @@ from hub.client._client import Client, default_client
 from hub.client._run import Decision, Run
 
 if TYPE_CHECKING:
-    from hub.client._reader import Alert, AlertStream, Reader
+    from hub.client._reader import AlertStream, Reader
+    from hub.wire.alerts import Alert
     from hub.wire.live import LiveRun
 
 __all__ = [
@@ -30,7 +31,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        # Reading needs an HTTP library, which an agent should not have to wait for.
+        # Reading loads asyncio and an HTTP client, which an agent should not have to wait for.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from hub.client import _reader

@@ -1,53 +1,97 @@
-"""Where the hubs are, and how long to wait before trying them again."""
+"""Where the hubs are, which one to try next, and what a refusal means.
 
-import copy
+The client and the command line both read `HUB_URL` here, so an address that works in one works in
+the other. `Address.url` never holds credentials, so it is safe to print.
+"""
+
+import base64
 import logging
 import os
 import random
 from collections.abc import Mapping, Sequence
-from urllib.parse import urlencode, urlsplit
+from contextlib import suppress
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote_to_bytes, urlencode, urlsplit
+
+import msgspec
+
+from hub.wire.base import Problem
+from hub.wire.hosts import is_local
 
 DEFAULT_URL = "http://127.0.0.1:8700"
 _SCHEMES = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
-_FIRST_DELAY = 0.1
-_LONGEST_DELAY = 5.0
+_MIN_DELAY = 0.1
+_MAX_DELAY = 5.0
+
+# A value of None leaves its name out.
+Query = Mapping[str, object]
 
 log = logging.getLogger("hub.client")
-# At DEBUG, websockets would write the token and every frame into the agent's own log.
-socket_log = logging.getLogger("hub.client.socket")
-socket_log.setLevel(logging.CRITICAL)
 
 
 class HubError(Exception):
     """The hub could not be reached, or refused a request."""
 
 
-class Addresses:
-    """The hubs of one cluster. `current` stays the same until it fails."""
+class RefusedError(HubError):
+    """The hub, or whatever is at its address, answered with an error status."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+        # Whether asking again would get the same answer. 408 and 429 only mean "not now".
+        self.final = 400 <= status < 500 and status not in (408, 429)
+
+
+@dataclass(frozen=True)
+class Address:
+    """One hub, and the headers that authorize a request to it."""
+
+    url: str
+    headers: dict[str, str] = field(repr=False)
+
+    @property
+    def use_proxy(self) -> bool:
+        """Whether a proxy from the environment could reach it. Only commands use one."""
+        return not is_local(urlsplit(self.url).hostname or "")
+
+    def http_url(self, path: str, query: Query) -> str:
+        given = {name: value for name, value in query.items() if value is not None}
+        # Arguments that are not valid in the locale's encoding arrive with lone surrogates.
+        return f"{self.url}{path}?{urlencode(given, errors='replace')}".removesuffix("?")
+
+    def socket_url(self, path: str, query: Query) -> str:
+        return "ws" + self.http_url(path, query).removeprefix("http")
+
+    def refusal(self, status: int, body: bytes | bytearray) -> RefusedError:
+        try:
+            reason = msgspec.json.decode(body, type=Problem).error.rstrip(".")
+        except (msgspec.DecodeError, UnicodeError):
+            reason = "not as a hub would answer"
+        reason = "".join(char if char.isprintable() else " " for char in reason[:1000])
+        return RefusedError(f"{self.url} answered HTTP {status}: {reason}", status)
+
+
+class Failover:
+    """The addresses of one cluster. `current` stays the same until it fails.
+
+    `url` defaults to `HUB_URL` and `token` to `HUB_TOKEN`. A bad one raises `ValueError`.
+    """
 
     def __init__(self, url: str | Sequence[str] | None, token: str | None) -> None:
         if url is None:
             url = os.environ.get("HUB_URL", "").strip() or DEFAULT_URL
-        given = url.split(",") if isinstance(url, str) else url
-        self.urls = [_base_url(each.strip()) for each in given if each.strip()]
-        if not self.urls:
-            raise ValueError(f"no hub address was given; expected one such as {DEFAULT_URL}")
         token = (os.environ.get("HUB_TOKEN", "") if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
             raise ValueError("the hub's token must be printable ASCII")
-        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+        given = [each.strip() for each in (url.split(",") if isinstance(url, str) else url)]
+        self.addresses = [_parse(each, token) for each in list(filter(None, given)) or [""]]
         self.failures = 0
         self._index = 0
 
     @property
-    def current(self) -> str:
-        return self.urls[self._index]
-
-    def socket_url(self, path: str, query: Mapping[str, str]) -> str:
-        return f"ws{self.current.removeprefix('http')}{path}?{urlencode(query)}"
-
-    def copy(self) -> "Addresses":
-        return copy.copy(self)
+    def current(self) -> Address:
+        return self.addresses[self._index]
 
     def succeeded(self) -> None:
         self.failures = 0
@@ -55,23 +99,26 @@ class Addresses:
     def failed(self) -> float:
         """Move to the next hub. Returns the seconds to wait first: none until all have failed."""
         self.failures += 1
-        self._index = (self._index + 1) % len(self.urls)
-        rounds, rest = divmod(self.failures, len(self.urls))
+        self._index = (self._index + 1) % len(self.addresses)
+        rounds, rest = divmod(self.failures, len(self.addresses))
         if rest:
             return 0.0
-        delay = min(_FIRST_DELAY * 2.0 ** min(rounds - 1, 16), _LONGEST_DELAY)
+        delay = min(_MIN_DELAY * 2.0 ** min(rounds - 1, 16), _MAX_DELAY)
         # Not the shared generator: an agent may have seeded it, and count on its sequence.
         return delay * random.SystemRandom().uniform(0.5, 1.0)
 
 
-def _base_url(text: str) -> str:
-    parts = urlsplit(text if "://" in text else f"http://{text}")
-    if "@" in parts.netloc or parts.query:
-        raise ValueError("a hub's address takes no credentials and no query; use HUB_TOKEN")
-    try:
-        valid = parts.scheme in _SCHEMES and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise ValueError(f"{text!r} is not a hub's address; expected one such as {DEFAULT_URL}")
-    return f"{_SCHEMES[parts.scheme]}://{parts.netloc}{parts.path.rstrip('/')}"
+def _parse(text: str, token: str) -> Address:
+    """A query and a fragment are dropped, since the address is often copied from a browser."""
+    with suppress(ValueError):
+        parts = urlsplit(text if "://" in text else f"http://{text}")
+        credentials, _, host = parts.netloc.rpartition("@")
+        if parts.scheme in _SCHEMES and parts.hostname and parts.port != 0 and host.isprintable():
+            path = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+;=")
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            if credentials:
+                pair = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+                headers = {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+            return Address(f"{_SCHEMES[parts.scheme]}://{host}{path}", headers)
+    # It is not repeated, because nothing tells which part of a broken address is a password.
+    raise ValueError(f"the hub's address is not valid; expected one such as {DEFAULT_URL}")

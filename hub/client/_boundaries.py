@@ -1,45 +1,51 @@
-"""The things that open and close inside a run: turns, model calls, tool calls and waits."""
+"""Boundaries: the things that open and close inside a run, which are turns, calls and waits.
+
+Each sends its start when it is made and its end at most once. None of them raises. Code finds the
+run or tool call that it is in through a context variable, or through an integration's finder.
+"""
 
 import itertools
 import math
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from hub.client._channel import Channel
+from hub.client._emitter import Emitter
 from hub.client._encode import Json, as_id, encode_half_characters, to_json, token_templates
 from hub.client._values import as_text, describe
 
-if TYPE_CHECKING:
-    from hub.client._run import Run
-
 # The innermost run or tool call whose `with` block this code is in.
 _current: ContextVar["Enclosing | None"] = ContextVar("hub.client.current", default=None)
-_ages = itertools.count()
-_LARGEST = 2**48
+_start_order = itertools.count()
+_MAX_AMOUNT = 2**48
 
 # A framework that reports through callbacks cannot set `_current` for the code that it runs.
 # Its integration adds a function here, which finds the run or call in the framework's context.
 finders: list[Callable[[], "Enclosing | None"]] = []
 
 
-class Line:
+class RunContext:
     """One run's identity and connection, shared by everything in that run."""
 
-    run: "Run"
-
-    def __init__(self, channel: Channel, meta: Json) -> None:
-        self.channel = channel
-        # A forked child keeps its parent's sender here, which is mute: nothing ends twice.
-        self.sender = channel.sender
+    def __init__(self, emitter: Emitter, meta: Json) -> None:
+        self.emitter = emitter
+        # A forked child keeps its parent's sender here, which sends nothing: no end is doubled.
+        self.sender = emitter.sender
         # Every event names the run in full, because its first ones may be dropped.
         self.meta = meta
         self.ended = False
         self.paused = False
         self.open_tools: dict[str, ToolCall] = {}
+        self.turn_numbers = itertools.count()
+        self.model_call_numbers = itertools.count(1)
+        self._tool_call_numbers = itertools.count(1)
+
+    def new_call_id(self) -> str:
+        """The prefix keeps the ids of a resumed run apart from those before its pause."""
+        return f"{self.meta['runId'][-6:]}-{next(self._tool_call_numbers)}"
 
     def send(self, type: str, payload: Mapping[str, Any], ends: int = 0) -> int:
-        return self.channel.send(self.sender, type, payload, self.meta, ends)
+        return self.emitter.send(self.sender, type, payload, self.meta, ends)
 
     def text(self, value: Any) -> str | None:
         return None if value is None else as_text(value, self.sender.value_bytes - 512)
@@ -53,16 +59,20 @@ class Boundary:
     # A run that was made for this boundary alone, and ends with it.
     _own_run: "Boundary | None" = None
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
 
     def end(self, error: BaseException | str | None = None) -> None:
         """Close it, as failed if there is an `error`. Only the first call counts."""
-        if not self._ended and not self._line.paused:
+        if not self._ended and not self._context.paused:
             self._ended = True
             self._close(error)
             if self._own_run is not None:
                 self._own_run.end(error)
+
+    def _owning(self, run: "Boundary | None") -> Self:
+        self._own_run = run
+        return self
 
     def _close(self, error: BaseException | str | None) -> None:
         raise NotImplementedError
@@ -85,24 +95,26 @@ class Enclosing(Boundary):
 
     _outer: "Enclosing | None" = None
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
-        self._born = next(_ages)
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+        self._order = next(_start_order)
 
     def __enter__(self) -> Self:
-        self._step_in()
+        self.attach()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._step_out()
+        self.detach()
         self.end(error)
 
-    def _step_in(self) -> None:
+    def attach(self) -> None:
+        """Make it current, as its `with` block does, until `detach`."""
         if (outer := enclosing()) is not self:
             self._outer = outer
             _current.set(self)
 
-    def _step_out(self) -> None:
+    def detach(self) -> None:
+        """Stop it being current, and leave it open."""
         # No `reset`: a generator may be closed late, and from another context.
         if _current.get() is self:
             _current.set(self._outer)
@@ -111,13 +123,13 @@ class Enclosing(Boundary):
 def enclosing() -> Enclosing | None:
     """The innermost open run or tool call. A task may outlive the one that it began in."""
     found = _current.get()
-    while found is not None and (found._ended or found._line.ended):
+    while found is not None and (found._ended or found._context.ended):
         found = found._outer
     for find in finders:
         other = find()
-        if other is None or other._ended or other._line.ended:
+        if other is None or other._ended or other._context.ended:
             continue
-        if found is None or other._born > found._born:
+        if found is None or other._order > found._order:
             found = other
     return found
 
@@ -141,7 +153,7 @@ def as_amount(value: Any, scale: float = 1) -> float | None:
         amount = float(value) * scale
     except Exception:
         return None
-    return None if math.isnan(amount) or amount < 0 else min(amount, _LARGEST)
+    return None if math.isnan(amount) or amount < 0 else min(amount, _MAX_AMOUNT)
 
 
 class Turn(Boundary):
@@ -149,16 +161,16 @@ class Turn(Boundary):
 
     output: str | None = None
 
-    def __init__(self, line: Line, index: int, prompt: str | None, resumed: bool = False) -> None:
-        super().__init__(line)
-        self._index = index
+    def __init__(self, context: RunContext, prompt: str | None, resumed: bool = False) -> None:
+        super().__init__(context)
+        self._index = next(context.turn_numbers)
         if not resumed:
-            payload = {"turnIndex": index, "userPrompt": line.text(prompt)}
-            self._start = line.send("turn_start", payload)
+            payload = {"turnIndex": self._index, "userPrompt": context.text(prompt)}
+            self._start = context.send("turn_start", payload)
 
     def _close(self, error: BaseException | str | None) -> None:
-        payload = {"turnIndex": self._index, "finalContent": self._line.text(self.output)}
-        self._line.send("turn_end", payload, self._start)
+        payload = {"turnIndex": self._index, "finalContent": self._context.text(self.output)}
+        self._context.send("turn_end", payload, self._start)
 
 
 class ModelCall(Boundary):
@@ -169,20 +181,21 @@ class ModelCall(Boundary):
     cost_usd: float | None = None
     _usage: Json | None = None
 
-    def __init__(self, line: Line, number: int, model: str | None, provider: str | None) -> None:
-        super().__init__(line)
-        self._sender = line.sender
-        self._content = line.channel.content
-        self._meta = {**line.meta, "runtimeStageId": str(number)}
+    def __init__(self, context: RunContext, model: str | None, provider: str | None) -> None:
+        super().__init__(context)
+        self._sender = context.sender
+        self._content = context.emitter.content
+        number = next(context.model_call_numbers)
+        self._meta = {**context.meta, "runtimeStageId": str(number)}
         self._text_token, self._thinking_token = token_templates(self._meta)
         self._pieces: list[str] = []
         payload = {"model": as_id(model), "provider": as_id(provider), "iteration": number}
-        self._start = line.channel.send(line.sender, "llm_start", payload, self._meta)
+        self._start = context.emitter.send(context.sender, "llm_start", payload, self._meta)
 
     def token(self, text: str | None, *, thinking: bool = False) -> None:
         """Add a streamed piece of the answer or of the thinking. Empty ones are skipped."""
         if type(text) is not str or len(text) > 1024:
-            text = self._line.text(text)
+            text = self._context.text(text)
         if not text or self._ended:
             return
         if not self._content:
@@ -215,18 +228,18 @@ class ModelCall(Boundary):
         self._usage = {name: int(as_amount(count) or 0) for name, count in counts.items()}
 
     def _close(self, error: BaseException | str | None) -> None:
-        line = self._line
+        context = self._context
         # The text goes again in one piece, so history has it even if tokens were dropped.
         output = "".join(self._pieces) if self.output is None else self.output
         self._pieces = []
         payload = {
-            "content": line.text(output) or None,
+            "content": context.text(output) or None,
             "usage": self._usage,
             "costUsd": as_amount(self.cost_usd),
             "stopReason": as_id(self.stop_reason),
             "error": error_text(error),
         }
-        line.channel.send(line.sender, "llm_end", payload, self._meta, self._start)
+        context.emitter.send(context.sender, "llm_end", payload, self._meta, self._start)
 
 
 class ToolCall(Enclosing):
@@ -234,41 +247,49 @@ class ToolCall(Enclosing):
 
     result: Any = None
 
-    def __init__(self, line: Line, id: str, payload: Json) -> None:
-        super().__init__(line)
+    def __init__(self, context: RunContext, id: str, payload: Json) -> None:
+        super().__init__(context)
         # Models reuse ids, and a second start under an open one would interrupt the first.
         self.id, copies = id, 1
-        while line.open_tools.setdefault(self.id, self) is not self:
+        while context.open_tools.setdefault(self.id, self) is not self:
             copies += 1
             self.id = f"{id[:1000]}#{copies}"
         payload["toolCallId"] = self.id
-        self._start = line.send("tool_start", payload)
+        self._start = context.send("tool_start", payload)
 
     def progress(self, message: str) -> None:
         """Show how far it has come. This does not hold off its slow alert."""
-        line = self._line
-        line.send("tool_progress", {"toolCallId": self.id, "message": line.text(message)})
+        context = self._context
+        context.send("tool_progress", {"toolCallId": self.id, "message": context.text(message)})
 
-    def _set_aside(self, reason: str | None) -> None:
-        """Leave it waiting on the hub, until a new start or an end comes under its id."""
+    def suspend(self, reason: str | None = None) -> None:
+        """Leave it waiting for a person, until a new start or an end comes under its id.
+
+        Its `with` block then ends nothing.
+        """
         self._ended = True
-        self._line.open_tools.pop(self.id, None)
-        Wait(self._line, reason, self.id)
+        self._context.open_tools.pop(self.id, None)
+        Wait(self._context, reason, self.id, None)
 
     def _close(self, error: BaseException | str | None) -> None:
         payload = {"toolCallId": self.id, "result": self.result, "error": error_text(error)}
-        self._line.send("tool_end", payload, self._start)
-        self._line.open_tools.pop(self.id, None)
+        self._context.send("tool_end", payload, self._start)
+        self._context.open_tools.pop(self.id, None)
 
 
 class Wait(Boundary):
-    """A stretch in which a person must answer. Timers pause meanwhile."""
+    """A stretch in which a person must answer. Timers pause meanwhile.
 
-    def __init__(self, line: Line, reason: str | None, tool_call_id: str | None) -> None:
-        super().__init__(line)
-        self._tool_call_id = tool_call_id
-        payload = {"toolCallId": tool_call_id, "reason": line.text(reason)}
-        self._start = line.send("wait_start", payload)
+    A wait with an `id` ends alone. One that outlives its process has none, because whatever
+    resumes the run or the call must end it without knowing an id.
+    """
+
+    def __init__(
+        self, context: RunContext, reason: str | None, tool_call_id: str | None, id: str | None
+    ) -> None:
+        super().__init__(context)
+        self._ids = {"waitId": id, "toolCallId": tool_call_id}
+        self._start = context.send("wait_start", {**self._ids, "reason": context.text(reason)})
 
     def _close(self, error: BaseException | str | None) -> None:
-        self._line.send("wait_end", {"toolCallId": self._tool_call_id}, self._start)
+        self._context.send("wait_end", self._ids, self._start)

@@ -1,21 +1,23 @@
 """The object that an agent holds."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, cast, overload
 
-from hub.client._address import Addresses, log
-from hub.client._boundaries import ToolCall, enclosing
-from hub.client._channel import Channel
+from hub.client._address import Failover, log
+from hub.client._boundaries import RunContext, ToolCall, enclosing
 from hub.client._decorator import wrap_tool
+from hub.client._emitter import Emitter
 from hub.client._encode import as_id
 from hub.client._process import program_name
-from hub.client._run import Opener, Run
+from hub.client._run import Opener, Run, target_in
+from hub.client._sender import EventSender
 from hub.client._values import snapshot
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_META_BYTES = 64 * 1024
-_SMALLEST_BUFFER = 16 * 1024
+_MAX_META_BYTES = 64 * 1024
+_MIN_BUFFER_BYTES = 16 * 1024
 
 
 class Client(Opener):
@@ -39,28 +41,27 @@ class Client(Opener):
         exit_timeout: float = 5.0,
     ) -> None:
         try:
-            addresses = Addresses(url, token)
+            failover = Failover(url, token)
         except ValueError as error:
             log.error("Livehub: no events will be sent: %s", error)
-            addresses = None
+            failover = None
         self._agent = as_id(agent) or as_id(program_name()) or "python"
-        self._channel = Channel(
-            addresses,
-            source=as_id(source),
-            content=content,
-            buffer_bytes=max(buffer_bytes, _SMALLEST_BUFFER),
-            exit_timeout=exit_timeout,
+        buffer_bytes = max(buffer_bytes, _MIN_BUFFER_BYTES)
+        self._emitter = Emitter(
+            lambda name: EventSender(name, failover, buffer_bytes, exit_timeout),
+            as_id(source),
+            content,
         )
 
     @property
     def source(self) -> str:
         """This process's name on the hub."""
-        return self._channel.sender.source
+        return self._emitter.sender.source
 
     @property
     def dropped(self) -> int:
         """How many events have been dropped, mostly for lack of room while the hub was away."""
-        return self._channel.sender.outbox.dropped
+        return self._emitter.sender.buffer.dropped
 
     def run(
         self,
@@ -75,7 +76,7 @@ class Client(Opener):
     ) -> Run:
         """Open a run. Inside another run or a tool call, it is their child."""
         return Run(
-            self._channel,
+            self._emitter,
             as_id(agent) or self._agent,
             parent=parent if isinstance(parent, Run | ToolCall) else parent and enclosing(),
             session_id=session_id,
@@ -85,12 +86,13 @@ class Client(Opener):
             resumes=resumes,
         )
 
-    def _target(self) -> tuple[Run, bool]:
+    def _target(self) -> tuple[RunContext, Run | None]:
         inner = enclosing()
-        if inner is not None and inner._line.channel is self._channel:
-            return inner._line.run._target()
+        if inner is not None and inner._context.emitter is self._emitter:
+            return target_in(inner)
         # Another client's run is not written to: its hub and its `content` may differ.
-        return self.run(), True
+        run = self.run()
+        return run._context, run
 
     @overload
     def tool(self, function: F, /) -> F: ...
@@ -110,12 +112,8 @@ class Client(Opener):
 
         def decorate(function: F) -> F:
             named = name or getattr(function, "__name__", None) or type(function).__name__
-            return cast(
-                F,
-                wrap_tool(
-                    function, lambda args: self.tool_call(named, args, slow_after=slow_after)
-                ),
-            )
+            begin = functools.partial(self.tool_call, named, slow_after=slow_after)
+            return cast(F, wrap_tool(function, begin))
 
         return decorate if function is None else decorate(function)
 
@@ -123,20 +121,18 @@ class Client(Opener):
         self, type: str, payload: Mapping[str, Any] | None = None, *, meta: Mapping[str, Any]
     ) -> None:
         """Send one event in the protocol's own terms. `wallClockMs` defaults to now."""
-        copied = snapshot(meta, _META_BYTES)
+        copied = snapshot(meta, _MAX_META_BYTES)
         if isinstance(copied, dict):
             copied = {key: value for key, value in copied.items() if value is not None}
-        self._channel.send(self._channel.sender, type, payload or {}, copied)
+        self._emitter.send(self._emitter.sender, type, payload or {}, copied)
 
     def flush(self, timeout: float = 5.0) -> bool:
         """Block until the hub has stored what was sent so far. False if the time ran out."""
-        return self._channel.sender.flush(timeout)
+        return self._emitter.sender.flush(timeout)
 
     def close(self) -> None:
         """Send what is left, within `exit_timeout`, and leave. Exiting does this by itself."""
-        sender = self._channel.sender
-        sender.stop(sender.exit_timeout)
-        sender.join()
+        self._emitter.sender.close()
 
     def __enter__(self) -> Self:
         return self

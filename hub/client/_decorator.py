@@ -71,7 +71,7 @@ def _wrap_generator(function: Function, begin: _Open) -> Function:
         call = begin(args, kwargs)
         step, given = inner.send, None
         while True:
-            call._step_in()
+            call.attach()
             try:
                 call.result = step(given)
             except BaseException as error:
@@ -80,7 +80,7 @@ def _wrap_generator(function: Function, begin: _Open) -> Function:
                     return error.value
                 raise
             finally:
-                call._step_out()
+                call.detach()
             try:
                 step, given = inner.send, (yield call.result)
             except BaseException as error:
@@ -95,7 +95,7 @@ def _wrap_async_generator(function: Function, begin: _Open) -> Function:
         call = begin(args, kwargs)
         step, given = inner.asend, None
         while True:
-            call._step_in()
+            call.attach()
             try:
                 call.result = await step(given)
             except BaseException as error:
@@ -104,7 +104,7 @@ def _wrap_async_generator(function: Function, begin: _Open) -> Function:
                     return
                 raise
             finally:
-                call._step_out()
+                call.detach()
             try:
                 step, given = inner.asend, (yield call.result)
             except BaseException as error:

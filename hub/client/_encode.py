@@ -18,13 +18,14 @@ _NAMES_AND_NUMBERS = frozenset(
         *("name", "status", "turnIndex", "model", "provider", "iteration", "thinking", "count"),
         *("usage", "costUsd", "stopReason", "durationMs", "toolCallId", "toolName"),
         *("slowAfterMs", "decisionId", "decisionType", "selectedTools", "confidence", "sessionId"),
+        "waitId",
     }
 )
 _REQUIRED_CONTENT = {
     "token": {"content": ""},
     "decision": {"task": WITHHELD, "reasoning": WITHHELD},
 }
-_ID_BYTES = 1024
+_MAX_ID_BYTES = 1024
 
 to_json = msgspec.json.Encoder().encode
 
@@ -35,7 +36,7 @@ def now_ms() -> float:
 
 def as_id(value: Any) -> str | None:
     """A name or an id as the hub takes it. Empty means absent."""
-    return None if value is None else as_text(value, _ID_BYTES) or None
+    return None if value is None else as_text(value, _MAX_ID_BYTES) or None
 
 
 def without_content(type: str, payload: Mapping[str, Any]) -> Json:

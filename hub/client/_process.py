@@ -7,10 +7,10 @@ import sys
 import weakref
 from pathlib import PurePath
 
-from hub.client._sender import Sender
+from hub.client._sender import EventSender
 
 # A sender's thread keeps it here for as long as it has work.
-senders: weakref.WeakSet[Sender] = weakref.WeakSet()
+senders: weakref.WeakSet[EventSender] = weakref.WeakSet()
 
 
 def program_name() -> str:
@@ -27,7 +27,7 @@ def unique_source(prefix: str | None = None) -> str:
 def _at_exit() -> None:
     stopping = list(senders)
     for sender in stopping:
-        sender.stop(sender.exit_timeout)
+        sender.stop()
     for sender in stopping:
         sender.join()
 

@@ -1,15 +1,14 @@
 """Runs, decisions, and the methods that open things in a run."""
 
-import itertools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from hub.client._boundaries import (
     Boundary,
     Enclosing,
-    Line,
     ModelCall,
+    RunContext,
     ToolCall,
     Turn,
     Wait,
@@ -18,10 +17,8 @@ from hub.client._boundaries import (
     error_text,
     is_cancellation,
 )
-from hub.client._channel import Channel
+from hub.client._emitter import Emitter
 from hub.client._encode import Json, as_id
-
-B = TypeVar("B", bound=Boundary)
 
 
 def new_id() -> str:
@@ -31,37 +28,36 @@ def new_id() -> str:
 class Decision:
     """A logged choice. Pass it to the tool calls that it led to, then say how it turned out."""
 
-    def __init__(self, line: Line, payload: Json) -> None:
-        self._line = line
+    def __init__(self, context: RunContext, payload: Json) -> None:
+        self._context = context
         self.id = new_id()
-        line.send("decision", {"decisionId": self.id, **payload})
+        context.send("decision", {"decisionId": self.id, **payload})
 
     def outcome(self, outcome: str, *, result: Any = None, notes: str | None = None) -> None:
         """`success`, `partial_success`, `failure` or `abandoned`. A later one replaces it."""
         payload = {"decisionId": self.id, "outcome": outcome, "actualResult": result}
-        self._line.send("decision_outcome", {**payload, "notes": self._line.text(notes)})
+        self._context.send("decision_outcome", {**payload, "notes": self._context.text(notes)})
 
 
 class Opener:
     """A run opens things in itself. A client opens them in the run that the caller is in."""
 
-    def _target(self) -> "tuple[Run, bool]":
-        """The run to open something in, and whether it was made just for that."""
+    def _target(self) -> "tuple[RunContext, Run | None]":
+        """Where to open something, and the run if one had to be made just for that."""
         raise NotImplementedError
 
     def turn(self, prompt: str | None = None) -> Turn:
         """Open one exchange with the user."""
-        run, made = self._target()
-        turn = Turn(run._line, next(run._turns), prompt)
-        if made:
+        context, own_run = self._target()
+        if own_run is not None:
             # The calls inside the turn must find its run.
-            run._step_in()
-        return _owning(turn, run, made)
+            own_run.attach()
+        return Turn(context, prompt)._owning(own_run)
 
     def model_call(self, model: str | None = None, *, provider: str | None = None) -> ModelCall:
         """Open one request to a model."""
-        run, made = self._target()
-        return _owning(ModelCall(run._line, next(run._model_calls), model, provider), run, made)
+        context, own_run = self._target()
+        return ModelCall(context, model, provider)._owning(own_run)
 
     def tool_call(
         self,
@@ -73,22 +69,21 @@ class Opener:
         decision: Decision | None = None,
     ) -> ToolCall:
         """Open one execution of a tool. `slow_after` is its own alert threshold, in seconds."""
-        run, made = self._target()
+        context, own_run = self._target()
         payload = {"toolName": as_id(name) or "tool", "args": args}
         if slow_after is not None:
             payload["slowAfterMs"] = as_amount(slow_after, 1000)
         if decision is not None:
             payload["decisionId"] = as_id(getattr(decision, "id", decision))
-        call_id = as_id(id) or f"{run._call_prefix}-{next(run._tool_calls)}"
-        return _owning(ToolCall(run._line, call_id, payload), run, made)
+        return ToolCall(context, as_id(id) or context.new_call_id(), payload)._owning(own_run)
 
     def wait(self, reason: str | None = None, *, tool_call_id: str | None = None) -> Wait:
         """Wait for a person. Inside a tool call only that call waits, else the whole run."""
-        run, made = self._target()
+        context, own_run = self._target()
         inner = enclosing()
-        if tool_call_id is None and isinstance(inner, ToolCall) and inner._line is run._line:
+        if tool_call_id is None and isinstance(inner, ToolCall) and inner._context is context:
             tool_call_id = inner.id
-        return _owning(Wait(run._line, reason, as_id(tool_call_id)), run, made)
+        return Wait(context, reason, as_id(tool_call_id), new_id())._owning(own_run)
 
     def decision(
         self,
@@ -103,33 +98,37 @@ class Opener:
         metadata: Any = None,
     ) -> Decision:
         """Log what the agent chose and why. `alternatives` maps each option to why it lost."""
-        run, made = self._target()
-        line = run._line
+        context, own_run = self._target()
         payload = {
             "decisionType": type,
-            "task": line.text(task),
-            "reasoning": line.text(reasoning),
+            "task": context.text(task),
+            "reasoning": context.text(reasoning),
             "selectedTools": [tools] if isinstance(tools, str) else tools,
-            "expectedOutcome": line.text(expected),
+            "expectedOutcome": context.text(expected),
             "alternatives": alternatives,
             "confidence": confidence,
             "metadata": metadata,
         }
         if isinstance(alternatives, Mapping):
             payload["alternatives"] = [
-                {"option": line.text(option), "reason": line.text(reason) or ""}
+                {"option": context.text(option), "reason": context.text(reason) or ""}
                 for option, reason in alternatives.items()
             ]
-        decision = Decision(line, payload)
-        if made:
-            run.end()
+        decision = Decision(context, payload)
+        if own_run is not None:
+            own_run.end()
         return decision
 
 
-def _owning(boundary: B, run: "Run", made: bool) -> B:
-    if made:
-        boundary._own_run = run
-    return boundary
+def target_in(boundary: Boundary) -> "tuple[RunContext, Run | None]":
+    """The boundary's own run. In a forked child, a new child of that run, which is the parent's."""
+    context = boundary._context
+    if not context.sender.forked:
+        return context, None
+    inner = enclosing()
+    parent = inner if inner is not None and inner._context is context else boundary
+    child = Run(context.emitter, context.meta["agent"], parent=parent)
+    return child._context, child
 
 
 class Run(Enclosing, Opener):
@@ -139,7 +138,7 @@ class Run(Enclosing, Opener):
 
     def __init__(
         self,
-        channel: Channel,
+        emitter: Emitter,
         agent: str,
         *,
         parent: Boundary | None,
@@ -153,21 +152,16 @@ class Run(Enclosing, Opener):
         meta: Json = {"runId": self.id, "agent": agent, "concurrent": True}
         session_id = as_id(session_id)
         if parent is not None:
-            above = parent._line
+            above = parent._context
             session_id = session_id or above.meta.get("sessionId")
             meta["parentRunId"] = above.meta["runId"]
             if isinstance(parent, ToolCall):
                 meta["parentToolCallId"] = parent.id
-            if above.sender.source != channel.sender.source:
+            if above.sender.source != emitter.sender.source:
                 meta["parentSource"] = above.sender.source
         if session_id:
             meta["sessionId"] = session_id
-        super().__init__(Line(channel, meta))
-        self._line.run = self
-        self._turns = itertools.count()
-        self._model_calls = itertools.count(1)
-        self._tool_calls = itertools.count(1)
-        self._call_prefix = self.id[-6:]
+        super().__init__(RunContext(emitter, meta))
 
         first = dict(meta)
         if isinstance(labels, Mapping):
@@ -175,16 +169,10 @@ class Run(Enclosing, Opener):
             first["labels"] = {key: value for key, value in named if key and value}
         if resumes := as_id(resumes):
             first["resumesRunId"] = resumes
-        self._start = channel.send(self._line.sender, "run_start", {"name": as_id(name)}, first)
+        self._start = emitter.send(self._context.sender, "run_start", {"name": as_id(name)}, first)
 
-    def _target(self) -> "tuple[Run, bool]":
-        line = self._line
-        if line.sender.forked:
-            # This run is the parent process's. Work in the child is a child run of it.
-            inner = enclosing()
-            parent = inner if inner is not None and inner._line is line else self
-            return Run(line.channel, line.meta["agent"], parent=parent), True
-        return self, False
+    def _target(self) -> "tuple[RunContext, Run | None]":
+        return target_in(self)
 
     def pause(self, reason: str | None = None, *, tool_call_id: str | None = None) -> None:
         """Leave the run waiting for a person, even after this process has gone.
@@ -192,21 +180,21 @@ class Run(Enclosing, Opener):
         Its `with` block then ends nothing. Continue it with `client.run(..., resumes=run.id)`.
         """
         if not self._ended:
-            Wait(self._line, reason, as_id(tool_call_id))
-            self._ended = self._line.ended = self._line.paused = True
+            Wait(self._context, reason, as_id(tool_call_id), None)
+            self._ended = self._context.ended = self._context.paused = True
 
     def _close(self, error: BaseException | str | None) -> None:
-        line = self._line
-        line.ended = True
+        context = self._context
+        context.ended = True
         if isinstance(error, SystemExit):
-            error = None if error.code in (0, None) else f"exited with {line.text(error.code)}"
+            error = None if error.code in (0, None) else f"exited with {context.text(error.code)}"
         status = "completed"
         if is_cancellation(error):
             status = "cancelled"
         elif error is not None:
             status = "failed"
-            line.send("error.fatal", {"error": error_text(error)}, self._start)
+            context.send("error.fatal", {"error": error_text(error)}, self._start)
         if status != "failed" or self.outcome is not None:
-            line.send(
-                "run_end", {"status": status, "outcome": line.text(self.outcome)}, self._start
+            context.send(
+                "run_end", {"status": status, "outcome": context.text(self.outcome)}, self._start
             )

@@ -1,4 +1,10 @@
-"""The background thread that brings one process's events to a hub."""
+"""The background thread that brings one process's events to a hub.
+
+The agent's threads only ever append to the buffer, so a slow or absent hub cannot block them. This
+thread does all the I/O for an `IngestSession`. It moves to the next hub when one refuses the
+connection, goes silent or stops acknowledging. Once stopped, it gives each hub one more try and
+ends within `exit_timeout`.
+"""
 
 import queue
 import signal
@@ -6,14 +12,12 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import msgspec
-
-from hub.client._address import Addresses, log
-from hub.client._batches import Batches
-from hub.client._outbox import Outbox
-from hub.wire.frames import Limits
+from hub.client._address import Failover, log
+from hub.client._buffer import EventBuffer
+from hub.client._encode import now_ms
+from hub.client._session import IngestSession
 
 if TYPE_CHECKING:
     from hub.client._socket import Socket
@@ -22,14 +26,14 @@ if TYPE_CHECKING:
 LINGER = 0.01
 _IDLE_POLL = 0.5
 # How long a hub may stay silent before the next is tried. It grows while all of them fail.
-PATIENCE = 3.0
-_MOST_PATIENCE = 30.0
-_MOST_WARNINGS = 20
+SILENCE_TIMEOUT = 3.0
+_MAX_SILENCE_TIMEOUT = 30.0
+_MAX_WARNINGS = 20
 
 
-class Sender:
+class EventSender:
     def __init__(
-        self, addresses: Addresses | None, source: str, buffer_bytes: int, exit_timeout: float
+        self, source: str, failover: Failover | None, buffer_bytes: int, exit_timeout: float
     ) -> None:
         # TLS and websockets are half of the client's loading time, so they wait until now. They
         # cannot wait for the thread: a fork in the middle of an import leaves its lock held.
@@ -38,13 +42,12 @@ class Sender:
         self._new_socket, self._explain = Socket, explain
         self.source = source
         self.exit_timeout = exit_timeout
-        self.outbox = Outbox(buffer_bytes)
-        self.value_bytes = min(Limits().value_bytes, buffer_bytes // 4)
-        self.accepting = addresses is not None
+        self.buffer = EventBuffer(buffer_bytes)
+        self.accepting = failover is not None
         self.forked = False
-        self._addresses = addresses
-        self._batches = Batches(self.outbox)
-        self._frame_bytes = Limits().frame_bytes
+        self._failover = failover
+        self._session = IngestSession(self.buffer)
+        self._apply_limits()
         self._socket: Socket | None = None
         self._thread: threading.Thread | None = None
         self._start_once = threading.Lock()
@@ -53,35 +56,35 @@ class Sender:
         self._asleep = True
         self._progress = threading.Condition()
         self._give_up_at: float | None = None
-        self._stalls = 0
+        self._timeouts = 0
         self._warned: set[str] = set()
 
     def put(self, data: bytes, token: bool = False, ends: int = 0) -> int:
         if not self.accepting:
             return 0
-        place = self.outbox.put(data, token, ends)
+        position = self.buffer.put(data, token, ends)
         if self._asleep:
             self._asleep = False
             self._wake.put(None)
             if self._start_once.acquire(blocking=False):
                 self._start()
-        return place
+        return position
 
     def flush(self, timeout: float) -> bool:
-        if self._addresses is None:
+        if self._failover is None:
             return False
-        goal = self.outbox.last_put
+        goal = self.buffer.last_put
         self._wake.put(None)
         with self._progress:
             return self._progress.wait_for(
-                lambda: self._batches.acknowledged_through >= goal, timeout
+                lambda: self._session.acknowledged_through >= goal, timeout
             )
 
-    def stop(self, timeout: float) -> None:
+    def stop(self) -> None:
         """Take no more events, and end the thread once the rest are sent or the time is up."""
         if self.accepting:
             self.accepting = False
-            self._give_up_at = time.monotonic() + timeout
+            self._give_up_at = time.monotonic() + self.exit_timeout
             self._wake.put(None)
 
     def join(self) -> None:
@@ -89,8 +92,12 @@ class Sender:
             return
         self._thread.join(max(0.0, self._give_up_at - time.monotonic()))
         self._thread = None
-        if self._batches.acknowledged_through < self.outbox.last_put:
+        if self._session.acknowledged_through < self.buffer.last_put:
             log.warning("Livehub: closing, and the hub has not confirmed the last events")
+
+    def close(self) -> None:
+        self.stop()
+        self.join()
 
     def abandon_after_fork(self) -> None:
         """The parent still sends all of this. Its locks may be held, so none is touched."""
@@ -102,12 +109,14 @@ class Sender:
 
     def warn(self, message: str) -> None:
         """Log a problem, without flooding the agent's log when it repeats."""
-        if message not in self._warned and len(self._warned) < _MOST_WARNINGS:
+        if message not in self._warned and len(self._warned) < _MAX_WARNINGS:
             self._warned.add(message)
             log.warning("Livehub: %s", message)
 
     def _start(self) -> None:
-        thread = threading.Thread(target=self._work, name="livehub-sender", daemon=True)
+        thread = threading.Thread(
+            target=self._work, args=[self._failover], name="livehub-sender", daemon=True
+        )
         try:
             thread.start()
         except RuntimeError as error:
@@ -118,41 +127,36 @@ class Sender:
         process = sys.modules.get("multiprocessing.process")
         if process is not None and process.parent_process() is not None:
             # These children leave through `os._exit`, which skips `atexit`.
-            sys.modules["multiprocessing.util"].Finalize(None, self._finish, exitpriority=-100)
+            sys.modules["multiprocessing.util"].Finalize(None, self.close, exitpriority=-100)
 
-    def _finish(self) -> None:
-        self.stop(self.exit_timeout)
-        self.join()
-
-    def _work(self) -> None:
-        addresses = self._addresses
-        assert addresses is not None
+    def _work(self, failover: Failover) -> None:
         if hasattr(signal, "pthread_sigmask"):
             # A program may restore this signal's default, and a dead hub would then kill it.
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
-        last_tries = len(addresses.urls)
+        last_tries = len(failover.addresses)
         while last_tries and not self._done():
             closing = self._give_up_at is not None
             try:
-                self._connect_and_send(addresses)
+                self._connect_and_send(failover)
                 return
             except Exception as error:
-                self._stalls += isinstance(error, TimeoutError)
-                reason = self._explain(error)
-                self.warn(f"cannot send to {addresses.current} ({reason}); events are kept for now")
+                self._timeouts += isinstance(error, TimeoutError)
+                url, reason = failover.current.url, self._explain(error, failover.current)
+                hint = "; set HUB_TOKEN" if getattr(reason, "status", None) == 401 else ""
+                self.warn(f"cannot send to {url} ({reason}{hint}); events are kept for now")
             finally:
                 if self._socket is not None:
                     self._socket.release()
             # At exit each hub gets one more try, so that an absent one delays nothing.
             last_tries -= closing
-            delay = addresses.failed()
+            delay = failover.failed()
             if self._give_up_at is None:
                 self._sleep(delay)
 
     def _done(self) -> bool:
         if self._give_up_at is None:
             return False
-        sent_all = self._batches.acknowledged_through >= self.outbox.last_put
+        sent_all = self._session.acknowledged_through >= self.buffer.last_put
         return sent_all or time.monotonic() >= self._give_up_at
 
     def _sleep(self, seconds: float) -> None:
@@ -161,69 +165,70 @@ class Sender:
             while True:
                 self._wake.get_nowait()
 
-    def _connect_and_send(self, addresses: Addresses) -> None:
-        patience = min(PATIENCE * (1 + self._stalls // len(addresses.urls)), _MOST_PATIENCE)
-        url = addresses.socket_url("/ws/ingest", {"source": self.source})
-        self._socket = socket = self._new_socket(url, patience)
-        socket.open(addresses.headers)
-        deadline = time.monotonic() + patience
+    def _connect_and_send(self, failover: Failover) -> None:
+        timeout = min(
+            SILENCE_TIMEOUT * (1 + self._timeouts // len(failover.addresses)), _MAX_SILENCE_TIMEOUT
+        )
+        query = {"source": self.source}
+        self._socket = socket = self._new_socket(failover.current, "/ws/ingest", query, timeout)
+        socket.open()
+        deadline = time.monotonic() + timeout
         while "hello" not in self._read(socket, _IDLE_POLL):
             if time.monotonic() > deadline or self._done():
                 raise TimeoutError("it did not answer")
-        for batch in self._batches.unacknowledged:
-            socket.send(self._batches.frame(batch, self._frame_bytes))
-        self._send_until_done(socket, addresses, patience)
-        socket.say_goodbye()
+        for batch in self._session.unacknowledged:
+            socket.send(self._session.frame(batch, now_ms()))
+        self._send_until_done(socket, failover, timeout)
+        socket.close()
 
-    def _send_until_done(self, socket: "Socket", addresses: Addresses, patience: float) -> None:
-        batches = self._batches
+    def _send_until_done(self, socket: "Socket", failover: Failover, timeout: float) -> None:
+        session = self._session
         acked_at = time.monotonic()
         while not self._done():
-            if not batches.unacknowledged:
+            if not session.unacknowledged:
                 self._idle()
                 acked_at = time.monotonic()
-            while batch := batches.seal(self._frame_bytes):
-                socket.send(batches.frame(batch, self._frame_bytes))
-                if not self.outbox:
+            while batch := session.seal():
+                socket.send(session.frame(batch, now_ms()))
+                if not self.buffer:
                     break
             if self._give_up_at is None:
                 self._sleep(LINGER)
             now = time.monotonic()
-            if "ack" in self._read(socket, LINGER if batches.unacknowledged else 0):
+            if "ack" in self._read(socket, LINGER if session.unacknowledged else 0):
                 acked_at = now
-                self._stalls = 0
-                addresses.succeeded()
-            if batches.unacknowledged and now - acked_at > patience:
+                self._timeouts = 0
+                failover.succeeded()
+            if session.unacknowledged and now - acked_at > timeout:
                 raise TimeoutError("it acknowledges nothing")
-            if not batches.unacknowledged:
-                addresses.succeeded()
+            if not session.unacknowledged:
+                failover.succeeded()
 
     def _idle(self) -> None:
         self._asleep = True
-        if not self.outbox and self._give_up_at is None:
+        if not self.buffer and self._give_up_at is None:
             self._sleep(_IDLE_POLL)
         self._asleep = False
 
     def _read(self, socket: "Socket", timeout: float) -> list[str]:
         """Act on what the hub has said, and return the types of its frames."""
-        frames = [msgspec.json.decode(message) for message in socket.receive(timeout)]
+        frames = [self._session.receive(message) for message in socket.receive(timeout)]
         for frame in frames:
-            self._handle(frame)
-        return [frame.get("type") for frame in frames]
+            match frame.get("type"):
+                case "hello":
+                    self._apply_limits()
+                case "ack":
+                    with self._progress:
+                        self._progress.notify_all()
+                case "rejected":
+                    self.warn(f"the hub refused an event: {frame['reason']}")
+                case "notice":
+                    self.warn(frame["message"])
+        return [frame.get("type", "") for frame in frames]
 
-    def _handle(self, frame: dict[str, Any]) -> None:
-        match frame.get("type"):
-            case "hello":
-                limits = msgspec.convert(frame["limits"], Limits)
-                self._frame_bytes = limits.frame_bytes
-                self.value_bytes = min(
-                    limits.value_bytes, limits.frame_bytes // 4, self.outbox.capacity // 4
-                )
-            case "ack":
-                with self._progress:
-                    self._batches.acknowledge(frame["seq"])
-                    self._progress.notify_all()
-            case "rejected":
-                self.warn(f"the hub refused an event: {frame['reason']}")
-            case "notice":
-                self.warn(frame["message"])
+    def _apply_limits(self) -> None:
+        # An event can hold several values, and must fit in one frame and in the buffer.
+        limits = self._session.limits
+        self.value_bytes = min(
+            limits.value_bytes, limits.frame_bytes // 4, self.buffer.capacity // 4
+        )

@@ -5,29 +5,33 @@ reading, and an exiting interpreter can neither start its threads nor wait for t
 """
 
 import encodings.idna  # noqa: F401 (else the sender's thread imports it, perhaps during a fork)
+import logging
 import socket
 import ssl
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 
-import msgspec
 from websockets.client import ClientProtocol
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.frames import DATA_OPCODES, CloseCode, Frame
 from websockets.protocol import State
 from websockets.uri import parse_uri
 
-from hub.client._address import socket_log
-from hub.wire.base import Problem
+from hub.client._address import Address, Query, RefusedError
 
 PING_AFTER = 1.0
-_GOODBYE_WAIT = 0.25
+_CLOSE_WAIT = 0.25
+CONNECTION_ERRORS = (OSError, EOFError, WebSocketException)
+
+# At DEBUG, websockets would write the token and every frame into the agent's own log.
+socket_log = logging.getLogger("hub.client.socket")
+socket_log.setLevel(logging.CRITICAL)
 
 
 class Socket:
-    def __init__(self, url: str, timeout: float) -> None:
-        self._uri = parse_uri(url)
+    def __init__(self, address: Address, path: str, query: Query, timeout: float) -> None:
+        self._address = address
+        self._uri = parse_uri(address.socket_url(path, query))
         self._timeout = timeout
         self._protocol = ClientProtocol(self._uri, max_size=None, logger=socket_log)
         self._socket: socket.socket | None = None
@@ -35,14 +39,14 @@ class Socket:
         self._heard_at = time.monotonic()
         self._pinged_at: float | None = None
 
-    def open(self, headers: Mapping[str, str]) -> None:
+    def open(self) -> None:
         self._socket = socket.create_connection((self._uri.host, self._uri.port), self._timeout)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         if self._uri.secure:
             context = ssl.create_default_context()
             self._socket = context.wrap_socket(self._socket, server_hostname=self._uri.host)
         request = self._protocol.connect()
-        request.headers.update(headers)
+        request.headers.update(self._address.headers)
         self._protocol.send_request(request)
         self._write()
 
@@ -84,13 +88,13 @@ class Socket:
                     self._message = b""
         return messages
 
-    def say_goodbye(self) -> None:
+    def close(self) -> None:
         """Tell the hub that this source has left for good, so that it need not wait for it."""
         self._protocol.send_close(CloseCode.NORMAL_CLOSURE)
         self._write()
-        # Closing over unread data resets the connection, and the goodbye could be lost with it.
+        # Closing over unread data resets the connection, and the close frame could be lost with it.
         assert self._socket is not None
-        self._socket.settimeout(_GOODBYE_WAIT)
+        self._socket.settimeout(_CLOSE_WAIT)
         with suppress(OSError):
             while self._socket.recv(65536):
                 pass
@@ -121,17 +125,14 @@ class Socket:
                 rest = rest[self._socket.send(rest) :]
 
 
-def explain(error: Exception) -> str:
-    """For a refusal, this has the hub's own reason, which the library leaves out."""
-    if not isinstance(error, InvalidStatus) or not (reason := reason_in(error.response.body)):
-        return str(error)
-    status = error.response.status_code
-    return f"HTTP {status}: {reason[:300]!r}" + ("; set HUB_TOKEN" if status == 401 else "")
+def explain(error: Exception, address: Address) -> Exception:
+    """A refused handshake with the hub's own reason, which the library leaves out."""
+    if isinstance(error, InvalidStatus):
+        return address.refusal(error.response.status_code, error.response.body or b"")
+    return error
 
 
-def reason_in(body: bytes | bytearray) -> str | None:
-    """Why the hub refused, if this is a hub's answer."""
-    try:
-        return msgspec.json.decode(body, type=Problem).error
-    except (msgspec.DecodeError, UnicodeError):
-        return None
+def raise_if_final(error: Exception, address: Address) -> None:
+    """Raise a refusal that another attempt would only repeat."""
+    if isinstance(refusal := explain(error, address), RefusedError) and refusal.final:
+        raise refusal from None

@@ -1,4 +1,8 @@
-"""Copies any Python value into plain JSON, at a cost that its size does not raise."""
+"""Copies any Python value into plain JSON.
+
+It never raises, never consumes an iterator, and stops at a budget of bytes, so a huge value costs
+the agent no more than one at the limit. Whatever is left out is marked.
+"""
 
 import dataclasses
 import datetime
@@ -11,20 +15,20 @@ from collections.abc import Set as AbstractSet
 from itertools import islice
 from typing import Any
 
-_DEPTH = 48
-_KEY_BYTES = 1024
+_MAX_DEPTH = 48
+_MAX_KEY_BYTES = 1024
 # Room for marks and punctuation, so that the hub need not cut again and hide the first size.
-_SLACK = 512
+_RESERVED_BYTES = 512
 # Each field of a structure may keep this much, even when another has used up the budget.
 _SHORT_TEXT = 64
 # Python refuses to write integers of more than 4,300 digits.
-_LARGEST_BITS = 14_000
+_MAX_INTEGER_BITS = 14_000
 _PRINTABLE_MODULES = frozenset({"decimal", "fractions", "ipaddress", "pathlib", "uuid"})
 
 
 def snapshot(value: Any, limit: int) -> Any:
     """A copy made of JSON's types, visibly cut at about `limit` bytes. It never raises."""
-    return _Copier(limit - _SLACK).copy(value)
+    return _Copier(limit - _RESERVED_BYTES).copy(value)
 
 
 def as_text(value: Any, limit: int) -> str:
@@ -85,7 +89,7 @@ class _Copier:
             return value
         if kind is int:
             bits = value.bit_length()
-            if bits > _LARGEST_BITS:
+            if bits > _MAX_INTEGER_BITS:
                 return self._text(f"<an integer of {bits} bits>")
             self.left -= bits // 3
             return value
@@ -96,7 +100,7 @@ class _Copier:
             return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
         if id(value) in self.path:
             return self._text("[cycle]")
-        if len(self.path) >= _DEPTH:
+        if len(self.path) >= _MAX_DEPTH:
             return self._text("[cut: nested too deeply]")
         self.path.append(id(value))
         try:
@@ -118,10 +122,10 @@ class _Copier:
         items = value.items()
         # Listing the items first keeps another thread's changes from breaking the loop.
         for key, item in list(items if len(value) < 64 else islice(items, abs(self.left) // 8 + 8)):
-            if self.left < -_SLACK // 2:
+            if self.left < -_RESERVED_BYTES // 2:
                 break
-            plain = type(key) is str and len(key) < _KEY_BYTES and key.isascii()
-            name = key if plain else as_text(key, _KEY_BYTES)
+            plain = type(key) is str and len(key) < _MAX_KEY_BYTES and key.isascii()
+            name = key if plain else as_text(key, _MAX_KEY_BYTES)
             if name in copied:
                 name = f"{name} ({len(copied)})"
             self.left -= len(name) + 3

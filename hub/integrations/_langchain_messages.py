@@ -7,11 +7,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
 from hub.client import ModelCall
-from hub.client._encode import to_json
-from hub.client._values import snapshot
-from hub.integrations._episode import guarded
-
-_QUESTION_BYTES = 2048
+from hub.client.integration import guarded, preview
 
 
 def is_resumption(inputs: Any) -> bool:
@@ -78,7 +74,7 @@ def question(interrupts: Any) -> str:
     first = values[0]
     if isinstance(first, Mapping) and (actions := first.get("action_requests")):
         return f"approve {', '.join(str(action.get('name')) for action in actions)}"
-    return to_json(snapshot(first, _QUESTION_BYTES)).decode()
+    return preview(first)
 
 
 @guarded

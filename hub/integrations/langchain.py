@@ -13,9 +13,14 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 
 from hub.client import Client, ModelCall, Run, ToolCall, default_client
-from hub.client._boundaries import finders
+from hub.client.integration import (
+    ANY_WAITING,
+    Invocation,
+    add_context_finder,
+    guarded,
+    take_paused_run,
+)
 from hub.integrations import _langchain_messages as messages
-from hub.integrations._episode import ANY_WAITING, Episode, PausedRuns, guarded
 
 if TYPE_CHECKING:
     _Handler = BaseCallbackHandler
@@ -28,14 +33,14 @@ else:
 
 __all__ = ["LivehubHandler", "install"]
 
-_paused = PausedRuns()
+_RUNTIME = "langchain"
 
 
 @dataclass(eq=False)
 class _Tree:
     """A root chain, or a chain that a tool started, with all that runs below it."""
 
-    episode: Episode
+    invocation: Invocation
     root: UUID
     # What names it when it is resumed: its agent and thread. None inside a tool.
     key: tuple[str | None, str | None] | None
@@ -71,7 +76,7 @@ class LivehubHandler(_Handler):
             tree = above.tree
         else:
             name = about.get("name") or (serialized or {}).get("name")
-            tree = self._plant(name, inputs, about, above.tool if above else None)
+            tree = self._start_tree(name, inputs, about, above.tool if above else None)
         self._add(about["run_id"], _Step(tree, None, None))
 
     @guarded
@@ -132,14 +137,14 @@ class LivehubHandler(_Handler):
         if (step := self._steps.get(event.run_id)) is not None:
             step.tree.pause_reason = step.tree.pause_reason or messages.question(event.interrupts)
 
-    def _plant(
+    def _start_tree(
         self, name: str | None, inputs: Any, about: Mapping[str, Any], tool: ToolCall | None
     ) -> _Tree:
         agent = name if tool else self._agent or name
         thread = (about.get("metadata") or {}).get("thread_id")
         thread = None if thread is None else str(thread)
         key = None if tool else (agent, thread)
-        resumes = _paused.recall(key) if key and thread else None
+        resumes = take_paused_run(_RUNTIME, key) if key and thread else None
         if resumes and not messages.is_resumption(inputs):
             # A new prompt on the thread: the question that it was waiting on has lapsed.
             self._client.run(agent, session_id=thread, resumes=resumes, parent=None).end(
@@ -148,35 +153,35 @@ class LivehubHandler(_Handler):
             resumes = None
         elif key and thread and messages.is_resumption(inputs):
             resumes = resumes or ANY_WAITING
-        episode = Episode(
+        invocation = Invocation(
             self._client,
             agent,
-            runtime="langchain",
+            runtime=_RUNTIME,
             session_id=thread,
             prompt=messages.prompt(inputs),
             resumes=resumes,
             parent=tool,
         )
-        return _Tree(episode, about["run_id"], key)
+        return _Tree(invocation, about["run_id"], key)
 
-    def _place(self, inputs: Any, about: Mapping[str, Any]) -> _Step:
+    def _parent_step(self, inputs: Any, about: Mapping[str, Any]) -> _Step:
         """The step that a call runs in. A model or tool invoked by itself gets a run."""
         above = self._steps.get(about.get("parent_run_id"))  # type: ignore[arg-type]
         return above or _Step(
-            self._plant(None, inputs, {"run_id": about["run_id"]}, None), None, None
+            self._start_tree(None, inputs, {"run_id": about["run_id"]}, None), None, None
         )
 
     def _start_model(self, inputs: Any, about: Mapping[str, Any]) -> None:
-        above = self._place(inputs, about)
+        above = self._parent_step(inputs, about)
         metadata = about.get("metadata") or {}
-        call = above.tree.episode.run.model_call(
+        call = above.tree.invocation.run.model_call(
             metadata.get("ls_model_name"), provider=metadata.get("ls_provider")
         )
         self._add(about["run_id"], _Step(above.tree, call, above.tool))
 
     def _start_tool(self, name: Any, args: Any, about: Mapping[str, Any]) -> None:
-        tree = self._place("", about).tree
-        call = tree.episode.run.tool_call(name, args, id=about.get("tool_call_id"))
+        tree = self._parent_step("", about).tree
+        call = tree.invocation.run.tool_call(name, args, id=about.get("tool_call_id"))
         self._add(about["run_id"], _Step(tree, call, call))
 
     def _add(self, run_id: UUID, step: _Step) -> None:
@@ -194,44 +199,41 @@ class LivehubHandler(_Handler):
         if error is not None and "GraphInterrupt" in signals:
             tree.pause_reason = messages.question(error.args[0] if error.args else ())
             if isinstance(step.call, ToolCall):
-                step.call._set_aside(tree.pause_reason)
+                step.call.suspend(tree.pause_reason)
         if "GraphBubbleUp" in signals:
             error = None
         if step.call is not None:
             step.call.end(error)
         if run_id == tree.root:
-            self._fell(tree, output, error)
+            self._end_tree(tree, output, error)
 
-    def _fell(self, tree: _Tree, output: Any, error: BaseException | None) -> None:
+    def _end_tree(self, tree: _Tree, output: Any, error: BaseException | None) -> None:
         # Some ends never come, after a cancellation for one.
         for member in list(tree.members):
             self._steps.pop(member, None)
-        run = tree.episode.run
         if error is not None:
-            run.end(error)
+            tree.invocation.end(error)
         elif tree.pause_reason is None:
-            tree.episode.finish(messages.answer(output))
+            tree.invocation.finish(messages.answer(output))
         elif tree.key is None:
             # The calling tool does the waiting, and starts this agent afresh afterwards.
-            run.outcome = "paused"
-            run.end()
+            tree.invocation.run.outcome = "paused"
+            tree.invocation.end()
         else:
-            _paused.remember(tree.key, run.id)
-            run.pause(tree.pause_reason)
+            tree.invocation.pause(tree.pause_reason, key=tree.key)
 
 
-@guarded
-def _find() -> Run | ToolCall | None:
+def _current_in_config() -> Run | ToolCall | None:
     config = var_child_runnable_config.get()
     parent = getattr(config.get("callbacks"), "parent_run_id", None) if config else None
     if parent is not None:
         for handler in config["callbacks"].handlers:  # type: ignore[index, union-attr]
-            if isinstance(handler, LivehubHandler) and (step := handler._steps.get(parent)):
-                return step.tool or step.tree.episode.run
+            if isinstance(handler, LivehubHandler) and (step := handler._steps.get(parent)):  # noqa: SLF001
+                return step.tool or step.tree.invocation.run
     return None
 
 
-finders.append(_find)
+add_context_finder(_current_in_config)
 
 
 def install(client: Client | None = None, *, agent: str | None = None) -> None:

@@ -1,22 +1,28 @@
 """The OpenAI Agents SDK: call `install()`, and every `Runner` call is reported.
 
 It wraps the SDK's runner, because tracing sees neither prompts, tokens nor approvals, and is often
-turned off.
+turned off. Two things that it uses are not stable in the SDK. Without the runner hook, importing
+this module fails. Without the stream's private queue, it warns once and reports no tokens.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any
 
 from agents import RunHooks, RunResult, RunResultStreaming, RunState, get_current_span
+from agents import __version__ as sdk_version
 from agents.items import ItemHelpers, ModelResponse
 from agents.lifecycle import RunHooksBase
-from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
 from agents.tracing import get_current_trace
 
-from hub.client import Client, ModelCall, ToolCall, default_client
-from hub.client._boundaries import finders, is_cancellation
-from hub.integrations._episode import ANY_WAITING, Episode, PausedRuns, guarded, parsed
+from hub.client import Client, ToolCall, integration
+from hub.client.integration import Invocation, guarded
+
+_UNSUPPORTED = f"openai-agents {sdk_version} is not supported (0.28 is)"
+try:
+    from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
+except ImportError as missing:
+    raise ImportError(f"Livehub cannot report runs: {_UNSUPPORTED}") from missing
 
 __all__ = ["install"]
 
@@ -30,7 +36,7 @@ _DELTAS = {
 # With tracing off, the SDK's stock reply to the model is the only sign that a tool has raised.
 _FAILURE_REPLIES = ("An error occurred while running the tool", "An error occurred while parsing")
 
-_paused = PausedRuns()
+_RUNTIME = "openai-agents"
 # Open tool calls by the `id` of their span. The SDK makes one current even with tracing off.
 _calls_by_span: dict[int, tuple[object, ToolCall]] = {}
 
@@ -40,16 +46,15 @@ def install(client: Client | None = None) -> None:
     inner = get_default_agent_runner()
     if isinstance(inner, _ReportingRunner):
         inner = inner.inner
-    set_default_agent_runner(_ReportingRunner(inner, client or default_client()))
+    set_default_agent_runner(_ReportingRunner(inner, client))
 
 
-@guarded
 def _current_call() -> ToolCall | None:
     found = _calls_by_span.get(id(get_current_span()))
     return found[1] if found else None
 
 
-finders.append(_current_call)
+integration.add_context_finder(_current_call)
 
 
 def _setting(options: Mapping[str, Any], name: str) -> Any:
@@ -72,7 +77,9 @@ def _prompt(input: Any) -> str | None:
 class _Report:
     """One call of the runner. Its `on_…` methods are the SDK's hooks."""
 
-    def __init__(self, client: Client, agent: Any, input: Any, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, client: Client | None, agent: Any, input: Any, options: Mapping[str, Any]
+    ) -> None:
         self._agent = agent.name
         self._model_override = _setting(options, "model")
         self._nested = _current_call() is not None
@@ -84,42 +91,38 @@ class _Report:
         )
         resumes = None
         if isinstance(input, RunState) and not self._nested:
-            resumes = _paused.recall(self._key(input.get_interruptions()))
-            resumes = resumes or (ANY_WAITING if self._session else None)
-        self.episode = Episode(
+            resumes = integration.take_paused_run(_RUNTIME, self._key(input.get_interruptions()))
+            resumes = resumes or (integration.ANY_WAITING if self._session else None)
+        self.invocation = Invocation(
             client,
             agent.name,
-            runtime="openai-agents",
+            runtime=_RUNTIME,
             session_id=self._session,
             prompt=_prompt(input),
             resumes=resumes,
         )
-        self._model_call: ModelCall | None = None
         # Each open call and its span's `id`, by context and tool: not all tools have call ids.
         self._tools: dict[object, tuple[ToolCall, int]] = {}
 
-    def _key(self, interruptions: Any) -> object:
+    def _key(self, interruptions: Any) -> Hashable:
         return self._agent, self._session, *sorted(str(item.call_id) for item in interruptions)
 
     @guarded
     def on_llm_start(self, context: Any, agent: Any, *_: Any) -> None:
-        if self._model_call is not None:
-            self._model_call.end("no response")
         model = self._model_override or agent.model
         name = model if isinstance(model, str) else getattr(model, "model", None)
-        self._model_call = self.episode.run.model_call(name if isinstance(name, str) else None)
+        self.invocation.start_model_call(name if isinstance(name, str) else None)
 
     @guarded
     def on_stream_event(self, event: Any) -> None:
         data = getattr(event, "data", None)
         thinking = _DELTAS.get(getattr(data, "type", ""))
-        if thinking is not None and data is not None and self._model_call is not None:
-            self._model_call.token(data.delta, thinking=thinking)
+        if thinking is not None and data is not None and (call := self.invocation.model_call):
+            call.token(data.delta, thinking=thinking)
 
     @guarded
     def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
-        call, self._model_call = self._model_call, None
-        if call is None:
+        if (call := self.invocation.model_call) is None:
             return
         with call:
             texts = (ItemHelpers.extract_text(item) for item in response.output)
@@ -136,8 +139,8 @@ class _Report:
     @guarded
     def on_tool_start(self, context: Any, agent: Any, tool: Any) -> None:
         call_id = getattr(context, "tool_call_id", None)
-        args = parsed(getattr(context, "tool_arguments", None))
-        call = self.episode.run.tool_call(tool.name, args, id=call_id)
+        args = integration.parse_arguments(getattr(context, "tool_arguments", None))
+        call = self.invocation.run.tool_call(tool.name, args, id=call_id)
         span = get_current_span()
         self._tools[id(context), id(tool)] = call, id(span)
         if span is not None and span.span_data.type == "function":
@@ -157,36 +160,32 @@ class _Report:
             call.result = result
             call.end(error)
         elif call_id := getattr(context, "tool_call_id", None):
-            self.episode.end_earlier_call(call_id, result, error)
+            self.invocation.end_suspended_call(call_id, result, error)
 
     @guarded
     def end(
         self, result: RunResult | RunResultStreaming | None, error: BaseException | None
     ) -> None:
-        run = self.episode.run
         calls = [call for call, _ in self._tools.values()]
         for _, span_id in self._tools.values():
             _calls_by_span.pop(span_id, None)
         if error is not None or result is None:
-            if self._model_call is not None:
-                self._model_call.end(error)
             # Among several, nothing says which one raised. The hub marks them interrupted.
-            if len(calls) == 1 or is_cancellation(error):
+            if len(calls) == 1 or integration.is_cancellation(error):
                 for call in calls:
                     call.end(error)
-            run.end(error)
+            self.invocation.end(error)
         elif not result.interruptions:
-            self.episode.finish(result.final_output)
+            self.invocation.finish(result.final_output)
         elif self._nested:
             # The calling agent's run does the waiting.
-            run.outcome = "paused"
-            run.end()
+            self.invocation.run.outcome = "paused"
+            self.invocation.end()
         else:
             reason = f"approve {', '.join(str(item.name) for item in result.interruptions)}"
             for call in calls:
-                call._set_aside(reason)
-            _paused.remember(self._key(result.interruptions), run.id)
-            run.pause(reason)
+                call.suspend(reason)
+            self.invocation.pause(reason, key=self._key(result.interruptions))
 
 
 def _hooks(report: _Report, theirs: Any) -> Any:
@@ -220,7 +219,9 @@ def _follow(result: RunResultStreaming, report: _Report) -> None:
     result.run_loop_task.add_done_callback(finished)
 
     # Tokens are taken as they are queued. The caller may read them late, or never.
-    queue = result._event_queue
+    queue = getattr(result, "_event_queue", None)
+    if not isinstance(queue, asyncio.Queue):
+        raise RuntimeError(f"Livehub cannot report tokens: {_UNSUPPORTED}")
     put = queue.put_nowait
 
     def put_and_report(item: Any) -> None:
@@ -236,7 +237,7 @@ _begin = guarded(_Report)
 class _ReportingRunner(AgentRunner):
     """The inherited `run_sync` goes through `run`."""
 
-    def __init__(self, inner: AgentRunner, client: Client) -> None:
+    def __init__(self, inner: AgentRunner, client: Client | None) -> None:
         self.inner = inner
         self._client = client
 
@@ -245,7 +246,7 @@ class _ReportingRunner(AgentRunner):
         if report is None:
             return await self.inner.run(starting_agent, input, **options)
         options["hooks"] = _hooks(report, options.get("hooks"))
-        with report.episode.run:
+        with report.invocation:
             try:
                 result = await self.inner.run(starting_agent, input, **options)
             except BaseException as error:
@@ -260,13 +261,13 @@ class _ReportingRunner(AgentRunner):
             return self.inner.run_streamed(starting_agent, input, **options)
         options["hooks"] = _hooks(report, options.get("hooks"))
         # The SDK's task copies the context here, and the caller's own is left as it was.
-        report.episode.run._step_in()
+        report.invocation.run.attach()
         try:
             result = self.inner.run_streamed(starting_agent, input, **options)
         except BaseException as error:
             report.end(None, error)
             raise
         finally:
-            report.episode.run._step_out()
+            report.invocation.run.detach()
         _follow(result, report)
         return result

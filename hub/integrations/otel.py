@@ -1,6 +1,5 @@
 """OpenTelemetry: `provider.add_span_processor(HubSpanProcessor())` shows calls while they run."""
 
-import logging
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,13 +9,13 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.trace import StatusCode
 
 from hub.client import Client, default_client
+from hub.client.integration import ANY_WAITING, guarded
 from hub.wire.spans import Json, Span
 
 __all__ = ["HubSpanProcessor"]
 
-_log = logging.getLogger(__name__)
 # Spans that are never ended must not fill the agent's memory.
-_MOST_OPEN_SPANS = 10_000
+_MAX_OPEN_SPANS = 10_000
 
 
 @dataclass(eq=False)
@@ -52,24 +51,20 @@ class HubSpanProcessor(SpanProcessor):
         # Reentrant, because garbage collection can end a span while this thread holds the lock.
         self._lock = threading.RLock()
 
+    @guarded
     def on_start(self, span: ReadableSpan, parent_context: Context | None = None) -> None:
-        try:
-            with self._lock:
-                above = span.parent and self._open.get((span.parent.trace_id, span.parent.span_id))
-                node = self._open[_key(span)] = _Node(span, above or None)
-                if len(self._open) > _MOST_OPEN_SPANS:
-                    del self._open[next(iter(self._open))]
-                self._begin(node, _read(span))
-        except Exception:
-            _log.exception("Livehub could not report the start of a span")
+        with self._lock:
+            above = span.parent and self._open.get((span.parent.trace_id, span.parent.span_id))
+            node = self._open[_key(span)] = _Node(span, above or None)
+            if len(self._open) > _MAX_OPEN_SPANS:
+                del self._open[next(iter(self._open))]
+            self._begin(node, _read(span))
 
+    @guarded
     def on_end(self, span: ReadableSpan) -> None:
-        try:
-            with self._lock:
-                node = self._open.pop(_key(span), None)
-                self._finish(node or _Node(span, None), _read(span))
-        except Exception:
-            _log.exception("Livehub could not report the end of a span")
+        with self._lock:
+            node = self._open.pop(_key(span), None)
+            self._finish(node or _Node(span, None), _read(span))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return self._client.flush(timeout_millis / 1000)
@@ -126,7 +121,9 @@ class HubSpanProcessor(SpanProcessor):
                 meta |= {"parentRunId": ancestor.run_meta["runId"], "parentToolCallId": call_id}
                 break
         node.run_meta = meta
-        self._send(span.run_start(meta | {"resumesRunId": "*"} if meta["sessionId"] else meta))
+        self._send(
+            span.run_start(meta | {"resumesRunId": ANY_WAITING} if meta["sessionId"] else meta)
+        )
         self._start_turn(node, meta, span)
         return meta
 

@@ -23,9 +23,8 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import ModelRequestContext
 
-from hub.client import Client, ModelCall, default_client
-from hub.client._boundaries import is_cancellation
-from hub.integrations._episode import Episode, guarded
+from hub.client import Client, ModelCall
+from hub.client.integration import Invocation, guarded, is_cancellation
 
 __all__ = ["Livehub"]
 
@@ -44,8 +43,7 @@ class Livehub(AbstractCapability[Any]):
     stream: bool = False
 
     # Each run has a copy of the capability, with its own values of these.
-    _episode: Episode | None = field(default=None, init=False, repr=False)
-    _model_call: ModelCall | None = field(default=None, init=False, repr=False)
+    _invocation: Invocation | None = field(default=None, init=False, repr=False)
     _deferred: set[str] = field(default_factory=set, init=False, repr=False)
 
     @classmethod
@@ -58,43 +56,40 @@ class Livehub(AbstractCapability[Any]):
         return self.stream
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
-        mine = copy.copy(self)
-        mine._deferred = set()
-        return mine
+        # `wrap_run` gives the copy values of its own.
+        return copy.copy(self)
 
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
-        self._episode = episode = self._begin(ctx)
-        if episode is None:
+        self._invocation = invocation = self._begin(ctx)
+        if invocation is None:
             return await handler()
-        with episode.run:
-            try:
-                result = await handler()
-            except BaseException as error:
-                self._end_model_call(error)
-                raise
-            self._end_model_call("no response")
-            self._finish(episode, result.output)
+        with invocation:
+            result = await handler()
+            invocation.end_model_call("no response")
+            self._finish(invocation, result.output)
             return result
 
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> ModelResponse:
-        self._start_model_call(request_context)
+        if (invocation := self._invocation) is not None:
+            self._start_model_call(invocation, request_context)
         try:
             response: ModelResponse = await handler(request_context)
         except BaseException as error:
             # A stream that breaks shows here as a cancellation. Its cause reaches `wrap_run`.
-            if not is_cancellation(error):
-                self._end_model_call(error)
+            if invocation is not None and not is_cancellation(error):
+                invocation.end_model_call(error)
             raise
-        self._fill_in(response)
-        self._end_model_call(None)
+        if invocation is not None:
+            _fill_in(invocation.model_call, response)
+            invocation.end_model_call()
         return response
 
     async def on_event(self, ctx: RunContext[Any], *, event: AgentStreamEvent) -> None:
-        call = self._model_call
+        call = self._invocation.model_call if self._invocation else None
         if call is None:
             return
         if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart | ThinkingPart):
@@ -107,15 +102,15 @@ class Livehub(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
-        if self._episode is None:
+        if self._invocation is None:
             return await handler(args)
         self._deferred.discard(call.tool_call_id)
-        with self._episode.run.tool_call(call.tool_name, args, id=call.tool_call_id) as reported:
+        with self._invocation.run.tool_call(call.tool_name, args, id=call.tool_call_id) as reported:
             try:
                 reported.result = await handler(args)
             except (ApprovalRequired, CallDeferred) as signal:
                 verb = "approve" if isinstance(signal, ApprovalRequired) else "answer"
-                reported._set_aside(f"{verb} {call.tool_name}")
+                reported.suspend(f"{verb} {call.tool_name}")
                 self._deferred.add(call.tool_call_id)
                 raise
             except SkipToolExecution as signal:
@@ -125,13 +120,13 @@ class Livehub(AbstractCapability[Any]):
             return reported.result
 
     @guarded
-    def _begin(self, ctx: RunContext[Any]) -> Episode:
+    def _begin(self, ctx: RunContext[Any]) -> Invocation:
         resumes, self._deferred = _unanswered(ctx.messages)
         prompt = ctx.prompt
         if prompt is not None and not isinstance(prompt, str):
             prompt = " ".join(part for part in prompt if isinstance(part, str))
-        return Episode(
-            self.client or default_client(),
+        return Invocation(
+            self.client,
             self.agent or (ctx.agent.name if ctx.agent else None),
             runtime="pydantic-ai",
             session_id=ctx.conversation_id,
@@ -141,19 +136,16 @@ class Livehub(AbstractCapability[Any]):
         )
 
     @guarded
-    def _finish(self, episode: Episode, output: Any) -> None:
+    def _finish(self, invocation: Invocation, output: Any) -> None:
         if not isinstance(output, DeferredToolRequests):
-            episode.finish(output)
+            invocation.finish(output)
             return
         asks = [f"approve {call.tool_name}" for call in output.approvals]
         asks += [f"answer {call.tool_name}" for call in output.calls]
-        episode.run.pause(", ".join(asks))
+        invocation.pause(", ".join(asks))
 
     @guarded
-    def _start_model_call(self, request: ModelRequestContext) -> None:
-        if self._episode is None:
-            return
-        self._end_model_call("no response")
+    def _start_model_call(self, invocation: Invocation, request: ModelRequestContext) -> None:
         # A deferred call that was denied, or answered from outside, never runs again.
         for part in request.messages[-1].parts if self._deferred else ():
             if (
@@ -162,29 +154,23 @@ class Livehub(AbstractCapability[Any]):
             ):
                 outcome = getattr(part, "outcome", "failed")
                 error = None if outcome == "success" else outcome
-                self._episode.end_earlier_call(part.tool_call_id, part.content, error)
+                invocation.end_suspended_call(part.tool_call_id, part.content, error)
         self._deferred.clear()
-        model = request.model
-        self._model_call = self._episode.run.model_call(model.model_name, provider=model.system)
+        invocation.start_model_call(request.model.model_name, provider=request.model.system)
 
-    @guarded
-    def _fill_in(self, response: ModelResponse) -> None:
-        if (call := self._model_call) is not None:
-            call.output = response.text
-            call.stop_reason = response.finish_reason
-            usage = response.usage
-            call.usage(
-                input=usage.input_tokens,
-                output=usage.output_tokens,
-                cache_read=usage.cache_read_tokens,
-                cache_write=usage.cache_write_tokens,
-                thinking=usage.output_reasoning_tokens,
-            )
 
-    def _end_model_call(self, error: BaseException | str | None) -> None:
-        call, self._model_call = self._model_call, None
-        if call is not None:
-            call.end(error)
+@guarded
+def _fill_in(call: ModelCall | None, response: ModelResponse) -> None:
+    if call is not None:
+        call.output = response.text
+        call.stop_reason = response.finish_reason
+        call.usage(
+            input=response.usage.input_tokens,
+            output=response.usage.output_tokens,
+            cache_read=response.usage.cache_read_tokens,
+            cache_write=response.usage.cache_write_tokens,
+            thinking=response.usage.output_reasoning_tokens,
+        )
 
 
 def _unanswered(history: list[ModelMessage]) -> tuple[str | None, set[str]]:

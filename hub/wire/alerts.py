@@ -20,7 +20,8 @@ SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 
 class Alert(Frozen, kw_only=True, frozen=True):
     id: str
-    kind: AlertKind
+    # Plain text, so that a newer hub's kinds do not break an older reader.
+    kind: str
     state: Literal["firing", "resolved"] = "firing"
     severity: Severity
     message: str

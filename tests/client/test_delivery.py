@@ -42,7 +42,7 @@ def test_history_is_complete_after_the_hub_is_killed_mid_run(hub):
 
 
 def test_a_frozen_hub_gets_what_it_missed_once(hub, monkeypatch, caplog):
-    monkeypatch.setattr(_sender, "PATIENCE", 0.3)
+    monkeypatch.setattr(_sender, "SILENCE_TIMEOUT", 0.3)
     with Client(hub.url) as client:
         with client.run():
             assert client.flush(PATIENT)
@@ -75,7 +75,7 @@ def test_tokens_are_dropped_first_and_the_hub_is_told(start_hub):
 def test_it_fails_over_past_absent_and_stalled_hubs(
     shared_hub, absent_url, stalled_url, monkeypatch
 ):
-    monkeypatch.setattr(_sender, "PATIENCE", 0.3)
+    monkeypatch.setattr(_sender, "SILENCE_TIMEOUT", 0.3)
     monkeypatch.setenv("HUB_URL", f"{absent_url}, {stalled_url},{shared_hub.ws_url}/")
     with Client() as client:
         work(client, [1])
@@ -84,7 +84,7 @@ def test_it_fails_over_past_absent_and_stalled_hubs(
 
 def test_an_idle_client_leaves_a_frozen_hub_for_the_next(hub, shared_hub, monkeypatch):
     monkeypatch.setattr(_socket, "PING_AFTER", 0.1)
-    monkeypatch.setattr(_sender, "PATIENCE", 1.0)
+    monkeypatch.setattr(_sender, "SILENCE_TIMEOUT", 1.0)
 
     def arrived():
         sources = shared_hub.get("/api/sources")["sources"]
@@ -133,7 +133,7 @@ def test_a_bad_address_is_logged_and_the_agent_goes_on(url, caplog):
 def test_a_forgotten_client_sends_its_events_and_ends_its_thread(shared_hub):
     client = Client(shared_hub.url, exit_timeout=PATIENT)
     work(client, [1])
-    source, thread = client.source, client._channel.sender._thread
+    source, thread = client.source, client._emitter.sender._thread
     del client
     gc.collect()
     thread.join(PATIENT)

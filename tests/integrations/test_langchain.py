@@ -14,7 +14,7 @@ from langchain_core.tracers import context
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from hub.integrations import langchain
+from hub.client import integration
 from hub.integrations.langchain import LivehubHandler, install
 from tests.client.support import PATIENT, calls, tools
 
@@ -197,7 +197,7 @@ def test_approval_is_waiting(config, view, kind, restarted):
     (live,) = view.live()
     assert (live.status, live.wait_reason, live.tool_executing) == ("waiting", reason, False)
     if restarted:
-        langchain._paused._ids.clear()
+        integration._paused.clear()
     agent.invoke(resume, config)
     run = view.run()
     assert (run["status"], run["output"], run["errors"]) == ("completed", "done", 0)

@@ -19,6 +19,7 @@ from agents import (
 from agents.run import set_default_agent_runner
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
+from hub.client import integration
 from hub.integrations import openai_agents
 from tests.client.support import calls, tools
 
@@ -193,7 +194,7 @@ async def test_approval_is_waiting(go, view, restarted):
     state = await RunState.from_string(agent, result.to_state().to_string())
     state.approve(state.get_interruptions()[0])
     if restarted:
-        openai_agents._paused._ids.clear()
+        integration._paused.clear()
     await go(agent, state, run_config=config)
     run = view.run()
     assert (run["status"], run["output"], tools(run)) == ("completed", "done", [("deploy", "ok")])

@@ -1,16 +1,20 @@
-"""The bounded buffer between the agent's threads and the sender's. It does no I/O."""
+"""The bounded buffer between the agent's threads and the sender's. It does no I/O.
+
+`put` never blocks for longer than one `take`, and memory stays under `capacity`. Events come out in
+the order that they went in, and each one that is dropped is counted.
+"""
 
 import threading
 from collections import deque
 
 # What Python spends on holding one event, besides its bytes.
-_OVERHEAD = 128
+_OVERHEAD_BYTES = 128
 
-# An event's place in the order, its bytes, and the place of the start that it ends (or 0).
+# An event's position, its bytes, and the position of the start that it ends (or 0).
 _Entry = tuple[int, bytes, int]
 
 
-class Outbox:
+class EventBuffer:
     """Events in order. When it is full, tokens go first and then the oldest other events.
 
     The end of something whose start has been sent goes last of all: without it, the hub would
@@ -23,7 +27,7 @@ class Outbox:
         self._lock = threading.RLock()
         self._tokens: deque[_Entry] = deque()
         self._events: deque[_Entry] = deque()
-        self._owed_ends: deque[_Entry] = deque()
+        self._protected_ends: deque[_Entry] = deque()
         self._size = 0
         self.last_put = 0
         self.last_taken = 0
@@ -33,29 +37,29 @@ class Outbox:
         return self._size > 0
 
     def put(self, data: bytes, token: bool = False, ends: int = 0) -> int:
-        """Add an event, and return its place."""
+        """Add an event, and return its position."""
         with self._lock:
-            self.last_put = place = self.last_put + 1
-            (self._tokens if token else self._events).append((place, data, ends))
-            self._size += len(data) + _OVERHEAD
+            self.last_put = position = self.last_put + 1
+            (self._tokens if token else self._events).append((position, data, ends))
+            self._size += len(data) + _OVERHEAD_BYTES
             if self._size > self.capacity:
                 self._make_room()
-        return place
+        return position
 
     def take(self, limit: int) -> tuple[list[bytes], int]:
-        """The oldest events, up to `limit` bytes but at least one, and the place reached."""
+        """The oldest events, up to `limit` bytes but at least one, and the position reached."""
         taken: list[bytes] = []
         with self._lock:
             tokens = self._tokens
-            while (others := self._owed_ends or self._events) or tokens:
+            while (others := self._protected_ends or self._events) or tokens:
                 queue = tokens if tokens and (not others or tokens[0] < others[0]) else others
-                place, data, _ = queue[0]
+                position, data, _ = queue[0]
                 limit -= len(data) + 1
                 if taken and limit < 0:
                     return taken, self.last_taken
                 queue.popleft()
-                self._size -= len(data) + _OVERHEAD
-                self.last_taken = place
+                self._size -= len(data) + _OVERHEAD_BYTES
+                self.last_taken = position
                 taken.append(data)
             return taken, self.last_put
 
@@ -65,10 +69,10 @@ class Outbox:
 
     def _make_room(self) -> None:
         while self._size > self.capacity:
-            queue = self._tokens or self._events or self._owed_ends
+            queue = self._tokens or self._events or self._protected_ends
             entry = queue.popleft()
             if queue is self._events and 0 < entry[2] <= self.last_taken:
-                self._owed_ends.append(entry)
+                self._protected_ends.append(entry)
             else:
-                self._size -= len(entry[1]) + _OVERHEAD
+                self._size -= len(entry[1]) + _OVERHEAD_BYTES
                 self.dropped += 1

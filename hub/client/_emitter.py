@@ -1,47 +1,40 @@
-"""A client's way out: it encodes events and hands them to this process's sender."""
+"""Encodes a client's events and hands them to the sender of the current process."""
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from hub.client._address import Addresses
 from hub.client._encode import Json, encode_event, now_ms, without_content
 from hub.client._process import senders, unique_source
-from hub.client._sender import Sender
+from hub.client._sender import EventSender
 
 
-class Channel:
+class Emitter:
+    """A client and its runs share one. Its sender stops when the last of them is collected."""
+
     def __init__(
-        self,
-        addresses: Addresses | None,
-        *,
-        source: str | None,
-        content: bool,
-        buffer_bytes: int,
-        exit_timeout: float,
+        self, new_sender: Callable[[str], EventSender], source: str | None, content: bool
     ) -> None:
         self.content = content
-        self._addresses = addresses
+        self._new_sender = new_sender
         self._given_source = source
-        self._buffer_bytes = buffer_bytes
-        self._exit_timeout = exit_timeout
-        self._successors: dict[Sender, Sender] = {}
-        self._sender = self._new_sender(source or unique_source())
+        self._successors: dict[EventSender, EventSender] = {}
+        self._sender = self._start(source or unique_source())
 
     @property
-    def sender(self) -> Sender:
+    def sender(self) -> EventSender:
         """A forked child is a source of its own, with an empty buffer."""
         sender = self._sender
         if sender.forked:
             # `setdefault` picks one winner when several of the child's threads come at once.
-            fresh = self._new_sender(unique_source(self._given_source))
+            fresh = self._start(unique_source(self._given_source))
             self._sender = sender = self._successors.setdefault(sender, fresh)
         return sender
 
     def send(
-        self, sender: Sender, type: str, payload: Mapping[str, Any], meta: Json, ends: int = 0
+        self, sender: EventSender, type: str, payload: Mapping[str, Any], meta: Json, ends: int = 0
     ) -> int:
-        """Queue one event, and return its place in the outbox. It never raises."""
+        """Queue one event, and return its position in the buffer. It never raises."""
         if not sender.accepting:
             return 0
         try:
@@ -51,14 +44,14 @@ class Channel:
                 type, payload, {"wallClockMs": now_ms(), **meta}, sender.value_bytes
             )
         except Exception as error:
-            sender.outbox.count_dropped(1)
+            sender.buffer.count_dropped(1)
             sender.warn(f"a {type} event could not be encoded: {error!r}")
             return 0
         return sender.put(data, type == "token", ends)
 
-    def _new_sender(self, source: str) -> Sender:
-        sender = Sender(self._addresses, source, self._buffer_bytes, self._exit_timeout)
+    def _start(self, source: str) -> EventSender:
+        sender = self._new_sender(source)
         senders.add(sender)
         # A client that is dropped without `close` must not leave its thread behind.
-        weakref.finalize(self, sender.stop, self._exit_timeout).atexit = False
+        weakref.finalize(self, sender.stop).atexit = False
         return sender

@@ -1,0 +1,89 @@
+"""The producer's side of the ingest protocol, without I/O.
+
+Its owner moves bytes: it writes `frame(batch)` for each batch from `seal`, hands every message from
+the hub to `receive`, and writes all of `unacknowledged` again after reconnecting. A batch keeps its
+epoch and number when it is written again, so the hub applies each event once. No frame exceeds the
+limit that the hub gave in its `hello`.
+"""
+
+import os
+from collections import deque
+from dataclasses import dataclass
+
+import msgspec
+
+from hub.client._buffer import EventBuffer
+from hub.client._encode import Json, strip_encoded
+from hub.wire.frames import Limits
+
+# Taking a batch holds the buffer's lock, so a small one keeps the agent's worst wait short.
+_MAX_BATCH_BYTES = 128 * 1024
+_MAX_UNACKNOWLEDGED_BYTES = 2 * 1024 * 1024
+_ENVELOPE_BYTES = 256
+
+
+@dataclass(slots=True)
+class SealedBatch:
+    seq: int
+    events: bytes
+    count: int
+    dropped: int
+    # The buffer's position that this batch reaches.
+    through: int
+
+
+class IngestSession:
+    def __init__(self, buffer: EventBuffer) -> None:
+        self.buffer = buffer
+        self.limits = Limits()
+        self.unacknowledged: deque[SealedBatch] = deque()
+        self.acknowledged_through = 0
+        self._epoch = os.urandom(8).hex().encode()
+        self._seq = 0
+        self._drops_reported = 0
+        self._sealed_through = 0
+
+    @property
+    def max_event_bytes(self) -> int:
+        return self.limits.frame_bytes - _ENVELOPE_BYTES
+
+    def seal(self) -> SealedBatch | None:
+        """The next batch, unless there is nothing to say or too much is unacknowledged."""
+        if sum(len(batch.events) for batch in self.unacknowledged) >= _MAX_UNACKNOWLEDGED_BYTES:
+            return None
+        events, through = self.buffer.take(min(_MAX_BATCH_BYTES, self.max_event_bytes))
+        if events and len(events[0]) > self.max_event_bytes:
+            events = [strip_encoded(events[0])]
+        dropped = self.buffer.dropped - self._drops_reported
+        if not events and not dropped and through == self._sealed_through:
+            return None
+        self._drops_reported += dropped
+        self._sealed_through = through
+        self._seq += 1
+        batch = SealedBatch(self._seq, b",".join(events), len(events), dropped, through)
+        self.unacknowledged.append(batch)
+        return batch
+
+    def frame(self, batch: SealedBatch, sent_at_ms: float | None = None) -> bytes:
+        """With `sent_at_ms`, the hub takes the events' age as time spent in the buffer."""
+        if len(batch.events) > self.max_event_bytes:
+            # The hub's limit has shrunk. It would close the socket on this batch every time.
+            self.buffer.count_dropped(batch.count)
+            batch.events, batch.count = b"", 0
+        sent_at = b'"sentAtMs":%.3f,' % sent_at_ms if sent_at_ms else b""
+        dropped = b'"dropped":%d,' % batch.dropped if batch.dropped else b""
+        fields = (self._epoch, batch.seq, sent_at, dropped, batch.events)
+        return b'{"epoch":"%b","seq":%d,%b%b"events":[%b]}' % fields
+
+    def receive(self, message: str | bytes) -> Json:
+        """Apply a `hello` or an `ack`. The owner gets every frame, and skips unknown types."""
+        frame = msgspec.json.decode(message, type=Json)
+        if frame.get("type") == "hello":
+            self.limits = msgspec.convert(frame.get("limits"), Limits)
+        elif frame.get("type") == "ack":
+            self.acknowledge(frame["seq"])
+        return frame
+
+    def acknowledge(self, seq: int) -> None:
+        while self.unacknowledged and self.unacknowledged[0].seq <= seq:
+            self.acknowledged_through = self.unacknowledged.popleft().through

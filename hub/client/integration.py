@@ -1,0 +1,164 @@
+"""What an integration needs besides `Client`. It is public, and docs/integrations.md describes it.
+
+The built-in integrations use nothing else of the client, so an outside one can do all that they do.
+"""
+
+import functools
+import json
+import threading
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from typing import Any, ParamSpec, Self, TypeVar
+
+from hub.client._address import log
+from hub.client._boundaries import ModelCall, ToolCall, Turn, error_text, finders, is_cancellation
+from hub.client._client import Client, default_client
+from hub.client._encode import to_json
+from hub.client._run import Run
+from hub.client._values import snapshot
+
+__all__ = [
+    "ANY_WAITING",
+    "Invocation",
+    "add_context_finder",
+    "guarded",
+    "is_cancellation",
+    "parse_arguments",
+    "preview",
+    "take_paused_run",
+]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# As `resumes`, it tells the hub to resume whichever run of this agent and session is waiting.
+ANY_WAITING = "*"
+_MAX_PAUSED_RUNS = 10_000
+_MAX_PARSED_CHARS = 256 * 1024
+_PREVIEW_BYTES = 2048
+
+# The ids of the latest paused runs, by runtime and key.
+_paused: dict[tuple[str, Hashable], str] = {}
+_paused_lock = threading.RLock()
+
+
+class Invocation:
+    """One call of a framework's agent: a run with one turn.
+
+    With `resumes`, it goes on in the turn that the paused run left open. Inside its `with` block
+    the run is current, and an exception that leaves the block ends the run.
+    """
+
+    def __init__(
+        self,
+        client: Client | None,
+        agent: str | None,
+        *,
+        runtime: str,
+        labels: Mapping[str, Any] | None = None,
+        session_id: str | None = None,
+        id: str | None = None,
+        prompt: str | None = None,
+        resumes: str | None = None,
+        parent: ToolCall | None = None,
+    ) -> None:
+        self.run = (client or default_client()).run(
+            agent,
+            session_id=session_id,
+            id=id,
+            labels={"runtime": runtime, **(labels or {})},
+            resumes=resumes,
+            parent=parent or "current",
+        )
+        self.model_call: ModelCall | None = None
+        self._runtime = runtime
+        self._turn = Turn(self.run._context, prompt, resumed=resumes is not None)
+
+    def start_model_call(self, model: str | None, *, provider: str | None = None) -> None:
+        """Open `model_call`, for hooks that have no id for it. One that is still open fails."""
+        self.end_model_call("no response")
+        self.model_call = self.run.model_call(model, provider=provider)
+
+    def end_model_call(self, error: BaseException | str | None = None) -> None:
+        call, self.model_call = self.model_call, None
+        if call is not None:
+            call.end(error)
+
+    def end_suspended_call(self, id: str, result: Any, error: str | None = None) -> None:
+        """End a tool call that was suspended, perhaps by another process, and never ran again."""
+        payload = {"toolCallId": id, "result": result, "error": error_text(error)}
+        self.run._context.send("tool_end", payload)
+
+    def finish(self, output: Any) -> None:
+        """Complete the run, with the agent's answer."""
+        if not self.run._ended:
+            self._turn.output = output
+            self._turn.end()
+            self.run.end()
+
+    def end(self, error: BaseException | str | None = None) -> None:
+        """End the run without an answer, and its open model call in the same way."""
+        self.end_model_call(error)
+        self.run.end(error)
+
+    def pause(self, reason: str, *, key: Hashable = None) -> None:
+        """Leave the run waiting for a person. `take_paused_run` finds it again by `key`."""
+        if key is not None:
+            with _paused_lock:
+                _paused[self._runtime, key] = self.run.id
+                if len(_paused) > _MAX_PAUSED_RUNS:
+                    del _paused[next(iter(_paused))]
+        self.run.pause(reason)
+
+    def __enter__(self) -> Self:
+        self.run.attach()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.run.detach()
+        self.end(error)
+
+
+def take_paused_run(runtime: str, key: Hashable) -> str | None:
+    """The id of the run that this process paused under `key`, which is then forgotten."""
+    with _paused_lock:
+        return _paused.pop((runtime, key), None)
+
+
+def add_context_finder(find: Callable[[], Run | ToolCall | None]) -> None:
+    """Let the client's own calls land in a run that is known only to a framework's context."""
+    finders.append(guarded(find))
+
+
+def guarded(function: Callable[P, R]) -> Callable[P, R | None]:
+    """Return None in place of raising, and log the first failure.
+
+    A framework that changes its types may then cost an event, but never the agent's run.
+    """
+    warned = False
+
+    @functools.wraps(function)
+    def safe(*args: P.args, **kwargs: P.kwargs) -> R | None:
+        nonlocal warned
+        try:
+            return function(*args, **kwargs)
+        except Exception:
+            if not warned:
+                warned = True
+                log.warning("Livehub: %s failed", safe.__qualname__, exc_info=True)
+            return None
+
+    return safe
+
+
+def parse_arguments(arguments: Any) -> Any:
+    """A model's JSON arguments as an object. Anything else is returned as it is."""
+    if isinstance(arguments, str) and len(arguments) < _MAX_PARSED_CHARS:
+        with suppress(ValueError, RecursionError):
+            return json.loads(arguments)
+    return arguments
+
+
+def preview(value: Any) -> str:
+    """Any value as JSON text of about 2 KiB at most, such as for a wait's reason."""
+    return to_json(snapshot(value, _PREVIEW_BYTES)).decode()
