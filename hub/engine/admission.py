@@ -10,10 +10,10 @@ from hub.wire.base import InvalidInputError
 from hub.wire.events import Meta, WaitEnd, WaitPayload
 
 _LATEST = "*"
-_MOST_LABELS = 64
-_MOST_ALIASES = 1000
-_MOST_ORPHANS = 10_000
-_MOST_SIBLINGS = 1000
+_MAX_LABELS = 64
+_MAX_ALIASES = 1000
+_MAX_ORPHANS = 10_000
+_MAX_SIBLINGS = 1000
 
 
 class Admission:
@@ -67,7 +67,7 @@ class Admission:
 
     def describe(self, run: Run, source: Source, meta: Meta) -> None:
         """Take from an event what its run's earlier ones left out."""
-        if meta.labels and len(labels := run.labels | meta.labels) <= _MOST_LABELS:
+        if meta.labels and len(labels := run.labels | meta.labels) <= _MAX_LABELS:
             run.labels = labels
         if meta.session_id and run.session_id is None:
             run.session_id, self._world.changes.renamed = meta.session_id, True
@@ -89,9 +89,9 @@ class Admission:
             registry.index(run)
         if parent is not None:
             run.parent_id = parent.id
-        elif len(siblings := state.orphans.setdefault(run.parent_key, [])) < _MOST_SIBLINGS:
+        elif len(siblings := state.orphans.setdefault(run.parent_key, [])) < _MAX_SIBLINGS:
             siblings.append((run.source, run.run_id))
-            trim(state.orphans, _MOST_ORPHANS)
+            trim(state.orphans, _MAX_ORPHANS)
 
     def _claim_orphans(self, parent: Run, key: str) -> None:
         for name in self._world.state.orphans.pop(key, ()):
@@ -122,7 +122,7 @@ class Admission:
         if run.status == "lost":
             self._lifecycle.revive(run)
         registry.unindex(run)
-        run.aliases = [*run.aliases[1 - _MOST_ALIASES :], (source.name, meta.run_id)]
+        run.aliases = [*run.aliases[1 - _MAX_ALIASES :], (source.name, meta.run_id)]
         run.takes_next_id = False
         world.changes.renamed = True
         if run.host != source.name:

@@ -11,9 +11,9 @@ from hub.engine.timers import ALERT, SILENCE
 from hub.engine.world import World
 from hub.wire.alerts import Alert, AlertKind, Matchers, NewSilence, Silence
 
-MOST_SILENCES = 1000
-_MOST_FAILING_RUNNERS = 5000
-_MOST_FAILURES_A_RUNNER = 1000
+MAX_SILENCES = 1000
+_MAX_FAILING_RUNNERS = 5000
+_MAX_FAILURES_A_RUNNER = 1000
 
 
 def fire(
@@ -79,9 +79,9 @@ def track_failure(world: World, run: Run, alert_id: str) -> None:
     state.firing[alert_id].runner = run.runner
     of_runner = state.failures.setdefault(run.runner, {})
     of_runner[alert_id] = state.run_count
-    if len(of_runner) > _MOST_FAILURES_A_RUNNER:
+    if len(of_runner) > _MAX_FAILURES_A_RUNNER:
         resolve(world, next(iter(of_runner)), "expired")
-    if len(state.failures) > _MOST_FAILING_RUNNERS:
+    if len(state.failures) > _MAX_FAILING_RUNNERS:
         for oldest in list(next(iter(state.failures.values()))):
             resolve(world, oldest, "expired")
 

@@ -19,7 +19,7 @@ from hub.wire.base import InvalidInputError
 from hub.wire.history import CallOutcome
 
 WHOLE_RUN = "*"
-_MOST_INTERRUPTED = 1000
+_MAX_INTERRUPTED = 1000
 
 
 def key_of(branch: str, name: str) -> str:
@@ -87,7 +87,7 @@ def close(
         streaming.seal(world, boundary)
     if outcome == "interrupted":
         run.interrupted[slot_of(kind, boundary.key)] = boundary
-        trim(run.interrupted, _MOST_INTERRUPTED)
+        trim(run.interrupted, _MAX_INTERRUPTED)
         if isinstance(boundary, LlmCall):
             world.make_searchable(run, streaming.full_text(boundary))
     if was_open and kind is not Turn:

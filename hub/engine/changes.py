@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from hub.engine.records import Forget, LogDecision, LogExecution, LogOutcome
+from hub.engine.records import DeleteRun, LogDecision, LogExecution, LogOutcome
 from hub.engine.state import AnyBoundary, LlmCall, Moment, Run, ToolCall
 from hub.wire.alerts import Alert, Delivery
 from hub.wire.events import Decision, Event, Outcome
@@ -65,7 +65,7 @@ class Changes:
     decisions: list[StreamedDecision | PostedDecision] = field(default_factory=list)
     executions: list[PostedExecution] = field(default_factory=list)
     deliveries: list[Delivery] = field(default_factory=list)
-    forgotten: list[Forget] = field(default_factory=list)
+    forgotten: list[DeleteRun] = field(default_factory=list)
     # A run got another name, so it may match other filters now.
     renamed: bool = False
 
@@ -79,4 +79,4 @@ class Receipt:
     refusals: list[tuple[int, str]] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     # Set for a beat from a hub that the others do not know, or had given up for dead.
-    roll_wanted: bool = False
+    sources_wanted: bool = False

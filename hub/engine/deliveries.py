@@ -1,18 +1,18 @@
 """How far each webhook and chat target has got."""
 
-from hub.engine.records import Delivered, Enlist
+from hub.engine.records import Delivered, RegisterTargets
 from hub.engine.state import Progress, State, trim
 from hub.engine.world import World
 
-_MOST_TARGETS = 1000
+_MAX_TARGETS = 1000
 
 
-def enlist(state: State, record: Enlist) -> None:
+def enlist(state: State, record: RegisterTargets) -> None:
     heard = [f.announced for f in state.firing.values() if f.announced]
     for target in record.targets:
         new = Progress(state.alert_changes, owed=dict.fromkeys(heard, 0))
         state.targets[target] = state.targets.pop(target, new)
-    trim(state.targets, _MOST_TARGETS + len(record.targets))
+    trim(state.targets, _MAX_TARGETS + len(record.targets))
 
 
 def note(world: World, record: Delivered) -> None:

@@ -10,14 +10,14 @@ from hub.engine.intake import Intake
 from hub.engine.lifecycle import Lifecycle
 from hub.engine.members import Members
 from hub.engine.records import Entry, Record
-from hub.engine.registry import MOST_RETIRED, Registry, names_of
+from hub.engine.registry import MAX_RETIRED, Registry, names_of
 from hub.engine.sources import Sources
 from hub.engine.state import State, TimerKey, pair, trim
 from hub.engine.world import PriceList, World
 
-_MOST_WRITERS = 1000
+_MAX_WRITERS = 1000
 # More than this wait for the next tick, so that a burst of alerts does not hold up ingest.
-_MOST_TIMERS_A_TICK = 500
+_MAX_TIMERS_A_TICK = 500
 
 
 class Engine:
@@ -48,29 +48,29 @@ class Engine:
         state = self.state
         last = state.writers.pop(entry.writer, 0)
         state.writers[entry.writer] = max(last, entry.serial)
-        trim(state.writers, _MOST_WRITERS)
+        trim(state.writers, _MAX_WRITERS)
         self._members.advance(entry.at)
         state.now = max(state.now, entry.at)
         return entry.serial > last
 
     def apply(self, record: Record) -> Receipt | None:
-        if type(record) is records.Batch:
+        if type(record) is records.EventBatch:
             return self._intake.apply(record)
         world, state = self.world, self.state
         match record:
             case records.Tick():
-                for _ in range(_MOST_TIMERS_A_TICK):
+                for _ in range(_MAX_TIMERS_A_TICK):
                     if (key := world.timers.pop_due(state.now)) is None:
                         break
                     self._fire(key)
-            case records.Joined():
+            case records.SourceConnected():
                 self._members.heard_of(record.node)
                 self._sources.join(record.node, record.source)
-            case records.Left():
+            case records.SourceDisconnected():
                 self._sources.leave(record.node, record.source, clean=record.clean)
-            case records.Rollcall():
+            case records.ConnectedSources():
                 self._members.rollcall(record)
-            case records.Beat():
+            case records.NodeHeartbeat():
                 return self._members.beat(record)
             case records.Configure():
                 self._configure(record)
@@ -80,7 +80,7 @@ class Engine:
                 alerts.add_silence(world, record.id, record.silence)
             case records.EndSilence():
                 alerts.end_silence(world, record.id)
-            case records.Enlist():
+            case records.RegisterTargets():
                 deliveries.enlist(state, record)
             case records.Delivered():
                 deliveries.note(world, record)
@@ -92,7 +92,7 @@ class Engine:
                 world.changes.executions.append(posted)
             case records.ImportTiming():
                 timing.import_timing(state, record.agent, record.tools)
-            case records.Forget():
+            case records.DeleteRun():
                 self._forget(record)
         return None
 
@@ -120,14 +120,14 @@ class Engine:
             for run in state.runs.values():
                 self._lifecycle.arm(run)
 
-    def _forget(self, record: records.Forget) -> None:
+    def _forget(self, record: records.DeleteRun) -> None:
         run = self.registry.find(record.source, record.run_id)
         if run is not None and run.id == record.id:
             if run.end is None:
                 self._lifecycle.end_by_hub(run, "interrupted", "it was deleted")
             self.registry.forget(pair(run.source, run.run_id))
             self.state.deleted |= dict.fromkeys(pair(*name) for name in names_of(run))
-            trim(self.state.deleted, MOST_RETIRED)
+            trim(self.state.deleted, MAX_RETIRED)
         for firing in list(self.state.firing.values()):
             if firing.alert.run == record.id and firing.alert.kind == "run_failed":
                 alerts.resolve(self.world, firing.alert.id, "deleted")

@@ -28,8 +28,8 @@ from hub.wire.units import clip
 
 SUMMARY_CHARS = 300
 _SEARCHED_RESULT_CHARS = 2000
-_MOST_EARLY_ENDS = 100
-_MOST_RECENT_ENDS = 32
+_MAX_EARLY_ENDS = 100
+_MAX_RECENT_ENDS = 32
 
 
 def _run_start(world: World, run: Run, event: events.RunStart, moment: Moment) -> None:
@@ -267,10 +267,10 @@ def _ended_by(run: Run, kind: type[AnyBoundary], key: str, end: End) -> Any:
         found = run.interrupted.pop(slot, found)
     if found is None:
         run.early_ends[slot] = end
-        trim(run.early_ends, _MOST_EARLY_ENDS)
+        trim(run.early_ends, _MAX_EARLY_ENDS)
     else:
         run.recent_ends.append((slot, wall))
-        del run.recent_ends[:-_MOST_RECENT_ENDS]
+        del run.recent_ends[:-_MAX_RECENT_ENDS]
     return found
 
 

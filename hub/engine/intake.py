@@ -7,7 +7,7 @@ from hub.engine.changes import Receipt
 from hub.engine.handlers import HANDLERS, SUMMARY_CHARS
 from hub.engine.lifecycle import Lifecycle
 from hub.engine.policy import DAY
-from hub.engine.records import LAST_PART, Batch
+from hub.engine.records import LAST_PART, EventBatch
 from hub.engine.registry import Registry
 from hub.engine.sources import Sources
 from hub.engine.state import Moment, Run, Source, Unknown, pair, trim
@@ -20,10 +20,10 @@ from hub.wire.units import clip
 
 # No buffer holds an event this long: more likely, one of the two times is in seconds.
 _OLDEST_MS = 7 * DAY
-_MOST_EPOCHS = 20_000
-_MOST_MEMOS = 10_000
-_MOST_UNKNOWN_TYPES = 200
-_MOST_REFUSED = 100
+_MAX_EPOCHS = 20_000
+_MAX_MEMOS = 10_000
+_MAX_UNKNOWN_TYPES = 200
+_MAX_REFUSED = 100
 _NO_RUNS: dict[str, Run] = {}
 _STARTS = (events.TurnStart, events.LlmStart, events.ToolStart)
 _CONCURRENT_RUNS = (
@@ -46,7 +46,7 @@ class Intake:
         self._sources = sources
         self._admission = Admission(world, registry, lifecycle)
 
-    def apply(self, batch: Batch) -> Receipt | None:
+    def apply(self, batch: EventBatch) -> Receipt | None:
         world = self._world
         state, now = world.state, world.state.now
         source = state.sources.get(batch.source) or self._sources.get(batch.source)
@@ -97,7 +97,7 @@ class Intake:
         self._count(source, batch)
         return receipt
 
-    def _count(self, source: Source, batch: Batch) -> None:
+    def _count(self, source: Source, batch: EventBatch) -> None:
         state = self._world.state
         if batch.events:
             state.totals.events += len(batch.events)
@@ -107,20 +107,20 @@ class Intake:
         if batch.dropped or batch.refused:
             source.dropped += batch.dropped
             self._note_refused(source, batch.refused, batch.reasons)
-        if batch.memos:
-            for key, text in batch.memos.items():
-                memos = state.memos.setdefault(key.partition(":")[0], {})
+        if batch.dialect_state:
+            for key, text in batch.dialect_state.items():
+                memos = state.dialect_state.setdefault(key.partition(":")[0], {})
                 memos.pop(key, None)
                 if text is not None:
                     memos[key] = text
-                trim(memos, _MOST_MEMOS)
+                trim(memos, _MAX_MEMOS)
 
     def _note_refused(self, source: Source, count: int, reasons: tuple[str, ...]) -> None:
         state = self._world.state
         source.refused += count
         state.totals.refused += count
         state.refused += (RefusedEvent(state.now, source.name, reason) for reason in reasons)
-        del state.refused[:-_MOST_REFUSED]
+        del state.refused[:-_MAX_REFUSED]
 
     def _apply(self, source: Source, event: Event, at: int, attached: bool) -> str | None:
         """Apply one event, and return a notice for its producer, if any."""
@@ -213,7 +213,7 @@ class Intake:
         state = self._world.state
         before = state.unknown.pop(name, None)
         state.unknown[name] = Unknown(before.count + 1 if before else 1, source.name, state.now)
-        trim(state.unknown, _MOST_UNKNOWN_TYPES)
+        trim(state.unknown, _MAX_UNKNOWN_TYPES)
 
 
 def _is_new(seqs: dict[str, tuple[int, int]], epoch: str, this: tuple[int, int]) -> bool:
@@ -222,7 +222,7 @@ def _is_new(seqs: dict[str, tuple[int, int]], epoch: str, this: tuple[int, int])
         seqs[epoch] = last
         return False
     if last is None:
-        trim(seqs, _MOST_EPOCHS)
+        trim(seqs, _MAX_EPOCHS)
     seqs[epoch] = this
     return True
 
@@ -235,6 +235,6 @@ _TYPE_NAMES: dict[type, str] = {
 }
 
 
-def _name(batch: Batch) -> str:
+def _name(batch: EventBatch) -> str:
     last = batch.events[-1]
     return last.name if isinstance(last, events.Other) else ""

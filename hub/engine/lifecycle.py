@@ -16,8 +16,8 @@ from hub.wire.events import Meta, RunEnd, RunEndPayload
 from hub.wire.live import RunStatus
 from hub.wire.units import clip, say_duration
 
-_MOST_LOST = 10_000
-_MOST_AGENTS_NAMED = 100
+_MAX_LOST = 10_000
+_MAX_AGENTS_NAMED = 100
 _ONE_LOSS_MS = 60_000
 
 
@@ -146,8 +146,8 @@ class Lifecycle:
             registry.lost[run.n] = world.changes.runs[run.n] = run
             self.arm(run)
         self._report_loss(source_name, [run for run in runs if not run.imported], why)
-        if len(registry.lost) > _MOST_LOST:
-            for n in sorted(registry.lost)[: len(registry.lost) - _MOST_LOST * 9 // 10]:
+        if len(registry.lost) > _MAX_LOST:
+            for n in sorted(registry.lost)[: len(registry.lost) - _MAX_LOST * 9 // 10]:
                 if n in registry.lost:
                     self.end_by_hub(registry.lost[n], "interrupted", "too many runs were lost")
 
@@ -167,7 +167,7 @@ class Lifecycle:
             f"Source {clip(source_name, 100)} {why}, with {len(runs)} run{'s' * (len(runs) != 1)} "
             f"and {calls} call{'s' * (calls != 1)} open."
         )
-        agents = sorted({run.agent for run in runs})[:_MOST_AGENTS_NAMED]
+        agents = sorted({run.agent for run in runs})[:_MAX_AGENTS_NAMED]
         evidence = {"runs": len(runs), "calls": calls, "agents": agents}
         source.lost_alert = alerts.fire(world, "source_lost", message, evidence, run=runs[0])
 

@@ -1,4 +1,8 @@
-"""Everything that can change state. These are stored: add fields with defaults, rename none."""
+"""The log's records: everything that can change state.
+
+Records are stored, so their tags and field names never change, and a new field needs a default.
+A record's tag is its class's name, unless `tag=` gives the name that it is stored under.
+"""
 
 from typing import Generic, TypeVar
 
@@ -17,7 +21,7 @@ class BaseRecord(msgspec.Struct, tag=True, omit_defaults=True, gc=False):
     pass
 
 
-class Batch(BaseRecord):
+class EventBatch(BaseRecord, tag="Batch"):
     source: str
     events: list[Event]
     socket: bool = False
@@ -29,17 +33,18 @@ class Batch(BaseRecord):
     dropped: int = 0
     refused: int = 0
     reasons: tuple[str, ...] = ()
-    memos: dict[str, str | None] | None = None
+    # What a dialect wants kept, by key. Null deletes a key.
+    dialect_state: dict[str, str | None] | None = msgspec.field(default=None, name="memos")
 
 
-class Joined(BaseRecord):
+class SourceConnected(BaseRecord, tag="Joined"):
     """A source's first socket on a node opened."""
 
     node: str
     source: str
 
 
-class Left(BaseRecord):
+class SourceDisconnected(BaseRecord, tag="Left"):
     """A source's last socket on a node closed: `clean` if the producer said goodbye."""
 
     node: str
@@ -47,10 +52,10 @@ class Left(BaseRecord):
     clean: bool
 
 
-class Rollcall(BaseRecord):
+class ConnectedSources(BaseRecord, tag="Rollcall"):
     """Exactly these sources are connected to a node.
 
-    With `grace`, the hub has been deaf for a while, and producers get time to catch up.
+    `grace` says that the hub could not receive for a while, so producers get time to catch up.
     """
 
     node: str
@@ -58,7 +63,7 @@ class Rollcall(BaseRecord):
     grace: bool = False
 
 
-class Beat(BaseRecord):
+class NodeHeartbeat(BaseRecord, tag="Beat"):
     """A hub of a cluster is alive, or is `leaving`."""
 
     node: str
@@ -89,7 +94,7 @@ class EndSilence(BaseRecord):
     id: str
 
 
-class Enlist(BaseRecord):
+class RegisterTargets(BaseRecord, tag="Enlist"):
     """Each of these targets that is new is owed what is firing now, and every later change."""
 
     targets: list[str]
@@ -126,7 +131,7 @@ class ImportTiming(BaseRecord):
     tools: dict[str, Timing]
 
 
-class Forget(BaseRecord):
+class DeleteRun(BaseRecord, tag="Forget"):
     """A person deleted a run."""
 
     id: str
@@ -135,23 +140,23 @@ class Forget(BaseRecord):
 
 
 Record = (
-    Batch
-    | Joined
-    | Left
-    | Rollcall
-    | Beat
+    EventBatch
+    | SourceConnected
+    | SourceDisconnected
+    | ConnectedSources
+    | NodeHeartbeat
     | Configure
     | Tick
     | Acknowledge
     | AddSilence
     | EndSilence
-    | Enlist
+    | RegisterTargets
     | Delivered
     | LogDecision
     | LogOutcome
     | LogExecution
     | ImportTiming
-    | Forget
+    | DeleteRun
 )
 
 

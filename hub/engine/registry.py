@@ -7,9 +7,9 @@ import msgspec
 
 from hub.engine.state import Run, State, pair, trim
 
-MOST_RETIRED = 20_000
-_MOST_RETIRED_BYTES = 32 * 1024 * 1024
-_MOST_BYTES_A_RUN = 1024 * 1024
+MAX_RETIRED = 20_000
+_MAX_RETIRED_BYTES = 32 * 1024 * 1024
+_MAX_BYTES_A_RUN = 1024 * 1024
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Run).decode
 K = TypeVar("K")
@@ -103,15 +103,15 @@ class Registry:
         state, key = self._state, pair(run.source, run.run_id)
         self.forget(key)
         # Rather than push out many other runs, a huge one gives up waiting for late ends.
-        while len(data := _encode(run)) > _MOST_BYTES_A_RUN and (run.interrupted or run.early_ends):
+        while len(data := _encode(run)) > _MAX_BYTES_A_RUN and (run.interrupted or run.early_ends):
             run.early_ends = {}
             run.interrupted = dict(list(run.interrupted.items())[len(run.interrupted) // 2 + 1 :])
         raw = state.retired[key] = msgspec.Raw(data)
         state.retired_bytes += len(raw)
         for alias in run.aliases:
             state.retired_aliases[pair(*alias)] = key
-        trim(state.retired_aliases, MOST_RETIRED)
-        while len(state.retired) > MOST_RETIRED or state.retired_bytes > _MOST_RETIRED_BYTES:
+        trim(state.retired_aliases, MAX_RETIRED)
+        while len(state.retired) > MAX_RETIRED or state.retired_bytes > _MAX_RETIRED_BYTES:
             for oldest in list(islice(state.retired, len(state.retired) // 10 + 1)):
                 self.forget(oldest)
 

@@ -2,14 +2,14 @@
 
 from hub.engine import alerts
 from hub.engine.lifecycle import Lifecycle
-from hub.engine.records import Rollcall
+from hub.engine.records import ConnectedSources
 from hub.engine.registry import Registry
 from hub.engine.state import Source
 from hub.engine.timers import SOURCE
 from hub.engine.world import World
 from hub.wire.units import say_duration
 
-_MOST_UNUSED = 2000
+_MAX_UNUSED = 2000
 
 
 class Sources:
@@ -21,7 +21,7 @@ class Sources:
     def get(self, name: str) -> Source:
         sources = self._world.state.sources
         if (source := sources.get(name)) is None:
-            if len(sources) > _MOST_UNUSED and len(sources) % (_MOST_UNUSED // 4) == 0:
+            if len(sources) > _MAX_UNUSED and len(sources) % (_MAX_UNUSED // 4) == 0:
                 self._forget_unused()
             source = sources[name] = Source(name)
         return source
@@ -30,7 +30,7 @@ class Sources:
         sources, in_use = self._world.state.sources, self._registry.by_host
         unused = [s for s in sources.values() if not s.nodes and s.name not in in_use]
         unused.sort(key=lambda source: source.last_event_at or 0)
-        for source in unused[:-_MOST_UNUSED]:
+        for source in unused[:-_MAX_UNUSED]:
             del sources[source.name]
 
     def join(self, node: str, name: str) -> None:
@@ -70,7 +70,7 @@ class Sources:
         if name in self._registry.by_host:
             world.timers.set((SOURCE, 0, name), world.state.now + world.state.policy.lost_after)
 
-    def rollcall(self, record: Rollcall) -> None:
+    def rollcall(self, record: ConnectedSources) -> None:
         state, present = self._world.state, set(record.sources)
         for source in list(state.sources.values()):
             if source.name not in present:

@@ -264,7 +264,7 @@ class State(Data):
     silences: dict[str, Silence] = {}
     targets: dict[str, Progress] = {}
     # What dialects remember, by the part of each key before its colon, so none evicts another's.
-    memos: dict[str, dict[str, str]] = {}
+    dialect_state: dict[str, dict[str, str]] = msgspec.field(default_factory=dict, name="memos")
     refused: list[RefusedEvent] = []
     unknown: dict[str, Unknown] = {}
     totals: Totals = msgspec.field(default_factory=Totals)

@@ -8,7 +8,7 @@ from hub.wire.decisions import Threshold, Timing
 from hub.wire.units import say_duration
 
 WINDOW = 200
-MOST_TOOLS = 5000
+MAX_TOOLS = 5000
 
 
 def _samples_for(state: State, agent: str, tool: str) -> Samples:
@@ -17,7 +17,7 @@ def _samples_for(state: State, agent: str, tool: str) -> Samples:
     samples = state.samples.pop(key, None) or Samples(agent, tool)
     state.samples[key] = samples
     if not samples.count:
-        trim(state.samples, MOST_TOOLS)
+        trim(state.samples, MAX_TOOLS)
     return samples
 
 

@@ -24,7 +24,7 @@ from hub.wire.decisions import (
 from hub.wire.events import DecisionOutcome, DecisionType
 from hub.wire.history import ToolSpan
 
-_MOST_TOOLS = 1000
+_MAX_TOOLS = 1000
 _IN_SESSION = """serial IN (SELECT serial FROM spans WHERE session_id = ? UNION ALL
     SELECT serial FROM runs JOIN spans ON run = runs.n WHERE runs.session_id = ?)"""
 _decision = msgspec.json.Decoder(LoggedDecision).decode
@@ -142,7 +142,7 @@ def tool_stats(db: sqlite3.Connection, wanted: SessionFilter) -> ToolStats:
     rows = sorted(msgspec.json.decode(packed))
     by_tool = [(name, list(own)) for name, own in groupby(rows, key=lambda row: row[0])]
     by_tool.sort(key=lambda item: -sum(row[2] for row in item[1]))
-    tools = [_tool_stat(bytes.fromhex(name).decode(), own) for name, own in by_tool[:_MOST_TOOLS]]
+    tools = [_tool_stat(bytes.fromhex(name).decode(), own) for name, own in by_tool[:_MAX_TOOLS]]
     return ToolStats(sum(row[2] for row in rows), len(by_tool), tools)
 
 

@@ -9,7 +9,7 @@ from hub.wire.base import InvalidInputError, Wire
 
 Limit = Annotated[int, msgspec.Meta(ge=1)]
 Cursor = Annotated[str, msgspec.Meta(pattern="^[0-9]{1,15}$")]
-MOST_ROWS = 1000
+MAX_ROWS = 1000
 
 
 class Page(Wire, kw_only=True):
@@ -19,7 +19,7 @@ class Page(Wire, kw_only=True):
     cursor: Cursor | None = None
 
     def size(self, default: int) -> int:
-        return min(self.limit or default, MOST_ROWS)
+        return min(self.limit or default, MAX_ROWS)
 
 
 class Where:

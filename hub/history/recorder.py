@@ -23,8 +23,8 @@ _CHECKPOINT_SECONDS = 60
 # A call takes as long to replay as this many bytes of tokens.
 _REPLAY_BYTES_A_SPAN = 800
 # Past either of these the fold waits for the writer, and so, in turn, do producers.
-_MOST_SPANS = 2000
-_MOST_BYTES = 8 * 1024 * 1024
+_MAX_SPANS = 2000
+_MAX_BYTES = 8 * 1024 * 1024
 
 
 class Recorder:
@@ -34,7 +34,6 @@ class Recorder:
         engine: Engine,
         *,
         position: int,
-        log_bytes: int,
         clock: Callable[[], int],
         on_checkpoint: Callable[[int, bytes], Awaitable[None]],
     ) -> None:
@@ -42,10 +41,10 @@ class Recorder:
         self.healthy = asyncio.Event()
         self.healthy.set()
         # For a log that drops its oldest entries, however large a checkpoint is.
-        self.most_replay_bytes = math.inf
+        self.max_replay_bytes = math.inf
         self._store, self._engine, self._clock = store, engine, clock
         self._on_checkpoint = on_checkpoint
-        self._log_bytes = log_bytes
+        self._log_bytes = store.retention.log_bytes
         self._pending = Changes()
         self._pending_bytes = 0
         self._recovering_to = self._written = position
@@ -68,8 +67,8 @@ class Recorder:
             self._has_work.set()
 
     async def room(self) -> None:
-        most_bytes = min(_MOST_BYTES, self._log_bytes)
-        while len(self._pending.boundaries) > _MOST_SPANS or self._pending_bytes > most_bytes:
+        max_bytes = min(_MAX_BYTES, self._log_bytes)
+        while len(self._pending.boundaries) > _MAX_SPANS or self._pending_bytes > max_bytes:
             self._has_room.clear()
             self._hurry.set()
             await self._has_room.wait()
@@ -125,7 +124,7 @@ class Recorder:
     def _checkpoint_is_due(self) -> bool:
         # Replay stays short, and checkpoints never cost more than the log that they replace.
         worth_one = max(self._log_bytes, self._checkpoint_bytes)
-        grown = self._since_checkpoint > min(worth_one, self.most_replay_bytes)
+        grown = self._since_checkpoint > min(worth_one, self.max_replay_bytes)
         old = time.monotonic() - self._checkpointed_at > _CHECKPOINT_SECONDS
         return grown or (old and self._since_checkpoint > 0)
 

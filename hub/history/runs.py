@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args
 import msgspec
 
 from hub.history import search
-from hub.history.paging import MOST_ROWS, Page, Where, read_words, split_page
+from hub.history.paging import MAX_ROWS, Page, Where, read_words, split_page
 from hub.history.schema import SEARCH_BITS, number_in
 from hub.wire.alerts import Alert
 from hub.wire.base import Count, Wire
@@ -29,7 +29,7 @@ from hub.wire.live import RunStatus, RunSummary
 
 _NAMED = "n IN (SELECT n FROM runs WHERE run_id = ? UNION SELECT run FROM aliases WHERE run_id = ?)"
 _FIRST_WINDOW = 256
-_MOST_EVENT_BYTES = 8 * 1024 * 1024
+_MAX_EVENT_BYTES = 8 * 1024 * 1024
 _STEPS_MS = [
     seconds * 1000
     for seconds in (1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400)
@@ -141,7 +141,7 @@ def list_agents(db: sqlite3.Connection) -> AgentList:
             SELECT min(agent) FROM runs
             UNION ALL
             SELECT (SELECT min(agent) FROM runs WHERE agent > name) FROM names WHERE name NOT NULL
-            LIMIT {MOST_ROWS}
+            LIMIT {MAX_ROWS}
         ) SELECT name FROM names WHERE name NOT NULL"""
     )
     return AgentList([name for (name,) in rows])
@@ -223,7 +223,7 @@ def list_events(db: sqlite3.Connection, id: str, page: Page) -> EventList | None
     events: list[StoredEvent] = []
     query = "SELECT last, body FROM events WHERE run = ? AND last > ? ORDER BY last"
     for last, body in db.execute(query, (number_in(id), after)):
-        if len(events) >= size or read > _MOST_EVENT_BYTES:
+        if len(events) >= size or read > _MAX_EVENT_BYTES:
             return EventList(events[:size], str(events[:size][-1].n))
         read += len(body)
         stored = msgspec.json.decode(body)

@@ -2,7 +2,7 @@
 
 import re
 
-_MOST_WORDS = 16
+_MAX_WORDS = 16
 # These scripts put no spaces between words, so each character is indexed as a word of its own.
 _UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af])")
 _HAS_WORD = re.compile(r"[^\W_]")
@@ -18,5 +18,5 @@ def phrases(typed: str) -> list[str]:
     words = [word for word in dict.fromkeys(typed.split()) if _HAS_WORD.search(word)]
     return [
         '"' + indexable(word).replace('"', '""') + '"' + "*" * word.endswith("*")
-        for word in words[:_MOST_WORDS]
+        for word in words[:_MAX_WORDS]
     ]

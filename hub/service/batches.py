@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from hub.dialects.reader import Frame
 from hub.engine.changes import Receipt
-from hub.engine.records import LAST_PART, Batch
+from hub.engine.records import LAST_PART, EventBatch
 from hub.wire.events import Event, Token
 from hub.wire.frames import Refusal
 
@@ -17,13 +17,15 @@ _REASONS_KEPT = 5
 
 
 # A record, its weight, and where each of its events stood in the frame.
-Part = tuple[Batch, int, Sequence[int]]
+Part = tuple[EventBatch, int, Sequence[int]]
 
 
 def split(frame: Frame, source: str, size: int, socket: bool) -> list[Part]:
     events, numbers = frame.events, frame.numbering
     indexes = frame.indexes or range(len(events))
-    last = Batch(source, events, socket, numbers.epoch, numbers.seq, LAST_PART, numbers.sent_at_ms)
+    last = EventBatch(
+        source, events, socket, numbers.epoch, numbers.seq, LAST_PART, numbers.sent_at_ms
+    )
     parts: list[Part] = []
     if len(events) > _PART_EVENTS:
         *cuts, rest = (slice(n, n + _PART_EVENTS) for n in range(0, len(events), _PART_EVENTS))

@@ -6,16 +6,19 @@ import importlib.util
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hub.engine.members import BEAT_MS, DEAD_AFTER_MS
-from hub.engine.records import Beat, Entry, Record, Rollcall
-from hub.history.store import Saved, Store
+from hub.engine.members import DEAD_AFTER_MS, HEARTBEAT_MS
+from hub.engine.records import ConnectedSources, Entry, NodeHeartbeat, Record
+from hub.history.store import Saved
 from hub.log import UnavailableError
 from hub.log.jetstream import Broker, JetStreamLog, StreamPlan
 from hub.service.hub import Hub
+from hub.service.pipeline import Pipeline
+from hub.service.topology import CATCHING_UP
 from hub.settings import Settings
 from hub.storage import UnusableDataError
 from hub.wire.base import InvalidInputError
@@ -25,10 +28,8 @@ logger = logging.getLogger(__name__)
 _FRAMES_A_STREAM = 16
 # So many checkpoints fall within what the stream holds that the latest is always usable.
 _CHECKPOINTS_A_STREAM = 16
-_START_SECONDS = 5
 # Longer than an election in NATS, which every hub has to sit out alike.
-_SEND_AWAY_SECONDS = 10
-_BEHIND = "the hub is catching up with its log"
+_DISCONNECT_SECONDS = 10
 
 
 def make_log(settings: Settings, saved: Saved) -> JetStreamLog:
@@ -84,44 +85,39 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
     return context
 
 
-class ClusterHub(Hub):
-    """Every second it logs a beat. Seeing that come back proves that the log takes entries and
-    that this hub is in step with it, and tells the others that this hub lives.
+class Cluster:
+    """The topology of a node in a cluster.
+
+    Every second it logs a heartbeat. Seeing that come back proves that the log takes entries and
+    that this node is in step with it, and tells the other nodes that this one is alive.
     """
 
-    log: JetStreamLog
+    # A long backlog is no reason to keep /healthz from saying so.
+    start_seconds: float | None = 5
 
-    def __init__(
-        self, settings: Settings, log: JetStreamLog, store: Store, saved: Saved, *, demo: bool
-    ) -> None:
-        super().__init__(settings, log, store, saved, demo=demo)
+    def __init__(self, log: JetStreamLog, resumed_at: int) -> None:
+        self._log, self._resumed_at = log, resumed_at
         self._in_step_at = time.monotonic()
-        self._resumed_at = saved.position
-        self._rules_differ = False
         self._peers: set[asyncio.Timeout] = set()
-        self.driver.inspect = self._inspect
 
     @property
     def problem(self) -> str | None:
         behind = time.monotonic() - self._in_step_at > DEAD_AFTER_MS / 1000
-        return self.log.problem or super().problem or (_BEHIND if behind else None)
+        return self._log.problem or (CATCHING_UP if behind else None)
 
     @property
     def lease_holder(self) -> bool:
-        return self.log.lease.held
-
-    def tasks(self) -> list[Coroutine[Any, Any, None]]:
-        return [*super().tasks(), self._run_log(), self._keep_beating(), self._send_away()]
-
-    async def started(self) -> None:
-        """A long backlog is no reason to keep /healthz from saying so."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_START_SECONDS):
-                await super().started()
+        return self._log.lease.held
 
     async def sync(self) -> None:
-        if self.problem is None:
-            await self.log.sync()
+        await self._log.sync()
+
+    def connected_sources(self, sources: list[str]) -> Record:
+        # No grace: other nodes may have been listening. The fold gives it when none was.
+        return ConnectedSources(self._log.node, sources)
+
+    def goodbye(self) -> Record:
+        return NodeHeartbeat(self._log.node, leaving=True)
 
     @contextlib.asynccontextmanager
     async def while_in_step(self) -> AsyncIterator[None]:
@@ -134,68 +130,64 @@ class ClusterHub(Hub):
                         return
                     finally:
                         self._peers.discard(peer)
-        raise UnavailableError(self.problem or _BEHIND)
+        raise UnavailableError(self.problem or CATCHING_UP)
 
-    def _long_out_of_step(self) -> bool:
-        return time.monotonic() - self._in_step_at > _SEND_AWAY_SECONDS
-
-    async def _send_away(self) -> None:
-        """A hub that has lost NATS still answers pings, so its peers would never fail over."""
-        while True:
-            await asyncio.sleep(BEAT_MS / 1000)
-            while self._peers and self._long_out_of_step():
-                self._peers.pop().reschedule(0)
-
-    async def _run_log(self) -> None:
-        await self.log.run()
-        self.spent.set()
-
-    async def _keep_beating(self) -> None:
-        while not self._closing:
-            self.recorder.most_replay_bytes = self.log.max_bytes // _CHECKPOINTS_A_STREAM
-            sent_at = time.monotonic()
-            receipt = await self.commit(Beat(self.log.node), patient=True)
-            self._in_step_at = sent_at
-            if receipt is not None and receipt.roll_wanted:
-                self._call_roll()
-            self._compare_rules()
-            await asyncio.sleep(sent_at + BEAT_MS / 1000 - time.monotonic())
-
-    def _compare_rules(self) -> None:
-        differ = self.engine.state.policy != self.settings.policy
-        if differ and not self._rules_differ:
-            logger.warning(
-                "Another hub has started with other rules, prices or time limits, "
-                "and the whole cluster now uses those."
+    async def run(self, hub: Hub) -> None:
+        """Keep a hub in the cluster, and deliver its alerts whenever it holds the lease."""
+        pipeline = hub.pipeline
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._send_heartbeats(hub))
+            group.create_task(self._disconnect_peers())
+            lead = partial(self._lead, hub)
+            group.create_task(
+                self._log.lease.run(lead, lambda: not (pipeline.problem or pipeline.closing))
             )
-        self._rules_differ = differ
+            await self._log.run()
+            pipeline.needs_reopen.set()
 
-    def _inspect(self, position: int, entry: Entry[Any]) -> None:
+    def check_entry(self, pipeline: Pipeline, position: int, entry: Entry[Any]) -> None:
         # One time for the cluster: a slow clock must not stretch deadlines that a fast one set.
-        self.clock.not_before(entry.at)
-        # A hub numbers its entries without gaps, so one here is in the folder's view of the log.
-        resuming = 0 < self._resumed_at < position and not self.ready.is_set()
-        if resuming and entry.serial > self.engine.state.writers.get(entry.writer, 0) + 1:
+        pipeline.clock.not_before(entry.at)
+        # A node numbers its entries without gaps, so a gap means that the folder missed some.
+        resuming = 0 < self._resumed_at < position and not pipeline.ready.is_set()
+        if resuming and entry.serial > pipeline.engine.state.writers.get(entry.writer, 0) + 1:
             raise UnusableDataError(
                 "the NATS stream does not continue from where the data folder stopped; "
                 "give this hub an empty folder with --data"
             )
 
-    async def _deliver(self) -> None:
-        await self.log.lease.run(self._lead, lambda: self.problem is None and not self._closing)
+    def _long_out_of_step(self) -> bool:
+        return time.monotonic() - self._in_step_at > _DISCONNECT_SECONDS
 
-    async def _lead(self) -> None:
+    async def _disconnect_peers(self) -> None:
+        """A node that has lost NATS still answers pings, so its peers would never fail over."""
+        while True:
+            await asyncio.sleep(HEARTBEAT_MS / 1000)
+            while self._peers and self._long_out_of_step():
+                self._peers.pop().reschedule(0)
+
+    async def _send_heartbeats(self, hub: Hub) -> None:
+        pipeline, policy, differed = hub.pipeline, hub.settings.policy, False
+        while not pipeline.closing:
+            pipeline.recorder.max_replay_bytes = self._log.max_bytes // _CHECKPOINTS_A_STREAM
+            sent_at = time.monotonic()
+            receipt = await pipeline.commit(NodeHeartbeat(self._log.node), retry_on_outage=True)
+            self._in_step_at = sent_at
+            if receipt is not None and receipt.sources_wanted:
+                pipeline.report_sources()
+            if (differs := pipeline.engine.state.policy != policy) and not differed:
+                logger.warning(
+                    "Another hub has started with other rules, prices or time limits, "
+                    "and the whole cluster now uses those."
+                )
+            differed = differs
+            await asyncio.sleep(sent_at + HEARTBEAT_MS / 1000 - time.monotonic())
+
+    async def _lead(self, hub: Hub) -> None:
         logger.info("This hub holds the cluster's lease.")
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(super()._deliver())
-                group.create_task(self.log.share_checkpoints())
+                group.create_task(hub.deliveries.run())
+                group.create_task(self._log.share_checkpoints())
         finally:
             logger.info("This hub no longer holds the cluster's lease.")
-
-    def _roll(self) -> Rollcall:
-        # No grace: other hubs may have been listening. The fold gives it when none was.
-        return Rollcall(self.log.node, list(self.sockets))
-
-    def _goodbye(self) -> Record:
-        return Beat(self.log.node, leaving=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hub import storage
 from hub.broadcast.alerts import AlertFeed
-from hub.engine.records import Enlist, Record
+from hub.engine.records import Record, RegisterTargets
 from hub.engine.state import Progress, State
 from hub.notify.chat import Chat
 from hub.notify.courier import Courier
@@ -44,7 +44,7 @@ class Deliveries:
                 *settings.targets,
             ]
         )
-        self.enlistment = Enlist([target.id for target in self.targets])
+        self.enlistment = RegisterTargets([target.id for target in self.targets])
         self._chats = {
             target.id: Chat(target, settings.public_url)
             for target in self.targets

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 class Driver:
     # A tick made during an outage would fire timers before producers could catch up.
-    patient = False
+    retry_on_outage = False
 
     def __init__(
         self,
@@ -29,21 +29,22 @@ class Driver:
         sequencer: Sequencer,
         recorder: Recorder,
         clock: Callable[[], int],
+        start_after: int,
     ) -> None:
         # Each is called with the changes of every entry, and must not keep the loop.
         self.listeners: list[Callable[[Changes], None]] = []
         # Called with each entry and its position, before the entry is folded.
         self.inspect: Callable[[int, Entry[Any]], None] = lambda position, entry: None
         self._engine, self._log, self._sequencer = engine, log, sequencer
-        self._recorder, self._clock = recorder, clock
+        self._recorder, self._clock, self._start_after = recorder, clock, start_after
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0
         self._ticking = False
         self._timers_run = False
 
-    async def run(self, after: int) -> None:
+    async def run(self) -> None:
         engine = self._engine
-        async for position, data in self._log.follow(after):
+        async for position, data in self._log.follow(self._start_after):
             await self._recorder.room()
             try:
                 entry, submissions = self._sequencer.recognise(data)
@@ -59,9 +60,9 @@ class Driver:
             self._recorder.add(position, changes, len(data))
             for listener in self.listeners:
                 listener(changes)
-            for (_, _, sender), receipt in zip(submissions, receipts, strict=False):
-                if sender is not None:
-                    sender.applied(receipt)
+            for (_, _, submitter), receipt in zip(submissions, receipts, strict=False):
+                if submitter is not None:
+                    submitter.applied(receipt)
             self.arm()
             await asyncio.sleep(0)
 

@@ -5,9 +5,11 @@ import contextlib
 import importlib.util
 import logging
 import sqlite3
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -18,6 +20,8 @@ from hub.history.schema import FILE
 from hub.history.store import Store, read_saved
 from hub.log import sqlite
 from hub.service.hub import Hub
+from hub.service.pipeline import Pipeline
+from hub.service.topology import Standalone
 from hub.settings import Settings
 from hub.wire.base import InvalidInputError
 
@@ -29,31 +33,31 @@ _CLUSTER_FILE = "cluster"
 
 @contextlib.asynccontextmanager
 async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[Hub]:
-    """If the hub becomes `spent`, leave the block, and open the folder again."""
+    """If the hub sets `needs_reopen`, leave the block, and open the folder again."""
     if settings.nats and importlib.util.find_spec("nats") is None:
         raise InvalidInputError("--nats needs nats-py; install Livehub's cluster extra")
     assemble = _in_cluster if settings.nats else _alone
     with storage.locked(settings.folder):
         while True:
-            async with assemble(settings, demo) as hub, _running(hub):
+            async with assemble(settings, demo) as hub:
                 await hub.started()
-                if not hub.spent.is_set():
+                if not hub.pipeline.needs_reopen.is_set():
                     yield hub
                     await hub.close()
                     return
 
 
 @contextlib.asynccontextmanager
-async def _running(hub: Hub) -> AsyncIterator[None]:
+async def _running(hub: Hub, delivering: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
     # A task that fails takes the hub down with it: a hub that limps would look healthy.
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(task) for task in hub.tasks()]
+        tasks = [group.create_task(task) for task in (*hub.tasks(), delivering)]
         try:
             yield
         finally:
             for task in tasks:
                 task.cancel()
-    await hub.recorder.finish()
+    await hub.pipeline.recorder.finish()
 
 
 @contextlib.asynccontextmanager
@@ -73,9 +77,10 @@ async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
             stack.push_async_callback(log.close)
             if saved.log_id != log.id:
                 store.bind(log.id, saved.since_ms)
-            hub = Hub(settings, log, store, saved, demo=demo)
+            hub = Hub(settings, Pipeline(log, store, saved, Standalone(log.node)), demo=demo)
         del saved
-        yield hub
+        async with _running(hub, hub.deliveries.run()):
+            yield hub
 
 
 @contextlib.asynccontextmanager
@@ -94,9 +99,12 @@ async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
         with _explained(folder):
             store = stack.enter_context(contextlib.closing(Store(folder, retention)))
             stack.push_async_callback(log.close)
-            hub = cluster.ClusterHub(settings, log, store, saved, demo=demo)
+            node = cluster.Cluster(log, saved.position)
+            hub = Hub(settings, Pipeline(log, store, saved, node), demo=demo)
         del saved
-        yield hub
+        hub.pipeline.driver.inspect = partial(node.check_entry, hub.pipeline)
+        async with _running(hub, node.run(hub)):
+            yield hub
         if log.rejoin is None:
             return
         log_id, position, checkpoint = log.rejoin

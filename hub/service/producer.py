@@ -15,13 +15,13 @@ from hub.wire.frames import Ack, Notice, Rejected
 # One entry on its way to disk and one being folded. Past this the socket is not read, so a
 # flood waits in its own buffers and not ahead of everyone else.
 _WINDOW = 2 * ENTRY_WEIGHT
-_MOST_REPLIES = 2000
+_MAX_REPLIES = 2000
 
 Reply = Ack | Rejected | Notice
 
 
 class Producer:
-    patient = True
+    retry_on_outage = True
 
     def __init__(self, source: str, sequencer: Sequencer, writable: asyncio.Event) -> None:
         self.source = source
@@ -32,7 +32,7 @@ class Producer:
         self._weight = 0
         self._has_room = asyncio.Event()
         # A producer that never reads loses its oldest answers, and nothing else.
-        self._replies: deque[Reply] = deque(maxlen=_MOST_REPLIES)
+        self._replies: deque[Reply] = deque(maxlen=_MAX_REPLIES)
         self._has_replies = asyncio.Event()
         self._ack: Ack | None = None
         self._ack_epoch = ""
@@ -72,7 +72,7 @@ class Producer:
             self._ack, self._ack_epoch = ack, epoch
 
     def dropped(self, error: UnavailableError) -> None:
-        raise AssertionError("a patient sender's records are never dropped")
+        raise AssertionError("a socket's records are retried, and never dropped")
 
     def _reply(self, reply: Reply) -> None:
         self._ack = None

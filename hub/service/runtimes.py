@@ -31,7 +31,10 @@ def _key(dialect: str, *names: str | None) -> str:
 async def _holding(hub: Hub, keys: Iterable[str]) -> AsyncIterator[Memos]:
     async with contextlib.AsyncExitStack() as held:
         # In one order everywhere, so that two requests cannot wait for each other.
-        yield {key: await held.enter_async_context(hub.memo(key)) for key in sorted(set(keys))}
+        yield {
+            key: await held.enter_async_context(hub.ingest.dialect_state(key))
+            for key in sorted(set(keys))
+        }
 
 
 async def take_hook(hub: Hub, body: bytes) -> None:
@@ -39,13 +42,13 @@ async def take_hook(hub: Hub, body: bytes) -> None:
     try:
         hook = claude_code.read_hook(body)
         key = _key(claude_code.SOURCE, hook.session_id)
-        async with hub.memo(key) as saved:
+        async with hub.ingest.dialect_state(key) as saved:
             session = read_memo(saved, claude_code.Session) or claude_code.Session()
             events = claude_code.translate(hook, session, secrets.token_hex(8))
             memo = None if hook.hook_event_name == "SessionEnd" else write_memo(session)
-            await hub.ingest(claude_code.SOURCE, events, {key: memo})
+            await hub.ingest.commit_objects(claude_code.SOURCE, events, {key: memo})
     except (InvalidInputError, UnavailableError) as error:
-        hub.note_refused(claude_code.SOURCE, str(error))
+        hub.ingest.note_refused(claude_code.SOURCE, str(error))
 
 
 async def take_traces(hub: Hub, body: bytes, form: str | None, source: str | None) -> list[str]:
@@ -53,7 +56,7 @@ async def take_traces(hub: Hub, body: bytes, form: str | None, source: str | Non
     # Even a small one: the first loads the protobuf library.
     export = await asyncio.to_thread(read_export, body, form)
     if export.refusals:
-        hub.note_refused(source or otlp.SOURCE, export.refusals[0])
+        hub.ingest.note_refused(source or otlp.SOURCE, export.refusals[0])
     by_source: dict[str, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
     for service, span in export.spans:
         name = source or (service or otlp.SOURCE)[: hub.settings.max_id]
@@ -61,10 +64,10 @@ async def take_traces(hub: Hub, body: bytes, form: str | None, source: str | Non
     refused: dict[str, str] = {}
     for name, traces in by_source.items():
         async with _holding(hub, traces) as saved:
-            caused, memos = await hub.sized(len(body), _translate_traces, traces, saved)
+            caused, memos = await hub.ingest.offload(len(body), _translate_traces, traces, saved)
             if not memos:
                 continue
-            result = await hub.ingest(name, [event for _, event in caused], memos)
+            result = await hub.ingest.commit_objects(name, [event for _, event in caused], memos)
         for refusal in result.rejected:
             if refusal.index is not None:
                 refused.setdefault(caused[refusal.index][0].run_id, refusal.reason)
@@ -101,9 +104,11 @@ class AgUiStream:
     async def ingest(self, data: bytes) -> None:
         """Store the next part of a request, and add it to `result`."""
         async with self._translating(data) as (done, count):
-            stored = await self._hub.ingest(self._source, done.events, self._memos(done))
+            stored = await self._hub.ingest.commit_objects(
+                self._source, done.events, self._memos(done)
+            )
         if done.refusals:
-            self._hub.note_refused(self._source, next(iter(done.refusals.values())))
+            self._hub.ingest.note_refused(self._source, next(iter(done.refusals.values())))
         refusals = done.in_order_sent(stored.rejected)
         self.result.accepted += count - len(refusals)
         self.result.rejected += [Refusal(self._taken + i, why) for i, why in refusals.items()]
@@ -118,8 +123,10 @@ class AgUiStream:
             if done.paused or self._open_runs() != before:
                 # The socket holds its own state, so it can go on without the memos.
                 with contextlib.suppress(UnavailableError):
-                    await self._hub.ingest(self._source, [], self._memos(done))
-        native = await self._hub.sized(len(data), self._hub.reader.read_objects, done.events)
+                    await self._hub.ingest.commit_objects(self._source, [], self._memos(done))
+        native = await self._hub.ingest.offload(
+            len(data), self._hub.ingest.reader.read_objects, done.events
+        )
         origins = [done.origins[index] for index in native.indexes or ()]
         frame = Frame(native.events, native.numbering, indexes=origins)
         for index, reason in done.in_order_sent(native.refusals).items():
@@ -131,7 +138,7 @@ class AgUiStream:
 
     @contextlib.asynccontextmanager
     async def _translating(self, data: bytes) -> AsyncIterator[tuple[ag_ui.Translation, int]]:
-        values: list[Any] = await self._hub.sized(len(data), ag_ui_body.read_events, data)
+        values: list[Any] = await self._hub.ingest.offload(len(data), ag_ui_body.read_events, data)
         continues = self._stream is None and bool(values) and not ag_ui.starts_run(values[0])
         threads = {self._thread_key(thread): thread for thread in ag_ui.started_threads(values)}
         async with _holding(self._hub, [*threads, self._key] if continues else threads) as saved:
@@ -142,7 +149,7 @@ class AgUiStream:
             self._stream = stream if values else self._stream
             runs = ((thread, read_memo(saved[key], ag_ui.Run)) for key, thread in threads.items())
             paused = {thread: run for thread, run in runs if run}
-            done = await self._hub.sized(
+            done = await self._hub.ingest.offload(
                 len(data), ag_ui.translate, values, stream, paused, self._agent
             )
             yield done, len(values)

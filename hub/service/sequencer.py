@@ -20,11 +20,11 @@ ENTRY_WEIGHT = 2048
 _RETRY_SECONDS = 0.25
 
 
-class Sender(Protocol):
+class Submitter(Protocol):
     """Whoever submitted a record. It hears of its records in the order it submitted them."""
 
-    # A patient sender's records wait out an outage. The others' are dropped, and it is told.
-    patient: bool
+    # Whether its records wait for the log to come back. If not, they are dropped and it is told.
+    retry_on_outage: bool
 
     def applied(self, receipt: Receipt | None) -> None: ...
 
@@ -33,7 +33,7 @@ class Sender(Protocol):
 
 # Records wait for the log as bytes, and are decoded again one by one for the fold. Thousands of
 # events waiting as objects outgrow the processor's cache, which costs more than decoding twice.
-Submission = tuple[Raw, int, Sender | None]
+Submission = tuple[Raw, int, Submitter | None]
 
 
 class _Attempt(NamedTuple):
@@ -43,22 +43,22 @@ class _Attempt(NamedTuple):
 
 
 class Sequencer:
-    def __init__(self, log: Log, clock: Callable[[], int], recovered: Callable[[], None]) -> None:
+    def __init__(self, log: Log, clock: Callable[[], int], on_recovery: Callable[[], None]) -> None:
         self.problem: str | None = None
-        self._log, self._clock, self._recovered = log, clock, recovered
+        self._log, self._clock, self._on_recovery = log, clock, on_recovery
         self._writer = secrets.token_hex(6)
         self._serial = 0
         self._waiting: deque[Submission] = deque()
         self._sent: list[_Attempt] = []
         self._has_work = asyncio.Event()
 
-    def submit(self, record: Record, sender: Sender | None = None, weight: int = 8) -> None:
+    def submit(self, record: Record, submitter: Submitter | None = None, weight: int = 8) -> None:
         if not self._waiting:
             self._has_work.set()
-        self._waiting.append((Raw(encode_record(record)), weight, sender))
+        self._waiting.append((Raw(encode_record(record)), weight, submitter))
 
     def recognise(self, data: bytes) -> tuple[Entry[Raw] | Entry[Record], Sequence[Submission]]:
-        """The entry in some log data. This hub's own needs no checking, and has senders to tell."""
+        """Decode an entry. One that this node wrote also comes with those who wait for it."""
         for attempt in self._sent:
             if attempt.data == data:
                 self._sent = [a for a in self._sent if a.entry.serial > attempt.entry.serial]
@@ -89,17 +89,17 @@ class Sequencer:
                 if self.problem is None:
                     logger.error("Nothing is being acknowledged: %s. Retrying.", error)
                 self.problem = str(error)
-                waiting = _keep_patient(self._waiting, error)
+                waiting = _keep_retried(self._waiting, error)
                 self._waiting.clear()
                 self._waiting += waiting
                 # The same serial: if the failed append did land, the fold skips this one.
-                if len(kept := _keep_patient(group, error)) < len(group):
+                if len(kept := _keep_retried(group, error)) < len(group):
                     group, attempt = kept, self._attempt(at, kept)
             await asyncio.sleep(_RETRY_SECONDS)
         if self.problem is not None:
             logger.info("Events are being stored again.")
             self.problem = None
-            self._recovered()
+            self._on_recovery()
 
     def _attempt(self, at: int, group: list[Submission]) -> _Attempt:
         entry = Entry(at, self._writer, self._serial, [record for record, _, _ in group])
@@ -107,22 +107,22 @@ class Sequencer:
         return self._sent[-1]
 
 
-def _keep_patient(submissions: Sequence[Submission], error: UnavailableError) -> list[Submission]:
+def _keep_retried(submissions: Sequence[Submission], error: UnavailableError) -> list[Submission]:
     kept = []
     for submission in submissions:
-        sender = submission[2]
-        if sender is None or sender.patient:
+        submitter = submission[2]
+        if submitter is None or submitter.retry_on_outage:
             kept.append(submission)
         else:
-            sender.dropped(error)
+            submitter.dropped(error)
     return kept
 
 
 class Awaited:
-    """A sender of one record, who waits to hear what became of it."""
+    """A submitter of one record, who waits to hear what became of it."""
 
-    def __init__(self, *, patient: bool = False) -> None:
-        self.patient = patient
+    def __init__(self, *, retry_on_outage: bool = False) -> None:
+        self.retry_on_outage = retry_on_outage
         self.result: asyncio.Future[Receipt | None] = asyncio.get_running_loop().create_future()
 
     def applied(self, receipt: Receipt | None) -> None:

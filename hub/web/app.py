@@ -17,6 +17,7 @@ from starlette.websockets import WebSocket
 
 from hub.log import UnavailableError
 from hub.service import Hub
+from hub.service.commands import ConflictError
 from hub.web import (
     alerts,
     backup,
@@ -24,7 +25,6 @@ from hub.web import (
     deliveries,
     ingest,
     live,
-    metrics,
     pages,
     runs,
     runtimes,
@@ -46,7 +46,6 @@ ENDPOINTS: list[Endpoint] = [
     *decisions.routes,
     *alerts.routes,
     *deliveries.routes,
-    *metrics.routes,
     *schema.routes,
     *pages.routes,
 ]
@@ -62,6 +61,7 @@ _HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
 _TRY_AGAIN_LATER = 1013
+_STATUSES = {ConflictError: 409, InvalidInputError: 400, UnavailableError: 503}
 _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
@@ -71,7 +71,7 @@ def create_app(hub: Hub) -> ASGIApp:
 
 
 def routed_app(hub: Hub) -> Starlette:
-    access = Access(hub.settings, hub.log.id[:6])
+    access = Access(hub.settings, hub.id)
     routes: list[BaseRoute] = [
         WebSocketRoute(endpoint.path, _socket_handler(hub, access, endpoint))
         for endpoint in ENDPOINTS
@@ -99,10 +99,9 @@ def _refuse(connection: HTTPConnection, error: Exception) -> Response:
             message = "there is no such route; /openapi.json lists them"
         elif status == 405:
             message = f"this route takes {(error.headers or {}).get('Allow', 'GET')}"
-    elif isinstance(error, InvalidInputError | UnavailableError):
-        status, message = 400 if isinstance(error, InvalidInputError) else 503, str(error)
     else:
-        status, message = 500, "the hub failed; its log says how"
+        status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+        message = "the hub failed; its log says how" if status == 500 else str(error)
     response = json_response(Problem(message), status)
     response.headers.update(getattr(error, "headers", None) or {})
     if status == 503:
@@ -118,7 +117,7 @@ def _http_handler(
         try:
             request.state.role = access.check(request, endpoint.role)
             if endpoint.role in ("read", "admin"):
-                await hub.sync()
+                await hub.queries.sync()
             result = await endpoint.handler(**await endpoint.arguments(hub, request))
         except ClientDisconnect:
             return Response(status_code=400)
@@ -140,7 +139,7 @@ def _socket_handler(
             access.check(websocket, endpoint.role)
             # Viewers stay, since their heartbeats say what is wrong.
             viewer = endpoint.handler is live.live_socket
-            async with contextlib.nullcontext() if viewer else hub.while_in_step():
+            async with contextlib.nullcontext() if viewer else hub.queries.while_in_step():
                 await endpoint.handler(**await endpoint.arguments(hub, websocket))
         except _REFUSALS as error:
             if websocket.application_state.name == "CONNECTING":

@@ -1,13 +1,11 @@
 """A copy of the hub's data, as a download."""
 
-import sqlite3
 from functools import partial
 from pathlib import Path
 
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from hub.log import UnavailableError
 from hub.service import Hub
 from hub.web.routing import Routes
 
@@ -19,10 +17,7 @@ _CHUNK_BYTES = 1024 * 1024
 @routes.add("GET", "/api/backup", "admin", media=_MEDIA_TYPE)
 async def backup(hub: Hub) -> Response:
     """A consistent copy of the hub's data, as one SQLite file."""
-    try:
-        return _ScratchDownload(await hub.recorder.backup())
-    except (sqlite3.Error, OSError) as error:
-        raise UnavailableError(f"cannot make a backup in the data folder: {error}") from None
+    return _ScratchDownload(await hub.commands.back_up())
 
 
 class _ScratchDownload(StreamingResponse):

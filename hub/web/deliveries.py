@@ -16,12 +16,12 @@ class DeliveryFilter(Wire):
 @routes.add("GET", "/api/deliveries", "read")
 async def list_deliveries(hub: Hub, wanted: DeliveryFilter) -> DeliveryList:
     """Each target's state, and the latest deliveries, newest first."""
-    targets = hub.deliveries.describe()
-    deliveries = await hub.read(alerts.list_deliveries, wanted.alert_id)
+    targets = hub.queries.targets()
+    deliveries = await hub.queries.history(alerts.list_deliveries, wanted.alert_id)
     return DeliveryList(targets, [d for d in deliveries if wanted.alert_id in (None, d.alert_id)])
 
 
 @routes.add("POST", "/api/alerts/test", "admin")
 async def try_targets(hub: Hub) -> TrialList:
     """Send a test alert to each target, and say how it went."""
-    return TrialList(await hub.deliveries.try_each())
+    return TrialList(await hub.commands.try_targets())

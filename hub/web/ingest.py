@@ -12,7 +12,7 @@ from starlette.websockets import WebSocket
 
 from hub.dialects.reader import Frame, NumberedBatch, Numbering
 from hub.service import Hub
-from hub.service.hub import LARGE_FRAME
+from hub.service.ingest import LARGE_FRAME
 from hub.service.producer import Producer
 from hub.web.bodies import read_bytes
 from hub.web.routing import Routes, encode, json_response
@@ -51,14 +51,16 @@ async def post_events(hub: Hub, request: Request, query: SourceQuery) -> Respons
     """Take one event, an array, JSON Lines or a numbered batch."""
     source = query.name(hub, "http")
     data = await read_events_body(hub, request, source)
-    return ingest_response(await hub.ingest_frame(source, await hub.read_frame(data), len(data)))
+    return ingest_response(
+        await hub.ingest.commit_frame(source, await hub.ingest.read_frame(data), len(data))
+    )
 
 
 async def read_events_body(hub: Hub, request: Request, source: str) -> bytes:
     try:
         return await read_bytes(request, hub.settings.max_frame)
     except HTTPException as error:
-        hub.note_refused(source, error.detail)
+        hub.ingest.note_refused(source, error.detail)
         raise
 
 
@@ -79,8 +81,8 @@ async def serve_producer(
     """`translate` turns a dialect's frame into native events, or raises `InvalidInputError`."""
     source = query.name(hub, f"socket-{secrets.token_hex(6)}")
     await websocket.accept()
-    producer = hub.connect(source)
-    hello = [Hello(PROTOCOL, source, hub.cleaner.limits)]
+    producer = hub.ingest.connect(source)
+    hello = [Hello(PROTOCOL, source, hub.settings.limits)]
 
     async def next_reply() -> str:
         return encode(hello.pop() if hello else await producer.next_reply()).decode()
@@ -93,15 +95,15 @@ async def serve_producer(
         replying.cancel()
         if code == _TOO_BIG:
             limit = hub.settings.max_frame
-            hub.note_refused(source, f"a frame was over the limit of {limit} bytes")
-        hub.disconnect(source, clean=code in _GOODBYE_CODES)
+            hub.ingest.note_refused(source, f"a frame was over the limit of {limit} bytes")
+        hub.ingest.disconnect(source, clean=code in _GOODBYE_CODES)
 
 
 async def _receive_all(
     hub: Hub, websocket: WebSocket, producer: Producer, translate: Translate | None
 ) -> int | None:
     """Take frames until the socket closes, and return its close code."""
-    receive, read, turn_ends = websocket.receive, hub.reader.read, 0.0
+    receive, read, turn_ends = websocket.receive, hub.ingest.reader.read, 0.0
     while True:
         try:
             message = await receive()
@@ -114,7 +116,7 @@ async def _receive_all(
         if translate is not None:
             frame = await _translated(translate, data)
         else:
-            frame = read(data) if len(data) <= LARGE_FRAME else await hub.read_frame(data)
+            frame = read(data) if len(data) <= LARGE_FRAME else await hub.ingest.read_frame(data)
         await producer.submit(frame, len(data))
         if time.monotonic() > turn_ends:
             await asyncio.sleep(0)

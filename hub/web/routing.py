@@ -90,7 +90,9 @@ class Endpoint:
             raise InvalidInputError(_explain_query(error, query)) from None
         if "body" in self.hints and isinstance(connection, Request):
             data = await read_bytes(connection, hub.settings.max_frame)
-            given["body"] = await hub.sized(len(data), _read_json, data, self.hints["body"])
+            given["body"] = await hub.ingest.offload(
+                len(data), _read_json, data, self.hints["body"]
+            )
         return given
 
     def respond(self, result: Any) -> Response:

@@ -40,7 +40,7 @@ async def post_hook(hub: Hub, request: Request) -> Response:
     try:
         body = await read_bytes(request, hub.settings.max_frame)
     except (HTTPException, InvalidInputError) as error:
-        hub.note_refused(claude_code.SOURCE, getattr(error, "detail", str(error)))
+        hub.ingest.note_refused(claude_code.SOURCE, getattr(error, "detail", str(error)))
         return Response()
     taking = asyncio.create_task(take_hook(hub, body))
     await asyncio.wait([taking], timeout=_HOOK_SECONDS)
@@ -64,7 +64,7 @@ async def post_traces(hub: Hub, request: Request, query: SourceQuery) -> Respons
         status, message = 503, str(error)
     else:
         return Response(otlp_body.success_body(form, refusals), media_type=form)
-    hub.note_refused(source, message)
+    hub.ingest.note_refused(source, message)
     headers = {"retry-after": "1"} if status == 503 else None
     failure = otlp_body.failure_body(form, status, message)
     return Response(failure, status, headers, form or otlp_body.JSON)

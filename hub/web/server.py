@@ -115,7 +115,7 @@ async def _serve(
     while not stop.is_set():
         async with open_hub(settings, demo=demo) as hub:
             hub.settings = _with_admin_token(settings, host)
-            hub.driver.listeners.append(log_alerts)
+            hub.pipeline.driver.listeners.append(log_alerts)
             logging.getLogger("uvicorn.error").disabled = False
             server = _Server(_configuration(hub))
             # The server closes the socket that it is given.
@@ -123,11 +123,11 @@ async def _serve(
             gc.freeze()
             print(f"Livehub is at {url}, with its data in {settings.folder}", flush=True)
             companion = asyncio.create_task(alongside(url) if alongside else asyncio.sleep(0))
-            spent = asyncio.create_task(hub.spent.wait())
+            reopen = asyncio.create_task(hub.pipeline.needs_reopen.wait())
             try:
-                await asyncio.wait([stopped, spent, serving], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([stopped, reopen, serving], return_when=asyncio.FIRST_COMPLETED)
             finally:
-                if not spent.done():
+                if not reopen.done():
                     stop.set()
                     listener.close()
                 companion.cancel()

@@ -4,16 +4,13 @@ import asyncio
 import sqlite3
 from collections.abc import AsyncIterator
 
-from starlette.exceptions import HTTPException
 from starlette.responses import Response, StreamingResponse
 
 from hub.history import runs
 from hub.history.paging import Page
 from hub.service import Hub
 from hub.web.routing import Routes, found
-from hub.web.runs import DetailQuery, run_detail
 from hub.wire.base import Wire
-from hub.wire.history import RunDetail
 from hub.wire.live import RunSummary
 from hub.wire.trajectory import TrajectoryWriter, file_names
 
@@ -27,15 +24,16 @@ class TrajectoryQuery(Wire):
 @routes.add("GET", "/api/runs/{id}/trajectory", "read", media="application/json")
 async def download_trajectory(hub: Hub, id: str, query: TrajectoryQuery) -> Response:
     """The run's session as a Hodoscope file."""
-    run = found(await hub.read(runs.find_run, id), "run", id)
-    first_id, *later_ids = await hub.read(_session_of, run)
-    first = found(await _detail(hub, first_id), "run", first_id)
+    run = found(await hub.queries.history(runs.find_run, id), "run", id)
+    first_id, *later_ids = await hub.queries.history(_session_of, run)
+    first = found(await hub.queries.run_detail(first_id), "run", first_id)
     writer = TrajectoryWriter(with_content=query.with_content)
 
     async def text() -> AsyncIterator[str]:
         yield await asyncio.to_thread(writer.add, first)
         for later_id in later_ids:
-            if later := await _detail(hub, later_id):
+            # A run may have expired or been deleted since the session was listed.
+            if later := await hub.queries.run_detail(later_id):
                 yield await asyncio.to_thread(writer.add, later)
         yield writer.finish()
 
@@ -54,11 +52,3 @@ def _session_of(db: sqlite3.Connection, run: RunSummary) -> list[str]:
         if (cursor := page.next) is None:
             break
     return ids[::-1] or [run.id]
-
-
-async def _detail(hub: Hub, id: str) -> RunDetail | None:
-    try:
-        return await run_detail(hub, id, DetailQuery())
-    except HTTPException:
-        # It has expired or been deleted since the session was listed.
-        return None

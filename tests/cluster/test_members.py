@@ -7,7 +7,15 @@ import pytest
 
 from hub.dialects.reader import FrameReader
 from hub.engine.engine import Engine
-from hub.engine.records import Batch, Beat, Configure, Entry, Joined, Rollcall, Tick
+from hub.engine.records import (
+    Configure,
+    ConnectedSources,
+    Entry,
+    EventBatch,
+    NodeHeartbeat,
+    SourceConnected,
+    Tick,
+)
 from hub.settings import Settings
 from hub.wire.clean import Cleaner
 from hub.wire.redact import Redactor
@@ -20,7 +28,7 @@ class Cluster:
     def __init__(self):
         self.engine, self.now = Engine(lambda *_: None), 1_000_000
         self._serials = itertools.count(1)
-        self.log(Configure("hub", SETTINGS.policy), Beat("a"), Beat("b"))
+        self.log(Configure("hub", SETTINGS.policy), NodeHeartbeat("a"), NodeHeartbeat("b"))
 
     def log(self, *records):
         self.engine.begin(Entry(self.now, "writer", next(self._serials), list(records)))
@@ -29,12 +37,12 @@ class Cluster:
     def beat(self, seconds, *nodes):
         for _ in range(seconds):
             self.now += 1000
-            self.log(*map(Beat, nodes), Tick())
+            self.log(*map(NodeHeartbeat, nodes), Tick())
 
     def start_tool(self, node, slow_after=600_000):
         reader = FrameReader(Cleaner(SETTINGS.limits, Redactor((), enabled=False)))
         events = reader.read(json.dumps(tool_start(slowAfterMs=slow_after))).events
-        self.log(Joined(node, "worker"), Batch("worker", events, socket=True))
+        self.log(SourceConnected(node, "worker"), EventBatch("worker", events, socket=True))
 
     @property
     def alerts(self):
@@ -62,18 +70,20 @@ def test_the_sources_of_a_dead_hub_are_lost_if_they_stay_away(cluster):
 
 def test_a_source_that_moved_to_another_hub_is_not_lost(cluster):
     cluster.start_tool("a")
-    cluster.log(Joined("b", "worker"))
+    cluster.log(SourceConnected("b", "worker"))
     cluster.beat(60, "b")
     assert (cluster.connected, cluster.alerts) == (["b"], [])
 
 
 def test_a_hub_that_was_given_up_is_asked_for_its_sources(cluster):
-    assert cluster.log(Beat("a")) == [None]
+    assert cluster.log(NodeHeartbeat("a")) == [None]
     cluster.beat(6, "b")
-    assert cluster.log(Beat("a"))[0].roll_wanted
+    assert cluster.log(NodeHeartbeat("a"))[0].sources_wanted
 
 
-@pytest.mark.parametrize("record", [Joined("a", "worker"), Rollcall("a", ["worker"])])
+@pytest.mark.parametrize(
+    "record", [SourceConnected("a", "worker"), ConnectedSources("a", ["worker"])]
+)
 def test_the_last_words_of_a_dead_hub_do_not_keep_a_source_connected(cluster, record):
     cluster.beat(6, "b")
     cluster.log(record)
@@ -83,7 +93,7 @@ def test_the_last_words_of_a_dead_hub_do_not_keep_a_source_connected(cluster, re
 
 def test_a_hub_that_starts_beside_others_holds_up_no_timer(cluster):
     cluster.start_tool("a", slow_after=2000)
-    cluster.log(Beat("c"), Rollcall("c", []))
+    cluster.log(NodeHeartbeat("c"), ConnectedSources("c", []))
     cluster.beat(2, "a", "b", "c")
     assert cluster.alerts == ["tool_slow"]
 
@@ -92,7 +102,7 @@ def test_a_hub_that_starts_beside_others_holds_up_no_timer(cluster):
 def test_after_an_outage_nobody_is_dead_and_producers_can_catch_up(cluster, outage, grace):
     cluster.start_tool("a", slow_after=2000)
     cluster.now += outage * 1000
-    cluster.log(Tick(), Beat("b"))
+    cluster.log(Tick(), NodeHeartbeat("b"))
     cluster.beat(grace - 1, "a", "b")
     assert (cluster.connected, cluster.alerts) == (["a"], [])
     cluster.beat(1, "a", "b")
@@ -101,10 +111,10 @@ def test_after_an_outage_nobody_is_dead_and_producers_can_catch_up(cluster, outa
 
 def test_the_first_hub_back_after_all_have_left_gives_grace(cluster):
     cluster.start_tool("a", slow_after=2000)
-    cluster.log(Beat("a", leaving=True), Beat("b", leaving=True))
+    cluster.log(NodeHeartbeat("a", leaving=True), NodeHeartbeat("b", leaving=True))
     assert cluster.connected == []
     cluster.now += 60_000
-    cluster.log(Beat("c"), Tick())
+    cluster.log(NodeHeartbeat("c"), Tick())
     cluster.beat(29, "c")
     assert cluster.alerts == []
     cluster.beat(1, "c")
@@ -114,5 +124,5 @@ def test_the_first_hub_back_after_all_have_left_gives_grace(cluster):
 def test_a_single_hub_on_a_clusters_checkpoint_has_no_other_members(cluster):
     cluster.start_tool("a")
     cluster.engine = Engine(lambda *_: None, cluster.engine.checkpoint())
-    cluster.log(Rollcall("local", [], grace=True))
+    cluster.log(ConnectedSources("local", [], grace=True))
     assert (cluster.connected, cluster.engine.state.members) == ([], {})

@@ -54,13 +54,13 @@ class Bench:
     def send(self, *events, source="w1", socket=True, **fields):
         frame = self._reader.read_objects(list(events))
         assert frame.refusals == []
-        return self.apply(records.Batch(source, frame.events, socket, **fields))
+        return self.apply(records.EventBatch(source, frame.events, socket, **fields))
 
     def join(self, source="w1"):
-        self.apply(records.Joined("node", source))
+        self.apply(records.SourceConnected("node", source))
 
     def leave(self, source="w1", clean=False):
-        self.apply(records.Left("node", source, clean))
+        self.apply(records.SourceDisconnected("node", source, clean))
 
     def advance(self, ms):
         """Let time pass, with a tick at each deadline on the way."""
@@ -73,7 +73,7 @@ class Bench:
     def restart(self, down_for=0):
         self.engine = Engine(list_price, self.engine.checkpoint())
         self.now += down_for
-        self.apply(records.Rollcall("node", [], grace=True))
+        self.apply(records.ConnectedSources("node", [], grace=True))
 
     def _run(self, run_id, source):
         (run,) = (

@@ -8,7 +8,7 @@ import msgspec
 from hub.broadcast.alerts import AlertFeed
 from hub.engine.changes import AlertChange
 from hub.engine.engine import Engine
-from hub.engine.records import Delivered, Enlist
+from hub.engine.records import Delivered, RegisterTargets
 from hub.engine.state import Firing, Progress
 from hub.notify.outbox import Outbox
 from hub.notify.targets import Target
@@ -27,7 +27,7 @@ class Past:
 
     def __init__(self):
         self.engine = Engine(lambda *_: None)
-        self.engine.apply(Enlist(["t"]))
+        self.engine.apply(RegisterTargets(["t"]))
         self.engine.state.alert_changes = 10
         self.engine.state.firing["2"] = Firing(alert(id="2"), announced=2)
         self.kept = [AlertChange(n, alert(id=str(n))) for n in range(1, 11)]
@@ -86,9 +86,10 @@ async def test_delivery_can_be_cancelled_and_started_again_at_any_moment(tmp_pat
     with Receiver() as receiver:
         settings = Settings(data=tmp_path, webhook=(receiver.url,), webhook_secret=SECRET)
         async with open_hub(Settings(data=tmp_path)) as hub, asyncio.timeout(PATIENCE * 2):
-            deliveries = Deliveries(settings, hub.engine.state, hub.alerts, hub.commit, hub.clock)
-            await hub.commit(deliveries.enlistment)
-            await hub.ingest("test", [failure(f"run{i}") for i in range(60)])
+            state, commit = hub.pipeline.engine.state, hub.pipeline.commit
+            deliveries = Deliveries(settings, state, hub.alerts, commit, hub.pipeline.clock)
+            await commit(deliveries.enlistment)
+            await hub.ingest.commit_objects("test", [failure(f"run{i}") for i in range(60)])
             turns = 0
             while deliveries.describe()[0].behind:
                 turns += 1

@@ -1,0 +1,94 @@
+"""What people and services ask the hub to do. Each checks its input, then commits one record."""
+
+import secrets
+import sqlite3
+from pathlib import Path
+
+from hub.engine import records, timing
+from hub.engine.alerts import MAX_SILENCES
+from hub.engine.policy import DEFAULTS, matches
+from hub.log import UnavailableError
+from hub.service.delivery import Deliveries
+from hub.service.pipeline import Pipeline
+from hub.wire.alerts import SEVERITIES, Matchers, NewSilence, Silence
+from hub.wire.base import InvalidInputError
+from hub.wire.clean import Cleaner
+from hub.wire.decisions import NewDecision, NewExecution, Timing
+from hub.wire.events import OutcomeFields
+from hub.wire.live import LIVE_STATUSES, RunSummary
+
+
+class ConflictError(InvalidInputError):
+    """The request is well formed, but the present state does not allow it."""
+
+
+class Commands:
+    def __init__(self, pipeline: Pipeline, cleaner: Cleaner, deliveries: Deliveries) -> None:
+        self._pipeline, self._state, self._commit = pipeline, pipeline.engine.state, pipeline.commit
+        self._cleaner = cleaner
+        self.try_targets = deliveries.try_each
+
+    async def acknowledge(self, alert_id: str) -> None:
+        if alert_id in self._state.firing:
+            await self._commit(records.Acknowledge(alert_id))
+
+    async def add_silence(self, new: NewSilence) -> Silence:
+        _check_matchers(new.matchers, self._cleaner.limits.id_chars)
+        if len(self._state.silences) >= MAX_SILENCES:
+            raise ConflictError(f"there are already {MAX_SILENCES} silences; end some first")
+        new.comment = self._cleaner.text(new.comment[:1000])
+        id, now = secrets.token_hex(6), self._pipeline.clock()
+        await self._commit(records.AddSilence(id, new))
+        over_already = Silence(id, new.matchers, new.comment, now, now + new.duration_ms)
+        return self._state.silences.get(id, over_already)
+
+    async def end_silence(self, id: str) -> Silence | None:
+        if (silence := self._state.silences.get(id)) is not None:
+            await self._commit(records.EndSilence(id))
+        return silence
+
+    async def log_decision(self, decision: NewDecision) -> str:
+        self._cleaner.fields(decision)
+        await self._commit(record := records.LogDecision(secrets.token_hex(10), decision))
+        return record.id
+
+    async def log_outcome(self, decision_id: str, outcome: OutcomeFields) -> None:
+        self._cleaner.fields(outcome)
+        await self._commit(records.LogOutcome(decision_id, outcome))
+
+    async def log_execution(self, execution: NewExecution) -> str:
+        self._cleaner.fields(execution)
+        await self._commit(record := records.LogExecution(secrets.token_hex(10), execution))
+        return record.id
+
+    async def import_timing(self, agent: str, tools: dict[str, Timing]) -> None:
+        max_tools, max_chars = timing.MAX_TOOLS // 2, self._cleaner.limits.id_chars
+        if len(tools) > max_tools:
+            raise InvalidInputError(f"at most {max_tools} tools can be imported at once")
+        if max(map(len, (agent, *tools))) > max_chars:
+            raise InvalidInputError(f"a name is over the limit of {max_chars} characters")
+        await self._commit(records.ImportTiming(agent, tools))
+
+    async def delete_run(self, run: RunSummary) -> None:
+        if run.status in LIVE_STATUSES:
+            raise ConflictError(f"the run is {run.status}; end it before you delete it")
+        await self._commit(records.DeleteRun(run.id, run.source, run.run_id))
+
+    async def back_up(self) -> Path:
+        """A consistent copy of the hub's data, in a file that the caller deletes."""
+        try:
+            return await self._pipeline.recorder.backup()
+        except (sqlite3.Error, OSError) as error:
+            raise UnavailableError(f"cannot make a backup in the data folder: {error}") from None
+
+
+def _check_matchers(matchers: Matchers, longest: int) -> None:
+    patterns = [getattr(matchers, name) for name in Matchers.__struct_fields__]
+    if all(pattern is None for pattern in patterns):
+        raise InvalidInputError('matchers is empty; to silence everything, use {"kind": "*"}')
+    if any(len(pattern or "") > longest for pattern in patterns):
+        raise InvalidInputError(f"a matcher is over the limit of {longest} characters")
+    for name, words in (("kind", DEFAULTS), ("severity", SEVERITIES)):
+        pattern = getattr(matchers, name)
+        if pattern is not None and not any(matches(pattern, word) for word in words):
+            raise InvalidInputError(f"matchers.{name} matches none of {', '.join(words)}")

@@ -1,0 +1,122 @@
+"""Takes producers' frames into the log: reads and cleans them, and answers once they are stored."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from typing import Any, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from hub.dialects.reader import Frame, FrameReader
+from hub.engine.records import EventBatch, SourceConnected, SourceDisconnected
+from hub.service import batches
+from hub.service.pipeline import Pipeline
+from hub.service.producer import Producer
+from hub.settings import Settings
+from hub.wire.clean import Cleaner
+from hub.wire.frames import IngestResult, Limits
+from hub.wire.redact import Redactor
+
+P = ParamSpec("P")
+T = TypeVar("T")
+# What a dialect wants kept, by key. None deletes a key.
+DialectState = dict[str, str | None]
+
+# Larger frames are read in a thread, so that timers and viewers go on meanwhile.
+LARGE_FRAME = 128 * 1024
+# Larger ones are read one at a time, since each takes many times its size in memory.
+_HUGE_FRAME = 1024 * 1024
+
+
+class Ingest:
+    def __init__(self, settings: Settings, pipeline: Pipeline) -> None:
+        self._pipeline, self._sequencer = pipeline, pipeline.sequencer
+        redactor = Redactor(settings.redact_pattern, enabled=settings.redact)
+        self.cleaner = Cleaner(settings.limits, redactor)
+        self.reader = FrameReader(self.cleaner)
+        self._state_cleaner = Cleaner(Limits(value_bytes=settings.max_frame, depth=200), redactor)
+        self._reading_huge = asyncio.Lock()
+        self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
+
+    async def offload(
+        self, size: int, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Do work on input of this size: at once if it is small, and else in a thread."""
+        if size <= LARGE_FRAME:
+            return work(*args, **kwargs)
+        async with self._reading_huge if size > _HUGE_FRAME else contextlib.nullcontext():
+            return await asyncio.to_thread(work, *args, **kwargs)
+
+    async def read_frame(self, data: bytes | str) -> Frame:
+        return await self.offload(len(data), self.reader.read, data)
+
+    def connect(self, source: str) -> Producer:
+        pipeline = self._pipeline
+        pipeline.sockets[source] += 1
+        if pipeline.sockets[source] == 1:
+            self._sequencer.submit(SourceConnected(pipeline.log.node, source))
+        return Producer(source, self._sequencer, pipeline.recorder.healthy)
+
+    def disconnect(self, source: str, *, clean: bool) -> None:
+        pipeline = self._pipeline
+        pipeline.sockets[source] -= 1
+        if not pipeline.sockets[source]:
+            del pipeline.sockets[source]
+            clean = clean and not pipeline.closing
+            self._sequencer.submit(SourceDisconnected(pipeline.log.node, source, clean))
+
+    async def commit_objects(
+        self, source: str, events: list[Any], state: DialectState | None = None
+    ) -> IngestResult:
+        """Store a dialect's native events, and with them what it wants to remember."""
+        if len(events) > 500:
+            frame = await asyncio.to_thread(self.reader.read_objects, events)
+        else:
+            frame = self.reader.read_objects(events)
+        return await self.commit_frame(source, frame, 0, state)
+
+    async def commit_frame(
+        self, source: str, frame: Frame, size: int, state: DialectState | None = None
+    ) -> IngestResult:
+        """Store a frame that came over HTTP, and a dialect's state in the same record."""
+        parts = batches.split(frame, source, size, socket=False)
+        if state:
+            masked = {key: text and self._mask(text) for key, text in state.items()}
+            parts[-1][0].dialect_state = masked
+        accepted, rejected, notices = frame.accepted, list(frame.refusals), []
+        # A later batch must not overtake an earlier one's parts, which would then be duplicates.
+        numbered = frame.numbering.seq is not None
+        lock = self._lock("batch", source, frame.numbering.epoch)
+        async with lock if numbered else contextlib.nullcontext():
+            for number, (batch, weight, indexes) in enumerate(parts):
+                # Once one part is in, the rest must follow, or a retry would repeat it.
+                receipt = await self._pipeline.commit(
+                    batch, retry_on_outage=number > 0, weight=weight
+                )
+                if receipt is not None:
+                    refused = {r.index: r for r in batches.refusals(indexes, receipt)}
+                    accepted -= len(refused)
+                    rejected += refused.values()
+                    notices += receipt.notices
+        rejected.sort(key=lambda refusal: (refusal.index is None, refusal.index))
+        return IngestResult(max(0, accepted), rejected, notices or None)
+
+    @contextlib.asynccontextmanager
+    async def dialect_state(self, key: str) -> AsyncIterator[str | None]:
+        """What a dialect last stored under a key. Others who want that key wait their turn."""
+        async with self._lock("dialect", key):
+            await self._pipeline.sync()
+            yield self._pipeline.engine.state.dialect_state.get(key.partition(":")[0], {}).get(key)
+
+    def note_refused(self, source: str, reason: str) -> None:
+        """Show an operator that something was refused before it became events."""
+        if self._pipeline.problem is None:
+            reasons = (self.cleaner.text(reason[:500]),)
+            self._sequencer.submit(EventBatch(source, [], refused=1, reasons=reasons))
+
+    def _lock(self, *name: str) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())
+
+    def _mask(self, text: str) -> str:
+        return msgspec.json.encode(self._state_cleaner.value(msgspec.json.decode(text))).decode()

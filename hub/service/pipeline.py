@@ -1,0 +1,91 @@
+"""The path of every change: into the log, through the engine, and on to history.
+
+`commit` returns once a record is on disk and applied. `read` then sees it, because it waits for
+history to catch up first. Ingest, queries and commands are all built on those two guarantees.
+"""
+
+import asyncio
+import sqlite3
+from collections import Counter
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from hub.engine.changes import Receipt
+from hub.engine.engine import Engine
+from hub.engine.records import Record
+from hub.history.recorder import Recorder
+from hub.history.store import Saved, Store
+from hub.log import Log, UnavailableError
+from hub.service import prices
+from hub.service.clock import Clock
+from hub.service.driver import Driver
+from hub.service.sequencer import Awaited, Sequencer
+from hub.service.topology import CATCHING_UP, Topology
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Pipeline:
+    def __init__(self, log: Log, store: Store, saved: Saved, topology: Topology) -> None:
+        self.log, self.topology, self._store = log, topology, store
+        self.history_since_ms = saved.since_ms
+        self.engine = Engine(prices.list_price, saved.checkpoint)
+        self.clock = Clock(self.engine.state.now)
+        self.sequencer = Sequencer(log, self.clock, on_recovery=self.report_sources)
+        self.recorder = Recorder(
+            store, self.engine, position=saved.position, clock=self.clock, on_checkpoint=log.release
+        )
+        self.driver = Driver(
+            self.engine, log, self.sequencer, self.recorder, self.clock, saved.checkpoint_position
+        )
+        # How many sockets each source has open on this node.
+        self.sockets: Counter[str] = Counter()
+        # Set once all that the log held at start-up has been folded.
+        self.ready = asyncio.Event()
+        # Set when this hub can follow its log no further, and must be closed and opened again.
+        self.needs_reopen = asyncio.Event()
+        self.closing = False
+
+    @property
+    def write_problem(self) -> str | None:
+        return self.sequencer.problem or self.recorder.problem
+
+    @property
+    def problem(self) -> str | None:
+        """Why the hub cannot do its job, if it cannot."""
+        starting = None if self.ready.is_set() else CATCHING_UP
+        return self.write_problem or self.topology.problem or starting
+
+    def report_sources(self) -> None:
+        """Tell the log who is connected here, after a time in which it could not be told."""
+        self.sequencer.submit(self.topology.connected_sources(list(self.sockets)))
+
+    async def commit(
+        self, record: Record, *, retry_on_outage: bool = False, weight: int = 8
+    ) -> Receipt | None:
+        """Return once a record is stored and applied, or raise `UnavailableError`."""
+        if not retry_on_outage and (problem := self.problem):
+            raise UnavailableError(problem)
+        awaited = Awaited(retry_on_outage=retry_on_outage)
+        self.sequencer.submit(record, awaited, weight)
+        return await awaited.result
+
+    async def sync(self) -> None:
+        """Fold what the other nodes of a cluster have acknowledged so far."""
+        if self.problem is None:
+            await self.topology.sync()
+
+    async def read(
+        self,
+        query: Callable[Concatenate[sqlite3.Connection, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run a history query that sees everything acknowledged so far."""
+        await self.sync()
+        await self.recorder.catch_up()
+        try:
+            return await self._store.read(query, *args, **kwargs)
+        except sqlite3.DatabaseError as error:
+            raise UnavailableError(f"cannot read history: {error}") from error

@@ -1,0 +1,126 @@
+"""Answers questions about the hub, in public shapes. Nothing here changes state."""
+
+import difflib
+
+import msgspec
+
+from hub import __version__
+from hub.broadcast.alerts import AlertFeed
+from hub.broadcast.live import LiveFeed
+from hub.engine import streaming, timing, views
+from hub.engine.state import Run
+from hub.history import runs
+from hub.history.paging import Page
+from hub.history.schema import number_in
+from hub.service.delivery import Deliveries
+from hub.service.metrics import Metrics
+from hub.service.pipeline import Pipeline
+from hub.service.pulse import PulseMeter
+from hub.wire.alerts import Silence
+from hub.wire.decisions import Threshold, Timing
+from hub.wire.events import NATIVE_TYPES
+from hub.wire.history import EventList, RunDetail
+from hub.wire.status import Health, SourceList, SourceStatus, UnknownType
+
+_MAX_SOURCES = 500
+_MAX_THRESHOLDS = 1000
+
+
+class Queries:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        live: LiveFeed,
+        alerts: AlertFeed,
+        deliveries: Deliveries,
+        pulse: PulseMeter,
+        metrics: Metrics,
+    ) -> None:
+        self._pipeline, self._engine, self._metrics = pipeline, pipeline.engine, metrics
+        self._live, self._alerts = live, alerts
+        self.now, self.history, self.sync = pipeline.clock, pipeline.read, pipeline.sync
+        self.while_in_step = pipeline.topology.while_in_step
+        self.live_state, self.watch_live = live.state, live.watch
+        self.subscribe_to_alerts = alerts.subscribe
+        self.targets, self.pulse = deliveries.describe, pulse.read
+
+    def health(self) -> Health:
+        pipeline, problem = self._pipeline, self._pipeline.problem
+        return Health(
+            status="unavailable" if problem else "ok",
+            version=__version__,
+            error=problem,
+            history_since_ms=pipeline.history_since_ms,
+            lease_holder=pipeline.topology.lease_holder,
+        )
+
+    async def metrics(self) -> bytes:
+        connections = {
+            "producer": self._pipeline.sockets.total(),
+            "viewer": self._live.viewers,
+            "subscriber": self._alerts.subscribers,
+        }
+        return await self._metrics.render(
+            healthy=self._pipeline.problem is None, connections=connections, targets=self.targets()
+        )
+
+    def sources(self) -> SourceList:
+        state, hosted = self._engine.state, self._engine.registry.by_host
+        latest = sorted(
+            state.sources.values(), key=lambda s: (not s.nodes, -(s.last_event_at or 0))
+        )
+        sources = [
+            SourceStatus(
+                name=source.name,
+                connected=bool(source.nodes),
+                last_event_at_ms=source.last_event_at,
+                last_event_type=source.last_event_type,
+                events=source.events,
+                refused=source.refused,
+                dropped=source.dropped,
+                live_runs=sum(r.status != "lost" for r in hosted.get(source.name, {}).values()),
+            )
+            for source in latest[:_MAX_SOURCES]
+        ]
+        unknown = [
+            UnknownType(name, seen.count, seen.source, seen.last_at, _nearest_type(name))
+            for name, seen in reversed(state.unknown.items())
+        ]
+        return SourceList(sources, state.refused[::-1], unknown)
+
+    def silences(self) -> list[Silence]:
+        return list(reversed(self._engine.state.silences.values()))
+
+    def timing(self, agent: str) -> dict[str, Timing]:
+        return timing.export_timing(self._engine.state, agent)
+
+    def thresholds(self, agent: str | None, tool: str | None) -> list[Threshold]:
+        latest = reversed(self._engine.state.samples.values())
+        wanted = [s for s in latest if agent in (None, s.agent) and tool in (None, s.tool)]
+        return [timing.describe_threshold(self._engine.world, s) for s in wanted[:_MAX_THRESHOLDS]]
+
+    async def run_detail(self, id: str, after: int = 0) -> RunDetail | None:
+        run = self._unended(id)
+        open_calls = {call.n: views.span(call) for call in run.llm.values()} if run else {}
+        return await self.history(runs.run_detail, id, after, open_calls)
+
+    async def run_events(self, id: str, page: Page) -> EventList | None:
+        listed, run = await self.history(runs.list_events, id, page), self._unended(id)
+        if listed is None or run is None or listed.next is not None:
+            return listed
+        last = listed.events[-1].n if listed.events else int(page.cursor or 0)
+        if last == run.events:
+            # The latest tokens are still being merged, and have no row yet.
+            calls = [run.llm[key] for key in run.streaming if key in run.llm and run.llm[key].chunk]
+            for n, call in enumerate(calls, last + 1):
+                event = msgspec.to_builtins(streaming.chunk_event(run, call))
+                listed.events.append(runs.stored_event(n, call.chunk_at, event))
+        return listed
+
+    def _unended(self, id: str) -> Run | None:
+        run = self._engine.state.runs.get(number_in(id))
+        return run if run is not None and run.id == id else None
+
+
+def _nearest_type(name: str) -> str | None:
+    return next(iter(difflib.get_close_matches(name[:40].lower(), NATIVE_TYPES, 1, 0.7)), None)
