@@ -9,7 +9,7 @@ from hub.cli.remote import LOCAL, Remote
 from hub.cli.terminal import counted, one_line, print_json, say
 from hub.wire.base import InvalidInputError
 from hub.wire.decisions import Timing
-from hub.wire.decode import to_utf8
+from hub.wire.decode import to_text
 
 timing = App(name="timing", help="Export or import the tool durations that thresholds come from.")
 
@@ -39,7 +39,7 @@ def import_timing(agent: str, file: FileName, /, *, remote: Remote = LOCAL) -> N
     """
     try:
         with open_input(file) as stream:
-            tools = msgspec.json.decode(to_utf8(stream.readall()), type=dict[str, Timing])
+            tools = msgspec.json.decode(to_text(stream.readall(), "strict"), type=dict[str, Timing])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidInputError(
             f"{file!r} is not tool timing ({one_line(str(error))}): expected JSON such as "

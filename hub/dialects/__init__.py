@@ -1,1 +1,1 @@
-"""Other formats, translated to native events at the edge."""
+"""Each runtime's own format, translated to native events. `base.py` says how to add one."""

@@ -1,24 +1,29 @@
-"""One agent's part of an AG-UI stream: its messages are model calls, and its tool calls run."""
+"""What an AG-UI run has open: its messages are model calls, and its tool calls run.
 
-import json
+These structs are saved state, so their fields keep their names in JSON.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from hub.wire import events as ev
 from hub.wire.base import InvalidInputError
+from hub.wire.decode import Unreadable, parse, repair
+from hub.wire.events import Meta
 
-Json = dict[str, Any]
-# A native event's type, payload and extra meta.
-Step = tuple[str, Json, Json]
+Events = Iterator[ev.Event]
 
-_MOST_OPEN = 1000
+_MAX_OPEN = 1000
 # Above the default limit of a value, so that the hub's own mark shows the cut.
-_MOST_ARGUMENT_CHARS = 300_000
+_MAX_ARGUMENT_CHARS = 300_000
 
 
 class _Message(msgspec.Struct):
     id: str
-    # None until it has content: runtimes send empty messages to hang tool calls on.
+    # Its model call. None until it has content: runtimes send empty messages to hang tool calls on.
     stage: str | None = None
     is_model: bool = True
     started_at_ms: float | None = None
@@ -32,16 +37,16 @@ class _Draft(msgspec.Struct):
     arguments: str = ""
 
 
-class Agent(msgspec.Struct):
-    """What a run, or one of its sub-agents, has open."""
+class OpenCalls(msgspec.Struct):
+    """The calls of one run or sub-agent. Methods take the `meta` that their events should have."""
 
-    messages: list[_Message] = msgspec.field(default_factory=list)
+    messages: list[_Message] = []
     # The model call that reasoning opened. The next message continues it.
     thinking: str | None = None
-    drafts: list[_Draft] = msgspec.field(default_factory=list)
-    executing: list[str] = msgspec.field(default_factory=list)
+    drafts: list[_Draft] = []
+    executing: list[str] = []
     # Calls from before an interrupt. A resumed run may announce them again.
-    resumed: list[str] = msgspec.field(default_factory=list)
+    resumed: list[str] = []
     # The `*_CHUNK` events have no end: any other event closes what they opened.
     text_chunk: str | None = None
     tool_chunk: str | None = None
@@ -49,46 +54,40 @@ class Agent(msgspec.Struct):
     def start_message(self, message_id: str, role: Any, at_ms: float | None) -> _Message:
         if (message := self._message(message_id)) is None:
             message = _Message(message_id, None, role in (None, "assistant"), at_ms)
-            self.messages = [*self.messages[-_MOST_OPEN:], message]
+            self.messages = [*self.messages[-_MAX_OPEN:], message]
         return message
 
-    def add_text(self, message_id: str, text: str) -> list[Step]:
+    def add_text(self, meta: Meta, message_id: str, text: str) -> Events:
         message = self.start_message(message_id, None, None)
         if not text or not message.is_model:
-            return []
-        steps: list[Step] = []
+            return
         if message.stage is None:
             message.stage, self.thinking = self.thinking, None
         if message.stage is None:
             message.stage = message_id
-            started = (
-                {} if message.started_at_ms is None else {"wallClockMs": message.started_at_ms}
-            )
-            steps.append(("llm_start", {}, {"runtimeStageId": message_id, **started}))
-        return [*steps, ("token", {"content": text}, {"runtimeStageId": message.stage})]
+            at_ms = meta.wall_clock_ms if message.started_at_ms is None else message.started_at_ms
+            yield ev.LlmStart(replace(meta, runtime_stage_id=message_id, wall_clock_ms=at_ms))
+        yield ev.Token(replace(meta, runtime_stage_id=message.stage), ev.TokenPayload(text))
 
-    def end_message(self, message_id: str | None) -> list[Step]:
-        if (message := self._message(message_id)) is None:
-            return []
-        self.messages.remove(message)
-        return _end_model_call(message.stage)
+    def end_message(self, meta: Meta, message_id: str | None) -> Events:
+        if message := self._message(message_id):
+            self.messages.remove(message)
+            yield from _end_model_call(meta, message.stage)
 
-    def add_reasoning(self, message_id: str, text: str) -> list[Step]:
+    def add_reasoning(self, meta: Meta, message_id: str, text: str) -> Events:
         if not text:
-            return []
-        steps: list[Step] = []
+            return
         if self.thinking is None:
             self.thinking = f"reasoning:{message_id}"
-            steps.append(("llm_start", {}, {"runtimeStageId": self.thinking}))
-        token = {"content": text, "thinking": True}
-        return [*steps, ("token", token, {"runtimeStageId": self.thinking})]
+            yield ev.LlmStart(replace(meta, runtime_stage_id=self.thinking))
+        yield ev.Token(replace(meta, runtime_stage_id=self.thinking), ev.TokenPayload(text, True))
 
-    def end_reasoning(self) -> list[Step]:
-        stage, self.thinking = self.thinking, None
-        return _end_model_call(stage)
+    def end_reasoning(self, meta: Meta) -> Events:
+        yield from _end_model_call(meta, self.thinking)
+        self.thinking = None
 
     def draft_call(self, call_id: str, name: str) -> None:
-        others = [draft for draft in self.drafts[-_MOST_OPEN:] if draft.id != call_id]
+        others = [draft for draft in self.drafts[-_MAX_OPEN:] if draft.id != call_id]
         self.drafts = [*others, _Draft(call_id, name)]
 
     def add_arguments(self, call_id: str, text: str) -> None:
@@ -96,57 +95,57 @@ class Agent(msgspec.Struct):
             raise InvalidInputError("no TOOL_CALL_START came for this toolCallId")
         # Half a character is kept as its JSON escape, which parsing joins to the other half.
         text = text.encode(errors="backslashreplace").decode()
-        draft.arguments += text[: _MOST_ARGUMENT_CHARS - len(draft.arguments)]
+        draft.arguments += text[: _MAX_ARGUMENT_CHARS - len(draft.arguments)]
 
-    def execute(self, call_id: str | None) -> list[Step]:
+    def execute(self, meta: Meta, call_id: str | None) -> Events:
         if (draft := self._draft(call_id)) is None:
-            return []
+            return
         self.drafts.remove(draft)
-        steps = self.end_reasoning()
-        if draft.id in self.resumed:
-            return steps
-        self.executing = [*self.executing[-_MOST_OPEN:], draft.id]
-        call = {"toolCallId": draft.id, "toolName": draft.name, "args": _parsed(draft.arguments)}
-        return [*steps, ("tool_start", call, {})]
+        yield from self.end_reasoning(meta)
+        if draft.id not in self.resumed:
+            self.executing = [*self.executing[-_MAX_OPEN:], draft.id]
+            args = _parsed(draft.arguments)
+            yield ev.ToolStart(meta, ev.ToolStartPayload(draft.id, draft.name, args))
 
-    def finish_call(self, call_id: str, result: Any) -> list[Step]:
-        steps = self.execute(call_id)
+    def finish_call(self, meta: Meta, call_id: str, result: Any) -> Events:
+        yield from self.execute(meta, call_id)
         self.executing = [other for other in self.executing if other != call_id]
         self.resumed = [other for other in self.resumed if other != call_id]
-        return [*steps, ("tool_end", {"toolCallId": call_id, "result": result}, {})]
+        yield ev.ToolEnd(meta, ev.ToolEndPayload(call_id, repair(result)))
 
-    def add_text_chunk(self, message_id: str | None, role: Any, text: str) -> list[Step]:
+    def add_text_chunk(self, meta: Meta, message_id: str | None, role: Any, text: str) -> Events:
         if (message_id := message_id or self.text_chunk) is None:
             raise InvalidInputError("messageId is required in a message's first chunk")
-        steps = [] if message_id == self.text_chunk else self.end_chunks()
+        if message_id != self.text_chunk:
+            yield from self.end_chunks(meta)
         self.text_chunk = self.start_message(message_id, role, None).id
-        return steps + self.add_text(message_id, text)
+        yield from self.add_text(meta, message_id, text)
 
-    def add_tool_chunk(self, call_id: str | None, name: str | None, text: str) -> list[Step]:
-        steps: list[Step] = []
+    def add_tool_chunk(
+        self, meta: Meta, call_id: str | None, name: str | None, text: str
+    ) -> Events:
         if self.tool_chunk is None or call_id not in (None, self.tool_chunk):
             if call_id is None or name is None:
                 raise InvalidInputError("a call's first chunk needs toolCallId and toolCallName")
-            steps = self.end_chunks()
+            yield from self.end_chunks(meta)
             self.tool_chunk = call_id
             self.draft_call(call_id, name)
         if draft := self._draft(self.tool_chunk):
             self.add_arguments(draft.id, text)
             # No event follows a call that hangs, so it must start when its arguments are whole.
             if text.rstrip().endswith("}") and isinstance(_parsed(draft.arguments), dict):
-                steps += self.execute(draft.id)
-        return steps
+                yield from self.execute(meta, draft.id)
 
-    def end_chunks(self) -> list[Step]:
-        steps = self.end_message(self.text_chunk) + self.execute(self.tool_chunk)
+    def end_chunks(self, meta: Meta) -> Events:
+        yield from self.end_message(meta, self.text_chunk)
+        yield from self.execute(meta, self.tool_chunk)
         self.text_chunk = self.tool_chunk = None
-        return steps
 
-    def end_model_calls(self) -> list[Step]:
-        steps = self.end_chunks() + self.end_reasoning()
-        steps += [step for message in self.messages for step in _end_model_call(message.stage)]
-        self.messages = []
-        return steps
+    def end_model_calls(self, meta: Meta) -> Events:
+        yield from self.end_chunks(meta)
+        yield from self.end_reasoning(meta)
+        while self.messages:
+            yield from _end_model_call(meta, self.messages.pop(0).stage)
 
     def _message(self, message_id: str | None) -> _Message | None:
         return next((m for m in reversed(self.messages) if m.id == message_id), None)
@@ -155,12 +154,31 @@ class Agent(msgspec.Struct):
         return next((draft for draft in reversed(self.drafts) if draft.id == call_id), None)
 
 
-def _end_model_call(stage: str | None) -> list[Step]:
-    return [] if stage is None else [("llm_end", {}, {"runtimeStageId": stage})]
+class OpenRun(msgspec.Struct):
+    """A run that has not finished, or one of its sub-agents."""
+
+    meta: Meta
+    subagent_id: str | None = msgspec.field(default=None, name="id")
+    calls: OpenCalls = msgspec.field(default_factory=OpenCalls, name="agent")
+    subagents: "list[OpenRun]" = []
+
+    def with_subagents(self) -> "list[OpenRun]":
+        return [self, *self.subagents]
+
+    def subagent_or_self(self, subagent_id: str | None) -> "OpenRun":
+        return next((run for run in self.subagents if run.subagent_id == subagent_id), self)
+
+
+class Stream(msgspec.Struct):
+    """The runs that a stream has open. Events belong to the last."""
+
+    runs: list[OpenRun] = []
+
+
+def _end_model_call(meta: Meta, stage: str | None) -> list[ev.Event]:
+    return [] if stage is None else [ev.LlmEnd(replace(meta, runtime_stage_id=stage))]
 
 
 def _parsed(arguments: str) -> Any:
-    try:
-        return json.loads(arguments)
-    except (ValueError, RecursionError):
-        return arguments or None
+    value = parse(arguments)
+    return (arguments or None) if isinstance(value, Unreadable) else repair(value)

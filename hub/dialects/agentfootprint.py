@@ -1,14 +1,17 @@
-"""agentfootprint's events, exactly as `runner.on('*', …)` emits them."""
+"""agentfootprint's events, exactly as `runner.on('*', …)` emits them.
+
+They come among native events, in the same frames, so this dialect has no route of its own.
+"""
 
 from typing import Any
 
+from hub.dialects.base import Dialect
 from hub.wire.convert import convert, read_event, read_meta
-from hub.wire.decode import as_text, repair
+from hub.wire.decode import Json, as_object, optional_text, repair
 from hub.wire.events import Event, Other, Pause, Resume, RunEnd, RunEndPayload, WaitPayload
 
 PREFIX = "agentfootprint."
 _NO_RUN = "consumer-scope"
-Json = dict[str, Any]
 
 _SAME_PAYLOAD = {
     "agent.turn_start": "turn_start",
@@ -25,8 +28,8 @@ _SAME_PAYLOAD = {
 
 def translate(event: Json) -> list[Event]:
     name = event["type"].removeprefix(PREFIX)
-    meta = _native_meta(_object(event.get("meta")))
-    payload = _object(event.get("payload"))
+    meta = _native_meta(as_object(event.get("meta")))
+    payload = as_object(event.get("payload"))
     if name in ("pause.request", "pause.resume"):
         return [_pause_or_resume(name, repair(payload), meta)]
     names_no_run = meta.get("runId") == _NO_RUN
@@ -34,7 +37,7 @@ def translate(event: Json) -> list[Event]:
         translated = read_event({"type": native[0], "payload": native[1], "meta": meta})
     else:
         sent = repair(event.get("payload"))
-        translated = Other(read_meta(repair(meta)), repair(event["type"]), sent, True, names_no_run)
+        translated = Other(read_meta(meta), repair(event["type"]), sent, True, names_no_run)
     if name in ("agent.turn_end", "composition.exit") and not (meta["branch"] or names_no_run):
         failed = payload.get("status") == "err"
         ending = RunEndPayload("failed" if failed else "completed")
@@ -42,8 +45,10 @@ def translate(event: Json) -> list[Event]:
     return [translated]
 
 
-def _object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
+class Agentfootprint(Dialect):
+    name = "agentfootprint"
+    event_prefix = PREFIX
+    translate_event = staticmethod(translate)
 
 
 def _parts(path: Any) -> list[str]:
@@ -64,20 +69,17 @@ def _native(name: str, payload: Json) -> tuple[str, Json] | None:
     if name == "cost.tick" and payload.get("estimatedUsd") is not None:
         return "llm_cost", {"costUsd": payload["estimatedUsd"]}
     if name == "stream.tool_end" and payload.get("error") is True and payload.get("result"):
-        return "tool_end", {**payload, "error": as_text(repair(payload["result"]))}
+        return "tool_end", {**payload, "error": optional_text(payload["result"])}
     if name == "stream.tool_progress" and payload.get("payload") is not None:
-        return "tool_progress", {"message": as_text(repair(payload["payload"])), **payload}
+        return "tool_progress", {"message": optional_text(payload["payload"]), **payload}
     return (_SAME_PAYLOAD[name], payload) if name in _SAME_PAYLOAD else None
 
 
 def _pause_or_resume(name: str, payload: Json, meta: Json) -> Event:
-    question = _object(payload.get("questionPayload"))
+    question = as_object(payload.get("questionPayload"))
     call_id, reason = question.get("toolCallId"), question.get("question") or payload.get("reason")
-    wait = WaitPayload(
-        None if call_id is None else as_text(call_id), None if reason is None else as_text(reason)
-    )
-    scope = read_meta(repair(meta))
+    wait = WaitPayload(optional_text(call_id), optional_text(reason))
     if name == "pause.request":
-        return Pause(scope, wait)
-    fields = {"meta": {"runId": "-"}, "payload": {}, "pausedMs": payload.get("pausedDurationMs")}
-    return Resume(scope, wait, convert(fields, Resume).paused_ms)
+        return Pause(read_meta(meta), wait)
+    paused_ms = payload.get("pausedDurationMs")
+    return convert({"meta": read_meta(meta), "payload": wait, "pausedMs": paused_ms}, Resume)

@@ -3,18 +3,20 @@
 import hashlib
 import json
 import re
+import secrets
 from typing import Any
 
 import msgspec
 
+from hub.dialects.webhook import AgentHook
 from hub.wire.base import InvalidInputError, Name
-from hub.wire.convert import convert
-from hub.wire.decode import Unreadable, as_text, read_values, repair
+from hub.wire.convert import read_event
+from hub.wire.decode import Json, optional_text
+from hub.wire.events import Event
 
 SOURCE = "claude-code"
-Json = dict[str, Any]
 
-_MOST_REMEMBERED = 200
+_MAX_REMEMBERED = 200
 _DELEGATING_TOOLS = ("Task", "Agent")
 _ASKING_TOOLS = ("AskUserQuestion", "ExitPlanMode")
 _DENIED = "No result came after the permission prompt: it was probably denied"
@@ -50,15 +52,6 @@ class Hook(msgspec.Struct):
     def input_digest(self) -> str:
         call = json.dumps([self.tool_name, self.tool_input], sort_keys=True)
         return hashlib.sha256(call.encode()).hexdigest()[:16]
-
-
-def read_hook(body: bytes) -> Hook:
-    values = read_values(body)
-    if len(values) != 1:
-        raise InvalidInputError("a hook's body is one JSON object")
-    if isinstance(values[0], Unreadable):
-        raise InvalidInputError(values[0].reason)
-    return convert(repair(values[0]), Hook)
 
 
 def project_name(hook: Hook) -> str | None:
@@ -100,25 +93,41 @@ class Session(msgspec.Struct):
     subagents: list[_Subagent] = msgspec.field(default_factory=list)
 
 
-def translate(hook: Hook, session: Session, fresh_id: str) -> list[Json]:
+class ClaudeCode(AgentHook):
+    """Take one Claude Code hook. The answer is always empty: a body would be read as a decision."""
+
+    name, path, operation_id = SOURCE, "/hooks/claude-code", "post_hook"
+    takes, state_type = Hook, Session
+
+    def session_id(self, hook: Hook) -> str:
+        return hook.session_id
+
+    def translate(self, hook: Hook) -> list[Event]:
+        events = translate(hook, self.state, secrets.token_hex(8))
+        if hook.hook_event_name == "SessionEnd":
+            self.state = None
+        return events
+
+
+def translate(hook: Hook, session: Session, fresh_id: str) -> list[Event]:
     """The hook's events. Updates `session`; `fresh_id` names a run that the hook starts."""
     session.agent = session.agent or project_name(hook)
-    step = _Step(hook, session, fresh_id)
-    step.apply()
-    del session.calls[:-_MOST_REMEMBERED], session.subagents[:-_MOST_REMEMBERED]
-    return step.events
+    translator = _Translator(hook, session, fresh_id)
+    translator.apply()
+    del session.calls[:-_MAX_REMEMBERED], session.subagents[:-_MAX_REMEMBERED]
+    return translator.events
 
 
-class _Step:
+class _Translator:
     def __init__(self, hook: Hook, session: Session, fresh_id: str) -> None:
         self._hook, self._session, self._fresh_id = hook, session, fresh_id
-        self.events: list[Json] = []
+        self.events: list[Event] = []
 
     def apply(self) -> None:
         hook = self._hook
         match hook.hook_event_name, hook.notification_type:
             case "UserPromptSubmit", _:
-                self._start_run(_text(hook.prompt))
+                self._start_run(optional_text(hook.prompt))
             case "PreToolUse", _:
                 self._start_call()
             case "PermissionRequest", _:
@@ -128,9 +137,8 @@ class _Step:
             case "PostToolUse", _:
                 self._end_call(result=hook.tool_response)
             case "PostToolUseFailure", _:
-                self._end_call(
-                    error=_text(hook.error) or ("Interrupted" if hook.is_interrupt else True)
-                )
+                unsaid = "Interrupted" if hook.is_interrupt else True
+                self._end_call(error=optional_text(hook.error) or unsaid)
             case "SubagentStart", _:
                 self._own_run()
             case "SubagentStop", _:
@@ -138,7 +146,7 @@ class _Step:
             case "Stop", _:
                 self._end_run("run_end", answered=True)
             case "StopFailure", _:
-                self._end_run("error.fatal", error=_text(hook.error) or True)
+                self._end_run("error.fatal", error=optional_text(hook.error) or True)
             # Escape sends no Stop. The idle prompt is then the first sign that the run is over.
             case ("Interrupt", _) | ("Notification", "idle_prompt"):
                 self._end_run("run_end", status="cancelled")
@@ -146,11 +154,12 @@ class _Step:
                 for subagent in self._session.subagents:
                     self._emit("run_end", subagent.run_id, status="cancelled")
                 self._session.subagents.clear()
-                self._end_run("run_end", status="cancelled", outcome=_text(hook.reason))
+                self._end_run("run_end", status="cancelled", outcome=optional_text(hook.reason))
 
     def _emit(self, kind: str, run_id: str, meta: Json | None = None, /, **payload: Any) -> None:
         scope = {"runId": run_id, "agent": self._session.agent, "sessionId": self._hook.session_id}
-        self.events.append({"type": kind, "payload": payload, "meta": scope | (meta or {})})
+        event = {"type": kind, "payload": payload, "meta": scope | (meta or {})}
+        self.events.append(read_event(event))
 
     def _start_run(self, prompt: str | None) -> str:
         """The run-id guard ends the previous run, if it is still open."""
@@ -167,7 +176,7 @@ class _Step:
         session = self._session
         if session.running and session.run_id:
             if answered:
-                answer = _text(self._hook.last_assistant_message)
+                answer = optional_text(self._hook.last_assistant_message)
                 self._emit("turn_end", session.run_id, finalContent=answer)
             self._emit(kind, session.run_id, **payload)
         session.running = session.prompting = False
@@ -198,7 +207,7 @@ class _Step:
     def _stop_subagent(self) -> None:
         if subagent := self._subagent():
             self._session.subagents.remove(subagent)
-            answer = _text(self._hook.last_assistant_message)
+            answer = optional_text(self._hook.last_assistant_message)
             self._emit("turn_end", subagent.run_id, finalContent=answer)
             self._emit("run_end", subagent.run_id)
 
@@ -259,7 +268,7 @@ class _Step:
         open_runs = {subagent.run_id for subagent in session.subagents}
         open_runs |= {session.run_id} if session.running and session.run_id else set()
         calls = [call for call in session.calls if call.run_id in open_runs and not call.delegated]
-        reason = _text(self._hook.message) or "Permission"
+        reason = optional_text(self._hook.message) or "Permission"
         if not calls:
             self._wait_as_a_whole(reason)
         elif not any(call.waiting for call in calls):
@@ -279,7 +288,3 @@ class _Step:
         if call.waiting:
             call.waiting = False
             self._emit("wait_end", call.run_id, toolCallId=call.id)
-
-
-def _text(value: Any) -> str | None:
-    return None if value is None else as_text(value)

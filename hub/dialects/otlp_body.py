@@ -1,72 +1,49 @@
-"""The bodies of OTLP/HTTP: trace exports in, and the specification's replies out."""
+"""The bodies of OTLP/HTTP: trace exports in, and the specification's replies out.
+
+Protobuf is first turned into its JSON form, so one reader serves both and they cannot differ.
+"""
 
 import base64
 import re
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
 
+from hub.dialects.base import json_response
 from hub.wire.base import InvalidInputError, Wire
 from hub.wire.convert import convert
-from hub.wire.decode import Unreadable, read_values, repair
+from hub.wire.decode import Json, as_object, objects_in, read_values, readable, repair
 from hub.wire.spans import Span
 
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
 
+_PROTOBUF_TYPES = (PROTOBUF, "application/protobuf")
 _PARENT_IS_REMOTE = 0x200
-_STATUS_ERROR = 2
+_STATUS_ERROR = (2, "STATUS_CODE_ERROR")
 # gRPC's codes for the statuses that mean more than a bad request.
 _RPC_CODES = {413: 8, 415: 12, 503: 14}
 _INVALID_ARGUMENT = 3
 _HEX = re.compile(r"(?:[0-9a-fA-F]{16}){1,2}")
 
 
-class UnsupportedError(InvalidInputError):
-    """The body is in a form that this hub cannot read."""
-
-
-@dataclass
-class Export:
-    # Each span with its `service.name`.
-    spans: list[tuple[str | None, Span]] = field(default_factory=list)
-    refusals: list[str] = field(default_factory=list)
-
-    def add(self, resource: dict[str, Any], span: Span) -> None:
-        if len(span.trace_id) != 32 or len(span.span_id) != 16:
-            self.refusals.append("a span needs a trace id of 16 bytes and a span id of 8")
-            return
-        service = resource.get("service.name")
-        self.spans.append((service if isinstance(service, str) and service else None, span))
-
-
-def form_of(content_type: str) -> str | None:
-    media_type = content_type.partition(";")[0].strip().lower()
-    return {PROTOBUF: PROTOBUF, "application/protobuf": PROTOBUF, JSON: JSON}.get(media_type)
-
-
-def read_export(body: bytes, form: str | None) -> Export:
-    if form is None:
-        raise UnsupportedError(f"Content-Type must be {PROTOBUF} or {JSON}")
-    return _read_protobuf(body) if form == PROTOBUF else _read_json(body)
-
-
-def success_body(form: str | None, refusals: list[str]) -> bytes:
+def success(content_type: str, refusals: list[str]) -> Response:
     """An `ExportTraceServiceResponse`, which is empty unless spans were refused."""
     rejected, reason = len(refusals), refusals[0] if refusals else ""
-    if form == PROTOBUF:
-        return _delimited(1, _numbered(1, rejected, reason)) if rejected else b""
+    if content_type in _PROTOBUF_TYPES:
+        body = _delimited(1, _numbered(1, rejected, reason)) if rejected else b""
+        return Response(body, media_type=PROTOBUF)
     partial = {"rejectedSpans": str(rejected), "errorMessage": reason}
-    return msgspec.json.encode({"partialSuccess": partial} if rejected else {})
+    return json_response({"partialSuccess": partial} if rejected else {}, 200)
 
 
-def failure_body(form: str | None, status: int, message: str) -> bytes:
+def failure(content_type: str, status: int, message: str) -> Response:
     """A `google.rpc.Status`. In JSON it also has the `error` of the hub's other routes."""
     code = _RPC_CODES.get(status, _INVALID_ARGUMENT)
-    if form == PROTOBUF:
-        return _numbered(1, code, message)
-    return msgspec.json.encode({"code": code, "message": message, "error": message})
+    if content_type in _PROTOBUF_TYPES:
+        return Response(_numbered(1, code, message), status, media_type=PROTOBUF)
+    return json_response({"code": code, "message": message, "error": message}, status)
 
 
 # Replies are encoded here so that a hub without the protobuf library can still say so.
@@ -85,61 +62,6 @@ def _delimited(field_number: int, data: bytes) -> bytes:
 
 def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
-
-
-def _local_parent(parent_id: str, flags: int) -> str | None:
-    return parent_id if parent_id.strip("0") and not flags & _PARENT_IS_REMOTE else None
-
-
-def _read_protobuf(body: bytes) -> Export:
-    try:
-        from google.protobuf.message import DecodeError
-        from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-    except ImportError:
-        raise UnsupportedError(
-            "this hub reads OTLP as JSON only: install livehub with its otlp extra for protobuf"
-        ) from None
-    try:
-        # The same bytes as ExportTraceServiceRequest, with fewer modules to load.
-        request = TracesData.FromString(body)
-    except DecodeError:
-        raise InvalidInputError("the body is not an OTLP trace export in protobuf") from None
-    export = Export()
-    for group in request.resource_spans:
-        resource = _protobuf_attributes(group.resource.attributes)
-        for sent in (span for scope in group.scope_spans for span in scope.spans):
-            raised = [event.attributes for event in sent.events if event.name == "exception"]
-            span = Span(
-                trace_id=sent.trace_id.hex(),
-                span_id=sent.span_id.hex(),
-                parent_id=_local_parent(sent.parent_span_id[:8].hex(), sent.flags),
-                name=sent.name,
-                start_ns=sent.start_time_unix_nano,
-                end_ns=sent.end_time_unix_nano,
-                attributes=_protobuf_attributes(sent.attributes),
-                failed=sent.status.code == _STATUS_ERROR,
-                status_message=sent.status.message,
-                exception=_protobuf_attributes(raised[-1]) if raised else None,
-            )
-            export.add(resource, span)
-    return export
-
-
-def _protobuf_attributes(pairs: Any) -> dict[str, Any]:
-    return {pair.key: _protobuf_value(pair.value) for pair in pairs}
-
-
-def _protobuf_value(value: Any) -> Any:
-    match kind := value.WhichOneof("value"):
-        case None:
-            return None
-        case "array_value":
-            return [_protobuf_value(item) for item in value.array_value.values]
-        case "kvlist_value":
-            return _protobuf_attributes(value.kvlist_value.values)
-        case "bytes_value":
-            return base64.b64encode(value.bytes_value).decode()
-    return getattr(value, kind)
 
 
 class _Pair(Wire):
@@ -182,35 +104,63 @@ class _Request(Wire):
     resource_spans: list[_ResourceSpans] | None = None
 
 
-def _read_json(body: bytes) -> Export:
-    export = Export()
-    for value in read_values(body):
-        if isinstance(value, Unreadable):
-            raise InvalidInputError(value.reason)
-        for group in convert(repair(value), _Request).resource_spans or ():
-            resource = _json_attributes(group.resource or _Attributed())
+class Export(NamedTuple):
+    # Each span with its `service.name`.
+    spans: list[tuple[str | None, Span]]
+    refusals: list[str]
+
+
+def read_export(body: bytes, content_type: str) -> Export:
+    export = Export([], [])
+    for message in _read_messages(body, content_type):
+        for group in convert(message, _Request).resource_spans or ():
+            named = _attributes(group.resource or _Attributed()).get("service.name")
+            service = named if isinstance(named, str) else None
             for sent in (span for scope in group.scope_spans or () for span in scope.spans or ()):
                 try:
-                    export.add(resource, _json_span(convert(sent, _Span)))
+                    export.spans.append((service, _read_span(convert(sent, _Span))))
                 except InvalidInputError as error:
                     export.refusals.append(str(error))
     return export
 
 
-def _json_span(sent: _Span) -> Span:
+def _read_messages(body: bytes, content_type: str) -> list[Any]:
+    if content_type == JSON:
+        return [repair(readable(value)) for value in read_values(body)]
+    if content_type not in _PROTOBUF_TYPES:
+        raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}")
+    try:
+        from google.protobuf import json_format, message
+        from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+    except ImportError:
+        advice = "install livehub with its otlp extra for protobuf"
+        raise HTTPException(415, f"this hub reads OTLP as JSON only: {advice}") from None
+    try:
+        # The same bytes as ExportTraceServiceRequest, with fewer modules to load.
+        return [json_format.MessageToDict(TracesData.FromString(body))]
+    except message.DecodeError:
+        raise InvalidInputError("the body is not an OTLP trace export in protobuf") from None
+
+
+def _read_span(sent: _Span) -> Span:
+    trace_id, span_id = _hex(sent.trace_id), _hex(sent.span_id)
+    if len(trace_id) != 32 or len(span_id) != 16:
+        raise InvalidInputError("a span needs a trace id of 16 bytes and a span id of 8")
+    parent_id = _hex(sent.parent_span_id or "")[:16]
+    is_root = _unsigned(sent.flags) & _PARENT_IS_REMOTE or not parent_id.strip("0")
     raised = [event for event in sent.events or () if event.name == "exception"]
     status = sent.status or _Status()
     return Span(
-        trace_id=_hex(sent.trace_id),
-        span_id=_hex(sent.span_id),
-        parent_id=_local_parent(_hex(sent.parent_span_id or "")[:16], _unsigned(sent.flags)),
+        trace_id=trace_id,
+        span_id=span_id,
+        parent_id=None if is_root else parent_id,
         name=sent.name or "",
         start_ns=_unsigned(sent.start_time_unix_nano),
         end_ns=_unsigned(sent.end_time_unix_nano),
-        attributes=_json_attributes(sent),
-        failed=status.code in (_STATUS_ERROR, "STATUS_CODE_ERROR"),
+        attributes=_attributes(sent),
+        failed=status.code in _STATUS_ERROR,
         status_message=status.message or "",
-        exception=_json_attributes(raised[-1]) if raised else None,
+        exception=_attributes(raised[-1]) if raised else None,
     )
 
 
@@ -233,20 +183,18 @@ def _unsigned(value: int | float | str | None) -> int:
     raise InvalidInputError(f"times and flags must be whole numbers, not {str(value)[:40]!r}")
 
 
-def _json_attributes(holder: _Attributed) -> dict[str, Any]:
-    return {pair.key: _json_value(pair.value) for pair in holder.attributes or ()}
+def _attributes(holder: _Attributed) -> Json:
+    return {pair.key: _value(pair.value) for pair in holder.attributes or ()}
 
 
-def _json_value(value: Any) -> Any:
-    if not isinstance(value, dict) or not value:
-        return None
-    kind, held = next(iter(value.items()))
+def _value(any_value: Any) -> Any:
+    """OTLP wraps each value in an object whose one key names its type."""
+    kind, held = next(iter(as_object(any_value).items()), (None, None))
     if kind == "intValue" and isinstance(held, str) and re.fullmatch(r"-?[0-9]{1,20}", held):
         return int(held)
-    if kind not in ("arrayValue", "kvlistValue"):
-        return held
-    items = held.get("values") if isinstance(held, dict) else None
-    items = [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
     if kind == "arrayValue":
-        return [_json_value(item) for item in items]
-    return {str(item.get("key", "")): _json_value(item.get("value")) for item in items}
+        return [_value(item) for item in objects_in(as_object(held).get("values"))]
+    if kind == "kvlistValue":
+        pairs = objects_in(as_object(held).get("values"))
+        return {str(pair.get("key", "")): _value(pair.get("value")) for pair in pairs}
+    return held

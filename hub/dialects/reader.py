@@ -1,57 +1,42 @@
-"""Reads a producer's frame, in any of its forms, into clean events and refusals."""
+"""Reads a native frame, in any of its forms, into clean events and refusals.
 
-from typing import Annotated, Any
+There are two paths. The fast path decodes a well-formed frame straight to typed events. If anything
+in the frame is amiss, the repair path reads all of it again as plain JSON, and then takes or
+refuses each event alone. A frame that both can read gives the same events on both, and the order
+of an object's keys never matters.
+"""
+
+from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
-from hub.dialects import agentfootprint
-from hub.wire.base import Count, InvalidInputError, Millis, Wire
+from hub.dialects.frame import UNNUMBERED, Numbering, ParsedFrame, translate_each, unreadable_frame
+from hub.dialects.registry import DIALECTS
+from hub.wire.base import InvalidInputError
 from hub.wire.clean import Cleaner
 from hub.wire.convert import convert, read_event
-from hub.wire.decode import DECODE_ERRORS, Unreadable, as_text, check_density, read_values, repair
+from hub.wire.decode import (
+    DECODE_ERRORS,
+    MAX_CONTAINERS,
+    MAX_VALUES,
+    as_text,
+    check_density,
+    read_values,
+    readable,
+    repair,
+)
 from hub.wire.events import Event, NativeEvent, Token
-from hub.wire.frames import Refusal
-
-_MOST_REFUSALS = 1000
-_MOST_EVENTS = 500_000
-_MAY_SWELL = 1_000_000
-Seq = Annotated[int, msgspec.Meta(ge=1, le=2**53)]
 
 
-class Numbering(Wire):
-    epoch: Annotated[str, msgspec.Meta(max_length=256)] = ""
-    seq: Seq | None = None
-    sent_at_ms: Millis | None = None
-    dropped: Count = 0
+class _Envelope(Numbering, frozen=True):
+    """A frame's outer object. It is a batch if it has `events` and no `type`."""
+
+    type: Any = msgspec.UNSET
+    events: list[NativeEvent] | None = None
 
 
-class NumberedBatch(Numbering, kw_only=True):
-    events: list[NativeEvent]
-
-
-class Frame(msgspec.Struct):
-    events: list[Event]
-    numbering: Numbering
-    refusals: list[Refusal] = []
-    refused: int = 0
-    # Where each event stood in the frame, if that is not where it stands in `events`.
-    indexes: list[int] | None = None
-
-    @property
-    def accepted(self) -> int:
-        return len(self.events if self.indexes is None else set(self.indexes))
-
-    def refuse(self, index: int | None, reason: str) -> None:
-        self.refused += 1
-        if self.refused <= _MOST_REFUSALS:
-            self.refusals.append(Refusal(index, reason))
-        elif self.refused == _MOST_REFUSALS + 1:
-            self.refusals.append(Refusal(None, "more were refused; the first 1,000 are listed"))
-
-
-_UNNUMBERED = Numbering()
-_decode_batch = msgspec.json.Decoder(NumberedBatch).decode
-_decode_events = msgspec.json.Decoder(NativeEvent | list[NativeEvent]).decode
+_decode_envelope = msgspec.json.Decoder(_Envelope | list[NativeEvent]).decode
 _decode_lines = msgspec.json.Decoder(NativeEvent).decode_lines
 
 
@@ -59,14 +44,14 @@ class FrameReader:
     def __init__(self, cleaner: Cleaner) -> None:
         self._cleaner = cleaner
 
-    def read(self, data: bytes | str) -> Frame:
+    def read(self, data: bytes | str) -> ParsedFrame:
+        cleaner, size = self._cleaner, len(data)
         try:
-            if len(data) > _MAY_SWELL:
+            if size > MAX_CONTAINERS:
                 check_density(data.encode() if isinstance(data, str) else data)
-            frame = _read_strictly(data)
-            cleaner = self._cleaner
-            small = len(data) <= cleaner.small_bytes
-            # Most tokens are too short to need cleaning, if their ids are known to fit.
+            frame = _decode(data)
+            small = size <= cleaner.small_bytes
+            # A token that is shorter than any credential needs no cleaning, if its ids fit.
             harmless = cleaner.redactor.shortest if small or self._all_ids_fit(data) else 0
             for event in frame.events:
                 if (
@@ -76,72 +61,56 @@ class FrameReader:
                 ):
                     cleaner.event(event, small)
         except (*DECODE_ERRORS, InvalidInputError):
-            return self._read_carefully(data.encode() if isinstance(data, str) else data)
+            return self._repair(data.encode() if isinstance(data, str) else data)
         return frame
 
     def _all_ids_fit(self, data: bytes | str) -> bool:
-        """No JSON string goes on past a bare quote, so it is enough that those are never far."""
+        """Proves that no id is too long, far faster than measuring each one.
+
+        A string cannot go on past the quote in `meta":`. So if those marks are never further apart
+        than the limit of an id, no string in the frame is over that limit.
+        """
         mark: Any = 'meta":' if isinstance(data, str) else b'meta":'
         reach, at = self._cleaner.limits.id_chars, 0
         while 0 <= at < len(data) - reach:
             at = data.rfind(mark, at + 1, at + reach)
         return at >= 0
 
-    def read_objects(self, values: list[Any], numbering: Numbering = _UNNUMBERED) -> Frame:
+    def read_objects(self, values: list[Any]) -> ParsedFrame:
         """Read decoded events one at a time, so that a bad one costs only itself."""
-        indexes: list[int] = []
-        frame = Frame([], numbering, indexes=indexes)
-        for index, value in enumerate(values):
-            try:
-                events = _translate(value)
-                for event in events:
-                    self._cleaner.event(event)
-            except InvalidInputError as error:
-                listed = frame.refused < _MOST_REFUSALS
-                frame.refuse(index, self._cleaner.text(str(error)) if listed else "")
-            else:
-                frame.events += events
-                indexes += [index] * len(events)
-        return frame
+        return translate_each(values, _translate, self._cleaner)
 
-    def _read_carefully(self, data: bytes) -> Frame:
-        numbering = _UNNUMBERED
+    def _repair(self, data: bytes) -> ParsedFrame:
+        numbering = UNNUMBERED
         try:
             values = read_values(data)
-            if len(values) == 1 and isinstance(values[0], Unreadable):
-                raise InvalidInputError(values[0].reason)
-            if len(values) == 1 and _is_batch(values[0]):
+            if len(values) == 1 and _is_batch(readable(values[0])):
                 values, numbering = values[0].get("events"), _read_numbering(values[0])
                 if not isinstance(values, list):
                     raise InvalidInputError("events is required in a batch, as an array")
-                if len(values) > _MOST_EVENTS:
-                    raise InvalidInputError(f"a batch holds at most {_MOST_EVENTS:,} events")
+                if len(values) > MAX_VALUES:
+                    raise InvalidInputError(f"a batch holds at most {MAX_VALUES:,} events")
         except InvalidInputError as error:
-            frame = Frame([], numbering)
-            frame.refuse(None, str(error))
-            return frame
-        return self.read_objects(values, numbering)
+            return unreadable_frame(error, numbering)
+        return msgspec.structs.replace(self.read_objects(values), numbering=numbering)
 
 
-def _read_strictly(data: bytes | str) -> Frame:
-    if data[2:6] not in ("type", b"type"):
-        try:
-            batch = _decode_batch(data)
-        except msgspec.ValidationError:
-            pass
-        else:
-            return Frame(batch.events, batch)  # type: ignore[arg-type]
+def _decode(data: bytes | str) -> ParsedFrame:
     try:
-        decoded = _decode_events(data)
-    except msgspec.ValidationError:
-        raise
+        outer = _decode_envelope(data)
     except msgspec.DecodeError:
-        decoded = _decode_lines(data)
-    return Frame(decoded if isinstance(decoded, list) else [decoded], _UNNUMBERED)
+        outer = None
+    if type(outer) is _Envelope and outer.type is msgspec.UNSET and outer.events is not None:
+        return ParsedFrame(outer.events, outer, len(outer.events))  # type: ignore[arg-type]
+    events: list[Any] = outer if type(outer) is list else _decode_lines(data)
+    return ParsedFrame(events, UNNUMBERED, len(events))
 
 
 def _is_batch(value: Any) -> bool:
-    return isinstance(value, dict) and "type" not in value and ("events" in value or "seq" in value)
+    if isinstance(value, dict) and "type" in value:
+        # Some producers give their batches a type. Unlike an event, such a batch has no `meta`.
+        return bool(value.get("events")) and "meta" not in value
+    return isinstance(value, dict) and ("events" in value or "seq" in value)
 
 
 def _read_numbering(batch: dict[str, Any]) -> Numbering:
@@ -151,12 +120,11 @@ def _read_numbering(batch: dict[str, Any]) -> Numbering:
     return convert(fields, Numbering)
 
 
-def _translate(value: Any) -> list[Event]:
-    if isinstance(value, Unreadable):
-        raise InvalidInputError(value.reason)
+def _translate(value: Any) -> Iterable[Event]:
     if not isinstance(value, dict):
         raise InvalidInputError("an event is a JSON object with type, payload and meta")
-    name = value.get("type")
-    if isinstance(name, str) and name.startswith(agentfootprint.PREFIX):
-        return agentfootprint.translate(value)
+    if isinstance(name := value.get("type"), str):
+        for dialect in DIALECTS:
+            if dialect.event_prefix and name.startswith(dialect.event_prefix):
+                return dialect.translate_event(value)
     return [read_event(value)]

@@ -4,10 +4,6 @@ from collections.abc import AsyncIterator
 from typing import Protocol
 
 
-class UnavailableError(Exception):
-    """The hub cannot store anything just now. The message says why."""
-
-
 class Log(Protocol):
     # Names this sequence of entries, so that a cursor from another is never mistaken for one here.
     id: str

@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hub.log.protocol import UnavailableError
 from hub.storage import Schema, UnusableDataError, damaged, peek, transaction
+from hub.wire.base import UnavailableError
 
 FILE = "log.db"
 _RELEASE_STEPS = 16

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from hub.dialects.reader import Frame
+from hub.dialects.frame import ParsedFrame
 from hub.engine.changes import Receipt
 from hub.engine.records import LAST_PART, EventBatch
 from hub.wire.events import Event, Token
@@ -20,7 +20,7 @@ _REASONS_KEPT = 5
 Part = tuple[EventBatch, int, Sequence[int]]
 
 
-def split(frame: Frame, source: str, size: int, socket: bool) -> list[Part]:
+def split(frame: ParsedFrame, source: str, size: int, socket: bool) -> list[Part]:
     events, numbers = frame.events, frame.numbering
     indexes = frame.indexes or range(len(events))
     last = EventBatch(

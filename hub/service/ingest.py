@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
 
-from hub.dialects.reader import Frame, FrameReader
+from hub.dialects.frame import ParsedFrame
+from hub.dialects.reader import FrameReader
 from hub.engine.records import EventBatch, SourceConnected, SourceDisconnected
 from hub.service import batches
 from hub.service.pipeline import Pipeline
@@ -24,7 +25,7 @@ T = TypeVar("T")
 DialectState = dict[str, str | None]
 
 # Larger frames are read in a thread, so that timers and viewers go on meanwhile.
-LARGE_FRAME = 128 * 1024
+_LARGE_FRAME = 128 * 1024
 # Larger ones are read one at a time, since each takes many times its size in memory.
 _HUGE_FRAME = 1024 * 1024
 
@@ -34,7 +35,7 @@ class Ingest:
         self._pipeline, self._sequencer = pipeline, pipeline.sequencer
         redactor = Redactor(settings.redact_pattern, enabled=settings.redact)
         self.cleaner = Cleaner(settings.limits, redactor)
-        self.reader = FrameReader(self.cleaner)
+        self._reader = FrameReader(self.cleaner)
         self._state_cleaner = Cleaner(Limits(value_bytes=settings.max_frame, depth=200), redactor)
         self._reading_huge = asyncio.Lock()
         self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
@@ -43,13 +44,13 @@ class Ingest:
         self, size: int, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Do work on input of this size: at once if it is small, and else in a thread."""
-        if size <= LARGE_FRAME:
+        if size <= _LARGE_FRAME:
             return work(*args, **kwargs)
         async with self._reading_huge if size > _HUGE_FRAME else contextlib.nullcontext():
             return await asyncio.to_thread(work, *args, **kwargs)
 
-    async def read_frame(self, data: bytes | str) -> Frame:
-        return await self.offload(len(data), self.reader.read, data)
+    async def read_frame(self, data: bytes | str) -> ParsedFrame:
+        return await self.offload(len(data), self._reader.read, data)
 
     def connect(self, source: str) -> Producer:
         pipeline = self._pipeline
@@ -66,18 +67,8 @@ class Ingest:
             clean = clean and not pipeline.closing
             self._sequencer.submit(SourceDisconnected(pipeline.log.node, source, clean))
 
-    async def commit_objects(
-        self, source: str, events: list[Any], state: DialectState | None = None
-    ) -> IngestResult:
-        """Store a dialect's native events, and with them what it wants to remember."""
-        if len(events) > 500:
-            frame = await asyncio.to_thread(self.reader.read_objects, events)
-        else:
-            frame = self.reader.read_objects(events)
-        return await self.commit_frame(source, frame, 0, state)
-
     async def commit_frame(
-        self, source: str, frame: Frame, size: int, state: DialectState | None = None
+        self, source: str, frame: ParsedFrame, size: int, state: DialectState | None = None
     ) -> IngestResult:
         """Store a frame that came over HTTP, and a dialect's state in the same record."""
         parts = batches.split(frame, source, size, socket=False)

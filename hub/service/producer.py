@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 
-from hub.dialects.reader import Frame
+from hub.dialects.frame import ParsedFrame
 from hub.engine.changes import Receipt
 from hub.engine.records import LAST_PART
 from hub.log import UnavailableError
@@ -37,7 +37,7 @@ class Producer:
         self._ack: Ack | None = None
         self._ack_epoch = ""
 
-    async def submit(self, frame: Frame, size: int) -> None:
+    async def submit(self, frame: ParsedFrame, size: int) -> None:
         for refusal in frame.refusals:
             self._reply(Rejected(frame.numbering.seq, refusal.index, refusal.reason))
         if not self._writable.is_set():

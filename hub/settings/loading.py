@@ -13,7 +13,7 @@ from hub.settings import values
 from hub.settings.options import OPTIONS, Option, Settings
 from hub.settings.tables import TABLES, named, read_table
 from hub.wire.base import InvalidInputError
-from hub.wire.decode import to_utf8
+from hub.wire.decode import to_text
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def _read(option: Option, value: object) -> Any:
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(to_utf8(path.read_bytes()).decode())
+        document = tomllib.loads(to_text(path.read_bytes(), "strict"))
     except OSError as error:
         raise InvalidInputError(f"cannot read {path} ({error.strerror})") from None
     except UnicodeDecodeError:

@@ -27,7 +27,6 @@ from hub.web import (
     live,
     pages,
     runs,
-    runtimes,
     schema,
     trajectory,
 )
@@ -38,7 +37,6 @@ from hub.wire.base import InvalidInputError, Problem
 
 ENDPOINTS: list[Endpoint] = [
     *ingest.routes,
-    *runtimes.routes,
     *live.routes,
     *runs.routes,
     *backup.routes,

@@ -1,85 +1,103 @@
-"""Events come in here."""
+"""Events come in here: serves each registered dialect over HTTP, a socket, or both."""
 
 import asyncio
-import secrets
 import time
-from collections.abc import Awaitable, Callable
 
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.websockets import WebSocket
 
-from hub.dialects.reader import Frame, NumberedBatch, Numbering
+from hub.dialects.base import Dialect
+from hub.dialects.frame import unreadable_frame
+from hub.dialects.registry import DIALECTS
 from hub.service import Hub
-from hub.service.ingest import LARGE_FRAME
 from hub.service.producer import Producer
 from hub.web.bodies import read_bytes
-from hub.web.routing import Routes, encode, json_response
+from hub.web.routing import Routes, encode
 from hub.web.sockets import GONE, send_all
-from hub.wire.base import InvalidInputError, Wire
-from hub.wire.events import NativeEvent
-from hub.wire.frames import PROTOCOL, Hello, IngestResult
+from hub.wire.base import InvalidInputError, UnavailableError
+from hub.wire.frames import PROTOCOL, Hello
 
 routes = Routes()
-Translate = Callable[[bytes], Awaitable[Frame]]
 
 # `receive` need not yield, and timers must not wait for a busy socket to run dry.
 _TURN_SECONDS = 0.002
 # 1005 is a close frame with no code, as browsers and Node send by default.
 _GOODBYE_CODES = (1000, 1001, 1005)
 _TOO_BIG = 1009
+_REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
-class SourceQuery(Wire):
-    source: str | None = None
+def _add_routes(kind: type[Dialect]) -> None:
+    async def post(hub: Hub, request: Request, query: object) -> Response:
+        content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        return await _serve_request(hub, request, kind(hub.ingest, query, content_type))
 
-    def name(self, hub: Hub, default: str) -> str:
-        if self.source is not None and len(self.source) > hub.settings.max_id:
-            raise InvalidInputError(f"source is over the limit of {hub.settings.max_id} characters")
-        return self.source or default
+    async def socket(hub: Hub, websocket: WebSocket, query: object) -> None:
+        await _serve_socket(hub, websocket, kind(hub.ingest, query))
 
-
-@routes.add(
-    "POST",
-    "/api/events",
-    "ingest",
-    takes=(NativeEvent, list[NativeEvent], NumberedBatch),
-    gives=IngestResult,
-)
-async def post_events(hub: Hub, request: Request, query: SourceQuery) -> Response:
-    """Take one event, an array, JSON Lines or a numbered batch."""
-    source = query.name(hub, "http")
-    data = await read_events_body(hub, request, source)
-    return ingest_response(
-        await hub.ingest.commit_frame(source, await hub.ingest.read_frame(data), len(data))
-    )
+    # The route table reads a handler's annotations, name and docstring.
+    post.__annotations__["query"] = socket.__annotations__["query"] = kind.query_type
+    post.__name__ = kind.operation_id or f"post_{kind.name.replace('-', '_')}"
+    post.__doc__ = kind.__doc__
+    if kind.path:
+        routes.add("POST", kind.path, "ingest", takes=kind.takes, gives=kind.gives)(post)
+    if kind.socket_path:
+        routes.add("WS", kind.socket_path, "ingest")(socket)
 
 
-async def read_events_body(hub: Hub, request: Request, source: str) -> bytes:
+for _kind in DIALECTS:
+    _add_routes(_kind)
+
+
+def _check_source(hub: Hub, dialect: Dialect) -> None:
+    if dialect.source != dialect.name and len(dialect.source) > hub.settings.max_id:
+        # The refusal is listed under the default name.
+        dialect.source = dialect.name
+        raise InvalidInputError(f"source is over the limit of {hub.settings.max_id} characters")
+
+
+async def _serve_request(hub: Hub, request: Request, dialect: Dialect) -> Response:
     try:
-        return await read_bytes(request, hub.settings.max_frame)
-    except HTTPException as error:
-        hub.ingest.note_refused(source, error.detail)
-        raise
+        _check_source(hub, dialect)
+        limit = max(hub.settings.max_frame, dialect.max_body_bytes)
+        data = await read_bytes(request, limit, dialect.receive_early)
+    except _REFUSALS as error:
+        return _refuse(dialect, error)
+    if dialect.reply_within is None:
+        return await _store(dialect, data)
+    storing = asyncio.create_task(_store(dialect, data))
+    await asyncio.wait([storing], timeout=dialect.reply_within)
+    if storing.done():
+        return storing.result()
+    return Response(background=BackgroundTask(asyncio.wait_for, storing, None))
 
 
-def ingest_response(result: IngestResult) -> Response:
-    if result.rejected and not result.accepted:
-        result.error = result.rejected[0].reason
-    return json_response(result, 400 if result.error else 200)
+async def _store(dialect: Dialect, data: bytes) -> Response:
+    try:
+        await dialect.receive(data)
+    except _REFUSALS as error:
+        return _refuse(dialect, error)
+    return dialect.reply()
 
 
-@routes.add("WS", "/ws/ingest", "ingest")
-async def ingest_socket(hub: Hub, websocket: WebSocket, query: SourceQuery) -> None:
-    await serve_producer(hub, websocket, query)
+def _refuse(dialect: Dialect, error: Exception) -> Response:
+    """Tells the operator as well, since a sender may never look at the answer."""
+    status, message = 400 if isinstance(error, InvalidInputError) else 503, str(error)
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    dialect.hub.note_refused(dialect.source, message)
+    response = dialect.error_reply(status, message)
+    if response.status_code == 503:
+        response.headers["retry-after"] = "1"
+    return response
 
 
-async def serve_producer(
-    hub: Hub, websocket: WebSocket, query: SourceQuery, translate: Translate | None = None
-) -> None:
-    """`translate` turns a dialect's frame into native events, or raises `InvalidInputError`."""
-    source = query.name(hub, f"socket-{secrets.token_hex(6)}")
+async def _serve_socket(hub: Hub, websocket: WebSocket, dialect: Dialect) -> None:
+    _check_source(hub, dialect)
+    source = dialect.socket_source()
     await websocket.accept()
     producer = hub.ingest.connect(source)
     hello = [Hello(PROTOCOL, source, hub.settings.limits)]
@@ -90,7 +108,7 @@ async def serve_producer(
     replying = asyncio.create_task(send_all(websocket, next_reply))
     code = None
     try:
-        code = await _receive_all(hub, websocket, producer, translate)
+        code = await _receive_all(websocket, producer, dialect)
     finally:
         replying.cancel()
         if code == _TOO_BIG:
@@ -99,11 +117,9 @@ async def serve_producer(
         hub.ingest.disconnect(source, clean=code in _GOODBYE_CODES)
 
 
-async def _receive_all(
-    hub: Hub, websocket: WebSocket, producer: Producer, translate: Translate | None
-) -> int | None:
+async def _receive_all(websocket: WebSocket, producer: Producer, dialect: Dialect) -> int | None:
     """Take frames until the socket closes, and return its close code."""
-    receive, read, turn_ends = websocket.receive, hub.ingest.reader.read, 0.0
+    receive, read, turn_ends = websocket.receive, dialect.read, 0.0
     while True:
         try:
             message = await receive()
@@ -113,20 +129,11 @@ async def _receive_all(
             # uvicorn says 1005 of a dropped connection too, but then gives no reason.
             return message.get("code") if "reason" in message else None
         data = message.get("text") or message.get("bytes") or b""
-        if translate is not None:
-            frame = await _translated(translate, data)
-        else:
-            frame = read(data) if len(data) <= LARGE_FRAME else await hub.ingest.read_frame(data)
+        try:
+            frame = await read(data)
+        except InvalidInputError as error:
+            frame = unreadable_frame(error)
         await producer.submit(frame, len(data))
         if time.monotonic() > turn_ends:
             await asyncio.sleep(0)
             turn_ends = time.monotonic() + _TURN_SECONDS
-
-
-async def _translated(translate: Translate, data: bytes | str) -> Frame:
-    try:
-        return await translate(data.encode() if isinstance(data, str) else data)
-    except InvalidInputError as error:
-        frame = Frame([], Numbering())
-        frame.refuse(None, str(error))
-        return frame

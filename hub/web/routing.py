@@ -18,7 +18,7 @@ from hub.service import Hub
 from hub.web.bodies import read_bytes
 from hub.wire.base import InvalidInputError
 from hub.wire.convert import read_body
-from hub.wire.decode import Unreadable, explain, read_value
+from hub.wire.decode import explain, read_value
 
 Role = Literal["none", "ingest", "read", "admin"]
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
@@ -52,10 +52,7 @@ def _explain_query(error: msgspec.ValidationError, query: dict[str, str]) -> str
 
 
 def _read_json(data: bytes, kind: type[T]) -> T:
-    value = read_value(data)
-    if isinstance(value, Unreadable):
-        raise InvalidInputError(value.reason)
-    return read_body(value, kind)
+    return read_body(read_value(data), kind)
 
 
 @dataclass(frozen=True)

@@ -35,3 +35,7 @@ class Problem(Wire):
 
 class InvalidInputError(ValueError):
     """Input that cannot be used. The message is a sentence for whoever sent it."""
+
+
+class UnavailableError(Exception):
+    """The hub cannot store anything just now. The message says why."""

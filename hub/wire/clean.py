@@ -1,4 +1,9 @@
-"""Brings what producers send within the limits, and masks its credentials."""
+"""Brings what producers send within the limits, and masks its credentials.
+
+An id that is too long is refused, because a shortened one could name something else. Any other
+value is cut, with a mark that gives its whole size. Masking comes before cutting, so a cut never
+leaves half of a credential. Cleaning a value twice gives the same result as cleaning it once.
+"""
 
 import re
 from functools import cache
@@ -16,7 +21,7 @@ from hub.wire.redact import MASK, Redactor
 _ID_FIELDS = frozenset(
     {"tool_call_id", "tool_name", "decision_id", "session_id", "model", "provider"}
 )
-_MOST_LABELS = 64
+_MAX_LABELS = 64
 _MARK_BYTES = 48
 _MARK = re.compile(r"… \[cut: ([0-9]{1,15}) bytes in all\]\Z")
 # Masking reads this far past a cut, so that a credential which straddles it is still known.
@@ -50,15 +55,10 @@ def _whole_size(text: str, size: int) -> int:
 
 
 @cache
-def _camel(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.title() for word in rest)
-
-
-@cache
-def _open_fields(kind: type[msgspec.Struct]) -> list[str]:
-    """All but those that hold one of a few fixed words, which a mask would make invalid."""
-    return [f.name for f in msgspec.structs.fields(kind) if get_origin(f.type) is not Literal]
+def _free_fields(kind: type[msgspec.Struct]) -> list[tuple[str, str]]:
+    """Each field's name in Python and in JSON. Leaves out fixed words, which a mask would spoil."""
+    fields = msgspec.structs.fields(kind)
+    return [(f.name, f.encode_name) for f in fields if get_origin(f.type) is not Literal]
 
 
 class Cleaner:
@@ -92,16 +92,16 @@ class Cleaner:
                 _check_status(event.payload.status)
 
     def fields(self, struct: Any, prefix: str = "", *, small: bool = False) -> None:
-        for name in _open_fields(struct.__class__):
+        for name, key in _free_fields(struct.__class__):
             value = getattr(struct, name)
             kind = type(value)
             if name in _ID_FIELDS:
                 if value is not None and len(value) > self.limits.id_chars:
-                    self._check_id(prefix + _camel(name), value)
+                    self._check_id(prefix + key, value)
             elif kind is str:
                 setattr(struct, name, self.text(value))
             elif kind is dict or kind is list:
-                setattr(struct, name, self._container(prefix, name, value, small))
+                setattr(struct, name, self._container(prefix, key, value, small))
 
     def text(self, text: str, limit: int = 0) -> str:
         limit = limit or self.limits.value_bytes
@@ -124,21 +124,22 @@ class Cleaner:
                 return value
         # Keep the structure if shortening its strings is enough.
         for share in (limit // 2, limit // 16, limit // 256):
-            head = _Head(self, max(share, 2 * _MARK_BYTES))
-            shorter = head.of(value, self.limits.depth)
-            if head.room >= 0 and len(_encode(shorter)) <= limit:
+            excerpt = _Excerpt(self, max(share, 2 * _MARK_BYTES))
+            shorter = excerpt.of(value, self.limits.depth)
+            if excerpt.room >= 0 and len(_encode(shorter)) <= limit:
                 return shorter
-        return _cut(_encode(_Head(self, limit).of(value, self.limits.depth)).decode(), limit, size)
+        start = _Excerpt(self, limit).of(value, self.limits.depth)
+        return _cut(_encode(start).decode(), limit, size)
 
-    def _container(self, prefix: str, name: str, value: Any, small: bool) -> Any:
-        if name not in ("alternatives", "selected_tools"):
+    def _container(self, prefix: str, key: str, value: Any, small: bool) -> Any:
+        if key not in ("alternatives", "selectedTools"):
             return self.value(value, small=small)
         # These keep their type, so they cannot become a cut string.
         if len(_encode(value)) > self.limits.value_bytes:
             raise InvalidInputError(
-                f"{prefix}{_camel(name)} is over the limit of {self.limits.value_bytes} bytes"
+                f"{prefix}{key} is over the limit of {self.limits.value_bytes} bytes"
             )
-        if name == "alternatives":
+        if key == "alternatives":
             for alternative in value:
                 self.fields(alternative)
         return value
@@ -160,12 +161,12 @@ class Cleaner:
         return copy
 
     def _meta(self, meta: events.Meta) -> None:
-        for name in meta.__struct_fields__:
+        for name, key in _free_fields(events.Meta):
             if isinstance(value := getattr(meta, name), str):
-                self._check_id(f"meta.{_camel(name)}", value)
+                self._check_id(f"meta.{key}", value)
         labels = meta.labels or {}
-        if len(labels) > _MOST_LABELS:
-            raise InvalidInputError(f"meta.labels has more than {_MOST_LABELS} names")
+        if len(labels) > _MAX_LABELS:
+            raise InvalidInputError(f"meta.labels has more than {_MAX_LABELS} names")
         for key, text in labels.items():
             self._check_id("a name in meta.labels", key)
             limit = min(self.limits.value_bytes, max(4 * self.limits.id_chars, 2 * _MARK_BYTES))
@@ -195,7 +196,7 @@ def _name_of(pair: dict[str, Any]) -> str:
     return name if type(name) is str else "value"
 
 
-class _Head:
+class _Excerpt:
     """A clean copy of as much of a large value as could fit. The rest is never looked at."""
 
     def __init__(self, cleaner: Cleaner, string_bytes: int) -> None:

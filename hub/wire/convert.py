@@ -1,4 +1,7 @@
-"""Turns loosely written JSON objects into wire types, or says which field is wrong."""
+"""Turns loosely written JSON into wire types, or says which field is wrong.
+
+Every event that comes out of here can be written to the log and read back from it.
+"""
 
 from collections.abc import Container
 from functools import cache
@@ -8,11 +11,10 @@ import msgspec
 import msgspec.inspect
 
 from hub.wire.base import InvalidInputError
-from hub.wire.decode import as_text, explain, repair
-from hub.wire.events import NATIVE_TYPES, Event, Meta, Other, SplitToken, Token
+from hub.wire.decode import DECODE_ERRORS, Json, as_object, as_text, explain, repair
+from hub.wire.events import NATIVE_TYPES, BaseEvent, Event, Meta, Other, SplitToken, Token
 
 T = TypeVar("T")
-Json = dict[str, Any]
 
 _IDS = frozenset(
     "runId agent sessionId parentRunId parentToolCallId parentSource resumesRunId branch "  # noqa: SIM905
@@ -21,10 +23,7 @@ _IDS = frozenset(
 _ANY_VALUE = frozenset({"args", "result", "input", "output", "actualResult", "metadata"})
 # Refusing an end because its error is an object would leave the call hanging.
 _PROSE = frozenset({"userPrompt", "finalContent", "message", "reason", "outcome", "error"})
-
-
-class _Envelope(msgspec.Struct):
-    meta: Meta
+_decode_event = msgspec.json.Decoder(Event).decode
 
 
 def _digits(value: Any) -> Any:
@@ -33,11 +32,11 @@ def _digits(value: Any) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
-def _tidy(fields: Any, keep_null: str = "", as_sent: Container[str] = _ANY_VALUE) -> Any:
+def _normalize(fields: Any, keep_null: str = "", as_sent: Container[str] = _ANY_VALUE) -> Any:
     """Null means absent, and an id that is a number is its digits."""
     if not isinstance(fields, dict):
-        return fields
-    tidied = {}
+        return {} if fields is None else fields
+    normal = {}
     for key, value in fields.items():
         if value is None and key != keep_null:
             continue
@@ -48,13 +47,13 @@ def _tidy(fields: Any, keep_null: str = "", as_sent: Container[str] = _ANY_VALUE
         elif key == "labels" and isinstance(value, dict):
             value = {name: _label(label) for name, label in value.items() if label is not None}
         elif key == "usage":
-            value = _tidy(value, as_sent=())
+            value = _normalize(value, as_sent=())
         elif key == "alternatives" and isinstance(value, list):
-            value = [_tidy(item) if isinstance(item, dict) else item for item in value]
+            value = [_normalize(item) if isinstance(item, dict) else item for item in value]
         elif type(value) is float and value.is_integer() and abs(value) < 2**48:
             value = value if key in as_sent else int(value)
-        tidied[key] = value
-    return tidied
+        normal[key] = value
+    return normal
 
 
 def _label(value: Any) -> Any:
@@ -93,39 +92,41 @@ def read_body(value: Any, kind: type[T]) -> T:
         return convert(repair(value), kind)
     if isinstance(value, dict) and value.get("sessionId") is None and "threadId" in value:
         value = {**value, "sessionId": value["threadId"]}
-    return convert(_tidy(repair(value), keep_null="input"), kind)
+    return convert(value and _normalize(repair(value), keep_null="input"), kind)
 
 
 def read_meta(meta: Any) -> Meta:
-    return convert({"meta": {} if meta is None else _tidy(meta)}, _Envelope).meta
+    return convert({"meta": _normalize(repair(meta))}, BaseEvent).meta
 
 
 def read_event(value: Json) -> Event:
-    """A native event, or `Other` for a type that the hub does not know."""
-    name = value.get("type")
+    """The one repair step for an event. A type that the hub does not know gives `Other`."""
+    name, payload = value.get("type"), value.get("payload")
     if not isinstance(name, str) or not name:
         raise InvalidInputError('type is required, as text such as "tool_start"')
-    payload = value.get("payload")
+    if name not in NATIVE_TYPES:
+        return Other(read_meta(value.get("meta")), repair(name), repair(payload))
+    content = as_object(payload).get("content")
     halves: tuple[int | None, int | None] = (None, None)
-    if name == "token" and isinstance(payload, dict) and isinstance(payload.get("content"), str):
-        content, halves = _without_halves(payload["content"])
-        payload = {**payload, "content": content}
-    payload, meta = repair(payload), repair(value.get("meta"))
-    kind = NATIVE_TYPES.get(name)
-    if kind is None:
-        return Other(read_meta(meta), repair(name), payload)
-    payload = {} if payload is None else _tidy(payload)
-    if (
-        name == "llm_end"
-        and isinstance(payload, dict)
-        and type(payload.get("content")) in (list, dict)
-    ):
-        payload["content"] = as_text(payload["content"])
-    fields = {"type": name, "payload": payload, "meta": {} if meta is None else _tidy(meta)}
-    event: Event = convert(fields, kind)
-    if isinstance(event, Token) and halves != (None, None):
+    if name == "token" and isinstance(content, str):
+        content, halves = _without_halves(content)
+        payload = {**as_object(payload), "content": content}
+    elif name == "llm_end" and isinstance(content, list | dict):
+        payload = {**as_object(payload), "content": as_text(repair(content))}
+    fields = {"payload": _normalize(repair(payload)), "meta": _normalize(repair(value.get("meta")))}
+    event: Event = convert(fields, NATIVE_TYPES[name])
+    if isinstance(event, Token) and any(halves):
         return SplitToken(event.meta, event.payload, *halves)
     return event
+
+
+def check_event(event: Event) -> Event:
+    """A validated copy of an event that code has built, since constructors check nothing."""
+    try:
+        checked: Event = _decode_event(msgspec.json.encode(event))
+    except DECODE_ERRORS:
+        return read_event(msgspec.to_builtins(event))
+    return checked
 
 
 def _without_halves(text: str) -> tuple[str, tuple[int | None, int | None]]:

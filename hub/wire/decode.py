@@ -1,9 +1,17 @@
-"""Tolerant JSON reading: a strict fast path, then a slow one that repairs what it can."""
+"""Reads JSON as people and programs really write it.
 
-import codecs
+Any bytes give either values or a sentence that says what is wrong, in time and memory that grow no
+faster than the input. A broken line costs only itself. Nothing is lost in silence: `NaN`,
+`Infinity` and numbers too large for Python become text, and what nests too deeply becomes a mark.
+
+Decoded text can still hold half a character, because a token that is split in two needs it. Pass a
+value through `repair` before storing it.
+"""
+
 import json
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,20 +19,24 @@ import msgspec
 
 from hub.wire.base import InvalidInputError
 
+Json = dict[str, Any]
+
 TOO_DEEP = "[cut: nested too deeply]"
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
+MAX_VALUES = 500_000
+# Two bytes of JSON can take a hundred in memory. Real events have fewer than one of these in 16.
+MAX_CONTAINERS = 1_000_000
 
 # Deep enough for any allowed value, and shallow enough for Python's own parser.
 _PARSEABLE_DEPTH = 300
-_MOST_VALUES = 500_000
-# Two bytes of JSON can take a hundred in memory. Real events have fewer than one of these in 16.
-_MOST_CONTAINERS = 1_000_000
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{\n'))
 _QUOTED = re.compile(rb'"([^"\n]*)"?')
-_MOST_BROKEN_BLOCKS = 20
+# Each failed attempt can read all the rest of the text.
+_MAX_BROKEN_BLOCKS = 20
+# Only \n ends a line. `splitlines` would also split at U+2028, which JSON strings may hold.
+_LINE = re.compile(r"[^ \t\r\n\ufeff].*")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_strict = msgspec.json.Decoder()
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,13 @@ class Unreadable:
     """Stands where a value should have been."""
 
     reason: str
+
+
+def readable(value: Any) -> Any:
+    """The value itself. If it is `Unreadable`, raises with its reason."""
+    if isinstance(value, Unreadable):
+        raise InvalidInputError(value.reason)
+    return value
 
 
 def _integer(digits: str) -> int | str:
@@ -44,90 +63,71 @@ def _decimal(digits: str) -> float | str:
     return value if math.isfinite(value) else digits
 
 
-_lenient = json.JSONDecoder(parse_constant=str, parse_int=_integer, parse_float=_decimal)
+_decoder = json.JSONDecoder(parse_constant=str, parse_int=_integer, parse_float=_decimal)
 
 
-def to_utf8(data: bytes) -> bytes:
-    """UTF-8 without a byte-order mark, from UTF-8 or UTF-16."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace").encode()
-    if len(data) > 3 and 0 in data[:2] and data[:2] != b"\0\0":
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace").encode()
-    return data.removeprefix(codecs.BOM_UTF8)
+def to_text(data: bytes, errors: str = "replace") -> str:
+    """Text from UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def check_density(data: bytes) -> None:
-    """Refuse JSON that would swell to many times its size, before any of it is built."""
-    most = max(_MOST_CONTAINERS, len(data) // 16)
-    count = data.count(b"[") + data.count(b"{") if len(data) > most else 0
-    if count <= most:
+    """Refuse UTF-8 JSON that would swell to many times its size, before any of it is built."""
+    limit = max(MAX_CONTAINERS, len(data) // 16)
+    count = data.count(b"[") + data.count(b"{")
+    if count <= limit:
         return
+    # Brackets inside strings are only text, so take them off the count.
     bare = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     count -= sum(len(quoted[1]) for quoted in _QUOTED.finditer(bare.replace(b'""', b"")))
-    if count > most:
-        raise InvalidInputError(f"more than {most:,} arrays and objects came at once; send fewer")
+    if count > limit:
+        raise InvalidInputError(f"more than {limit:,} arrays and objects came at once; send fewer")
 
 
 def read_value(data: bytes) -> Any:
-    """One JSON value, or `Unreadable`."""
-    check_density(data := to_utf8(data))
-    return _read_one(data.decode(errors="replace"))
+    """One JSON value. Raises `InvalidInputError` if the data is anything else."""
+    text = to_text(data)
+    check_density(text.encode())
+    return readable(parse(text))
 
 
 def read_values(data: bytes) -> list[Any]:
-    """The values in one JSON value, an array, or JSON Lines, with `Unreadable` for broken ones.
-
-    `NaN` and `Infinity` become those strings. Half characters stay: see `repair`.
-    """
-    check_density(data := to_utf8(data))
-    try:
-        values = [_strict.decode(data)]
-    except DECODE_ERRORS:
-        values = _read_leniently(data.decode(errors="replace"))
-    if sum(len(value) if type(value) is list else 1 for value in values) > _MOST_VALUES:
-        raise InvalidInputError(f"more than {_MOST_VALUES:,} events came at once; send fewer")
+    """The values in one JSON value, an array, or JSON Lines, with `Unreadable` for broken ones."""
+    text = to_text(data)
+    check_density(text.encode())
+    whole = parse(text)
+    values = list(_read_lines(text)) if isinstance(whole, Unreadable) else [whole]
+    if sum(len(value) if type(value) is list else 1 for value in values) > MAX_VALUES:
+        raise InvalidInputError(f"more than {MAX_VALUES:,} events came at once; send fewer")
     return [item for value in values for item in (value if type(value) is list else [value])]
 
 
-def _read_leniently(text: str) -> list[Any]:
-    whole = _read_one(text)
-    if not isinstance(whole, Unreadable):
-        return [whole]
-    if text.count("\n") > _MOST_VALUES:
-        raise InvalidInputError(f"more than {_MOST_VALUES:,} lines came at once; send fewer")
-    values: list[Any] = []
+def _read_lines(text: str) -> Iterator[Any]:
+    """One value a line, except that a bracket alone on its line opens a pretty-printed block."""
+    if text.count("\n") > MAX_VALUES:
+        raise InvalidInputError(f"more than {MAX_VALUES:,} lines came at once; send fewer")
     broken_blocks = position = 0
-    while position < len(text):
-        # Not splitlines(), which also splits at U+2028 inside strings.
-        end = text.find("\n", position)
-        end = len(text) if end < 0 else end
-        line = text[position:end].strip(" \t\r\ufeff")
-        if line in ("{", "[") and broken_blocks < _MOST_BROKEN_BLOCKS:
-            value, end = _read_block(text, text.index(line, position))
-            broken_blocks += isinstance(value, Unreadable)
-            values.append(value)
-        elif line:
-            values.append(_read_one(line))
-        position = end + 1
-    return values
+    while found := _LINE.search(text, position):
+        line, position = found[0].rstrip(" \t\r\ufeff"), found.end()
+        if line not in ("{", "[") or broken_blocks == _MAX_BROKEN_BLOCKS:
+            yield parse(line)
+            continue
+        try:
+            value, position = _decoder.raw_decode(text, found.start())
+        except (ValueError, RecursionError) as error:
+            value, broken_blocks = _broken(error), broken_blocks + 1
+            next_block = text.find("\n{", position)
+            position = len(text) if next_block < 0 else next_block
+        yield value
 
 
-def _read_block(text: str, start: int) -> tuple[Any, int]:
-    """A pretty-printed value, and where it ends."""
-    try:
-        value, end = _lenient.raw_decode(text, start)
-    except (ValueError, RecursionError) as error:
-        following = text.find("\n{", start)
-        return _broken(error), len(text) if following < 0 else following
-    return value, end - 1
-
-
-def _read_one(text: str) -> Any:
+def parse(text: str) -> Any:
+    """The one JSON value in the text, or `Unreadable`."""
     try:
         try:
-            return _lenient.decode(text)
+            return _decoder.decode(text)
         except RecursionError:
-            return _lenient.decode(_flatten(text))
+            return _decoder.decode(_flatten(text))
     except (ValueError, RecursionError) as error:
         return _broken(error)
 
@@ -185,8 +185,23 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
+def optional_text(value: Any) -> str | None:
+    """Any decoded value as text that is fit to store. None stays None."""
+    return None if value is None else as_text(repair(value))
+
+
+def as_object(value: Any) -> Json:
+    """The value if it is an object, and else an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: Any) -> list[Json]:
+    """The objects in an array. Any other value holds none."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
 def explain(error: msgspec.ValidationError) -> str:
-    """A validation error as `field: what is wrong`."""
+    """A validation error as `field: what is wrong`. msgspec gives the field only as text."""
     problem, _, place = str(error).partition(" - at `$")
     field = place.rstrip("`").lstrip(".")
     if missing := re.fullmatch(r"Object missing required field `(.+)`", problem):

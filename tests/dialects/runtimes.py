@@ -5,7 +5,7 @@ from pathlib import Path
 import httpx2
 from hypothesis import strategies as st
 
-from hub.dialects.reader import FrameReader
+from hub.dialects.frame import translate_each
 from hub.wire.clean import Cleaner
 from hub.wire.frames import Limits
 from hub.wire.redact import Redactor
@@ -50,5 +50,8 @@ def model_calls(run):
 
 def refusals_of(events):
     """Why the hub would refuse any of these native events."""
-    frame = FrameReader(Cleaner(Limits(), Redactor())).read_objects(events)
-    return [refusal.reason for refusal in frame.refusals]
+    return [refusal.reason for refusal in parse(events, lambda event: [event]).refusals]
+
+
+def parse(values, translate):
+    return translate_each(values, translate, Cleaner(Limits(), Redactor()))

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import queue
 from concurrent.futures import ThreadPoolExecutor
@@ -7,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from websockets.sync.client import connect
 
-from hub.dialects import ag_ui
-from hub.dialects.ag_ui_body import read_events
-from hub.dialects.memo import read_memo, write_memo
+from hub.dialects.ag_ui import read_events
+from hub.dialects.ag_ui_events import Translator
+from hub.dialects.ag_ui_run import OpenRun, Stream
+from hub.dialects.base import decode_state, encode_state
 from hub.testing import Hub
 from hub.wire.base import InvalidInputError
 from tests.dialects.runtimes import (
@@ -17,6 +19,7 @@ from tests.dialects.runtimes import (
     any_json,
     live,
     model_calls,
+    parse,
     post,
     refusals_of,
     runs,
@@ -318,15 +321,19 @@ plausible_events = st.builds(
 @given(st.lists(plausible_events, min_size=5, max_size=12))
 def test_any_events_translate_the_same_however_they_are_split(events):
     values = read_events(json.dumps([started("a", "a"), *events]).encode())
-    whole = ag_ui.translate(values, ag_ui.Stream(), {}).events
-    split, stream, paused = [], ag_ui.Stream(), {}
+    whole = parse(values, Translator([], {}).translate)
+    split, stream, paused = [], Stream(), {}
     for value in values:
-        done = ag_ui.translate([value], stream, {key: run for key, run in paused.items() if run})
-        split += done.events
-        stream = read_memo(write_memo(stream), ag_ui.Stream)
-        paused |= {key: read_memo(write_memo(run), ag_ui.Run) for key, run in done.paused.items()}
-    assert json.dumps(split) == json.dumps(whole)
-    assert refusals_of(whole) == []
+        split += parse([value], Translator(stream.runs, paused).translate).events
+        stream = decode_state(encode_state(stream), Stream)
+        paused = {key: decode_state(encode_state(run), OpenRun) for key, run in paused.items()}
+    assert split == whole.events
+    # Whatever is refused is refused by the translator, and none of its events is.
+    given, translator = [], Translator([], {})
+    for value in values:
+        with contextlib.suppress(InvalidInputError):
+            given.extend(translator.translate(value))
+    assert refusals_of(given) == []
 
 
 @given(st.lists(st.binary(max_size=9) | st.sampled_from([b"data:", b"\n\n", b"{}", b"[1]"])))
@@ -335,4 +342,4 @@ def test_any_bytes_are_read_or_refused(pieces):
         values = read_events(b"".join(pieces))
     except InvalidInputError:
         return
-    assert len(ag_ui.translate(values, ag_ui.Stream(), {}).refusals) == len(values)
+    assert parse(values, Translator([], {}).translate).refused == len(values)

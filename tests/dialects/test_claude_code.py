@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hub.dialects import claude_code
-from hub.dialects.memo import read_memo, write_memo
+from hub.dialects.base import decode_state, encode_state
+from hub.dialects.webhook import read_payload
 from hub.testing import Hub
 from hub.wire.base import InvalidInputError
 from tests.dialects.runtimes import any_json, live, post, refusals_of, runs, tools
@@ -224,8 +225,13 @@ def test_any_payloads_give_valid_events_or_are_refused(bodies):
     session = claude_code.Session()
     for number, body in enumerate(bodies):
         try:
-            events = claude_code.translate(claude_code.read_hook(body), session, f"run{number}")
+            hook = read_payload(body, claude_code.Hook)
         except InvalidInputError:
             continue
+        try:
+            events = claude_code.translate(hook, session, f"run{number}")
+        except InvalidInputError as error:
+            assert "tool_name is required" in str(error)
+            continue
         assert refusals_of(events) == []
-        assert read_memo(write_memo(session), claude_code.Session) == session
+        assert decode_state(encode_state(session), claude_code.Session) == session

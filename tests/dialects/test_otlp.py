@@ -12,18 +12,21 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
-from hub.dialects import otlp, otlp_body
+from hub.dialects import otlp_body
+from hub.dialects.base import decode_state, encode_state
 from hub.dialects.otlp_body import JSON, PROTOBUF
+from hub.dialects.otlp_trace import Trace, translate
 from hub.testing import Hub
 from hub.wire.base import InvalidInputError
+from hub.wire.convert import read_event
 from tests.dialects.runtimes import (
     RECORDINGS,
     any_json,
     any_text,
     live,
     model_calls,
+    parse,
     post,
-    refusals_of,
     runs,
     tools,
 )
@@ -270,9 +273,10 @@ def translate_one_by_one(bodies, form):
     events, saved = [], None
     for body in bodies:
         spans = [found for _, found in otlp_body.read_export(body, form).spans]
-        caused, memo = otlp.translate(spans, saved)
-        events += [event for _, event in caused]
-        saved = memo or saved
+        trace = decode_state(saved, Trace) or Trace()
+        if (caused := translate(spans, trace)) is not None:
+            events += [event for _, event in caused]
+            saved = encode_state(trace)
     return events
 
 
@@ -282,7 +286,8 @@ ATTRIBUTES = [
     *("gen_ai.tool.call.arguments", "output.value", "openinference.span.kind", "session.id"),
 ]
 odd_values = st.one_of(
-    st.builds(lambda value: {"stringValue": json.dumps(value)}, any_json),
+    # Short enough to be an id, since a longer one is rightly refused.
+    st.builds(lambda value: {"stringValue": json.dumps(value)[:1000]}, any_json),
     st.dictionaries(st.sampled_from(["intValue", "arrayValue", "kvlistValue"]), any_json),
     any_json,
 )
@@ -309,7 +314,7 @@ odd_spans = st.builds(
 def test_any_spans_give_valid_events_and_repeats_give_none(groups):
     bodies = [body_of(*group) for group in groups]
     once = translate_one_by_one(bodies, JSON)
-    assert refusals_of(once) == []
+    assert parse(once, lambda event: [read_event(event)]).refusals == []
     twice = translate_one_by_one([body for body in bodies for _ in range(2)], JSON)
     assert json.dumps(twice) == json.dumps(once)
 
@@ -323,4 +328,4 @@ def test_a_damaged_body_is_read_or_refused(position, damage, form):
         events = translate_one_by_one([damaged], form)
     except InvalidInputError:
         return
-    assert refusals_of(events) == []
+    assert parse(events, lambda event: [read_event(event)]).refusals == []

@@ -10,9 +10,13 @@ import sqlite3
 import msgspec
 
 from hub.broadcast.deltas import DeltaBuilder
-from hub.dialects import ag_ui, ag_ui_body, claude_code, otlp, otlp_body
-from hub.dialects.memo import read_memo, write_memo
+from hub.dialects import ag_ui, claude_code, otlp_body, otlp_trace
+from hub.dialects.ag_ui_events import Translator
+from hub.dialects.ag_ui_run import Stream
+from hub.dialects.base import decode_state, encode_state
+from hub.dialects.frame import translate_each
 from hub.dialects.reader import FrameReader
+from hub.dialects.webhook import read_payload
 from hub.engine import views
 from hub.engine.engine import Engine
 from hub.engine.policy import DAY, Policy
@@ -28,7 +32,8 @@ from hub.wire.redact import Redactor
 
 # Small, so that small inputs reach them.
 LIMITS = Limits(value_bytes=512, depth=8, id_chars=128, open_boundaries=8, live_runs=8)
-_reader = FrameReader(Cleaner(LIMITS, Redactor()))
+_cleaner = Cleaner(LIMITS, Redactor())
+_reader = FrameReader(_cleaner)
 _empty = sqlite3.connect(":memory:", check_same_thread=False)
 _empty.executescript(";".join(SCHEMA.migrations))
 
@@ -38,30 +43,30 @@ def native(data):
 
 
 def claude_code_hooks(data):
-    memo = None
+    saved = None
     for number, line in enumerate(data.split(b"\n")):
         with contextlib.suppress(InvalidInputError):
-            hook = claude_code.read_hook(line)
-            session = read_memo(memo, claude_code.Session) or claude_code.Session()
-            yield _reader.read_objects(claude_code.translate(hook, session, f"run{number}"))
-            memo = write_memo(session)
+            hook = read_payload(line, claude_code.Hook)
+            session = decode_state(saved, claude_code.Session) or claude_code.Session()
+            events = claude_code.translate(hook, session, f"run{number}")
+            yield translate_each([events], iter, _cleaner)
+            saved = encode_state(session)
 
 
 def ag_ui_events(data):
-    stream = ag_ui.Stream()
-    done = ag_ui.translate(ag_ui_body.read_events(data), stream, {})
-    # The reasons go back to the producer, so they must be writable too.
-    assert_strict_json([write_memo(stream), *done.refusals.values()])
-    yield _reader.read_objects(done.events)
+    stream = Stream()
+    frame = translate_each(ag_ui.read_events(data), Translator(stream.runs, {}).translate, _cleaner)
+    assert decode_state(encode_state(stream), Stream) is not None
+    yield frame
 
 
 def otlp_export(data):
     form = otlp_body.JSON if data.startswith(b"{") else otlp_body.PROTOBUF
     with contextlib.suppress(InvalidInputError):
         export = otlp_body.read_export(data, form)
-        otlp_body.success_body(form, export.refusals)
-        caused, _ = otlp.translate([span for _, span in export.spans], None)
-        yield _reader.read_objects([event for _, event in caused])
+        otlp_body.success(form, export.refusals)
+        caused = otlp_trace.translate([span for _, span in export.spans], otlp_trace.Trace())
+        yield _reader.read_objects([event for _, event in caused or ()])
 
 
 DIALECTS = [native, claude_code_hooks, ag_ui_events, otlp_export]

@@ -16,8 +16,8 @@ from nats.aio.client import Client
 from nats.js import JetStreamContext
 from nats.js.errors import APIError, NoStreamResponseError, ServiceUnavailableError
 
-from hub.log.protocol import UnavailableError
 from hub.versions import check_library
+from hub.wire.base import UnavailableError
 
 REQUEST_SECONDS = 2
 

@@ -14,7 +14,7 @@ from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
 from hub.log.jetstream.connection import Connection
-from hub.log.protocol import UnavailableError
+from hub.wire.base import UnavailableError
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 _KEY = "holder"

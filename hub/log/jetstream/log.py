@@ -16,8 +16,8 @@ from hub.log.jetstream.connection import Broker, Connection
 from hub.log.jetstream.lease import Lease
 from hub.log.jetstream.reader import PART, ExpiredError, Reader
 from hub.log.jetstream.stream import StreamPlan
-from hub.log.protocol import UnavailableError
 from hub.storage import UnusableDataError
+from hub.wire.base import UnavailableError
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from nats.aio.msg import Msg
 from nats.js.errors import NotFoundError
 
 from hub.log.jetstream.connection import Connection
-from hub.log.protocol import UnavailableError
+from hub.wire.base import UnavailableError
 
 # An entry is one or more messages, among those of other hubs. Each starts with whether more
 # follow, and the position of the one before, or 0. The entry's position is that of its last.

@@ -1,0 +1,13 @@
+"""Every dialect that the hub speaks, as `module:class`. A new one needs only its line here."""
+
+from pkgutil import resolve_name
+
+from hub.dialects.base import Dialect
+
+DIALECTS: list[type[Dialect]] = [
+    resolve_name("hub.dialects.native:Native"),
+    resolve_name("hub.dialects.agentfootprint:Agentfootprint"),
+    resolve_name("hub.dialects.claude_code:ClaudeCode"),
+    resolve_name("hub.dialects.otlp:OtlpTraces"),
+    resolve_name("hub.dialects.ag_ui:AgUi"),
+]
