@@ -1,4 +1,8 @@
-"""The data folder: its lock, and how its SQLite files are checked, opened and migrated."""
+"""The data folder: its lock, and how its SQLite files are checked, opened and migrated.
+
+One hub at a time uses a folder. A file that is damaged, foreign or too new is refused without being
+written to. A migration applies whole or not at all, and a commit survives a power cut.
+"""
 
 import os
 import sqlite3
@@ -93,13 +97,10 @@ class Schema:
     def open(self, path: Path, journal_bytes: int) -> sqlite3.Connection:
         """A connection for one writer, at the latest version. A commit is on disk."""
         self.check(path)
-        try:
-            create_private(path)
-            db = sqlite3.connect(
-                path, isolation_level=None, check_same_thread=False, cached_statements=256
-            )
-        except (OSError, sqlite3.Error) as error:
-            raise UnusableDataError(f"cannot write to {path} ({error})") from None
+        create_private(path)
+        db = sqlite3.connect(
+            path, isolation_level=None, check_same_thread=False, cached_statements=256
+        )
         try:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version == 0:

@@ -1,10 +1,13 @@
-"""The log of a single hub: one row for each entry, and only those since the last checkpoint."""
+"""The log of a single hub: one row for each entry since the last checkpoint.
+
+`append` returns once SQLite has synced the entry to disk. One thread does all the I/O, so the event
+loop never waits for the disk. Entries are read from the file only to replay them at start.
+"""
 
 import asyncio
 import contextlib
 import secrets
 import sqlite3
-from collections import deque
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -70,31 +73,26 @@ class SqliteLog:
         self._last_at_open = self._last
         self._spare_pages = usual_bytes * 5 // 4 // _PAGE_BYTES
         self._thread = ThreadPoolExecutor(1, "log")
-        self._appended: deque[tuple[int, bytes]] = deque()
-        self._grew = asyncio.Event()
+        self._appended: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue()
 
     async def append(self, data: bytes) -> None:
-        position = self._last + 1
+        entry = self._last + 1, data
         try:
-            await asyncio.wrap_future(self._thread.submit(self._insert, position, data))
+            await asyncio.wrap_future(self._thread.submit(self._insert, entry))
         except sqlite3.Error as error:
             raise UnavailableError(f"cannot write to the data folder: {error}") from None
-        self._last = position
-        self._appended.append((position, data))
-        self._grew.set()
+        self._last += 1
+        self._appended.put_nowait(entry)
 
-    def _insert(self, position: int, data: bytes) -> None:
+    def _insert(self, entry: tuple[int, bytes]) -> None:
         # REPLACE, since a commit that reported a failure may yet have reached the disk.
-        self._db.execute("REPLACE INTO entries VALUES (?, ?)", (position, data))
+        self._db.execute("REPLACE INTO entries VALUES (?, ?)", entry)
 
     async def follow(self, after: int) -> AsyncIterator[tuple[int, bytes]]:
         for position in range(after + 1, self._last_at_open + 1):
             yield position, await asyncio.wrap_future(self._thread.submit(self._read, position))
         while True:
-            await self._grew.wait()
-            self._grew.clear()
-            while self._appended:
-                yield self._appended.popleft()
+            yield await self._appended.get()
 
     def _read(self, position: int) -> bytes:
         try:

@@ -1,5 +1,5 @@
 """Brings alert changes to webhooks and chat services, at least once.
 
-A courier serves one target: its outbox says what is owed, its schedule says what to send when,
-and its transport sends it.
+Each target has a worker. Its backlog says what is still to be sent, its schedule says when, and
+its transport sends it. Targets share nothing, so a dead one delays no other.
 """

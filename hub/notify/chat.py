@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hub.engine.policy import SECOND
 from hub.notify.targets import Target
-from hub.notify.transport import Failure, Letter
+from hub.notify.transport import Failure, Notification
 from hub.notify.wording import Message, compose
 from hub.wire.base import InvalidInputError
 from hub.wire.units import say_duration
@@ -41,10 +41,10 @@ class Chat:
         # Its own thread, so that a service that hangs keeps nothing else waiting.
         self._thread = ThreadPoolExecutor(1, "notify")
 
-    async def send(self, letters: Sequence[Letter]) -> Failure | None:
+    async def send(self, items: Sequence[Notification]) -> Failure | None:
         try:
             return await asyncio.wrap_future(
-                self._thread.submit(lambda: self._notify(compose(letters, self._public_url)))
+                self._thread.submit(lambda: self._notify(compose(items, self._public_url)))
             )
         except Exception as error:
             return Failure(f"apprise failed ({type(error).__name__})")

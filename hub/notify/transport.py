@@ -1,6 +1,7 @@
 """What webhooks and chat services have in common."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
@@ -8,25 +9,30 @@ from msgspec.structs import replace
 from hub.wire.alerts import Alert
 
 
-class Letter(NamedTuple):
-    """One alert change. Without an alert, it says that some changes were not kept."""
+@dataclass(eq=False, slots=True)
+class Notification:
+    """One alert change for one target. Without an alert, it says that some changes expired."""
 
+    # The same at every attempt, so that a receiver can drop repeats.
     id: str
     cursor: str
     alert: Alert | None
+    # The change's number. A gap's is negative, so that it cannot be mistaken for a change's.
+    n: int = 0
+    attempts: int = 0
 
 
 class Failure(NamedTuple):
     # Shown to anyone who may read, so never text that the receiver or a library wrote.
     reason: str
-    # How long the receiver asked to be left alone.
+    # How long the receiver asked not to be called.
     pause_ms: int = 0
     # The receiver is up, and objects to this content.
-    about_content: bool = False
+    bad_content: bool = False
 
 
 class Transport(Protocol):
-    async def send(self, letters: Sequence[Letter]) -> Failure | None:
+    async def send(self, items: Sequence[Notification]) -> Failure | None:
         """Make one attempt, within the target's time-out."""
 
     async def close(self) -> None:

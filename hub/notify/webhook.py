@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
+from http.client import responses
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ import msgspec
 
 from hub.engine.policy import HOUR, SECOND
 from hub.notify.targets import Target
-from hub.notify.transport import Failure, Letter, with_absolute_link
+from hub.notify.transport import Failure, Notification, with_absolute_link
 from hub.wire.alerts import AlertFrame, Gap
 from hub.wire.hosts import is_local
 from hub.wire.units import say_duration
@@ -23,10 +24,14 @@ from hub.wire.units import say_duration
 if TYPE_CHECKING:
     import httpx2
 
-_ABOUT_CONTENT = (400, 409, 413, 415, 422)
-_LONGEST_PAUSE = 24 * HOUR
-_MOST_ANSWER_BYTES = 64 * 1024
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_BAD_CONTENT = (400, 409, 413, 415, 422)
+_MAX_PAUSE = 24 * HOUR
+_MAX_ANSWER_BYTES = 64 * 1024
+_CAUSES: dict[type, str] = {
+    ssl.SSLCertVerificationError: "its certificate is not trusted",
+    socket.gaierror: "its host name was not found",
+    ConnectionRefusedError: "the connection was refused",
+}
 
 
 class Webhook:
@@ -38,36 +43,39 @@ class Webhook:
         self._client: httpx2.AsyncClient | None = None
         self._opening = asyncio.Lock()
 
-    async def send(self, letters: Sequence[Letter]) -> Failure | None:
-        (letter,) = letters
-        status, headers = 0, None
+    async def send(self, items: Sequence[Notification]) -> Failure | None:
+        response = None
         try:
             async with self._opening:
                 # In a thread: the import and the certificates would hold up the loop.
                 client = self._client = self._client or await asyncio.to_thread(self._open)
-            body = self._body(letter)
-            request = client.stream(
-                "POST", self._target.url, content=body, headers=self._headers(letter, body)
-            )
-            async with asyncio.timeout(self._target.timeout / SECOND), request as response:
-                status, headers = response.status_code, response.headers
-                # An answer that has been read leaves its connection fit for the next.
-                async with contextlib.aclosing(response.aiter_raw()) as chunks:
-                    async for _ in chunks:
-                        if response.num_bytes_downloaded > _MOST_ANSWER_BYTES:
-                            break
+            body, headers = self._signed(*items)
+            request = client.stream("POST", self._target.url, content=body, headers=headers)
+            async with (
+                asyncio.timeout(self._target.timeout / SECOND),
+                request as response,
+                contextlib.aclosing(response.aiter_raw()) as chunks,
+            ):
+                # Once the answer has been read, its connection can be used again.
+                async for _ in chunks:
+                    if response.num_bytes_downloaded > _MAX_ANSWER_BYTES:
+                        break
+        # Once there is a status, it stands, whatever happens to the body.
         except Exception as error:
-            if not status:
-                return Failure(self._explain(error))
+            if response is None and isinstance(error, TimeoutError):
+                return Failure(f"no answer in {say_duration(self._target.timeout)}")
+            if response is None:
+                return Failure(_explain(error) or f"the request failed ({type(error).__name__})")
+        status = response.status_code
         if 200 <= status < 300:
             return None
-        reason = f"answered {status} {_PHRASES.get(status, '')}".rstrip()
+        reason = f"answered {status} {responses.get(status, '')}".rstrip()
         if 300 <= status < 400:
             reason += "; redirects are not followed"
-        pause = retry_after(headers.get("retry-after", "") if headers else "", self._clock())
+        pause = retry_after(response.headers.get("retry-after", ""), self._clock())
         if status == HTTPStatus.GONE:
             pause = pause or HOUR
-        return Failure(reason, pause, status in _ABOUT_CONTENT)
+        return Failure(reason, pause, status in _BAD_CONTENT)
 
     async def close(self) -> None:
         client, self._client = self._client, None
@@ -85,42 +93,28 @@ class Webhook:
             trust_env=not is_local(urlsplit(self._target.url).hostname or ""),
         )
 
-    def _body(self, letter: Letter) -> bytes:
-        if letter.alert is None:
-            return msgspec.json.encode(Gap())
-        alert = with_absolute_link(letter.alert, self._public_url)
-        return msgspec.json.encode(AlertFrame(letter.cursor, alert))
-
-    def _headers(self, letter: Letter, body: bytes) -> dict[str, str]:
+    def _signed(self, item: Notification) -> tuple[bytes, dict[str, str]]:
         import standardwebhooks
 
-        # The receiver compares this with its own clock, and the hub's never goes back with that.
+        alert = item.alert and with_absolute_link(item.alert, self._public_url)
+        body = msgspec.json.encode(AlertFrame(item.cursor, alert) if alert else Gap())
+        # Not the hub's clock, which stays ahead after the system's is set back.
         now = datetime.now(UTC)
         signer = standardwebhooks.Webhook(self._secret)
-        return {
+        return body, {
             "content-type": "application/json",
-            "webhook-id": letter.id,
+            "webhook-id": item.id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": signer.sign(letter.id, now, body.decode()),
+            "webhook-signature": signer.sign(item.id, now, body.decode()),
         }
 
-    def _explain(self, error: BaseException) -> str:
-        if isinstance(error, TimeoutError):
-            return f"no answer in {say_duration(self._target.timeout)}"
-        cause: BaseException | None = error
-        while cause is not None:
-            match cause:
-                case ssl.SSLCertVerificationError():
-                    return "its certificate is not trusted"
-                case socket.gaierror():
-                    return "its host name was not found"
-                case ConnectionRefusedError():
-                    return "the connection was refused"
-                case BaseExceptionGroup():
-                    cause = cause.exceptions[0]
-                case _:
-                    cause = cause.__cause__ or cause.__context__
-        return f"the request failed ({type(error).__name__})"
+
+def _explain(error: BaseException) -> str | None:
+    """The library wraps the real cause, and its own words may quote the address."""
+    if isinstance(error, BaseExceptionGroup):
+        return _explain(error.exceptions[0])
+    cause = error.__cause__ or error.__context__
+    return _CAUSES.get(type(error)) or (_explain(cause) if cause else None)
 
 
 def retry_after(header: str, now: int) -> int:
@@ -133,4 +127,4 @@ def retry_after(header: str, now: int) -> int:
             pause = int(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * SECOND) - now
     except (ValueError, OverflowError):
         return 0
-    return max(0, min(pause, _LONGEST_PAUSE))
+    return max(0, min(pause, _MAX_PAUSE))

@@ -1,4 +1,8 @@
-"""Words any number of alert changes as one short message, in which agents' text is inert."""
+"""Turns any number of alert changes into one short chat message.
+
+Text from agents cannot mention people, format the message or make a link. An alert is shown by its
+own severity and message, so a new kind needs nothing here.
+"""
 
 import re
 import unicodedata
@@ -6,12 +10,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from hub.notify.transport import Letter, with_absolute_link
+from hub.notify.transport import Notification, with_absolute_link
 from hub.wire.alerts import SEVERITIES, Alert
 from hub.wire.units import clip
 
 # Discord takes 2,000 characters, the least of the common chat services.
-_MOST_CHARS = 1700
+_MAX_CHARS = 1700
 # Each service escapes differently, and some not at all. Look-alikes mean nothing to any of them.
 _MARKUP = re.compile(
     r"""[@<>&*`~\[\]{}|#\\]
@@ -28,32 +32,32 @@ class Message(NamedTuple):
     tone: Literal["info", "warning", "failure", "success"]
 
 
-def inert(text: str, chars: int) -> str:
+def plain_text(text: str, chars: int) -> str:
     """One line that cannot mention, format, link or reorder."""
     line = " ".join(text.split())
     visible = "".join(c for c in clip(line, chars) if unicodedata.category(c)[0] != "C")
     return _MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH), visible)
 
 
-def compose(letters: Sequence[Letter], public_url: str | None) -> Message:
+def compose(items: Sequence[Notification], public_url: str | None) -> Message:
     # An alert that fired and ended since the last message is told once, as ended.
-    alerts = list({alert.id: alert for _, _, alert in letters if alert}.values())
+    alerts = list({item.alert.id: item.alert for item in items if item.alert}.values())
     alerts.sort(key=lambda alert: (alert.state != "firing", -SEVERITIES.index(alert.severity)))
     groups: dict[tuple[str | None, ...], list[Alert]] = defaultdict(list)
     for alert in alerts:
         groups[alert.state, alert.severity, alert.kind, alert.agent, alert.tool_name].append(alert)
-    lines, untold = [], len(alerts)
-    if any(letter.alert is None for letter in letters):
+    lines, left_out = [], len(alerts)
+    if any(item.alert is None for item in items):
         lines.append("Some earlier alerts expired before they could be sent.")
     for group in groups.values():
         line = _describe(group, public_url)
-        if sum(map(len, lines)) + len(line) > _MOST_CHARS:
+        if sum(map(len, lines)) + len(line) > _MAX_CHARS:
             break
         lines.append(line)
-        untold -= len(group)
-    if untold:
+        left_out -= len(group)
+    if left_out:
         where = f": {public_url.rstrip('/')}/alerts" if public_url else "."
-        lines.append(f"And {untold:,} more{where}")
+        lines.append(f"And {left_out:,} more{where}")
     firing = [alert for alert in alerts if alert.state == "firing"]
     counts = ((len(firing), "firing"), (len(alerts) - len(firing), "resolved"))
     summary = ", ".join(f"{n:,} alert{'s' * (n != 1)} {state}" for n, state in counts if n)
@@ -69,7 +73,9 @@ def _describe(group: list[Alert], public_url: str | None) -> str:
     lead = first.severity.capitalize()
     if first.state == "resolved":
         lead = f"Resolved ({first.resolution})"
-    line = f"{lead}, {inert(first.agent or first.source, 60)}: {inert(first.message, 400)}"
+    line = (
+        f"{lead}, {plain_text(first.agent or first.source, 60)}: {plain_text(first.message, 400)}"
+    )
     if len(group) > 1:
         line += f" ({len(group) - 1:,} more like it)"
     return f"{line} {first.link}" if public_url and first.link else line

@@ -12,10 +12,10 @@ from hub.broadcast.alerts import AlertFeed
 from hub.engine.records import Record, RegisterTargets
 from hub.engine.state import Progress, State
 from hub.notify.chat import Chat
-from hub.notify.courier import Courier
 from hub.notify.targets import Target, identify
-from hub.notify.transport import Letter, Transport
+from hub.notify.transport import Notification, Transport
 from hub.notify.webhook import Webhook
+from hub.notify.worker import DeliveryWorker
 from hub.settings import Settings, values
 from hub.wire import alerts as wire
 from hub.wire.base import InvalidInputError
@@ -67,9 +67,11 @@ class Deliveries:
     async def _serve(self, target: Target) -> None:
         while True:
             transport, progress = self._transport(target), self._state.targets[target.id]
-            courier = Courier(target, transport, self._feed, progress, self._commit, self._clock)
+            worker = DeliveryWorker(
+                target, transport, self._feed, progress, self._commit, self._clock
+            )
             try:
-                await courier.run()
+                await worker.run()
             except Exception:
                 # History may be unreadable for a time, which is no reason to stop the hub.
                 logger.exception("Delivery to %s stopped, and will start again.", target.label)
@@ -115,10 +117,10 @@ class Deliveries:
             link="alerts",
             evidence={"test": True},
         )
-        letter = Letter(id, self._feed.cursor(self._feed.head), alert)
+        letter = Notification(id, self._feed.cursor(self._feed.head), alert)
         return await asyncio.gather(*(self._try(target, letter) for target in self.targets))
 
-    async def _try(self, target: Target, letter: Letter) -> wire.Trial:
+    async def _try(self, target: Target, letter: Notification) -> wire.Trial:
         transport = self._transport(target)
         try:
             failure = await transport.send([letter])

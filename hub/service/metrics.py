@@ -1,75 +1,70 @@
-"""Prometheus metrics. Counting is plain arithmetic; the library is loaded at the first scrape."""
+"""Prometheus metrics. Some count what this process has seen; the rest are read from state."""
 
 import asyncio
 import time
-from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate, product
-from typing import TYPE_CHECKING, Any
+from collections import Counter as Tally
+from functools import partial
+from itertools import product
+
+import prometheus_client as prometheus
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from hub.engine.changes import Changes
 from hub.engine.policy import DEFAULTS
 from hub.engine.state import State
 from hub.wire.alerts import SEVERITIES, Target
 
-if TYPE_CHECKING:
-    from prometheus_client import Metric
-
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Agents choose tool names, so only the first few become labels.
-MOST_TOOLS = 50
-_LONGEST_TOOL = 80
-_OTHER = "(other)"
+MAX_TOOLS = 50
+_MAX_TOOL_CHARS = 80
 _CALL_SECONDS = (0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0)
 _LAG_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 _LAG_STEP_SECONDS = 0.25
 
-Labels = tuple[str, ...]
-
-
-class _Histogram:
-    def __init__(self, bounds: tuple[float, ...] = _CALL_SECONDS) -> None:
-        self._bounds, self._counts, self.sum = bounds, [0] * (len(bounds) + 1), 0.0
-
-    def observe(self, seconds: float) -> None:
-        self._counts[bisect_left(self._bounds, seconds)] += 1
-        self.sum += seconds
-
-    def buckets(self) -> list[tuple[str, float]]:
-        return list(zip([*map(str, self._bounds), "+Inf"], accumulate(self._counts), strict=True))
+prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class Metrics:
     def __init__(self, state: State, ready: asyncio.Event) -> None:
         self._state, self._ready = state, ready
-        self._tool_names: set[str] = set()
-        self._tools: defaultdict[Labels, _Histogram] = defaultdict(_Histogram)
-        self._models = {(outcome,): _Histogram() for outcome in ("ok", "error")}
-        self._lag = _Histogram(_LAG_SECONDS)
-        self._announced: Counter[Labels] = Counter(
-            dict.fromkeys(product(DEFAULTS, ("firing", "resolved")), 0)
+        self._registry = CollectorRegistry()
+        self._registry.register(prometheus.PROCESS_COLLECTOR)
+        timer = partial(
+            Histogram, namespace="livehub", registry=self._registry, buckets=_CALL_SECONDS
         )
-        self._attempts: Counter[Labels] = Counter()
+        self._tools = timer("tool_duration_seconds", "Finished tool calls.", ["tool", "outcome"])
+        self._models = timer("llm_duration_seconds", "Finished model calls.", ["outcome"])
+        self._lag = timer("event_loop_lag_seconds", "How late a timer ran.", buckets=_LAG_SECONDS)
+        for outcome in ("ok", "error"):
+            self._models.labels(outcome)
+        self._tool_names: set[str] = set()
+        self._announced: Tally[tuple[str, str]] = Tally()
+        self._attempts: Tally[tuple[str, str]] = Tally()
 
     def observe(self, changes: Changes) -> None:
         # What a restart replays was counted by the process before.
         if not self._ready.is_set():
             return
-        names = self._tool_names
         for tool in changes.finished:
-            if (name := tool.name) not in names:
-                if len(names) < MOST_TOOLS and len(name) <= _LONGEST_TOOL and name.isprintable():
-                    names.add(name)
-                else:
-                    name = _OTHER
-            self._tools[name, "error" if tool.error else "ok"].observe((tool.duration or 0) / 1000)
+            series = self._tools.labels(self._label(tool.name), "error" if tool.error else "ok")
+            series.observe((tool.duration or 0) / 1000)
         for call in changes.answered:
-            self._models["error" if call.error else "ok",].observe((call.duration or 0) / 1000)
+            series = self._models.labels("error" if call.error else "ok")
+            series.observe((call.duration or 0) / 1000)
         for _, alert in changes.announced:
             self._announced[alert.kind, alert.state] += 1
         for delivery in changes.deliveries:
             self._attempts[delivery.target, delivery.state] += 1
+
+    def _label(self, tool: str) -> str:
+        if (
+            len(self._tool_names) < MAX_TOOLS
+            and len(tool) <= _MAX_TOOL_CHARS
+            and tool.isprintable()
+        ):
+            self._tool_names.add(tool)
+        return tool if tool in self._tool_names else "(other)"
 
     async def watch_loop(self) -> None:
         while True:
@@ -78,87 +73,44 @@ class Metrics:
             self._lag.observe(max(0, time.monotonic() - due))
 
     async def render(
-        self, *, healthy: bool, connections: Mapping[str, int], targets: list[Target]
+        self, *, healthy: bool, connections: dict[str, int], targets: list[Target]
     ) -> bytes:
-        library = await asyncio.to_thread(_load)
-        families = [
-            _gauge("healthy", "1 while the hub can do its job.", healthy),
-            _gauge("connections", "Open connections.", _by_one(connections), "kind"),
-            *self._of_work(),
-            *self._of_alerts(targets),
-            _histogram("event_loop_lag_seconds", "How late a timer ran.", {(): self._lag}),
-        ]
+        """Every series that can exist is there from the start, so that rates see its first rise."""
+        registry = CollectorRegistry()
+        registry.register(self._registry)
+        gauge = partial(Gauge, namespace="livehub", registry=registry)
+        counter = partial(Counter, namespace="livehub", registry=registry)
+        gauge("healthy", "1 while the hub can do its job.").set(healthy)
+        metric = gauge("connections", "Open connections.", ["kind"])
+        for kind, count in connections.items():
+            metric.labels(kind).set(count)
 
-        def write() -> bytes:
-            process = library.PROCESS_COLLECTOR.collect()
-            return bytes(library.generate_latest(_Snapshot([*families, *process])))
+        totals = self._state.totals
+        counter("events", "Events taken.").inc(totals.events)
+        counter("refused_events", "Events and frames refused.").inc(totals.refused)
+        counter("tokens", "Tokens that models produced.").inc(totals.tokens)
 
-        return await asyncio.to_thread(write)
+        statuses = Tally(run.status for run in self._state.runs.values())
+        metric = gauge("runs", "Runs that have not ended.", ["status"])
+        for status in ("running", "waiting", "idle", "lost"):
+            metric.labels(status).set(statuses[status])
+        live = [run for run in self._state.runs.values() if run.status != "lost"]
+        metric = gauge("open_calls", "Calls open in live runs.", ["kind"])
+        metric.labels("llm").set(sum(len(run.llm) for run in live))
+        metric.labels("tool").set(sum(len(run.tools) for run in live))
 
-    def _of_work(self) -> Iterator["Metric"]:
-        totals, runs = self._state.totals, self._state.runs.values()
-        yield _counter("events", "Events taken.", totals.events)
-        yield _counter("refused_events", "Events and frames refused.", totals.refused)
-        yield _counter("tokens", "Tokens that models produced.", totals.tokens)
-        statuses = dict.fromkeys(("running", "waiting", "idle", "lost"), 0)
-        calls = {"llm": 0, "tool": 0}
-        for run in runs:
-            statuses[run.status] += 1
-            if run.status != "lost":
-                calls["llm"] += len(run.llm)
-                calls["tool"] += len(run.tools)
-        yield _gauge("runs", "Runs that have not ended.", _by_one(statuses), "status")
-        yield _gauge("open_calls", "Calls open in live runs.", _by_one(calls), "kind")
-        yield _histogram(
-            "tool_duration_seconds", "Finished tool calls.", self._tools, "tool", "outcome"
-        )
-        yield _histogram("llm_duration_seconds", "Finished model calls.", self._models, "outcome")
+        firing = Tally((f.alert.kind, f.alert.severity) for f in self._state.firing.values())
+        metric = gauge("alerts_firing", "Alerts firing, silenced or not.", ["kind", "severity"])
+        for key in product(DEFAULTS, SEVERITIES):
+            metric.labels(*key).set(firing[key])
+        changes = counter("alert_changes", "Changes announced.", ["kind", "state"])
+        for change in product(DEFAULTS, ("firing", "resolved")):
+            changes.labels(*change).inc(self._announced[change])
 
-    def _of_alerts(self, targets: list[Target]) -> Iterator["Metric"]:
-        firing: Counter[Labels] = Counter(dict.fromkeys(product(DEFAULTS, SEVERITIES), 0))
-        firing.update((f.alert.kind, f.alert.severity) for f in self._state.firing.values())
-        yield _gauge("alerts_firing", "Alerts firing, silenced or not.", firing, "kind", "severity")
-        yield _counter("alert_changes", "Changes announced.", self._announced, "kind", "state")
-        attempts: dict[Labels, int] = {
-            (target.name, state): self._attempts[target.id, state]
-            for target, state in product(targets, ("delivered", "retrying", "failed"))
-        }
-        yield _counter("deliveries", "Attempts to deliver a change.", attempts, "target", "state")
-        behind = _by_one({target.name: target.behind for target in targets})
-        yield _gauge("delivery_backlog", "Changes that a target is behind.", behind, "target")
-
-
-class _Snapshot(list["Metric"]):
-    def collect(self) -> Iterable["Metric"]:
-        return self
-
-
-def _load() -> Any:
-    import prometheus_client.core
-
-    return prometheus_client
-
-
-def _by_one(values: Mapping[str, int]) -> dict[Labels, int]:
-    return {(label,): value for label, value in values.items()}
-
-
-def _filled(family: Any, values: Mapping[Labels, int] | int) -> Any:
-    for labels, value in values.items() if isinstance(values, Mapping) else [((), values)]:
-        family.add_metric(labels, value)
-    return family
-
-
-def _counter(name: str, help: str, values: Mapping[Labels, int] | int, *labels: str) -> Any:
-    return _filled(_load().core.CounterMetricFamily(f"livehub_{name}", help, labels=labels), values)
-
-
-def _gauge(name: str, help: str, values: Mapping[Labels, int] | int, *labels: str) -> Any:
-    return _filled(_load().core.GaugeMetricFamily(f"livehub_{name}", help, labels=labels), values)
-
-
-def _histogram(name: str, help: str, values: Mapping[Any, _Histogram], *labels: str) -> Any:
-    family = _load().core.HistogramMetricFamily(f"livehub_{name}", help, labels=labels)
-    for key, histogram in values.items():
-        family.add_metric(key, histogram.buckets(), histogram.sum)
-    return family
+        attempts = counter("deliveries", "Attempts to deliver a change.", ["target", "state"])
+        metric = gauge("delivery_backlog", "Changes that a target is behind.", ["target"])
+        for target in targets:
+            metric.labels(target.name).set(target.behind)
+            for state in ("delivered", "retrying", "failed"):
+                attempts.labels(target.name, state).inc(self._attempts[target.id, state])
+        return await asyncio.to_thread(prometheus.generate_latest, registry)

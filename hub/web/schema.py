@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from collections.abc import Iterable
 from functools import cache
 from http import HTTPStatus
 from typing import Any
@@ -42,7 +41,10 @@ async def event_schema() -> Json:
 
 @cache
 def describe_api(endpoints: tuple[Endpoint, ...]) -> Json:
-    schemas = _Schemas([Problem, *(kind for e in endpoints for kind in (*_takes(e), _gives(e)))])
+    kinds = [Problem, *(kind for e in endpoints for kind in (*_takes(e), _gives(e)) if kind)]
+    # All at once, so that types of the same name get different components.
+    forms, components = msgspec.json.schema_components(kinds, ref_template=_COMPONENT)
+    schemas = dict(zip(kinds, forms, strict=True))
     paths: Json = {}
     sockets: Json = {}
     for endpoint in endpoints:
@@ -60,23 +62,14 @@ def describe_api(endpoints: tuple[Endpoint, ...]) -> Json:
         # OpenAPI itself has no words for sockets.
         "x-websockets": sockets,
         "components": {
-            "schemas": schemas.components,
+            "schemas": components,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
-class _Schemas:
-    """Made all at once, so that types of the same name get different components."""
-
-    def __init__(self, kinds: Iterable[Any]) -> None:
-        wanted = list(dict.fromkeys(kind for kind in kinds if kind is not None))
-        schemas, self.components = msgspec.json.schema_components(wanted, ref_template=_COMPONENT)
-        self._by_kind = dict(zip(wanted, schemas, strict=True))
-
-    def content(self, *kinds: Any) -> Json:
-        forms = [self._by_kind[kind] for kind in kinds]
-        return {JSON: {"schema": forms[0] if len(forms) == 1 else {"anyOf": forms}}}
+def _any_of(forms: list[Json]) -> Json:
+    return forms[0] if len(forms) == 1 else {"anyOf": forms}
 
 
 def _takes(endpoint: Endpoint) -> tuple[Any, ...]:
@@ -89,14 +82,17 @@ def _gives(endpoint: Endpoint) -> Any:
     return None if kind in (Response, type(None)) else kind
 
 
-def _operation(endpoint: Endpoint, schemas: _Schemas) -> Json:
+def _operation(endpoint: Endpoint, schemas: dict[Any, Json]) -> Json:
+    def content(*kinds: Any) -> Json:
+        return {JSON: {"schema": _any_of([schemas[kind] for kind in kinds])}}
+
     status = 204 if endpoint.hints["return"] is type(None) else endpoint.status
     success: Json = {"description": HTTPStatus(status).phrase}
     if kind := _gives(endpoint):
-        success["content"] = schemas.content(kind)
+        success["content"] = content(kind)
     elif endpoint.media:
         success["content"] = {endpoint.media: {}}
-    failure = {"description": "What was wrong.", "content": schemas.content(Problem)}
+    failure = {"description": "What was wrong.", "content": content(Problem)}
     operation = {
         "operationId": endpoint.handler.__name__,
         "summary": (inspect.getdoc(endpoint.handler) or "").partition("\n")[0],
@@ -106,7 +102,7 @@ def _operation(endpoint: Endpoint, schemas: _Schemas) -> Json:
         "responses": {str(status): success, "4XX": failure, "503": failure},
     }
     if kinds := _takes(endpoint):
-        operation["requestBody"] = {"required": True, "content": schemas.content(*kinds)}
+        operation["requestBody"] = {"required": True, "content": content(*kinds)}
     return operation
 
 
@@ -118,14 +114,8 @@ def _parameters(endpoint: Endpoint) -> list[Json]:
     for kind in endpoint.queries.values():
         (query,) = msgspec.json.schema(kind)["$defs"].values()
         for name, schema in query["properties"].items():
+            # A query string has no null: a parameter is there or it is not.
+            form = _any_of([f for f in schema.get("anyOf", [schema]) if f != {"type": "null"}])
             required = name in query["required"]
-            parameters.append(
-                {"name": name, "in": "query", "required": required, "schema": _not_null(schema)}
-            )
+            parameters.append({"name": name, "in": "query", "required": required, "schema": form})
     return parameters
-
-
-def _not_null(schema: Json) -> Json:
-    """A query string has no null: a parameter is there or it is not."""
-    forms = [form for form in schema.get("anyOf", [schema]) if form != {"type": "null"}]
-    return forms[0] if len(forms) == 1 else {"anyOf": forms}

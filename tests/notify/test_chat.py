@@ -4,8 +4,8 @@ import pytest
 
 from hub.notify.chat import Chat
 from hub.notify.targets import Target
-from hub.notify.transport import Letter
-from hub.notify.wording import compose, inert
+from hub.notify.transport import Notification
+from hub.notify.wording import compose, plain_text
 from tests.notify.alerts import alert
 from tests.notify.receiver import Receiver, failure
 from tests.support import PATIENCE, call, tool_start
@@ -17,7 +17,7 @@ MARKUP = (
 
 
 def letters(*alerts):
-    return [Letter("id", "cursor", alert) for alert in alerts]
+    return [Notification("id", "cursor", alert) for alert in alerts]
 
 
 def test_a_burst_is_grouped_and_agents_text_is_inert(start_hub):
@@ -68,7 +68,7 @@ async def test_a_service_that_hangs_is_a_failure():
     ],
 )
 def test_only_markup_is_changed(text, shown):
-    assert inert(text, 100) == shown
+    assert plain_text(text, 100) == shown
 
 
 def test_a_message_puts_the_worst_first_and_tells_each_alert_once():

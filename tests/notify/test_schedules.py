@@ -5,14 +5,13 @@ from itertools import pairwise
 import pytest
 
 from hub.engine.policy import HOUR, MINUTE, SECOND
-from hub.notify.outbox import Item
-from hub.notify.schedules import Grouped, OneByOne
-from hub.notify.transport import Failure
+from hub.notify.schedules import ChatSchedule, WebhookSchedule
+from hub.notify.transport import Failure, Notification
 from hub.notify.webhook import retry_after
 from tests.notify.alerts import alert
 
 ERROR = Failure("answered 500")
-OBJECTION = Failure("answered 422", about_content=True)
+OBJECTION = Failure("answered 422", bad_content=True)
 
 
 class Simulation:
@@ -24,7 +23,7 @@ class Simulation:
     def add(self, *ids):
         for id in ids:
             self.count += 1
-            self.backlog.append(Item(self.count, alert(id=str(id))))
+            self.backlog.append(Notification("id", "cursor", alert(id=str(id)), self.count))
 
     def run(self, duration):
         schedule, end = self.schedule, self.now + duration
@@ -51,7 +50,7 @@ class Simulation:
             self.given_up += [item.n for item in items]
 
 
-@pytest.mark.parametrize("schedule", [OneByOne, Grouped])
+@pytest.mark.parametrize("schedule", [WebhookSchedule, ChatSchedule])
 def test_retries_start_at_five_seconds_and_back_off_with_jitter(schedule):
     simulation = Simulation(schedule(), lambda item: ERROR)
     simulation.add("a")
@@ -62,7 +61,7 @@ def test_retries_start_at_five_seconds_and_back_off_with_jitter(schedule):
     assert len(set(waits[6:])) > 1
 
 
-@pytest.mark.parametrize("schedule", [OneByOne, Grouped])
+@pytest.mark.parametrize("schedule", [WebhookSchedule, ChatSchedule])
 @pytest.mark.parametrize("changes", [3, 1500])
 def test_a_receiver_that_is_down_for_a_day_loses_nothing_and_is_not_hammered(schedule, changes):
     simulation = Simulation(schedule(), lambda item: ERROR)
@@ -77,7 +76,7 @@ def test_a_receiver_that_is_down_for_a_day_loses_nothing_and_is_not_hammered(sch
 
 
 def test_a_wrong_secret_loses_nothing():
-    simulation = Simulation(OneByOne(), lambda item: OBJECTION)
+    simulation = Simulation(WebhookSchedule(), lambda item: OBJECTION)
     simulation.add(*range(20))
     simulation.run(5 * HOUR)
     simulation.answer = lambda item: None
@@ -87,7 +86,7 @@ def test_a_wrong_secret_loses_nothing():
 
 @pytest.mark.parametrize("failure", [ERROR, OBJECTION])
 def test_a_change_that_is_always_refused_delays_no_other_and_is_given_up(failure):
-    simulation = Simulation(OneByOne(), lambda item: failure if item.n == 1 else None)
+    simulation = Simulation(WebhookSchedule(), lambda item: failure if item.n == 1 else None)
     simulation.add("poison", "poison")
     for minute in range(60):
         simulation.add(minute)
@@ -100,7 +99,7 @@ def test_a_change_that_is_always_refused_delays_no_other_and_is_given_up(failure
 
 @pytest.mark.parametrize("failure", [ERROR, OBJECTION])
 def test_a_crowd_of_refused_changes_does_not_shut_out_a_good_one(failure):
-    simulation = Simulation(OneByOne(), lambda item: failure if item.n <= 100 else None)
+    simulation = Simulation(WebhookSchedule(), lambda item: failure if item.n <= 100 else None)
     simulation.add(*range(100))
     simulation.run(HOUR)
     simulation.add("good")
@@ -109,14 +108,14 @@ def test_a_crowd_of_refused_changes_does_not_shut_out_a_good_one(failure):
 
 
 def test_refused_changes_make_room_when_they_fill_the_window():
-    simulation = Simulation(OneByOne(), lambda item: OBJECTION if item.n % 2 else None)
-    simulation.add(*range(OneByOne.WINDOW * 3))
+    simulation = Simulation(WebhookSchedule(), lambda item: OBJECTION if item.n % 2 else None)
+    simulation.add(*range(WebhookSchedule.WINDOW * 3))
     simulation.run(MINUTE)
-    assert len(simulation.delivered) == OneByOne.WINDOW * 3 // 2
+    assert len(simulation.delivered) == WebhookSchedule.WINDOW * 3 // 2
 
 
 def test_retry_after_pauses_the_whole_target():
-    simulation = Simulation(OneByOne(), lambda item: Failure("answered 429", pause_ms=HOUR))
+    simulation = Simulation(WebhookSchedule(), lambda item: Failure("answered 429", pause_ms=HOUR))
     simulation.add("a")
     simulation.run(MINUTE)
     simulation.answer = lambda item: None
@@ -140,7 +139,7 @@ def test_retry_after_is_read_in_both_forms(header, pause):
 
 
 def test_a_storm_makes_a_few_messages():
-    simulation = Simulation(Grouped(), lambda item: None)
+    simulation = Simulation(ChatSchedule(), lambda item: None)
     for n in range(500):
         simulation.add(n)
         simulation.run(40)

@@ -4,7 +4,7 @@ import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from hub.service.metrics import MOST_TOOLS
+from hub.service.metrics import MAX_TOOLS
 from tests.notify.receiver import Receiver, failure
 from tests.support import PATIENCE, call, event, receive, socket, tool_end, tool_start
 
@@ -79,9 +79,9 @@ def test_labels_are_bounded_and_a_stalled_loop_shows(hub):
     names = ['quote" back\\slash', "new\nline", "x" * 500, *(f"tool{i}" for i in range(200))]
     hub.send([e for name in names for e in (tool_start(name=name), tool_end())])
     counts = {k[2]: v for k, v in scrape(hub).items() if k[0] == "tool_duration_seconds_count"}
-    assert len(counts) == MOST_TOOLS + 1
+    assert len(counts) == MAX_TOOLS + 1
     assert counts[names[0]] == 1
-    assert counts["(other)"] == len(names) - MOST_TOOLS
+    assert counts["(other)"] == len(names) - MAX_TOOLS
 
     def late():
         samples = scrape(hub)

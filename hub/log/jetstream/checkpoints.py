@@ -10,8 +10,8 @@ from nats.js.errors import NotFoundError
 from hub.log.jetstream.connection import Connection
 
 # A download can stall without failing, so it gets a time that goes with its size.
-_LEAST_SECONDS = 5
-_LEAST_BYTES_A_SECOND = 1_000_000
+_MIN_SECONDS = 5
+_MIN_BYTES_A_SECOND = 1_000_000
 
 
 class Checkpoints:
@@ -21,7 +21,7 @@ class Checkpoints:
 
     async def put(self, position: int, checkpoint: bytes, replicas: int) -> None:
         packed = await asyncio.to_thread(zlib.compress, checkpoint, 1)
-        async with self._connection.asking() as js:
+        async with self._connection.jetstream() as js:
             try:
                 store = await js.object_store(self._bucket)
             except NotFoundError:
@@ -39,14 +39,14 @@ class Checkpoints:
     async def get(self, at_least: int) -> tuple[int, bytes] | None:
         """The checkpoint and its position, if there is one at or past a position."""
         packed = io.BytesIO()
-        async with self._connection.asking() as js:
+        async with self._connection.jetstream() as js:
             try:
                 store = await js.object_store(self._bucket)
                 info = await store.get_info(self._log_id)
                 if int(info.description or 0) < at_least:
                     return None
-                patience = _LEAST_SECONDS + (info.size or 0) / _LEAST_BYTES_A_SECOND
-                async with asyncio.timeout(patience):
+                timeout = _MIN_SECONDS + (info.size or 0) / _MIN_BYTES_A_SECOND
+                async with asyncio.timeout(timeout):
                     info = (await store.get(self._log_id, packed)).info
             except NotFoundError:
                 return None

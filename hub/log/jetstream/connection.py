@@ -51,7 +51,7 @@ class Connection:
         self._urls = deque(random.sample(broker.urls, len(broker.urls)))
         self._client: Client | None = None
         self._last_error: Exception | None = None
-        self._why_not = "there is no connection yet"
+        self._problem = "there is no connection yet"
 
     @property
     def is_open(self) -> bool:
@@ -60,12 +60,8 @@ class Connection:
     @property
     def client(self) -> Client:
         if self._client is None or not self._client.is_connected:
-            raise UnavailableError(f"cannot reach NATS: {self._why_not}")
+            raise UnavailableError(f"cannot reach NATS: {self._problem}")
         return self._client
-
-    @property
-    def js(self) -> JetStreamContext:
-        return self.client.jetstream(timeout=REQUEST_SECONDS)
 
     @property
     def part_bytes(self) -> int:
@@ -77,53 +73,51 @@ class Connection:
         await self.close()
         for _ in range(len(self._urls)):
             self._urls.rotate()
-            with contextlib.suppress(UnavailableError):
+            try:
                 await self._connect(self._urls[0])
-                self._why_not = "the connection was lost"
+                self._problem = "the connection was lost"
                 return
-        raise UnavailableError(f"cannot reach NATS: {self._why_not}")
+            # The library passes on whatever a bad credentials file or a strange server causes.
+            except Exception as error:
+                self._problem = _explain(self._last_error or error)
+                await self.close()
+        raise UnavailableError(f"cannot reach NATS: {self._problem}")
 
     async def _connect(self, url: str) -> None:
         parts = urlsplit(url)
         user, password = (text and unquote(text) for text in (parts.username, parts.password))
         self._client, self._last_error = _Client(), None
-        try:
-            async with _cancellable(), asyncio.timeout(3 * REQUEST_SECONDS):
-                await self._client.connect(
-                    f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}",
-                    name=self._name,
-                    user=user if password else None,
-                    password=password,
-                    token=None if password else user,
-                    user_credentials=self._broker.credentials,
-                    tls=self._broker.tls,
-                    error_cb=self._note,
-                    allow_reconnect=False,
-                    max_reconnect_attempts=1,
-                    reconnect_time_wait=0,
-                    connect_timeout=REQUEST_SECONDS,
-                    ping_interval=1,
-                    max_outstanding_pings=3,
-                )
-        # The library passes on whatever a bad credentials file or a strange server causes.
-        except Exception as error:
-            self._why_not = _explain(self._last_error or error)
-            await self.close()
-            raise UnavailableError(self._why_not) from None
+        async with _cancellable(), asyncio.timeout(3 * REQUEST_SECONDS):
+            await self._client.connect(
+                f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}",
+                name=self._name,
+                user=user if password else None,
+                password=password,
+                token=None if password else user,
+                user_credentials=self._broker.credentials,
+                tls=self._broker.tls,
+                error_cb=self._on_error,
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                connect_timeout=REQUEST_SECONDS,
+                ping_interval=1,
+                max_outstanding_pings=3,
+            )
 
-    async def _note(self, error: Exception) -> None:
+    async def _on_error(self, error: Exception) -> None:
         self._last_error = error
 
     @contextlib.asynccontextmanager
-    async def asking(self) -> AsyncIterator[JetStreamContext]:
+    async def jetstream(self) -> AsyncIterator[JetStreamContext]:
         """Inside, every failure of NATS becomes `UnavailableError`."""
         try:
             async with _cancellable():
-                yield self.js
+                yield self.client.jetstream(timeout=REQUEST_SECONDS)
         # uvloop raises RuntimeError for a write to a socket that has closed.
         except (errors.Error, OSError, RuntimeError) as error:
             if not self.is_open:
-                raise UnavailableError(f"cannot reach NATS: {self._why_not}") from None
+                raise UnavailableError(f"cannot reach NATS: {self._problem}") from None
             # A forbidden request gets no answer; the reason comes separately.
             denial, self._last_error = self._last_error, None
             cause = denial if denial and "permissions violation" in str(denial) else error

@@ -18,7 +18,7 @@ from hub.wire.base import UnavailableError
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 _KEY = "holder"
-# As shares of the term.
+# As fractions of the term: how long a claim holds, and how often to renew or to try again.
 _VALID, _RENEW, _POLL = 0.8, 0.2, 0.05
 
 
@@ -43,14 +43,14 @@ class Lease:
     def held(self) -> bool:
         return self._now() < self._valid_until
 
-    async def run(self, job: Job, fit: Callable[[], bool]) -> None:
-        """For ever: seek the lease while `fit`, and run the job for just as long as it is held."""
+    async def run(self, job: Job, eligible: Callable[[], bool]) -> None:
+        """For ever: seek the lease while `eligible`, and run the job only while it is held."""
         while True:
-            if fit() and await self._claim():
-                await self._hold(job, fit)
+            if eligible() and await self._claim(self._node):
+                await self._hold(job, eligible)
             await asyncio.sleep(self._term * _POLL)
 
-    async def _hold(self, job: Job, fit: Callable[[], bool]) -> None:
+    async def _hold(self, job: Job, eligible: Callable[[], bool]) -> None:
         async with asyncio.TaskGroup() as group:
             working = group.create_task(job())
             with contextlib.suppress(TimeoutError):
@@ -58,21 +58,21 @@ class Lease:
                     renewed = True
                     while True:
                         await asyncio.sleep(self._term * (_RENEW if renewed else _POLL))
-                        if renewed := fit() and await self._claim():
+                        if renewed := eligible() and await self._claim(self._node):
                             term.reschedule(self._valid_until)
             working.cancel()
 
-    async def _claim(self) -> bool:
-        """Take or renew the lease, if that is allowed."""
+    async def _claim(self, holder: bytes) -> bool:
+        """Write the holder's name, if the lease is free or this hub's."""
         try:
-            async with self._connection.asking() as js:
+            async with self._connection.jetstream() as js:
                 bucket = await self._open(js)
                 revision = self._revision or await self._free_revision(bucket)
                 if revision is None:
                     self._answered_at = self._now()
                     return False
                 asked_at, self._revision = self._now(), 0
-                self._revision = await bucket.update(_KEY, self._node, revision)
+                self._revision = await bucket.update(_KEY, holder, revision)
         except UnavailableError:
             # The bucket may be gone. Looking is slow during an election, so that comes last.
             if self._now() - self._answered_at > 2 * self._term:
@@ -111,10 +111,8 @@ class Lease:
 
     async def give_up(self) -> None:
         """Once `run` has ended, spare the next holder its wait."""
-        held, self._valid_until = self.held, 0.0
-        if held:
-            with contextlib.suppress(UnavailableError, TimeoutError):
-                async with asyncio.timeout(0.5), self._connection.asking() as js:
-                    bucket = await self._open(js)
-                    if revision := self._revision or await self._free_revision(bucket):
-                        await bucket.update(_KEY, b"", revision)
+        if self.held:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.5):
+                    await self._claim(b"")
+        self._valid_until = 0

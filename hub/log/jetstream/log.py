@@ -1,4 +1,10 @@
-"""The log protocol, on a stream that several hubs share."""
+"""The log protocol, on a stream that several hubs share.
+
+Every hub sees the same entries in the same order. `append` returns once a majority of the stream's
+replicas have the entry; whether they have synced it is NATS's `sync_interval` setting. A hub never
+appends to a stream that is not its data folder's, or that has lost entries which the folder holds.
+If the stream has dropped entries that a hub still needs, the hub goes on from a shared checkpoint.
+"""
 
 import asyncio
 import contextlib
@@ -8,13 +14,13 @@ import time
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from nats.js import api
+from nats.js import JetStreamContext, api
 from nats.js.errors import APIError
 
 from hub.log.jetstream.checkpoints import Checkpoints
 from hub.log.jetstream.connection import Broker, Connection
 from hub.log.jetstream.lease import Lease
-from hub.log.jetstream.reader import PART, ExpiredError, Reader
+from hub.log.jetstream.reader import PART, EntryReader, ExpiredError
 from hub.log.jetstream.stream import StreamPlan
 from hub.storage import UnusableDataError
 from hub.wire.base import UnavailableError
@@ -50,15 +56,15 @@ class JetStreamLog:
         self.max_bytes = plan.max_bytes or plan.least_bytes
         self._plan, self._replicas, self._start = plan, 1, position
         self._connection = Connection(broker, f"livehub-{self.node}")
-        self._reader = Reader(self._connection, plan.name, plan.subject(log_id))
+        self._reader = EntryReader(self._connection, plan.name, plan.subject(log_id))
         self._checkpoints = Checkpoints(self._connection, plan.name, log_id)
         self.lease = Lease(self._connection, plan.name, self.node, lambda: self._replicas)
         self._problem: str | None = None
         self._attached = asyncio.Event()
-        self._adjusted = self._left_behind = False
+        self._verified = self._left_behind = False
         self._failing_since: float | None = None
         self._appended_at = 0.0
-        self._unshared: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue()
+        self._to_upload: tuple[int, bytes] | None = None
 
     @property
     def problem(self) -> str | None:
@@ -90,17 +96,17 @@ class JetStreamLog:
     async def _connect(self) -> None:
         await self._connection.open()
         if self.id:
-            async with self._connection.asking():
+            async with self._connection.jetstream():
                 subject = self._plan.stored_subject(self.id)
                 await self._connection.client.subscribe(subject, cb=self._reader.on_stored)
         # Until the stream is known to be ours, nothing may be appended. After that, appends are
         # not kept waiting for the answer, which needs another of NATS's elections than they do.
-        if self._adjusted:
+        if self._verified:
             self._problem = None
             self._attached.set()
 
     async def _attach(self) -> None:
-        async with self._connection.asking() as js:
+        async with self._connection.jetstream() as js:
             info = await self._plan.find(js)
             if info is None and not self.id:
                 try:
@@ -115,31 +121,32 @@ class JetStreamLog:
                 raise UnavailableError(
                     f"NATS has no stream {self._plan.name}, which this hub's data folder follows"
                 )
-            self._recognise(info)
-            if self.rejoin is None and not self._adjusted:
-                if info.state.last_seq < self._start:
-                    # A leader that has just been elected may not have applied everything yet.
-                    await asyncio.sleep(_CHECK_SECONDS)
-                    if (await js.stream_info(self._plan.name)).state.last_seq < self._start:
-                        raise self._rewound()
-                config = await self._plan.adjust(js, info.config)
-                self._replicas = config.num_replicas or 1
-                self.max_bytes = max(config.max_bytes or 0, self._plan.least_bytes)
-                self._adjusted = True
-        if self.rejoin is None:
-            self._reader.note_head(info.state.last_seq)
-            self._problem = None
-            self._attached.set()
+            if not self.id:
+                self.rejoin = Rejoin(self._plan.log_id(info.config))
+                return
+            await self._verify(js, info)
+        self._reader.note_head(info.state.last_seq)
+        self._problem = None
+        self._attached.set()
 
-    def _recognise(self, info: api.StreamInfo) -> None:
-        log_id = self._plan.log_id(info.config)
-        if not self.id:
-            self.rejoin = Rejoin(log_id)
-        elif log_id != self.id:
+    async def _verify(self, js: JetStreamContext, info: api.StreamInfo) -> None:
+        """Check that the stream goes with the data folder. The first time, also resize it."""
+        if self._plan.log_id(info.config) != self.id:
             raise UnusableDataError(
                 f"the data folder belongs to another log than the NATS stream {self._plan.name}; "
                 "check --nats and --nats-stream, or give this hub an empty folder with --data"
             )
+        if self._verified:
+            return
+        if info.state.last_seq < self._start:
+            # A leader that has just been elected may not have applied everything yet.
+            await asyncio.sleep(_CHECK_SECONDS)
+            if (await js.stream_info(self._plan.name)).state.last_seq < self._start:
+                raise self._rewound()
+        config = await self._plan.adjust(js, info.config)
+        self._replicas = config.num_replicas or 1
+        self.max_bytes = max(config.max_bytes or 0, self._plan.least_bytes)
+        self._verified = True
 
     def _rewound(self) -> UnusableDataError:
         return UnusableDataError(
@@ -166,7 +173,7 @@ class JetStreamLog:
 
     async def _publish(self, data: bytes) -> None:
         subject, previous = self._plan.subject(self.id), 0
-        async with self._connection.asking() as js:
+        async with self._connection.jetstream() as js:
             size = self._connection.part_bytes
             for start in range(0, len(data) or 1, size):
                 message = PART.pack(start + size < len(data), previous) + data[start : start + size]
@@ -193,31 +200,28 @@ class JetStreamLog:
     async def sync(self) -> None:
         """Wait, though not for long, until all that the stream holds now has been followed."""
         with contextlib.suppress(UnavailableError, TimeoutError):
-            async with self._connection.asking() as js:
+            async with self._connection.jetstream() as js:
                 info = await js.stream_info(self._plan.name)
             async with asyncio.timeout(_SYNC_SECONDS):
                 await self._reader.reach(info.state.last_seq)
 
     async def release(self, position: int, checkpoint: bytes) -> None:
-        while not self._unshared.empty():
-            self._unshared.get_nowait()
-        self._unshared.put_nowait((position, checkpoint))
+        self._to_upload = position, checkpoint
 
     async def share_checkpoints(self) -> None:
-        """Upload each released checkpoint, for ever. One hub is enough: the lease holder."""
-        complained = False
+        """Upload the latest checkpoint, for ever. One hub is enough: the lease holder."""
+        warned = False
         while True:
-            position, checkpoint = await self._unshared.get()
+            await asyncio.sleep(_CHECK_SECONDS if warned else _WATCH_SECONDS)
             try:
-                await self._checkpoints.put(position, checkpoint, self._replicas)
-                complained = False
+                if (latest := self._to_upload) is not None:
+                    await self._checkpoints.put(*latest, self._replicas)
+                    self._to_upload = None if self._to_upload is latest else self._to_upload
+                warned = False
             except UnavailableError as error:
-                if not complained:
+                if not warned:
                     logger.warning("Cannot share a checkpoint: %s. Retrying.", error)
-                complained = True
-                if self._unshared.empty():
-                    self._unshared.put_nowait((position, checkpoint))
-                await asyncio.sleep(_CHECK_SECONDS)
+                warned = True
 
     async def close(self) -> None:
         await self.lease.give_up()

@@ -1,8 +1,8 @@
-"""Reads a stream by position.
+"""Gives every entry of a stream exactly once, in order, or raises `ExpiredError`.
 
-The stream republishes each message once it is stored, which is all that a hub in step needs. One
-that is behind, or missed some, asks for them by number. There is no consumer, and so nothing to
-create or repair when a server dies.
+The stream republishes each message once it is stored, which is enough for a hub that is up to
+date. A hub that is behind, or missed some, asks for them by number. There is no JetStream consumer,
+and so nothing to create or repair when a server dies.
 """
 
 import asyncio
@@ -19,9 +19,9 @@ from hub.wire.base import UnavailableError
 # An entry is one or more messages, among those of other hubs. Each starts with whether more
 # follow, and the position of the one before, or 0. The entry's position is that of its last.
 PART = struct.Struct("!?Q")
-_BUFFER_BYTES = 16 * 1024 * 1024
-_UNFINISHED_BYTES = 64 * 1024 * 1024
-_FETCH_AT_ONCE = 64
+_MAX_BUFFER_BYTES = 16 * 1024 * 1024
+_MAX_UNFINISHED_BYTES = 64 * 1024 * 1024
+_MAX_PREFETCH = 64
 _QUIET_SECONDS = 2
 _RETRY_SECONDS = 0.05
 
@@ -33,7 +33,7 @@ class ExpiredError(Exception):
         self.position = position
 
 
-class Reader:
+class EntryReader:
     def __init__(self, connection: Connection, stream: str, subject: str) -> None:
         # The highest position known to be stored, and the highest that has been dealt with.
         self.head = self.position = 0
@@ -50,7 +50,7 @@ class Reader:
             self.offer(int(position), message.data)
 
     def offer(self, position: int, message: bytes) -> None:
-        if self._buffer_bytes < _BUFFER_BYTES:
+        if self._buffer_bytes < _MAX_BUFFER_BYTES:
             self._keep(position, message)
         self.note_head(position)
 
@@ -80,28 +80,25 @@ class Reader:
                 await self._look_for(position)
             message = self._buffer[position]
             if PART.unpack_from(message)[0]:
-                self._set_aside(position, message)
+                self._keep_part(position, message)
             else:
                 yield position, await self._assemble(position, message)
             self._buffer_bytes -= len(self._buffer.pop(position))
             self.position = position
             self._advanced.set()
 
-    def _set_aside(self, position: int, message: bytes) -> None:
+    def _keep_part(self, position: int, message: bytes) -> None:
         # A hub that dies half-way through an entry leaves parts that nothing will claim.
-        if sum(map(len, self._unfinished.values())) > _UNFINISHED_BYTES:
+        if sum(map(len, self._unfinished.values())) > _MAX_UNFINISHED_BYTES:
             self._unfinished.clear()
         self._unfinished[position] = message
 
     async def _assemble(self, position: int, message: bytes) -> bytes:
         parts = [message[PART.size :]]
         while previous := PART.unpack_from(message)[1]:
-            while previous not in self._unfinished:
-                if (found := await self._fetch(previous, needed_for=position)) is None:
-                    await asyncio.sleep(_RETRY_SECONDS)
-                else:
-                    self._unfinished[previous] = found
-            message = self._unfinished.pop(previous)
+            message = self._unfinished.pop(previous, b"")
+            while not message:
+                message = await self._fetch(previous, needed_for=position)
             parts.append(message[PART.size :])
         return b"".join(reversed(parts))
 
@@ -112,12 +109,11 @@ class Reader:
                 async with asyncio.timeout(_QUIET_SECONDS):
                     await self._grew.wait()
                     return
-        if (message := await self._fetch(position, needed_for=position)) is None:
-            await asyncio.sleep(_RETRY_SECONDS)
+        if not (message := await self._fetch(position, needed_for=position)):
             return
         self._keep(position, message)
         self.note_head(position)
-        following = range(position + 1, min(self.head, position + _FETCH_AT_ONCE) + 1)
+        following = range(position + 1, min(self.head, position + _MAX_PREFETCH) + 1)
         async with asyncio.TaskGroup() as group:
             for missing in following:
                 if missing not in self._buffer:
@@ -125,18 +121,19 @@ class Reader:
 
     async def _prefetch(self, position: int) -> None:
         with contextlib.suppress(ExpiredError):
-            if (message := await self._fetch(position, needed_for=position)) is not None:
+            if message := await self._fetch(position, needed_for=position):
                 self._keep(position, message)
 
-    async def _fetch(self, position: int, *, needed_for: int) -> bytes | None:
-        """None if it cannot be had just now: any replica may answer, and one may lag."""
+    async def _fetch(self, position: int, *, needed_for: int) -> bytes:
+        """Empty, after a pause, if it cannot be had just now: the replica that answers may lag."""
         with contextlib.suppress(UnavailableError):
-            async with self._connection.asking() as js:
+            async with self._connection.jetstream() as js:
                 with contextlib.suppress(NotFoundError):
                     found = await js.get_msg(
                         self._stream, position, self._subject, direct=True, next=True
                     )
                     if found.seq != position:
                         raise ExpiredError(needed_for)
-                    return found.data
-        return None
+                    return found.data or b""
+        await asyncio.sleep(_RETRY_SECONDS)
+        return b""

@@ -1,4 +1,4 @@
-"""The outbox against the real feed and fold, with history that has been cut short."""
+"""The backlog against the real feed and fold, with history that has been cut short."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from hub.engine.changes import AlertChange
 from hub.engine.engine import Engine
 from hub.engine.records import Delivered, RegisterTargets
 from hub.engine.state import Firing, Progress
-from hub.notify.outbox import Outbox
+from hub.notify.backlog import Backlog
 from hub.notify.targets import Target
 from hub.service import open_hub
 from hub.service.delivery import Deliveries
@@ -38,36 +38,36 @@ class Past:
 
         self.engine = Engine(lambda *_: None, self.engine.checkpoint())
         feed = AlertFeed("log", self.engine.state, lambda: 0, after, None, 15_000)
-        return Outbox(TARGET, feed, self.engine.state.targets["t"])
+        return Backlog(TARGET, feed, self.engine.state.targets["t"])
 
 
-async def drain(outbox):
+async def drain(backlog):
     items = []
-    while outbox.has_more:
-        items += await outbox.take(2)
-    return items, [outbox.letter(item).id for item in items]
+    while backlog.has_more:
+        items += await backlog.take(2)
+    return items, [item.id for item in items]
 
 
 async def test_expired_changes_are_a_gap_and_what_is_kept_or_firing_still_comes():
     past = Past()
     del past.kept[:7]
-    outbox = past.restart()
-    _, ids = await drain(outbox)
+    backlog = past.restart()
+    _, ids = await drain(backlog)
     assert ids == ["gap_log-7", "msg_log-2", "msg_log-8", "msg_log-9", "msg_log-10"]
-    past.engine.apply(outbox.unsaved(0))
+    past.engine.apply(backlog.unsaved(0))
     assert (await drain(past.restart()))[1] == ids
 
 
 async def test_only_what_was_not_settled_comes_again():
     past = Past()
-    outbox = past.restart()
-    items, _ = await drain(outbox)
+    backlog = past.restart()
+    items, _ = await drain(backlog)
     for item in items:
         item.attempts = 3
         failed = item.n in (1, 2, 9)
-        outbox.note(item, "no" if failed else None, 0, 5000 if failed else None)
-    past.engine.apply(outbox.unsaved(paused_until=7000))
-    assert outbox.unsaved(7000) is None
+        backlog.note(item, "no" if failed else None, 0, 5000 if failed else None)
+    past.engine.apply(backlog.unsaved(paused_until=7000))
+    assert backlog.unsaved(7000) is None
     del past.kept[:5]
     items, ids = await drain(past.restart())
     assert ids == ["gap_log-1", "msg_log-2", "msg_log-9"]

@@ -1,39 +1,44 @@
-"""Serves one target until cancelled. All that it must remember is in the log."""
+"""Delivers to one target until cancelled.
+
+All its progress is in the log, so it can be cancelled at any moment and started again on any node.
+Reading changes, sending them and saving progress are separate tasks, so none waits for another.
+"""
 
 import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
+from hub.broadcast.alerts import AlertFeed
 from hub.engine.records import Delivered
 from hub.engine.state import Progress
-from hub.notify.outbox import Feed, Item, Outbox
-from hub.notify.schedules import Grouped, OneByOne, Schedule
+from hub.notify.backlog import Backlog
+from hub.notify.schedules import ChatSchedule, WebhookSchedule
 from hub.notify.targets import Target
-from hub.notify.transport import Transport
+from hub.notify.transport import Notification, Transport
 
 logger = logging.getLogger(__name__)
 
-_MOST_A_TAKE = 500
+_MAX_READ = 500
 
 
-class Courier:
+class DeliveryWorker:
     def __init__(
         self,
         target: Target,
         transport: Transport,
-        feed: Feed,
+        feed: AlertFeed,
         progress: Progress,
         save: Callable[[Delivered], Awaitable[object]],
         clock: Callable[[], int],
     ) -> None:
         self._target, self._transport, self._feed = target, transport, feed
         self._save, self._clock = save, clock
-        self._outbox = Outbox(target, feed, progress)
-        kind = OneByOne if target.kind == "webhook" else Grouped
-        self._schedule: Schedule = kind(progress.paused_until)
-        self._may_send, self._has_room, self._has_news = (asyncio.Event() for _ in range(3))
-        self._complained = False
+        self._backlog = Backlog(target, feed, progress)
+        kind = WebhookSchedule if target.kind == "webhook" else ChatSchedule
+        self._schedule = kind(progress.paused_until)
+        self._may_send, self._has_room, self._needs_save = (asyncio.Event() for _ in range(3))
+        self._failing = False
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -49,46 +54,46 @@ class Courier:
                         await self._may_send.wait()
 
     async def _keep_filled(self) -> None:
-        outbox, schedule = self._outbox, self._schedule
+        backlog, schedule = self._backlog, self._schedule
         while True:
-            if not outbox.has_more:
-                await self._feed.wait_past(outbox.through)
-                if not outbox.has_more:
+            if not backlog.has_more:
+                await self._feed.wait_past(backlog.through)
+                if not backlog.has_more:
                     return  # The hub is stopping.
             while schedule.room <= 0:
                 self._has_room.clear()
                 await self._has_room.wait()
-            schedule.add(await outbox.take(min(schedule.room, _MOST_A_TAKE)), self._clock())
+            schedule.add(await backlog.take(min(schedule.room, _MAX_READ)), self._clock())
             self._may_send.set()
-            self._has_news.set()
+            self._needs_save.set()
             await asyncio.sleep(0)
 
     async def _keep_saved(self) -> None:
         while True:
-            await self._has_news.wait()
-            self._has_news.clear()
-            if record := self._outbox.unsaved(self._schedule.paused_until):
+            await self._needs_save.wait()
+            self._needs_save.clear()
+            if record := self._backlog.unsaved(self._schedule.paused_until):
                 await self._save(record)
 
-    async def _attempt(self, items: list[Item]) -> None:
-        failure = await self._transport.send([self._outbox.letter(item) for item in items])
+    async def _attempt(self, items: list[Notification]) -> None:
+        failure = await self._transport.send(items)
         now, error = self._clock(), failure.reason if failure else None
         for item in items:
             item.attempts += 1
         retry_at = self._schedule.report(items, failure, now)
         for item in items:
-            self._outbox.note(item, error, now, retry_at)
+            self._backlog.note(item, error, now, retry_at)
         self._log(items[0], error, retry_at)
         self._may_send.set()
-        self._has_news.set()
+        self._needs_save.set()
         self._has_room.set()
 
-    def _log(self, item: Item, error: str | None, retry_at: int | None) -> None:
+    def _log(self, item: Notification, error: str | None, retry_at: int | None) -> None:
         label = self._target.label
         if error and retry_at is None:
             logger.error("Gave up on alert change %d for %s: %s.", abs(item.n), label, error)
-        elif error and not self._complained:
+        elif error and not self._failing:
             logger.warning("Cannot deliver to %s: %s. Retrying.", label, error)
-        elif self._complained and not error:
+        elif self._failing and not error:
             logger.info("Delivering to %s again.", label)
-        self._complained = error is not None
+        self._failing = error is not None
