@@ -1,6 +1,33 @@
-// What the hub sends. hub/wire/ defines these shapes; only the fields that the page reads are here.
+// What the hub sends. scripts/wire_types.py writes this file from hub/wire/.
 
-type Maybe<T> = T | null;
+interface RunSummary {
+  id: string;
+  runId: string;
+  source: string;
+  agent: string;
+  sessionId: string | null;
+  parentId: string | null;
+  parentToolCallId: string | null;
+  status: "cancelled" | "completed" | "failed" | "idle" | "interrupted" | "lost" | "running" | "waiting";
+  name: string | null;
+  labels: Record<string, string>;
+  prompt: string | null;
+  output: string | null;
+  model: string | null;
+  outcome: string | null;
+  error: string | null;
+  endReason: string | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
+  durationMs: number | null;
+  waitingSinceMs: number | null;
+  waitReason: string | null;
+  usage: Usage;
+  costUsd: number | null;
+  llmCalls: number;
+  toolCalls: number;
+  errors: number;
+}
 
 interface Usage {
   input: number;
@@ -10,198 +37,367 @@ interface Usage {
   thinking: number;
 }
 
-type RunStatus =
-  "running" | "waiting" | "idle" | "completed" | "failed" | "cancelled" | "interrupted" | "lost";
-
-interface RunSummary {
-  id: string;
-  runId: string;
-  source: string;
-  agent: string;
-  sessionId: Maybe<string>;
-  parentId: Maybe<string>;
-  parentToolCallId: Maybe<string>;
-  status: RunStatus;
-  name: Maybe<string>;
-  labels: Record<string, string>;
-  prompt: Maybe<string>;
-  output: Maybe<string>;
-  model: Maybe<string>;
-  outcome: Maybe<string>;
-  error: Maybe<string>;
-  endReason: Maybe<string>;
-  startedAtMs: number;
-  endedAtMs: Maybe<number>;
-  durationMs: Maybe<number>;
-  waitingSinceMs: Maybe<number>;
-  waitReason: Maybe<string>;
-  usage: Usage;
-  costUsd: Maybe<number>;
-  llmCalls: number;
-  toolCalls: number;
-  errors: number;
-}
-
-interface Boundary {
+interface OpenBoundary {
   n: number;
   branch: string;
   startedAtMs: number;
 }
 
-interface LiveLlm extends Boundary {
-  model: Maybe<string>;
+interface LiveLlm {
+  n: number;
+  branch: string;
+  startedAtMs: number;
+  model: string | null;
+  provider: string | null;
+  iteration: number | null;
   partial: string;
   thinking: string;
   tokens: number;
 }
 
-interface LiveTool extends Boundary {
+interface LiveTool {
+  n: number;
+  branch: string;
+  startedAtMs: number;
   toolCallId: string;
   toolName: string;
   args: unknown;
   state: "executing" | "waiting";
-  thresholdMs: Maybe<number>;
-  progress: Maybe<string>;
+  thresholdMs: number | null;
+  progress: string | null;
   waitedMs: number;
-  waitingSinceMs: Maybe<number>;
+  waitingSinceMs: number | null;
 }
 
-interface LiveTurn extends Boundary {
+interface LiveTurn {
+  n: number;
+  branch: string;
+  startedAtMs: number;
   turnIndex: number;
-  userPrompt: Maybe<string>;
+  userPrompt: string | null;
 }
 
-interface LiveRun extends RunSummary {
+interface LiveRun {
+  id: string;
+  runId: string;
+  source: string;
+  agent: string;
+  sessionId: string | null;
+  parentId: string | null;
+  parentToolCallId: string | null;
+  status: "cancelled" | "completed" | "failed" | "idle" | "interrupted" | "lost" | "running" | "waiting";
+  name: string | null;
+  labels: Record<string, string>;
+  prompt: string | null;
+  output: string | null;
+  model: string | null;
+  outcome: string | null;
+  error: string | null;
+  endReason: string | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
+  durationMs: number | null;
+  waitingSinceMs: number | null;
+  waitReason: string | null;
+  usage: Usage;
+  costUsd: number | null;
+  llmCalls: number;
+  toolCalls: number;
+  errors: number;
   llm: LiveLlm[];
   tools: LiveTool[];
   turns: LiveTurn[];
+  llmInFlight: boolean;
+  partial: string;
+  toolExecuting: boolean;
+  toolNames: string[];
+  inTurn: boolean;
+  turnIndex: number;
 }
 
-type RunPatch = Partial<LiveRun> & { id: string; closed?: number[] };
+interface LiveState {
+  atMs: number;
+  runs: LiveRun[];
+  alerts: Alert[];
+}
+
+interface Alert {
+  id: string;
+  kind: string;
+  state: "firing" | "resolved";
+  severity: "critical" | "info" | "warning";
+  message: string;
+  firedAtMs: number;
+  source: string;
+  agent: string | null;
+  sessionId: string | null;
+  runId: string | null;
+  run: string | null;
+  link: string | null;
+  call: number | null;
+  toolName: string | null;
+  toolCallId: string | null;
+  thresholdMs: number | null;
+  evidence: Record<string, unknown>;
+  resolution: string | null;
+  resolvedAtMs: number | null;
+  acknowledgedAtMs: number | null;
+  silenced: boolean;
+}
 
 interface Snapshot {
   type: "snapshot";
   atMs: number;
   runs: LiveRun[];
   alerts: Alert[];
-  problem: Maybe<string>;
+  problem: string | null;
   demo: boolean;
 }
 
-interface Delta {
-  type: "delta";
+interface Heartbeat {
+  type: "heartbeat";
   atMs: number;
-  runs: RunPatch[];
-  text: [run: string, n: number, text: string, thinking: string, tokens: number][];
-  alerts: Alert[];
-  deleted?: string[];
+  problem: string | null;
 }
 
-type Frame = Snapshot | Delta | { type: "heartbeat"; atMs: number; problem: Maybe<string> };
+interface AlertFrame {
+  type: "alert";
+  cursor: string;
+  alert: Alert;
+}
 
-interface Alert {
-  id: string;
-  kind: string;
-  state: "firing" | "resolved";
-  severity: "info" | "warning" | "critical";
-  message: string;
-  firedAtMs: number;
-  source: string;
-  agent: Maybe<string>;
-  runId: Maybe<string>;
-  run: Maybe<string>;
-  call: Maybe<number>;
-  toolName: Maybe<string>;
-  thresholdMs: Maybe<number>;
-  evidence: Record<string, unknown>;
-  resolution: Maybe<string>;
-  resolvedAtMs: Maybe<number>;
-  acknowledgedAtMs: Maybe<number>;
-  silenced: boolean;
+interface Gap {
+  type: "gap";
+}
+
+interface AlertHeartbeat {
+  type: "heartbeat";
+  cursor: string;
+  atMs: number;
+}
+
+interface AlertList {
+  alerts: Alert[];
+  next: string | null;
+}
+
+interface Matchers {
+  kind?: string | null;
+  severity?: string | null;
+  source?: string | null;
+  agent?: string | null;
+  sessionId?: string | null;
+  runId?: string | null;
+  toolName?: string | null;
+}
+
+interface NewSilence {
+  matchers: Matchers;
+  durationMs: number;
+  comment: string;
 }
 
 interface Silence {
   id: string;
-  matchers: Record<string, string>;
+  matchers: Matchers;
   comment: string;
+  createdAtMs: number;
   endsAtMs: number;
+}
+
+interface SilenceList {
+  silences: Silence[];
 }
 
 interface Delivery {
   target: string;
   change: number;
   alertId: string;
-  alertState: Alert["state"];
-  state: "delivered" | "retrying" | "failed";
+  alertState: "firing" | "resolved";
+  state: "delivered" | "failed" | "retrying";
   attempts: number;
   atMs: number;
-  error: Maybe<string>;
-  nextAttemptAtMs: Maybe<number>;
+  error: string | null;
+  nextAttemptAtMs: number | null;
 }
 
 interface Target {
   id: string;
-  kind: string;
+  kind: "notify" | "webhook";
   name: string;
-  state: "ok" | "retrying" | "failed";
+  state: "failed" | "ok" | "retrying";
   behind: number;
-  last: Maybe<Delivery>;
+  last: Delivery | null;
 }
 
-interface SpanBase extends Boundary {
-  outcome: Maybe<"ok" | "error" | "interrupted">;
+interface Trial {
+  target: string;
+  ok: boolean;
+  error: string | null;
+}
+
+interface TrialList {
+  results: Trial[];
+}
+
+interface DeliveryList {
+  targets: Target[];
+  deliveries: Delivery[];
+}
+
+interface Span {
+  kind: "Span";
+  n: number;
+  branch: string;
+  outcome: "error" | "interrupted" | "ok" | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
   offsetMs: number;
-  endOffsetMs: Maybe<number>;
-  durationMs: Maybe<number>;
+  endOffsetMs: number | null;
+  durationMs: number | null;
 }
 
-interface LlmSpan extends SpanBase {
+interface LlmSpan {
   kind: "llm";
-  model: Maybe<string>;
-  provider: Maybe<string>;
+  n: number;
+  branch: string;
+  outcome: "error" | "interrupted" | "ok" | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
+  offsetMs: number;
+  endOffsetMs: number | null;
+  durationMs: number | null;
+  model: string | null;
+  provider: string | null;
+  iteration: number | null;
   content: string;
   thinking: string;
   tokens: number;
-  firstTokenMs: Maybe<number>;
-  usage: Maybe<Usage>;
-  costUsd: Maybe<number>;
-  stopReason: Maybe<string>;
-  error: Maybe<string>;
+  firstTokenMs: number | null;
+  usage: Usage | null;
+  costUsd: number | null;
+  stopReason: string | null;
+  error: string | null;
 }
 
-interface ToolSpan extends SpanBase {
+interface ToolSpan {
   kind: "tool";
+  n: number;
+  branch: string;
+  outcome: "error" | "interrupted" | "ok" | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
+  offsetMs: number;
+  endOffsetMs: number | null;
+  durationMs: number | null;
   toolName: string;
   toolCallId: string;
   args: unknown;
   result: unknown;
-  error: Maybe<string>;
-  progress: Maybe<string>;
-  thresholdMs: Maybe<number>;
+  error: string | null;
+  progress: string | null;
+  thresholdMs: number | null;
+  decisionId: string | null;
 }
 
-interface TurnSpan extends SpanBase {
+interface TurnSpan {
   kind: "turn";
+  n: number;
+  branch: string;
+  outcome: "error" | "interrupted" | "ok" | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
+  offsetMs: number;
+  endOffsetMs: number | null;
+  durationMs: number | null;
   turnIndex: number;
-  userPrompt: Maybe<string>;
-  finalContent: Maybe<string>;
+  userPrompt: string | null;
+  finalContent: string | null;
 }
 
-interface WaitSpan extends SpanBase {
+interface WaitSpan {
   kind: "wait";
-  toolCallId: Maybe<string>;
-  reason: Maybe<string>;
+  n: number;
+  branch: string;
+  outcome: "error" | "interrupted" | "ok" | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
+  offsetMs: number;
+  endOffsetMs: number | null;
+  durationMs: number | null;
+  toolCallId: string | null;
+  reason: string | null;
 }
 
-type Span = LlmSpan | ToolSpan | TurnSpan | WaitSpan;
+interface RunList {
+  runs: RunSummary[];
+  next: string | null;
+}
 
-interface RunDetail extends RunSummary {
+interface AgentList {
+  agents: string[];
+}
+
+interface RunDetail {
+  id: string;
+  runId: string;
+  source: string;
+  agent: string;
+  sessionId: string | null;
+  parentId: string | null;
+  parentToolCallId: string | null;
+  status: "cancelled" | "completed" | "failed" | "idle" | "interrupted" | "lost" | "running" | "waiting";
+  name: string | null;
+  labels: Record<string, string>;
+  prompt: string | null;
+  output: string | null;
+  model: string | null;
+  outcome: string | null;
+  error: string | null;
+  endReason: string | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
+  durationMs: number | null;
+  waitingSinceMs: number | null;
+  waitReason: string | null;
+  usage: Usage;
+  costUsd: number | null;
+  llmCalls: number;
+  toolCalls: number;
+  errors: number;
   calls: (LlmSpan | ToolSpan)[];
   turns: TurnSpan[];
   waits: WaitSpan[];
-  decisions: Decision[];
+  decisions: LoggedDecision[];
   alerts: Alert[];
   children: RunSummary[];
+}
+
+interface LoggedDecision {
+  id: string;
+  atMs: number;
+  sessionId: string | null;
+  run: string | null;
+  runId: string | null;
+  agent: string | null;
+  offsetMs: number | null;
+  task: string;
+  decisionType: "checkpoint" | "error_recovery" | "file_edit" | "rollback" | "task_breakdown" | "tool_selection" | "verification";
+  reasoning: string;
+  selectedTools: string[];
+  expectedOutcome: string | null;
+  alternatives: Alternative[];
+  confidence: number | null;
+  metadata: unknown;
+  outcome: "abandoned" | "failure" | "partial_success" | "success" | null;
+  actualResult: unknown;
+  notes: string | null;
+  outcomeAtMs: number | null;
+}
+
+interface Alternative {
+  option: string;
+  reason: string;
 }
 
 interface StoredEvent {
@@ -209,92 +405,168 @@ interface StoredEvent {
   atMs: number;
   type: string;
   payload: unknown;
+  meta: Record<string, unknown>;
+}
+
+interface EventList {
+  events: StoredEvent[];
+  next: string | null;
+}
+
+interface RunBucket {
+  startMs: number;
+  runs: number;
+  failed: number;
 }
 
 interface RunHistogram {
   bucketMs: number;
-  buckets: { startMs: number; runs: number; failed: number }[];
+  buckets: RunBucket[];
 }
 
-interface Decision {
+interface NewDecision {
+  task: string;
+  decisionType: "checkpoint" | "error_recovery" | "file_edit" | "rollback" | "task_breakdown" | "tool_selection" | "verification";
+  reasoning: string;
+  selectedTools?: string[];
+  expectedOutcome?: string | null;
+  alternatives?: Alternative[];
+  confidence?: number | null;
+  metadata?: unknown;
+  sessionId: string;
+}
+
+interface NewExecution {
+  sessionId: string;
+  toolName: string;
+  input: unknown;
+  success: boolean;
+  durationMs: number;
+  output?: unknown;
+  error?: string | null;
+  decisionId?: string | null;
+}
+
+interface Created {
+  id: string;
+}
+
+interface DecisionList {
+  decisions: LoggedDecision[];
+  next: string | null;
+}
+
+interface Execution {
   id: string;
   atMs: number;
-  sessionId: Maybe<string>;
-  run: Maybe<string>;
-  agent: Maybe<string>;
-  offsetMs: Maybe<number>;
-  task: string;
-  decisionType: string;
-  reasoning: string;
-  selectedTools: string[];
-  expectedOutcome: Maybe<string>;
-  alternatives: { option: string; reason: string }[];
-  confidence: Maybe<number>;
-  metadata: unknown;
-  outcome: Maybe<string>;
-  actualResult: unknown;
-  notes: Maybe<string>;
+  sessionId: string | null;
+  run: string | null;
+  runId: string | null;
+  agent: string | null;
+  toolName: string;
+  toolCallId: string | null;
+  input: unknown;
+  output: unknown;
+  success: boolean;
+  error: string | null;
+  durationMs: number;
+  decisionId: string | null;
+}
+
+interface ExecutionList {
+  executions: Execution[];
+  next: string | null;
 }
 
 interface DecisionStats {
   total: number;
   byType: Record<string, number>;
   byOutcome: Record<string, number>;
-  averageConfidence: Maybe<number>;
-  successRate: Maybe<number>;
+  averageConfidence: number | null;
+  successRate: number | null;
 }
 
-interface Execution {
-  id: string;
-  atMs: number;
-  run: Maybe<string>;
-  agent: Maybe<string>;
-  toolName: string;
-  input: unknown;
-  success: boolean;
-  error: Maybe<string>;
-  durationMs: number;
+interface DurationBucket {
+  belowMs: number;
+  count: number;
 }
 
 interface ToolStat {
   name: string;
   count: number;
-  successRate: Maybe<number>;
-  averageDurationMs: Maybe<number>;
-  p50Ms: Maybe<number>;
-  p95Ms: Maybe<number>;
-  histogram: { belowMs: number; count: number }[];
+  successRate: number | null;
+  averageDurationMs: number | null;
+  p50Ms: number | null;
+  p95Ms: number | null;
+  histogram: DurationBucket[];
+}
+
+interface ToolStats {
+  totalExecutions: number;
+  uniqueTools: number;
+  tools: ToolStat[];
+}
+
+interface Timing {
+  min: number;
+  max: number;
+  sum: number;
+  n: number;
 }
 
 interface Threshold {
   agent: string;
   toolName: string;
-  thresholdMs: Maybe<number>;
+  thresholdMs: number | null;
+  reason: string;
+  samples: number;
+}
+
+interface ThresholdList {
+  thresholds: Threshold[];
+}
+
+interface Health {
+  status: "ok" | "unavailable";
+  version: string;
+  error?: string | null;
+  historySinceMs?: number | null;
+  leaseHolder?: boolean | null;
+}
+
+interface SourceStatus {
+  name: string;
+  connected: boolean;
+  lastEventAtMs: number | null;
+  lastEventType: string | null;
+  events: number;
+  refused: number;
+  dropped: number;
+  liveRuns: number;
+}
+
+interface RefusedEvent {
+  atMs: number;
+  source: string;
   reason: string;
 }
 
+interface UnknownType {
+  type: string;
+  count: number;
+  source: string;
+  lastAtMs: number;
+  suggestion: string | null;
+}
+
 interface SourceList {
-  sources: {
-    name: string;
-    connected: boolean;
-    lastEventAtMs: Maybe<number>;
-    lastEventType: Maybe<string>;
-    events: number;
-    refused: number;
-    dropped: number;
-    liveRuns: number;
-  }[];
-  refused: { atMs: number; source: string; reason: string }[];
-  unknown: {
-    type: string;
-    count: number;
-    source: string;
-    lastAtMs: number;
-    suggestion: Maybe<string>;
-  }[];
+  sources: SourceStatus[];
+  refused: RefusedEvent[];
+  unknown: UnknownType[];
 }
 
 interface Pulse {
+  atMs: number;
   stepMs: number;
   tokens: number[];
   toolCalls: number[];

@@ -8,7 +8,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from hub.engine.policy import SECOND, matches
-from hub.wire.alerts import SEVERITIES, Alert, AlertKind, Severity
+from hub.wire.alerts import SEVERITIES, Alert, Severity
 from hub.wire.base import InvalidInputError
 
 
@@ -20,7 +20,7 @@ class Target:
     secret: str | None = field(default=None, repr=False)
     timeout: int = 15 * SECOND
     min_severity: Severity = "warning"
-    kinds: tuple[AlertKind, ...] = ()
+    kinds: tuple[str, ...] = ()
     agent: str = "*"
     source: str = "*"
     tool: str = "*"

@@ -4,7 +4,7 @@ import mimetypes
 import re
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 from urllib.parse import parse_qs, quote
 
 from starlette.requests import Request
@@ -14,6 +14,7 @@ from hub import __version__
 from hub.web.access import SESSION_SECONDS, Access
 from hub.web.bodies import read_bytes
 from hub.web.routing import Routes
+from hub.wire.alerts import AlertKind
 
 if TYPE_CHECKING:
     import jinja2
@@ -53,7 +54,13 @@ def _render(request: Request, name: str, status: int = 200, **values: object) ->
 
 async def view(request: Request) -> Response:
     access: Access = request.app.state.access
-    return _render(request, "index.html", role=request.state.role, secured=access.secured)
+    return _render(
+        request,
+        "index.html",
+        role=request.state.role,
+        secured=access.secured,
+        alert_kinds=get_args(AlertKind),
+    )
 
 
 for path in VIEWS:

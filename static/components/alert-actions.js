@@ -1,23 +1,14 @@
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { DAY, HOUR, MINUTE } from "../lib/format.js";
-import { isAdmin } from "../lib/page.js";
+import { alertKinds, isAdmin } from "../lib/page.js";
 import { line } from "./content.js";
 import { options } from "./controls.js";
 import { icon } from "./icon.js";
 import { attempt, openForm, radios } from "./overlay.js";
 import { look } from "./status.js";
 
-export const ALERT_KINDS = [
-  "tool_slow",
-  "tool_unusual",
-  "llm_stalled",
-  "tool_loop",
-  "input_needed",
-  "budget_exceeded",
-  "run_failed",
-  "source_lost",
-].map((kind) => [kind, look(kind).word]);
+export const ALERT_KINDS = alertKinds.map((kind) => [kind, look(kind).word]);
 
 const DURATIONS = [
   [String(15 * MINUTE), "15 minutes"],

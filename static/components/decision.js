@@ -12,7 +12,7 @@ import { status } from "./status.js";
 
 export const OUTCOMES = ["success", "partial_success", "failure", "abandoned"];
 
-/** @param {Decision} decision */
+/** @param {LoggedDecision} decision */
 export function decisionDetail(decision) {
   const { alternatives, selectedTools, actualResult, outcome } = decision;
   /** @param {Maybe<string>} text @param {string} otherwise */
@@ -62,7 +62,7 @@ export function decisionDetail(decision) {
   ];
 }
 
-/** @param {Decision} decision */
+/** @param {LoggedDecision} decision */
 function recordOutcome(decision) {
   const before = decision.actualResult == null ? "" : pretty(decision.actualResult);
   openForm(

@@ -28,7 +28,8 @@ export function explain({ kind, message, alert, run: id }, now) {
       sentence: `${model} has been silent for ${silence}, after ${plural(call.tokens, "token")}.`,
     };
   }
-  if (!tool || alert?.thresholdMs == null) return { run, tool, sentence: message };
+  const isSlow = kind === "tool_slow" || kind === "tool_unusual";
+  if (!isSlow || !tool || alert?.thresholdMs == null) return { run, tool, sentence: message };
   const { samples, p50Ms } = alert.evidence;
   const measure =
     typeof samples === "number" && typeof p50Ms === "number"

@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
+import { alertKinds } from "../lib/page.js";
 import { icon } from "./icon.js";
 
 /**
@@ -22,7 +23,7 @@ const LOOKS = {
   lost: ["bad", "lost", "Lost"],
   ok: ["good", "done", "OK"],
   error: ["bad", "failed", "Error"],
-  // Alerts
+  // Alerts. A kind that is not here gets its name and the look of its severity.
   alerting: ["warn", "warning", "Alerting"],
   tool_slow: ["warn", "warning", "Slow"],
   tool_unusual: ["warn", "warning", "Unusual"],
@@ -47,16 +48,26 @@ const LOOKS = {
   refused: ["bad", "failed", "Refused"],
 };
 
-/** @param {string} state */
-export function look(state) {
+/** @type {Record<Alert["severity"], [Tone, import("./icon.js").IconName]>} */
+const BY_SEVERITY = {
+  info: ["quiet", "info"],
+  warning: ["warn", "warning"],
+  critical: ["bad", "warning"],
+};
+
+/** @param {string} state @param {Alert["severity"]} [severity] if the state is an alert's kind */
+export function look(state, severity = alertKinds.includes(state) ? "warning" : "info") {
   /** @type {Look} */
-  const [tone, shape, word] = LOOKS[state] ?? ["quiet", "info", words(state)];
+  const [tone, shape, word] = LOOKS[state] ?? [...BY_SEVERITY[severity], words(state)];
   return { tone, shape, word };
 }
 
-/** @param {string} state @param {Tone} [tone] in place of the state's own */
-export function status(state, tone) {
-  const own = look(state);
+/**
+ * @param {string | {kind: string, severity: Alert["severity"]}} of a state, or an alert
+ * @param {Tone} [tone] in place of its own
+ */
+export function status(of, tone) {
+  const own = typeof of === "string" ? look(of) : look(of.kind, of.severity);
   return h("span.status", { "data-tone": tone ?? own.tone }, icon(own.shape), own.word);
 }
 

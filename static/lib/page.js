@@ -4,6 +4,7 @@ export const appElement = /** @type {HTMLElement} */ (document.getElementById("a
 export const version = appElement.dataset.version;
 export const isAdmin = appElement.dataset.role === "admin";
 export const isSecured = "secured" in appElement.dataset;
+export const alertKinds = appElement.dataset.alertKinds?.split(" ") ?? [];
 
 /** The hub's address as this browser reaches it, with any proxy prefix. */
 export const root = new URL(document.baseURI);

@@ -6,6 +6,17 @@ export const LINGER_MS = 5 * MINUTE;
 const MOST_ENDED = 200;
 const MOST_RESOLVED = 5;
 const PARTIAL_CHARS = 64 * 1024;
+const NOTHING_OPEN = {
+  llm: [],
+  tools: [],
+  turns: [],
+  llmInFlight: false,
+  partial: "",
+  toolExecuting: false,
+  toolNames: [],
+  inTurn: false,
+  turnIndex: -1,
+};
 
 /** @param {RunSummary} run */
 export const isLive = ({ status }) => ["running", "waiting", "idle"].includes(status);
@@ -70,7 +81,7 @@ export class Mirror {
     const missed = runs
       .filter(({ id }) => !this.find(id))
       .map((run) => ({
-        run: { ...run, llm: [], tools: [], turns: [] },
+        run: { ...run, ...structuredClone(NOTHING_OPEN) },
         atMs: run.endedAtMs ?? run.startedAtMs,
       }));
     const all = [...this.ended.values(), ...missed].sort((a, b) => a.atMs - b.atMs);
@@ -142,7 +153,7 @@ export class Mirror {
   }
 }
 
-/** @template {Boundary} T @param {T[] | undefined} open @param {T[] | undefined} changed @param {Set<number>} closed */
+/** @template {OpenBoundary} T @param {T[] | undefined} open @param {T[] | undefined} changed @param {Set<number>} closed */
 function merge(open = [], changed = [], closed) {
   if (!changed.length && !closed.size) return open;
   const byNumber = new Map(open.map((item) => [item.n, item]));

@@ -12,7 +12,7 @@ const ENDED_MS = 10_000;
 /** @extends {Remote<RunDetail>} */
 export class RunRecord extends Remote {
   #id;
-  /** @type {Span[]} */
+  /** @type {AnySpan[]} */
   #open = [];
   #last = 0;
   /** The first span that has closed, or changed after closing, since the last request. */
@@ -71,7 +71,7 @@ export class RunRecord extends Remote {
       return this.fetch(path);
     }
     if (known) {
-      /** @template {Span} T @param {T[]} old @param {T[]} fresh */
+      /** @template {AnySpan} T @param {T[]} old @param {T[]} fresh */
       const joined = (old, fresh) => [...old.filter(({ n }) => n <= after), ...fresh];
       run.calls = joined(known.calls, run.calls);
       run.turns = joined(known.turns, run.turns);

@@ -50,7 +50,7 @@ const SHARED = [
 
 /** @type {import("../components/content.js").Column<Alert>[]} */
 const FIRING = [
-  ["Kind", (alert) => status(alert.kind, alert.silenced ? "quiet" : undefined), "status-column"],
+  ["Kind", (alert) => status(alert, alert.silenced ? "quiet" : undefined), "status-column"],
   ...SHARED,
   ["For", (alert) => elapsed(hub.now() - alert.firedAtMs), "number"],
   [
@@ -62,7 +62,7 @@ const FIRING = [
 
 /** @type {import("../components/content.js").Column<Alert>[]} */
 const PAST = [
-  ["Kind", (alert) => status(alert.kind, "quiet"), "status-column"],
+  ["Kind", (alert) => status(alert, "quiet"), "status-column"],
   ...SHARED,
   [
     "Ended",

@@ -1,5 +1,6 @@
 """History, Tools, Decisions, Alerts and Connect."""
 
+import json
 import os
 import re
 import socket
@@ -168,3 +169,15 @@ def test_the_agent_menu_has_agents_whose_runs_are_not_loaded(hub, page):
     page.goto(f"{hub.url}/history")
     page.get_by_role("combobox", name="Agent").select_option("rare")
     expect(page.locator("tbody tr")).to_have_text([re.compile("rare")])
+
+
+def test_an_alert_of_a_kind_that_the_page_has_never_heard_of(hub, page):
+    Agent(hub, "planner").send("tool_start", toolCallId="c", toolName="search", slowAfterMs=1)
+    hub.wait_for(lambda: hub.get("/api/alerts")["alerts"])
+    snapshot = {"type": "snapshot", "problem": None, "demo": False, **hub.get("/api/live")}
+    snapshot["alerts"][0] |= {"kind": "quota_low", "severity": "critical", "message": "3 are left."}
+    page.route_web_socket("**/ws/live*", lambda socket: socket.send(json.dumps(snapshot)))
+    for path in ("/", "/alerts", f"/runs/{snapshot['runs'][0]['id']}"):
+        page.goto(hub.url + path)
+        expect(page.locator(".status[data-tone=bad]", has_text="Quota low").first).to_be_visible()
+        expect(page.get_by_text("3 are left.").first).to_be_visible()

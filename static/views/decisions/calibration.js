@@ -5,7 +5,7 @@ import { cssPercent, percent, plural, sum } from "../../lib/format.js";
 
 const BANDS = 10;
 
-/** @param {Decision[]} decisions */
+/** @param {LoggedDecision[]} decisions */
 export function calibration(decisions) {
   const judged = decisions.filter(
     (decision) => decision.outcome !== null && decision.confidence !== null,

@@ -16,7 +16,7 @@ import { calibration } from "./calibration.js";
 const STATES = [...OUTCOMES, "pending"];
 const PLOTTED = 500;
 
-/** @type {import("../../components/content.js").Column<Decision>[]} */
+/** @type {import("../../components/content.js").Column<LoggedDecision>[]} */
 const COLUMNS = [
   ["Outcome", (one) => status(one.outcome ?? "pending"), "status-column"],
   [
@@ -33,13 +33,13 @@ const COLUMNS = [
 
 /** @returns {import("../../app.js").View} */
 export function decisionsView() {
-  /** @type {Pages<Decision>} */
+  /** @type {Pages<LoggedDecision>} */
   const list = new Pages("decisions", 5000);
   /** @type {Remote<DecisionStats>} */
   const stats = new Remote(5000);
-  /** @type {Remote<{decisions: Decision[]}>} */
+  /** @type {Remote<{decisions: LoggedDecision[]}>} */
   const sample = new Remote(30_000);
-  /** @type {Remote<Decision>} */
+  /** @type {Remote<LoggedDecision>} */
   const one = new Remote(5000);
   /** @type {Remote<{executions: Execution[]}>} */
   const linked = new Remote(5000);

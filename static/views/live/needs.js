@@ -89,13 +89,13 @@ function needCard(need, { run, tool, sentence }, now) {
     {
       key: need.key,
       class: (need.seen || gone) && "seen",
-      "data-tone": look(need.kind).tone,
+      "data-tone": look(need.kind, need.severity).tone,
       onclick: followRowLink,
     },
     h(
       "div.need-head",
       null,
-      status(gone ? "resolved" : need.kind),
+      status(gone ? "resolved" : need),
       h("a.who", { href, "data-item": true }, name(need.who)),
       need.repeats && h("span.tag", null, plural(need.repeats.length, "run")),
       !need.repeats && need.severity === "critical" && h("span.tag", null, "Critical"),

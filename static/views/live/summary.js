@@ -45,7 +45,7 @@ function countButton([filter, value]) {
 }
 
 /**
- * @param {Maybe<Pulse>} pulse @param {Exclude<keyof Pulse, "stepMs">} series
+ * @param {Maybe<Pulse>} pulse @param {Exclude<keyof Pulse, "atMs" | "stepMs">} series
  * @param {string} label @param {(value: number) => string} format
  */
 function rate(pulse, series, label, format) {

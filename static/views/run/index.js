@@ -151,8 +151,8 @@ function notices(run) {
   const notice = (state, text, alert) =>
     h(
       "div.notice",
-      { key: alert?.id, "data-tone": look(state).tone },
-      status(state),
+      { key: alert?.id, "data-tone": look(state, alert?.severity).tone },
+      status(alert ?? state),
       h("p", null, alert?.call ? h("a", { href: hrefWith({ item: alert.call }) }, text) : text),
       alert && h("div.actions", null, alertActions(alert)),
     );

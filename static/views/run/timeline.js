@@ -15,8 +15,8 @@ import { isLive } from "../../store/mirror.js";
  * @property {string} state
  * @property {import("../../components/status.js").Tone} tone
  * @property {number} lane
- * @property {Span} [span]
- * @property {Decision} [decision]
+ * @property {AnySpan} [span]
+ * @property {LoggedDecision} [decision]
  * @property {Alert} [alert]
  *
  * @typedef {object} Timeline
@@ -36,7 +36,7 @@ export function buildTimeline(run) {
   const spans = [...run.turns, ...run.calls, ...run.waits].sort((a, b) => a.n - b.n);
   const byNumber = new Map(spans.map((span) => [span.n, span]));
   const openWaits = run.waits.filter((wait) => wait.outcome === null);
-  /** @param {Span} span */
+  /** @param {AnySpan} span */
   const stateOf = (span) => {
     if (span.outcome || !isLive(run)) return span.outcome ?? "lost";
     return openWaits.some((wait) => holdsUp(wait, span)) ? "waiting" : "running";
@@ -59,13 +59,13 @@ export function buildTimeline(run) {
 /** Within one instant: a turn, then a decision, then the calls that follow from it. @param {Item} item */
 const precedence = (item) => (item.span?.kind === "turn" ? 0 : item.decision ? 1 : 2);
 
-/** A wait that names a tool call holds up no other call. @param {WaitSpan} wait @param {Span} span */
+/** A wait that names a tool call holds up no other call. @param {WaitSpan} wait @param {AnySpan} span */
 function holdsUp({ toolCallId, branch }, span) {
   if (!toolCallId || span.kind === "turn" || span.kind === "wait") return true;
   return span.kind === "tool" && span.toolCallId === toolCallId && span.branch === branch;
 }
 
-/** How long an open span has taken. Like its final duration, this leaves out waits. @param {Span} span @param {WaitSpan[]} waits @param {number} head */
+/** How long an open span has taken. Like its final duration, this leaves out waits. @param {AnySpan} span @param {WaitSpan[]} waits @param {number} head */
 export function timeSoFar(span, waits, head) {
   let waited = 0;
   // Waits may overlap.
@@ -79,7 +79,7 @@ export function timeSoFar(span, waits, head) {
   return head - span.offsetMs - waited;
 }
 
-/** @param {Span} span @param {string} state @param {boolean} troubled @returns {Item} */
+/** @param {AnySpan} span @param {string} state @param {boolean} troubled @returns {Item} */
 function fromSpan(span, state, troubled) {
   const slow = span.kind === "tool" && (span.durationMs ?? 0) > (span.thresholdMs ?? Infinity);
   const warned = (troubled || slow) && (state === "ok" || state === "running");
@@ -120,7 +120,7 @@ function fromSpan(span, state, troubled) {
   }
 }
 
-/** @param {Decision} decision @param {RunDetail} run @returns {Item} */
+/** @param {LoggedDecision} decision @param {RunDetail} run @returns {Item} */
 function fromDecision(decision, run) {
   const start = decision.offsetMs ?? decision.atMs - run.startedAtMs;
   const state = decision.outcome ?? "pending";
@@ -139,10 +139,10 @@ function fromDecision(decision, run) {
   };
 }
 
-/** @param {Alert} alert @param {RunDetail} run @param {Span} [call] @returns {Item} */
+/** @param {Alert} alert @param {RunDetail} run @param {AnySpan} [call] @returns {Item} */
 function fromAlert(alert, run, call) {
   const start = (call?.offsetMs ?? 0) + alert.firedAtMs - (call ?? run).startedAtMs;
-  const { tone, word } = look(alert.kind);
+  const { tone, word } = look(alert.kind, alert.severity);
   const text = { label: `Alert: ${word}`, detail: alert.message };
   return {
     key: `alert-${alert.id}`,

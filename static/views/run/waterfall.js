@@ -181,7 +181,7 @@ function row(item, scene, share) {
   );
 }
 
-/** @param {Span} span @param {Scene} scene */
+/** @param {AnySpan} span @param {Scene} scene */
 function took(span, { run, live, head }) {
   if (span.endOffsetMs !== null) return duration(span.durationMs);
   // The same count as on the tool's meter, in its panel and on Live.
@@ -189,7 +189,7 @@ function took(span, { run, live, head }) {
   return elapsed(tool ? toolElapsed(tool, hub.now()) : timeSoFar(span, run.waits, head));
 }
 
-/** @param {Item} item @param {Span} span @param {number} head @param {(ms: number) => number} share */
+/** @param {Item} item @param {AnySpan} span @param {number} head @param {(ms: number) => number} share */
 function bar({ start, end }, span, head, share) {
   const left = share(start);
   const width = share(end ?? head) - left;
