@@ -89,7 +89,8 @@ async def test_delivery_can_be_cancelled_and_started_again_at_any_moment(tmp_pat
             state, commit = hub.pipeline.engine.state, hub.pipeline.commit
             deliveries = Deliveries(settings, state, hub.alerts, commit, hub.pipeline.clock)
             await commit(deliveries.enlistment)
-            await hub.ingest.commit_objects("test", [failure(f"run{i}") for i in range(60)])
+            body = msgspec.json.encode([failure(f"run{i}") for i in range(60)])
+            await hub.ingest.commit_frame("test", await hub.ingest.read_frame(body), len(body))
             turns = 0
             while deliveries.describe()[0].behind:
                 turns += 1
