@@ -90,7 +90,7 @@ class Settings:
     max_value: int = option(values.size(256), "256KiB", "Larger values are cut.")
     max_depth: int = option(values.whole(1, 128), "64", "Deeper values are cut.")
     max_id: int = option(values.whole(1), "1024", "The most characters in an id.")
-    max_open: int = option(values.whole(1), "10000", "The most open boundaries in a run.")
+    max_open: int = option(values.whole(1), "10000", "The most open calls and turns in a run.")
     max_runs: int = option(values.whole(1), "100000", "The most live runs.")
 
     # These come from tables in the settings file alone.
