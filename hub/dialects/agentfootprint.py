@@ -6,27 +6,17 @@ They come among native events, in the same frames, so this dialect has no route 
 from typing import Any
 
 from hub.dialects.base import Dialect
+from hub.wire import events as ev
 from hub.wire.convert import convert, read_event, read_meta
 from hub.wire.decode import Json, as_object, optional_text, repair
-from hub.wire.events import Event, Other, Pause, Resume, RunEnd, RunEndPayload, WaitPayload
 
 PREFIX = "agentfootprint."
 _NO_RUN = "consumer-scope"
-
-_SAME_PAYLOAD = {
-    "agent.turn_start": "turn_start",
-    "agent.turn_end": "turn_end",
-    "stream.llm_start": "llm_start",
-    "stream.token": "token",
-    "stream.llm_end": "llm_end",
-    "stream.tool_start": "tool_start",
-    "stream.tool_end": "tool_end",
-    "stream.tool_progress": "tool_progress",
-    "error.fatal": "error.fatal",
-}
+# Of these, one that is named like a native event has that event's payload too.
+_NATIVE_FAMILIES = ("stream.", "agent.turn_", "error.fatal")
 
 
-def translate(event: Json) -> list[Event]:
+def translate(event: Json) -> list[ev.Event]:
     name = event["type"].removeprefix(PREFIX)
     meta = _native_meta(as_object(event.get("meta")))
     payload = as_object(event.get("payload"))
@@ -37,11 +27,11 @@ def translate(event: Json) -> list[Event]:
         translated = read_event({"type": native[0], "payload": native[1], "meta": meta})
     else:
         sent = repair(event.get("payload"))
-        translated = Other(read_meta(meta), repair(event["type"]), sent, True, names_no_run)
+        translated = ev.Other(read_meta(meta), repair(event["type"]), sent, True, names_no_run)
     if name in ("agent.turn_end", "composition.exit") and not (meta["branch"] or names_no_run):
         failed = payload.get("status") == "err"
-        ending = RunEndPayload("failed" if failed else "completed")
-        return [translated, RunEnd(translated.meta, ending)]
+        ending = ev.RunEndPayload("failed" if failed else "completed")
+        return [translated, ev.RunEnd(translated.meta, ending)]
     return [translated]
 
 
@@ -72,14 +62,16 @@ def _native(name: str, payload: Json) -> tuple[str, Json] | None:
         return "tool_end", {**payload, "error": optional_text(payload["result"])}
     if name == "stream.tool_progress" and payload.get("payload") is not None:
         return "tool_progress", {"message": optional_text(payload["payload"]), **payload}
-    return (_SAME_PAYLOAD[name], payload) if name in _SAME_PAYLOAD else None
+    native = name.removeprefix("stream.").removeprefix("agent.")
+    is_native = name.startswith(_NATIVE_FAMILIES) and native in ev.NATIVE_TYPES
+    return (native, payload) if is_native else None
 
 
-def _pause_or_resume(name: str, payload: Json, meta: Json) -> Event:
+def _pause_or_resume(name: str, payload: Json, meta: Json) -> ev.Event:
     question = as_object(payload.get("questionPayload"))
     call_id, reason = question.get("toolCallId"), question.get("question") or payload.get("reason")
-    wait = WaitPayload(optional_text(call_id), optional_text(reason))
+    wait = ev.WaitPayload(optional_text(call_id), optional_text(reason))
     if name == "pause.request":
-        return Pause(read_meta(meta), wait)
+        return ev.Pause(read_meta(meta), wait)
     paused_ms = payload.get("pausedDurationMs")
-    return convert({"meta": read_meta(meta), "payload": wait, "pausedMs": paused_ms}, Resume)
+    return convert({"meta": read_meta(meta), "payload": wait, "pausedMs": paused_ms}, ev.Resume)

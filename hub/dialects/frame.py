@@ -25,7 +25,7 @@ class Numbering(Frozen, frozen=True):
 UNNUMBERED = Numbering()
 
 
-class ParsedFrame(msgspec.Struct):
+class ParsedFrame(msgspec.Struct, gc=False):
     events: list[Event] = []
     numbering: Numbering = UNNUMBERED
     # These two count what the producer sent. Each of those may give any number of `events`.

@@ -31,15 +31,20 @@ class OtlpTraces(Dialect):
             source = self.query.source or (service or self.name)[: self.hub.cleaner.limits.id_chars]
             by_source[source][state_key(self.name, source, span.trace_id)].append(span)
         self._refusals = export.refusals
-        for source, traces in by_source.items():
+        for source, spans in by_source.items():
             self.source = source
-            await self._store(traces, len(data))
+            await self._store(spans, len(data))
 
-    async def _store(self, traces: dict[str, list[Span]], size: int) -> None:
-        async with self.hold(dict.fromkeys(traces, Trace)) as saved:
-            caused, changed = await self.hub.offload(size, _translate_all, traces, saved)
+    async def _store(self, spans: dict[str, list[Span]], size: int) -> None:
+        async with self.hold(dict.fromkeys(spans, Trace)) as saved:
+            traces = {key: saved[key] or Trace() for key in spans}
+            events = await self.hub.offload(
+                size, lambda: {key: translate(spans[key], traces[key]) for key in spans}
+            )
+            changed = {key: traces[key] for key in spans if events[key] is not None}
             if not changed:
                 return
+            caused = [pair for pairs in events.values() for pair in pairs or ()]
             # `Span` gives JSON events, because the client's span processor uses it too.
             frame = await self.parse(size, caused, lambda pair: [read_event(pair[1])])
             result = await self.commit(frame, size, changed)
@@ -52,16 +57,3 @@ class OtlpTraces(Dialect):
 
     def error_reply(self, status: int, message: str) -> Response:
         return otlp_body.failure(self.content_type, status, message)
-
-
-def _translate_all(
-    traces: dict[str, list[Span]], saved: dict[str, Trace | None]
-) -> tuple[list[tuple[Span, Json]], dict[str, Trace]]:
-    caused: list[tuple[Span, Json]] = []
-    changed = {}
-    for key, spans in traces.items():
-        trace = saved[key] or Trace()
-        if (events := translate(spans, trace)) is not None:
-            caused += events
-            changed[key] = trace
-    return caused, changed

@@ -64,14 +64,9 @@ def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
-class _Pair(Wire):
-    key: str = ""
-    value: Any = None
-
-
 class _Attributed(Wire):
     name: str | None = None
-    attributes: list[_Pair] | None = None
+    attributes: list[Json] | None = None
 
 
 class _Status(Wire):
@@ -114,7 +109,7 @@ def read_export(body: bytes, content_type: str) -> Export:
     export = Export([], [])
     for message in _read_messages(body, content_type):
         for group in convert(message, _Request).resource_spans or ():
-            named = _attributes(group.resource or _Attributed()).get("service.name")
+            named = _attributes(group.resource and group.resource.attributes).get("service.name")
             service = named if isinstance(named, str) else None
             for sent in (span for scope in group.scope_spans or () for span in scope.spans or ()):
                 try:
@@ -157,10 +152,10 @@ def _read_span(sent: _Span) -> Span:
         name=sent.name or "",
         start_ns=_unsigned(sent.start_time_unix_nano),
         end_ns=_unsigned(sent.end_time_unix_nano),
-        attributes=_attributes(sent),
+        attributes=_attributes(sent.attributes),
         failed=status.code in _STATUS_ERROR,
         status_message=status.message or "",
-        exception=_attributes(raised[-1]) if raised else None,
+        exception=_attributes(raised[-1].attributes) if raised else None,
     )
 
 
@@ -183,8 +178,8 @@ def _unsigned(value: int | float | str | None) -> int:
     raise InvalidInputError(f"times and flags must be whole numbers, not {str(value)[:40]!r}")
 
 
-def _attributes(holder: _Attributed) -> Json:
-    return {pair.key: _value(pair.value) for pair in holder.attributes or ()}
+def _attributes(pairs: Any) -> Json:
+    return {str(pair.get("key", "")): _value(pair.get("value")) for pair in objects_in(pairs)}
 
 
 def _value(any_value: Any) -> Any:
@@ -195,6 +190,5 @@ def _value(any_value: Any) -> Any:
     if kind == "arrayValue":
         return [_value(item) for item in objects_in(as_object(held).get("values"))]
     if kind == "kvlistValue":
-        pairs = objects_in(as_object(held).get("values"))
-        return {str(pair.get("key", "")): _value(pair.get("value")) for pair in pairs}
+        return _attributes(as_object(held).get("values"))
     return held

@@ -13,23 +13,14 @@ import msgspec
 
 from hub.dialects.frame import UNNUMBERED, Numbering, ParsedFrame, translate_each, unreadable_frame
 from hub.dialects.registry import DIALECTS
+from hub.wire import decode
 from hub.wire.base import InvalidInputError
 from hub.wire.clean import Cleaner
-from hub.wire.convert import convert, read_event
-from hub.wire.decode import (
-    DECODE_ERRORS,
-    MAX_CONTAINERS,
-    MAX_VALUES,
-    as_text,
-    check_density,
-    read_values,
-    readable,
-    repair,
-)
+from hub.wire.convert import read_body, read_event
 from hub.wire.events import Event, NativeEvent, Token
 
 
-class _Envelope(Numbering, frozen=True):
+class _Envelope(Numbering, frozen=True, gc=False):
     """A frame's outer object. It is a batch if it has `events` and no `type`."""
 
     type: Any = msgspec.UNSET
@@ -47,9 +38,9 @@ class FrameReader:
     def read(self, data: bytes | str) -> ParsedFrame:
         cleaner, size = self._cleaner, len(data)
         try:
-            if size > MAX_CONTAINERS:
-                check_density(data.encode() if isinstance(data, str) else data)
-            frame = _decode(data)
+            if size > decode.MAX_CONTAINERS:
+                decode.check_density(data.encode() if isinstance(data, str) else data)
+            frame = _read_well_formed(data)
             small = size <= cleaner.small_bytes
             # A token that is shorter than any credential needs no cleaning, if its ids fit.
             harmless = cleaner.redactor.shortest if small or self._all_ids_fit(data) else 0
@@ -60,7 +51,7 @@ class FrameReader:
                     or event.meta.labels
                 ):
                     cleaner.event(event, small)
-        except (*DECODE_ERRORS, InvalidInputError):
+        except (*decode.DECODE_ERRORS, InvalidInputError):
             return self._repair(data.encode() if isinstance(data, str) else data)
         return frame
 
@@ -83,19 +74,20 @@ class FrameReader:
     def _repair(self, data: bytes) -> ParsedFrame:
         numbering = UNNUMBERED
         try:
-            values = read_values(data)
-            if len(values) == 1 and _is_batch(readable(values[0])):
-                values, numbering = values[0].get("events"), _read_numbering(values[0])
+            values = decode.read_values(data)
+            if len(values) == 1 and _is_batch(decode.readable(values[0])):
+                batch = values[0]
+                values, numbering = batch.pop("events", None), read_body(batch, Numbering)
                 if not isinstance(values, list):
                     raise InvalidInputError("events is required in a batch, as an array")
-                if len(values) > MAX_VALUES:
-                    raise InvalidInputError(f"a batch holds at most {MAX_VALUES:,} events")
+                if len(values) > decode.MAX_VALUES:
+                    raise InvalidInputError(f"a batch holds at most {decode.MAX_VALUES:,} events")
         except InvalidInputError as error:
             return unreadable_frame(error, numbering)
         return msgspec.structs.replace(self.read_objects(values), numbering=numbering)
 
 
-def _decode(data: bytes | str) -> ParsedFrame:
+def _read_well_formed(data: bytes | str) -> ParsedFrame:
     try:
         outer = _decode_envelope(data)
     except msgspec.DecodeError:
@@ -111,13 +103,6 @@ def _is_batch(value: Any) -> bool:
         # Some producers give their batches a type. Unlike an event, such a batch has no `meta`.
         return bool(value.get("events")) and "meta" not in value
     return isinstance(value, dict) and ("events" in value or "seq" in value)
-
-
-def _read_numbering(batch: dict[str, Any]) -> Numbering:
-    fields = {k: repair(v) for k, v in batch.items() if k != "events" and v is not None}
-    if type(fields.get("epoch")) is int:
-        fields["epoch"] = as_text(fields["epoch"])
-    return convert(fields, Numbering)
 
 
 def _translate(value: Any) -> Iterable[Event]:

@@ -75,7 +75,8 @@ class Ingest:
         if state:
             masked = {key: text and self._mask(text) for key, text in state.items()}
             parts[-1][0].dialect_state = masked
-        accepted, rejected, notices = frame.accepted, list(frame.refusals), []
+        # By index, so that what the producer sent is refused once, however many events it gave.
+        refused, notices = {refusal.index: refusal for refusal in frame.refusals}, []
         # A later batch must not overtake an earlier one's parts, which would then be duplicates.
         numbered = frame.numbering.seq is not None
         lock = self._lock("batch", source, frame.numbering.epoch)
@@ -86,11 +87,11 @@ class Ingest:
                     batch, retry_on_outage=number > 0, weight=weight
                 )
                 if receipt is not None:
-                    refused = {r.index: r for r in batches.refusals(indexes, receipt)}
-                    accepted -= len(refused)
-                    rejected += refused.values()
+                    for refusal in batches.refusals(indexes, receipt):
+                        refused.setdefault(refusal.index, refusal)
                     notices += receipt.notices
-        rejected.sort(key=lambda refusal: (refusal.index is None, refusal.index))
+        accepted = frame.accepted - (len(refused) - len(frame.refusals))
+        rejected = sorted(refused.values(), key=lambda r: (r.index is None, r.index))
         return IngestResult(max(0, accepted), rejected, notices or None)
 
     @contextlib.asynccontextmanager

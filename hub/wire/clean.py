@@ -2,10 +2,11 @@
 
 An id that is too long is refused, because a shortened one could name something else. Any other
 value is cut, with a mark that gives its whole size. Masking comes before cutting, so a cut never
-leaves half of a credential. Cleaning a value twice gives the same result as cleaning it once.
+leaves half of a credential.
 """
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from itertools import takewhile
 from typing import Any, Literal, get_origin
@@ -14,6 +15,7 @@ import msgspec
 
 from hub.wire import events
 from hub.wire.base import InvalidInputError
+from hub.wire.convert import EXPORT_ONLY_STATUSES
 from hub.wire.decode import TOO_DEEP
 from hub.wire.frames import Limits
 from hub.wire.redact import MASK, Redactor
@@ -125,10 +127,10 @@ class Cleaner:
         # Keep the structure if shortening its strings is enough.
         for share in (limit // 2, limit // 16, limit // 256):
             excerpt = _Excerpt(self, max(share, 2 * _MARK_BYTES))
-            shorter = excerpt.of(value, self.limits.depth)
+            shorter = self._masked(value, self.limits.depth, excerpt)
             if excerpt.room >= 0 and len(_encode(shorter)) <= limit:
                 return shorter
-        start = _Excerpt(self, limit).of(value, self.limits.depth)
+        start = self._masked(value, self.limits.depth, _Excerpt(self, limit))
         return _cut(_encode(start).decode(), limit, size)
 
     def _container(self, prefix: str, key: str, value: Any, small: bool) -> Any:
@@ -144,20 +146,22 @@ class Cleaner:
                 self.fields(alternative)
         return value
 
-    def _masked(self, value: Any, depth: int) -> Any:
+    def _masked(self, value: Any, depth: int, excerpt: "_Excerpt | None" = None) -> Any:
+        """A masked copy of the value, or of as much of it as the excerpt has room for."""
         kind = type(value)
         if kind is str:
-            return self.redactor.text(value)
+            return excerpt.text(value) if excerpt else self.redactor.text(value)
         if kind is not dict and kind is not list:
             return value
         if depth == 0:
             return TOO_DEEP
+        members = excerpt.members(value) if excerpt else value
         if kind is list:
-            return [self._masked(item, depth - 1) for item in value]
+            return [self._masked(item, depth - 1, excerpt) for item in members]
         copy, hides = {}, self.redactor.hides
-        for key, item in value.items():
-            secret = hides(_name_of(value) if key == "value" else key, item)
-            copy[key] = MASK if secret else self._masked(item, depth - 1)
+        for key in members:
+            secret = hides(_name_of(value) if key == "value" else key, value[key])
+            copy[key] = MASK if secret else self._masked(value[key], depth - 1, excerpt)
         return copy
 
     def _meta(self, meta: events.Meta) -> None:
@@ -184,7 +188,7 @@ def _is_plain_result(end: events.ToolEndPayload) -> bool:
 
 
 def _check_status(status: str) -> None:
-    if status in ("interrupted", "lost"):
+    if status in EXPORT_ONLY_STATUSES:
         raise InvalidInputError(
             f"payload.status: expected completed, failed or cancelled, got {status!r}"
         )
@@ -197,30 +201,19 @@ def _name_of(pair: dict[str, Any]) -> str:
 
 
 class _Excerpt:
-    """A clean copy of as much of a large value as could fit. The rest is never looked at."""
+    """Counts down the room in a value's limit, so that what cannot fit is never looked at."""
 
     def __init__(self, cleaner: Cleaner, string_bytes: int) -> None:
         self._cleaner, self._string_bytes = cleaner, string_bytes
         self.room = cleaner.limits.value_bytes
 
-    def of(self, value: Any, depth: int) -> Any:
-        self.room -= 2
-        if type(value) is str:
-            text = self._cleaner.text(value, self._string_bytes)
-            self.room -= len(text)
-            return text
-        if not isinstance(value, dict | list):
-            return value
-        if depth == 0:
-            return TOO_DEEP
-        if isinstance(value, list):
-            return [self.of(item, depth - 1) for item in takewhile(self._has_room, value)]
-        copy, hides = {}, self._cleaner.redactor.hides
-        for key, item in takewhile(self._has_room, value.items()):
-            self.room -= len(key) + 2
-            secret = hides(_name_of(value) if key == "value" else key, item)
-            copy[key] = MASK if secret else self.of(item, depth - 1)
-        return copy
+    def text(self, text: str) -> str:
+        text = self._cleaner.text(text, self._string_bytes)
+        self.room -= len(text)
+        return text
 
-    def _has_room(self, _: object) -> bool:
-        return self.room >= 0
+    def members(self, container: list[Any] | dict[str, Any]) -> Iterator[Any]:
+        """An array's items or an object's keys, for as long as there is room."""
+        for member in takewhile(lambda _: self.room >= 0, container):
+            self.room -= len(member) + 4 if type(container) is dict else 2
+            yield member

@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any, TypeVar, get_origin
 
 import msgspec
-import msgspec.inspect
 
 from hub.wire.base import InvalidInputError
 from hub.wire.decode import DECODE_ERRORS, Json, as_object, as_text, explain, repair
@@ -16,9 +15,11 @@ from hub.wire.events import NATIVE_TYPES, BaseEvent, Event, Meta, Other, SplitTo
 
 T = TypeVar("T")
 
+# Only the hub ends a run in these ways, so only an export may say so.
+EXPORT_ONLY_STATUSES = ("interrupted", "lost")
 _IDS = frozenset(
     "runId agent sessionId parentRunId parentToolCallId parentSource resumesRunId branch "  # noqa: SIM905
-    "runtimeStageId source toolCallId decisionId".split()
+    "runtimeStageId source toolCallId epoch decisionId".split()
 )
 _ANY_VALUE = frozenset({"args", "result", "input", "output", "actualResult", "metadata"})
 # Refusing an end because its error is an object would leave the call hanging.
@@ -61,17 +62,11 @@ def _label(value: Any) -> Any:
 
 
 @cache
-def _choices(kind: Any) -> dict[str, str]:
-    """For each field that takes fixed words, a list of them."""
-    found: dict[str, str] = {}
-    pending = [msgspec.inspect.type_info(kind)]
-    for info in pending:
-        for field in getattr(info, "fields", ()):
-            pending.append(field.type)
-            if isinstance(field.type, msgspec.inspect.LiteralType):
-                words = [str(v) for v in field.type.values if v not in ("interrupted", "lost")]
-                found[field.encode_name] = ", ".join(words)
-    return found
+def _choices(kind: Any) -> dict[str, list[Any]]:
+    """The words that each field takes, for the fields that take only fixed words."""
+    structs = msgspec.json.schema(kind).get("$defs", {}).values()
+    fields = [field for struct in structs for field in struct.get("properties", {}).items()]
+    return {name: schema["enum"] for name, schema in fields if "enum" in schema}
 
 
 def convert(value: Any, kind: type[T]) -> T:
@@ -79,10 +74,9 @@ def convert(value: Any, kind: type[T]) -> T:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         reason = explain(error)
-        choices = _choices(kind).get(reason.partition(":")[0].rpartition(".")[2])  # type: ignore[arg-type]
-        raise InvalidInputError(
-            reason + (f"; expected one of {choices}" if choices else "")
-        ) from None
+    choices = _choices(kind).get(reason.partition(":")[0].rpartition(".")[2], ())  # type: ignore[arg-type]
+    words = ", ".join(str(word) for word in choices if word not in EXPORT_ONLY_STATUSES)
+    raise InvalidInputError(f"{reason}; expected one of {words}" if words else reason)
 
 
 def read_body(value: Any, kind: type[T]) -> T:

@@ -165,7 +165,7 @@ def whole_characters(text: str) -> str:
 def repair(value: Any, depth: int = _PARSEABLE_DEPTH // 2) -> Any:
     """A decoded value, fit to write as strict JSON in valid UTF-8. Sound parts are not copied."""
     if isinstance(value, str):
-        return whole_characters(value)
+        return value if value.isascii() else whole_characters(value)
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)
     if not isinstance(value, dict | list):
