@@ -37,23 +37,10 @@ def cut_mark(size: int) -> str:
     return f"… [cut: {size} bytes in all]"
 
 
-def cut_text(text: str, limit: int) -> str:
-    """At most `limit` bytes. The mark fits inside, so cutting twice changes nothing."""
-    if len(text) * 4 <= limit:
-        return text
-    size = len(text.encode())
-    return text if size <= limit else _cut(text, limit, _whole_size(text, size))
-
-
 def _cut(text: str, limit: int, size: int) -> str:
+    """At most `limit` bytes. The mark fits inside, so cutting twice changes nothing."""
     room = max(0, limit - _MARK_BYTES)
     return text[:room].encode()[:room].decode(errors="ignore") + cut_mark(size)
-
-
-def _whole_size(text: str, size: int) -> int:
-    """Text that was cut before it came here says how large it once was."""
-    earlier = _MARK.search(text[-_MARK_BYTES:])
-    return max(size, int(earlier[1])) if earlier else size
 
 
 @cache
@@ -113,7 +100,9 @@ class Cleaner:
         masked = self.redactor.text(text[: limit + _LOOK_AHEAD])
         if size <= limit and (masked is text or len(masked.encode()) <= limit):
             return masked
-        return _cut(masked, limit, _whole_size(text, size))
+        # Text that was cut before it came here says how large it once was.
+        earlier = _MARK.search(text[-_MARK_BYTES:])
+        return _cut(masked, limit, max(size, int(earlier[1])) if earlier else size)
 
     def value(self, value: Any, *, small: bool = False) -> Any:
         if type(value) is str:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hub.wire.base import InvalidInputError
-from hub.wire.clean import Cleaner, cut_mark, cut_text
+from hub.wire.clean import Cleaner, cut_mark
 from hub.wire.decode import TOO_DEEP, as_text, check_density
 from hub.wire.frames import Limits
 from hub.wire.redact import MASK, Redactor
@@ -26,7 +26,7 @@ def test_a_value_at_the_limit_is_whole(value):
 
 @pytest.mark.parametrize("text", ["x" * (LIMIT + 1), "a" + "😀" * LIMIT, "x" * 5_000_000], ids=len)
 def test_longer_text_is_cut_between_characters_and_says_its_size(text):
-    for cut in (cleaner.value(text), cut_text(text, LIMIT)):
+    for cut in (cleaner.value(text), Cleaner(Limits(), Redactor()).text(text, LIMIT)):
         head, mark = cut.split("…")
         assert "…" + mark == cut_mark(size(text))
         assert text.startswith(head)
