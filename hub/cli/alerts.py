@@ -10,7 +10,7 @@ from rich.text import Text
 
 from hub.cli.options import AsJson, Flag, Limit
 from hub.cli.remote import LOCAL, Remote
-from hub.cli.terminal import console, moment, one_line, print_json, print_table, say, state
+from hub.cli.terminal import console, moment, one_line, print_json, print_list, print_table, state
 from hub.wire.alerts import Alert, AlertFrame, AlertList, Gap, TrialList
 from hub.wire.base import InvalidInputError
 
@@ -59,15 +59,7 @@ def list_alerts(
     for wanted in [only] if only else ["firing", "resolved"]:
         listed = remote.each("/api/alerts", "alerts", Alert, **query, state=wanted, limit=100)
         found |= {alert.id: alert for alert in islice(listed, limit + 1 - len(found))}
-    shown = list(found.values())[:limit]
-    if json:
-        print_json({"alerts": shown})
-    elif not shown:
-        say("No alerts.")
-    else:
-        print_alerts(shown)
-        if len(found) > limit:
-            say("There are more: raise --limit to see them.", stderr=True)
+    print_list("alerts", list(found.values()), limit, json, print_alerts, "No alerts.")
 
 
 def print_alerts(found: Iterable[Alert]) -> None:

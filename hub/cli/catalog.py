@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
 from itertools import groupby
 
 import msgspec
@@ -17,8 +16,11 @@ _decode = msgspec.json.Decoder(RunSummary).decode
 
 
 class Catalog:
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+    def __init__(self) -> None:
+        # With no name, SQLite uses a private file that it deletes on closing.
+        self._db = sqlite3.connect("")
+        self._db.executescript(_SCHEMA)
+        self.close = self._db.close
 
     def add_runs(self, newest_first: Iterable[RunSummary]) -> int:
         rows = ((run.id, _session_key(run), msgspec.json.encode(run)) for run in newest_first)
@@ -30,10 +32,8 @@ class Catalog:
         return _decode(row[0]) if row else None
 
     def oldest_first(self) -> Iterator[RunSummary]:
-        return (
-            _decode(row[0])
-            for row in self._db.execute("SELECT summary FROM runs ORDER BY age DESC")
-        )
+        for (summary,) in self._db.execute("SELECT summary FROM runs ORDER BY age DESC"):
+            yield _decode(summary)
 
     def sessions(self) -> Iterator[Iterator[RunSummary]]:
         """The runs of each session. Sessions, and the runs in one, come oldest first."""
@@ -57,14 +57,6 @@ class Catalog:
             (name,),
         )
         return cursor.rowcount == 1
-
-
-@contextmanager
-def open_catalog() -> Iterator[Catalog]:
-    # With no name, SQLite uses a private file that it deletes on closing.
-    with closing(sqlite3.connect("")) as db:
-        db.executescript(_SCHEMA)
-        yield Catalog(db)
 
 
 def _session_key(run: RunSummary) -> bytes:

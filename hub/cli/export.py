@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 from rich.progress import MofNCompleteColumn
 
-from hub.cli.catalog import Catalog, open_catalog
+from hub.cli.catalog import Catalog
 from hub.cli.files import cannot_write, new_file
 from hub.cli.options import EVERY_RUN, FileName, Flag, RunFilter
 from hub.cli.remote import LOCAL, Remote, segment
@@ -106,7 +106,7 @@ def _chosen_runs(
     remote: Remote, only: RunFilter, *, hidden: bool = False
 ) -> Iterator[tuple[Catalog, Callable[[], None]]]:
     """The runs that match, and a function to call as each is done."""
-    with open_catalog() as catalog, progress(MofNCompleteColumn(), hidden=hidden) as bar:
+    with closing(Catalog()) as catalog, progress(MofNCompleteColumn(), hidden=hidden) as bar:
         task = bar.add_task("Listing runs", total=None)
         total = catalog.add_runs(
             remote.each("/api/runs", "runs", RunSummary, **only.query(), limit=200)

@@ -4,7 +4,7 @@ from itertools import islice
 
 from hub.cli.options import EVERY_RUN, AsJson, Limit, RunFilter
 from hub.cli.remote import LOCAL, Remote
-from hub.cli.terminal import Cell, dollars, duration, moment, print_json, print_table, say, state
+from hub.cli.terminal import Cell, dollars, duration, moment, print_list, print_table, state
 from hub.wire.live import RunSummary
 
 _HEADERS = ("id", "started", "status", "*agent", ">took", ">tools", ">cost", "*prompt")
@@ -17,14 +17,8 @@ def runs(
     wanted = limit + 1
     listed = remote.each("/api/runs", "runs", RunSummary, **only.query(), limit=min(wanted, 200))
     found = list(islice(listed, wanted))
-    if json:
-        print_json({"runs": found[:limit]})
-    elif not found:
-        say("No runs yet." if only == EVERY_RUN else "No runs match.")
-    else:
-        print_runs(found[:limit])
-        if len(found) > limit:
-            say("There are more: raise --limit to see them.", stderr=True)
+    empty = "No runs yet." if only == EVERY_RUN else "No runs match."
+    print_list("runs", found, limit, json, print_runs, empty)
 
 
 def print_runs(found: list[RunSummary]) -> None:

@@ -87,16 +87,11 @@ class Screen:
         return [Text(one_line(self.problem), "bold red")] if self.problem else []
 
     def _needs_you(self, room: int | None) -> list[Text]:
-        alerts = sorted(
-            (
-                a
-                for a in self.mirror.alerts.values()
-                if not a["silenced"] and not a["acknowledgedAtMs"]
-            ),
-            key=lambda alert: (-SEVERITIES.index(alert["severity"]), alert["firedAtMs"]),
-        )
+        firing = self.mirror.alerts.values()
+        alerts = [a for a in firing if not a["silenced"] and not a["acknowledgedAtMs"]]
+        alerts.sort(key=lambda a: (-SEVERITIES.index(a["severity"]), a["firedAtMs"]))
         needs = [(a["severity"], a["agent"] or a["source"], a["message"]) for a in alerts]
-        asked = {a["run"] for a in self.mirror.alerts.values() if a["kind"] == "input_needed"}
+        asked = {a["run"] for a in firing if a["kind"] == "input_needed"}
         needs += [
             ("waiting", run["agent"], run["waitReason"] or "Waiting for a person")
             for run in self.mirror.runs.values()
@@ -108,9 +103,7 @@ class Screen:
         more = f" ({len(shown)} of {len(needs):,})" if len(shown) < len(needs) else ""
         who_cells = min(24, max(cell_len(who) for _, who, _ in shown))
         lines = [
-            Text("  ").join(
-                [_fit(state(word), _STATUS_CELLS), _fit(who, who_cells), _fit(why, 400, pad=False)]
-            )
+            _row(state(word), _fit(who, who_cells), Text(one_line(why, 400)))
             for word, who, why in shown
         ]
         return [Text(f"NEEDS YOU{more}", "dim"), *lines, Text()]
@@ -146,9 +139,9 @@ def _table(
     wide = width >= 110
 
     def line(status: Text, agent: str, model: str, age: str, cost: str, doing: Text) -> Text:
-        cells = [_fit(status, _STATUS_CELLS), _fit(Text(agent), agent_cells)]
+        cells = [_fit(Text(agent), agent_cells)]
         cells += [_fit(model, 18), Text(f"{cost:>8}")] if wide else []
-        return Text("  ").join([*cells, Text(f"{age:>6}"), doing])
+        return _row(status, *cells, Text(f"{age:>6}"), doing)
 
     header = line(Text("STATUS"), "AGENT", "MODEL", "AGE", "COST", Text("NOW"))
     room = max(10, width - header.cell_len + len("NOW"))
@@ -208,7 +201,11 @@ def _tail(text: str, cells: int) -> str:
     return "…" + text
 
 
-def _fit(value: str | Text, cells: int, *, pad: bool = True) -> Text:
+def _row(status: Text, *cells: Text) -> Text:
+    return Text("  ").join([_fit(status, _STATUS_CELLS), *cells])
+
+
+def _fit(value: str | Text, cells: int) -> Text:
     text = value if isinstance(value, Text) else Text(one_line(value, cells + 1))
-    text.truncate(cells, overflow="ellipsis", pad=pad)
+    text.truncate(cells, overflow="ellipsis", pad=True)
     return text

@@ -2,12 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
+from typing import Any
 
 import msgspec
 from rich.console import Console
-from rich.progress import BarColumn, Progress, ProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, ProgressColumn, TimeElapsedColumn
 from rich.text import Text
 
 from hub.wire.units import clip
@@ -95,22 +97,30 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
         out.print(line, soft_wrap=True)
 
 
+def print_list(
+    name: str, found: list[Any], limit: int, json: bool, table: Callable[[Any], None], empty: str
+) -> None:
+    """Up to `limit` of what was found, as JSON or with `table`. With none, it says `empty`."""
+    if json:
+        print_json({name: found[:limit]})
+    elif not found:
+        say(empty)
+    else:
+        table(found[:limit])
+        if len(found) > limit:
+            say("There are more: raise --limit to see them.", stderr=True)
+
+
 def _cell(value: Cell) -> Text:
     return value if isinstance(value, Text) else Text(one_line(value or "-", 160))
 
 
-def progress(amount: ProgressColumn, *, hidden: bool = False) -> Progress:
+def progress(amount: ProgressColumn, *, hidden: bool = False) -> AbstractContextManager[Progress]:
     """A bar on standard error, drawn only when a person is watching."""
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        amount,
-        TimeElapsedColumn(),
-        console=console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        disable=hidden or not sys.stderr.isatty(),
-    )
+    columns = ("{task.description}", BarColumn(), amount, TimeElapsedColumn())
+    bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False)
+    # Not `disable`: with it, rich 13 still prints an empty line.
+    return bar if sys.stderr.isatty() and not hidden else nullcontext(bar)
 
 
 def duration(ms: float | None) -> str:

@@ -56,8 +56,7 @@ async def drive(url: str, agents: int, dice: random.Random) -> None:
                 if cue.type == DISCONNECT:
                     senders.pop(source).stop()
                 else:
-                    event = {"type": cue.type, "payload": cue.payload, "meta": cue.meta}
-                    senders[source].put(msgspec.json.encode(event), cue.type == "token")
+                    senders[source].put(msgspec.json.encode(cue.event()), cue.type == "token")
     finally:
         for sender in senders.values():
             sender.stop()

@@ -17,9 +17,11 @@ class Cue(NamedTuple):
     payload: Json
     meta: Json
 
+    def event(self, **more_meta: Any) -> Json:
+        return {"type": self.type, "payload": self.payload, "meta": self.meta | more_meta}
 
-@dataclass(frozen=True)
-class Model:
+
+class Model(NamedTuple):
     name: str
     provider: str
 
@@ -91,17 +93,21 @@ class Script:
         self.emit("tool_start", toolCallId=call_id, toolName=name, args=args, **extra)
         return call_id
 
+    def end_tool(self, call_id: str, after_ms: float, **payload: Any) -> None:
+        self.pause(after_ms)
+        self.emit("tool_end", toolCallId=call_id, **payload)
+
     def use(self, *tools: Tool, **extra: Any) -> None:
         """Call the tools at once, and wait for them all."""
         started_ms = last_ms = self.now_ms
         for tool in tools:
             self.now_ms = started_ms
             call_id = self.start_tool(tool.name, tool.args, **extra)
-            self.pause(tool.usual_ms * min(self.dice.lognormvariate(0, 0.4), 2.5))
+            took_ms = tool.usual_ms * min(self.dice.lognormvariate(0, 0.4), 2.5)
             if self.dice.random() < tool.failure_rate:
-                self.emit("tool_end", toolCallId=call_id, error=self.dice.choice(_TOOL_ERRORS))
+                self.end_tool(call_id, took_ms, error=self.dice.choice(_TOOL_ERRORS))
             else:
-                self.emit("tool_end", toolCallId=call_id, result=tool.result)
+                self.end_tool(call_id, took_ms, result=tool.result)
             last_ms = max(last_ms, self.now_ms)
         self.now_ms = last_ms + 30
 

@@ -20,8 +20,7 @@ def delegate(script: Script, subject: str) -> None:
     found = "Three of the fourteen papers report their own measurements. The rest cite those three."
     child.answer(found)
     child.end()
-    script.now_ms = child.now_ms + 20
-    script.emit("tool_end", toolCallId=call_id, result=found)
+    script.end_tool(call_id, child.now_ms - script.now_ms + 20, result=found)
 
 
 def run_slowly(script: Script, subject: str) -> None:
@@ -32,7 +31,7 @@ def run_slowly(script: Script, subject: str) -> None:
         script.emit(
             "tool_progress", toolCallId=call_id, message=f"Scanned {partition} of 6 partitions"
         )
-    script.emit("tool_end", toolCallId=call_id, result={"rows": 26, "scannedGb": 412})
+    script.end_tool(call_id, 0, result={"rows": 26, "scannedGb": 412})
 
 
 def ask_for_approval(script: Script, subject: str) -> None:
@@ -41,14 +40,12 @@ def ask_for_approval(script: Script, subject: str) -> None:
     script.emit("wait_start", reason=f"Approve promoting {subject} to production?")
     script.pause(40_000)
     script.emit("wait_end")
-    script.pause(1_400)
-    script.emit("tool_end", toolCallId=call_id, result="Approved and promoted")
+    script.end_tool(call_id, 1_400, result="Approved and promoted")
 
 
 def fail(script: Script, subject: str) -> None:
     call_id = script.start_tool("fetch_ledger", {"account": 118204937561203457, "batch": subject})
-    script.pause(1_800)
-    script.emit("tool_end", toolCallId=call_id, error="401 Unauthorized: the key has expired")
+    script.end_tool(call_id, 1_800, error="401 Unauthorized: the key has expired")
     script.say("The ledger refused my key, and I have no other way to read it.")
     script.emit("error.fatal", error="LedgerAuthError: the ledger's API key has expired")
     script.ended = True
@@ -93,8 +90,7 @@ def lose_connection(script: Script, subject: str) -> None:
     call_id = script.start_tool("run_tests", {"select": subject}, slowAfterMs=120_000)
     script.pause(1_500)
     script.emit(DISCONNECT)
-    script.pause(45_000)
-    script.emit("tool_end", toolCallId=call_id, result="41 passed", durationMs=3_900)
+    script.end_tool(call_id, 45_000, result="41 passed", durationMs=3_900)
 
 
 def send_bad_events(script: Script, subject: str) -> None:
@@ -102,5 +98,4 @@ def send_bad_events(script: Script, subject: str) -> None:
     script.emit("tool_start", toolCallId=script.new_id("call"), args={"product": subject})
     # The demo's silence covers the alert that this raises.
     call_id = script.start_tool("refresh_feed", {"product": subject}, slowAfterMs=2_000)
-    script.pause(5_000)
-    script.emit("tool_end", toolCallId=call_id, error="504 Gateway Timeout")
+    script.end_tool(call_id, 5_000, error="504 Gateway Timeout")

@@ -12,15 +12,9 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 
-from hub.client import Client, ModelCall, Run, ToolCall, default_client
-from hub.client.integration import (
-    ANY_WAITING,
-    Invocation,
-    add_context_finder,
-    guarded,
-    take_paused_run,
-)
-from hub.integrations import _langchain_messages as messages
+from hub.client import Client, ModelCall, Run, ToolCall, default_client, integration
+from hub.client.integration import Invocation, guarded
+from hub.integrations import _messages as messages
 
 if TYPE_CHECKING:
     _Handler = BaseCallbackHandler
@@ -51,9 +45,9 @@ class _Tree:
 @dataclass
 class _Step:
     tree: _Tree
-    call: ModelCall | ToolCall | None
+    call: ModelCall | ToolCall | None = None
     # The tool call that this step is, or runs inside.
-    tool: ToolCall | None
+    tool: ToolCall | None = None
 
 
 class LivehubHandler(_Handler):
@@ -67,17 +61,17 @@ class LivehubHandler(_Handler):
     def __init__(self, client: Client | None = None, *, agent: str | None = None) -> None:
         self._client = client or default_client()
         self._agent = agent
-        self._steps: dict[UUID, _Step] = {}
+        self._steps: dict[UUID | None, _Step] = {}
 
     @guarded
     def on_chain_start(self, serialized: Any, inputs: Any, **about: Any) -> None:
-        above = self._steps.get(about.get("parent_run_id"))  # type: ignore[arg-type]
+        above = self._steps.get(about.get("parent_run_id"))
         if above is not None and above.tool is None:
             tree = above.tree
         else:
             name = about.get("name") or (serialized or {}).get("name")
             tree = self._start_tree(name, inputs, about, above.tool if above else None)
-        self._add(about["run_id"], _Step(tree, None, None))
+        self._add(about["run_id"], _Step(tree))
 
     @guarded
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
@@ -115,7 +109,7 @@ class LivehubHandler(_Handler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         step = self._steps.get(run_id)
         if step is not None and isinstance(step.call, ModelCall):
-            messages.fill_in(step.call, response)
+            _fill_in(step.call, response)
             self._end(run_id, step.call.output)
 
     @guarded
@@ -135,7 +129,7 @@ class LivehubHandler(_Handler):
     @guarded
     def on_interrupt(self, event: Any) -> None:
         if (step := self._steps.get(event.run_id)) is not None:
-            step.tree.pause_reason = step.tree.pause_reason or messages.question(event.interrupts)
+            step.tree.pause_reason = step.tree.pause_reason or _question(event.interrupts)
 
     def _start_tree(
         self, name: str | None, inputs: Any, about: Mapping[str, Any], tool: ToolCall | None
@@ -144,15 +138,7 @@ class LivehubHandler(_Handler):
         thread = (about.get("metadata") or {}).get("thread_id")
         thread = None if thread is None else str(thread)
         key = None if tool else (agent, thread)
-        resumes = take_paused_run(_RUNTIME, key) if key and thread else None
-        if resumes and not messages.is_resumption(inputs):
-            # A new prompt on the thread: the question that it was waiting on has lapsed.
-            self._client.run(agent, session_id=thread, resumes=resumes, parent=None).end(
-                GeneratorExit()
-            )
-            resumes = None
-        elif key and thread and messages.is_resumption(inputs):
-            resumes = resumes or ANY_WAITING
+        resumes = self._run_to_resume(agent, thread, inputs) if key and thread else None
         invocation = Invocation(
             self._client,
             agent,
@@ -164,12 +150,21 @@ class LivehubHandler(_Handler):
         )
         return _Tree(invocation, about["run_id"], key)
 
+    def _run_to_resume(self, agent: str | None, thread: str, inputs: Any) -> str | None:
+        paused = integration.take_paused_run(_RUNTIME, (agent, thread))
+        # LangGraph goes on from a checkpoint when it is given a `Command`, or nothing.
+        if inputs is None or type(inputs).__name__ == "Command":
+            return paused or integration.ANY_WAITING
+        if paused:
+            # A new prompt on the thread cancels the run that was waiting there.
+            lapsed = self._client.run(agent, session_id=thread, resumes=paused, parent=None)
+            lapsed.end(GeneratorExit())
+        return None
+
     def _parent_step(self, inputs: Any, about: Mapping[str, Any]) -> _Step:
         """The step that a call runs in. A model or tool invoked by itself gets a run."""
-        above = self._steps.get(about.get("parent_run_id"))  # type: ignore[arg-type]
-        return above or _Step(
-            self._start_tree(None, inputs, {"run_id": about["run_id"]}, None), None, None
-        )
+        above = self._steps.get(about.get("parent_run_id"))
+        return above or _Step(self._start_tree(None, inputs, {"run_id": about["run_id"]}, None))
 
     def _start_model(self, inputs: Any, about: Mapping[str, Any]) -> None:
         above = self._parent_step(inputs, about)
@@ -197,7 +192,7 @@ class LivehubHandler(_Handler):
         # LangGraph steers with exceptions. They are not failures.
         signals = {kind.__name__ for kind in type(error).__mro__}
         if error is not None and "GraphInterrupt" in signals:
-            tree.pause_reason = messages.question(error.args[0] if error.args else ())
+            tree.pause_reason = _question(error.args[0] if error.args else ())
             if isinstance(step.call, ToolCall):
                 step.call.suspend(tree.pause_reason)
         if "GraphBubbleUp" in signals:
@@ -223,6 +218,39 @@ class LivehubHandler(_Handler):
             tree.invocation.pause(tree.pause_reason, key=tree.key)
 
 
+def _question(interrupts: Any) -> str:
+    """What a paused graph is asking."""
+    values = [getattr(interrupt, "value", interrupt) for interrupt in interrupts]
+    if not values:
+        return "paused at a breakpoint"
+    if all(isinstance(value, str) for value in values):
+        return "; ".join(values)
+    first = values[0]
+    if isinstance(first, Mapping) and (actions := first.get("action_requests")):
+        return f"approve {', '.join(str(action.get('name')) for action in actions)}"
+    return integration.preview(first)
+
+
+@guarded
+def _fill_in(call: ModelCall, response: LLMResult) -> None:
+    generation = response.generations[0][0]
+    call.output = generation.text or None
+    message = getattr(generation, "message", None)
+    details = {**(generation.generation_info or {}), **getattr(message, "response_metadata", {})}
+    call.stop_reason = details.get("finish_reason") or details.get("stop_reason")
+    if usage := getattr(message, "usage_metadata", None):
+        cached = usage.get("input_token_details") or {}
+        call.usage(
+            input=usage.get("input_tokens"),
+            output=usage.get("output_tokens"),
+            cache_read=cached.get("cache_read"),
+            cache_write=cached.get("cache_creation"),
+            thinking=(usage.get("output_token_details") or {}).get("reasoning"),
+        )
+    elif usage := (response.llm_output or {}).get("token_usage"):
+        call.usage(input=usage.get("prompt_tokens"), output=usage.get("completion_tokens"))
+
+
 def _current_in_config() -> Run | ToolCall | None:
     config = var_child_runnable_config.get()
     parent = getattr(config.get("callbacks"), "parent_run_id", None) if config else None
@@ -233,7 +261,7 @@ def _current_in_config() -> Run | ToolCall | None:
     return None
 
 
-add_context_finder(_current_in_config)
+integration.add_context_finder(_current_in_config)
 
 
 def install(client: Client | None = None, *, agent: str | None = None) -> None:

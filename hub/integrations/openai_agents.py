@@ -6,7 +6,8 @@ this module fails. Without the stream's private queue, it warns once and reports
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+import functools
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from agents import RunHooks, RunResult, RunResultStreaming, RunState, get_current_span
@@ -17,6 +18,7 @@ from agents.tracing import get_current_trace
 
 from hub.client import Client, ToolCall, integration
 from hub.client.integration import Invocation, guarded
+from hub.integrations._messages import prompt
 
 _UNSUPPORTED = f"openai-agents {sdk_version} is not supported (0.28 is)"
 try:
@@ -62,23 +64,11 @@ def _setting(options: Mapping[str, Any], name: str) -> Any:
     return config.get(name) if isinstance(config, dict) else getattr(config, name, None)
 
 
-def _prompt(input: Any) -> str | None:
-    if not isinstance(input, list):
-        return input if isinstance(input, str) else None
-    for item in reversed(input):
-        if isinstance(item, dict) and item.get("role") == "user":
-            content = item.get("content")
-            if isinstance(content, list):
-                return "".join(part.get("text", "") for part in content)
-            return content
-    return None
-
-
 class _Report:
-    """One call of the runner. Its `on_…` methods are the SDK's hooks."""
+    """One call of the runner. It adds its `on_…` methods to the hooks in `options`."""
 
     def __init__(
-        self, client: Client | None, agent: Any, input: Any, options: Mapping[str, Any]
+        self, client: Client | None, agent: Any, input: Any, options: dict[str, Any]
     ) -> None:
         self._agent = agent.name
         self._model_override = _setting(options, "model")
@@ -98,11 +88,12 @@ class _Report:
             agent.name,
             runtime=_RUNTIME,
             session_id=self._session,
-            prompt=_prompt(input),
+            prompt=prompt(input),
             resumes=resumes,
         )
         # Each open call and its span's `id`, by context and tool: not all tools have call ids.
         self._tools: dict[object, tuple[ToolCall, int]] = {}
+        options["hooks"] = _hooks(self, options.get("hooks"))
 
     def _key(self, interruptions: Any) -> Hashable:
         return self._agent, self._session, *sorted(str(item.call_id) for item in interruptions)
@@ -193,19 +184,16 @@ def _hooks(report: _Report, theirs: Any) -> Any:
     if theirs is not None and not isinstance(theirs, RunHooksBase):
         return theirs  # The SDK explains what is wrong with them.
 
-    def both(name: str) -> Callable[..., Awaitable[None]]:
-        async def hook(*args: Any, **kwargs: Any) -> None:
-            if ours := getattr(report, name, None):
-                ours(*args, **kwargs)
-            if theirs is not None:
-                await getattr(theirs, name)(*args, **kwargs)
-
-        return hook
+    async def both(name: str, /, *args: Any, **kwargs: Any) -> None:
+        if ours := getattr(report, name, None):
+            ours(*args, **kwargs)
+        if theirs is not None:
+            await getattr(theirs, name)(*args, **kwargs)
 
     hooks = RunHooks[Any]()
     for name in dir(RunHooksBase):
         if name.startswith("on_"):
-            setattr(hooks, name, both(name))
+            setattr(hooks, name, functools.partial(both, name))
     return hooks
 
 
@@ -245,7 +233,6 @@ class _ReportingRunner(AgentRunner):
         report = _begin(self._client, starting_agent, input, options)
         if report is None:
             return await self.inner.run(starting_agent, input, **options)
-        options["hooks"] = _hooks(report, options.get("hooks"))
         with report.invocation:
             try:
                 result = await self.inner.run(starting_agent, input, **options)
@@ -259,7 +246,6 @@ class _ReportingRunner(AgentRunner):
         report = _begin(self._client, starting_agent, input, options)
         if report is None:
             return self.inner.run_streamed(starting_agent, input, **options)
-        options["hooks"] = _hooks(report, options.get("hooks"))
         # The SDK's task copies the context here, and the caller's own is left as it was.
         report.invocation.run.attach()
         try:

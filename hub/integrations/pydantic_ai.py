@@ -4,23 +4,9 @@ import copy
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
-from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext
-from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
+from pydantic_ai import AgentRunResult, DeferredToolRequests, ModelResponse, RunContext, messages
+from pydantic_ai.capabilities import AbstractCapability, WrapModelRequestHandler, WrapRunHandler
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipToolExecution
-from pydantic_ai.messages import (
-    AgentStreamEvent,
-    ModelMessage,
-    ModelResponse,
-    PartDeltaEvent,
-    PartStartEvent,
-    RetryPromptPart,
-    TextPart,
-    TextPartDelta,
-    ThinkingPart,
-    ThinkingPartDelta,
-    ToolCallPart,
-    ToolReturnPart,
-)
 from pydantic_ai.models import ModelRequestContext
 
 from hub.client import Client, ModelCall
@@ -72,35 +58,50 @@ class Livehub(AbstractCapability[Any]):
             return result
 
     async def wrap_model_request(
-        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        handler: WrapModelRequestHandler,
     ) -> ModelResponse:
-        if (invocation := self._invocation) is not None:
-            self._start_model_call(invocation, request_context)
+        if (invocation := self._invocation) is None:
+            return await handler(request_context)
+        self._start_model_call(invocation, request_context)
         try:
-            response: ModelResponse = await handler(request_context)
+            response = await handler(request_context)
         except BaseException as error:
             # A stream that breaks shows here as a cancellation. Its cause reaches `wrap_run`.
-            if invocation is not None and not is_cancellation(error):
+            if not is_cancellation(error):
                 invocation.end_model_call(error)
             raise
-        if invocation is not None:
-            _fill_in(invocation.model_call, response)
-            invocation.end_model_call()
+        _fill_in(invocation.model_call, response)
+        invocation.end_model_call()
         return response
 
-    async def on_event(self, ctx: RunContext[Any], *, event: AgentStreamEvent) -> None:
+    async def on_event(self, ctx: RunContext[Any], *, event: messages.AgentStreamEvent) -> None:
         call = self._invocation.model_call if self._invocation else None
         if call is None:
             return
-        if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart | ThinkingPart):
-            call.token(event.part.content, thinking=isinstance(event.part, ThinkingPart))
-        elif isinstance(event, PartDeltaEvent):
-            delta = event.delta
-            if isinstance(delta, TextPartDelta | ThinkingPartDelta):
-                call.token(delta.content_delta, thinking=isinstance(delta, ThinkingPartDelta))
+        match (
+            event.part
+            if isinstance(event, messages.PartStartEvent)
+            else getattr(event, "delta", None)
+        ):
+            case messages.TextPart(content=text) | messages.TextPartDelta(content_delta=text):
+                call.token(text)
+            case (
+                messages.ThinkingPart(content=idea) | messages.ThinkingPartDelta(content_delta=idea)
+            ):
+                call.token(idea, thinking=True)
 
     async def wrap_tool_execute(
-        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: messages.ToolCallPart,
+        tool_def: Any,
+        args: Any,
+        handler: Any,
     ) -> Any:
         if self._invocation is None:
             return await handler(args)
@@ -149,7 +150,7 @@ class Livehub(AbstractCapability[Any]):
         # A deferred call that was denied, or answered from outside, never runs again.
         for part in request.messages[-1].parts if self._deferred else ():
             if (
-                isinstance(part, ToolReturnPart | RetryPromptPart)
+                isinstance(part, messages.ToolReturnPart | messages.RetryPromptPart)
                 and part.tool_call_id in self._deferred
             ):
                 outcome = getattr(part, "outcome", "failed")
@@ -173,7 +174,7 @@ def _fill_in(call: ModelCall | None, response: ModelResponse) -> None:
         )
 
 
-def _unanswered(history: list[ModelMessage]) -> tuple[str | None, set[str]]:
+def _unanswered(history: list[messages.ModelMessage]) -> tuple[str | None, set[str]]:
     """The run that left tool calls without answers at the history's end, and those calls."""
     answered: set[str] = set()
     for message in reversed(history):

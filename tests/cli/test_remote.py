@@ -1,12 +1,16 @@
 import socket
+import threading
+from base64 import b64encode
 
 import pytest
+from websockets.sync.server import serve
 
 from hub.cli.remote import Remote
+from hub.client import Client, HubError, Reader
 from hub.demo.receiver import webhook_receiver
 from hub.wire.base import InvalidInputError
 from tests.cli.commands import livehub
-from tests.support import DATA
+from tests.support import DATA, PATIENCE
 
 COMMANDS = [
     ["runs"],
@@ -79,3 +83,39 @@ def test_addresses_are_read_as_people_write_them(given, meant):
 def test_a_bad_address_names_the_option(url):
     with pytest.raises(InvalidInputError, match="--url"):
         _ = Remote(url=url).base_url
+
+
+@pytest.mark.parametrize("form", ["http://me:secret@{}", "{}/?agent=x#/runs", "ws://me@{}?a=1"])
+def test_the_client_and_the_commands_take_the_same_addresses(hub, form, monkeypatch):
+    url = form.format(hub.url.removeprefix("http://"))
+    monkeypatch.setenv("HUB_URL", url)
+    with Client(token="") as client, client.run("planner"), client.tool_call("t", slow_after=0.01):
+        assert next(iter(Reader(token="").alerts(timeout=PATIENCE))).agent == "planner"
+        assert [run.agent for run in Reader(token="").live()] == ["planner"]
+        assert [run["agent"] for run in livehub(url, "runs", "--json").json["runs"]] == ["planner"]
+    assert livehub(url, *COMMANDS[-1]).code == 0
+
+
+def test_credentials_are_sent_once_and_never_shown(caplog):
+    sent = []
+
+    def refuse(socket, request):
+        sent.append(request.headers.get_all("Authorization"))
+        return socket.respond(403, "No")
+
+    with serve(None, "127.0.0.1", 0, process_request=refuse) as proxy:
+        thread = threading.Thread(target=proxy.serve_forever)
+        thread.start()
+        url = f"http://me:se%40cret@127.0.0.1:{proxy.socket.getsockname()[1]}"
+        shown = [livehub(url, "runs").err, livehub(url, *COMMANDS[-1]).err]
+        with Client(url, token="", exit_timeout=PATIENCE) as client:
+            client.run()
+        with pytest.raises(HubError) as refusal:
+            Reader(url, token="").live()
+    thread.join()
+    assert len(sent) >= 4
+    assert all(each == [f"Basic {b64encode(b'me:se@cret').decode()}"] for each in sent)
+    for text in (*shown, str(refusal.value), caplog.text):
+        assert "HTTP 403" in text
+        assert "cret" not in text
+    assert "cret" not in livehub("ftp://me:secret@127.0.0.1", "runs").err

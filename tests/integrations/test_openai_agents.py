@@ -212,3 +212,22 @@ async def test_approval_inside_a_sub_agent_makes_the_caller_wait(view):
     planner = view.runs()[0]
     assert (planner["status"], tools(planner)) == ("completed", [("ask", "ok")])
     view.assert_settled()
+
+
+async def test_an_sdk_without_the_queue_costs_only_tokens_and_says_so(view, caplog, monkeypatch):
+    follow = openai_agents._follow.__wrapped__
+
+    def without_queue(result, report):
+        queue = result._event_queue
+        result._event_queue = None
+        try:
+            follow(result, report)
+        finally:
+            result._event_queue = queue
+
+    monkeypatch.setattr(openai_agents, "_follow", integration.guarded(without_queue))
+    await streamed(agent_of(["At 06:12"]), ASK)
+    run = view.run()
+    assert (run["status"], run["output"], run["calls"][0]["tokens"]) == ("completed", "At 06:12", 0)
+    assert "cannot report tokens: openai-agents" in caplog.text
+    caplog.clear()
