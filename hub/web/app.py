@@ -81,13 +81,19 @@ def routed_app(hub: Hub) -> Starlette:
             by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
     for path, methods in by_path.items():
         routes.append(Route(path, _http_handler(hub, access, methods), methods=list(methods)))
-    routes.append(Mount("/static", StaticFiles(directory=pages.ASSETS / "static")))
+    routes.append(Mount("/static", _StaticFiles(directory=pages.ASSETS / "static")))
     app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse, 500: _refuse})
     # Its redirects are absolute, and would lose a proxy's prefix.
     app.router.redirect_slashes = False
     app.state.access = access
     app.state.api = tuple(endpoint for endpoint in ENDPOINTS if endpoint not in pages.routes)
     return app
+
+
+class _StaticFiles(StaticFiles):
+    def get_path(self, scope: Scope) -> str:
+        # The Starlette that FastAPI 0.115 needs answers 500 to a path with a NUL.
+        return super().get_path(scope).replace("\0", "\ufffd")
 
 
 def _refuse(connection: HTTPConnection, error: Exception) -> Response:
