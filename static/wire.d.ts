@@ -77,6 +77,17 @@ interface LiveTurn {
   userPrompt: string | null;
 }
 
+interface LiveWait {
+  n: number;
+  branch: string;
+  startedAtMs: number;
+  waitId: string;
+  toolCallId: string | null;
+  reason: string | null;
+  ask: "approval" | "question" | null;
+  options: string[] | null;
+}
+
 interface LiveRun {
   id: string;
   runId: string;
@@ -107,6 +118,7 @@ interface LiveRun {
   llm: LiveLlm[];
   tools: LiveTool[];
   turns: LiveTurn[];
+  waits: LiveWait[];
   llmInFlight: boolean;
   partial: string;
   toolExecuting: boolean;
@@ -152,6 +164,57 @@ interface Snapshot {
   alerts: Alert[];
   problem: string | null;
   demo: boolean;
+}
+
+interface RunPatch {
+  id: string;
+  runId?: string;
+  source?: string;
+  agent?: string;
+  sessionId?: string | null;
+  parentId?: string | null;
+  parentToolCallId?: string | null;
+  status?: "cancelled" | "completed" | "failed" | "idle" | "interrupted" | "lost" | "running" | "waiting";
+  name?: string | null;
+  labels?: Record<string, string>;
+  prompt?: string | null;
+  output?: string | null;
+  model?: string | null;
+  outcome?: string | null;
+  error?: string | null;
+  endReason?: string | null;
+  startedAtMs?: number;
+  endedAtMs?: number | null;
+  durationMs?: number | null;
+  waitingSinceMs?: number | null;
+  waitReason?: string | null;
+  usage?: Usage;
+  costUsd?: number | null;
+  llmCalls?: number;
+  toolCalls?: number;
+  errors?: number;
+  llm?: LiveLlm[];
+  tools?: LiveTool[];
+  turns?: LiveTurn[];
+  waits?: LiveWait[];
+  llmInFlight?: boolean;
+  partial?: string;
+  toolExecuting?: boolean;
+  toolNames?: string[];
+  inTurn?: boolean;
+  turnIndex?: number;
+  closed?: number[];
+}
+
+type TextPatch = [run: string, n: number, partial: string, thinking: string, tokens: number];
+
+interface Delta {
+  type: "delta";
+  atMs: number;
+  runs: RunPatch[];
+  text: TextPatch[];
+  alerts: Alert[];
+  deleted?: string[];
 }
 
 interface Heartbeat {
@@ -327,6 +390,10 @@ interface WaitSpan {
   durationMs: number | null;
   toolCallId: string | null;
   reason: string | null;
+  waitId: string | null;
+  ask: "approval" | "question" | null;
+  options: string[] | null;
+  answer: unknown;
 }
 
 interface RunList {

@@ -1,17 +1,16 @@
 """The docs name everything that is public, and their links lead somewhere."""
 
 import re
-from typing import get_args
 from urllib.parse import unquote
 
 import pytest
 
 from hub.cli import _COMMANDS
+from hub.engine.rules import KINDS
 from hub.settings.options import OPTIONS
 from hub.settings.tables import TABLES
 from hub.web import pages
 from hub.web.app import ENDPOINTS
-from hub.wire.alerts import AlertKind
 from hub.wire.events import NATIVE_TYPES
 from tests.support import ROOT
 
@@ -59,7 +58,7 @@ def test_every_event_type_is_described():
 
 
 def test_every_kind_of_alert_is_described():
-    assert missing(get_args(AlertKind), "docs/alerts.md") == []
+    assert missing(KINDS, "docs/alerts.md") == []
 
 
 def test_the_readme_leads_to_every_page():

@@ -1,23 +1,36 @@
-"""Merges the changes of one tick into a delta."""
+"""Merges the changes of one tick into the parts of a delta frame.
+
+A snapshot followed by its deltas equals the next snapshot; `wire/mirror.py` applies them. A delta
+holds only what differs from what viewers were last told, so its size follows what changed.
+"""
 
 from typing import Any, NamedTuple
 
-import msgspec
+from msgspec import UNSET
+from msgspec.structs import astuple, replace
 
-from hub.engine import views
-from hub.engine.changes import Changes, Streamed
-from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn, Wait
+from hub.engine.changes import BoundaryChange, Changes, RunChange, RunRef, StreamedText
 from hub.wire.alerts import Alert
-from hub.wire.live import LIVE_STATUSES, RunSummary, partial_tail
+from hub.wire.live import (
+    LIVE_STATUSES,
+    LiveLlm,
+    LiveTool,
+    LiveTurn,
+    RunPatch,
+    RunSummary,
+    TextPatch,
+    partial_tail,
+)
 
-_KEYS = RunSummary.__struct_encode_fields__
+_FIELDS = (*RunSummary.__struct_fields__, "waits")
+_LISTS: dict[type, str] = {LiveLlm: "llm", LiveTool: "tools", LiveTurn: "turns"}
 
 
-class Delta(NamedTuple):
-    """Each part is paired with the run that filters judge it by."""
+class DeltaParts(NamedTuple):
+    """Each patch is paired with the run that filters judge it by."""
 
-    runs: list[tuple[Run, dict[str, Any]]]
-    text: list[tuple[Run, tuple[str, int, str, str, int]]]
+    runs: list[tuple[RunRef, Any]]
+    text: list[tuple[RunRef, TextPatch]]
     alerts: list[Alert]
     # The ids of deleted runs. Too little is left of those to filter them by.
     deleted: list[str]
@@ -29,70 +42,63 @@ class DeltaBuilder:
         self._told: dict[int, tuple[Any, ...]] = {}
         # For each live run, the tool calls whose arguments viewers have.
         self._told_tools: dict[int, set[int]] = {}
-        self._runs: dict[int, Run] = {}
-        self._boundaries: dict[int, tuple[Run, AnyBoundary]] = {}
-        self._streamed: dict[int, Streamed] = {}
-        self._alerts: dict[str, Alert] = {}
-        self._deleted: list[str] = []
+        self._pending = Changes()
 
     def __bool__(self) -> bool:
-        return bool(self._runs or self._streamed or self._alerts or self._deleted)
+        pending = self._pending
+        return bool(pending.runs or pending.streamed or pending.alerts or pending.deleted)
 
     def add(self, changes: Changes) -> None:
-        self._runs |= changes.runs
-        self._boundaries |= changes.boundaries
-        self._alerts |= changes.alerts
-        self._deleted += (record.id for record in changes.forgotten)
+        pending = self._pending
+        pending.runs |= changes.runs
+        pending.boundaries |= changes.boundaries
+        pending.alerts |= changes.alerts
+        pending.deleted += changes.deleted
+        # A call that changed in another way is sent whole, with its text so far, or is gone.
+        for serial in changes.boundaries.keys() & pending.streamed.keys():
+            del pending.streamed[serial]
         for serial, more in changes.streamed.items():
-            if (earlier := self._streamed.setdefault(serial, more)) is not more:
-                earlier.text.extend(more.text)
-                earlier.thinking.extend(more.thinking)
+            if (text := pending.streamed.get(serial)) is None:
+                text = pending.streamed[serial] = StreamedText(more.run, more.n, [], [])
+            text.text += more.text
+            text.thinking += more.thinking
+            text.tokens = more.tokens
 
-    def take(self) -> Delta:
-        patches = {n: self._patch(run) for n, run in self._runs.items()}
-        for run, boundary in self._boundaries.values():
-            if self._runs[run.n].status in LIVE_STATUSES:
-                self._add_boundary(patches[run.n], run, boundary)
-        text = [
-            (s.run, (s.run.id, s.call.n, _joined(s.text), _joined(s.thinking), s.call.tokens))
-            for serial, s in self._streamed.items()
-            # A call that changed in another way is sent whole, or is gone.
-            if serial not in self._boundaries
-        ]
-        runs = [(self._runs[n], patch) for n, patch in patches.items() if len(patch) > 1]
-        delta = Delta(runs, text, list(self._alerts.values()), self._deleted)
-        self._runs, self._boundaries, self._streamed, self._alerts = {}, {}, {}, {}
-        self._deleted = []
-        return delta
+    def take(self) -> DeltaParts:
+        pending, self._pending = self._pending, Changes()
+        patches = {n: self._changed_fields(run) for n, run in pending.runs.items()}
+        for boundary in pending.boundaries.values():
+            if pending.runs[boundary.run].summary.status in LIVE_STATUSES:
+                self._add_boundary(patches[boundary.run], boundary)
+        runs = [(pending.runs[n].ref, fields) for n, fields in patches.items() if fields]
+        return DeltaParts(
+            [(run, RunPatch(**{"id": run.id, **fields})) for run, fields in runs],
+            [
+                (s.run, TextPatch(s.run.id, s.n, _joined(s.text), _joined(s.thinking), s.tokens))
+                for s in pending.streamed.values()
+            ],
+            list(pending.alerts.values()),
+            [record.id for record in pending.deleted],
+        )
 
-    def _patch(self, run: Run) -> dict[str, Any]:
-        now, before = msgspec.structs.astuple(views.summary(run)), self._told.pop(run.n, None)
-        if run.status in LIVE_STATUSES:
-            self._told[run.n] = now
+    def _changed_fields(self, run: RunChange) -> dict[str, Any]:
+        now, before = (*astuple(run.summary), run.waits), self._told.pop(run.ref.n, None)
+        if run.summary.status in LIVE_STATUSES:
+            self._told[run.ref.n] = now
         else:
-            self._told_tools.pop(run.n, None)
-        if before is None:
-            return dict(zip(_KEYS, now, strict=True))
-        changed = zip(_KEYS, now, before, strict=True)
-        return {"id": run.id} | {key: value for key, value, old in changed if value != old}
+            self._told_tools.pop(run.ref.n, None)
+        values = zip(_FIELDS, now, before or [UNSET] * len(now), strict=True)
+        return {name: value for name, value, old in values if value != old}
 
-    def _add_boundary(self, patch: dict[str, Any], run: Run, boundary: AnyBoundary) -> None:
-        if type(boundary) is Wait:
-            return
-        told = self._told_tools.setdefault(run.n, set())
-        if boundary.end is not None:
-            patch.setdefault("closed", []).append(boundary.n)
-            told.discard(boundary.n)
-        elif isinstance(boundary, LlmCall):
-            patch.setdefault("llm", []).append(views.live_llm(boundary))
-        elif isinstance(boundary, Turn):
-            patch.setdefault("turns", []).append(views.live_turn(boundary))
-        elif isinstance(boundary, ToolCall):
-            tool = views.live_tool(boundary)
-            if boundary.n in told:
-                tool.args = msgspec.UNSET
-            told.add(boundary.n)
-            patch.setdefault("tools", []).append(tool)
+    def _add_boundary(self, patch: dict[str, Any], change: BoundaryChange) -> None:
+        told, item = self._told_tools.setdefault(change.run, set()), change.live
+        if item is None:
+            patch.setdefault("closed", []).append(change.span.n)
+            told.discard(change.span.n)
+        elif name := _LISTS.get(type(item)):
+            patch.setdefault(name, []).append(replace(item, args=UNSET) if item.n in told else item)
+            if type(item) is LiveTool:
+                told.add(item.n)
 
 
 def _joined(tokens: list[str]) -> str:

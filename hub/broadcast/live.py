@@ -14,13 +14,11 @@ import msgspec
 
 from hub.broadcast.deltas import DeltaBuilder
 from hub.engine import views
-from hub.engine.changes import Changes
+from hub.engine.changes import Changes, RunRef
 from hub.engine.engine import Engine
-from hub.engine.registry import names_of
-from hub.engine.state import Run
 from hub.wire.alerts import Alert
 from hub.wire.base import Frozen
-from hub.wire.live import Heartbeat, LiveState, Snapshot
+from hub.wire.live import Delta, Heartbeat, LiveState, Snapshot
 
 QUEUE_BYTES = 2 * 1024 * 1024
 _TICK_SECONDS = 0.015
@@ -36,12 +34,12 @@ class LiveFilter(Frozen, frozen=True):
     session_id: str | None = None
     run_id: str | None = None
 
-    def admits(self, item: Run | Alert) -> bool:
-        agents = [item.agent] if isinstance(item, Run) else item.agents
+    def admits(self, item: RunRef | Alert) -> bool:
+        agents = [item.agent] if isinstance(item, RunRef) else item.agents
         if self.agent not in (None, *agents) or self.session_id not in (None, item.session_id):
             return False
         # A resumed run answers to each name that it has had.
-        names = names_of(item) if isinstance(item, Run) else [(item.source, item.run_id or "")]
+        names = item.names if isinstance(item, RunRef) else [(item.source, item.run_id or "")]
         return any(self.source in (None, s) and self.run_id in (None, id) for s, id in names)
 
 
@@ -114,14 +112,15 @@ class LiveFeed:
         self._flushed_at = 0.0
 
     def state(self, wanted: LiveFilter) -> LiveState:
-        state, registry = self._engine.state, self._engine.registry
+        state, index = self._engine.state, self._engine.runs
         runs = list(state.runs.values())
         if wanted.source is not None and wanted.run_id is not None:
-            run = registry.by_source.get(wanted.source, {}).get(wanted.run_id)
+            run = index.by_source.get(wanted.source, {}).get(wanted.run_id)
             runs = [] if run is None else [run]
+        runs = [run for run in runs if run.status != "lost" and wanted.admits(index.refs[run.n])]
         return LiveState(
             self._clock(),
-            [views.live_run(run) for run in runs if run.status != "lost" and wanted.admits(run)],
+            [views.live_run(run) for run in runs],
             [firing.alert for firing in state.firing.values() if wanted.admits(firing.alert)],
         )
 
@@ -169,10 +168,7 @@ class LiveFeed:
             text = [text for run, text in delta.text if whole or wanted.admits(run)]
             alerts = [alert for alert in delta.alerts if wanted.admits(alert)]
             if runs or text or alerts or delta.deleted:
-                parts = {"type": "delta", "atMs": now, "runs": runs, "text": text, "alerts": alerts}
-                if delta.deleted:
-                    parts["deleted"] = delta.deleted
-                frame = _encode(parts).decode()
+                frame = _encode(Delta(now, runs, text, alerts, delta.deleted)).decode()
                 for viewer in viewers:
                     viewer.offer(frame)
 

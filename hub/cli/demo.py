@@ -20,16 +20,16 @@ from hub.cli.serve import run_hub
 from hub.demo.driver import drive, prepare
 from hub.demo.receiver import webhook_receiver
 from hub.demo.roles import ROLES
-from hub.engine.policy import SECOND, Rule
+from hub.engine.policy import SECOND
 from hub.settings import Settings
 
 _ONE_OF_EACH = len(ROLES)
 # Far shorter than the defaults, so that every kind of alert comes within seconds.
 _RULES = (
-    Rule("tool_unusual", min_samples=10),
-    Rule("input_needed", after=8 * SECOND),
-    Rule("llm_stalled", after=8 * SECOND),
-    Rule("budget_exceeded", tokens=150_000),
+    {"kind": "tool_unusual", "min_samples": 10},
+    {"kind": "input_needed", "after": 8 * SECOND},
+    {"kind": "llm_stalled", "after": 8 * SECOND},
+    {"kind": "budget_exceeded", "tokens": 150_000},
 )
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from hub import versions
-from hub.settings import Settings, load_settings, values
+from hub import values, versions
+from hub.settings import Settings, load_settings
 from hub.settings.options import OPTIONS, Option
 
 

@@ -1,7 +1,7 @@
 """`livehub silence`: stops matching alerts from being delivered for a time."""
 
 from fnmatch import fnmatchcase
-from typing import Annotated, get_args
+from typing import Annotated
 
 import msgspec
 from cyclopts import App, Parameter
@@ -9,7 +9,7 @@ from cyclopts import App, Parameter
 from hub.cli.options import AsJson
 from hub.cli.remote import LOCAL, Remote, segment
 from hub.cli.terminal import moment, print_json, print_table, say
-from hub.wire.alerts import SEVERITIES, AlertKind, AlertList, Matchers, NewSilence, Silence
+from hub.wire.alerts import Matchers, NewSilence, Silence
 from hub.wire.base import InvalidInputError
 from hub.wire.units import parse_duration
 
@@ -76,12 +76,6 @@ def add(
         raise InvalidInputError(
             "Say what to silence, such as --tool search, or --kind '*' for all."
         )
-    # A misspelt word would make a silence that silences nothing.
-    if severity is not None and not _matches_any(severity, SEVERITIES):
-        raise InvalidInputError(f"--severity {severity!r} matches none of {', '.join(SEVERITIES)}.")
-    if kind is not None and not _matches_any(kind, get_args(AlertKind)):
-        # A newer hub may know it. Otherwise the hub refuses, and lists its kinds.
-        remote.get("/api/alerts", AlertList, kind=kind, limit=1)
     try:
         wanted = NewSilence(matchers, parse_duration(duration), comment)
     except InvalidInputError as error:

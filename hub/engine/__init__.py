@@ -1,5 +1,9 @@
-"""A pure fold from log entries to state and changes: no I/O, no `await` and no clock.
+"""The fold: a pure function from log entries to state and changes.
 
-Given the same entries, every copy of the engine reaches the same state and the same ids. That is
-what lets a restart replay the log's tail, and a cluster agree without talking.
+It does no I/O, never awaits, reads no clock and looks nothing up. Whatever it needs comes in a
+record: the time, the settings, even the prices of models. So the same entries always give the same
+state, the same alerts and the same ids. That lets a restart replay the end of the log, and lets the
+nodes of a cluster agree without talking to each other.
+
+Start with `engine.py`, which takes each record, and `lifecycle.py`, which holds a run's states.
 """

@@ -1,156 +1,123 @@
-"""An alert's life: fired once, perhaps acknowledged or silenced, and resolved once."""
+"""An alert's life: fired once, perhaps acknowledged or silenced, and resolved once.
 
-from typing import Any
+Subscribers hear numbered changes. Whoever heard an alert fire also hears it resolve, and an alert
+that a silence held back until its end is never heard at all. `rules/` decides when to fire.
+"""
 
 from msgspec.structs import replace
 
 from hub.engine.changes import AlertChange
 from hub.engine.policy import matches
-from hub.engine.state import Boundary, Firing, Run, ToolCall
-from hub.engine.timers import ALERT, SILENCE
-from hub.engine.world import World
-from hub.wire.alerts import Alert, AlertKind, Matchers, NewSilence, Silence
+from hub.engine.state import Firing, Run, State
+from hub.engine.timers import ALERT, SILENCE, Timers
+from hub.engine.tracker import ChangeTracker
+from hub.wire.alerts import Alert, Matchers, NewSilence, Silence
 
 MAX_SILENCES = 1000
-_MAX_FAILING_RUNNERS = 5000
-_MAX_FAILURES_A_RUNNER = 1000
+_MAX_GROUPS = 5000
+_MAX_ALERTS_A_GROUP = 1000
 
 
-def fire(
-    world: World,
-    kind: AlertKind,
-    message: str,
-    evidence: dict[str, Any],
-    *,
-    run: Run,
-    call: Boundary | None = None,
-    threshold: float | None = None,
-) -> str:
-    state = world.state
-    tool = call if isinstance(call, ToolCall) else None
-    tuning = world.rules.tuning(kind, run.agent, tool.name if tool else "")
-    state.alert_count += 1
-    alert = Alert(
-        id=f"{state.hub_id}-a{state.alert_count}",
-        kind=kind,
-        severity=tuning.severity,
-        message=message,
-        fired_at_ms=state.now,
-        source=run.host,
-        agent=run.agent,
-        session_id=run.session_id,
-        run_id=run.run_id,
-        run=run.id,
-        link=f"runs/{run.id}",
-        call=call.n if call else None,
-        tool_name=tool.name if tool else None,
-        tool_call_id=tool.call_id if tool else None,
-        threshold_ms=threshold,
-        evidence=evidence,
-    )
-    firing = state.firing[alert.id] = Firing(alert)
-    world.changes.alerts[alert.id] = alert
-    _apply_silences(world, firing)
-    if tuning.resolve_after:
-        world.timers.set((ALERT, 0, alert.id), state.now + tuning.resolve_after)
-    return alert.id
+class Alerts:
+    def __init__(self, state: State, timers: Timers, tracker: ChangeTracker) -> None:
+        self._state, self._timers, self._tracker = state, timers, tracker
+        # The alerts that outlive their runs, by kind and group, and oldest first.
+        self._groups: dict[tuple[str, str], dict[str, Firing]] = {}
+        for id, firing in state.firing.items():
+            if firing.group is not None:
+                self._groups.setdefault((firing.alert.kind, firing.group), {})[id] = firing
 
+    def next_id(self) -> str:
+        self._state.alert_count += 1
+        return f"{self._state.hub_id}-a{self._state.alert_count}"
 
-def resolve(world: World, alert_id: str | None, resolution: str) -> None:
-    state = world.state
-    firing = state.firing.pop(alert_id or "", None)
-    if firing is None:
-        return
-    alert = replace(firing.alert, state="resolved", resolution=resolution, resolved_at_ms=state.now)
-    world.changes.alerts[alert.id] = alert
-    world.timers.cancel((ALERT, 0, alert.id))
-    # Whoever heard it fire must hear it end, even under a silence made since.
-    if firing.announced is not None:
-        _announce(world, alert)
-    if firing.runner is not None:
-        del state.failures[firing.runner][alert.id]
-        if not state.failures[firing.runner]:
-            del state.failures[firing.runner]
+    def fire(self, alert: Alert, group: str | None = None, resolve_after: int = 0) -> None:
+        state = self._state
+        firing = state.firing[alert.id] = Firing(alert, group=group, run_count=state.run_count)
+        self._tracker.changes.alerts[alert.id] = alert
+        self._apply_silences(firing)
+        if group is not None:
+            self._timers.set((ALERT, 0, alert.id), state.now + resolve_after)
+            (members := self._groups.setdefault((alert.kind, group), {}))[alert.id] = firing
+            if len(members) > _MAX_ALERTS_A_GROUP:
+                self.resolve(next(iter(members)), "expired")
+            if len(self._groups) > _MAX_GROUPS:
+                self.resolve(next(id for id, f in state.firing.items() if f.group), "expired")
 
+    def in_group(self, kind: str, group: str) -> list[Firing]:
+        return list(self._groups.get((kind, group), {}).values())
 
-def track_failure(world: World, run: Run, alert_id: str) -> None:
-    """Keep a `run_failed` alert until its runner recovers, within bounds."""
-    state = world.state
-    state.firing[alert_id].runner = run.runner
-    of_runner = state.failures.setdefault(run.runner, {})
-    of_runner[alert_id] = state.run_count
-    if len(of_runner) > _MAX_FAILURES_A_RUNNER:
-        resolve(world, next(iter(of_runner)), "expired")
-    if len(state.failures) > _MAX_FAILING_RUNNERS:
-        for oldest in list(next(iter(state.failures.values()))):
-            resolve(world, oldest, "expired")
-
-
-def note_recovery(world: World, run: Run) -> None:
-    """A run completed, which ends the failures from before it started."""
-    while failures := world.state.failures.get(run.runner):
-        alert_id, runs_then = next(iter(failures.items()))
-        if runs_then >= run.n:
+    def resolve(self, id: str | None, resolution: str) -> None:
+        """Does nothing unless the alert is firing."""
+        now = self._state.now
+        if (firing := self._state.firing.pop(id or "", None)) is None:
             return
-        resolve(world, alert_id, "recovered")
+        alert = replace(firing.alert, state="resolved", resolution=resolution, resolved_at_ms=now)
+        self._tracker.changes.alerts[alert.id] = alert
+        self._timers.cancel((ALERT, 0, alert.id))
+        if firing.announced is not None:
+            self._announce(alert)
+        if firing.group is not None:
+            del self._groups[alert.kind, firing.group][alert.id]
+            if not self._groups[alert.kind, firing.group]:
+                del self._groups[alert.kind, firing.group]
 
+    def resolve_all(self, run: Run, resolution: str) -> None:
+        for id in run.alerts.values():
+            self.resolve(id, resolution)
+        run.alerts.clear()
 
-def acknowledge(world: World, alert_id: str) -> None:
-    firing = world.state.firing.get(alert_id)
-    if firing is not None and firing.alert.acknowledged_at_ms is None:
-        firing.alert = replace(firing.alert, acknowledged_at_ms=world.state.now)
-        world.changes.alerts[alert_id] = firing.alert
+    def acknowledge(self, id: str) -> None:
+        firing = self._state.firing.get(id)
+        if firing is not None and firing.alert.acknowledged_at_ms is None:
+            firing.alert = replace(firing.alert, acknowledged_at_ms=self._state.now)
+            self._tracker.changes.alerts[id] = firing.alert
 
+    def add_silence(self, id: str, new: NewSilence) -> None:
+        state = self._state
+        ends_at = state.now + new.duration_ms
+        state.silences[id] = Silence(id, new.matchers, new.comment, state.now, ends_at)
+        self._timers.set((SILENCE, 0, id), ends_at)
+        for firing in state.firing.values():
+            if _covers(new.matchers, firing.alert):
+                self._apply_silences(firing)
 
-def add_silence(world: World, id: str, new: NewSilence) -> None:
-    state = world.state
-    ends_at = state.now + new.duration_ms
-    state.silences[id] = Silence(id, new.matchers, new.comment, state.now, ends_at)
-    world.timers.set((SILENCE, 0, id), ends_at)
-    for firing in state.firing.values():
-        if _covers(new.matchers, firing.alert):
-            _apply_silences(world, firing)
+    def end_silence(self, id: str) -> None:
+        if self._state.silences.pop(id, None) is not None:
+            self._timers.cancel((SILENCE, 0, id))
+            for firing in self._state.firing.values():
+                if firing.alert.silenced:
+                    self._apply_silences(firing)
 
+    def _apply_silences(self, firing: Firing) -> None:
+        silenced = any(
+            silence.ends_at_ms > self._state.now and _covers(silence.matchers, firing.alert)
+            for silence in self._state.silences.values()
+        )
+        if silenced != firing.alert.silenced:
+            firing.alert = replace(firing.alert, silenced=silenced)
+            self._tracker.changes.alerts[firing.alert.id] = firing.alert
+        if not silenced and firing.announced is None:
+            firing.announced = self._announce(firing.alert)
 
-def end_silence(world: World, id: str) -> None:
-    if world.state.silences.pop(id, None) is not None:
-        world.timers.cancel((SILENCE, 0, id))
-        for firing in world.state.firing.values():
-            if firing.alert.silenced:
-                _apply_silences(world, firing)
-
-
-def _apply_silences(world: World, firing: Firing) -> None:
-    now = world.state.now
-    silenced = any(
-        silence.ends_at_ms > now and _covers(silence.matchers, firing.alert)
-        for silence in world.state.silences.values()
-    )
-    if silenced != firing.alert.silenced:
-        firing.alert = replace(firing.alert, silenced=silenced)
-        world.changes.alerts[firing.alert.id] = firing.alert
-    if not silenced and firing.announced is None:
-        firing.announced = _announce(world, firing.alert)
+    def _announce(self, alert: Alert) -> int:
+        self._state.alert_changes += 1
+        self._tracker.changes.announced.append(AlertChange(self._state.alert_changes, alert))
+        return self._state.alert_changes
 
 
 def _covers(matchers: Matchers, alert: Alert) -> bool:
-    for name in Matchers.__struct_fields__:
-        if (pattern := getattr(matchers, name)) is not None:
-            for value in _to_match(alert, name):
-                if not matches(pattern, value):
-                    return False
-    return True
+    return all(
+        matches(pattern, value)
+        for name in Matchers.__struct_fields__
+        if (pattern := getattr(matchers, name)) is not None
+        for value in _to_match(alert, name)
+    )
 
 
 def _to_match(alert: Alert, name: str) -> list[str]:
     """An alert about several runs is covered only if all of them are."""
     if name == "agent":
         return alert.agents
-    several = alert.kind == "source_lost" and alert.evidence["runs"] > 1
+    several = alert.evidence.get("runs", 1) > 1
     return ["" if several and name in ("run_id", "session_id") else getattr(alert, name) or ""]
-
-
-def _announce(world: World, alert: Alert) -> int:
-    world.state.alert_changes += 1
-    world.changes.announced.append(AlertChange(world.state.alert_changes, alert))
-    return world.state.alert_changes

@@ -1,29 +1,35 @@
-"""What model calls, tool calls, turns and waits share: opening, pausing and closing."""
+"""What model calls, tool calls, turns and waits share: opening, pausing and closing.
+
+A boundary is open exactly while it is in one of its run's four tables. A call is paused exactly
+while a wait holds up that call or the whole run. Its timer runs only while it is open and not
+paused, and its duration leaves the pauses out.
+"""
 
 from typing import Any
 
-from hub.engine import call_rules, streaming
+from hub.engine import streaming, text
+from hub.engine.context import FoldContext
 from hub.engine.state import (
+    WHOLE_RUN,
     AnyBoundary,
+    Call,
     LlmCall,
     Moment,
     Run,
     ToolCall,
     Turn,
     Wait,
-    pair,
+    join_key,
     trim,
 )
-from hub.engine.world import World
 from hub.wire.base import InvalidInputError
 from hub.wire.history import CallOutcome
 
-WHOLE_RUN = "*"
 _MAX_INTERRUPTED = 1000
 
 
 def key_of(branch: str, name: str) -> str:
-    return pair(branch, name) if branch else ":" + name
+    return join_key(branch, name) if branch else ":" + name
 
 
 def slot_of(kind: type[AnyBoundary], key: str) -> str:
@@ -40,32 +46,38 @@ def table_of(run: Run, kind: type[AnyBoundary]) -> dict[str, Any]:
 
 
 def all_open(run: Run) -> list[AnyBoundary]:
-    return [*run.llm.values(), *run.tools.values(), *run.turns.values(), *run.waits.values()]
+    return [*run.calls, *run.turns.values(), *run.waits.values()]
 
 
 def make_room(
-    world: World, run: Run, kind: type[AnyBoundary], key: str, moment: Moment
+    ctx: FoldContext, run: Run, kind: type[AnyBoundary], key: str, moment: Moment
 ) -> tuple[int, int]:
     """Clear the key for a new boundary, and give the two numbers that it gets."""
-    limit = world.state.policy.limits.open_boundaries
+    limit = ctx.state.policy.limits.open_boundaries
     if (old := table_of(run, kind).get(key)) is not None:
-        close(world, run, old, moment, "interrupted")
+        close(ctx, run, old, moment, "interrupted")
     elif len(run.llm) + len(run.tools) + len(run.turns) + len(run.waits) >= limit:
         raise InvalidInputError(f"the run already has {limit} open boundaries, which is the limit")
-    world.state.boundary_count += 1
+    ctx.state.boundary_count += 1
     run.boundaries += 1
-    return world.state.boundary_count, run.boundaries
+    return ctx.state.boundary_count, run.boundaries
 
 
-def add(world: World, run: Run, boundary: AnyBoundary) -> None:
+def add(ctx: FoldContext, run: Run, boundary: AnyBoundary) -> None:
     table_of(run, type(boundary))[boundary.key] = boundary
-    world.touch(run, boundary)
-    if run.waits and isinstance(boundary, LlmCall | ToolCall):
-        _follow_waits(world, run, boundary, boundary.start)
+    ctx.tracker.mark(run, boundary)
+    if type(boundary) is Wait:
+        run.waits_by_scope.setdefault(boundary.scope, []).append(boundary.key)
+        _sync_pauses(ctx, run, boundary, boundary.start)
+    elif isinstance(boundary, Call):
+        if run.waits and _is_held(run, boundary):
+            boundary.paused = boundary.start
+        ctx.rules.on_call_start(run, boundary)
+        ctx.rules.arm_call(run, boundary)
 
 
 def close(
-    world: World, run: Run, boundary: AnyBoundary, moment: Moment, outcome: CallOutcome
+    ctx: FoldContext, run: Run, boundary: AnyBoundary, moment: Moment, outcome: CallOutcome
 ) -> None:
     """End an open boundary, or give an interrupted one its true end."""
     kind, was_open = type(boundary), boundary.end is None
@@ -74,36 +86,42 @@ def close(
         if boundary.paused is not None:
             _stop_pause(boundary, moment)
         if kind is Turn:
-            # It began as minus what the run had waited by then.
             boundary.waited_offset += waited_offset(run, moment)
     boundary.end, boundary.outcome = moment, outcome
     took = moment.offset - boundary.start.offset - boundary.waited_offset
     boundary.duration = took if took > 0 else 0
-    world.touch(run, boundary)
+    ctx.tracker.mark(run, boundary)
     if type(boundary) is Wait:
-        _sync_pauses(world, run, boundary, moment)
+        _release(ctx, run, boundary, moment)
         return
     if type(boundary) is LlmCall:
-        streaming.seal(world, boundary)
+        streaming.seal(ctx, boundary)
     if outcome == "interrupted":
         run.interrupted[slot_of(kind, boundary.key)] = boundary
         trim(run.interrupted, _MAX_INTERRUPTED)
         if isinstance(boundary, LlmCall):
-            world.make_searchable(run, streaming.full_text(boundary))
-    if was_open and kind is not Turn:
-        call_rules.unwatch(world, run, boundary)
-        if run.alerts:
-            call_rules.resolve_call(world, run, boundary, outcome)
-        if kind is ToolCall and (wait := run.waits.get(boundary.key)):
-            close(world, run, wait, moment, "interrupted" if outcome == "interrupted" else "ok")
+            ctx.tracker.make_searchable(run, text.full_text(boundary))
+    if was_open and isinstance(boundary, Call):
+        ctx.rules.disarm_call(run, boundary)
+        ctx.rules.resolve_call(run, boundary, outcome)
+        if kind is ToolCall and run.waits:
+            ending: CallOutcome = "interrupted" if outcome == "interrupted" else "ok"
+            close_waits_on(ctx, run, boundary.key, moment, ending)
 
 
-def interrupt_all(world: World, run: Run, moment: Moment, branch: str | None = None) -> None:
+def close_waits_on(
+    ctx: FoldContext, run: Run, scope: str, moment: Moment, outcome: CallOutcome = "ok"
+) -> None:
+    for key in list(run.waits_by_scope.get(scope, ())):
+        close(ctx, run, run.waits[key], moment, outcome)
+
+
+def interrupt_all(ctx: FoldContext, run: Run, moment: Moment, branch: str | None = None) -> None:
     """Close everything, or only the calls of one branch."""
     for boundary in all_open(run):
-        is_call = isinstance(boundary, LlmCall | ToolCall)
+        is_call = isinstance(boundary, Call)
         if boundary.end is None and (branch is None or (is_call and boundary.branch == branch)):
-            close(world, run, boundary, moment, "interrupted")
+            close(ctx, run, boundary, moment, "interrupted")
 
 
 def waited_offset(run: Run, moment: Moment) -> float:
@@ -111,40 +129,32 @@ def waited_offset(run: Run, moment: Moment) -> float:
     return run.waited_offset + ongoing
 
 
-def add_wait(world: World, run: Run, wait: Wait) -> None:
-    add(world, run, wait)
-    _sync_pauses(world, run, wait, wait.start)
+def _release(ctx: FoldContext, run: Run, wait: Wait, moment: Moment) -> None:
+    run.waits_by_scope[wait.scope].remove(wait.key)
+    if not run.waits_by_scope[wait.scope]:
+        del run.waits_by_scope[wait.scope]
+        _sync_pauses(ctx, run, wait, moment)
+    if run.end is None:
+        ctx.rules.on_wait_end(run, wait)
 
 
-def watch(world: World, run: Run, call: LlmCall | ToolCall) -> None:
-    if isinstance(call, LlmCall):
-        call_rules.watch_llm(world, run, call)
-    elif call.paused is None:
-        samples = world.state.samples.get(pair(run.agent, call.name))
-        call_rules.watch_tool(world, run, call, samples)
+def _is_held(run: Run, call: Call) -> bool:
+    scopes = run.waits_by_scope
+    return WHOLE_RUN in scopes or (type(call) is ToolCall and call.key in scopes)
 
 
-def _sync_pauses(world: World, run: Run, wait: Wait, moment: Moment) -> None:
-    calls: list[LlmCall | ToolCall] = []
-    if wait.key == WHOLE_RUN:
-        calls = [*run.llm.values(), *run.tools.values()]
-    elif wait.key in run.tools:
-        calls = [run.tools[wait.key]]
-    for call in calls:
-        _follow_waits(world, run, call, moment)
-
-
-def _follow_waits(world: World, run: Run, call: LlmCall | ToolCall, moment: Moment) -> None:
-    waits = WHOLE_RUN in run.waits or (type(call) is ToolCall and call.key in run.waits)
-    if waits == (call.paused is not None):
-        return
-    if waits:
-        call.paused = moment
-        call_rules.unwatch(world, run, call)
-    else:
-        _stop_pause(call, moment)
-        watch(world, run, call)
-    world.touch(run, call)
+def _sync_pauses(ctx: FoldContext, run: Run, wait: Wait, moment: Moment) -> None:
+    """Pause or resume the calls in a wait's scope."""
+    for call in run.calls if wait.scope == WHOLE_RUN else [run.tools.get(wait.scope)]:
+        if call is None or _is_held(run, call) == (call.paused is not None):
+            continue
+        if call.paused is None:
+            call.paused = moment
+            ctx.rules.disarm_call(run, call)
+        else:
+            _stop_pause(call, moment)
+            ctx.rules.arm_call(run, call)
+        ctx.tracker.mark(run, call)
 
 
 def _stop_pause(boundary: AnyBoundary, moment: Moment) -> None:

@@ -1,4 +1,8 @@
-"""What folding some records changed, for history, viewers and subscribers to pick up."""
+"""What the fold hands on to history, viewers and subscribers.
+
+These are values. None refers to engine state that can still change, so they may be read later, or
+on another thread. Every run whose state changed is named, in `runs` or in `streamed`.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,16 +10,47 @@ from typing import NamedTuple
 import msgspec
 
 from hub.engine.records import DeleteRun, LogDecision, LogExecution, LogOutcome
-from hub.engine.state import AnyBoundary, LlmCall, Moment, Run, ToolCall
 from hub.wire.alerts import Alert, Delivery
 from hub.wire.events import Decision, Event, Outcome
+from hub.wire.history import LlmSpan, Span, ToolSpan
+from hub.wire.live import LiveWait, OpenBoundary, RunSummary
 
 
-class Streamed(msgspec.Struct, gc=False):
-    run: Run
-    call: LlmCall
+class RunRef(msgspec.Struct, frozen=True, gc=False):
+    """What identifies a run, and all that a viewer's filter can ask about it."""
+
+    n: int
+    id: str
+    agent: str
+    session_id: str | None
+    # Each source and run id that it has had, the first first. A resumed run has several.
+    names: tuple[tuple[str, str], ...]
+
+
+class RunChange(msgspec.Struct, frozen=True, gc=False):
+    ref: RunRef
+    summary: RunSummary
+    waits: list[LiveWait]
+    first_offset: float
+    event_count: int
+
+
+class BoundaryChange(msgspec.Struct, frozen=True, gc=False):
+    """A call, turn or wait as history keeps it and, while it is open, as viewers see it."""
+
+    run: int
+    span: Span
+    live: OpenBoundary | None
+
+
+class StreamedText(msgspec.Struct, gc=False):
+    """Tokens that were added to model call `n`. `tokens` is its count with these."""
+
+    run: RunRef
+    n: int
     text: list[str]
     thinking: list[str]
+    tokens: int = 0
 
 
 class AlertChange(NamedTuple):
@@ -31,8 +66,9 @@ class RunEvents(NamedTuple):
 
 
 class StreamedDecision(NamedTuple):
-    run: Run
-    moment: Moment
+    run: RunRef
+    at: int
+    offset: float
     event: Decision | Outcome
 
 
@@ -49,34 +85,35 @@ class PostedExecution(NamedTuple):
 
 @dataclass
 class Changes:
-    """Runs and boundaries here are the engine's own objects: read them, and change none."""
+    """Runs are keyed by their `n`, and boundaries and streamed text by the boundary's `serial`."""
 
-    runs: dict[int, Run] = field(default_factory=dict)
-    boundaries: dict[int, tuple[Run, AnyBoundary]] = field(default_factory=dict)
-    streamed: dict[int, Streamed] = field(default_factory=dict)
+    runs: dict[int, RunChange] = field(default_factory=dict)
+    boundaries: dict[int, BoundaryChange] = field(default_factory=dict)
+    # Only for calls that are not in `boundaries`, which hold their text whole.
+    streamed: dict[int, StreamedText] = field(default_factory=dict)
     events: dict[int, RunEvents] = field(default_factory=dict)
-    # Tool calls that got their outcome. Each is listed once, ever.
-    finished: list[ToolCall] = field(default_factory=list)
-    # The same for model calls.
-    answered: list[LlmCall] = field(default_factory=list)
+    # Calls whose end came from their producer. Each is listed once, ever.
+    finished: list[LlmSpan | ToolSpan] = field(default_factory=list)
     searchable: dict[int, list[str]] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
     announced: list[AlertChange] = field(default_factory=list)
     decisions: list[StreamedDecision | PostedDecision] = field(default_factory=list)
     executions: list[PostedExecution] = field(default_factory=list)
     deliveries: list[Delivery] = field(default_factory=list)
-    forgotten: list[DeleteRun] = field(default_factory=list)
+    deleted: list[DeleteRun] = field(default_factory=list)
     # A run got another name, so it may match other filters now.
     renamed: bool = False
 
 
 @dataclass
 class Receipt:
-    """What a batch's producer should be told. Most batches need none."""
+    """What a record's submitter should be told. Most records need none."""
 
     # Set for a duplicate: the last whole batch of its epoch.
     highest_seq: int = 0
     refusals: list[tuple[int, str]] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    # Set for a beat from a hub that the others do not know, or had given up for dead.
+    # Set for a heartbeat from a node that the others do not know, or had taken for dead.
     sources_wanted: bool = False
+    # The first fault of the hub's own, if there was one.
+    error: Exception | None = None

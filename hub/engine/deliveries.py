@@ -2,12 +2,11 @@
 
 from hub.engine.records import Delivered, RegisterTargets
 from hub.engine.state import Progress, State, trim
-from hub.engine.world import World
 
 _MAX_TARGETS = 1000
 
 
-def enlist(state: State, record: RegisterTargets) -> None:
+def register_targets(state: State, record: RegisterTargets) -> None:
     heard = [f.announced for f in state.firing.values() if f.announced]
     for target in record.targets:
         new = Progress(state.alert_changes, owed=dict.fromkeys(heard, 0))
@@ -15,9 +14,9 @@ def enlist(state: State, record: RegisterTargets) -> None:
     trim(state.targets, _MAX_TARGETS + len(record.targets))
 
 
-def note(world: World, record: Delivered) -> None:
-    progress = world.state.targets.setdefault(record.target, Progress(record.through))
-    # A record from a node that has been relieved may come late, and must not undo anything.
+def note_progress(state: State, record: Delivered) -> None:
+    progress = state.targets.setdefault(record.target, Progress(record.through))
+    # A record from a node that has lost the lease may come late, and must not undo anything.
     progress.owed |= {n: 0 for n in record.owed if abs(n) > progress.through}
     progress.through = max(progress.through, record.through)
     progress.paused_until = max(progress.paused_until, record.paused_until)
@@ -27,4 +26,3 @@ def note(world: World, record: Delivered) -> None:
             progress.owed[delivery.change] = delivery.attempts
     for n in record.settled:
         progress.owed.pop(n, None)
-    world.changes.deliveries += record.deliveries

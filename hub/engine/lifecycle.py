@@ -1,197 +1,252 @@
-"""Every change of a run's status.
+"""Every transition of a run's status, and of its link to its source.
 
-    idle <-> running <-> waiting     by what is open
-    running -> lost -> as it was     its source stays away; an event brings it back
-    any of these -> ended            by an event, a reset, its parent, or a deadline
+The status follows what is open, until something ends the run:
 
-Each status that is not an ending has a deadline, so no run stays as it is for ever.
+          something opens            a wait opens
+    idle <---------------> running <---------------> waiting
+          nothing is open   |   ^    the last one ends
+            source is gone  |   |  any event
+                            v   |
+                            lost
+
+    any of these --> completed, failed or cancelled    its producer says so
+    any of these --> completed if idle, else           a newer run on its runner
+                     interrupted
+    any of these --> interrupted                       its parent ended badly
+    any of these --> see `_on_silence`                 nothing was heard for too long
+
+The link says how the hub would learn that the producer is gone. An event over a socket makes it
+`SOCKET`, and one over HTTP makes it `HTTP`, whatever it was. `_LINK_CHANGES` has the rest:
+
+              closes                   a socket of that name opens
+    SOCKET ----------> DISCONNECTED <------------------------------> RECONNECTED
+       ^                              it closes, or is another process    |
+       +-------------------------- it is the same process ----------------+
+
+The guarantee: a run that has not ended always has a timer, so none stays as it is for ever.
+Nothing outside this module sets `status` or `link`.
 """
 
-from hub.engine import alerts, boundaries, call_rules, run_rules, streaming
-from hub.engine.registry import Registry
-from hub.engine.state import LlmCall, Moment, Run, ToolCall
-from hub.engine.timers import RUN
-from hub.engine.world import World, moment_at
+from typing import Literal
+
+from hub.engine import boundaries, streaming
+from hub.engine.context import FoldContext
+from hub.engine.rules.dispatch import RETRY_MS
+from hub.engine.state import Link, Moment, Run, Source
+from hub.engine.timers import RUN, SOURCE
 from hub.wire.events import Meta, RunEnd, RunEndPayload
 from hub.wire.live import RunStatus
-from hub.wire.units import clip, say_duration
+from hub.wire.units import say_duration
 
-_MAX_LOST = 10_000
-_MAX_AGENTS_NAMED = 100
-_ONE_LOSS_MS = 60_000
+_MAX_LOST_RUNS = 10_000
+
+_LinkEvent = Literal["closed", "opened", "same process", "other process"]
+_LINK_CHANGES: dict[tuple[Link, _LinkEvent], Link] = {
+    (Link.SOCKET, "closed"): Link.DISCONNECTED,
+    (Link.DISCONNECTED, "opened"): Link.RECONNECTED,
+    (Link.RECONNECTED, "closed"): Link.DISCONNECTED,
+    (Link.RECONNECTED, "same process"): Link.SOCKET,
+    # A process that only shares the name of the one before knows nothing of its runs.
+    (Link.RECONNECTED, "other process"): Link.DISCONNECTED,
+}
+_HAS_SOCKET = (Link.SOCKET, Link.RECONNECTED)
 
 
-class Lifecycle:
-    def __init__(self, world: World, registry: Registry) -> None:
-        self._world = world
-        self._registry = registry
+def _on_silence(ctx: FoldContext, run: Run) -> tuple[int, RunStatus]:
+    """How long a run may go without an event, and what it then becomes."""
+    policy = ctx.state.policy
+    if run.status == "idle":
+        return policy.idle_after, "completed"
+    if run.status == "running" and run.link not in _HAS_SOCKET:
+        return policy.silent_after, "lost"
+    return policy.abandon_after, "interrupted"
 
-    def settle(self, run: Run, moment: Moment) -> None:
-        """Derive the status of a run that has not ended from what is open."""
-        status: RunStatus = (
-            "waiting" if run.waits else "running" if run.tools or run.llm or run.turns else "idle"
-        )
-        if status == run.status:
-            return
-        if status == "waiting" or run.waiting is not None:
-            self._registry.unindex(run)
-            self._stop_waiting(run, moment, "answered")
-            run.waiting = moment if status == "waiting" else None
-            self._registry.index(run)
-        run.status = status
-        self.arm(run)
 
-    def arm(self, run: Run) -> None:
-        due = self._expiry(run)
-        if run.status != "lost" and (check := run_rules.next_check(self._world, run)) is not None:
-            due = min(due, check)
-        self._world.timers.no_later_than((RUN, run.n, ""), due)
+# What a run's own events do.
 
-    def check(self, run: Run) -> None:
-        """The run's timer fired, which it may do early."""
-        world = self._world
-        now = world.state.now
-        if now >= self._expiry(run):
-            self._expire(run)
-        elif run.status != "lost":
-            run_rules.check_time(world, run)
-        if run.end is None:
-            self.arm(run)
 
-    def _expiry(self, run: Run) -> int:
-        policy = self._world.state.policy
-        if run.status == "idle":
-            return run.last_seen + policy.idle_after
-        if run.status == "running" and not run.attached:
-            return run.last_seen + policy.silent_after
-        return run.last_seen + policy.abandon_after
-
-    def _expire(self, run: Run) -> None:
-        now = self._world.state.now
-        quiet = say_duration(now - run.last_seen)
-        child_seen = max((child.last_seen for child in self._registry.family_of(run)), default=0)
-        if child_seen > run.last_seen and run.status != "lost":
-            # A parent is quiet while its children work.
-            run.last_seen = child_seen
-        elif run.status == "idle":
-            self.end_by_hub(run, "completed", f"it was idle for {quiet}")
-        elif run.status == "running" and not run.attached:
-            self.lose(run.host, [run], f"was silent for {quiet}")
-        else:
-            self.end_by_hub(run, "interrupted", f"nothing was heard of it for {quiet}")
-
-    def end(self, run: Run, status: RunStatus, moment: Moment) -> None:
-        pending = self._end_one(run, status, moment)
-        reason = "its parent " + ("failed" if status == "failed" else f"was {status}")
-        # A loop, not recursion: a chain of children can be any length.
-        for child in pending:
-            if child.end is None:
-                moment = self._record_ending(child, "interrupted", reason)
-                pending += self._end_one(child, "interrupted", moment)
-
-    def end_by_hub(self, run: Run, status: RunStatus, reason: str) -> None:
-        self.end(run, status, self._record_ending(run, status, reason))
-
-    def _record_ending(self, run: Run, status: RunStatus, reason: str) -> Moment:
-        """Put a `run_end` in history, so that the events alone tell how the run ended."""
-        world = self._world
-        run.end_reason = reason
-        streaming.save_chunks(world, run)
-        at = run.last.at if status == "completed" else max(run.last.at, world.state.now)
-        payload = RunEndPayload("completed" if status == "completed" else "interrupted")
-        world.remember(run, at, RunEnd(Meta(run.run_id), payload))
-        return moment_at(run, at)
-
-    def _end_one(self, run: Run, status: RunStatus, moment: Moment) -> list[Run]:
-        """End a run, and return the children that must follow it."""
-        world, registry = self._world, self._registry
-        was_lost = run.status == "lost"
-        registry.unindex(run)
-        del world.state.runs[run.n]
-        boundaries.interrupt_all(world, run, moment)
-        self._stop_waiting(run, moment, f"run {status}")
-        run_rules.resolve_all(world, run, f"run {status}")
-        world.timers.cancel((RUN, run.n, ""))
-        run.status, run.end, run.last_llm, run.fingerprints = status, moment, None, []
-        if not run.interrupted:
-            # They only guard interrupted calls from repeated ends, and ended runs are many.
-            run.recent_ends = []
-        world.changes.runs[run.n] = run
-        run_rules.report_ending(world, run)
-        registry.retire(run)
-        if (parent := registry.parent_of(run)) is not None:
-            parent.last_seen = max(parent.last_seen, run.last_seen)
-        if was_lost:
-            self._review_loss(run.host, "runs ended")
-        return [] if status == "completed" else registry.children_of(run)
-
-    def _stop_waiting(self, run: Run, moment: Moment, resolution: str) -> None:
-        if run.waiting is not None:
-            run.waited_ms += max(0, moment.at - run.waiting.at)
-            run.waited_offset = boundaries.waited_offset(run, moment)
-            run.waiting = None
-            alerts.resolve(self._world, run.alerts.pop("input_needed", None), resolution)
-
-    def lose(self, source_name: str, runs: list[Run], why: str) -> None:
-        world, registry = self._world, self._registry
-        for run in runs:
-            streaming.save_chunks(world, run)
-            for call in self._calls(run):
-                call_rules.unwatch(world, run, call)
-                world.touch(run, call)
-            for llm in run.llm.values():
-                llm.stalled = False
-            run_rules.resolve_all(world, run, "lost")
-            run.status, run.end_reason = "lost", f"its source {why}"
-            registry.lost[run.n] = world.changes.runs[run.n] = run
-            self.arm(run)
-        self._report_loss(source_name, [run for run in runs if not run.imported], why)
-        if len(registry.lost) > _MAX_LOST:
-            for n in sorted(registry.lost)[: len(registry.lost) - _MAX_LOST * 9 // 10]:
-                if n in registry.lost:
-                    self.end_by_hub(registry.lost[n], "interrupted", "too many runs were lost")
-
-    def _report_loss(self, source_name: str, runs: list[Run], why: str) -> None:
-        world = self._world
-        source = world.state.sources[source_name]
-        runs = [run for run in runs if world.rules.tuning("source_lost", run.agent).enabled]
-        earlier = world.state.firing.get(source.lost_alert or "")
-        # Runs that fall silent one after another are one loss, unless they are far apart or
-        # nobody was told of the first.
-        told = earlier.alert if earlier and earlier.announced else None
-        if not runs or (told and world.state.now - told.fired_at_ms < _ONE_LOSS_MS):
-            return
-        alerts.resolve(world, source.lost_alert, "superseded")
-        calls = sum(len(run.llm) + len(run.tools) for run in runs)
-        message = (
-            f"Source {clip(source_name, 100)} {why}, with {len(runs)} run{'s' * (len(runs) != 1)} "
-            f"and {calls} call{'s' * (calls != 1)} open."
-        )
-        agents = sorted({run.agent for run in runs})[:_MAX_AGENTS_NAMED]
-        evidence = {"runs": len(runs), "calls": calls, "agents": agents}
-        source.lost_alert = alerts.fire(world, "source_lost", message, evidence, run=runs[0])
-
-    def revive(self, run: Run) -> None:
-        world = self._world
-        del self._registry.lost[run.n]
-        run.status, run.end_reason = "running", None
+def note_event(ctx: FoldContext, run: Run, link: Link) -> None:
+    """An event came for the run, over this kind of link."""
+    run.last_seen = ctx.state.now
+    if run.status == "lost":
+        _set_status(ctx, run, "running", run.last)
         for boundary in boundaries.all_open(run):
-            world.touch(run, boundary)
-        for call in self._calls(run):
-            boundaries.watch(world, run, call)
-        world.changes.runs[run.n] = run
-        self.arm(run)
-        self._review_loss(run.host, "source returned")
+            ctx.tracker.mark(run, boundary)
+        for call in run.calls:
+            ctx.rules.arm_call(run, call)
+    if run.link is not link and run.end is None:
+        _set_link(ctx, run, link)
 
-    def _review_loss(self, source_name: str, resolution: str) -> None:
-        source = self._world.state.sources.get(source_name)
-        if source is None or source.lost_alert is None:
-            return
-        hosted = self._registry.by_host.get(source_name, {}).values()
-        if not any(run.status == "lost" for run in hosted):
-            alerts.resolve(self._world, source.lost_alert, resolution)
-            source.lost_alert = None
 
-    @staticmethod
-    def _calls(run: Run) -> list[LlmCall | ToolCall]:
-        return [*run.llm.values(), *run.tools.values()]
+def follow_boundaries(ctx: FoldContext, run: Run, moment: Moment) -> None:
+    """Derive the status of a live run from what is open."""
+    status: RunStatus = (
+        "waiting" if run.waits else "running" if run.tools or run.llm or run.turns else "idle"
+    )
+    if status != run.status:
+        _set_status(ctx, run, status, moment)
+    elif run.waits:
+        # Another wait may now be the oldest.
+        arm(ctx, run)
+
+
+def end(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> None:
+    """End a run. Unless it completed, its descendants are interrupted."""
+    _end_one(ctx, run, status, moment)
+    reason = "its parent " + ("failed" if status == "failed" else f"was {status}")
+    for child in ctx.runs.family_of(run)[1:] if status != "completed" else ():
+        _end_one(ctx, child, "interrupted", _add_run_end(ctx, child, "interrupted", reason))
+
+
+def end_by_hub(ctx: FoldContext, run: Run, status: RunStatus, reason: str) -> None:
+    end(ctx, run, status, _add_run_end(ctx, run, status, reason))
+
+
+def reset(ctx: FoldContext, run: Run) -> None:
+    """The run-id guard: a runner does one run at a time, and has started another."""
+    run.was_reset = True
+    status: RunStatus = "completed" if run.status == "idle" else "interrupted"
+    end_by_hub(ctx, run, status, "a new run started on its runner")
+
+
+# What its source's sockets do.
+
+
+def source_connected(ctx: FoldContext, source: Source) -> None:
+    ctx.timers.cancel((SOURCE, 0, source.name))
+    ctx.rules.on_source_connect(source)
+    running = [run for run in ctx.runs.hosted_by(source.name) if run.status == "running"]
+    source.unverified |= _change_links(ctx, running, "opened")
+
+
+def source_verified(ctx: FoldContext, source: Source, *, same_process: bool) -> None:
+    """The first batch on a new socket shows, by its epoch, which process is sending."""
+    source.unverified = False
+    runs = ctx.runs.hosted_by(source.name)
+    _change_links(ctx, runs, "same process" if same_process else "other process")
+
+
+def source_disconnected(ctx: FoldContext, source: Source, *, clean: bool) -> None:
+    # After a dropped connection, an idle run may only be between two calls, so it gets more time.
+    for run in ctx.runs.hosted_by(source.name) if clean else ():
+        if run.status == "idle" and run.link in _HAS_SOCKET:
+            end_by_hub(ctx, run, "completed", "its source left")
+    if runs := ctx.runs.hosted_by(source.name):
+        _change_links(ctx, runs, "closed")
+        ctx.timers.set((SOURCE, 0, source.name), ctx.state.now + ctx.state.policy.lost_after)
+
+
+# What time does.
+
+
+def source_stayed_away(ctx: FoldContext, name: str) -> None:
+    """A waiting run is left alone: it outlives its source's connection."""
+    runs = [run for run in ctx.runs.hosted_by(name) if run.link is Link.DISCONNECTED]
+    for run in runs:
+        if run.status == "idle":
+            end_by_hub(ctx, run, "completed", "its source left")
+    if running := [run for run in runs if run.status == "running"]:
+        away = say_duration(ctx.state.policy.lost_after)
+        lose(ctx, running, f"left and stayed away for {away}")
+
+
+def arm(ctx: FoldContext, run: Run, overdue_delay: int = 0) -> None:
+    due, now = run.last_seen + _on_silence(ctx, run)[0], ctx.state.now
+    due = min(due, ctx.rules.run_deadline(run) or due)
+    ctx.timers.no_later_than((RUN, run.n, ""), due if due > now else now + overdue_delay)
+
+
+def on_timer(ctx: FoldContext, run: Run) -> None:
+    """Events do not move the run's timer, so it may fire early. It is then set again."""
+    limit, status = _on_silence(ctx, run)
+    if ctx.state.now - run.last_seen >= limit and run.status != "lost":
+        # A parent is quiet while its children work.
+        run.last_seen = max(member.last_seen for member in ctx.runs.family_of(run))
+    ctx.tracker.mark(run)
+    quiet = ctx.state.now - run.last_seen
+    if quiet < limit:
+        ctx.rules.check_run(run)
+    elif status == "lost":
+        lose(ctx, [run], f"was silent for {say_duration(quiet)}")
+    else:
+        how = "it was idle" if status == "completed" else "nothing was heard of it"
+        end_by_hub(ctx, run, status, f"{how} for {say_duration(quiet)}")
+    if run.end is None:
+        arm(ctx, run, RETRY_MS)
+
+
+def lose(ctx: FoldContext, runs: list[Run], why: str) -> None:
+    """Take running runs of one source out of live state. `why` says what that source did."""
+    for run in runs:
+        streaming.save_chunks(ctx, run)
+        for call in run.calls:
+            ctx.rules.disarm_call(run, call)
+            ctx.tracker.mark(run, call)
+        ctx.alerts.resolve_all(run, "lost")
+        _set_status(ctx, run, "lost", run.last)
+        run.end_reason = f"its source {why}"
+    ctx.rules.on_runs_lost(runs, why)
+    lost = ctx.runs.lost
+    if len(lost) > _MAX_LOST_RUNS:
+        for n in sorted(lost)[: len(lost) - _MAX_LOST_RUNS * 9 // 10]:
+            if n in lost:
+                end_by_hub(ctx, lost[n], "interrupted", "too many runs were lost")
+
+
+# The steps that those share.
+
+
+def _set_status(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> None:
+    before = run.status
+    if run.waiting is not None:
+        run.waited_ms += max(0, moment.at - run.waiting.at)
+        run.waited_offset = boundaries.waited_offset(run, moment)
+    if before == "lost" and status == "running":
+        run.end_reason = None
+    if before in ("idle", "running") and status in ("idle", "running"):
+        # The commonest change, and no index depends on it.
+        run.status = status
+    else:
+        ctx.runs.update(run, status=status, waiting=moment if status == "waiting" else None)
+    ctx.rules.on_status_change(run, before)
+    if run.end is None:
+        arm(ctx, run)
+
+
+def _set_link(ctx: FoldContext, run: Run, link: Link) -> None:
+    run.link = link
+    ctx.tracker.mark(run)
+    arm(ctx, run)
+
+
+def _change_links(ctx: FoldContext, runs: list[Run], event: _LinkEvent) -> bool:
+    """True if any run's link changed."""
+    changing = [run for run in runs if (run.link, event) in _LINK_CHANGES]
+    for run in changing:
+        _set_link(ctx, run, _LINK_CHANGES[run.link, event])
+    return bool(changing)
+
+
+def _add_run_end(ctx: FoldContext, run: Run, status: RunStatus, reason: str) -> Moment:
+    """Put a `run_end` in history, so that the events alone tell how the run ended."""
+    run.end_reason = reason
+    streaming.save_chunks(ctx, run)
+    at = run.last.at if status == "completed" else max(run.last.at, ctx.state.now)
+    payload = RunEndPayload("completed" if status == "completed" else "interrupted")
+    ctx.tracker.add_event(run, at, RunEnd(Meta(run.run_id), payload))
+    return run.moment_at(at)
+
+
+def _end_one(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> None:
+    ctx.runs.update(run, end=moment, last_llm=None)
+    ctx.timers.cancel((RUN, run.n, ""))
+    boundaries.interrupt_all(ctx, run, moment)
+    ctx.alerts.resolve_all(run, f"run {status}")
+    _set_status(ctx, run, status, moment)
+    run.rule_state = {}
+    if not run.interrupted:
+        # These only protect interrupted calls from repeated ends, and ended runs are many.
+        run.recent_ends = []
+    if (parent := ctx.runs.by_id(run.parent_id)) is not None:
+        parent.last_seen = max(parent.last_seen, run.last_seen)
+        ctx.tracker.mark(parent)

@@ -8,12 +8,13 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from hub.engine.policy import Policy
+from hub.engine.policy import Policy, Price
 from hub.wire.alerts import Delivery, NewSilence
 from hub.wire.base import Number
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import Event, OutcomeFields
 
+ENTRY_VERSION = 2
 LAST_PART = 2**31
 
 
@@ -75,6 +76,22 @@ class Configure(BaseRecord):
 
     hub_id: str
     policy: Policy
+
+
+class Rate(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A list price and when it applies. Of a model's rates, the last that applies is used."""
+
+    price: Price
+    since: int = 0
+    # From and to, in milliseconds after midnight UTC.
+    daily: tuple[int, int] | None = None
+    min_input: int = 0
+
+
+class ListPrices(BaseRecord):
+    """The list prices of some models, by `costs.price_key`."""
+
+    rates: dict[str, list[Rate]]
 
 
 class Tick(BaseRecord):
@@ -146,6 +163,7 @@ Record = (
     | ConnectedSources
     | NodeHeartbeat
     | Configure
+    | ListPrices
     | Tick
     | Acknowledge
     | AddSilence
@@ -173,6 +191,8 @@ class Entry(msgspec.Struct, Generic[R]):
     writer: str
     serial: int
     records: list[R]
+    # Version 1 logged no prices.
+    version: int = 1
 
 
 encode_entry = encode_record = msgspec.json.Encoder().encode

@@ -1,21 +1,28 @@
 """All that the engine remembers, as plain data: a checkpoint is this, encoded.
 
-Checkpoints are stored: add fields with defaults, and rename none.
+Checkpoints are stored, so a new field needs a default, and a field's stored name never changes.
+`field(name=…)` gives the stored name where the code uses another.
 """
 
+from enum import StrEnum
 from itertools import islice
 from typing import Any
 
 import msgspec
+from msgspec import field
 
 from hub.engine.policy import Policy
+from hub.engine.records import Rate
 from hub.wire.alerts import Alert, Delivery, Silence
 from hub.wire.base import Number
 from hub.wire.decisions import Timing
-from hub.wire.events import LlmEnd, ToolEnd, TurnEnd, Usage
+from hub.wire.events import Ask, LlmEnd, ToolEnd, TurnEnd, Usage
 from hub.wire.history import CallOutcome
 from hub.wire.live import RunStatus
 from hub.wire.status import RefusedEvent
+
+# The scope of a wait that holds up all of a run's calls.
+WHOLE_RUN = "*"
 
 
 class Data(msgspec.Struct, omit_defaults=True, gc=False):
@@ -29,6 +36,8 @@ class Moment(Data, array_like=True):
 
 
 class Boundary(Data, tag=True):
+    """Something in a run that opens and closes: a model call, a tool call, a turn or a wait."""
+
     serial: int  # hub-wide
     n: int  # within the run
     key: str
@@ -40,6 +49,11 @@ class Boundary(Data, tag=True):
     paused: Moment | None = None
     waited_ms: int = 0
     waited_offset: Number = 0
+
+    @property
+    def running_since(self) -> int:
+        """Its start, moved later by the time that it has spent waiting."""
+        return self.start.at + self.waited_ms
 
 
 class Text(Data):
@@ -57,19 +71,19 @@ class LlmCall(Boundary):
     model: str | None = None
     provider: str | None = None
     iteration: int | None = None
-    text: Text = msgspec.field(default_factory=Text)
-    thought: Text = msgspec.field(default_factory=Text)
+    text: Text = field(default_factory=Text)
+    thought: Text = field(default_factory=Text)
     # Tokens that are not yet in `text` or `thought`, nor in history.
     chunk: list[str] = []
     chunk_thinking: bool = False
     chunk_at: int = 0
     chunk_wall: Number | None = None
     chunk_after: int = 0  # the value of `tokens` before it
+    # The first half of a character that was split over two tokens.
     half: int | None = None
     tokens: int = 0
     first_token_ms: Number | None = None
     last_token_at: int = 0
-    stalled: bool = False
     content: str | None = None
     usage: Usage | None = None
     cost: Number | None = None
@@ -87,8 +101,7 @@ class ToolCall(Boundary):
     progress: str | None = None
     result: Any = None
     error: str | None = None
-    # Set where the runtime's own figure for the duration includes waits.
-    reports_waits: bool = False
+    duration_includes_waits: bool = field(default=False, name="reports_waits")
 
 
 class Turn(Boundary):
@@ -98,12 +111,31 @@ class Turn(Boundary):
 
 
 class Wait(Boundary):
+    # The producer's `waitId`, or else one from the hub.
+    id: str = ""
+    named: bool = False
+    # The key of the tool call that it holds up, or `WHOLE_RUN`.
+    scope: str = WHOLE_RUN
     call_id: str | None = None
     reason: str | None = None
+    ask: Ask | None = None
+    options: list[str] | None = None
+    answer: Any = None
 
 
-AnyBoundary = LlmCall | ToolCall | Turn | Wait
+Call = LlmCall | ToolCall
+AnyBoundary = Call | Turn | Wait
 End = LlmEnd | ToolEnd | TurnEnd
+
+
+class Link(StrEnum):
+    """How a run is connected to its source. `lifecycle.py` has the transitions."""
+
+    HTTP = "http"
+    SOCKET = "socket"
+    DISCONNECTED = "disconnected"
+    # A socket with the same source name has opened, but it may be another process's.
+    RECONNECTED = "reconnected"
 
 
 class Run(Data):
@@ -119,17 +151,18 @@ class Run(Data):
     last: Moment
     last_seen: int
     status: RunStatus = "idle"
+    link: Link = Link.HTTP
     session_id: str | None = None
+    # Whether the run-id guard applies to it.
     guarded: bool = False
+    # Whether it came from an export, and so is not happening now.
     imported: bool = False
-    # Whether its last event came over a socket that is still open.
-    attached: bool = False
-    # Whether that socket has closed, with no event since.
-    stranded: bool = False
+    # The source and run id of each resumption.
     aliases: list[tuple[str, str]] = []
     parent_key: str | None = None
     parent_id: str | None = None
     parent_tool_call_id: str | None = None
+    # What its summary shows.
     name: str | None = None
     labels: dict[str, str] = {}
     prompt: str | None = None
@@ -138,13 +171,14 @@ class Run(Data):
     outcome: str | None = None
     error: str | None = None
     end_reason: str | None = None
+    # Its timeline. `wall_zero` is the producer's time at offset 0.
     end: Moment | None = None
     wall_zero: Number | None = None
     first_offset: Number = 0
     waiting: Moment | None = None
     waited_ms: int = 0
     waited_offset: Number = 0
-    usage: Usage = msgspec.field(default_factory=Usage)
+    usage: Usage = field(default_factory=Usage)
     cost: Number | None = None
     llm_calls: int = 0
     tool_calls: int = 0
@@ -156,6 +190,8 @@ class Run(Data):
     tools: dict[str, ToolCall] = {}
     turns: dict[str, Turn] = {}
     waits: dict[str, Wait] = {}
+    # The keys of the open waits, by what they hold up.
+    waits_by_scope: dict[str, list[str]] = {}
     # Keys of the model calls that hold a chunk.
     streaming: list[str] = []
     # For ends that come late, early or twice.
@@ -163,12 +199,33 @@ class Run(Data):
     early_ends: dict[str, End] = {}
     recent_ends: list[tuple[str, Number]] = []
     last_llm: LlmCall | None = None
-    fingerprints: list[str] = []
+    # What each alert rule remembers of it, by kind.
+    rule_state: dict[str, Any] = {}
     # The ids of its firing alerts, by what each is about.
     alerts: dict[str, str] = {}
-    takes_next_id: bool = False
+    # Whether the next new run id on its runner continues it.
+    awaits_run_id: bool = field(default=False, name="takes_next_id")
     was_reset: bool = False
     late_starts: int = 0
+
+    @property
+    def names(self) -> tuple[tuple[str, str], ...]:
+        """Each source and run id that it has had."""
+        return (self.source, self.run_id), *self.aliases
+
+    @property
+    def calls(self) -> list[Call]:
+        """Its open model calls and tool calls."""
+        return [*self.llm.values(), *self.tools.values()]
+
+    def moment_at(self, at: int, wall: float | None = None) -> Moment:
+        """A time on the run's own timeline. The producer's clock only ever gives differences."""
+        if wall is None or self.wall_zero is None:
+            offset = self.last.offset + max(0, at - self.last.at)
+            if wall is None:
+                return Moment(at, offset)
+            self.wall_zero = wall - offset
+        return Moment(at, wall - self.wall_zero, wall)
 
 
 class Source(Data):
@@ -179,10 +236,10 @@ class Source(Data):
     events: int = 0
     refused: int = 0
     dropped: int = 0
-    lost_alert: str | None = None
     # It has reconnected, and not yet shown whether it is the same process.
-    unproven: bool = False
-    advised: bool = False
+    unverified: bool = field(default=False, name="unproven")
+    told_of_guard: bool = field(default=False, name="advised")
+    # Whether its next new run continues a waiting one that was paused in another process.
     resumes_next_run: bool = False
 
 
@@ -205,7 +262,10 @@ class Firing(Data):
     alert: Alert
     # The number of the change that told subscribers. Null while a silence holds it back.
     announced: int | None = None
-    runner: str | None = None
+    # Set for an alert that outlives its run, so that its rule can find it again.
+    group: str | None = field(default=None, name="runner")
+    # How many runs the hub had seen when it fired.
+    run_count: int = 0
 
 
 class Progress(Data):
@@ -222,7 +282,9 @@ class Unknown(Data):
     last_at: int
 
 
-class Totals(Data):
+class Counters(Data):
+    """All that the hub has taken in, for metrics and sparklines."""
+
     events: int = 0
     tokens: int = 0
     tool_calls: int = 0
@@ -235,11 +297,12 @@ TimerKey = tuple[int, int, str]
 
 
 class State(Data):
+    version: int = 1
     hub_id: str = ""
     policy: Policy = Policy()
     now: int = 0
     writers: dict[str, int] = {}
-    # In a cluster, when each hub last logged a beat.
+    # In a cluster, when each node last logged a heartbeat.
     members: dict[str, int] = {}
     seqs: dict[str, tuple[int, int]] = {}
     run_count: int = 0
@@ -249,9 +312,9 @@ class State(Data):
     # Live and lost runs.
     runs: dict[int, Run] = {}
     # Ended runs, kept encoded: they are many, and seldom read again.
-    retired: dict[str, msgspec.Raw] = {}
-    retired_bytes: int = 0
-    retired_aliases: dict[str, str] = {}
+    ended: dict[str, msgspec.Raw] = field(default_factory=dict, name="retired")
+    ended_bytes: int = field(default=0, name="retired_bytes")
+    ended_aliases: dict[str, str] = field(default_factory=dict, name="retired_aliases")
     # The keys of runs that people deleted, whose late events must reset no other run.
     deleted: dict[str, None] = {}
     # The sources and run ids of runs whose parent has not been seen yet, by its key.
@@ -259,20 +322,21 @@ class State(Data):
     sources: dict[str, Source] = {}
     samples: dict[str, Samples] = {}
     firing: dict[str, Firing] = {}
-    # For each runner, its firing `run_failed` alerts and the run count when each fired.
-    failures: dict[str, dict[str, int]] = {}
+    rule_state: dict[str, Any] = {}
+    # By provider and model. An empty list means that the model has no list price.
+    list_prices: dict[str, list[Rate]] = {}
     silences: dict[str, Silence] = {}
     targets: dict[str, Progress] = {}
     # What dialects remember, by the part of each key before its colon, so none evicts another's.
-    dialect_state: dict[str, dict[str, str]] = msgspec.field(default_factory=dict, name="memos")
+    dialect_state: dict[str, dict[str, str]] = field(default_factory=dict, name="memos")
     refused: list[RefusedEvent] = []
     unknown: dict[str, Unknown] = {}
-    totals: Totals = msgspec.field(default_factory=Totals)
+    counters: Counters = field(default_factory=Counters, name="totals")
     # Filled only while a checkpoint is written.
     timers: list[tuple[int, TimerKey]] = []
 
 
-def pair(first: str, second: str) -> str:
+def join_key(first: str, second: str) -> str:
     """One key for two texts, whatever characters they hold."""
     return f"{len(first)}:{first}{second}"
 

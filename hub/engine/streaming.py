@@ -1,35 +1,36 @@
-"""Tokens: the hot path. One costs two list appends, and never a timer, a row or a send."""
+"""Tokens: the hot path. One costs two list appends, and never a timer, a row or a send.
 
-from hub.engine import call_rules
-from hub.engine.changes import Streamed
-from hub.engine.state import LlmCall, Run, Text
-from hub.engine.world import World
-from hub.wire.clean import cut_mark
+A token goes to viewers as it is. For history, a call's tokens gather in a chunk, which becomes one
+`token` event. Any other event of the run saves the chunk first, so history keeps the true order.
+"""
+
+from hub.engine.changes import StreamedText
+from hub.engine.context import FoldContext
+from hub.engine.state import LlmCall, Run
+from hub.engine.text import REPLACEMENT, extend
 from hub.wire.decode import whole_characters
 from hub.wire.events import Meta, SplitToken, Token, TokenPayload
-from hub.wire.live import partial_tail
 
 # History merges a call's tokens into one event for about this long, or this many.
 _CHUNK_MS = 1000
 _CHUNK_TOKENS = 1000
 # A longer token starts a new chunk, which bounds a chunk's size.
 _LONG_TOKEN = 256
-_REPLACEMENT = "\ufffd"
 
 
 def add_token(
-    world: World, run: Run, call: LlmCall, token: TokenPayload, at: int, wall: float | None
+    ctx: FoldContext, run: Run, call: LlmCall, token: TokenPayload, at: int, wall: float | None
 ) -> None:
     content, thinking, chunk = token.content, token.thinking, call.chunk
     if call.half is not None and content:
-        content, call.half = _REPLACEMENT + content, None
+        content, call.half = REPLACEMENT + content, None
     if chunk and (
         thinking is not call.chunk_thinking
         or len(chunk) >= _CHUNK_TOKENS
         or len(content) > _LONG_TOKEN
         or (at - call.chunk_at >= _CHUNK_MS and _between_words(chunk[-1], content))
     ):
-        _save_chunk(world, run, call)
+        _save_chunk(ctx, run, call)
     if not chunk:
         call.chunk_thinking, call.chunk_at, call.chunk_wall = thinking, at, wall
         call.chunk_after = call.tokens
@@ -38,12 +39,13 @@ def add_token(
     chunk.append(content)
     call.tokens += token.count
     call.last_token_at = at
-    if call.first_token_ms is None or call.stalled:
-        _note_first_sign(world, run, call, at, wall)
-    streamed = world.changes.streamed.get(call.serial)
-    if streamed is None:
-        streamed = world.changes.streamed[call.serial] = Streamed(run, call, [], [])
+    if call.first_token_ms is None or run.alerts:
+        _note_output(ctx, run, call, at, wall)
+    all_streamed = ctx.tracker.changes.streamed
+    if (streamed := all_streamed.get(call.serial)) is None:
+        streamed = all_streamed[call.serial] = StreamedText(ctx.runs.refs[run.n], call.n, [], [])
     (streamed.thinking if thinking else streamed.text).append(content)
+    streamed.tokens = call.tokens
 
 
 def _between_words(before: str, after: str) -> bool:
@@ -51,39 +53,42 @@ def _between_words(before: str, after: str) -> bool:
     return after[:1].isspace() or before[-1:].isspace()
 
 
-def add_split_token(world: World, run: Run, call: LlmCall, event: SplitToken, at: int) -> None:
+def add_any_token(
+    ctx: FoldContext, run: Run, call: LlmCall, event: Token | SplitToken, at: int
+) -> None:
+    if isinstance(event, Token):
+        add_token(ctx, run, call, event.payload, at, event.meta.wall_clock_ms)
+        return
     halves = "".join(chr(half) for half in (call.half, event.leading_half) if half is not None)
     token = event.payload
     joined = TokenPayload(whole_characters(halves) + token.content, token.thinking, token.count)
     call.half = None
-    add_token(world, run, call, joined, at, event.meta.wall_clock_ms)
+    add_token(ctx, run, call, joined, at, event.meta.wall_clock_ms)
     call.half = event.trailing_half
 
 
 def as_whole_token(event: SplitToken) -> Token:
     """For history, when there is no call to hold a half for."""
-    before = _REPLACEMENT * (event.leading_half is not None)
-    after = _REPLACEMENT * (event.trailing_half is not None)
+    before = REPLACEMENT * (event.leading_half is not None)
+    after = REPLACEMENT * (event.trailing_half is not None)
     token = event.payload
     return Token(event.meta, TokenPayload(before + token.content + after, token.thinking))
 
 
-def _note_first_sign(world: World, run: Run, call: LlmCall, at: int, wall: float | None) -> None:
+def _note_output(ctx: FoldContext, run: Run, call: LlmCall, at: int, wall: float | None) -> None:
     if call.first_token_ms is None:
         start = call.start
         waited = at - start.at if wall is None or start.wall is None else wall - start.wall
         call.first_token_ms = max(0, waited)
-    if call.stalled:
-        call.stalled = False
-        call_rules.resolve_call(world, run, call, "resumed")
-    call_rules.watch_llm(world, run, call)
+    ctx.rules.on_output(run, call)
+    ctx.rules.arm_call(run, call)
 
 
-def save_chunks(world: World, run: Run) -> None:
+def save_chunks(ctx: FoldContext, run: Run) -> None:
     """Move the run's pending tokens into its history, ahead of whatever comes next."""
     for key in run.streaming:
         if (call := run.llm.get(key)) is not None and call.chunk:
-            _save_chunk(world, run, call)
+            _save_chunk(ctx, run, call)
     run.streaming.clear()
 
 
@@ -95,52 +100,20 @@ def chunk_event(run: Run, call: LlmCall) -> Token:
     return Token(meta, TokenPayload("".join(call.chunk), call.chunk_thinking, count))
 
 
-def _save_chunk(world: World, run: Run, call: LlmCall) -> None:
+def _save_chunk(ctx: FoldContext, run: Run, call: LlmCall) -> None:
     event = chunk_event(run, call)
-    if (masked := world.redactor.text(event.payload.content)) != event.payload.content:
+    if (masked := ctx.redactor.text(event.payload.content)) != event.payload.content:
         event.payload.content = masked
         # Viewers have had the pieces, so they get the call again, whole.
-        world.touch(run, call)
-    world.remember(run, call.chunk_at, event)
+        ctx.tracker.mark(run, call)
+    ctx.tracker.add_event(run, call.chunk_at, event)
     text = call.thought if call.chunk_thinking else call.text
-    _extend(text, event.payload.content, world.state.policy.limits.value_bytes)
+    extend(text, event.payload.content, ctx.state.policy.limits.value_bytes)
     call.chunk.clear()
 
 
-def seal(world: World, call: LlmCall) -> None:
+def seal(ctx: FoldContext, call: LlmCall) -> None:
     """Mask what only the whole text shows to be a credential."""
     for text in (call.text, call.thought):
         if len(text.head) > 1:
-            text.head = [world.redactor.text("".join(text.head))]
-
-
-def _extend(text: Text, more: str, limit: int) -> None:
-    data = more.encode()
-    text.total_bytes += len(data)
-    if text.tail is not None:
-        text.tail = partial_tail(text.tail + more)
-        return
-    if text.total_bytes > limit:
-        text.tail = partial_tail("".join(text.head) + more)
-        more = data[: max(0, limit - text.head_bytes)].decode(errors="ignore")
-    text.head.append(more)
-    text.head_bytes += len(data)
-
-
-def _pending(call: LlmCall, thinking: bool) -> str:
-    return "".join(call.chunk) if call.chunk_thinking is thinking else ""
-
-
-def partial(call: LlmCall, *, thinking: bool = False) -> str:
-    text = call.thought if thinking else call.text
-    saved = "".join(text.head) if text.tail is None else text.tail
-    return partial_tail(saved + _pending(call, thinking))
-
-
-def full_text(call: LlmCall, *, thinking: bool = False) -> str:
-    """The text from its start, up to the limit on a value."""
-    text = call.thought if thinking else call.text
-    if text.tail is not None:
-        return "".join(text.head) + cut_mark(text.total_bytes)
-    stray = call.half is not None and call.end is not None and call.chunk_thinking is thinking
-    return "".join(text.head) + _pending(call, thinking) + _REPLACEMENT * stray
+            text.head = [ctx.redactor.text("".join(text.head))]

@@ -1,18 +1,22 @@
-"""How long each agent's tools take, and so when a call is slow."""
+"""How long each agent's tools take."""
 
 import math
+from typing import Any
 
-from hub.engine.state import Samples, State, pair, trim
-from hub.engine.world import World
-from hub.wire.decisions import Threshold, Timing
-from hub.wire.units import say_duration
+from hub.engine.state import Run, Samples, State, ToolCall, join_key, trim
+from hub.wire.decisions import Timing
+from hub.wire.units import clip, counted, say_duration
 
 WINDOW = 200
 MAX_TOOLS = 5000
 
 
+def samples_of(state: State, agent: str, tool: str) -> Samples | None:
+    return state.samples.get(join_key(agent, tool))
+
+
 def _samples_for(state: State, agent: str, tool: str) -> Samples:
-    key = pair(agent, tool)
+    key = join_key(agent, tool)
     # Moved to the end, so that the tools longest unused are the ones forgotten.
     samples = state.samples.pop(key, None) or Samples(agent, tool)
     state.samples[key] = samples
@@ -56,7 +60,7 @@ def export_timing(state: State, agent: str) -> dict[str, Timing]:
     return exported
 
 
-def _evidence(samples: Samples | None) -> tuple[int, float]:
+def evidence(samples: Samples | None) -> tuple[int, float]:
     """How many calls count toward the threshold, and the longest of them."""
     if samples is None:
         return 0, 0
@@ -65,39 +69,21 @@ def _evidence(samples: Samples | None) -> tuple[int, float]:
     return samples.count + samples.imported.n, max(samples.longest, samples.imported.max)
 
 
-def slow_threshold(
-    world: World, agent: str, tool: str, samples: Samples | None, asked: float | None = None
-) -> float | None:
-    policy, tuning = world.state.policy, world.rules.tuning("tool_slow", agent, tool)
-    if not policy.slow_alerts or not tuning.enabled:
-        return None
-    if asked is not None:
-        return asked
-    if tuning.after:
-        return tuning.after
-    count, longest = _evidence(samples)
-    if count < policy.slow_min_samples:
-        return policy.slow_default
-    learned = math.ceil(policy.slow_multiplier * longest)
-    return learned if learned > policy.slow_floor else policy.slow_floor
-
-
-def describe_threshold(world: World, samples: Samples) -> Threshold:
-    policy, agent, tool = world.state.policy, samples.agent, samples.tool
-    threshold = slow_threshold(world, agent, tool, samples)
-    count, longest = _evidence(samples)
-    learned = f"{policy.slow_multiplier:g} times the longest of {count} calls"
-    if threshold is None:
-        reason = "slow alerts are off"
-    elif world.rules.tuning("tool_slow", agent, tool).after:
-        reason = "set by a rule"
-    elif count < policy.slow_min_samples:
-        reason = f"the default, until {policy.slow_min_samples} calls have finished"
-    elif threshold == policy.slow_floor:
-        reason = f"the floor, since {learned} ({say_duration(longest)}) is not above it"
-    else:
-        reason = f"{learned} ({say_duration(longest)})"
-    return Threshold(agent, tool, threshold, reason, count)
+def explain_slow(
+    state: State, run: Run, call: ToolCall, limit: float
+) -> tuple[str, dict[str, Any]]:
+    """The message and the evidence of an alert about a call that has passed a limit."""
+    elapsed, samples = state.now - call.running_since, samples_of(state, run.agent, call.name)
+    message = (
+        f"{clip(call.name, 100)} has run {say_duration(elapsed)} "
+        f"and passed its {say_duration(limit)} threshold"
+    )
+    facts: dict[str, Any] = {"elapsedMs": elapsed}
+    if samples is not None and (count := len(samples.recent)):
+        usual = percentile(samples, 0.5)
+        message += f"; usually {say_duration(usual)} over {counted(count, 'call')}"
+        facts |= {"samples": count, "p50Ms": usual, "p99Ms": percentile(samples, 0.99)}
+    return message + ".", facts
 
 
 def percentile(samples: Samples, share: float) -> float:

@@ -1,60 +1,73 @@
-"""The engine's runs and boundaries in their public shapes."""
+"""The engine's runs and boundaries as values, in their public shapes."""
 
 from typing import Any
 
-from hub.engine import streaming
+from msgspec.structs import asdict
+
+from hub.engine import text
+from hub.engine.changes import BoundaryChange, RunChange, RunRef
 from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn, Wait
 from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
-from hub.wire.live import LiveLlm, LiveRun, LiveTool, LiveTurn, RunSummary
+from hub.wire.live import LiveLlm, LiveRun, LiveTool, LiveTurn, LiveWait, RunSummary
 from hub.wire.units import clip
 
 
-def _summary_fields(run: Run) -> tuple[Any, ...]:
-    end, reason = run.end, next((wait.reason for wait in run.waits.values()), None)
-    return (
-        run.id,
-        run.run_id,
-        run.source,
-        run.agent,
-        run.session_id,
-        run.parent_id,
-        run.parent_tool_call_id,
-        run.status,
-        run.name,
-        run.labels,
-        run.prompt,
-        run.output,
-        run.model,
-        run.outcome,
-        run.error,
-        run.end_reason,
-        run.started_at,
-        None if end is None else max(end.at, run.started_at),
-        None if end is None else max(0, end.offset - run.first_offset - run.waited_offset),
-        None if run.waiting is None else run.waiting.at,
-        reason and clip(reason, 1000),
-        run.usage,
-        run.cost,
-        run.llm_calls,
-        run.tool_calls,
-        run.errors,
-    )
+def ref(run: Run) -> RunRef:
+    return RunRef(run.n, run.id, run.agent, run.session_id, run.names)
+
+
+def run_change(run: Run) -> RunChange:
+    waits = [_live_wait(wait) for wait in run.waits.values()]
+    return RunChange(ref(run), summary(run), waits, run.first_offset, run.events)
+
+
+def boundary_change(run: Run, item: AnyBoundary) -> BoundaryChange:
+    return BoundaryChange(run.n, span(item), None if item.end else _LIVE[type(item)](item))
 
 
 def summary(run: Run) -> RunSummary:
-    return RunSummary(*_summary_fields(run))
+    end, reason = run.end, next(iter(run.waits.values())).reason if run.waits else None
+    return RunSummary(
+        id=run.id,
+        run_id=run.run_id,
+        source=run.source,
+        agent=run.agent,
+        session_id=run.session_id,
+        parent_id=run.parent_id,
+        parent_tool_call_id=run.parent_tool_call_id,
+        status=run.status,
+        name=run.name,
+        labels=run.labels,
+        prompt=run.prompt,
+        output=run.output,
+        model=run.model,
+        outcome=run.outcome,
+        error=run.error,
+        end_reason=run.end_reason,
+        started_at_ms=run.started_at,
+        ended_at_ms=max(end.at, run.started_at) if end else None,
+        duration_ms=max(0, end.offset - run.first_offset - run.waited_offset) if end else None,
+        waiting_since_ms=run.waiting.at if run.waiting else None,
+        wait_reason=reason and clip(reason, 1000),
+        usage=run.usage,
+        cost_usd=run.cost,
+        llm_calls=run.llm_calls,
+        tool_calls=run.tool_calls,
+        errors=run.errors,
+    )
 
 
 def live_run(run: Run) -> LiveRun:
-    llm = [live_llm(call) for call in run.llm.values()]
-    tools = [live_tool(call) for call in run.tools.values()]
-    turns = [live_turn(turn) for turn in run.turns.values()]
+    llm = [_live_llm(call) for call in run.llm.values()]
+    tools = [_live_tool(call) for call in run.tools.values()]
+    turns = [_live_turn(turn) for turn in run.turns.values()]
     names = [tool.tool_name for tool in tools if tool.state == "executing"]
-    return LiveRun(  # type: ignore[misc]
-        *_summary_fields(run),
+    return LiveRun(
+        **asdict(summary(run)),
         llm=llm,
         tools=tools,
         turns=turns,
+        waits=[_live_wait(wait) for wait in run.waits.values()],
         llm_in_flight=bool(llm),
         partial=llm[-1].partial if llm else "",
         tool_executing=bool(names),
@@ -64,80 +77,108 @@ def live_run(run: Run) -> LiveRun:
     )
 
 
-def live_llm(call: LlmCall) -> LiveLlm:
+def _live_llm(call: LlmCall) -> LiveLlm:
     return LiveLlm(
-        call.n,
-        call.branch,
-        call.start.at,
-        call.model,
-        call.provider,
-        call.iteration,
-        streaming.partial(call),
-        streaming.partial(call, thinking=True),
-        call.tokens,
+        *_opened(call),
+        model=call.model,
+        provider=call.provider,
+        iteration=call.iteration,
+        partial=text.partial(call),
+        thinking=text.partial(call, thinking=True),
+        tokens=call.tokens,
     )
 
 
-def live_tool(call: ToolCall) -> LiveTool:
+def _live_tool(call: ToolCall) -> LiveTool:
     return LiveTool(
-        call.n,
-        call.branch,
-        call.start.at,
-        call.call_id,
-        call.name,
-        call.args,
-        "executing" if call.paused is None else "waiting",
-        call.threshold,
-        call.progress,
-        call.waited_ms,
-        None if call.paused is None else call.paused.at,
+        *_opened(call),
+        tool_call_id=call.call_id,
+        tool_name=call.name,
+        args=call.args,
+        state="waiting" if call.paused else "executing",
+        threshold_ms=call.threshold,
+        progress=call.progress,
+        waited_ms=call.waited_ms,
+        waiting_since_ms=call.paused.at if call.paused else None,
     )
 
 
-def live_turn(turn: Turn) -> LiveTurn:
-    return LiveTurn(turn.n, turn.branch, turn.start.at, turn.index, turn.prompt)
+def _live_turn(turn: Turn) -> LiveTurn:
+    return LiveTurn(*_opened(turn), turn_index=turn.index, user_prompt=turn.prompt)
+
+
+def _live_wait(wait: Wait) -> LiveWait:
+    return LiveWait(
+        *_opened(wait),
+        wait_id=wait.id,
+        tool_call_id=wait.call_id,
+        reason=wait.reason,
+        ask=wait.ask,
+        options=wait.options,
+    )
+
+
+def _opened(item: AnyBoundary) -> tuple[int, str, int]:
+    return item.n, item.branch, item.start.at
+
+
+_LIVE: dict[type, Any] = {
+    LlmCall: _live_llm,
+    ToolCall: _live_tool,
+    Turn: _live_turn,
+    Wait: _live_wait,
+}
 
 
 def span(item: AnyBoundary) -> Span:
     start, end = item.start, item.end
-    shared = (
-        item.n,
-        item.branch,
-        item.outcome,
-        start.at,
-        None if end is None else end.at if end.at > start.at else start.at,
-        start.offset,
-        None if end is None else end.offset if end.offset > start.offset else start.offset,
-        item.duration,
-    )
-    if type(item) is ToolCall:
+    shared: dict[str, Any] = {
+        "n": item.n,
+        "branch": item.branch,
+        "outcome": item.outcome,
+        "started_at_ms": start.at,
+        "ended_at_ms": max(start.at, end.at) if end else None,
+        "offset_ms": start.offset,
+        "end_offset_ms": max(start.offset, end.offset) if end else None,
+        "duration_ms": item.duration,
+    }
+    if isinstance(item, ToolCall):
         return ToolSpan(
-            *shared,
-            item.name,
-            item.call_id,
-            item.args,
-            item.result,
-            item.error,
-            item.progress,
-            item.threshold,
-            item.decision_id,
+            **shared,
+            tool_name=item.name,
+            tool_call_id=item.call_id,
+            args=item.args,
+            result=item.result,
+            error=item.error,
+            progress=item.progress,
+            threshold_ms=item.threshold,
+            decision_id=item.decision_id,
         )
-    if type(item) is LlmCall:
+    if isinstance(item, LlmCall):
         return LlmSpan(
-            *shared,
-            item.model,
-            item.provider,
-            item.iteration,
-            streaming.full_text(item) if item.content is None else item.content,
-            streaming.full_text(item, thinking=True),
-            item.tokens,
-            item.first_token_ms,
-            item.usage,
-            item.cost,
-            item.stop_reason,
-            item.error,
+            **shared,
+            model=item.model,
+            provider=item.provider,
+            iteration=item.iteration,
+            content=text.full_text(item) if item.content is None else item.content,
+            thinking=text.full_text(item, thinking=True),
+            tokens=item.tokens,
+            first_token_ms=item.first_token_ms,
+            usage=item.usage,
+            cost_usd=item.cost,
+            stop_reason=item.stop_reason,
+            error=item.error,
         )
-    if type(item) is Turn:
-        return TurnSpan(*shared, item.index, item.prompt, item.final)
-    assert isinstance(item, Wait)
-    return WaitSpan(*shared, item.call_id, item.reason)
+    if isinstance(item, Turn):
+        return TurnSpan(
+            **shared, turn_index=item.index, user_prompt=item.prompt, final_content=item.final
+        )
+    return WaitSpan(
+        **shared,
+        tool_call_id=item.call_id,
+        reason=item.reason,
+        wait_id=item.id,
+        ask=item.ask,
+        options=item.options,
+        answer=item.answer,
+    )

@@ -3,9 +3,11 @@
 import sqlite3
 import zlib
 
+from hub.engine.boundaries import all_open
 from hub.engine.changes import Changes
 from hub.engine.state import State
-from hub.history import retention, rows, writer
+from hub.engine.tracker import ChangeTracker
+from hub.history import retention, writer
 from hub.storage import transaction
 
 _RUNS_A_STEP = 500
@@ -22,9 +24,7 @@ def adopt(db: sqlite3.Connection, position: int, checkpoint: bytes, state: State
     with transaction(db):
         db.execute("UPDATE progress SET since_ms = ?", (state.now,))
         _drop_unfinished(db)
-    frozen = rows.freeze(_unfinished(state), position)
-    frozen.checkpoint = checkpoint
-    writer.write(db, frozen)
+    writer.write(db, _unfinished(state), position, checkpoint)
 
 
 def _drop_unfinished(db: sqlite3.Connection) -> None:
@@ -38,9 +38,10 @@ def _drop_unfinished(db: sqlite3.Connection) -> None:
 
 
 def _unfinished(state: State) -> Changes:
-    changes = Changes(runs=state.runs)
+    tracker = ChangeTracker()
     for run in state.runs.values():
-        for kind in (run.llm, run.tools, run.turns, run.waits):
-            changes.boundaries |= {item.serial: (run, item) for item in kind.values()}
+        for boundary in (None, *all_open(run)):
+            tracker.mark(run, boundary)
+    changes = tracker.take()
     changes.alerts = {id: firing.alert for id, firing in state.firing.items()}
     return changes

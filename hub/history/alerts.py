@@ -1,14 +1,15 @@
 """Queries for alerts, their changes and their deliveries."""
 
 import sqlite3
-from typing import Literal, get_args
+from typing import Literal
 
 import msgspec
 
 from hub.engine.changes import AlertChange
+from hub.engine.rules import KINDS
 from hub.history.paging import Page, Where, read_words, split_page
 from hub.history.schema import number_in
-from hub.wire.alerts import SEVERITIES, Alert, AlertKind, AlertList, Delivery
+from hub.wire.alerts import SEVERITIES, Alert, AlertList, Delivery
 from hub.wire.base import Wire
 
 _CHANGES_A_READ = 500
@@ -24,7 +25,7 @@ class AlertFilter(Wire, kw_only=True):
 
     @property
     def kinds(self) -> list[str] | None:
-        return read_words("kind", self.kind, get_args(AlertKind))
+        return read_words("kind", self.kind, list(KINDS))
 
     @property
     def severities(self) -> list[str] | None:

@@ -1,4 +1,8 @@
-"""Keeps the history file a short step behind the engine, and checkpoints the engine into it."""
+"""Keeps the history file a short step behind the engine, and checkpoints the engine into it.
+
+Rows, the log position that they reach, and any checkpoint go into one transaction. So after a crash
+the log is replayed from the checkpoint, and only the changes past that position are written again.
+"""
 
 import asyncio
 import contextlib
@@ -49,7 +53,8 @@ class Recorder:
         self._pending_bytes = 0
         self._recovering_to = self._written = position
         self._position = 0
-        self._unwritten: rows.Rows | None = None
+        # The changes, position and checkpoint of a write that has yet to succeed.
+        self._unwritten: tuple[Changes, int, bytes | None] | None = None
         self._since_checkpoint = self._checkpoint_bytes = 0
         self._checkpointed_at = self._expired_at = time.monotonic()
         self._writing = asyncio.Lock()
@@ -130,25 +135,25 @@ class Recorder:
 
     async def _write(self, *, checkpoint: bool) -> None:
         if self._unwritten is not None:
-            await self._commit(self._unwritten)
+            await self._commit(*self._unwritten)
         if self._position < self._recovering_to:
             return
-        frozen = self._unwritten = rows.freeze(self._pending, self._position)
-        self._pending, self._pending_bytes = Changes(), 0
+        changes, self._pending, self._pending_bytes = self._pending, Changes(), 0
         self._has_work.clear()
         self._hurry.clear()
         self._has_room.set()
-        if checkpoint:
-            frozen.checkpoint = self._engine.checkpoint()
-            self._since_checkpoint, self._checkpoint_bytes = 0, len(frozen.checkpoint)
+        state = self._engine.checkpoint() if checkpoint else None
+        if state is not None:
+            self._since_checkpoint, self._checkpoint_bytes = 0, len(state)
             self._checkpointed_at = time.monotonic()
-        await self._commit(frozen)
+        await self._commit(changes, self._position, state)
 
-    async def _commit(self, frozen: rows.Rows) -> None:
-        await self._store.write(frozen)
-        self._unwritten, self._written = None, frozen.position
-        if frozen.checkpoint is not None:
-            await self._on_checkpoint(frozen.position, frozen.checkpoint)
+    async def _commit(self, changes: Changes, position: int, checkpoint: bytes | None) -> None:
+        self._unwritten = changes, position, checkpoint
+        await self._store.write(changes, position, checkpoint)
+        self._unwritten, self._written = None, position
+        if checkpoint is not None:
+            await self._on_checkpoint(position, checkpoint)
 
     async def _expire(self) -> bool:
         self._expired_at = time.monotonic()

@@ -1,18 +1,26 @@
-"""Gathers the engine's changes, and freezes them into rows for the writer's thread."""
+"""Turns the fold's changes into rows. This runs on the writer's thread."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
-from hub.engine import views
-from hub.engine.changes import Changes, PostedDecision, PostedExecution, StreamedDecision
+from hub.engine.changes import (
+    BoundaryChange,
+    Changes,
+    PostedDecision,
+    PostedExecution,
+    RunChange,
+    RunEvents,
+    StreamedDecision,
+)
 from hub.engine.records import LogDecision
-from hub.engine.state import AnyBoundary, Run, ToolCall
 from hub.history.schema import SEARCH_BITS, bucket_of, number_in
 from hub.history.search import indexable
+from hub.wire.alerts import Alert
 from hub.wire.decisions import Execution, LoggedDecision
 from hub.wire.events import Decision, DecisionFields, OutcomeFields
+from hub.wire.history import ToolSpan
 
 Row = tuple[Any, ...]
 _EVENTS_A_ROW = 256
@@ -29,23 +37,22 @@ class DecisionRow(NamedTuple):
     content: LoggedDecision | OutcomeFields
 
 
-@dataclass
-class Rows:
-    position: int
-    runs: list[Row] = field(default_factory=list)
-    aliases: list[Row] = field(default_factory=list)
-    spans: list[Row] = field(default_factory=list)
-    # Spans that name a decision, each with its run's source.
-    linked_spans: list[tuple[str | None, Row]] = field(default_factory=list)
-    tool_totals: dict[tuple[str, int], list[float]] = field(default_factory=dict)
-    events: list[Row] = field(default_factory=list)
-    search: list[Row] = field(default_factory=list)
-    decisions: list[DecisionRow] = field(default_factory=list)
-    alerts: list[Row] = field(default_factory=list)
-    alert_changes: list[Row] = field(default_factory=list)
-    deliveries: list[Row] = field(default_factory=list)
-    forgotten: list[int] = field(default_factory=list)
-    checkpoint: bytes | None = None
+class SpanRow(NamedTuple):
+    serial: int
+    run: int | None
+    n: int
+    at: int
+    body: bytes
+    decision_id: str | None = None
+    session_id: str | None = None
+    # These four are set for finished tool calls alone.
+    tool: str | None = None
+    ok: bool | None = None
+    duration: float | None = None
+    bucket: int | None = None
+
+    def finished(self, tool: str, ok: bool, duration: float) -> "SpanRow":
+        return SpanRow(*self[:7], tool, ok, duration, bucket_of(duration))
 
 
 def merge(into: Changes, more: Changes) -> None:
@@ -54,8 +61,7 @@ def merge(into: Changes, more: Changes) -> None:
     into.boundaries |= more.boundaries
     into.alerts |= more.alerts
     for n, events in more.events.items():
-        if (earlier := into.events.setdefault(n, events)) is not events:
-            earlier.events.extend(events.events)
+        into.events.setdefault(n, RunEvents(events.first, [])).events.extend(events.events)
     for n, texts in more.searchable.items():
         into.searchable.setdefault(n, []).extend(texts)
     into.finished += more.finished
@@ -63,73 +69,61 @@ def merge(into: Changes, more: Changes) -> None:
     into.decisions += more.decisions
     into.executions += more.executions
     into.deliveries += more.deliveries
-    into.forgotten += more.forgotten
+    into.deleted += more.deleted
 
 
-def freeze(changes: Changes, position: int) -> Rows:
-    rows = Rows(position)
-    rows.runs = [_run_row(run) for run in changes.runs.values()]
-    rows.aliases = [(run.n, id) for run in changes.runs.values() for _, id in run.aliases]
-    for run, boundary in changes.boundaries.values():
-        _add_span(rows, run.source, _span_row(run, boundary))
-    for call in changes.finished:
-        _count(rows, call.name, call.outcome == "ok", call.duration or 0)
-    for posted in changes.executions:
-        _add_span(rows, None, _execution_row(posted))
-        new = posted.record.execution
-        _count(rows, new.tool_name, new.success, new.duration_ms)
+def run_row(change: RunChange) -> Row:
+    run = change.summary
+    names = (change.ref.n, run.id, run.source, run.run_id, run.agent, run.session_id, run.parent_id)
+    return *names, run.status, run.started_at_ms, run.ended_at_ms, change.first_offset, encode(run)
+
+
+def span_row(serial: int, change: BoundaryChange) -> SpanRow:
+    span = change.span
+    decision_id = span.decision_id if type(span) is ToolSpan else None
+    row = SpanRow(serial, change.run, span.n, span.started_at_ms, encode(span), decision_id)
+    if type(span) is ToolSpan and span.outcome in ("ok", "error"):
+        return row.finished(span.tool_name, span.outcome == "ok", span.duration_ms or 0)
+    return row
+
+
+def tool_total_rows(changes: Changes) -> list[Row]:
+    tools = (call for call in changes.finished if type(call) is ToolSpan)
+    calls = [(call.tool_name, call.outcome == "ok", call.duration_ms or 0) for call in tools]
+    posted = (execution.record.execution for execution in changes.executions)
+    calls += [(new.tool_name, new.success, new.duration_ms) for new in posted]
+    totals: dict[tuple[str, int], tuple[int, int, float]] = {}
+    for tool, ok, duration in calls:
+        count, good, took = totals.get(key := (tool, bucket_of(duration)), (0, 0, 0))
+        totals[key] = count + 1, good + ok, took + duration
+    return [(*key, *sums) for key, sums in totals.items()]
+
+
+def event_rows(changes: Changes) -> Iterator[Row]:
     for n, (first, events) in changes.events.items():
         for start in range(0, len(events), _EVENTS_A_ROW):
             part = events[start : start + _EVENTS_A_ROW]
-            rows.events.append((n, first + start + len(part) - 1, encode(part)))
+            yield n, first + start + len(part) - 1, encode(part)
+
+
+def search_rows(changes: Changes) -> Iterator[Row]:
     # In order of id, or FTS5 starts a new segment at each step back.
     for n, texts in sorted(changes.searchable.items()):
-        row_id = n << SEARCH_BITS | changes.runs[n].events % (1 << SEARCH_BITS)
-        rows.search.append((row_id, indexable("\n".join(dict.fromkeys(texts)))))
-    rows.decisions = [_decision_row(decision) for decision in changes.decisions]
-    rows.alerts = [
-        (number_in(a.id), number_in(a.run or ""), a.kind, a.severity, a.agent)  # noqa: RUF005
-        + (a.resolved_at_ms, encode(a))
-        for a in changes.alerts.values()
-    ]
-    rows.alert_changes = [
-        (n, number_in(a.id), a.resolved_at_ms or a.fired_at_ms, a.state == "firing", encode(a))
-        for n, a in changes.announced
-    ]
-    rows.deliveries = [(d.change, d.target, d.at_ms, encode(d)) for d in changes.deliveries]
-    rows.forgotten = [number_in(record.id) for record in changes.forgotten]
-    return rows
+        row_id = n << SEARCH_BITS | changes.runs[n].event_count % (1 << SEARCH_BITS)
+        yield row_id, indexable("\n".join(dict.fromkeys(texts)))
 
 
-def _run_row(run: Run) -> Row:
-    summary = views.summary(run)
-    return (
-        run.n,
-        run.id,
-        run.source,
-        run.run_id,
-        run.agent,
-        run.session_id,
-        run.parent_id,
-        run.status,
-        run.started_at,
-        summary.ended_at_ms,
-        run.first_offset,
-        encode(summary),
-    )
+def alert_row(alert: Alert) -> Row:
+    ids = number_in(alert.id), number_in(alert.run or "")
+    return *ids, alert.kind, alert.severity, alert.agent, alert.resolved_at_ms, encode(alert)
 
 
-def _span_row(run: Run, item: AnyBoundary) -> Row:
-    head, body = (item.serial, run.n, item.n, item.start.at, None), encode(views.span(item))
-    if type(item) is not ToolCall:
-        return (*head, None, None, None, None, None, body)
-    if item.outcome is None or item.outcome == "interrupted":
-        return (*head, item.decision_id, None, None, None, None, body)
-    took = item.duration or 0
-    return (*head, item.decision_id, item.name, item.outcome == "ok", took, bucket_of(took), body)
+def alert_change_row(n: int, alert: Alert) -> Row:
+    at = alert.resolved_at_ms or alert.fired_at_ms
+    return n, number_in(alert.id), at, alert.state == "firing", encode(alert)
 
 
-def _execution_row(posted: PostedExecution) -> Row:
+def execution_row(posted: PostedExecution) -> SpanRow:
     new = posted.record.execution
     execution = Execution(
         id=posted.record.id,
@@ -140,25 +134,12 @@ def _execution_row(posted: PostedExecution) -> Row:
         tool_call_id=None,
         **msgspec.structs.asdict(new),
     )
-    head = (posted.serial, None, 0, posted.at, new.session_id, new.decision_id, new.tool_name)
-    return (*head, new.success, new.duration_ms, bucket_of(new.duration_ms), encode(execution))
+    body = encode(execution)
+    row = SpanRow(posted.serial, None, 0, posted.at, body, new.decision_id, new.session_id)
+    return row.finished(new.tool_name, new.success, new.duration_ms)
 
 
-def _add_span(rows: Rows, source: str | None, row: Row) -> None:
-    if row[5] is None:
-        rows.spans.append(row)
-    else:
-        rows.linked_spans.append((source, row))
-
-
-def _count(rows: Rows, tool: str, ok: bool, duration: float) -> None:
-    totals = rows.tool_totals.setdefault((tool, bucket_of(duration)), [0, 0, 0])
-    totals[0] += 1
-    totals[1] += ok
-    totals[2] += duration
-
-
-def _decision_row(item: StreamedDecision | PostedDecision) -> DecisionRow:
+def decision_row(item: StreamedDecision | PostedDecision) -> DecisionRow:
     content: LoggedDecision | OutcomeFields
     if isinstance(item, PostedDecision):
         at, record = item
@@ -167,15 +148,16 @@ def _decision_row(item: StreamedDecision | PostedDecision) -> DecisionRow:
         else:
             content = record.outcome
         return DecisionRow(record.id, None, None, at, content)
-    run, moment, event = item
+    run, at, offset, event = item
+    source, run_id = run.names[0]
     if isinstance(event, Decision):
         given = event.payload
-        content = _logged(given.decision_id, moment.at, given, given.session_id or run.session_id)
-        content.run, content.run_id, content.agent = run.id, run.run_id, run.agent
-        content.offset_ms = moment.offset
+        content = _logged(given.decision_id, at, given, given.session_id or run.session_id)
+        content.run, content.run_id, content.agent = run.id, run_id, run.agent
+        content.offset_ms = offset
     else:
         content = event.payload
-    return DecisionRow(event.payload.decision_id, run.source, run.n, moment.at, content)
+    return DecisionRow(event.payload.decision_id, source, run.n, at, content)
 
 
 def _logged(id: str, at: int, given: DecisionFields, session_id: str | None) -> LoggedDecision:

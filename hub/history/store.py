@@ -11,10 +11,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
+from hub.engine.changes import Changes
 from hub.engine.state import State
 from hub.history import adoption, retention, writer
 from hub.history.retention import Retention
-from hub.history.rows import Rows
 from hub.history.schema import FILE, SCHEMA
 from hub.storage import damaged, peek
 
@@ -75,8 +75,9 @@ class Store:
         step = self._writer.submit(adoption.adopt, self._db, position, checkpoint, state)
         await asyncio.wrap_future(step)
 
-    async def write(self, rows: Rows) -> None:
-        await asyncio.wrap_future(self._writer.submit(writer.write, self._db, rows))
+    async def write(self, changes: Changes, position: int, checkpoint: bytes | None) -> None:
+        step = self._writer.submit(writer.write, self._db, changes, position, checkpoint)
+        await asyncio.wrap_future(step)
 
     async def expire(self, now: int) -> bool:
         step = self._writer.submit(retention.expire, self._db, self._folder, self.retention, now)

@@ -2,13 +2,15 @@
 
 import sqlite3
 import zlib
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterable
+from itertools import chain, starmap
 
 import msgspec
 
-from hub.history import retention
-from hub.history.rows import DecisionRow, Row, Rows, encode
+from hub.engine.changes import Changes
+from hub.history import retention, rows
+from hub.history.rows import DecisionRow, Row, SpanRow, encode
+from hub.history.schema import number_in
 from hub.storage import transaction
 from hub.wire.decisions import LoggedDecision
 
@@ -17,31 +19,39 @@ _ADD_TO_TOTALS = """ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + exc
 _STATEMENT_ROWS = (1024, 256, 64, 16, 4, 1)
 
 
-def write(db: sqlite3.Connection, rows: Rows) -> None:
-    state = None if rows.checkpoint is None else zlib.compress(rows.checkpoint, 1)
+def write(
+    db: sqlite3.Connection, changes: Changes, position: int, checkpoint: bytes | None = None
+) -> None:
+    runs = changes.runs.values()
+    aliases = [(run.ref.n, run_id) for run in runs for _, run_id in run.ref.names[1:]]
+    spans = [rows.span_row(serial, change) for serial, change in changes.boundaries.items()]
+    spans += map(rows.execution_row, changes.executions)
+    deliveries = [(d.change, d.target, d.at_ms, encode(d)) for d in changes.deliveries]
+    deleted = [number_in(record.id) for record in changes.deleted]
+    state = None if checkpoint is None else zlib.compress(checkpoint, 1)
     with transaction(db):
-        _insert(db, "REPLACE INTO runs", rows.runs)
-        _insert(db, "INSERT OR IGNORE INTO aliases", rows.aliases)
-        for decision in rows.decisions:
-            _write_decision(db, decision)
-        linked = [_with_decision(db, source, row) for source, row in rows.linked_spans]
-        _insert(db, "REPLACE INTO spans", rows.spans + linked)
-        totals = [(*key, *sums) for key, sums in rows.tool_totals.items()]
-        _insert(db, "INSERT INTO tool_totals", totals, _ADD_TO_TOTALS)
-        _insert(db, "REPLACE INTO events", rows.events)
-        _insert(db, "REPLACE INTO search (rowid, text)", rows.search)
-        _insert(db, "REPLACE INTO alerts", rows.alerts)
-        _insert(db, "REPLACE INTO alert_changes", rows.alert_changes)
-        _insert(db, "REPLACE INTO deliveries", rows.deliveries)
-        while rows.forgotten and not retention.delete_runs(db, rows.forgotten):
+        _insert(db, "REPLACE INTO runs", map(rows.run_row, runs))
+        _insert(db, "INSERT OR IGNORE INTO aliases", aliases)
+        for decision in changes.decisions:
+            _write_decision(db, rows.decision_row(decision))
+        linked = (_with_decision(db, changes, span) if span.decision_id else span for span in spans)
+        _insert(db, f"REPLACE INTO spans ({', '.join(SpanRow._fields)})", linked)
+        _insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), _ADD_TO_TOTALS)
+        _insert(db, "REPLACE INTO events", rows.event_rows(changes))
+        _insert(db, "REPLACE INTO search (rowid, text)", rows.search_rows(changes))
+        _insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
+        _insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
+        _insert(db, "REPLACE INTO deliveries", deliveries)
+        while deleted and not retention.delete_runs(db, deleted):
             pass
-        db.execute("UPDATE progress SET position = ?", (rows.position,))
+        db.execute("UPDATE progress SET position = ?", (position,))
         if state is not None:
-            db.execute("REPLACE INTO checkpoint VALUES (1, ?, ?)", (rows.position, state))
+            db.execute("REPLACE INTO checkpoint VALUES (1, ?, ?)", (position, state))
 
 
-def _insert(db: sqlite3.Connection, verb: str, rows: Sequence[Row], suffix: str = "") -> None:
+def _insert(db: sqlite3.Connection, verb: str, given: Iterable[Row], suffix: str = "") -> None:
     """Many rows a statement. `executemany` would queue for the GIL after every one."""
+    rows = list(given)
     done = 0
     for size in _STATEMENT_ROWS:
         while len(rows) - done >= size:
@@ -64,9 +74,10 @@ def _find_decision(
     return found
 
 
-def _with_decision(db: sqlite3.Connection, source: str | None, row: Row) -> Row:
-    found = _find_decision(db, row[5], source, row[1])
-    return row if found is None else (*row[:5], found[0], *row[6:])
+def _with_decision(db: sqlite3.Connection, changes: Changes, span: SpanRow) -> SpanRow:
+    source = None if span.run is None else changes.runs[span.run].summary.source
+    found = _find_decision(db, span.decision_id or "", source, span.run)
+    return span if found is None else span._replace(decision_id=found[0])
 
 
 def _write_decision(db: sqlite3.Connection, row: DecisionRow) -> None:

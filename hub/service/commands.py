@@ -6,7 +6,8 @@ from pathlib import Path
 
 from hub.engine import records, timing
 from hub.engine.alerts import MAX_SILENCES
-from hub.engine.policy import DEFAULTS, matches
+from hub.engine.policy import matches
+from hub.engine.rules import KINDS
 from hub.log import UnavailableError
 from hub.service.delivery import Deliveries
 from hub.service.pipeline import Pipeline
@@ -24,7 +25,7 @@ class ConflictError(InvalidInputError):
 
 class Commands:
     def __init__(self, pipeline: Pipeline, cleaner: Cleaner, deliveries: Deliveries) -> None:
-        self._pipeline, self._state, self._commit = pipeline, pipeline.engine.state, pipeline.commit
+        self._pipeline, self._state = pipeline, pipeline.engine.state
         self._cleaner = cleaner
         self.try_targets = deliveries.try_each
 
@@ -81,6 +82,11 @@ class Commands:
         except (sqlite3.Error, OSError) as error:
             raise UnavailableError(f"cannot make a backup in the data folder: {error}") from None
 
+    async def _commit(self, record: records.Record) -> None:
+        receipt = await self._pipeline.commit(record)
+        if receipt is not None and receipt.error is not None:
+            raise RuntimeError("the record is in the log, but could not be applied")
+
 
 def _check_matchers(matchers: Matchers, longest: int) -> None:
     patterns = [getattr(matchers, name) for name in Matchers.__struct_fields__]
@@ -88,7 +94,7 @@ def _check_matchers(matchers: Matchers, longest: int) -> None:
         raise InvalidInputError('matchers is empty; to silence everything, use {"kind": "*"}')
     if any(len(pattern or "") > longest for pattern in patterns):
         raise InvalidInputError(f"a matcher is over the limit of {longest} characters")
-    for name, words in (("kind", DEFAULTS), ("severity", SEVERITIES)):
+    for name, words in (("kind", KINDS), ("severity", SEVERITIES)):
         pattern = getattr(matchers, name)
         if pattern is not None and not any(matches(pattern, word) for word in words):
             raise InvalidInputError(f"matchers.{name} matches none of {', '.join(words)}")

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from hub import storage
+from hub import storage, values
 from hub.broadcast.alerts import AlertFeed
 from hub.engine.records import Record, RegisterTargets
 from hub.engine.state import Progress, State
@@ -16,7 +16,7 @@ from hub.notify.targets import Target, identify
 from hub.notify.transport import Notification, Transport
 from hub.notify.webhook import Webhook
 from hub.notify.worker import DeliveryWorker
-from hub.settings import Settings, values
+from hub.settings import Settings
 from hub.wire import alerts as wire
 from hub.wire.base import InvalidInputError
 

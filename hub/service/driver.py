@@ -2,16 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 
 from hub.engine.changes import Changes, Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import Entry, Record, Tick, decode_record, encode_record
+from hub.engine.intake import HUB_FAILED
+from hub.engine.records import Entry, EventBatch, Record, Tick, decode_record, encode_record
 from hub.history.recorder import Recorder
 from hub.log import Log, UnavailableError
+from hub.service.prices import PriceLookup
 from hub.service.sequencer import Sequencer
 from hub.storage import UnusableDataError
 
@@ -29,22 +31,22 @@ class Driver:
         sequencer: Sequencer,
         recorder: Recorder,
         clock: Callable[[], int],
-        start_after: int,
+        prices: PriceLookup,
     ) -> None:
         # Each is called with the changes of every entry, and must not keep the loop.
         self.listeners: list[Callable[[Changes], None]] = []
         # Called with each entry and its position, before the entry is folded.
         self.inspect: Callable[[int, Entry[Any]], None] = lambda position, entry: None
         self._engine, self._log, self._sequencer = engine, log, sequencer
-        self._recorder, self._clock, self._start_after = recorder, clock, start_after
+        self._recorder, self._clock, self._prices = recorder, clock, prices
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0
         self._ticking = False
         self._timers_run = False
 
-    async def run(self) -> None:
+    async def run(self, after: int) -> None:
         engine = self._engine
-        async for position, data in self._log.follow(self._start_after):
+        async for position, data in self._log.follow(after):
             await self._recorder.room()
             try:
                 entry, submissions = self._sequencer.recognise(data)
@@ -54,6 +56,8 @@ class Driver:
                     "if a newer Livehub wrote it, upgrade this one"
                 ) from None
             self.inspect(position, entry)
+            if entry.version == 1:
+                await self._add_prices(entry.records)
             fresh = engine.begin(entry)
             receipts = [self._apply(record) for record in entry.records] if fresh else []
             changes = engine.take_changes()
@@ -68,15 +72,22 @@ class Driver:
 
     def _apply(self, logged: Record | msgspec.Raw) -> Receipt | None:
         try:
-            return self._engine.apply(
-                decode_record(logged) if isinstance(logged, msgspec.Raw) else logged
-            )
-        except Exception:
+            record = decode_record(logged) if isinstance(logged, msgspec.Raw) else logged
+            receipt = self._engine.apply(record)
+        except Exception as error:
+            # The fold reports a failure on one event by itself, so here none has been applied.
+            count = len(msgspec.json.decode(encode_record(logged)).get("events", ()))
+            receipt = Receipt(refusals=[(i, HUB_FAILED) for i in range(count)], error=error)
+        if receipt is not None and receipt.error is not None:
             # The record is in the log, so to stop here would be to stop at every restart too.
-            record = msgspec.json.decode(encode_record(logged))
-            logger.exception("A %s record could not be applied.", record["type"])
-            count = len(record.get("events", ()))
-            return Receipt(refusals=[(i, "the hub failed to apply it") for i in range(count)])
+            logger.error("A record could not be applied in full.", exc_info=receipt.error)
+        return receipt
+
+    async def _add_prices(self, records: Sequence[object]) -> None:
+        """Look up the prices that the first release, which wrote these records, did not log."""
+        for record in records:
+            if type(record) is EventBatch and (prices := await self._prices.needed_by(record)):
+                self._engine.apply(prices)
 
     def start_timers(self) -> None:
         """Call once the log's backlog has been folded."""

@@ -10,10 +10,9 @@ from hub.broadcast.alerts import AlertFeed
 from hub.broadcast.live import LiveFeed
 from hub.engine.changes import Changes
 from hub.engine.records import Configure
-from hub.engine.state import LlmCall
 from hub.history import alerts as stored_alerts
 from hub.log import UnavailableError
-from hub.service import prices, pulse
+from hub.service import pulse
 from hub.service.commands import Commands
 from hub.service.delivery import Deliveries
 from hub.service.ingest import Ingest
@@ -52,8 +51,9 @@ class Hub:
 
     def tasks(self) -> list[Coroutine[Any, Any, None]]:
         """What runs for as long as the hub does, apart from delivering alerts."""
-        parts = (self.pipeline.driver, self.pipeline.sequencer, self.pipeline.recorder)
-        return [*(part.run() for part in parts), self._start(), self._metrics.watch_loop()]
+        pipeline = self.pipeline
+        loops = pipeline.driver.run(pipeline.replay_after), pipeline.sequencer.run()
+        return [*loops, pipeline.recorder.run(), self._start(), self._metrics.watch_loop()]
 
     async def started(self) -> None:
         """Wait until the hub is ready. One that cannot write starts anyway, to say why."""
@@ -76,7 +76,7 @@ class Hub:
         pipeline.ready.set()
         pipeline.driver.start_timers()
         while True:
-            self._pulse.sample(pipeline.engine.state.totals, pipeline.clock())
+            self._pulse.sample(pipeline.engine.state.counters, pipeline.clock())
             self._live.heartbeat()
             await asyncio.sleep(pulse.STEP_MS / 1000)
 
@@ -84,8 +84,6 @@ class Hub:
         self._live.publish(changes)
         if changes.announced:
             self.alerts.publish(changes.announced)
-        if any(type(boundary) is LlmCall for _, boundary in changes.boundaries.values()):
-            prices.warm_up()
 
     def begin_closing(self) -> None:
         self.pipeline.closing = True

@@ -57,7 +57,7 @@ class Ingest:
         pipeline.sockets[source] += 1
         if pipeline.sockets[source] == 1:
             self._sequencer.submit(SourceConnected(pipeline.log.node, source))
-        return Producer(source, self._sequencer, pipeline.recorder.healthy)
+        return Producer(source, pipeline)
 
     def disconnect(self, source: str, *, clean: bool) -> None:
         pipeline = self._pipeline
@@ -82,6 +82,7 @@ class Ingest:
         lock = self._lock("batch", source, frame.numbering.epoch)
         async with lock if numbered else contextlib.nullcontext():
             for number, (batch, weight, indexes) in enumerate(parts):
+                await self._pipeline.log_prices(batch)
                 # Once one part is in, the rest must follow, or a retry would repeat it.
                 receipt = await self._pipeline.commit(
                     batch, retry_on_outage=number > 0, weight=weight

@@ -10,9 +10,10 @@ import prometheus_client as prometheus
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from hub.engine.changes import Changes
-from hub.engine.policy import DEFAULTS
+from hub.engine.rules import KINDS
 from hub.engine.state import State
 from hub.wire.alerts import SEVERITIES, Target
+from hub.wire.history import LlmSpan
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Agents choose tool names, so only the first few become labels.
@@ -46,12 +47,13 @@ class Metrics:
         # What a restart replays was counted by the process before.
         if not self._ready.is_set():
             return
-        for tool in changes.finished:
-            series = self._tools.labels(self._label(tool.name), "error" if tool.error else "ok")
-            series.observe((tool.duration or 0) / 1000)
-        for call in changes.answered:
-            series = self._models.labels("error" if call.error else "ok")
-            series.observe((call.duration or 0) / 1000)
+        for call in changes.finished:
+            outcome = "error" if call.error else "ok"
+            if isinstance(call, LlmSpan):
+                series = self._models.labels(outcome)
+            else:
+                series = self._tools.labels(self._label(call.tool_name), outcome)
+            series.observe((call.duration_ms or 0) / 1000)
         for _, alert in changes.announced:
             self._announced[alert.kind, alert.state] += 1
         for delivery in changes.deliveries:
@@ -85,7 +87,7 @@ class Metrics:
         for kind, count in connections.items():
             metric.labels(kind).set(count)
 
-        totals = self._state.totals
+        totals = self._state.counters
         counter("events", "Events taken.").inc(totals.events)
         counter("refused_events", "Events and frames refused.").inc(totals.refused)
         counter("tokens", "Tokens that models produced.").inc(totals.tokens)
@@ -101,10 +103,10 @@ class Metrics:
 
         firing = Tally((f.alert.kind, f.alert.severity) for f in self._state.firing.values())
         metric = gauge("alerts_firing", "Alerts firing, silenced or not.", ["kind", "severity"])
-        for key in product(DEFAULTS, SEVERITIES):
+        for key in product(KINDS, SEVERITIES):
             metric.labels(*key).set(firing[key])
         changes = counter("alert_changes", "Changes announced.", ["kind", "state"])
-        for change in product(DEFAULTS, ("firing", "resolved")):
+        for change in product(KINDS, ("firing", "resolved")):
             changes.labels(*change).inc(self._announced[change])
 
         attempts = counter("deliveries", "Attempts to deliver a change.", ["target", "state"])

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from hub import storage
-from hub.engine.state import State
+from hub.engine import checkpoints
 from hub.history.retention import Retention
 from hub.history.schema import FILE
 from hub.history.store import Store, read_saved
@@ -113,7 +113,7 @@ async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
                 storage.create_private(folder / _CLUSTER_FILE)
                 store.bind(log_id, None)
                 return
-            state = msgspec.json.decode(checkpoint, type=State)
+            state = checkpoints.load(checkpoint)
             await store.adopt(position, checkpoint, state)
         logger.warning(
             "The stream has dropped entries that this hub needed, so it goes on from the "

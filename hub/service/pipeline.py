@@ -12,13 +12,13 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from hub.engine.changes import Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import Record
+from hub.engine.records import EventBatch, Record
 from hub.history.recorder import Recorder
 from hub.history.store import Saved, Store
 from hub.log import Log, UnavailableError
-from hub.service import prices
 from hub.service.clock import Clock
 from hub.service.driver import Driver
+from hub.service.prices import PriceLookup
 from hub.service.sequencer import Awaited, Sequencer
 from hub.service.topology import CATCHING_UP, Topology
 
@@ -29,15 +29,16 @@ T = TypeVar("T")
 class Pipeline:
     def __init__(self, log: Log, store: Store, saved: Saved, topology: Topology) -> None:
         self.log, self.topology, self._store = log, topology, store
-        self.history_since_ms = saved.since_ms
-        self.engine = Engine(prices.list_price, saved.checkpoint)
+        self.history_since_ms, self.replay_after = saved.since_ms, saved.checkpoint_position
+        self.engine = Engine(saved.checkpoint)
         self.clock = Clock(self.engine.state.now)
+        self._prices = PriceLookup(self.engine)
         self.sequencer = Sequencer(log, self.clock, on_recovery=self.report_sources)
         self.recorder = Recorder(
             store, self.engine, position=saved.position, clock=self.clock, on_checkpoint=log.release
         )
         self.driver = Driver(
-            self.engine, log, self.sequencer, self.recorder, self.clock, saved.checkpoint_position
+            self.engine, log, self.sequencer, self.recorder, self.clock, self._prices
         )
         # How many sockets each source has open on this node.
         self.sockets: Counter[str] = Counter()
@@ -60,6 +61,11 @@ class Pipeline:
     def report_sources(self) -> None:
         """Tell the log who is connected here, after a time in which it could not be told."""
         self.sequencer.submit(self.topology.connected_sources(list(self.sockets)))
+
+    async def log_prices(self, batch: EventBatch) -> None:
+        """Call this just before submitting a batch, so that its model calls can be priced."""
+        if (record := await self._prices.needed_by(batch)) is not None:
+            self.sequencer.submit(record)
 
     async def commit(
         self, record: Record, *, retry_on_outage: bool = False, weight: int = 8

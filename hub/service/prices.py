@@ -1,25 +1,79 @@
-"""List prices from genai-prices, which works offline."""
+"""Looks up list prices in genai-prices, off the event loop, and puts them in the log.
 
-import threading
-import warnings
-from datetime import UTC, datetime
-from functools import lru_cache
+The fold cannot use the library: it is slow to load, and two nodes with different versions of it
+would disagree about costs and budget alerts. So a model's prices are logged ahead of the first
+event that needs them, and the fold only multiplies.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time
 from typing import Any
 
-from hub.wire.events import Usage
+from hub.engine.boundaries import key_of
+from hub.engine.costs import price_key
+from hub.engine.engine import Engine
+from hub.engine.policy import DAY, Price
+from hub.engine.records import EventBatch, ListPrices, Rate
+from hub.engine.state import trim
+from hub.wire.events import LlmEnd, LlmStart
 
-_LONGEST_NAME = 200
-_warmed = threading.Event()
+_MAX_NAME_CHARS = 200
+_MAX_CACHED = 2000
+_ANY_DAY = date(2000, 1, 1)
+# For each field of `Price`, the library's name for it.
+_UNITS = {name: f"{name}_mtok" for name in ("input", "output", "cache_read", "cache_write")}
+Model = tuple[str, str | None]
 
 
-def warm_up() -> None:
-    """Load the price list in the background: it takes too long for start-up or for the loop."""
-    if not _warmed.is_set():
-        _warmed.set()
-        threading.Thread(target=_find, args=("gpt-4o", None), name="prices", daemon=True).start()
+class PriceLookup:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._cache: dict[str, list[Rate]] = {}
+        # Models whose calls have started while the library was loading.
+        self._wanted: dict[str, Model] = {}
+        self._loading: asyncio.Task[object] | None = None
+
+    async def needed_by(self, batch: EventBatch) -> ListPrices | None:
+        """The record to log ahead of a batch, if the log lacks prices for its model calls."""
+        calls = [e for e in batch.events if type(e) is LlmStart or type(e) is LlmEnd]
+        if not calls:
+            return None
+        logged = self._engine.state.list_prices
+        for model, provider in self._models(batch.source, calls):
+            key = price_key(model, provider)
+            if key not in self._cache or self._cache[key] != logged.get(key):
+                self._wanted[key] = model, provider
+        if not self._wanted:
+            return None
+        self._loading = self._loading or asyncio.create_task(
+            asyncio.to_thread(_find, "gpt-4o", None)
+        )
+        # Loading takes half a second. Only an end needs a price, so starts and tokens do not wait.
+        if not self._loading.done() and all(type(event) is LlmStart for event in calls):
+            return None
+        # They stay wanted until they are found, so that another producer's end waits for them too.
+        wanted = dict(self._wanted)
+        rates = {key: self._cache[key] for key in wanted if key in self._cache}
+        if missing := {key: model for key, model in wanted.items() if key not in rates}:
+            rates |= await asyncio.to_thread(lambda: {k: _rates(*m) for k, m in missing.items()})
+        self._cache |= rates
+        trim(self._cache, _MAX_CACHED)
+        self._wanted = {key: model for key, model in self._wanted.items() if key not in rates}
+        return ListPrices(rates)
+
+    def _models(self, source: str, events: list[LlmStart | LlmEnd]) -> Iterable[Model]:
+        """An end's call may have started on another node, or before a restart."""
+        for event in events:
+            named: list[Any] = [event.payload]
+            if type(event) is LlmEnd:
+                runs = self._engine.runs.by_source.get(event.meta.source or source, {})
+                run = runs.get(event.meta.run_id)
+                call = run and run.llm.get(key_of(event.meta.branch, event.meta.runtime_stage_id))
+                named = [call] if call else []
+            yield from ((item.model, item.provider) for item in named if item.model)
 
 
-@lru_cache(maxsize=1024)
 def _find(model: str, provider: str | None) -> Any:
     import genai_prices
 
@@ -31,22 +85,38 @@ def _find(model: str, provider: str | None) -> Any:
     return None
 
 
-def list_price(model: str, provider: str | None, usage: Usage, at: int) -> float | None:
-    found = _find(model, provider) if len(model) <= _LONGEST_NAME else None
-    if found is None:
-        return None
-    import genai_prices
+def _rates(model: str, provider: str | None) -> list[Rate]:
+    found = _find(model, provider) if len(model) <= _MAX_NAME_CHARS else None
+    return [] if found is None else rates_of(found.model)
 
-    counted = genai_prices.Usage(
-        input_tokens=max(usage.input, usage.cache_read + usage.cache_write),
-        cache_read_tokens=usage.cache_read or None,
-        cache_write_tokens=usage.cache_write or None,
-        output_tokens=usage.output,
+
+def rates_of(model: Any) -> list[Rate]:
+    """The periods and tiers of one of the library's models, as one list."""
+    listed, rates = model.prices, []
+    periods: list[tuple[Any, Any]]
+    periods = (
+        [(p.constraint, p.prices) for p in listed] if type(listed) is list else [(None, listed)]
     )
-    when = datetime.fromtimestamp(at / 1000, UTC)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            price = found.model.calc_price(counted, found.provider, genai_request_timestamp=when)
-    except (LookupError, ValueError):
-        return None
-    return float(price.total_price)
+    for when, prices in periods:
+        since = _ms(when.start_date, time()) if hasattr(when, "start_date") else 0
+        hours = (when.start_time, when.end_time) if hasattr(when, "start_time") else None
+        daily = hours and (_ms(_ANY_DAY, hours[0]) % DAY, _ms(_ANY_DAY, hours[1]) % DAY)
+        units = {name: getattr(prices, unit) for name, unit in _UNITS.items()}
+        starts = {tier.start + 1 for unit in units.values() for tier in getattr(unit, "tiers", ())}
+        for tokens in sorted({0, *starts}):
+            given = {name: _at(unit, tokens) for name, unit in units.items() if unit is not None}
+            request = float(prices.requests_kcount or 0) / 1000
+            price = Price(**{"input": 0, "output": 0, "request": request, **given})
+            rates.append(Rate(price, since, daily, tokens))
+    return rates
+
+
+def _at(unit: Any, input_tokens: int) -> float:
+    """A unit's price for a call with this much input."""
+    if not hasattr(unit, "tiers"):
+        return float(unit)
+    return float([unit.base, *(t.price for t in unit.tiers if input_tokens > t.start)][-1])
+
+
+def _ms(day: date, at: time) -> int:
+    return int(datetime.combine(day, at, at.tzinfo or UTC).timestamp() * 1000)

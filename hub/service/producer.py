@@ -9,7 +9,8 @@ from hub.engine.changes import Receipt
 from hub.engine.records import LAST_PART
 from hub.log import UnavailableError
 from hub.service import batches
-from hub.service.sequencer import ENTRY_WEIGHT, Sequencer
+from hub.service.pipeline import Pipeline
+from hub.service.sequencer import ENTRY_WEIGHT
 from hub.wire.frames import Ack, Notice, Rejected
 
 # One entry on its way to disk and one being folded. Past this the socket is not read, so a
@@ -23,10 +24,9 @@ Reply = Ack | Rejected | Notice
 class Producer:
     retry_on_outage = True
 
-    def __init__(self, source: str, sequencer: Sequencer, writable: asyncio.Event) -> None:
+    def __init__(self, source: str, pipeline: Pipeline) -> None:
         self.source = source
-        self._writable = writable
-        self._sequencer = sequencer
+        self._pipeline, self._writable = pipeline, pipeline.recorder.healthy
         # Each part's epoch, seq, number, weight and indexes. Not its events, which can be freed.
         self._unapplied: deque[tuple[str, int | None, int, int, Sequence[int]]] = deque()
         self._weight = 0
@@ -47,9 +47,10 @@ class Producer:
             while self._weight > _WINDOW:
                 self._has_room.clear()
                 await self._has_room.wait()
+            await self._pipeline.log_prices(batch)
             self._weight += weight
             self._unapplied.append((batch.epoch, batch.seq, batch.part, weight, indexes))
-            self._sequencer.submit(batch, self, weight)
+            self._pipeline.sequencer.submit(batch, self, weight)
 
     def applied(self, receipt: Receipt | None) -> None:
         epoch, seq, part, weight, indexes = self._unapplied.popleft()

@@ -3,7 +3,7 @@
 from collections import deque
 from itertools import pairwise
 
-from hub.engine.state import Totals
+from hub.engine.state import Counters
 from hub.wire.status import Pulse
 
 STEP_MS = 2000
@@ -15,8 +15,8 @@ class PulseMeter:
         self._samples: deque[tuple[float, ...]] = deque(maxlen=_STEPS + 1)
         self._at = 0
 
-    def sample(self, totals: Totals, now: int) -> None:
-        sample = (totals.tokens, totals.tool_calls, totals.errors, totals.cost)
+    def sample(self, counters: Counters, now: int) -> None:
+        sample = (counters.tokens, counters.tool_calls, counters.errors, counters.cost)
         self._samples += [sample] * (1 if self._samples else _STEPS + 1)
         self._at = now
 

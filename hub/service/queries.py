@@ -8,10 +8,9 @@ from hub import __version__
 from hub.broadcast.alerts import AlertFeed
 from hub.broadcast.live import LiveFeed
 from hub.engine import streaming, timing, views
-from hub.engine.state import Run
+from hub.engine.rules.tool_slow import ToolSlow
 from hub.history import runs
 from hub.history.paging import Page
-from hub.history.schema import number_in
 from hub.service.delivery import Deliveries
 from hub.service.metrics import Metrics
 from hub.service.pipeline import Pipeline
@@ -65,7 +64,7 @@ class Queries:
         )
 
     def sources(self) -> SourceList:
-        state, hosted = self._engine.state, self._engine.registry.by_host
+        state, hosted = self._engine.state, self._engine.runs.by_host
         latest = sorted(
             state.sources.values(), key=lambda s: (not s.nodes, -(s.last_event_at or 0))
         )
@@ -97,15 +96,16 @@ class Queries:
     def thresholds(self, agent: str | None, tool: str | None) -> list[Threshold]:
         latest = reversed(self._engine.state.samples.values())
         wanted = [s for s in latest if agent in (None, s.agent) and tool in (None, s.tool)]
-        return [timing.describe_threshold(self._engine.world, s) for s in wanted[:_MAX_THRESHOLDS]]
+        rule = self._engine.context.rules.get(ToolSlow)
+        return [rule.describe(s) for s in wanted[:_MAX_THRESHOLDS]]
 
     async def run_detail(self, id: str, after: int = 0) -> RunDetail | None:
-        run = self._unended(id)
+        run = self._engine.runs.by_id(id)
         open_calls = {call.n: views.span(call) for call in run.llm.values()} if run else {}
         return await self.history(runs.run_detail, id, after, open_calls)
 
     async def run_events(self, id: str, page: Page) -> EventList | None:
-        listed, run = await self.history(runs.list_events, id, page), self._unended(id)
+        listed, run = await self.history(runs.list_events, id, page), self._engine.runs.by_id(id)
         if listed is None or run is None or listed.next is not None:
             return listed
         last = listed.events[-1].n if listed.events else int(page.cursor or 0)
@@ -116,10 +116,6 @@ class Queries:
                 event = msgspec.to_builtins(streaming.chunk_event(run, call))
                 listed.events.append(runs.stored_event(n, call.chunk_at, event))
         return listed
-
-    def _unended(self, id: str) -> Run | None:
-        run = self._engine.state.runs.get(number_in(id))
-        return run if run is not None and run.id == id else None
 
 
 def _nearest_type(name: str) -> str | None:

@@ -1,4 +1,8 @@
-"""Puts records into the log in order, many to a commit, and keeps trying when the log fails."""
+"""Puts records into the log in order, many to a commit, and keeps trying when the log fails.
+
+Records reach the log in the order they were submitted. An append that failed may have landed all
+the same, so it is retried under the same serial number, and the fold applies only the first copy.
+"""
 
 import asyncio
 import logging
@@ -10,7 +14,14 @@ from typing import NamedTuple, Protocol
 from msgspec import Raw
 
 from hub.engine.changes import Receipt
-from hub.engine.records import Entry, Record, decode_entry, encode_entry, encode_record
+from hub.engine.records import (
+    ENTRY_VERSION,
+    Entry,
+    Record,
+    decode_entry,
+    encode_entry,
+    encode_record,
+)
 from hub.log import Log, UnavailableError
 
 logger = logging.getLogger(__name__)
@@ -103,6 +114,7 @@ class Sequencer:
 
     def _attempt(self, at: int, group: list[Submission]) -> _Attempt:
         entry = Entry(at, self._writer, self._serial, [record for record, _, _ in group])
+        entry.version = ENTRY_VERSION
         self._sent.append(_Attempt(encode_entry(entry), entry, group))
         return self._sent[-1]
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hub.settings import values
+from hub import values
 from hub.settings.options import OPTIONS, Option, Settings
 from hub.settings.tables import TABLES, named, read_table
 from hub.wire.base import InvalidInputError

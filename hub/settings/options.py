@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from hub.engine.policy import Policy, Price, Rule
+from hub import values
+from hub.engine.policy import Policy, Price
 from hub.notify.targets import Target
-from hub.settings import values
 from hub.wire.frames import Limits
 
 
@@ -38,7 +38,9 @@ class Settings:
     public_url: str | None = option(
         values.web_address, None, "The address that people use, behind a proxy."
     )
-    ping_interval: int = option(values.lasting, "15s", "How often idle connections are kept alive.")
+    ping_interval: int = option(
+        values.positive_duration, "15s", "How often idle connections are kept alive."
+    )
 
     token: str | None = option(values.token, None, "Grants everything.")
     ingest_token: str | None = option(values.token, None, "Only sends events and decisions.")
@@ -49,16 +51,24 @@ class Settings:
     )
 
     slow_alerts: bool = option(values.switch, "true", "Alert on slow tool calls.")
-    slow_default: int = option(values.lasting, "120s", "The slow threshold until one is learned.")
+    slow_default: int = option(
+        values.positive_duration, "120s", "The slow threshold until one is learned."
+    )
     slow_floor: int | None = option(
         values.duration, None, "The least learned threshold; by default --slow-default."
     )
     slow_min_samples: int = option(values.whole(1, 200), "3", "Calls needed to learn a threshold.")
     slow_multiplier: float = option(values.number, "2", "Times the longest recent call.")
     lost_after: int = option(values.duration, "30s", "How long a source may be away.")
-    silent_after: int = option(values.lasting, "1h", "How long a run with no socket may be quiet.")
-    idle_after: int = option(values.lasting, "10m", "When an idle run counts as completed.")
-    abandon_after: int = option(values.lasting, "7d", "When any quiet run counts as interrupted.")
+    silent_after: int = option(
+        values.positive_duration, "1h", "How long a run with no socket may be quiet."
+    )
+    idle_after: int = option(
+        values.positive_duration, "10m", "When an idle run counts as completed."
+    )
+    abandon_after: int = option(
+        values.positive_duration, "7d", "When any quiet run counts as interrupted."
+    )
 
     webhook: tuple[str, ...] = repeatable(values.web_address, "An address to post alerts to.")
     webhook_secret: str | None = option(
@@ -68,7 +78,7 @@ class Settings:
         values.chat_address, "An apprise address, such as ntfy://topic, to send alerts to."
     )
 
-    retain: int = option(values.lasting, "30d", "How long ended runs are kept.")
+    retain: int = option(values.positive_duration, "30d", "How long ended runs are kept.")
     max_size: int = option(values.size(1_000_000), "5GB", "The most that the data folder holds.")
 
     nats: tuple[str, ...] = repeatable(
@@ -94,7 +104,7 @@ class Settings:
     max_runs: int = option(values.whole(1), "100000", "The most live runs.")
 
     # These come from tables in the settings file alone.
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[dict[str, Any], ...] = ()
     prices: tuple[tuple[str, Price], ...] = ()
     targets: tuple[Target, ...] = ()
 

@@ -2,56 +2,17 @@
 
 import difflib
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
-from hub.engine.policy import DEFAULTS, Price, Rule
+from hub import values
+from hub.engine.policy import Price
+from hub.engine.rules import KINDS
 from hub.notify.targets import Target
-from hub.settings import values
 from hub.wire.alerts import SEVERITIES
 from hub.wire.base import InvalidInputError
 
 T = TypeVar("T")
 Readers = Mapping[str, Callable[[object], Any]]
-
-
-def one_of(words: Collection[str]) -> Callable[[object], str]:
-    def read(value: object) -> str:
-        if not isinstance(value, str) or value not in words:
-            raise InvalidInputError(f"expected one of {', '.join(words)}; got {value!r}")
-        return value
-
-    return read
-
-
-_ANY_RULE: Readers = {
-    "kind": one_of(DEFAULTS),
-    "agent": values.text,
-    "enabled": values.switch,
-    "severity": one_of(SEVERITIES),
-}
-_RULE_KEYS: dict[str, Readers] = {
-    "tool_slow": {"tool": values.text, "after": values.lasting},
-    "tool_unusual": {
-        "tool": values.text,
-        "after": values.duration,
-        "multiplier": values.number,
-        "min_samples": values.whole(1, 200),
-    },
-    "llm_stalled": {"after": values.duration, "first_token_after": values.duration},
-    "tool_loop": {
-        "tool": values.text,
-        "repeats": values.whole(2, 1000),
-        "window": values.whole(2, 1000),
-    },
-    "input_needed": {"after": values.duration},
-    "budget_exceeded": {
-        "cost_usd": values.number,
-        "tokens": values.whole(0),
-        "duration": values.duration,
-    },
-    "run_failed": {"resolve_after": values.lasting},
-    "source_lost": {"resolve_after": values.lasting},
-}
 
 
 def named(where: str, read: Callable[[Any], T], value: object) -> T:
@@ -94,15 +55,19 @@ def each_table(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]
     return read_all
 
 
-def _rule(table: object) -> Rule:
-    kind = named("kind", _ANY_RULE["kind"], table.get("kind") if isinstance(table, dict) else None)
-    return Rule(**read_table(table, {**_ANY_RULE, **_RULE_KEYS[kind]}))
+def _rule(table: object) -> dict[str, Any]:
+    given = table.get("kind") if isinstance(table, dict) else None
+    rule = KINDS[named("kind", values.one_of(KINDS), given)]
+    scope = ("kind", "agent", "tool") if rule.per_tool else ("kind", "agent")
+    options = get_type_hints(type(rule.defaults), include_extras=True)
+    readers = {name: option.__metadata__[0] for name, option in options.items() if name[0] != "_"}
+    return read_table(table, dict.fromkeys(scope, values.text) | readers)
 
 
 def _kinds(value: object) -> tuple[str, ...]:
     if not isinstance(value, list) or not value:
         raise InvalidInputError('expected a list of kinds, such as ["run_failed"]')
-    return tuple(map(one_of(DEFAULTS), value))
+    return tuple(map(values.one_of(KINDS), value))
 
 
 def _target(table: object) -> Target:
@@ -110,8 +75,8 @@ def _target(table: object) -> Target:
         "webhook": values.web_address,
         "notify": values.chat_address,
         "secret": values.signing_secret,
-        "timeout": values.lasting,
-        "min_severity": one_of(SEVERITIES),
+        "timeout": values.positive_duration,
+        "min_severity": values.one_of(SEVERITIES),
         "kinds": _kinds,
         **dict.fromkeys(("name", "agent", "source", "tool"), values.text),
     }
@@ -126,7 +91,7 @@ def _target(table: object) -> Target:
 
 
 def _price(table: object) -> Price:
-    readers = dict.fromkeys(Price.__struct_fields__, values.number)
+    readers = dict.fromkeys(("input", "output", "cache_read", "cache_write"), values.number)
     return Price(**read_table(table, readers, required=("input", "output")))
 
 

@@ -4,17 +4,17 @@ import mimetypes
 import re
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, quote
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from hub import __version__
+from hub.service import ALERT_KINDS
 from hub.web.access import SESSION_SECONDS, Access
 from hub.web.bodies import read_bytes
 from hub.web.routing import Routes
-from hub.wire.alerts import AlertKind
 
 if TYPE_CHECKING:
     import jinja2
@@ -59,7 +59,7 @@ async def view(request: Request) -> Response:
         "index.html",
         role=request.state.role,
         secured=access.secured,
-        alert_kinds=get_args(AlertKind),
+        alert_kinds=ALERT_KINDS,
     )
 
 

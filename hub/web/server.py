@@ -47,7 +47,10 @@ def run(settings: Settings, alongside: Alongside | None = None, *, demo: bool = 
         with _listen(settings) as listener, asyncio.Runner(loop_factory=new_event_loop) as runner:
             runner.run(_serve(settings, listener, alongside, demo))
     except* InvalidInputError as errors:
-        raise errors.exceptions[0] from None
+        first: BaseException = errors
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        raise first from None
 
 
 def _set_up_process() -> None:

@@ -4,16 +4,6 @@ from typing import Any, Literal
 
 from hub.wire.base import Count, Frozen, Number, Wire
 
-AlertKind = Literal[
-    "tool_slow",
-    "tool_unusual",
-    "llm_stalled",
-    "tool_loop",
-    "input_needed",
-    "budget_exceeded",
-    "run_failed",
-    "source_lost",
-]
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 

@@ -21,7 +21,7 @@ from hub.wire.frames import Limits
 from hub.wire.redact import MASK, Redactor
 
 _ID_FIELDS = frozenset(
-    {"tool_call_id", "tool_name", "decision_id", "session_id", "model", "provider"}
+    {"tool_call_id", "wait_id", "tool_name", "decision_id", "session_id", "model", "provider"}
 )
 _MAX_LABELS = 64
 _MARK_BYTES = 48
@@ -123,7 +123,7 @@ class Cleaner:
         return _cut(_encode(start).decode(), limit, size)
 
     def _container(self, prefix: str, key: str, value: Any, small: bool) -> Any:
-        if key not in ("alternatives", "selectedTools"):
+        if key not in ("alternatives", "selectedTools", "options"):
             return self.value(value, small=small)
         # These keep their type, so they cannot become a cut string.
         if len(_encode(value)) > self.limits.value_bytes:
@@ -133,7 +133,7 @@ class Cleaner:
         if key == "alternatives":
             for alternative in value:
                 self.fields(alternative)
-        return value
+        return [self.text(option) for option in value] if key == "options" else value
 
     def _masked(self, value: Any, depth: int, excerpt: "_Excerpt | None" = None) -> Any:
         """A masked copy of the value, or of as much of it as the excerpt has room for."""

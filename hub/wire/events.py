@@ -16,6 +16,7 @@ DecisionType = Literal[
     "error_recovery",
 ]
 DecisionOutcome = Literal["success", "partial_success", "failure", "abandoned"]
+Ask = Literal["approval", "question"]
 
 
 class Meta(Sparse, gc=False):
@@ -123,6 +124,11 @@ class ToolEndPayload(Sparse, gc=False):
 class WaitPayload(Sparse, gc=False):
     tool_call_id: str | None = None
     reason: str | None = None
+    wait_id: str | None = None
+    # A start may give these two, and an end the answer.
+    ask: Ask | None = None
+    options: list[str] | None = None
+    answer: Any = None
 
 
 class FatalPayload(Sparse, gc=False):

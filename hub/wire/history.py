@@ -5,7 +5,7 @@ from typing import Any, Literal
 from hub.wire.alerts import Alert
 from hub.wire.base import Number, Wire
 from hub.wire.decisions import LoggedDecision
-from hub.wire.events import Usage
+from hub.wire.events import Ask, Usage
 from hub.wire.live import RunSummary
 
 CallOutcome = Literal["ok", "error", "interrupted"]
@@ -60,6 +60,10 @@ class TurnSpan(Span, tag="turn"):
 class WaitSpan(Span, tag="wait"):
     tool_call_id: str | None
     reason: str | None
+    wait_id: str | None = None
+    ask: Ask | None = None
+    options: list[str] | None = None
+    answer: Any = None
 
 
 class RunList(Wire):

@@ -2,9 +2,11 @@
 
 from typing import Any, Literal
 
+import msgspec
+
 from hub.wire.alerts import Alert
-from hub.wire.base import Number, Wire
-from hub.wire.events import Usage
+from hub.wire.base import Number, Sparse, Wire
+from hub.wire.events import Ask, Usage
 
 RunStatus = Literal[
     "running", "waiting", "idle", "completed", "failed", "cancelled", "interrupted", "lost"
@@ -79,10 +81,19 @@ class LiveTurn(OpenBoundary):
     user_prompt: str | None
 
 
+class LiveWait(OpenBoundary):
+    wait_id: str
+    tool_call_id: str | None
+    reason: str | None
+    ask: Ask | None
+    options: list[str] | None
+
+
 class LiveRun(RunSummary):
     llm: list[LiveLlm]
     tools: list[LiveTool]
     turns: list[LiveTurn]
+    waits: list[LiveWait]
     llm_in_flight: bool
     partial: str
     tool_executing: bool
@@ -102,6 +113,38 @@ class Snapshot(LiveState, tag="snapshot"):
     problem: str | None
     # True when the hub shows the demo's simulated agents.
     demo: bool
+
+
+# A run's `id`, and those of its other fields that changed. `llm`, `tools` and `turns` hold only the
+# items that changed, and `closed` the `n` of those that ended. Other fields are replaced whole.
+RunPatch: Any = msgspec.defstruct(
+    "RunPatch",
+    [
+        ("id", str),
+        *((f.name, f.type, msgspec.UNSET) for f in msgspec.structs.fields(LiveRun)[1:]),
+        ("closed", list[int], msgspec.UNSET),
+    ],
+    bases=(Wire,),
+    module=__name__,
+)
+
+
+class TextPatch(Wire, array_like=True):
+    """Text to append to model call `n` of a run, and its new count of tokens."""
+
+    run: str
+    n: int
+    partial: str
+    thinking: str
+    tokens: int
+
+
+class Delta(Sparse, tag="delta"):
+    at_ms: int
+    runs: list[RunPatch]
+    text: list[TextPatch]
+    alerts: list[Alert]
+    deleted: list[str] = []  # noqa: RUF012 (msgspec copies empty defaults)
 
 
 class Heartbeat(Wire, tag="heartbeat"):

@@ -46,5 +46,9 @@ def say_duration(ms: float) -> str:
     return f"{round(hours, 1):g} h" if hours < 48 else f"{round(hours / 24, 1):g} d"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def clip(text: str, chars: int) -> str:
     return text if len(text) <= chars else text[: chars - 1] + "…"

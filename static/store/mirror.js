@@ -10,6 +10,7 @@ const NOTHING_OPEN = {
   llm: [],
   tools: [],
   turns: [],
+  waits: [],
   llmInFlight: false,
   partial: "",
   toolExecuting: false,

@@ -3,16 +3,18 @@ import signal
 import sys
 import time
 from pathlib import Path
-from typing import get_args
 
 import httpx2
 import msgspec
 from websockets.sync.client import connect
 
-from hub.wire.alerts import AlertKind
 from hub.wire.mirror import Mirror
 from tests.cli.commands import running
 
+KINDS = (
+    *("tool_slow", "tool_unusual", "llm_stalled", "tool_loop"),
+    *("input_needed", "budget_exceeded", "run_failed", "source_lost"),
+)
 SIGHTS = {
     "streaming text": lambda run: run["partial"],
     "parallel tools": lambda run: len(run["toolNames"]) > 1,
@@ -25,7 +27,7 @@ SIGHTS = {
 
 
 def watch_until_all_is_seen(url):
-    missing = {*SIGHTS, *get_args(AlertKind), "tool_slow resolved", "a silenced alert"}
+    missing = {*SIGHTS, *KINDS, "tool_slow resolved", "a silenced alert"}
     mirror, give_up_at = Mirror(), time.monotonic() + 120
     with connect(url.replace("http", "ws") + "/ws/live", proxy=None, max_size=None) as socket:
         while missing:

@@ -26,7 +26,7 @@ SETTINGS = Settings(lost_after=30_000)
 
 class Cluster:
     def __init__(self):
-        self.engine, self.now = Engine(lambda *_: None), 1_000_000
+        self.engine, self.now = Engine(), 1_000_000
         self._serials = itertools.count(1)
         self.log(Configure("hub", SETTINGS.policy), NodeHeartbeat("a"), NodeHeartbeat("b"))
 
@@ -123,6 +123,6 @@ def test_the_first_hub_back_after_all_have_left_gives_grace(cluster):
 
 def test_a_single_hub_on_a_clusters_checkpoint_has_no_other_members(cluster):
     cluster.start_tool("a")
-    cluster.engine = Engine(lambda *_: None, cluster.engine.checkpoint())
+    cluster.engine = Engine(cluster.engine.checkpoint())
     cluster.log(ConnectedSources("local", [], grace=True))
     assert (cluster.connected, cluster.engine.state.members) == ([], {})

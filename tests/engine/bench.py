@@ -4,8 +4,10 @@ import msgspec
 
 from hub.dialects.reader import FrameReader
 from hub.engine import records, views
+from hub.engine.costs import price_key
 from hub.engine.engine import Engine
-from hub.engine.policy import Policy
+from hub.engine.policy import Policy, Price
+from hub.engine.state import Run, join_key
 from hub.wire.clean import Cleaner
 from hub.wire.redact import Redactor
 
@@ -13,13 +15,17 @@ START = 1_800_000_000_000
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 
 
-def list_price(model, provider, usage, at):
-    return usage.input / 1000 if model == "listed" else None
+# A dollar for each thousand tokens of input.
+LIST_PRICES = records.ListPrices({price_key("listed", None): [records.Rate(Price(1000, 0))]})
+
+
+def rule(kind, **options):
+    return {"kind": kind, **options}
 
 
 class Bench:
     def __init__(self, **policy):
-        self.engine = Engine(list_price)
+        self.engine = Engine()
         self.now = START
         self.listeners = []
         self.announced = []
@@ -28,6 +34,7 @@ class Bench:
         self.events = {}
         self._serial = 0
         self.configure(**policy)
+        self.apply(LIST_PRICES)
         self.join()
 
     def configure(self, **policy):
@@ -41,6 +48,8 @@ class Bench:
         entry = records.decode_entry(records.encode_entry(entry))
         assert self.engine.begin(entry)
         receipt = self.engine.apply(entry.records[0])
+        if receipt and receipt.error:
+            raise receipt.error
         changes = self.engine.take_changes()
         self.announced += [change.alert for change in changes.announced]
         self.runs |= changes.runs
@@ -71,25 +80,36 @@ class Bench:
         self.now = end
 
     def restart(self, down_for=0):
-        self.engine = Engine(list_price, self.engine.checkpoint())
+        self.engine = Engine(self.engine.checkpoint())
         self.now += down_for
         self.apply(records.ConnectedSources("node", [], grace=True))
 
-    def _run(self, run_id, source):
-        (run,) = (
-            r for r in self.runs.values() if r.run_id == run_id and source in (None, r.source)
-        )
-        return self.engine.state.runs.get(run.n, run)
+    def _change(self, run_id, source):
+        runs = [run for run in self.runs.values() if run.summary.run_id == run_id]
+        (run,) = (run for run in runs if source in (None, run.summary.source))
+        return run
+
+    def stored(self, change):
+        """The engine's own state of a run, or None if it has been deleted."""
+        state = self.engine.state
+        ended = state.ended.get(join_key(*change.ref.names[0]))
+        return state.runs.get(change.ref.n) or (ended and msgspec.json.decode(ended, type=Run))
 
     def run(self, run_id="r1", source=None):
-        return msgspec.to_builtins(views.live_run(self._run(run_id, source)))
+        return msgspec.to_builtins(views.live_run(self.stored(self._change(run_id, source))))
 
     def status(self, run_id="r1", source=None):
-        return self._run(run_id, source).status
+        return self._change(run_id, source).summary.status
 
     def calls(self, run_id="r1", kinds=("llm", "tool")):
-        n = self._run(run_id, None).n
-        spans = (msgspec.to_builtins(views.span(b)) for r, b in self.spans.values() if r.n == n)
+        run = self._change(run_id, None)
+        # An open model call's latest tokens are in no span yet.
+        stored = self.stored(run)
+        streaming = (
+            {call.serial: views.span(call) for call in stored.llm.values()} if stored else {}
+        )
+        own = (streaming.get(n, b.span) for n, b in self.spans.items() if b.run == run.ref.n)
+        spans = map(msgspec.to_builtins, own)
         return [span for span in spans if span["kind"] in kinds]
 
     def outcomes(self, run_id="r1"):

@@ -8,16 +8,15 @@ import msgspec
 import pytest
 
 from hub.broadcast.live import LiveFeed, LiveFilter
-from hub.engine import records, timers
+from hub.engine import records, timers, views
 from hub.engine.boundaries import all_open
 from hub.engine.engine import Engine
-from hub.engine.policy import Rule
 from hub.wire.alerts import Matchers, NewSilence
 from hub.wire.events import NATIVE_TYPES
 from hub.wire.frames import Limits
 from hub.wire.live import LIVE_STATUSES
 from hub.wire.mirror import Mirror
-from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, list_price
+from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, rule
 
 SEEDS = range(150)
 POLICY = {
@@ -25,9 +24,9 @@ POLICY = {
     "slow_floor": 10,
     "limits": Limits(open_boundaries=8, live_runs=12, value_bytes=256),
     "rules": (
-        Rule("budget_exceeded", duration=MINUTE, tokens=50),
-        Rule("tool_unusual", min_samples=1, after=5, multiplier=1),
-        Rule("tool_loop", repeats=2),
+        rule("budget_exceeded", duration=MINUTE, tokens=50),
+        rule("tool_unusual", min_samples=1, after=5, multiplier=1),
+        rule("tool_loop", repeats=2),
     ),
 }
 TYPES = [
@@ -58,6 +57,7 @@ def random_event(rng, sources, run_ids, agents):
     }
     payload = {
         "toolCallId": maybe(0.6, call_id) if kind.startswith("wait") else call_id,
+        "waitId": maybe(0.4, "x", "y"),
         "questionPayload": {"toolCallId": maybe(0.7, call_id)},
         "toolName": rng.choice(["search", "fetch"]),
         "turnIndex": maybe(0.3, 1),
@@ -101,9 +101,10 @@ def random_steps(rng, sources=("w1", "w2"), agents=("x", "y"), count=120):
 
 def check_invariants(bench):
     state = bench.engine.state
-    armed = {key for _, key in bench.engine.world.timers}
-    for n, run in bench.runs.items():
-        run = state.runs.get(n, run)
+    armed = {key for _, key in bench.engine.context.timers}
+    for n, change in bench.runs.items():
+        run = bench.stored(change)
+        assert views.run_change(run).summary == change.summary
         own = {key[0] for key in armed if key[1] == n}
         if run.end is not None:
             assert (all_open(run), own, run.alerts, n in state.runs) == ([], set(), {}, False)
@@ -115,8 +116,12 @@ def check_invariants(bench):
                 "waiting" if run.waits else "running" if all_open(run) else "idle"
             )
             assert set(run.alerts.values()) <= set(state.firing)
-    for run, boundary in bench.spans.values():
-        assert boundary.end is not None or run.n in state.runs
+            for call in run.calls:
+                scopes = {wait.scope for wait in run.waits.values()}
+                held = "*" in scopes or (call.key in scopes and run.tools.get(call.key) is call)
+                assert (call.paused is not None) == held
+    for boundary in bench.spans.values():
+        assert boundary.span.outcome is not None or boundary.run in state.runs
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -142,14 +147,14 @@ def test_nothing_raises_nothing_is_left_open_and_everything_ends(seed):
 @pytest.mark.parametrize("seed", SEEDS[:60])
 def test_a_checkpoint_and_the_tail_give_the_same_state(seed):
     rng, bench = random.Random(seed), Bench(**POLICY)
-    replica = [Engine(list_price, bench.engine.checkpoint())]
+    replica = [Engine(bench.engine.checkpoint())]
 
     def follow(entry, changes):
         replica[0].begin(entry)
         replica[0].apply(records.decode_entry(records.encode_entry(entry)).records[0])
         assert replica[0].take_changes().announced == changes.announced
         if rng.random() < 0.2:
-            replica[0] = Engine(list_price, replica[0].checkpoint())
+            replica[0] = Engine(replica[0].checkpoint())
 
     bench.listeners.append(follow)
     for step in random_steps(rng):
@@ -157,14 +162,35 @@ def test_a_checkpoint_and_the_tail_give_the_same_state(seed):
     assert json.loads(replica[0].checkpoint()) == json.loads(bench.engine.checkpoint())
 
 
+@pytest.mark.parametrize("seed", SEEDS[:40])
+def test_changes_name_every_run_that_changed_and_never_change_afterwards(seed):
+    bench, before, handed_on = Bench(**POLICY), {}, []
+
+    def check(entry, changes):
+        now = {n: msgspec.json.encode(run) for n, run in bench.engine.state.runs.items()}
+        changed = {n for n in now.keys() | before.keys() if now.get(n) != before.get(n)}
+        assert changed <= {*changes.runs, *(text.run.n for text in changes.streamed.values())}
+        before.clear()
+        before.update(now)
+        handed_on.append((changes, msgspec.json.encode(changes)))
+
+    bench.listeners.append(check)
+    for step in random_steps(random.Random(seed)):
+        step(bench)
+    assert all(msgspec.json.encode(changes) == then for changes, then in handed_on)
+
+
 @pytest.mark.parametrize("seed", SEEDS[:60])
 def test_runners_never_affect_each_other(seed):
     def story(bench):
         """All that befell the runs of source w1, without the ids that count hub-wide."""
-        runs = [bench.run(r.run_id, "w1") for r in bench.runs.values() if r.source == "w1"]
+        summaries = (change.summary for change in bench.runs.values())
+        runs = [bench.run(run.run_id, "w1") for run in summaries if run.source == "w1"]
         alerts = [
             (a.kind, a.state, a.message, a.fired_at_ms) for a in bench.announced if a.source == "w1"
         ]
+        for wait in (wait for run in runs for wait in run["waits"]):
+            wait["waitId"] = wait["waitId"].rpartition("-")[2]
         return [run | {"id": None, "parentId": None} for run in runs], sorted(alerts)
 
     policy = POLICY | {"limits": Limits()}

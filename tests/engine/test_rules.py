@@ -1,10 +1,9 @@
 import pytest
 
 from hub.engine import records
-from hub.engine.policy import Rule
 from hub.wire.alerts import Matchers, NewSilence
 from hub.wire.decisions import Timing
-from tests.engine.bench import HOUR, MINUTE, SECOND, Bench
+from tests.engine.bench import HOUR, MINUTE, SECOND, Bench, rule
 from tests.support import event, tool_end, tool_start
 
 
@@ -53,7 +52,7 @@ def test_slow_does_not_fire_for_a_closed_call(bench, ending):
 
 
 def test_a_wait_pauses_the_timer_and_leaves_it_the_time_that_was_left():
-    bench = Bench(rules=(Rule("input_needed", enabled=False),))
+    bench = Bench(rules=(rule("input_needed", enabled=False),))
     bench.send(tool_start(slowAfterMs=10 * SECOND))
     bench.advance(4 * SECOND)
     bench.send(event("wait_start"), event("wait_start", toolCallId="c1"), event("wait_end"))
@@ -99,10 +98,10 @@ def test_imported_timing_counts_until_there_are_200_samples():
 
 def test_later_rules_win_where_their_patterns_match():
     rules = (
-        Rule("tool_slow", after=7000),
-        Rule("tool_slow", agent="w*", tool="se*", after=50, severity="critical"),
-        Rule("tool_slow", agent="someone else", after=1),
-        Rule("tool_slow", tool="[x]?", enabled=False),
+        rule("tool_slow", after=7000),
+        rule("tool_slow", agent="w*", tool="se*", after=50, severity="critical"),
+        rule("tool_slow", agent="someone else", after=1),
+        rule("tool_slow", tool="[x]?", enabled=False),
     )
     bench = Bench(rules=rules)
     assert [threshold(bench, name=name) for name in ("xy", "[x]?", "search")] == [7000, None, 50]
@@ -112,9 +111,9 @@ def test_later_rules_win_where_their_patterns_match():
 def test_no_slow_alerts_arms_no_timer_for_a_call():
     bench = Bench(slow_alerts=False)
     teach(bench, *[50] * 20)
-    timers = len(bench.engine.world.timers)
+    timers = len(bench.engine.context.timers)
     assert threshold(bench, slowAfterMs=5) is None
-    assert len(bench.engine.world.timers) == timers
+    assert len(bench.engine.context.timers) == timers
 
 
 @pytest.mark.parametrize(("usual", "after"), [(50, 5 * SECOND), (4 * SECOND, 12 * SECOND)])
@@ -188,7 +187,7 @@ def test_input_needed(bench):
 
 @pytest.mark.parametrize("budget", [{"cost_usd": 2}, {"tokens": 200}])
 def test_a_budget_fires_once_it_is_passed(budget):
-    bench = Bench(rules=(Rule("budget_exceeded", **budget),))
+    bench = Bench(rules=(rule("budget_exceeded", **budget),))
     for heard in (0, 0, 1, 1):
         bench.send(
             event("llm_start"), event("llm_end", costUsd=1, usage={"input": 60, "output": 40})
@@ -199,7 +198,7 @@ def test_a_budget_fires_once_it_is_passed(budget):
 
 
 def test_a_time_budget_leaves_out_waits():
-    bench = Bench(rules=(Rule("budget_exceeded", duration=20 * SECOND),))
+    bench = Bench(rules=(rule("budget_exceeded", duration=20 * SECOND),))
     bench.send(event("turn_start"), event("wait_start"))
     bench.advance(25 * SECOND)
     bench.send(event("wait_end"))
@@ -264,7 +263,7 @@ def test_a_source_that_leaves_no_work_open_is_not_lost(bench):
 )
 @pytest.mark.parametrize(("agent", "fires"), [("w*", False), ("x*", True)])
 def test_each_rule_can_be_turned_off_by_agent(kind, events, agent, fires):
-    bench = Bench(rules=(Rule(kind, agent=agent, enabled=False),))
+    bench = Bench(rules=(rule(kind, agent=agent, enabled=False),))
     bench.send(*events)
     bench.advance(6 * MINUTE)
     bench.leave()
@@ -334,3 +333,18 @@ def test_a_silenced_loss_does_not_hide_another_agent_s_just_after_it():
         bench.advance(SECOND)
     bench.advance(30 * MINUTE)
     assert [(alert.kind, alert.agent) for alert in bench.announced] == [("source_lost", "b")]
+
+
+def finished(name, id, result="same"):
+    return tool_start(id, name, args={}), tool_end(id, result=result)
+
+
+def test_a_loop_rule_for_one_tool_leaves_the_others_alone():
+    bench = Bench(rules=(rule("tool_loop", tool="poll", window=3),))
+    for round in range(3):
+        bench.send(*finished("search", "s"), *finished("poll", "p"), *finished("wait", "w"))
+        bench.send(*finished("poll", "p", result="later"))
+        assert len(bench.announced) == (2 if round == 2 else 0)
+    assert [alert.tool_name for alert in bench.announced] == ["search", "wait"]
+    bench.send(*finished("poll", "p"))
+    assert [alert.state for alert in bench.announced] == ["firing", "firing"]

@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 
 from hub.engine.records import LogExecution
-from hub.history import retention, rows, runs, writer
+from hub.history import retention, runs, writer
 from hub.history.paging import Page
 from hub.history.schema import FILE, SCHEMA
 from hub.wire.decisions import NewExecution
@@ -24,7 +24,7 @@ class Folder:
         self.bench.listeners.append(self._write)
 
     def _write(self, entry, changes):
-        writer.write(self.db, rows.freeze(changes, entry.serial))
+        writer.write(self.db, changes, entry.serial)
         self.bench.now += 1000
 
     def add_runs(self, names):
@@ -94,7 +94,7 @@ def test_months_of_writing_and_expiring_leave_a_small_file_that_still_searches(t
             bench.send(
                 event("turn_start", str(hour), userPrompt=words), event("run_end", str(hour))
             )
-            writer.write(db, rows.freeze(pending.pop(), hour))
+            writer.write(db, pending.pop(), hour)
             bench.now += HOUR
             retention.expire(db, tmp_path, keep, bench.now)
         found = [runs.list_runs(db, runs.RunFilter(q=q), Page()).runs for q in ("w9x1", "w2499x1")]

@@ -26,7 +26,7 @@ class Past:
     """Ten changes, of which the second is still firing."""
 
     def __init__(self):
-        self.engine = Engine(lambda *_: None)
+        self.engine = Engine()
         self.engine.apply(RegisterTargets(["t"]))
         self.engine.state.alert_changes = 10
         self.engine.state.firing["2"] = Firing(alert(id="2"), announced=2)
@@ -36,7 +36,7 @@ class Past:
         async def after(n):
             return [change for change in self.kept if change.n > n][:3]
 
-        self.engine = Engine(lambda *_: None, self.engine.checkpoint())
+        self.engine = Engine(self.engine.checkpoint())
         feed = AlertFeed("log", self.engine.state, lambda: 0, after, None, 15_000)
         return Backlog(TARGET, feed, self.engine.state.targets["t"])
 

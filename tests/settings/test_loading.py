@@ -76,7 +76,7 @@ def test_a_file_in_any_editor_s_encoding(from_file, tmp_path, content):
     assert (settings.port, settings.slow_default, settings.max_size) == (9000, 90_000, 2 * 10**9)
     assert (settings.redact, settings.redact_pattern) == (False, ("a b", "c+"))
     assert settings.data == tmp_path / "données"
-    assert (settings.rules[0].tool, settings.rules[0].after) == ("build*", 600_000)
+    assert (settings.rules[0]["tool"], settings.rules[0]["after"]) == ("build*", 600_000)
     assert dict(settings.prices)["my-model"].output == 15
 
 

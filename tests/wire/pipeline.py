@@ -21,7 +21,7 @@ from hub.engine import views
 from hub.engine.engine import Engine
 from hub.engine.policy import DAY, Policy
 from hub.engine.records import Configure, Entry, Tick, decode_entry, encode_entry
-from hub.history import rows, runs, writer
+from hub.history import runs, writer
 from hub.history.paging import Page
 from hub.history.schema import SCHEMA
 from hub.service import batches
@@ -82,7 +82,7 @@ def assert_strict_json(value):
 
 def check(dialect, data):
     """Run one input through a fresh hub's parts, and return how many events were accepted."""
-    engine, accepted = Engine(lambda *_: None), 0
+    engine, accepted = Engine(), 0
     with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         _empty.backup(db)
         _fold(engine, db, Configure("hub", Policy(limits=LIMITS)), 1_800_000_000_000)
@@ -93,7 +93,7 @@ def check(dialect, data):
                 _fold(engine, db, batch, 7)
         assert_strict_json([views.live_run(run) for run in engine.state.runs.values()])
         # Restarted, and left until every timer has fired.
-        engine = Engine(lambda *_: None, engine.checkpoint())
+        engine = Engine(engine.checkpoint())
         _fold(engine, db, Tick(), 8 * DAY)
         for run in runs.list_runs(db, runs.RunFilter(), Page()).runs:
             assert_strict_json(runs.run_detail(db, run.id, 0, {}))
@@ -107,8 +107,11 @@ def _fold(engine, db, record, after_ms):
     # A hub folds what it logged, so the log must lose nothing.
     assert decode_entry(encode_entry(entry)) == entry
     assert engine.begin(entry)
-    assert_strict_json(engine.apply(record))
+    receipt = engine.apply(record)
+    if receipt and receipt.error:
+        raise receipt.error
+    assert_strict_json(receipt)
     changes = engine.take_changes()
     (deltas := DeltaBuilder()).add(changes)
     assert_strict_json(deltas.take())
-    writer.write(db, rows.freeze(changes, serial))
+    writer.write(db, changes, serial)

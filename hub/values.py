@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -37,7 +37,7 @@ def duration(value: object) -> int:
     return parse_duration(str(value))
 
 
-def lasting(value: object) -> int:
+def positive_duration(value: object) -> int:
     if (ms := duration(value)) == 0:
         raise InvalidInputError("expected a duration above zero")
     return ms
@@ -78,6 +78,15 @@ def switch(value: object) -> bool:
     if word not in _TRUE + _FALSE:
         raise InvalidInputError(f"expected true or false, got {value!r}")
     return word in _TRUE
+
+
+def one_of(words: Collection[str]) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if not isinstance(value, str) or value not in words:
+            raise InvalidInputError(f"expected one of {', '.join(words)}; got {value!r}")
+        return value
+
+    return read
 
 
 def token(value: object) -> str:

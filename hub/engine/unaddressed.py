@@ -1,19 +1,21 @@
-"""Events that name no run, as agentfootprint sends them. They are rare, so they may search."""
+"""Finds the run for an event that names none, by its source and its tool call.
 
-from hub.engine.registry import Registry
+Some runtimes report a pause from outside the run, and then go on under a new run id. A dialect
+cannot place such events, since only the fold knows what is open. They are rare, so they may search.
+"""
+
+from hub.engine.index import RunIndex
 from hub.engine.state import Run, Source
-from hub.wire.events import Meta, Other, Pause, Resume, WaitEnd, WaitPayload, WaitStart
+from hub.wire.events import Event, Meta, Other, Pause, Resume, WaitEnd, WaitPayload, WaitStart
 
 
-def place(registry: Registry, source: Source, event: Pause | Resume) -> WaitStart | WaitEnd | None:
+def place(index: RunIndex, source: Source, event: Pause | Resume | Other) -> Event | None:
+    """The same event, addressed to its run. None if there is no such run."""
     if isinstance(event, Pause):
-        return _place_pause(registry, source, event)
-    return _place_resume(registry, source, event)
-
-
-def place_aside(registry: Registry, source: Source, event: Other) -> Other | None:
-    """The same event, for the history of the run that was last heard from."""
-    run = _last_heard(registry.hosted_by(source.name))
+        return _place_pause(index, source, event)
+    if isinstance(event, Resume):
+        return _place_resume(index, source, event)
+    run = _last_heard(index.hosted_by(source.name))
     return None if run is None else Other(_meta(run, event, ""), event.name, event.payload, True)
 
 
@@ -22,9 +24,9 @@ def _last_heard(runs: list[Run]) -> Run | None:
     return max(working, key=lambda run: (run.last_seen, run.n), default=None)
 
 
-def _place_pause(registry: Registry, source: Source, event: Pause) -> WaitStart | None:
+def _place_pause(index: RunIndex, source: Source, event: Pause) -> WaitStart | None:
     """The wait that a pause means: on the newest executing call with its id."""
-    call_id, runs = event.payload.tool_call_id, registry.hosted_by(source.name)
+    call_id, runs = event.payload.tool_call_id, index.hosted_by(source.name)
     calls = [
         (call.serial, run, call)
         for run in runs
@@ -33,19 +35,19 @@ def _place_pause(registry: Registry, source: Source, event: Pause) -> WaitStart 
     ]
     if calls:
         _, run, call = max(calls, key=lambda found: found[0])
-        call.reports_waits = True
+        call.duration_includes_waits = True
         return WaitStart(_meta(run, event, call.branch), event.payload)
     if (latest := _last_heard(runs)) is None:
         return None
     return WaitStart(_meta(latest, event, ""), WaitPayload(reason=event.payload.reason))
 
 
-def _place_resume(registry: Registry, source: Source, event: Resume) -> WaitEnd | None:
+def _place_resume(index: RunIndex, source: Source, event: Resume) -> WaitEnd | None:
     """The end of the wait that began when the resume says that its pause did."""
     call_id, wall = event.payload.tool_call_id, event.meta.wall_clock_ms
     waits = [
         (run, wait)
-        for run in registry.hosted_by(source.name)
+        for run in index.hosted_by(source.name)
         for wait in run.waits.values()
         if call_id is None or wait.call_id == call_id
     ]
@@ -55,10 +57,9 @@ def _place_resume(registry: Registry, source: Source, event: Resume) -> WaitEnd 
         return None
     began = (wall or 0) - (event.paused_ms or 0)
     run, wait = min(waits, key=lambda found: abs((found[1].start.wall or 0) - began))
-    run.takes_next_id = True
+    run.awaits_run_id = True
     return WaitEnd(_meta(run, event, wait.branch), WaitPayload(wait.call_id))
 
 
 def _meta(run: Run, event: Pause | Resume | Other, branch: str) -> Meta:
-    run_id = run.aliases[-1][1] if run.aliases else run.run_id
-    return Meta(run_id, branch=branch, wall_clock_ms=event.meta.wall_clock_ms)
+    return Meta(run.names[-1][1], branch=branch, wall_clock_ms=event.meta.wall_clock_ms)

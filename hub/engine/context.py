@@ -1,0 +1,35 @@
+"""What every part of the fold works on."""
+
+from hub.engine.alerts import Alerts
+from hub.engine.index import RunIndex
+from hub.engine.policy import Policy
+from hub.engine.rules import RULES
+from hub.engine.rules.dispatch import RuleSet
+from hub.engine.state import Counters, Run, State
+from hub.engine.timers import Timers
+from hub.engine.tracker import ChangeTracker
+from hub.wire.redact import Redactor
+
+
+class FoldContext:
+    """Only `state` and `timers` go into a checkpoint. The rest is rebuilt from those."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.timers, state.timers = Timers(state.timers), []
+        self.tracker = ChangeTracker()
+        self.runs = RunIndex(state, self.tracker)
+        self.alerts = Alerts(state, self.timers, self.tracker)
+        self.set_policy(state.policy)
+
+    def set_policy(self, policy: Policy) -> None:
+        self.state.policy = policy
+        self.rules = RuleSet(
+            [rule(self.state, self.runs, self.alerts) for rule in RULES], self.state, self.timers
+        )
+        # Ingest masks one token at a time, so a credential that spans tokens shows only here.
+        self.redactor = Redactor(policy.redact_pattern, enabled=policy.redact)
+
+    def counters(self, run: Run) -> Counters:
+        """Where a run's activity counts. What an imported run did is not happening now."""
+        return Counters() if run.imported else self.state.counters

@@ -1,0 +1,27 @@
+"""`run_failed`: a run has failed. It fires until a later run of the same runner completes."""
+
+from hub.engine.rules.base import LastingOptions, Rule
+from hub.engine.state import Run
+from hub.wire.live import RunStatus
+from hub.wire.units import clip
+
+
+class RunFailed(Rule[LastingOptions]):
+    kind = "run_failed"
+    defaults = LastingOptions(severity="critical")
+
+    def on_status_change(self, run: Run, before: RunStatus) -> None:
+        if run.status == "failed":
+            cause, lasts = run.error or run.outcome, self.options(run).resolve_after
+            message = f"{clip(run.agent, 100)} failed" + (f": {clip(cause, 300)}" if cause else ".")
+            self.fire_lasting(run, message, {"error": cause}, group=run.runner, resolve_after=lasts)
+        elif run.status == "completed" and not run.imported:
+            for failure in self.alerts.in_group(self.kind, run.runner):
+                # A run that had started before the failure says nothing about a recovery.
+                if failure.run_count < run.n:
+                    self.alerts.resolve(failure.alert.id, "recovered")
+
+    def on_run_deleted(self, id: str) -> None:
+        for firing in list(self.state.firing.values()):
+            if (firing.alert.kind, firing.alert.run) == (self.kind, id):
+                self.alerts.resolve(firing.alert.id, "deleted")

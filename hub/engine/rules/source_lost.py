@@ -1,0 +1,44 @@
+"""`source_lost`: a source is gone, and left work open. One alert covers all of its runs."""
+
+from hub.engine.policy import MINUTE
+from hub.engine.rules.base import LastingOptions, Rule
+from hub.engine.state import Run, Source
+from hub.wire.live import RunStatus
+from hub.wire.units import clip, counted
+
+_MAX_AGENTS_NAMED = 100
+
+
+class SourceLost(Rule[LastingOptions]):
+    kind = "source_lost"
+    defaults = LastingOptions(severity="critical")
+
+    def on_runs_lost(self, runs: list[Run], why: str) -> None:
+        source = runs[0].host
+        runs = [run for run in runs if not run.imported and self.options(run).enabled]
+        # Runs that fall silent one after another are one loss, if people have just been told.
+        told = (f.alert for f in self.alerts.in_group(self.kind, source) if f.announced)
+        if not runs or any(self.now - alert.fired_at_ms < MINUTE for alert in told):
+            return
+        self._resolve_for(source, "superseded")
+        calls = sum(len(run.calls) for run in runs)
+        left_open = f"{counted(len(runs), 'run')} and {counted(calls, 'call')}"
+        agents = sorted({run.agent for run in runs})[:_MAX_AGENTS_NAMED]
+        self.fire_lasting(
+            runs[0],
+            f"Source {clip(source, 100)} {why}, with {left_open} open.",
+            {"runs": len(runs), "calls": calls, "agents": agents},
+            group=source,
+            resolve_after=self.options(runs[0]).resolve_after,
+        )
+
+    def on_status_change(self, run: Run, before: RunStatus) -> None:
+        if before == "lost" and run.host not in self.runs.lost_by_host:
+            self._resolve_for(run.host, "runs ended" if run.end else "source returned")
+
+    def on_source_connect(self, source: Source) -> None:
+        self._resolve_for(source.name, "source returned")
+
+    def _resolve_for(self, source: str, resolution: str) -> None:
+        for firing in self.alerts.in_group(self.kind, source):
+            self.alerts.resolve(firing.alert.id, resolution)

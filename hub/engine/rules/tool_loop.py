@@ -1,0 +1,63 @@
+"""`tool_loop`: a run keeps making the same call and getting the same result."""
+
+from hashlib import blake2b
+from typing import Annotated
+
+import msgspec
+
+from hub import values
+from hub.engine.rules.base import Rule, RuleOptions
+from hub.engine.state import Call, Run, ToolCall
+from hub.wire.units import clip
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class Options(RuleOptions, kw_only=True):
+    repeats: Annotated[int, values.whole(2, 1000)] = 3
+    window: Annotated[int, values.whole(2, 1000)] = 30
+
+
+class _Memory(msgspec.Struct):
+    # The fingerprints of the run's latest tool calls: enough for the widest window that it has met.
+    recent: list[str] = []
+    window: int = 0
+    # For each fingerprint with an alert, the repeats that raised it and its tool's window.
+    loops: dict[str, tuple[int, int]] = {}
+
+
+class ToolLoop(Rule[Options]):
+    kind = "tool_loop"
+    defaults = Options()
+    per_tool = True
+
+    def on_call_end(self, run: Run, call: Call) -> None:
+        if type(call) is not ToolCall:
+            return
+        options, memory = self.options(run, call), self.memory(run, _Memory)
+        fingerprint = _fingerprint(call) if options.enabled else ""
+        memory.window = max(memory.window, options.window)
+        memory.recent.append(fingerprint)
+        del memory.recent[: -memory.window]
+        for looping, (repeats, window) in list(memory.loops.items()):
+            if memory.recent[-window:].count(looping) < repeats:
+                del memory.loops[looping]
+                self.resolve(run, "stopped repeating", looping)
+        recent = memory.recent[-options.window :]
+        count = recent.count(fingerprint)
+        if fingerprint and count >= options.repeats and not self.firing(run, fingerprint):
+            memory.loops[fingerprint] = count, options.window
+            message = (
+                f"{clip(call.name, 100)} has been called {count} times with the same arguments "
+                f"and result in the last {len(recent)} calls."
+            )
+            evidence = {"repeats": count, "calls": len(recent)}
+            self.fire(run, message, evidence, about=fingerprint, call=call)
+
+
+def _fingerprint(call: ToolCall) -> str:
+    """Empty for a call sent without its content: those all look alike, which proves nothing."""
+    if call.args is None and call.result is None:
+        return ""
+    content = _canonical((call.name, call.args, call.result, call.error))
+    return blake2b(content, digest_size=8).hexdigest()
