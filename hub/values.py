@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from hub.wire.base import InvalidInputError
 from hub.wire.units import parse_duration, parse_size
@@ -96,14 +96,18 @@ def token(value: object) -> str:
     return value.strip()
 
 
-def web_address(value: object) -> str:
-    address = text(value)
+def _url(address: str, schemes: tuple[str, ...]) -> SplitResult | None:
+    """The parts of an address that has one of these schemes and a host."""
     try:
         parts = urlsplit(address)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        usable = parts.scheme in schemes and parts.hostname and parts.port != 0
     except ValueError:
-        usable = False
-    if not usable or not address.isprintable() or " " in address:
+        return None
+    return parts if usable and address.isprintable() and " " not in address else None
+
+
+def web_address(value: object) -> str:
+    if not _url(address := text(value), ("http", "https")):
         raise InvalidInputError("expected an address that starts with http:// or https://")
     return address
 
@@ -129,13 +133,8 @@ def nats_addresses(value: object) -> str:
     # The value stays out of the message: it may hold a password.
     addresses = [address.strip() for address in text(value).split(",")]
     for address in addresses:
-        try:
-            parts = urlsplit(address)
-            usable = parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0
-            usable = usable and not (parts.path.strip("/") or parts.query or parts.fragment)
-        except ValueError:
-            usable = False
-        if not usable or not address.isprintable() or " " in address:
+        parts = _url(address, ("nats", "tls"))
+        if not parts or parts.path.strip("/") or parts.query or parts.fragment:
             raise InvalidInputError(
                 "expected nats://HOST:PORT or tls://HOST:PORT, with any password percent-encoded"
             )

@@ -15,12 +15,13 @@ from hub.cli.catalog import Catalog
 from hub.cli.files import cannot_write, new_file
 from hub.cli.options import EVERY_RUN, FileName, Flag, RunFilter
 from hub.cli.remote import LOCAL, Remote, segment
-from hub.cli.terminal import counted, json_line, progress, say
+from hub.cli.terminal import json_line, progress, say
 from hub.client._address import RefusedError
 from hub.dialects import agentfootprint
 from hub.wire.history import RunDetail, StoredEvent
 from hub.wire.live import RunSummary
 from hub.wire.trajectory import TrajectoryWriter, file_names
+from hub.wire.units import counted
 
 export = App(name="export", help="Write history to files.")
 

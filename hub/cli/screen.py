@@ -9,9 +9,10 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from hub.cli.terminal import counted, dollars, duration, one_line, state
+from hub.cli.terminal import dollars, duration, one_line, state
 from hub.wire.alerts import SEVERITIES
 from hub.wire.mirror import Mirror
+from hub.wire.units import counted
 
 Json = dict[str, Any]
 

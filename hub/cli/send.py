@@ -14,9 +14,10 @@ from hub.cli.files import open_input
 from hub.cli.ingest import IngestConnection
 from hub.cli.options import FileName, Flag
 from hub.cli.remote import LOCAL, Remote
-from hub.cli.terminal import counted, progress, say
+from hub.cli.terminal import progress, say
 from hub.dialects import agentfootprint
 from hub.wire.events import NATIVE_TYPES
+from hub.wire.units import counted
 
 _CHUNK_BYTES = 256 * 1024
 # The hub lists at most this many refusals in one answer.

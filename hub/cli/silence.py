@@ -1,6 +1,5 @@
 """`livehub silence`: stops matching alerts from being delivered for a time."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated
 
 import msgspec
@@ -114,10 +113,6 @@ def remove(id: str, /, *, remote: Remote = LOCAL) -> None:
     """
     remote.request("DELETE", f"/api/silences/{segment(id)}")
     say(f"Removed silence {id}.")
-
-
-def _matches_any(pattern: str, choices: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(choice, pattern) for choice in choices)
 
 
 def _describe(entry: _Silence) -> str:

@@ -2,8 +2,9 @@
 
 from hub.cli.options import AsJson
 from hub.cli.remote import LOCAL, Remote
-from hub.cli.terminal import counted, duration, percent, print_heading, print_json, print_table, say
+from hub.cli.terminal import duration, percent, print_heading, print_json, print_table, say
 from hub.wire.decisions import DecisionStats, ToolStats
+from hub.wire.units import counted
 
 
 def stats(*, session: str | None = None, json: AsJson = False, remote: Remote = LOCAL) -> None:

@@ -155,7 +155,3 @@ def dollars(amount: float | None) -> str:
 
 def percent(rate: float | None) -> str:
     return "-" if rate is None else f"{rate:.1%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -6,10 +6,11 @@ from cyclopts import App
 from hub.cli.files import open_input
 from hub.cli.options import FileName
 from hub.cli.remote import LOCAL, Remote
-from hub.cli.terminal import counted, one_line, print_json, say
+from hub.cli.terminal import one_line, print_json, say
 from hub.wire.base import InvalidInputError
 from hub.wire.decisions import Timing
 from hub.wire.decode import to_text
+from hub.wire.units import counted
 
 timing = App(name="timing", help="Export or import the tool durations that thresholds come from.")
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from hub.engine.records import DeleteRun, LogDecision, LogExecution, LogOutcome
+from hub.engine.records import DeleteRun, LogExecution
 from hub.wire.alerts import Alert, Delivery
-from hub.wire.events import Decision, Event, Outcome
+from hub.wire.decisions import NewDecision
+from hub.wire.events import DecisionPayload, Event, OutcomeFields
 from hub.wire.history import LlmSpan, Span, ToolSpan
 from hub.wire.live import LiveWait, OpenBoundary, RunSummary
 
@@ -65,16 +66,14 @@ class RunEvents(NamedTuple):
     events: list[tuple[int, Event]]
 
 
-class StreamedDecision(NamedTuple):
-    run: RunRef
-    at: int
-    offset: float
-    event: Decision | Outcome
+class DecisionChange(NamedTuple):
+    """A decision or its outcome. `id` is the sender's, and one posted by itself has no run."""
 
-
-class PostedDecision(NamedTuple):
+    id: str
     at: int
-    record: LogDecision | LogOutcome
+    content: NewDecision | DecisionPayload | OutcomeFields
+    run: RunRef | None = None
+    offset: float | None = None
 
 
 class PostedExecution(NamedTuple):
@@ -97,12 +96,23 @@ class Changes:
     searchable: dict[int, list[str]] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
     announced: list[AlertChange] = field(default_factory=list)
-    decisions: list[StreamedDecision | PostedDecision] = field(default_factory=list)
+    decisions: list[DecisionChange] = field(default_factory=list)
     executions: list[PostedExecution] = field(default_factory=list)
     deliveries: list[Delivery] = field(default_factory=list)
     deleted: list[DeleteRun] = field(default_factory=list)
     # A run got another name, so it may match other filters now.
     renamed: bool = False
+
+    def merge(self, later: "Changes") -> None:
+        """Later states replace earlier ones, so a short call is written once, not twice."""
+        for name in ("runs", "boundaries", "alerts"):
+            getattr(self, name).update(getattr(later, name))
+        for name in ("finished", "announced", "decisions", "executions", "deliveries", "deleted"):
+            getattr(self, name).extend(getattr(later, name))
+        for n, (first, events) in later.events.items():
+            self.events.setdefault(n, RunEvents(first, [])).events.extend(events)
+        for n, texts in later.searchable.items():
+            self.searchable.setdefault(n, []).extend(texts)
 
 
 @dataclass

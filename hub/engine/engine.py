@@ -4,21 +4,12 @@ from typing import Any
 
 import msgspec
 
-from hub.engine import (
-    checkpoints,
-    costs,
-    deliveries,
-    intake,
-    lifecycle,
-    members,
-    records,
-    timers,
-    timing,
-)
-from hub.engine.changes import Changes, PostedDecision, PostedExecution, Receipt
+from hub.engine import checkpoints, costs, deliveries, intake, lifecycle, members, records, timing
+from hub.engine.changes import Changes, DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
 from hub.engine.records import Entry, Record
 from hub.engine.state import TimerKey, trim
+from hub.engine.timers import ALERT, LLM, RUN, SILENCE, SOURCE, TOOL
 
 _MAX_WRITERS = 1000
 # More than this wait for the next tick, so that a burst of alerts does not hold up ingest.
@@ -96,8 +87,8 @@ class Engine:
             case records.Delivered():
                 deliveries.note_progress(state, record)
                 changes.deliveries += record.deliveries
-            case records.LogDecision() | records.LogOutcome():
-                changes.decisions.append(PostedDecision(state.now, record))
+            case records.LogDecision(id, content) | records.LogOutcome(id, content):
+                changes.decisions.append(DecisionChange(id, state.now, content))
             case records.LogExecution():
                 state.boundary_count += 1
                 changes.executions.append(PostedExecution(state.boundary_count, state.now, record))
@@ -109,19 +100,17 @@ class Engine:
 
     def _on_timer(self, key: TimerKey) -> None:
         ctx, (kind, n, name) = self.context, key
-        match kind:
-            case timers.SOURCE:
-                lifecycle.source_stayed_away(ctx, name)
-            case timers.RUN:
-                lifecycle.on_timer(ctx, self.state.runs[n])
-            case timers.TOOL | timers.LLM:
-                run = self.state.runs[n]
-                ctx.tracker.mark(run)
-                ctx.rules.check_call(run, run.tools[name] if kind == timers.TOOL else run.llm[name])
-            case timers.ALERT:
-                ctx.alerts.resolve(name, "expired")
-            case timers.SILENCE:
-                ctx.alerts.end_silence(name)
+        if kind == SOURCE:
+            lifecycle.source_stayed_away(ctx, name)
+        elif kind == RUN:
+            lifecycle.on_timer(ctx, self.state.runs[n])
+        elif kind in (TOOL, LLM):
+            ctx.tracker.mark(run := self.state.runs[n])
+            ctx.rules.check_call(run, run.tools[name] if kind == TOOL else run.llm[name])
+        elif kind == ALERT:
+            ctx.alerts.resolve(name, "expired")
+        elif kind == SILENCE:
+            ctx.alerts.end_silence(name)
 
     def _delete(self, record: records.DeleteRun) -> None:
         run = self.runs.find(record.source, record.run_id)

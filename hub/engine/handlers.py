@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hub.engine import boundaries, costs, text, timing, views
 from hub.engine.boundaries import key_of, slot_of
-from hub.engine.changes import StreamedDecision
+from hub.engine.changes import DecisionChange
 from hub.engine.context import FoldContext
 from hub.engine.state import (
     WHOLE_RUN,
@@ -234,7 +234,8 @@ def _wait_end(ctx: FoldContext, run: Run, event: events.WaitEnd, moment: Moment)
 def _decision(
     ctx: FoldContext, run: Run, event: events.Decision | events.Outcome, moment: Moment
 ) -> None:
-    decision = StreamedDecision(views.ref(run), moment.at, moment.offset, event)
+    given = event.payload
+    decision = DecisionChange(given.decision_id, moment.at, given, views.ref(run), moment.offset)
     ctx.tracker.changes.decisions.append(decision)
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from hub.engine.changes import Changes
 from hub.engine.engine import Engine
-from hub.history import rows
 from hub.history.store import Store
 
 logger = logging.getLogger(__name__)
@@ -67,7 +66,7 @@ class Recorder:
         self._since_checkpoint += size + len(changes.boundaries) * _REPLAY_BYTES_A_SPAN
         # A restart replays from the checkpoint, and history may be ahead of that.
         if position > self._recovering_to:
-            rows.merge(self._pending, changes)
+            self._pending.merge(changes)
             self._pending_bytes += size
             self._has_work.set()
 

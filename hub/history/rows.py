@@ -8,33 +8,20 @@ import msgspec
 from hub.engine.changes import (
     BoundaryChange,
     Changes,
-    PostedDecision,
     PostedExecution,
     RunChange,
-    RunEvents,
-    StreamedDecision,
+    RunRef,
 )
-from hub.engine.records import LogDecision
 from hub.history.schema import SEARCH_BITS, bucket_of, number_in
 from hub.history.search import indexable
 from hub.wire.alerts import Alert
-from hub.wire.decisions import Execution, LoggedDecision
-from hub.wire.events import Decision, DecisionFields, OutcomeFields
+from hub.wire.decisions import Execution, LoggedDecision, NewDecision
+from hub.wire.events import DecisionFields, DecisionPayload
 from hub.wire.history import ToolSpan
 
 Row = tuple[Any, ...]
 _EVENTS_A_ROW = 256
 encode = msgspec.json.Encoder().encode
-
-
-class DecisionRow(NamedTuple):
-    """`given_id` is the producer's, which is only sure to be unique within its run."""
-
-    given_id: str
-    source: str | None
-    run: int | None
-    at: int
-    content: LoggedDecision | OutcomeFields
 
 
 class SpanRow(NamedTuple):
@@ -53,23 +40,6 @@ class SpanRow(NamedTuple):
 
     def finished(self, tool: str, ok: bool, duration: float) -> "SpanRow":
         return SpanRow(*self[:7], tool, ok, duration, bucket_of(duration))
-
-
-def merge(into: Changes, more: Changes) -> None:
-    """Later states replace earlier ones, so a short call is written once, not twice."""
-    into.runs |= more.runs
-    into.boundaries |= more.boundaries
-    into.alerts |= more.alerts
-    for n, events in more.events.items():
-        into.events.setdefault(n, RunEvents(events.first, [])).events.extend(events.events)
-    for n, texts in more.searchable.items():
-        into.searchable.setdefault(n, []).extend(texts)
-    into.finished += more.finished
-    into.announced += more.announced
-    into.decisions += more.decisions
-    into.executions += more.executions
-    into.deliveries += more.deliveries
-    into.deleted += more.deleted
 
 
 def run_row(change: RunChange) -> Row:
@@ -139,28 +109,16 @@ def execution_row(posted: PostedExecution) -> SpanRow:
     return row.finished(new.tool_name, new.success, new.duration_ms)
 
 
-def decision_row(item: StreamedDecision | PostedDecision) -> DecisionRow:
-    content: LoggedDecision | OutcomeFields
-    if isinstance(item, PostedDecision):
-        at, record = item
-        if isinstance(record, LogDecision):
-            content = _logged(record.id, at, record.decision, record.decision.session_id)
-        else:
-            content = record.outcome
-        return DecisionRow(record.id, None, None, at, content)
-    run, at, offset, event = item
-    source, run_id = run.names[0]
-    if isinstance(event, Decision):
-        given = event.payload
-        content = _logged(given.decision_id, at, given, given.session_id or run.session_id)
-        content.run, content.run_id, content.agent = run.id, run_id, run.agent
-        content.offset_ms = offset
-    else:
-        content = event.payload
-    return DecisionRow(event.payload.decision_id, source, run.n, at, content)
-
-
-def _logged(id: str, at: int, given: DecisionFields, session_id: str | None) -> LoggedDecision:
-    fields = {name: getattr(given, name) for name in DecisionFields.__struct_fields__}
-    unplaced = dict.fromkeys(("run", "run_id", "agent", "offset_ms"))
-    return LoggedDecision(id=id, at_ms=at, session_id=session_id, **fields, **unplaced)  # type: ignore[arg-type]
+def logged_decision(
+    id: str, at: int, given: NewDecision | DecisionPayload, run: RunRef | None, offset: float | None
+) -> LoggedDecision:
+    return LoggedDecision(
+        id=id,
+        at_ms=at,
+        session_id=given.session_id or (run.session_id if run else None),
+        run=run.id if run else None,
+        run_id=run.names[0][1] if run else None,
+        agent=run.agent if run else None,
+        offset_ms=offset,
+        **{name: getattr(given, name) for name in DecisionFields.__struct_fields__},
+    )

@@ -170,6 +170,12 @@ def find_run(db: sqlite3.Connection, id: str) -> RunSummary | None:
     return None if row is None else _summary(row[0])
 
 
+def ids_in_session(db: sqlite3.Connection, run: RunSummary) -> list[str]:
+    """The ids of the runs that share its agent and session, oldest first."""
+    query = "SELECT id FROM runs WHERE session_id = ? AND +agent = ? ORDER BY n"
+    return [id for (id,) in db.execute(query, (run.session_id, run.agent))] or [run.id]
+
+
 def run_detail(
     db: sqlite3.Connection, id: str, after: int, streaming: dict[int, Span]
 ) -> RunDetail | None:

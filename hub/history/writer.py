@@ -7,12 +7,13 @@ from itertools import chain, starmap
 
 import msgspec
 
-from hub.engine.changes import Changes
+from hub.engine.changes import Changes, DecisionChange
 from hub.history import retention, rows
-from hub.history.rows import DecisionRow, Row, SpanRow, encode
+from hub.history.rows import Row, SpanRow, encode
 from hub.history.schema import number_in
 from hub.storage import transaction
 from hub.wire.decisions import LoggedDecision
+from hub.wire.events import OutcomeFields
 
 _ADD_TO_TOTALS = """ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + excluded.calls,
     ok = ok + excluded.ok, duration = duration + excluded.duration"""
@@ -33,7 +34,7 @@ def write(
         _insert(db, "REPLACE INTO runs", map(rows.run_row, runs))
         _insert(db, "INSERT OR IGNORE INTO aliases", aliases)
         for decision in changes.decisions:
-            _write_decision(db, rows.decision_row(decision))
+            _write_decision(db, decision)
         linked = (_with_decision(db, changes, span) if span.decision_id else span for span in spans)
         _insert(db, f"REPLACE INTO spans ({', '.join(SpanRow._fields)})", linked)
         _insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), _ADD_TO_TOTALS)
@@ -80,23 +81,25 @@ def _with_decision(db: sqlite3.Connection, changes: Changes, span: SpanRow) -> S
     return span if found is None else span._replace(decision_id=found[0])
 
 
-def _write_decision(db: sqlite3.Connection, row: DecisionRow) -> None:
-    found, content = _find_decision(db, row.given_id, row.source, row.run), row.content
-    if not isinstance(content, LoggedDecision):
+def _write_decision(db: sqlite3.Connection, change: DecisionChange) -> None:
+    given_id, at, content, ref, offset = change
+    source, run = (ref.names[0][0], ref.n) if ref else (None, None)
+    found = _find_decision(db, given_id, source, run)
+    if isinstance(content, OutcomeFields):
         if found is not None:
             decision = msgspec.json.decode(found[2], type=LoggedDecision)
-            decision.outcome, decision.outcome_at_ms = content.outcome, row.at
+            decision.outcome, decision.outcome_at_ms = content.outcome, at
             decision.actual_result, decision.notes = content.actual_result, content.notes
             update = "UPDATE decisions SET outcome = ?, body = ? WHERE id = ?"
             db.execute(update, (decision.outcome, encode(decision), decision.id))
         return
-    if found is not None and found[1] == row.run:
+    if found is not None and found[1] == run:
         return
     # The producer's id is the public one, unless another run has used it.
-    id = row.given_id if found is None else f"{row.given_id}~{row.run}"
-    content = msgspec.structs.replace(content, id=id)
-    place = (id, row.given_id, row.source, row.run, content.session_id, row.at)
+    id = given_id if found is None else f"{given_id}~{run}"
+    new = rows.logged_decision(id, at, content, ref, offset)
+    place = (id, given_id, source, run, new.session_id, at)
     db.execute(
         "REPLACE INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
-        (*place, content.decision_type, content.confidence, encode(content)),
+        (*place, new.decision_type, new.confidence, encode(new)),
     )

@@ -18,7 +18,7 @@ from hub.log import UnavailableError
 from hub.log.jetstream import Broker, JetStreamLog, StreamPlan
 from hub.service.hub import Hub
 from hub.service.pipeline import Pipeline
-from hub.service.topology import CATCHING_UP
+from hub.service.topology import CATCHING_UP, Topology
 from hub.settings import Settings
 from hub.storage import UnusableDataError
 from hub.wire.base import InvalidInputError
@@ -85,7 +85,7 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
     return context
 
 
-class Cluster:
+class Cluster(Topology):
     """The topology of a node in a cluster.
 
     Every second it logs a heartbeat. Seeing that come back proves that the log takes entries and
@@ -93,20 +93,19 @@ class Cluster:
     """
 
     # A long backlog is no reason to keep /healthz from saying so.
-    start_seconds: float | None = 5
+    start_seconds = 5
 
     def __init__(self, log: JetStreamLog, resumed_at: int) -> None:
+        super().__init__(log.node)
         self._log, self._resumed_at = log, resumed_at
         self._in_step_at = time.monotonic()
         self._peers: set[asyncio.Timeout] = set()
 
-    @property
     def problem(self) -> str | None:
         behind = time.monotonic() - self._in_step_at > DEAD_AFTER_MS / 1000
         return self._log.problem or (CATCHING_UP if behind else None)
 
-    @property
-    def lease_holder(self) -> bool:
+    def holds_lease(self) -> bool:
         return self._log.lease.held
 
     async def sync(self) -> None:
@@ -130,7 +129,7 @@ class Cluster:
                         return
                     finally:
                         self._peers.discard(peer)
-        raise UnavailableError(self.problem or CATCHING_UP)
+        raise UnavailableError(self.problem() or CATCHING_UP)
 
     async def run(self, hub: Hub) -> None:
         """Keep a hub in the cluster, and deliver its alerts whenever it holds the lease."""

@@ -12,7 +12,7 @@ from hub.engine.engine import Engine
 from hub.engine.intake import HUB_FAILED
 from hub.engine.records import Entry, EventBatch, Record, Tick, decode_record, encode_record
 from hub.history.recorder import Recorder
-from hub.log import Log, UnavailableError
+from hub.log import Log
 from hub.service.prices import PriceLookup
 from hub.service.sequencer import Sequencer
 from hub.storage import UnusableDataError
@@ -21,9 +21,6 @@ logger = logging.getLogger(__name__)
 
 
 class Driver:
-    # A tick made during an outage would fire timers before producers could catch up.
-    retry_on_outage = False
-
     def __init__(
         self,
         engine: Engine,
@@ -64,9 +61,9 @@ class Driver:
             self._recorder.add(position, changes, len(data))
             for listener in self.listeners:
                 listener(changes)
-            for (_, _, submitter), receipt in zip(submissions, receipts, strict=False):
-                if submitter is not None:
-                    submitter.applied(receipt)
+            for (_, _, on_applied, _), receipt in zip(submissions, receipts, strict=False):
+                if on_applied is not None:
+                    on_applied(receipt)
             self.arm()
             await asyncio.sleep(0)
 
@@ -119,12 +116,10 @@ class Driver:
         at = self._engine.next_deadline()
         if at is not None and at <= self._clock() and not self._sequencer.problem:
             self._ticking = True
-            self._sequencer.submit(Tick(), self)
+            # An outage drops it, or it would fire timers before producers could catch up.
+            self._sequencer.submit(Tick(), self._tick_done, self._tick_done)
         else:
             self.arm()
 
-    def applied(self, receipt: Receipt | None) -> None:
-        self._ticking = False
-
-    def dropped(self, error: UnavailableError) -> None:
+    def _tick_done(self, _: object) -> None:
         self._ticking = False

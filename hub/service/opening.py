@@ -21,7 +21,7 @@ from hub.history.store import Store, read_saved
 from hub.log import sqlite
 from hub.service.hub import Hub
 from hub.service.pipeline import Pipeline
-from hub.service.topology import Standalone
+from hub.service.topology import Topology
 from hub.settings import Settings
 from hub.wire.base import InvalidInputError
 
@@ -77,7 +77,7 @@ async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
             stack.push_async_callback(log.close)
             if saved.log_id != log.id:
                 store.bind(log.id, saved.since_ms)
-            hub = Hub(settings, Pipeline(log, store, saved, Standalone(log.node)), demo=demo)
+            hub = Hub(settings, Pipeline(log, store, saved, Topology(log.node)), demo=demo)
         del saved
         async with _running(hub, hub.deliveries.run()):
             yield hub

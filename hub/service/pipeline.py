@@ -19,7 +19,7 @@ from hub.log import Log, UnavailableError
 from hub.service.clock import Clock
 from hub.service.driver import Driver
 from hub.service.prices import PriceLookup
-from hub.service.sequencer import Awaited, Sequencer
+from hub.service.sequencer import Sequencer
 from hub.service.topology import CATCHING_UP, Topology
 
 P = ParamSpec("P")
@@ -56,7 +56,7 @@ class Pipeline:
     def problem(self) -> str | None:
         """Why the hub cannot do its job, if it cannot."""
         starting = None if self.ready.is_set() else CATCHING_UP
-        return self.write_problem or self.topology.problem or starting
+        return self.write_problem or self.topology.problem() or starting
 
     def report_sources(self) -> None:
         """Tell the log who is connected here, after a time in which it could not be told."""
@@ -73,9 +73,12 @@ class Pipeline:
         """Return once a record is stored and applied, or raise `UnavailableError`."""
         if not retry_on_outage and (problem := self.problem):
             raise UnavailableError(problem)
-        awaited = Awaited(retry_on_outage=retry_on_outage)
-        self.sequencer.submit(record, awaited, weight)
-        return await awaited.result
+        outcomes: asyncio.Queue[Receipt | UnavailableError | None] = asyncio.Queue()
+        on_dropped = None if retry_on_outage else outcomes.put_nowait
+        self.sequencer.submit(record, outcomes.put_nowait, on_dropped, weight)
+        if isinstance(outcome := await outcomes.get(), UnavailableError):
+            raise outcome
+        return outcome
 
     async def sync(self) -> None:
         """Fold what the other nodes of a cluster have acknowledged so far."""

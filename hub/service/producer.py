@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from hub.dialects.frame import ParsedFrame
 from hub.engine.changes import Receipt
 from hub.engine.records import LAST_PART
-from hub.log import UnavailableError
 from hub.service import batches
 from hub.service.pipeline import Pipeline
 from hub.service.sequencer import ENTRY_WEIGHT
@@ -22,8 +21,6 @@ Reply = Ack | Rejected | Notice
 
 
 class Producer:
-    retry_on_outage = True
-
     def __init__(self, source: str, pipeline: Pipeline) -> None:
         self.source = source
         self._pipeline, self._writable = pipeline, pipeline.recorder.healthy
@@ -50,9 +47,9 @@ class Producer:
             await self._pipeline.log_prices(batch)
             self._weight += weight
             self._unapplied.append((batch.epoch, batch.seq, batch.part, weight, indexes))
-            self._pipeline.sequencer.submit(batch, self, weight)
+            self._pipeline.sequencer.submit(batch, self._applied, None, weight)
 
-    def applied(self, receipt: Receipt | None) -> None:
+    def _applied(self, receipt: Receipt | None) -> None:
         epoch, seq, part, weight, indexes = self._unapplied.popleft()
         if self._weight > _WINDOW:
             self._has_room.set()
@@ -71,9 +68,6 @@ class Producer:
         else:
             self._reply(ack := Ack(seq))
             self._ack, self._ack_epoch = ack, epoch
-
-    def dropped(self, error: UnavailableError) -> None:
-        raise AssertionError("a socket's records are retried, and never dropped")
 
     def _reply(self, reply: Reply) -> None:
         self._ack = None

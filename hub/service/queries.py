@@ -50,7 +50,7 @@ class Queries:
             version=__version__,
             error=problem,
             history_since_ms=pipeline.history_since_ms,
-            lease_holder=pipeline.topology.lease_holder,
+            lease_holder=pipeline.topology.holds_lease(),
         )
 
     async def metrics(self) -> bytes:

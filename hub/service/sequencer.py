@@ -9,7 +9,7 @@ import logging
 import secrets
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from msgspec import Raw
 
@@ -31,20 +31,11 @@ ENTRY_WEIGHT = 2048
 _RETRY_SECONDS = 0.25
 
 
-class Submitter(Protocol):
-    """Whoever submitted a record. It hears of its records in the order it submitted them."""
-
-    # Whether its records wait for the log to come back. If not, they are dropped and it is told.
-    retry_on_outage: bool
-
-    def applied(self, receipt: Receipt | None) -> None: ...
-
-    def dropped(self, error: UnavailableError) -> None: ...
-
-
+OnApplied = Callable[[Receipt | None], None]
+OnDropped = Callable[[UnavailableError], None]
 # Records wait for the log as bytes, and are decoded again one by one for the fold. Thousands of
 # events waiting as objects outgrow the processor's cache, which costs more than decoding twice.
-Submission = tuple[Raw, int, Submitter | None]
+Submission = tuple[Raw, int, OnApplied | None, OnDropped | None]
 
 
 class _Attempt(NamedTuple):
@@ -63,10 +54,17 @@ class Sequencer:
         self._sent: list[_Attempt] = []
         self._has_work = asyncio.Event()
 
-    def submit(self, record: Record, submitter: Submitter | None = None, weight: int = 8) -> None:
+    def submit(
+        self,
+        record: Record,
+        on_applied: OnApplied | None = None,
+        on_dropped: OnDropped | None = None,
+        weight: int = 8,
+    ) -> None:
+        """In an outage, a record with `on_dropped` is dropped. Others wait for the log's return."""
         if not self._waiting:
             self._has_work.set()
-        self._waiting.append((Raw(encode_record(record)), weight, submitter))
+        self._waiting.append((Raw(encode_record(record)), weight, on_applied, on_dropped))
 
     def recognise(self, data: bytes) -> tuple[Entry[Raw] | Entry[Record], Sequence[Submission]]:
         """Decode an entry. One that this node wrote also comes with those who wait for it."""
@@ -77,14 +75,13 @@ class Sequencer:
         return decode_entry(data), ()
 
     async def run(self) -> None:
-        waiting = self._waiting
         while True:
             await self._has_work.wait()
             group, weight = [], 0
-            while waiting and weight < ENTRY_WEIGHT:
-                group.append(waiting.popleft())
+            while self._waiting and weight < ENTRY_WEIGHT:
+                group.append(self._waiting.popleft())
                 weight += group[-1][1]
-            if not waiting:
+            if not self._waiting:
                 self._has_work.clear()
             await self._append(group)
 
@@ -100,9 +97,7 @@ class Sequencer:
                 if self.problem is None:
                     logger.error("Nothing is being acknowledged: %s. Retrying.", error)
                 self.problem = str(error)
-                waiting = _keep_retried(self._waiting, error)
-                self._waiting.clear()
-                self._waiting += waiting
+                self._waiting = deque(_keep_retried(self._waiting, error))
                 # The same serial: if the failed append did land, the fold skips this one.
                 if len(kept := _keep_retried(group, error)) < len(group):
                     group, attempt = kept, self._attempt(at, kept)
@@ -113,34 +108,13 @@ class Sequencer:
             self._on_recovery()
 
     def _attempt(self, at: int, group: list[Submission]) -> _Attempt:
-        entry = Entry(at, self._writer, self._serial, [record for record, _, _ in group])
-        entry.version = ENTRY_VERSION
+        entry = Entry(at, self._writer, self._serial, [each[0] for each in group], ENTRY_VERSION)
         self._sent.append(_Attempt(encode_entry(entry), entry, group))
         return self._sent[-1]
 
 
 def _keep_retried(submissions: Sequence[Submission], error: UnavailableError) -> list[Submission]:
-    kept = []
-    for submission in submissions:
-        submitter = submission[2]
-        if submitter is None or submitter.retry_on_outage:
-            kept.append(submission)
-        else:
-            submitter.dropped(error)
-    return kept
-
-
-class Awaited:
-    """A submitter of one record, who waits to hear what became of it."""
-
-    def __init__(self, *, retry_on_outage: bool = False) -> None:
-        self.retry_on_outage = retry_on_outage
-        self.result: asyncio.Future[Receipt | None] = asyncio.get_running_loop().create_future()
-
-    def applied(self, receipt: Receipt | None) -> None:
-        if not self.result.done():
-            self.result.set_result(receipt)
-
-    def dropped(self, error: UnavailableError) -> None:
-        if not self.result.done():
-            self.result.set_exception(error)
+    for *_, on_dropped in submissions:
+        if on_dropped is not None:
+            on_dropped(error)
+    return [submission for submission in submissions if submission[3] is None]

@@ -1,4 +1,4 @@
-"""Alerts: subscribing, listing, acknowledging and silencing."""
+"""Alerts: subscribing, listing, acknowledging, silencing, and how their delivery is going."""
 
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -17,11 +17,14 @@ from hub.wire.alerts import (
     Alert,
     AlertHeartbeat,
     AlertList,
+    DeliveryList,
     Gap,
     NewSilence,
     Silence,
     SilenceList,
+    TrialList,
 )
+from hub.wire.base import Wire
 
 routes = Routes()
 _RESTARTING = 1012
@@ -108,3 +111,21 @@ async def add_silence(hub: Hub, body: NewSilence) -> Silence:
 async def end_silence(hub: Hub, id: str) -> None:
     """End a silence. What it held back and is still firing is then delivered."""
     found(await hub.commands.end_silence(id), "silence", id)
+
+
+class DeliveryFilter(Wire):
+    alert_id: str | None = None
+
+
+@routes.add("GET", "/api/deliveries", "read")
+async def list_deliveries(hub: Hub, wanted: DeliveryFilter) -> DeliveryList:
+    """Each target's state, and the latest deliveries, newest first."""
+    targets = hub.queries.targets()
+    deliveries = await hub.queries.history(alerts.list_deliveries, wanted.alert_id)
+    return DeliveryList(targets, [d for d in deliveries if wanted.alert_id in (None, d.alert_id)])
+
+
+@routes.add("POST", "/api/alerts/test", "admin")
+async def try_targets(hub: Hub) -> TrialList:
+    """Send a test alert to each target, and say how it went."""
+    return TrialList(await hub.commands.try_targets())

@@ -18,35 +18,14 @@ from starlette.websockets import WebSocket
 from hub.log import UnavailableError
 from hub.service import Hub
 from hub.service.commands import ConflictError
-from hub.web import (
-    alerts,
-    backup,
-    decisions,
-    deliveries,
-    ingest,
-    live,
-    pages,
-    runs,
-    schema,
-    trajectory,
-)
+from hub.web import alerts, backup, decisions, ingest, live, pages, runs, schema, trajectory
 from hub.web.access import Access
 from hub.web.routing import Endpoint, json_response
 from hub.web.sockets import GONE
 from hub.wire.base import InvalidInputError, Problem
 
-ENDPOINTS: list[Endpoint] = [
-    *ingest.routes,
-    *live.routes,
-    *runs.routes,
-    *backup.routes,
-    *trajectory.routes,
-    *decisions.routes,
-    *alerts.routes,
-    *deliveries.routes,
-    *schema.routes,
-    *pages.routes,
-]
+_MODULES = (ingest, live, runs, backup, trajectory, decisions, alerts, schema, pages)
+ENDPOINTS: list[Endpoint] = [endpoint for module in _MODULES for endpoint in module.routes]
 
 _HEADERS = [
     (

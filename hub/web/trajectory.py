@@ -1,17 +1,14 @@
 """A run's session as a Hodoscope file."""
 
 import asyncio
-import sqlite3
 from collections.abc import AsyncIterator
 
 from starlette.responses import Response, StreamingResponse
 
 from hub.history import runs
-from hub.history.paging import Page
 from hub.service import Hub
 from hub.web.routing import Routes, found
 from hub.wire.base import Wire
-from hub.wire.live import RunSummary
 from hub.wire.trajectory import TrajectoryWriter, file_names
 
 routes = Routes()
@@ -25,7 +22,7 @@ class TrajectoryQuery(Wire):
 async def download_trajectory(hub: Hub, id: str, query: TrajectoryQuery) -> Response:
     """The run's session as a Hodoscope file."""
     run = found(await hub.queries.history(runs.find_run, id), "run", id)
-    first_id, *later_ids = await hub.queries.history(_session_of, run)
+    first_id, *later_ids = await hub.queries.history(runs.ids_in_session, run)
     first = found(await hub.queries.run_detail(first_id), "run", first_id)
     writer = TrajectoryWriter(with_content=query.with_content)
 
@@ -39,16 +36,3 @@ async def download_trajectory(hub: Hub, id: str, query: TrajectoryQuery) -> Resp
 
     headers = {"content-disposition": f'attachment; filename="{next(file_names(first))}"'}
     return StreamingResponse(text(), headers=headers, media_type="application/json")
-
-
-def _session_of(db: sqlite3.Connection, run: RunSummary) -> list[str]:
-    """The ids of the runs that share its agent and session, oldest first."""
-    wanted = runs.RunFilter(agent=run.agent, session_id=run.session_id)
-    ids: list[str] = []
-    cursor = None
-    while run.session_id:
-        page = runs.list_runs(db, wanted, Page(cursor=cursor))
-        ids += (other.id for other in page.runs)
-        if (cursor := page.next) is None:
-            break
-    return ids[::-1] or [run.id]
