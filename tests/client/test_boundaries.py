@@ -155,6 +155,41 @@ def test_waits(client, view):
     view.assert_settled()
 
 
+@pytest.mark.parametrize("content", [True, False])
+def test_each_wait_ends_alone(shared_hub, content):
+    with Client(shared_hub.url, content=content) as client, client.run() as run:
+        view = View(shared_hub, client)
+
+        def state():
+            (live,) = view.live()
+            return live.status, len(live.waits), live.tools[0].state
+
+        call = run.tool_call("deploy")
+        first, second = run.wait("first?"), run.wait("second?")
+        approval = run.wait("deploy?", tool_call_id=call.id)
+        assert state() == ("waiting", 3, "waiting")
+        first.end()
+        assert state() == ("waiting", 2, "waiting")
+        second.end()
+        assert state()[1:] == (1, "waiting")
+        approval.end()
+        assert state() == ("running", 0, "executing")
+
+
+def test_a_wait_that_is_open_at_a_pause_ends_when_the_run_is_resumed(client, view):
+    with client.run(session_id="s") as run, run.wait("go on?"):
+        run.pause("go on?")
+    with client.run(session_id="s", resumes=run.id), client.tool_call("deploy"):
+        assert [(live.status, live.waits) for live in view.live()] == [("running", [])]
+
+
+def test_a_wait_that_is_left_open_ends_with_its_tool_call(client, view):
+    with client.run() as run:
+        with run.tool_call("deploy"):
+            run.wait("really?")
+        assert view.live()[0].waits == []
+
+
 def test_another_process_resumes_a_paused_run(shared_hub, client, view):
     session = str(uuid.uuid4())
     earlier = Client(shared_hub.url, exit_timeout=PATIENT)
