@@ -52,9 +52,9 @@ def demo(
     """
 
     async def simulate(url: str) -> None:
-        dice = random.Random()
+        rng = random.Random()
         try:
-            await prepare(url, dice)
+            await prepare(url, rng)
             print(
                 "The agents are simulated: no model is called and no tool is run. "
                 "Ctrl-C stops the demo and deletes its data.",
@@ -63,12 +63,10 @@ def demo(
             if browser:
                 # Some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-            await drive(url, agents, dice)
+            await drive(url, agents, rng)
         except Exception:
             logging.getLogger("hub").exception("The simulated fleet has stopped")
 
-    # One simulated agent sends bad events on purpose. The page shows that; the terminal need not.
-    logging.getLogger("hub.client").setLevel(logging.ERROR)
     if sys.platform != "win32":
         # Closing the terminal should clear the scratch folder away too.
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))

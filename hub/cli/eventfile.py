@@ -1,7 +1,8 @@
 """Cuts a file or pipe into events as it arrives, keeping each one's text and its line number.
 
 Brackets and commas between events are skipped like white space. That one rule reads JSON Lines,
-arrays of any length and pretty-printed events alike, holding one event at a time.
+arrays of any length and pretty-printed events alike, holding one event at a time. A broken event
+costs only itself: reading goes on at the next line, or at the next block if it is pretty-printed.
 """
 
 import codecs

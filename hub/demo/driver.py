@@ -3,60 +3,72 @@
 import asyncio
 import random
 import time
+from collections import defaultdict
+from contextlib import suppress
 from itertools import chain, islice
 
 import httpx2
 import msgspec
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed
 
-from hub.client._address import Failover
-from hub.client._sender import EventSender
 from hub.demo.fleet import Fleet
 from hub.demo.past import past_runs
-from hub.demo.script import DISCONNECT
+from hub.demo.script import DISCONNECT, Cue
 from hub.wire.alerts import Matchers, NewSilence
 
 _TICK_S = 0.04
-_BUFFER_BYTES = 8 * 1024 * 1024
-_CLOSE_S = 1
 _RUNS_PER_POST = 30
 _SILENCE = NewSilence(
     Matchers(agent="price-watcher"), 8 * 3_600_000, "Its suppliers are down for maintenance"
 )
 
 
-async def prepare(url: str, dice: random.Random) -> None:
+async def prepare(url: str, rng: random.Random) -> None:
     """Give the hub a past and a silence."""
     async with httpx2.AsyncClient(base_url=url, trust_env=False, timeout=None) as client:
 
         async def post(path: str, body: object) -> None:
             (await client.post(path, content=msgspec.json.encode(body))).raise_for_status()
 
-        runs = past_runs(round(time.time() * 1000), dice)
+        runs = past_runs(round(time.time() * 1000), rng)
         while events := list(chain.from_iterable(islice(runs, _RUNS_PER_POST))):
             await post("/api/events?source=yesterday", events)
         await post("/api/silences", _SILENCE)
 
 
-async def drive(url: str, agents: int, dice: random.Random) -> None:
-    """Run the fleet until cancelled. Each source has a sender, as a real agent's process has."""
-    fleet = Fleet(agents, dice)
-    senders: dict[str, EventSender] = {}
+async def drive(url: str, agents: int, rng: random.Random) -> None:
+    """Run the fleet until cancelled, or until the hub stops.
+
+    It does not use the client, whose threads would compete with the hub's loop in this process.
+    """
+    fleet = Fleet(agents, rng)
+    sockets: dict[str, ClientConnection] = {}
     now_ms, last = 0.0, time.monotonic()
     try:
-        while True:
-            await asyncio.sleep(_TICK_S)
-            # After a suspend or a stall the fleet goes on from where it was, without a flood.
-            elapsed, last = time.monotonic() - last, time.monotonic()
-            now_ms += min(elapsed, 0.5) * 1000
-            for source, cue in fleet.due(now_ms):
-                if source not in senders:
-                    senders[source] = EventSender(
-                        source, Failover(url, ""), _BUFFER_BYTES, _CLOSE_S
-                    )
-                if cue.type == DISCONNECT:
-                    senders.pop(source).stop()
-                else:
-                    senders[source].put(msgspec.json.encode(cue.event()), cue.type == "token")
+        with suppress(ConnectionClosed, ConnectionError):
+            while True:
+                await asyncio.sleep(_TICK_S)
+                # After a suspend or a stall the fleet goes on from where it was, without a flood.
+                elapsed, last = time.monotonic() - last, time.monotonic()
+                now_ms += min(elapsed, 0.5) * 1000
+                due: defaultdict[str, list[Cue]] = defaultdict(list)
+                for source, cue in fleet.due(now_ms):
+                    due[source].append(cue)
+                for source, cues in due.items():
+                    sockets[source] = sockets.get(source) or await _connect(url, source)
+                    if events := [cue.event() for cue in cues if cue.type != DISCONNECT]:
+                        await sockets[source].send(msgspec.json.encode(events))
+                    if len(events) < len(cues):
+                        await sockets.pop(source).close()
     finally:
-        for sender in senders.values():
-            sender.stop()
+        for socket in sockets.values():
+            socket.transport.abort()
+
+
+def _connect(url: str, source: str) -> connect:
+    url = f"ws{url.removeprefix('http')}/ws/ingest?source={source}"
+    # The hub's few answers are never read. With a bounded queue they would in time block its pings.
+    return connect(
+        url, proxy=None, compression=None, ping_interval=None, open_timeout=None, max_queue=None
+    )

@@ -14,8 +14,8 @@ _RAMP_UP_MS = 6_000
 class Fleet:
     """The first agent in each role meets its twist at once, so the first seconds show them all."""
 
-    def __init__(self, agents: int, dice: random.Random) -> None:
-        self._agents = [_career(number, dice) for number in range(agents)]
+    def __init__(self, agents: int, rng: random.Random) -> None:
+        self._agents = [_endless_cues(number, rng) for number in range(agents)]
         # Each agent's next cue, soonest first. None starts an agent, so that start-up is spread.
         self._queue: list[tuple[int, int, Cue | None]] = sorted(
             (_start_ms(number, agents), number, None) for number in range(agents)
@@ -40,16 +40,16 @@ def _source(number: int) -> str:
     return ROLES[number].source if number < len(ROLES) else f"pool-{number % 8 + 1}"
 
 
-def _career(number: int, dice: random.Random) -> Iterator[tuple[int, Cue]]:
+def _endless_cues(number: int, rng: random.Random) -> Iterator[tuple[int, Cue]]:
     """One agent's cues for ever, each with the time since the one before."""
-    role, leads = ROLES[number % len(ROLES)], number < len(ROLES)
-    twist, rest_ms = leads, 0
+    role, is_first = ROLES[number % len(ROLES)], number < len(ROLES)
+    twist, rest_ms = is_first, 0
     while True:
-        session = f"{role.agent}-{dice.getrandbits(24):06x}"
-        for _ in range(dice.randint(2, 6)):
+        session = f"{role.agent}-{rng.getrandbits(24):06x}"
+        for _ in range(rng.randint(2, 6)):
             last_ms = -rest_ms
-            for cue in write_job(role, session, dice, twist=twist):
+            for cue in write_job(role, session, rng, twist=twist):
                 yield cue.offset_ms - last_ms, cue
                 last_ms = cue.offset_ms
-            twist = leads and not twist and dice.random() < 0.3
-            rest_ms = dice.randint(1_500, 6_000) if leads else dice.randint(100, 600)
+            twist = is_first and not twist and rng.random() < 0.3
+            rest_ms = rng.randint(1_500, 6_000) if is_first else rng.randint(100, 600)

@@ -8,11 +8,11 @@ from hub.demo.roles import Role
 from hub.demo.script import Cue, Script, Tool
 
 
-def write_job(role: Role, session: str, dice: random.Random, *, twist: bool) -> list[Cue]:
+def write_job(role: Role, session: str, rng: random.Random, *, twist: bool) -> list[Cue]:
     """One run from start to end, with any that it starts, in order of time."""
     meta = {"agent": role.agent, "sessionId": session, "labels": {"project": "demo"}}
-    script = Script(dice, role.model, meta)
-    subject = dice.choice(role.subjects)
+    script = Script(rng, role.model, meta)
+    subject = rng.choice(role.subjects)
     script.begin(role.prompt.replace("$", subject))
     script.say(role.opening)
     if twist and role.twist:
@@ -23,10 +23,10 @@ def write_job(role: Role, session: str, dice: random.Random, *, twist: bool) -> 
 
 
 def _work(script: Script, role: Role, subject: str) -> None:
-    dice = script.dice
+    rng = script.rng
     option, reason = role.rejects
     script.say(role.plan, thinking=f"One option: {option.lower()}. {reason}, though.")
-    decision_id, confidence = script.new_id("decision"), round(dice.triangular(0.3, 1, 0.9), 2)
+    decision_id, confidence = script.new_id("decision"), round(rng.triangular(0.3, 1, 0.9), 2)
     script.emit(
         "decision",
         decisionId=decision_id,
@@ -41,9 +41,9 @@ def _work(script: Script, role: Role, subject: str) -> None:
     for step in role.steps:
         script.use(*(_about(tool, subject) for tool in step), decisionId=decision_id)
     # Some decisions stay pending, and confident ones succeed more often.
-    if dice.random() < 0.88:
-        worked = dice.random() < confidence + 0.05
-        outcome, result = ("success", role.expects) if worked else dice.choice(_SETBACKS)
+    if rng.random() < 0.88:
+        worked = rng.random() < confidence + 0.05
+        outcome, result = ("success", role.expects) if worked else rng.choice(_SETBACKS)
         script.emit(
             "decision_outcome", decisionId=decision_id, outcome=outcome, actualResult=result
         )

@@ -16,25 +16,25 @@ _RUNS_PER_ROLE = 28
 _LIVE_ONLY = (twists.lose_connection, twists.send_bad_events, twists.start_over)
 
 
-def past_runs(now_ms: int, dice: random.Random) -> Iterator[list[Json]]:
+def past_runs(now_ms: int, rng: random.Random) -> Iterator[list[Json]]:
     """The events of each run, oldest run first, dated as an export dates them."""
     roles = [*ROLES] * _RUNS_PER_ROLE
-    dice.shuffle(roles)
-    ages_ms = sorted((_age_ms(dice) for _ in roles), reverse=True)
+    rng.shuffle(roles)
+    ages_ms = sorted((_age_ms(rng) for _ in roles), reverse=True)
     for role, age_ms in zip(roles, ages_ms, strict=True):
-        twist = role.twist not in _LIVE_ONLY and dice.random() < 0.15
+        twist = role.twist not in _LIVE_ONLY and rng.random() < 0.15
         session = f"{role.agent}-{age_ms // 7_200_000 + 1:02}h"
         events = []
-        for cue in write_job(role, session, dice, twist=twist):
+        for cue in write_job(role, session, rng, twist=twist):
             at_ms = now_ms - age_ms + cue.offset_ms
             dates = {"recordedAtMs": at_ms, "wallClockMs": at_ms}
             events.append(cue.event(**dates, source=role.source, concurrent=True))
         yield events
 
 
-def _age_ms(dice: random.Random) -> int:
+def _age_ms(rng: random.Random) -> int:
     """Work comes in two waves a day."""
     while True:
-        age_ms = dice.randint(_MAX_RUN_MS, _DAY_MS)
-        if dice.random() < 0.6 + 0.4 * math.cos(4 * math.pi * age_ms / _DAY_MS):
+        age_ms = rng.randint(_MAX_RUN_MS, _DAY_MS)
+        if rng.random() < 0.6 + 0.4 * math.cos(4 * math.pi * age_ms / _DAY_MS):
             return age_ms

@@ -41,7 +41,7 @@ class Tool:
 class Script:
     """Each method adds cues at `now_ms`, and moves it on by the time that they take."""
 
-    dice: random.Random
+    rng: random.Random
     model: Model
     meta: Json
     now_ms: int = 0
@@ -51,7 +51,7 @@ class Script:
     iteration: int = 0
 
     def new_id(self, prefix: str) -> str:
-        return f"{prefix}_{self.dice.getrandbits(48):012x}"
+        return f"{prefix}_{self.rng.getrandbits(48):012x}"
 
     def emit(self, type: str, /, **payload: Any) -> None:
         self.cues.append(Cue(self.now_ms, type, payload, self.meta))
@@ -61,28 +61,28 @@ class Script:
 
     def begin(self, prompt: str, **meta: Any) -> None:
         self.meta = {**self.meta, "runId": self.new_id("run"), **meta}
-        self.context_tokens, self.iteration = self.dice.randint(1_800, 7_000), 0
+        self.context_tokens, self.iteration = self.rng.randint(1_800, 7_000), 0
         self.emit("turn_start", userPrompt=prompt)
 
     def start_speaking(self, text: str, thinking: str = "") -> None:
         self.iteration += 1
         model = self.model
         self.emit("llm_start", model=model.name, provider=model.provider, iteration=self.iteration)
-        self.pause(self.dice.uniform(250, 700))
+        self.pause(self.rng.uniform(250, 700))
         self.stream(thinking, thinking=True)
         self.stream(text)
 
     def stream(self, text: str, *, thinking: bool = False) -> None:
         for payload in _tokens(text, thinking):
             self.cues.append(Cue(self.now_ms, "token", payload, self.meta))
-            self.now_ms += 40 + int(80 * self.dice.random())
+            self.now_ms += 40 + int(80 * self.rng.random())
 
     def stop_speaking(self, text: str, reason: str = "tool_use") -> None:
-        output = len(text) // 4 + self.dice.randint(30, 120)
+        output = len(text) // 4 + self.rng.randint(30, 120)
         cached = self.context_tokens * 3 // 4 if self.iteration > 1 else 0
         usage = {"input": self.context_tokens, "output": output, "cacheRead": cached}
         self.emit("llm_end", usage=usage, stopReason=reason)
-        self.context_tokens += output + self.dice.randint(400, 2_500)
+        self.context_tokens += output + self.rng.randint(400, 2_500)
 
     def say(self, text: str, thinking: str = "") -> None:
         self.start_speaking(text, thinking)
@@ -103,9 +103,9 @@ class Script:
         for tool in tools:
             self.now_ms = started_ms
             call_id = self.start_tool(tool.name, tool.args, **extra)
-            took_ms = tool.usual_ms * min(self.dice.lognormvariate(0, 0.4), 2.5)
-            if self.dice.random() < tool.failure_rate:
-                self.end_tool(call_id, took_ms, error=self.dice.choice(_TOOL_ERRORS))
+            took_ms = tool.usual_ms * min(self.rng.lognormvariate(0, 0.4), 2.5)
+            if self.rng.random() < tool.failure_rate:
+                self.end_tool(call_id, took_ms, error=self.rng.choice(_TOOL_ERRORS))
             else:
                 self.end_tool(call_id, took_ms, result=tool.result)
             last_ms = max(last_ms, self.now_ms)

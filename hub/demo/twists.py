@@ -10,7 +10,7 @@ def delegate(script: Script, subject: str) -> None:
     )
     meta = {**script.meta, "agent": "source-checker"}
     model = Model("claude-haiku-4-5", "anthropic")
-    child = Script(script.dice, model, meta, script.now_ms, script.cues)
+    child = Script(script.rng, model, meta, script.now_ms, script.cues)
     child.begin(task, parentRunId=script.meta["runId"], parentToolCallId=call_id)
     child.say("I will look for measurements first, and set aside anything that only repeats them.")
     child.use(

@@ -1,4 +1,8 @@
-"""LangChain and LangGraph: call `install()`, or pass a `LivehubHandler` among the callbacks."""
+"""LangChain and LangGraph: call `install()`, or pass a `LivehubHandler` among the callbacks.
+
+LangChain reports a tree of steps, each with its own id. A root chain is one run, and so is a chain
+that a tool starts. When a root ends, all of its steps are forgotten, even those that never ended.
+"""
 
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -189,7 +193,7 @@ class LivehubHandler(_Handler):
             return
         tree = step.tree
         tree.members.discard(run_id)
-        # LangGraph steers with exceptions. They are not failures.
+        # LangGraph uses exceptions for control flow. Those are not failures.
         signals = {kind.__name__ for kind in type(error).__mro__}
         if error is not None and "GraphInterrupt" in signals:
             tree.pause_reason = _question(error.args[0] if error.args else ())
@@ -203,7 +207,7 @@ class LivehubHandler(_Handler):
             self._end_tree(tree, output, error)
 
     def _end_tree(self, tree: _Tree, output: Any, error: BaseException | None) -> None:
-        # Some ends never come, after a cancellation for one.
+        # Some steps never report their end, for example after a cancellation.
         for member in list(tree.members):
             self._steps.pop(member, None)
         if error is not None:
