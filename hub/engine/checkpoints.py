@@ -41,7 +41,7 @@ def _from_version_1(state: State, old: dict[str, Any]) -> None:
 def _run_from_version_1(state: State, run: Run, old: dict[str, Any]) -> None:
     run.link = _LINKS[old.get("attached", False), old.get("stranded", False)]
     for key, wait in run.waits.items():
-        wait.id, wait.scope = f"{run.id}-w{wait.n}", key
+        wait.id, wait.scope = f"~{wait.n}", key
         run.waits_by_scope[key] = [key]
     marks, loops = old.get("fingerprints", []), {}
     for slot in [slot for slot in run.alerts if slot.startswith("tool_loop:")]:

@@ -212,7 +212,7 @@ def _wait_start(ctx: FoldContext, run: Run, event: events.WaitStart, moment: Mom
     if key not in run.waits and run.end is None:
         numbers = boundaries.make_room(ctx, run, Wait, key, moment)
         wait = Wait(*numbers, key, event.meta.branch, moment, scope=scope)
-        wait.id, wait.named = payload.wait_id or f"{run.id}-w{wait.n}", bool(payload.wait_id)
+        wait.id, wait.named = payload.wait_id or f"~{wait.n}", bool(payload.wait_id)
         wait.call_id, wait.reason = payload.tool_call_id, payload.reason
         wait.ask, wait.options = payload.ask, payload.options
         boundaries.add(ctx, run, wait)

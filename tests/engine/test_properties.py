@@ -189,8 +189,6 @@ def test_runners_never_affect_each_other(seed):
         alerts = [
             (a.kind, a.state, a.message, a.fired_at_ms) for a in bench.announced if a.source == "w1"
         ]
-        for wait in (wait for run in runs for wait in run["waits"]):
-            wait["waitId"] = wait["waitId"].rpartition("-")[2]
         return [run | {"id": None, "parentId": None} for run in runs], sorted(alerts)
 
     policy = POLICY | {"limits": Limits()}

@@ -43,14 +43,14 @@ def test_a_calls_timer_runs_only_once_all_its_waits_have_ended(bench):
 @pytest.mark.parametrize("scope", [{}, {"toolCallId": "c1"}])
 def test_an_end_with_no_id_never_closes_a_named_wait(bench, scope):
     bench.send(tool_start(), start("a", **scope), start(**scope))
-    assert seen(bench)[1] == ["a", "hub-1-w3"]
+    assert seen(bench)[1] == ["a", "~3"]
     bench.send(end(**scope), end())
     assert seen(bench) == ("waiting", ["a"], ["waiting"])
 
 
 def test_the_id_that_the_hub_gave_closes_that_wait_alone(bench):
-    bench.send(tool_start(), start(toolCallId="c1"), start(), end("hub-1-w3"), end("unknown"))
-    assert seen(bench) == ("waiting", ["hub-1-w2"], ["waiting"])
+    bench.send(tool_start(), start(toolCallId="c1"), start(), end("~3"), end("unknown"))
+    assert seen(bench) == ("waiting", ["~2"], ["waiting"])
 
 
 def test_a_wait_keeps_its_question_and_its_answer(bench):
