@@ -54,6 +54,14 @@ def create_private(path: Path) -> None:
     os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
 
 
+def kept_secret(path: Path, new: str) -> str:
+    """The secret in a private file, which gets `new` if it has none."""
+    create_private(path)
+    if not (secret := path.read_text().strip()):
+        path.write_text(secret := new)
+    return secret
+
+
 @dataclass(frozen=True)
 class Schema:
     """`migrations[i]` takes a file from version i to i + 1. Never edit a released one."""

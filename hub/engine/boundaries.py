@@ -26,6 +26,7 @@ from hub.wire.base import InvalidInputError
 from hub.wire.history import CallOutcome
 
 _MAX_INTERRUPTED = 1000
+_TABLES = {LlmCall: "llm", ToolCall: "tools", Turn: "turns", Wait: "waits"}
 
 
 def key_of(branch: str, name: str) -> str:
@@ -38,11 +39,8 @@ def slot_of(kind: type[AnyBoundary], key: str) -> str:
 
 
 def table_of(run: Run, kind: type[AnyBoundary]) -> dict[str, Any]:
-    if kind is ToolCall:
-        return run.tools
-    if kind is LlmCall:
-        return run.llm
-    return run.turns if kind is Turn else run.waits
+    table: dict[str, Any] = getattr(run, _TABLES[kind])
+    return table
 
 
 def all_open(run: Run) -> list[AnyBoundary]:

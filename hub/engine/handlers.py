@@ -34,6 +34,7 @@ SUMMARY_CHARS = 300
 _SEARCHED_RESULT_CHARS = 2000
 _MAX_EARLY_ENDS = 100
 _MAX_RECENT_ENDS = 32
+_CallEnd = events.LlmEndPayload | events.ToolEndPayload
 
 
 def _run_start(ctx: FoldContext, run: Run, event: events.RunStart, moment: Moment) -> None:
@@ -182,13 +183,7 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
     return corrected
 
 
-def _finish(
-    ctx: FoldContext,
-    run: Run,
-    call: Call,
-    moment: Moment,
-    payload: events.LlmEndPayload | events.ToolEndPayload,
-) -> None:
+def _finish(ctx: FoldContext, run: Run, call: Call, moment: Moment, payload: _CallEnd) -> None:
     boundaries.close(ctx, run, call, moment, "error" if payload.error else "ok")
     ctx.tracker.finished.append(call.serial)
     if payload.duration_ms is not None:

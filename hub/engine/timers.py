@@ -14,9 +14,6 @@ class Timers:
         self._due = {key: at for at, key in saved}
         self._rebuild()
 
-    def __len__(self) -> int:
-        return len(self._due)
-
     def __iter__(self) -> Iterator[tuple[int, TimerKey]]:
         return ((at, key) for key, at in self._due.items())
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from hub.engine.changes import Changes
 from hub.engine.engine import Engine
+from hub.history import retention, writer
 from hub.history.store import Store
 
 logger = logging.getLogger(__name__)
@@ -149,7 +150,7 @@ class Recorder:
 
     async def _commit(self, changes: Changes, position: int, checkpoint: bytes | None) -> None:
         self._unwritten = changes, position, checkpoint
-        await self._store.write(changes, position, checkpoint)
+        await self._store.write(writer.write, changes, position, checkpoint)
         self._unwritten, self._written = None, position
         if checkpoint is not None:
             await self._on_checkpoint(position, checkpoint)
@@ -158,7 +159,8 @@ class Recorder:
         self._expired_at = time.monotonic()
         try:
             async with self._writing:
-                return await self._store.expire(self._clock())
+                folder, keep = self._store.folder, self._store.retention
+                return await self._store.write(retention.expire, folder, keep, self._clock())
         except sqlite3.Error as error:
             if self.problem is None:
                 logger.warning("Cannot expire old runs: %s.", error)

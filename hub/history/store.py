@@ -11,15 +11,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from hub.engine.changes import Changes
-from hub.engine.state import State
-from hub.history import adoption, retention, writer
 from hub.history.retention import Retention
 from hub.history.schema import FILE, SCHEMA
 from hub.storage import damaged, peek
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Query = Callable[Concatenate[sqlite3.Connection, P], T]
 _BACKUP_PREFIX = "backup-in-progress-"
 
 
@@ -55,7 +53,7 @@ def read_saved(folder: Path) -> Saved:
 class Store:
     def __init__(self, folder: Path, keep: Retention) -> None:
         self.retention = keep
-        self._folder, self._path = folder, folder / FILE
+        self.folder, self._path = folder, folder / FILE
         self._db = SCHEMA.open(self._path, keep.journal_bytes)
         self._db.execute("PRAGMA cache_size = -8192")
         self._db.execute("PRAGMA temp_store = MEMORY")
@@ -70,25 +68,11 @@ class Store:
         """Note which log this history follows, and since when if not from its start."""
         self._db.execute("UPDATE progress SET log_id = ?, since_ms = ?", (log_id, since_ms))
 
-    async def adopt(self, position: int, checkpoint: bytes, state: State) -> None:
-        """Go on from another hub's checkpoint, of which `state` is the content."""
-        step = self._writer.submit(adoption.adopt, self._db, position, checkpoint, state)
-        await asyncio.wrap_future(step)
+    async def write(self, step: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a function that changes the file, on the writer's thread."""
+        return await asyncio.wrap_future(self._writer.submit(step, self._db, *args, **kwargs))
 
-    async def write(self, changes: Changes, position: int, checkpoint: bytes | None) -> None:
-        step = self._writer.submit(writer.write, self._db, changes, position, checkpoint)
-        await asyncio.wrap_future(step)
-
-    async def expire(self, now: int) -> bool:
-        step = self._writer.submit(retention.expire, self._db, self._folder, self.retention, now)
-        return await asyncio.wrap_future(step)
-
-    async def read(
-        self,
-        query: Callable[Concatenate[sqlite3.Connection, P], T],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    async def read(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a query function on one snapshot of the file."""
 
         def run() -> T:
@@ -118,7 +102,7 @@ class Store:
     def copy(self, snapshot: sqlite3.Connection) -> Path:
         """Copy a snapshot to a file that the caller deletes. It belongs to no log."""
         with tempfile.NamedTemporaryFile(
-            prefix=_BACKUP_PREFIX, dir=self._folder, delete=False
+            prefix=_BACKUP_PREFIX, dir=self.folder, delete=False
         ) as file:
             path = Path(file.name)
         try:

@@ -131,11 +131,8 @@ class Deliveries:
 
 def _kept_secret(path: Path) -> str:
     try:
-        storage.create_private(path)
-        if not (secret := path.read_text().strip()):
-            secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-            path.write_text(secret)
-        secret = values.signing_secret(secret)
+        new = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+        secret = values.signing_secret(storage.kept_secret(path, new))
     except (OSError, ValueError) as error:
         raise InvalidInputError(
             f"cannot keep a webhook secret in {path} ({error}); set --webhook-secret"

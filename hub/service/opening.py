@@ -15,6 +15,7 @@ import msgspec
 
 from hub import storage
 from hub.engine import checkpoints
+from hub.history import adoption
 from hub.history.retention import Retention
 from hub.history.schema import FILE
 from hub.history.store import Store, read_saved
@@ -114,7 +115,7 @@ async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
                 store.bind(log_id, None)
                 return
             state = checkpoints.load(checkpoint)
-            await store.adopt(position, checkpoint, state)
+            await store.write(adoption.adopt, position, checkpoint, state)
         logger.warning(
             "The stream has dropped entries that this hub needed, so it goes on from the "
             "cluster's checkpoint of %s. History that it had not stored by then is missing here.",

@@ -7,14 +7,13 @@ history to catch up first. Ingest, queries and commands are all built on those t
 import asyncio
 import sqlite3
 from collections import Counter
-from collections.abc import Callable
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from hub.engine.changes import Receipt
 from hub.engine.engine import Engine
 from hub.engine.records import EventBatch, Record
 from hub.history.recorder import Recorder
-from hub.history.store import Saved, Store
+from hub.history.store import Query, Saved, Store
 from hub.log import Log, UnavailableError
 from hub.service.clock import Clock
 from hub.service.driver import Driver
@@ -85,12 +84,7 @@ class Pipeline:
         if self.problem is None:
             await self.topology.sync()
 
-    async def read(
-        self,
-        query: Callable[Concatenate[sqlite3.Connection, P], T],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    async def read(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a history query that sees everything acknowledged so far."""
         await self.sync()
         await self.recorder.catch_up()

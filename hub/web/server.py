@@ -95,9 +95,7 @@ def _with_admin_token(settings: Settings, listening_on: str) -> Settings:
         return settings
     path = settings.folder / _TOKEN_FILE
     try:
-        storage.create_private(path)
-        if not (token := path.read_text().strip()):
-            path.write_text(token := secrets.token_urlsafe(24))
+        token = storage.kept_secret(path, secrets.token_urlsafe(24))
     except (OSError, UnicodeError) as error:
         raise InvalidInputError(f"cannot keep a token in {path} ({error}); set --token") from None
     print(f"No --token is set, so this hub uses the one in {path}: {token}", flush=True)

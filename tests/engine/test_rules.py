@@ -111,9 +111,9 @@ def test_later_rules_win_where_their_patterns_match():
 def test_no_slow_alerts_arms_no_timer_for_a_call():
     bench = Bench(slow_alerts=False)
     teach(bench, *[50] * 20)
-    timers = len(bench.engine.context.timers)
+    timers = len([*bench.engine.context.timers])
     assert threshold(bench, slowAfterMs=5) is None
-    assert len(bench.engine.context.timers) == timers
+    assert len([*bench.engine.context.timers]) == timers
 
 
 @pytest.mark.parametrize(("usual", "after"), [(50, 5 * SECOND), (4 * SECOND, 12 * SECOND)])

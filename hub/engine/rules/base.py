@@ -7,7 +7,7 @@ alert resolves by itself when its call or its run ends.
 """
 
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, ClassVar, Generic, TypeVar
 
 import msgspec
 
@@ -17,6 +17,7 @@ from hub.engine.index import RunIndex
 from hub.engine.policy import HOUR, matches
 from hub.engine.state import Call, LlmCall, Run, Source, State, ToolCall, Wait
 from hub.wire.alerts import SEVERITIES, Alert, Severity
+from hub.wire.decode import Json
 from hub.wire.live import RunStatus
 
 # An option's annotation holds the function that reads it from the settings file.
@@ -125,7 +126,7 @@ class Rule(Generic[OptionsT]):
         self,
         run: Run,
         message: str,
-        evidence: dict[str, Any],
+        evidence: Json,
         *,
         about: Call | str | None = None,
         call: Call | None = None,
@@ -143,7 +144,7 @@ class Rule(Generic[OptionsT]):
             self.alerts.fire(alert)
 
     def fire_lasting(
-        self, run: Run, message: str, evidence: dict[str, Any], *, group: str, resolve_after: int
+        self, run: Run, message: str, evidence: Json, *, group: str, resolve_after: int
     ) -> None:
         """Raise an alert that outlives its run. `self.alerts.in_group` finds it again."""
         if alert := self._alert(run, message, evidence, None, None):
@@ -170,12 +171,7 @@ class Rule(Generic[OptionsT]):
         return options
 
     def _alert(
-        self,
-        run: Run,
-        message: str,
-        evidence: dict[str, Any],
-        call: Call | None,
-        threshold: float | None,
+        self, run: Run, message: str, evidence: Json, call: Call | None, threshold: float | None
     ) -> Alert | None:
         options, tool = self.options(run, call), call if isinstance(call, ToolCall) else None
         if run.imported or not options.enabled:
