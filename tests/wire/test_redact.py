@@ -1,3 +1,6 @@
+import json
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +9,8 @@ from hub.wire.clean import Cleaner
 from hub.wire.decode import as_text
 from hub.wire.frames import Limits
 from hub.wire.redact import MASK, Redactor
+from tests.support import DATA
+from tests.wire.credentials import HOSTILE_UNITS, KEY_FORMATS, made_up
 
 cleaner = Cleaner(Limits(), Redactor())
 # Keys are put together here, so that no scanner takes this file for a leak.
@@ -68,6 +73,28 @@ IN_TEXT = [
     ("got {} back", f"eyJ{FILLER}.{FILLER}.{FILLER}"),
     ("a\n{}\nb", f"{PEM}-----END RSA PRIVATE KEY-----"),
     ("cut short: {}", PEM),
+    ("1\t{}", PEM.replace("\nMIIE", f"\n2\tMIIE{FILLER}")),
+    ('{{"private_key": "{}\\n"}}', PEM.replace("\n", "\\n") + "-----END RSA PRIVATE KEY-----"),
+    ("POSTGRES_PASSWORD={}\nPGDATA=/data", "my_secret_password"),
+    ("spring.datasource.password={}", "correct.horse"),
+    ("  password: {}\n  user: app", "correct_horse"),
+    ("  password: {}  # rotate it", "correct-horse"),
+    ("user=bob password={} host=db", "swordfish"),
+    ("Server=db;Uid=app;Pwd={};", "swordfish"),
+    ("AccountName=ferry;AccountKey={};", f"{FILLER}+/=="),
+    ("User(name=bob, password={}, id=1)", "hunter2"),
+    ("Ferry(api_key={}, timeout=5)", FILLER),
+    ('Ferry(api_key="{}")', "swordfish"),
+    ('token := "{}"', FILLER),
+    ("'password' => '{}',", "swordfish"),
+    ('os.environ["FERRY_TOKEN"] = "{}"', "example-value"),
+    ('const token = "{}";', "example-value"),
+    ("SECRET_KEY={}", "django-insecure-a(b7$c"),
+    *(("DB_PASSWORD={}", made) for made in ("*omwKEGHf<<Lw[@$", "aaIVoGJo(xbb0XZ>", "$QX{u2Ak8]5")),
+    ('{{"token": "{}"}}', "dgMYnsPqAvgm"),
+    ("/v1?token={}&page=2", f"-4{FILLER}"),
+    ("İ灯塔 password={}", "hunter2"),
+    ("PASSWORD={}", "$2b$12$" + FILLER),
 ]
 PROSE = [
     "The bearer instruments were sold.",
@@ -85,6 +112,52 @@ PROSE = [
     "task-management-for-large-teams in ASIA",
     "commit 3f786850e387550fdab836ed7e6dc881de23001b",
 ]
+
+CODE = r"""
+client = Ferry(token=token, api_key=key, password=pw_from_vault)
+client = Ferry(api_key=None, secret=self._secret, token=tokens[0], password=read("pw"))
+Ferry(api_key=FERRY_KEY) or Ferry(api_key=key2, token=await_token or fallback)
+self.token=token
+API_KEY=os.getenv("FERRY_KEY")
+secret = base64.b64decode(blob)
+token = sha256(data).hexdigest()
+def sign(private_key: Ed25519PrivateKey, token: OAuth2Token, secret: bytes32_t) -> None: ...
+    token: _Token | None = None
+    api_key: pydantic.SecretStr
+    token: access_token_t
+ACCESS_TOKEN = "access_token"
+lc_secrets = {"api_key": "FERRY_API_KEY"}
+Ferry(api_key="YOUR_API_KEY", token="<your token>", password="...", secret="your-secret-here")
+headers = {"Authorization": f"Bearer {token}", "Cookie: id={session}"}
+url = f"postgres://{user}:{password}@{host}/db?token={token}"
+url = "redis://%s:%s@cache?password=%(password)s" % parts
+log.info("token=" + token + " password=%s", password)
+HEADER = b"-----BEGIN OPENSSH PRIVATE KEY-----" if new else b"-----BEGIN RSA PRIVATE KEY-----"
+if token == "number": token = "identifier"
+HELP = {"password": "The password of the database user."}
+const options = { token: access_token, apiKey: process.env.FERRY_KEY, secret: config?.secret };
+const kind = isWord ? "token" : "punctuation";
+fetch(`/v1?token=${token}`, { headers: { authorization: `Bearer ${key}` } });
+function f(e){this.token=e.token;this.secret=t.getSecret(),e.password=null}
+throw Error("bad token: "+e);this._token=a.Cancelled}dispose(){e.Token=e.Kind=void 0}
+use({ token: a.b.c.token, apiKey: myDbApiKey, password: my_db_pw_a }, `${a.b.c.d}`)
+<Login password={password} token={props.token} />
+interface Options { token: string; apiKey: Uint8Array; password: SecretString | null }
+token := os.Getenv("FERRY"); cfg := Config{Token: token2, Password: cfg.DB.Password, Secret: &s}
+var token = uint32(0); const REL_TOKEN = 0x000C
+Token string `json:"token,omitempty" env:"FERRY_TOKEN"`
+let token: Option<auth::Token> = None; use secret::key_ring;
+TOKEN=$(cat /run/token) PASSWORD="${DB_PASSWORD:-}" SECRET=$1 API_KEY=`pass show`
+curl -H "Authorization: Bearer $FERRY_TOKEN" -H "Authorization: Bearer YOUR_API_KEY"
+set PASSWORD=%DB_PASSWORD% & $token = $env:FERRY
+password: "{{ vault_db_password }}"
+password: !secret db_password
+id-token: write
+password = var.db_password
+WWW-Authenticate: Bearer realm="ferry"
+model="pplx-embed-context-v1-4b", kind="sk-ecdsa-sha2-nistp256-cert-v01@openssh.com"
+from huggingface_hub import hf_hub_download_with_progress, npm_config_registry_address
+""".strip().split("\n")
 
 
 @pytest.mark.parametrize("key", SECRET_KEYS)
@@ -117,9 +190,32 @@ def test_a_secret_inside_text_is_masked_once_and_its_surroundings_stay(text, sec
     assert cleaner.text(text.format(MASK)) == text.format(MASK)
 
 
-@pytest.mark.parametrize("text", PROSE)
+@pytest.mark.parametrize("text", PROSE + CODE)
 def test_prose_and_code_stay(text):
     assert cleaner.text(text) == text
+
+
+@pytest.mark.parametrize("template", KEY_FORMATS)
+def test_a_vendor_s_key_is_masked_with_no_name_beside_it(template):
+    chance = random.Random(template)
+    for around in ("{}", "Invalid: {}.", r'"was\n{}\n"', "q=x%20{}&n=1", "(灯 {})"):
+        key, secret = made_up(template, chance)
+        masked = cleaner.text(around.format(key))
+        assert secret[:8] not in masked
+        assert secret[-8:] not in masked
+        assert all(part in masked for part in around.split("{}"))
+
+
+def test_the_samples_are_kept_or_masked_as_their_names_say():
+    lines = (DATA / "inputs" / "masks.jsonl").read_text().splitlines()
+    ends = [event["payload"] for event in map(json.loads, lines) if event["type"] == "tool_end"]
+    assert len(ends) == 15
+    for end in ends:
+        masked = cleaner.text(end["result"])
+        if end["toolCallId"].startswith("keep_"):
+            assert masked == end["result"]
+        else:
+            assert (masked.count(MASK), "Zq7" in masked) == (1, False)
 
 
 @pytest.mark.parametrize(
@@ -150,15 +246,7 @@ def test_a_masked_key_does_not_swallow_the_cut_mark():
     assert cleaner.text(text) == f"{MASK}… [cut: {len(text)} bytes in all]"
 
 
-@pytest.mark.parametrize(
-    "unit",
-    [
-        *("-----BEGIN PRIVATE KEY", "authorization:", "authorization: a", "bearer ", "bearer a"),
-        *("://", "://a:", ":", "cookie:", "token", "token: a", "token = a", 'token:"', "--", "-"),
-        *("token: !", "token = !", " --token A", " --token '", " --a-"),
-        *(" --token ", " --a", "sk-", "hf_", "eyJ", "eyJaaaaaaaa.", "-eyJaaaaaaaa", "a", " "),
-    ],
-)
+@pytest.mark.parametrize("unit", HOSTILE_UNITS)
 def test_hostile_text_takes_linear_time(unit):
     # Quadratic work on this much would outlast the suite's time-out.
     hints = "private key authorization bearer :// cookie: token -- sk- hf_ akia eyj "
