@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from hub.client._address import HubError
-from hub.client._boundaries import ModelCall, ToolCall, Turn, Wait
+from hub.client._calls import ModelCall, ToolCall, Turn, Wait
 from hub.client._client import Client, default_client
 from hub.client._run import Decision, Run
 

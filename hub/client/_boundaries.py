@@ -1,4 +1,4 @@
-"""Boundaries: the things that open and close inside a run, which are turns, calls and waits.
+"""Boundaries: what runs, turns, calls and waits have in common, which is that they open and close.
 
 Each sends its start when it is made and its end at most once. None of them raises. Code finds the
 run or tool call that it is in through a context variable, or through an integration's finder.
@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from hub.client._emitter import Emitter
-from hub.client._encode import Json, as_id, encode_half_characters, to_json, token_templates
+from hub.client._encode import Json
 from hub.client._values import as_text, describe
 
 # The innermost run or tool call whose `with` block this code is in.
@@ -35,7 +35,12 @@ class RunContext:
         self.meta = meta
         self.ended = False
         self.paused = False
-        self.open_tools: dict[str, ToolCall] = {}
+        self.open_tools: dict[str, Boundary] = {}
+        # Open calls and holds, and what is to happen once there are none.
+        self.open_work: set[object] = set()
+        self.when_idle: Callable[[], None] | None = None
+        # The open model call of an integration whose hooks give it no id.
+        self.model_call: Boundary | None = None
         self.turn_numbers = itertools.count()
         self.model_call_numbers = itertools.count(1)
         self._tool_call_numbers = itertools.count(1)
@@ -43,6 +48,11 @@ class RunContext:
     def new_call_id(self) -> str:
         """The prefix keeps the ids of a resumed run apart from those before its pause."""
         return f"{self.meta['runId'][-6:]}-{next(self._tool_call_numbers)}"
+
+    def work_ended(self, work: object) -> None:
+        self.open_work.discard(work)
+        if not self.open_work and self.when_idle is not None:
+            self.when_idle()
 
     def send(self, type: str, payload: Mapping[str, Any], ends: int = 0) -> int:
         return self.emitter.send(self.sender, type, payload, self.meta, ends)
@@ -154,142 +164,3 @@ def as_amount(value: Any, scale: float = 1) -> float | None:
     except Exception:
         return None
     return None if math.isnan(amount) or amount < 0 else min(amount, _MAX_AMOUNT)
-
-
-class Turn(Boundary):
-    """One exchange with the user. Set `output` to the answer."""
-
-    output: str | None = None
-
-    def __init__(self, context: RunContext, prompt: str | None, resumed: bool = False) -> None:
-        super().__init__(context)
-        self._index = next(context.turn_numbers)
-        if not resumed:
-            payload = {"turnIndex": self._index, "userPrompt": context.text(prompt)}
-            self._start = context.send("turn_start", payload)
-
-    def _close(self, error: BaseException | str | None) -> None:
-        payload = {"turnIndex": self._index, "finalContent": self._context.text(self.output)}
-        self._context.send("turn_end", payload, self._start)
-
-
-class ModelCall(Boundary):
-    """One request to a model. `output` defaults to the text of its tokens."""
-
-    output: str | None = None
-    stop_reason: str | None = None
-    cost_usd: float | None = None
-    _usage: Json | None = None
-
-    def __init__(self, context: RunContext, model: str | None, provider: str | None) -> None:
-        super().__init__(context)
-        self._sender = context.sender
-        self._content = context.emitter.content
-        number = next(context.model_call_numbers)
-        self._meta = {**context.meta, "runtimeStageId": str(number)}
-        self._text_token, self._thinking_token = token_templates(self._meta)
-        self._pieces: list[str] = []
-        payload = {"model": as_id(model), "provider": as_id(provider), "iteration": number}
-        self._start = context.emitter.send(context.sender, "llm_start", payload, self._meta)
-
-    def token(self, text: str | None, *, thinking: bool = False) -> None:
-        """Add a streamed piece of the answer or of the thinking. Empty ones are skipped."""
-        if type(text) is not str or len(text) > 1024:
-            text = self._context.text(text)
-        if not text or self._ended:
-            return
-        if not self._content:
-            text = ""
-        elif not thinking:
-            self._pieces.append(text)
-        try:
-            encoded = to_json(text)
-        except UnicodeEncodeError:
-            encoded = encode_half_characters(text)
-        self._sender.put((self._thinking_token if thinking else self._text_token) % encoded, True)
-
-    def usage(
-        self,
-        *,
-        input: int | None = None,
-        output: int | None = None,
-        cache_read: int | None = None,
-        cache_write: int | None = None,
-        thinking: int | None = None,
-    ) -> None:
-        """Set the token counts. `input` includes the cached tokens."""
-        counts = {
-            "input": input,
-            "output": output,
-            "cacheRead": cache_read,
-            "cacheWrite": cache_write,
-            "thinking": thinking,
-        }
-        self._usage = {name: int(as_amount(count) or 0) for name, count in counts.items()}
-
-    def _close(self, error: BaseException | str | None) -> None:
-        context = self._context
-        # The text goes again in one piece, so history has it even if tokens were dropped.
-        output = "".join(self._pieces) if self.output is None else self.output
-        self._pieces = []
-        payload = {
-            "content": context.text(output) or None,
-            "usage": self._usage,
-            "costUsd": as_amount(self.cost_usd),
-            "stopReason": as_id(self.stop_reason),
-            "error": error_text(error),
-        }
-        context.emitter.send(context.sender, "llm_end", payload, self._meta, self._start)
-
-
-class ToolCall(Enclosing):
-    """One execution of a tool. Set `result` to what it returned."""
-
-    result: Any = None
-
-    def __init__(self, context: RunContext, id: str, payload: Json) -> None:
-        super().__init__(context)
-        # Models reuse ids, and a second start under an open one would interrupt the first.
-        self.id, copies = id, 1
-        while context.open_tools.setdefault(self.id, self) is not self:
-            copies += 1
-            self.id = f"{id[:1000]}#{copies}"
-        payload["toolCallId"] = self.id
-        self._start = context.send("tool_start", payload)
-
-    def progress(self, message: str) -> None:
-        """Show how far it has come. This does not hold off its slow alert."""
-        context = self._context
-        context.send("tool_progress", {"toolCallId": self.id, "message": context.text(message)})
-
-    def suspend(self, reason: str | None = None) -> None:
-        """Leave it waiting for a person, until a new start or an end comes under its id.
-
-        Its `with` block then ends nothing.
-        """
-        self._ended = True
-        self._context.open_tools.pop(self.id, None)
-        Wait(self._context, reason, self.id, None)
-
-    def _close(self, error: BaseException | str | None) -> None:
-        payload = {"toolCallId": self.id, "result": self.result, "error": error_text(error)}
-        self._context.send("tool_end", payload, self._start)
-        self._context.open_tools.pop(self.id, None)
-
-
-class Wait(Boundary):
-    """A stretch in which a person must answer. Timers pause meanwhile.
-
-    A wait with an `id` ends alone. One that outlives its process has none, because whatever
-    resumes the run or the call must end it without knowing an id.
-    """
-
-    def __init__(
-        self, context: RunContext, reason: str | None, tool_call_id: str | None, id: str | None
-    ) -> None:
-        super().__init__(context)
-        self._ids = {"waitId": id, "toolCallId": tool_call_id}
-        self._start = context.send("wait_start", {**self._ids, "reason": context.text(reason)})
-
-    def _close(self, error: BaseException | str | None) -> None:
-        self._context.send("wait_end", self._ids, self._start)

@@ -1,11 +1,13 @@
 """The object that an agent holds."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, cast, overload
 
 from hub.client._address import Failover, log
-from hub.client._boundaries import RunContext, ToolCall, enclosing
+from hub.client._boundaries import RunContext, enclosing
+from hub.client._calls import ToolCall
 from hub.client._decorator import wrap_tool
 from hub.client._emitter import Emitter
 from hub.client._encode import as_id
@@ -18,6 +20,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_META_BYTES = 64 * 1024
 _MIN_BUFFER_BYTES = 16 * 1024
+_ON = ("1", "true", "yes", "on")
+_OFF = ("0", "false", "no", "off")
+
+
+def _switch(given: bool | None, variable: str, *, default: bool) -> bool:
+    """An option that is on or off. A value that means neither turns it off."""
+    if given is not None:
+        return given
+    value = os.environ.get(variable, "").strip().lower()
+    if value not in ("", *_ON, *_OFF):
+        log.warning("Livehub: %s must be 1 or 0, not %r; it is taken as 0", variable, value)
+    return value in _ON if value else default
 
 
 class Client(Opener):
@@ -25,8 +39,9 @@ class Client(Opener):
 
     `url` (default `HUB_URL`) is one address, or several to fail over between. `token` defaults to
     `HUB_TOKEN`. `agent` names runs that give no name. `source` names this process and no other.
-    `content=False` sends names, timings and counts alone. Up to `buffer_bytes` of events wait for
-    an absent hub, and the process waits up to `exit_timeout` seconds for a slow one when it exits.
+    `content=False` sends names, timings and counts alone. `model_input=False` (or
+    `HUB_MODEL_INPUT=0`) leaves out only what models are sent. Up to `buffer_bytes` of events wait
+    for an absent hub, and an exiting process waits up to `exit_timeout` seconds for a slow one.
     """
 
     def __init__(
@@ -37,6 +52,7 @@ class Client(Opener):
         agent: str | None = None,
         source: str | None = None,
         content: bool = True,
+        model_input: bool | None = None,
         buffer_bytes: int = 32 * 1024 * 1024,
         exit_timeout: float = 5.0,
     ) -> None:
@@ -51,6 +67,7 @@ class Client(Opener):
             lambda name: EventSender(name, failover, buffer_bytes, exit_timeout),
             as_id(source),
             content,
+            content and _switch(model_input, "HUB_MODEL_INPUT", default=True),
         )
 
     @property

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
-from hub.client._boundaries import ToolCall
+from hub.client._calls import ToolCall
 
 Function = Callable[..., Any]
 # Opens a tool call, given the arguments of one call of the function.

@@ -13,9 +13,14 @@ class Emitter:
     """A client and its runs share one. Its sender stops when the last of them is collected."""
 
     def __init__(
-        self, new_sender: Callable[[str], EventSender], source: str | None, content: bool
+        self,
+        new_sender: Callable[[str], EventSender],
+        source: str | None,
+        content: bool,
+        model_input: bool,
     ) -> None:
         self.content = content
+        self.model_input = model_input
         self._new_sender = new_sender
         self._given_source = source
         self._successors: dict[EventSender, EventSender] = {}

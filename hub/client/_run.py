@@ -7,16 +7,13 @@ from typing import Any
 from hub.client._boundaries import (
     Boundary,
     Enclosing,
-    ModelCall,
     RunContext,
-    ToolCall,
-    Turn,
-    Wait,
     as_amount,
     enclosing,
     error_text,
     is_cancellation,
 )
+from hub.client._calls import ModelCall, ModelInput, ToolCall, Turn, Wait
 from hub.client._emitter import Emitter
 from hub.client._encode import Json, as_id
 
@@ -54,10 +51,20 @@ class Opener:
             own_run.attach()
         return Turn(context, prompt)._owning(own_run)
 
-    def model_call(self, model: str | None = None, *, provider: str | None = None) -> ModelCall:
-        """Open one request to a model."""
+    def model_call(
+        self,
+        model: str | None = None,
+        *,
+        provider: str | None = None,
+        input: ModelInput | None = None,
+    ) -> ModelCall:
+        """Open one request to a model.
+
+        `input` is what it is sent, as `system`, `messages`, `tools` and `parameters`. It may be a
+        function that returns this, which is called only if input is being reported.
+        """
         context, own_run = self._target()
-        return ModelCall(context, model, provider)._owning(own_run)
+        return ModelCall(context, model, provider, input)._owning(own_run)
 
     def tool_call(
         self,
@@ -77,13 +84,23 @@ class Opener:
             payload["decisionId"] = as_id(getattr(decision, "id", decision))
         return ToolCall(context, as_id(id) or context.new_call_id(), payload)._owning(own_run)
 
-    def wait(self, reason: str | None = None, *, tool_call_id: str | None = None) -> Wait:
-        """Wait for a person. Inside a tool call only that call waits, else the whole run."""
+    def wait(
+        self,
+        reason: str | None = None,
+        *,
+        tool_call_id: str | None = None,
+        ask: str | None = None,
+        options: Sequence[str] | None = None,
+    ) -> Wait:
+        """Wait for a person. Inside a tool call only that call waits, else the whole run.
+
+        `ask` is `approval` or `question`, and `options` are a question's choices.
+        """
         context, own_run = self._target()
         inner = enclosing()
         if tool_call_id is None and isinstance(inner, ToolCall) and inner._context is context:
             tool_call_id = inner.id
-        return Wait(context, reason, as_id(tool_call_id), new_id())._owning(own_run)
+        return Wait(context, reason, as_id(tool_call_id), new_id(), ask, options)._owning(own_run)
 
     def decision(
         self,
@@ -174,18 +191,26 @@ class Run(Enclosing, Opener):
     def _target(self) -> "tuple[RunContext, Run | None]":
         return target_in(self)
 
-    def pause(self, reason: str | None = None, *, tool_call_id: str | None = None) -> None:
+    def pause(
+        self,
+        reason: str | None = None,
+        *,
+        tool_call_id: str | None = None,
+        ask: str | None = None,
+        options: Sequence[str] | None = None,
+    ) -> None:
         """Leave the run waiting for a person, even after this process has gone.
 
         Its `with` block then ends nothing. Continue it with `client.run(..., resumes=run.id)`.
         """
         if not self._ended:
-            Wait(self._context, reason, as_id(tool_call_id), None)
+            Wait(self._context, reason, as_id(tool_call_id), None, ask, options)
             self._ended = self._context.ended = self._context.paused = True
 
     def _close(self, error: BaseException | str | None) -> None:
         context = self._context
         context.ended = True
+        context.when_idle = None
         if isinstance(error, SystemExit):
             error = None if error.code in (0, None) else f"exited with {context.text(error.code)}"
         status = "completed"

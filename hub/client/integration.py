@@ -6,12 +6,13 @@ The built-in integrations use nothing else of the client, so an outside one can 
 import functools
 import json
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ParamSpec, Self, TypeVar
 
 from hub.client._address import log
-from hub.client._boundaries import ModelCall, ToolCall, Turn, error_text, finders, is_cancellation
+from hub.client._boundaries import enclosing, error_text, finders, is_cancellation
+from hub.client._calls import ModelCall, ModelInput, ToolCall, Turn, model_calls_in_context
 from hub.client._client import Client, default_client
 from hub.client._encode import to_json
 from hub.client._run import Run
@@ -25,6 +26,8 @@ __all__ = [
     "is_cancellation",
     "parse_arguments",
     "preview",
+    "reported_model_call",
+    "reported_tool_call",
     "take_paused_run",
 ]
 
@@ -74,41 +77,73 @@ class Invocation:
         self._runtime = runtime
         self._turn = Turn(self.run._context, prompt, resumed=resumes is not None)
 
-    def start_model_call(self, model: str | None, *, provider: str | None = None) -> None:
+    def start_model_call(
+        self, model: str | None, *, provider: str | None = None, input: ModelInput | None = None
+    ) -> None:
         """Open `model_call`, for hooks that have no id for it. One that is still open fails."""
         self.end_model_call("no response")
-        self.model_call = self.run.model_call(model, provider=provider)
+        self.model_call = self.run.model_call(model, provider=provider, input=input)
+        self.run._context.model_call = self.model_call
 
     def end_model_call(self, error: BaseException | str | None = None) -> None:
         call, self.model_call = self.model_call, None
         if call is not None:
             call.end(error)
 
-    def end_suspended_call(self, id: str, result: Any, error: str | None = None) -> None:
+    def end_suspended_call(
+        self, id: str, result: Any, error: str | None = None, *, denied: bool = False
+    ) -> None:
         """End a tool call that was suspended, perhaps by another process, and never ran again."""
         payload = {"toolCallId": id, "result": result, "error": error_text(error)}
-        self.run._context.send("tool_end", payload)
+        self.run._context.send("tool_end", {**payload, "denied": denied or None})
 
-    def finish(self, output: Any) -> None:
-        """Complete the run, with the agent's answer."""
-        if not self.run._ended:
+    def hold(self) -> Callable[[], None]:
+        """Count some work as open, like a call, until the function that this returns is called."""
+        context, work = self.run._context, object()
+        context.open_work.add(work)
+        return functools.partial(context.work_ended, work)
+
+    def finish(self, output: Any, *, wait: bool = False) -> None:
+        """Complete the run, with the agent's answer. `wait` is as in `end`."""
+
+        def complete() -> None:
             self._turn.output = output
             self._turn.end()
             self.run.end()
 
-    def end(self, error: BaseException | str | None = None) -> None:
-        """End the run without an answer, and its open model call in the same way."""
-        self.end_model_call(error)
-        self.run.end(error)
+        self._end_with(complete, wait)
 
-    def pause(self, reason: str, *, key: Hashable = None) -> None:
+    def end(self, error: BaseException | str | None = None, *, wait: bool = False) -> None:
+        """End the run without an answer, and its open model call in the same way.
+
+        With `wait`, the run stays open until its calls have ended and its holds are released.
+        """
+        if not wait:
+            self.end_model_call(error)
+        self._end_with(functools.partial(self.run.end, error), wait)
+
+    def _end_with(self, end: Callable[[], None], wait: bool) -> None:
+        context = self.run._context
+        if not self.run._ended:
+            context.when_idle = end = context.when_idle or end
+            if not wait or not context.open_work:
+                end()
+
+    def pause(
+        self,
+        reason: str,
+        *,
+        key: Hashable = None,
+        ask: str | None = None,
+        options: Sequence[str] | None = None,
+    ) -> None:
         """Leave the run waiting for a person. `take_paused_run` finds it again by `key`."""
         if key is not None:
             with _paused_lock:
                 _paused[self._runtime, key] = self.run.id
                 if len(_paused) > _MAX_PAUSED_RUNS:
                     del _paused[next(iter(_paused))]
-        self.run.pause(reason)
+        self.run.pause(reason, ask=ask, options=options)
 
     def __enter__(self) -> Self:
         self.run.attach()
@@ -116,13 +151,33 @@ class Invocation:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.run.detach()
-        self.end(error)
+        self.end(error, wait=self.run._context.when_idle is not None)
 
 
 def take_paused_run(runtime: str, key: Hashable) -> str | None:
     """The id of the run that this process paused under `key`, which is then forgotten."""
     with _paused_lock:
         return _paused.pop((runtime, key), None)
+
+
+def reported_model_call() -> ModelCall | None:
+    """The open call that already stands for the request that this code is about to make.
+
+    An integration for a model's own SDK asks this first, so that nothing is counted twice.
+    """
+    for call in reversed(model_calls_in_context()):
+        # Once a call streams, its request has been made. This code is then the stream's reader.
+        if not call._streaming:
+            return call
+    inner = enclosing()
+    found = inner._context.model_call if isinstance(inner, Run) else None
+    return found if isinstance(found, ModelCall) and not found._ended else None
+
+
+def reported_tool_call(name: str) -> ToolCall | None:
+    """The current tool call, if it is the tool `name`. A framework may have added a prefix."""
+    inner = enclosing()
+    return inner if isinstance(inner, ToolCall) and inner._name.endswith(name) else None
 
 
 def add_context_finder(find: Callable[[], Run | ToolCall | None]) -> None:

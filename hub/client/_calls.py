@@ -1,0 +1,248 @@
+"""Turns, model calls, tool calls and waits."""
+
+import time
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from hub.client._boundaries import Boundary, Enclosing, RunContext, as_amount, error_text
+from hub.client._encode import Json, as_id, encode_half_characters, to_json, token_templates
+
+ModelInput = Mapping[str, Any] | Callable[[], Mapping[str, Any] | None]
+
+_PROGRESS_INTERVAL = 0.25
+_MAX_RECENT_MODEL_CALLS = 64
+
+# Weak, so that a context does not keep a discarded client's thread alive.
+_model_calls: ContextVar[tuple["weakref.ref[ModelCall]", ...]] = ContextVar(
+    "hub.client.model_calls", default=()
+)
+
+
+def model_calls_in_context() -> list["ModelCall"]:
+    """The open model calls that this thread or task has opened, oldest first."""
+    calls = (reference() for reference in _model_calls.get())
+    return [call for call in calls if call and not (call._ended or call._context.ended)]
+
+
+class Turn(Boundary):
+    """One exchange with the user. Set `output` to the answer."""
+
+    output: str | None = None
+
+    def __init__(self, context: RunContext, prompt: str | None, resumed: bool = False) -> None:
+        super().__init__(context)
+        self._index = next(context.turn_numbers)
+        if not resumed:
+            payload = {"turnIndex": self._index, "userPrompt": context.text(prompt)}
+            self._start = context.send("turn_start", payload)
+
+    def _close(self, error: BaseException | str | None) -> None:
+        payload = {"turnIndex": self._index, "finalContent": self._context.text(self.output)}
+        self._context.send("turn_end", payload, self._start)
+
+
+class ModelCall(Boundary):
+    """One request to a model. `output` defaults to the text of its tokens.
+
+    Set `model` and `provider` if another answered than was asked, and `tool_calls` to the calls
+    that it asked for, as `[{"id", "name", "args"}]`.
+    """
+
+    output: str | None = None
+    stop_reason: str | None = None
+    cost_usd: float | None = None
+    tool_calls: Sequence[Any] | None = None
+    _usage: Json | None = None
+    _streaming = False
+    _next_progress_at = 0.0
+
+    def __init__(
+        self,
+        context: RunContext,
+        model: str | None,
+        provider: str | None,
+        input: ModelInput | None = None,
+    ) -> None:
+        super().__init__(context)
+        self.model, self.provider = model, provider
+        self._sender = context.sender
+        self._content = context.emitter.content
+        number = next(context.model_call_numbers)
+        self._meta = {**context.meta, "runtimeStageId": str(number)}
+        self._text_token, self._thinking_token = token_templates(self._meta)
+        self._pieces: list[str] = []
+        self._asked = {"model": as_id(model), "provider": as_id(provider)}
+        payload = {**self._asked, "iteration": number, "input": self._read_input(input)}
+        self._start = context.emitter.send(context.sender, "llm_start", payload, self._meta)
+        context.open_work.add(self)
+        recent = (*model_calls_in_context()[-_MAX_RECENT_MODEL_CALLS:], self)
+        _model_calls.set(tuple(map(weakref.ref, recent)))
+
+    def _read_input(self, input: ModelInput | None) -> Mapping[str, Any] | None:
+        if not self._context.emitter.model_input:
+            return None
+        try:
+            given = input() if callable(input) else input
+            return None if given is None else {k: v for k, v in given.items() if v is not None}
+        except Exception as error:
+            self._sender.warn(f"a model call's input could not be read: {error!r}")
+            return None
+
+    def token(self, text: str | None, *, thinking: bool = False) -> None:
+        """Add a streamed piece of the answer or of the thinking. Empty ones are skipped."""
+        if type(text) is not str or len(text) > 1024:
+            text = self._context.text(text)
+        if not text or self._ended:
+            return
+        self._streaming = True
+        if not self._content:
+            text = ""
+        elif not thinking:
+            self._pieces.append(text)
+        try:
+            encoded = to_json(text)
+        except UnicodeEncodeError:
+            encoded = encode_half_characters(text)
+        self._sender.put((self._thinking_token if thinking else self._text_token) % encoded, True)
+
+    def progress(self, message: str | None = None) -> None:
+        """Show that output is coming which is no text, such as a tool's arguments.
+
+        This holds off the stall alert. Call it for every piece: only a few a second are sent.
+        """
+        self._streaming = True
+        now = time.monotonic()
+        if now >= self._next_progress_at and not self._ended:
+            self._next_progress_at = now + _PROGRESS_INTERVAL
+            payload = {"message": self._context.text(message)}
+            self._context.emitter.send(self._sender, "llm_progress", payload, self._meta)
+
+    def usage(
+        self,
+        *,
+        input: int | None = None,
+        output: int | None = None,
+        cache_read: int | None = None,
+        cache_write: int | None = None,
+        cache_write_1h: int | None = None,
+        thinking: int | None = None,
+    ) -> None:
+        """Set the token counts. Without any, the call's usage is unknown.
+
+        `input` includes the cached tokens, and `output` the thinking. `cache_write_1h` is the part
+        of `cache_write` that is kept for an hour.
+        """
+        counts = {
+            "input": input,
+            "output": output,
+            "cacheRead": cache_read,
+            "cacheWrite": cache_write,
+            "cacheWrite1h": cache_write_1h,
+            "thinking": thinking,
+        }
+        amounts = {name: as_amount(count) for name, count in counts.items()}
+        self._usage = {name: int(n) for name, n in amounts.items() if n is not None} or None
+
+    def _close(self, error: BaseException | str | None) -> None:
+        context = self._context
+        # The text goes again in one piece, so history has it even if tokens were dropped.
+        output = "".join(self._pieces) if self.output is None else self.output
+        self._pieces = []
+        answered = {"model": as_id(self.model), "provider": as_id(self.provider)}
+        payload = {
+            **(answered if answered != self._asked else {}),
+            "content": context.text(output) or None,
+            "toolCalls": self.tool_calls or None,
+            "usage": self._usage,
+            "costUsd": as_amount(self.cost_usd),
+            "stopReason": as_id(self.stop_reason),
+            "error": error_text(error),
+        }
+        context.emitter.send(context.sender, "llm_end", payload, self._meta, self._start)
+        context.work_ended(self)
+
+
+class ToolCall(Enclosing):
+    """One execution of a tool. Set `result` to what it returned.
+
+    Set `error` for a tool that reports a failure without raising.
+    """
+
+    result: Any = None
+    error: str | None = None
+    _denied = False
+
+    def __init__(self, context: RunContext, id: str, payload: Json) -> None:
+        super().__init__(context)
+        # Models reuse ids, and a second start under an open one would interrupt the first.
+        self.id, copies = id, 1
+        while context.open_tools.setdefault(self.id, self) is not self:
+            copies += 1
+            self.id = f"{id[:1000]}#{copies}"
+        payload["toolCallId"] = self.id
+        self._name: str = payload["toolName"]
+        self._start = context.send("tool_start", payload)
+        context.open_work.add(self)
+
+    def progress(self, message: str) -> None:
+        """Show how far it has come. This does not hold off its slow alert."""
+        context = self._context
+        context.send("tool_progress", {"toolCallId": self.id, "message": context.text(message)})
+
+    def deny(self, reason: str | None = None) -> None:
+        """End it as refused: the tool never ran, and this does not count as its failure."""
+        self._denied = True
+        self.end(reason or "denied")
+
+    def suspend(self, reason: str | None = None, *, ask: str | None = None) -> None:
+        """Leave it waiting for a person, until a new start or an end comes under its id.
+
+        Its `with` block then ends nothing.
+        """
+        self._ended = True
+        self._context.open_tools.pop(self.id, None)
+        Wait(self._context, reason, self.id, None, ask)
+        self._context.work_ended(self)
+
+    def _close(self, error: BaseException | str | None) -> None:
+        payload = {
+            "toolCallId": self.id,
+            "result": self.result,
+            "error": error_text(self.error if error is None else error),
+            "denied": self._denied or None,
+        }
+        self._context.send("tool_end", payload, self._start)
+        self._context.open_tools.pop(self.id, None)
+        self._context.work_ended(self)
+
+
+class Wait(Boundary):
+    """A stretch in which a person must answer. Timers pause meanwhile. Set `answer` to theirs.
+
+    A wait with an `id` ends alone. One that outlives its process has none, because whatever
+    resumes the run or the call must end it without knowing an id.
+    """
+
+    answer: Any = None
+
+    def __init__(
+        self,
+        context: RunContext,
+        reason: str | None,
+        tool_call_id: str | None,
+        id: str | None,
+        ask: str | None = None,
+        options: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(context)
+        self._ids = {"waitId": id, "toolCallId": tool_call_id}
+        payload: Json = {**self._ids, "reason": context.text(reason), "ask": ask}
+        if isinstance(options, Iterable):
+            choices = [options] if isinstance(options, str) else options
+            payload["options"] = [context.text(choice) or "" for choice in choices]
+        self._start = context.send("wait_start", payload)
+
+    def _close(self, error: BaseException | str | None) -> None:
+        self._context.send("wait_end", {**self._ids, "answer": self.answer}, self._start)
