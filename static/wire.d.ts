@@ -27,6 +27,10 @@ interface RunSummary {
   llmCalls: number;
   toolCalls: number;
   errors: number;
+  totalCostUsd: number | null;
+  totalUsage: Usage;
+  unpricedCalls: number;
+  callsWithoutUsage: number;
 }
 
 interface Usage {
@@ -35,6 +39,7 @@ interface Usage {
   cacheRead: number;
   cacheWrite: number;
   thinking: number;
+  cacheWrite1h?: number;
 }
 
 interface OpenBoundary {
@@ -53,6 +58,7 @@ interface LiveLlm {
   partial: string;
   thinking: string;
   tokens: number;
+  progress: string | null;
 }
 
 interface LiveTool {
@@ -115,6 +121,10 @@ interface LiveRun {
   llmCalls: number;
   toolCalls: number;
   errors: number;
+  totalCostUsd: number | null;
+  totalUsage: Usage;
+  unpricedCalls: number;
+  callsWithoutUsage: number;
   llm: LiveLlm[];
   tools: LiveTool[];
   turns: LiveTurn[];
@@ -193,6 +203,10 @@ interface RunPatch {
   llmCalls?: number;
   toolCalls?: number;
   errors?: number;
+  totalCostUsd?: number | null;
+  totalUsage?: Usage;
+  unpricedCalls?: number;
+  callsWithoutUsage?: number;
   llm?: LiveLlm[];
   tools?: LiveTool[];
   turns?: LiveTurn[];
@@ -341,6 +355,7 @@ interface LlmSpan {
   costUsd: number | null;
   stopReason: string | null;
   error: string | null;
+  toolCalls: unknown;
 }
 
 interface ToolSpan {
@@ -361,6 +376,7 @@ interface ToolSpan {
   progress: string | null;
   thresholdMs: number | null;
   decisionId: string | null;
+  denied: boolean;
 }
 
 interface TurnSpan {
@@ -432,6 +448,10 @@ interface RunDetail {
   llmCalls: number;
   toolCalls: number;
   errors: number;
+  totalCostUsd: number | null;
+  totalUsage: Usage;
+  unpricedCalls: number;
+  callsWithoutUsage: number;
   calls: (LlmSpan | ToolSpan)[];
   turns: TurnSpan[];
   waits: WaitSpan[];

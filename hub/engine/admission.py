@@ -1,6 +1,6 @@
 """Gives an event for an unknown run id its run: a new one, or a waiting one that it continues."""
 
-from hub.engine import lifecycle, streaming
+from hub.engine import lifecycle, streaming, totals
 from hub.engine.context import FoldContext
 from hub.engine.handlers import HANDLERS
 from hub.engine.index import runner_of
@@ -51,15 +51,15 @@ def admit(ctx: FoldContext, source: Source, meta: Meta, at: int, link: Link) -> 
     ctx.runs.add(run)
     ctx.tracker.make_searchable(run, agent)
     lifecycle.arm(ctx, run)
-    _claim_orphans(ctx, run)
     describe(ctx, run, source, meta)
+    _claim_orphans(ctx, run)
     return run
 
 
 def describe(ctx: FoldContext, run: Run, source: Source, meta: Meta) -> None:
     """Take from an event what its run's earlier ones left out."""
-    if meta.labels and len(labels := run.labels | meta.labels) <= _MAX_LABELS:
-        run.labels = labels
+    if meta.labels and not meta.labels.items() <= run.labels.items():
+        _set_labels(ctx, run, run.labels | meta.labels)
     if meta.session_id and run.session_id is None:
         _rename(ctx, run, session_id=meta.session_id)
     if meta.agent and run.agent == run.source != meta.agent:
@@ -80,17 +80,36 @@ def _set_parent(ctx: FoldContext, run: Run, source: str, run_id: str) -> None:
         return
     ctx.runs.update(run, parent_key=key, guarded=False)
     if parent is not None:
-        run.parent_id = parent.id
+        _adopt(ctx, parent, run)
     elif len(siblings := ctx.state.orphans.setdefault(key, [])) < _MAX_SIBLINGS:
         siblings.append((run.source, run.run_id))
         trim(ctx.state.orphans, _MAX_ORPHANS)
+
+
+def _adopt(ctx: FoldContext, parent: Run, child: Run) -> None:
+    # Runs that name each other as parents would count each other's calls twice.
+    if any(ancestor is child for ancestor in ctx.runs.ancestors_of(parent)):
+        return
+    ctx.runs.update(child, parent_id=parent.id)
+    totals.add_to_ancestors(ctx, child, child.totals)
+    if not parent.labels.keys() <= child.labels.keys():
+        _set_labels(ctx, child, parent.labels | child.labels)
+
+
+def _set_labels(ctx: FoldContext, run: Run, labels: dict[str, str]) -> None:
+    """Its live descendants inherit those that they lack."""
+    for member in ctx.runs.family_of(run):
+        merged = labels if member is run else labels | member.labels
+        if len(merged) <= _MAX_LABELS:
+            member.labels = merged
+            ctx.tracker.mark(member)
 
 
 def _claim_orphans(ctx: FoldContext, parent: Run) -> None:
     """Children can arrive before their parent, which has just got the name that they gave."""
     for name in ctx.state.orphans.pop(join_key(*parent.names[-1]), ()):
         if (child := ctx.runs.find(*name)) is not None and child is not parent:
-            ctx.runs.update(child, parent_id=parent.id)
+            _adopt(ctx, parent, child)
 
 
 def _continued_by(

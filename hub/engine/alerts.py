@@ -37,12 +37,15 @@ class Alerts:
         self._tracker.changes.alerts[alert.id] = alert
         self._apply_silences(firing)
         if group is not None:
-            self._timers.set((ALERT, 0, alert.id), state.now + resolve_after)
+            self.expire_at(alert.id, state.now + resolve_after)
             (members := self._groups.setdefault((alert.kind, group), {}))[alert.id] = firing
             if len(members) > _MAX_ALERTS_A_GROUP:
                 self.resolve(next(iter(members)), "expired")
             if len(self._groups) > _MAX_GROUPS:
                 self.resolve(next(id for id, f in state.firing.items() if f.group), "expired")
+
+    def expire_at(self, id: str, at: int) -> None:
+        self._timers.set((ALERT, 0, id), at)
 
     def in_group(self, kind: str, group: str) -> list[Firing]:
         return list(self._groups.get((kind, group), {}).values())

@@ -67,6 +67,8 @@ def add(ctx: FoldContext, run: Run, boundary: AnyBoundary) -> None:
     if type(boundary) is Wait:
         run.waits_by_scope.setdefault(boundary.scope, []).append(boundary.key)
         _sync_pauses(ctx, run, boundary, boundary.start)
+    elif type(boundary) is Turn:
+        ctx.rules.on_turn_start(run, boundary)
     elif isinstance(boundary, Call):
         if run.waits and _is_held(run, boundary):
             boundary.paused = boundary.start
@@ -89,6 +91,8 @@ def close(
     took = moment.offset - boundary.start.offset - boundary.waited_offset
     boundary.duration = took if took > 0 else 0
     ctx.tracker.mark(run, boundary)
+    if was_open:
+        ctx.rules.resolve_about(run, boundary, outcome)
     if type(boundary) is Wait:
         _release(ctx, run, boundary, moment)
         return
@@ -99,9 +103,10 @@ def close(
         trim(run.interrupted, _MAX_INTERRUPTED)
         if isinstance(boundary, LlmCall):
             ctx.tracker.make_searchable(run, text.full_text(boundary))
+    if was_open and type(boundary) is Turn and run.end is None:
+        ctx.rules.on_turn_end(run, boundary)
     if was_open and isinstance(boundary, Call):
         ctx.rules.disarm_call(run, boundary)
-        ctx.rules.resolve_call(run, boundary, outcome)
         if kind is ToolCall and run.waits:
             ending: CallOutcome = "interrupted" if outcome == "interrupted" else "ok"
             close_waits_on(ctx, run, boundary.key, moment, ending)

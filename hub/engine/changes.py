@@ -91,7 +91,7 @@ class Changes:
     # Only for calls that are not in `boundaries`, which hold their text whole.
     streamed: dict[int, StreamedText] = field(default_factory=dict)
     events: dict[int, RunEvents] = field(default_factory=dict)
-    # Calls whose end came from their producer. Each is listed once, ever.
+    # Calls that ran, and whose end came from their producer. Each is listed once, ever.
     finished: list[LlmSpan | ToolSpan] = field(default_factory=list)
     searchable: dict[int, list[str]] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)

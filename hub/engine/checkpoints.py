@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from hub.engine.state import Link, Run, State
+from hub.engine.index import MAX_ANCESTORS
+from hub.engine.state import Link, Run, State, Totals
 
 _VERSION = 2
 # By the flags `attached` and `stranded` of version 1.
@@ -30,12 +31,32 @@ def load(checkpoint: bytes | None) -> State:
 def _from_version_1(state: State, old: dict[str, Any]) -> None:
     for n, run in state.runs.items():
         _run_from_version_1(state, run, old["runs"][str(n)])
+    _add_totals(state)
     for failures in old.get("failures", {}).values():
         for id, run_count in failures.items():
             state.firing[id].run_count = run_count
     for name, source in old.get("sources", {}).items():
         if firing := state.firing.get(source.get("lost_alert")):
             firing.group = name
+
+
+def _add_totals(state: State) -> None:
+    """Version 1 kept no count of unpriced calls, so only a run with no cost at all shows any."""
+    ended = {key: msgspec.json.decode(raw, type=Run) for key, raw in state.ended.items()}
+    runs = {run.id: run for run in (*state.runs.values(), *ended.values())}
+    for run in runs.values():
+        own = Totals(run.cost, run.usage, run.llm_calls, run.tool_calls)
+        finished = max(0, run.llm_calls - len(run.llm))
+        own.unpriced = finished if run.cost is None else 0
+        own.without_usage = 0 if run.usage.input or run.usage.output else finished
+        counted: set[str] = set()
+        owner: Run | None = run
+        while owner is not None and owner.id not in counted and len(counted) <= MAX_ANCESTORS:
+            owner.totals += own
+            counted.add(owner.id)
+            owner = runs.get(owner.parent_id or "")
+    state.ended = {key: msgspec.Raw(msgspec.json.encode(run)) for key, run in ended.items()}
+    state.ended_bytes = sum(map(len, state.ended.values()))
 
 
 def _run_from_version_1(state: State, run: Run, old: dict[str, Any]) -> None:

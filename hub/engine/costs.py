@@ -1,7 +1,14 @@
 """What model calls cost, from prices that are in the log.
 
-A cost that the producer gives always wins. Otherwise the list price applies, which the hub logs
-ahead of the call's end (see `service/prices.py`). A price in the settings covers unlisted models.
+The first of these that exists sets a call's cost:
+
+1. The cost that its producer gives.
+2. A price in the settings that has `override`.
+3. The list price, if the list has the very name that a price in the settings would match.
+4. A price in the settings, for the model that answered or the one that was asked for.
+5. The list price of the model that answered, under any spelling.
+
+The hub logs list prices ahead of the call's end: see `service/prices.py`.
 """
 
 from hub.engine.context import FoldContext
@@ -29,35 +36,47 @@ def estimate(state: State, call: LlmCall) -> float | None:
     usage, model = call.usage, call.model
     if usage is None or not model:
         return None
-    if rates := state.list_prices.get(price_key(model, call.provider)):
-        applying = (rate for rate in reversed(rates) if _applies(rate, usage, call.start.at))
-        return _cost(next(applying, rates[0]).price, usage)
-    own = (price for pattern, price in state.policy.prices if matches(pattern, model))
-    return None if (price := next(own, None)) is None else _cost(price, usage)
+    names = (model, call.requested_model) if call.requested_model else (model,)
+    own = [(n, price) for n in names for glob, price in state.policy.prices if matches(glob, n)]
+    rates = state.list_prices.get(price_key(model, call.provider))
+    for name, price in sorted(own, key=lambda found: not found[1].override)[:1]:
+        listed = state.list_prices.get(price_key(name, call.provider))
+        if price.override or not rates or not listed or listed[0].respelt:
+            return _cost(price, usage)
+    if not rates:
+        return None
+    applying = (rate for rate in reversed(rates) if _applies(rate, usage, call.start.at))
+    return _cost(next(applying, rates[0]).price, usage)
 
 
 def _applies(rate: Rate, usage: Usage, at: int) -> bool:
     start, end = rate.daily or (0, DAY - 1)
     in_hours = (at - start) % DAY < (end - start) % DAY or rate.daily is None
-    input_tokens = max(usage.input, usage.cache_read + usage.cache_write)
-    return in_hours and at >= rate.since and input_tokens >= rate.min_input
+    return in_hours and at >= rate.since and usage.input >= rate.min_input
 
 
 def _cost(price: Price, usage: Usage) -> float:
+    write = price.input if price.cache_write is None else price.cache_write
+    for_an_hour = usage.cache_write_1h or 0
     per_million = (
         max(0, usage.input - usage.cache_read - usage.cache_write) * price.input
         + usage.cache_read * (price.input if price.cache_read is None else price.cache_read)
-        + usage.cache_write * (price.input if price.cache_write is None else price.cache_write)
+        + (usage.cache_write - for_an_hour) * write
+        + for_an_hour * (write if price.cache_write_1h is None else price.cache_write_1h)
         + usage.output * price.output
     )
     return round(per_million / 1e6 + price.request, 12)
 
 
-def set_cost(ctx: FoldContext, run: Run, call: LlmCall, cost: float, *, given: bool) -> None:
-    add_cost(ctx, run, cost - (call.cost or 0))
+def set_cost(ctx: FoldContext, run: Run, call: LlmCall, cost: float, *, given: bool) -> float:
+    """Returns what this adds to the run's cost."""
+    more = cost - (call.cost or 0)
     call.cost, call.cost_given = cost, given
+    return add_cost(ctx, run, more)
 
 
-def add_cost(ctx: FoldContext, run: Run, more: float) -> None:
+def add_cost(ctx: FoldContext, run: Run, more: float) -> float:
     run.cost = max(0.0, round((run.cost or 0) + more, 12))
     ctx.counters(run).cost += more
+    ctx.rules.on_cost(run, more)
+    return more

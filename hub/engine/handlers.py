@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hub.engine import boundaries, costs, text, timing, views
+from hub.engine import boundaries, costs, text, timing, totals, views
 from hub.engine.boundaries import key_of, slot_of
 from hub.engine.changes import DecisionChange
 from hub.engine.context import FoldContext
@@ -22,6 +22,7 @@ from hub.engine.state import (
     Moment,
     Run,
     ToolCall,
+    Totals,
     Turn,
     Wait,
     trim,
@@ -34,6 +35,7 @@ SUMMARY_CHARS = 300
 _SEARCHED_RESULT_CHARS = 2000
 _MAX_EARLY_ENDS = 100
 _MAX_RECENT_ENDS = 32
+_ONE_TOOL_CALL = Totals(tool_calls=1)
 _CallEnd = events.LlmEndPayload | events.ToolEndPayload
 
 
@@ -94,7 +96,18 @@ def _llm_start(ctx: FoldContext, run: Run, event: events.LlmStart, moment: Momen
     run.llm_calls += 1
     run.model = call.model or run.model
     boundaries.add(ctx, run, call)
+    totals.add(ctx, run, Totals(llm_calls=1))
     _pair_early_end(ctx, run, call)
+
+
+def _llm_progress(ctx: FoldContext, run: Run, event: events.LlmProgress, moment: Moment) -> None:
+    if call := run.llm.get(key_of(event.meta.branch, event.meta.runtime_stage_id)):
+        message = event.payload.message and clip(event.payload.message, SUMMARY_CHARS)
+        if message != call.progress:
+            ctx.tracker.mark(run, call)
+        call.progress, call.progressed, call.last_token_at = message, True, moment.at
+        ctx.rules.on_output(run, call)
+        ctx.rules.arm_call(run, call)
 
 
 def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -> None:
@@ -102,35 +115,45 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
     call = _ended_by(run, LlmCall, key_of(meta.branch, meta.runtime_stage_id), event)
     if call is None:
         return
-    call.content, call.usage, call.stop_reason = payload.content, payload.usage, payload.stop_reason
+    call.content, call.stop_reason = payload.content, payload.stop_reason
+    call.usage, call.tool_calls = (
+        payload.usage and payload.usage.with_whole_totals(),
+        payload.tool_calls,
+    )
+    if payload.model and payload.model != call.model:
+        call.requested_model, call.model = call.model, payload.model
+    call.provider, run.model = payload.provider or call.provider, payload.model or run.model
     _finish(ctx, run, call, moment, payload)
     if not call.tokens and call.usage:
         ctx.counters(run).tokens += call.usage.output
     if answer := text.full_text(call) if call.content is None else call.content:
         run.output = clip(answer, SUMMARY_CHARS)
         ctx.tracker.make_searchable(run, answer)
+    more = Totals(without_usage=int(call.usage is None))
     if call.usage is not None:
-        run.usage += call.usage
+        run.usage, more.usage = run.usage + call.usage, call.usage
     if payload.cost_usd is not None:
-        costs.set_cost(ctx, run, call, payload.cost_usd, given=True)
+        more.cost = costs.set_cost(ctx, run, call, payload.cost_usd, given=True)
     elif not call.cost_given and (price := costs.estimate(ctx.state, call)) is not None:
-        costs.set_cost(ctx, run, call, price, given=False)
+        more.cost = costs.set_cost(ctx, run, call, price, given=False)
+    more.unpriced = int(call.cost is None)
+    totals.add(ctx, run, more)
     if run.end is None:
         run.last_llm = call
         ctx.rules.on_call_end(run, call)
-    ctx.rules.on_usage(run)
 
 
 def _llm_cost(ctx: FoldContext, run: Run, event: events.LlmCost, moment: Moment) -> None:
-    key = key_of(event.meta.branch, event.meta.runtime_stage_id)
+    key, more = key_of(event.meta.branch, event.meta.runtime_stage_id), Totals()
     last = run.last_llm if run.last_llm and run.last_llm.key == key else None
     if (call := run.llm.get(key) or last) is None:
-        costs.add_cost(ctx, run, event.payload.cost_usd)
+        more.cost = costs.add_cost(ctx, run, event.payload.cost_usd)
     else:
+        more.unpriced = -1 if call.end and call.cost is None and run.totals.unpriced else 0
         so_far = (call.cost or 0) if call.cost_given else 0
-        costs.set_cost(ctx, run, call, so_far + event.payload.cost_usd, given=True)
+        more.cost = costs.set_cost(ctx, run, call, so_far + event.payload.cost_usd, given=True)
         ctx.tracker.mark(run, call)
-    ctx.rules.on_usage(run)
+    totals.add(ctx, run, more)
 
 
 def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Moment) -> None:
@@ -149,6 +172,7 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     ctx.counters(run).tool_calls += 1
     boundaries.add(ctx, run, call)
     ctx.tracker.make_searchable(run, name)
+    totals.add(ctx, run, _ONE_TOOL_CALL)
     if run.early_ends:
         _pair_early_end(ctx, run, call)
 
@@ -169,13 +193,19 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
         if key not in run.tools:
             boundaries.close_waits_on(ctx, run, key, moment)
         return None
-    call.result = payload.result
-    _finish(ctx, run, call, moment, payload)
+    call.result, call.denied = payload.result, payload.denied
+    if call.denied:
+        # It never ran, so it is no failure of the tool's, and says nothing of how long that takes.
+        boundaries.close(ctx, run, call, moment, "error")
+        call.error = payload.error if payload.error and payload.error is not True else "denied"
+    else:
+        _finish(ctx, run, call, moment, payload)
     corrected = None
     if call.duration_includes_waits and payload.duration_ms is not None:
         call.duration = max(0, payload.duration_ms - call.waited_offset)
         corrected = replace(event, payload=replace(payload, duration_ms=call.duration))
-    timing.learn(ctx.state, run.agent, call.name, call.duration)
+    if not call.denied:
+        timing.learn(ctx.state, run.agent, call.name, call.duration)
     if call.result is not None:
         ctx.tracker.make_searchable(run, as_text(call.result)[:_SEARCHED_RESULT_CHARS])
     if run.end is None:
@@ -272,6 +302,7 @@ HANDLERS: dict[type, Callable[[FoldContext, Run, Any, Moment], End | None]] = {
     events.TurnStart: _turn_start,
     events.TurnEnd: _turn_end,
     events.LlmStart: _llm_start,
+    events.LlmProgress: _llm_progress,
     events.LlmEnd: _llm_end,
     events.LlmCost: _llm_cost,
     events.ToolStart: _tool_start,

@@ -20,6 +20,8 @@ from hub.engine.tracker import ChangeTracker
 MAX_ENDED_RUNS = 20_000
 _MAX_ENDED_BYTES = 32 * 1024 * 1024
 _MAX_BYTES_A_RUN = 1024 * 1024
+# Bounds the work for one event in a chain of runs that has no end.
+MAX_ANCESTORS = 64
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Run).decode
 K = TypeVar("K")
@@ -97,7 +99,9 @@ class RunIndex:
         runs = self.by_source.get(source)
         if runs is not None and (run := runs.get(run_id)) is not None:
             return run
-        key = join_key(source, run_id)
+        return self._find_ended(join_key(source, run_id))
+
+    def _find_ended(self, key: str) -> Run | None:
         key = self._state.ended_aliases.get(key, key)
         if key not in self.unstored and (raw := self._state.ended.get(key)) is not None:
             self.unstored[key] = _decode(raw)
@@ -108,6 +112,16 @@ class RunIndex:
         digits = (id or "").rpartition("-")[2]
         run = self._state.runs.get(int(digits)) if digits.isdecimal() and len(digits) < 19 else None
         return run if run is not None and run.id == id else None
+
+    def ancestors_of(self, run: Run) -> list[Run]:
+        """Its parent, that one's parent and so on, ended or not. Only the fold may call this."""
+        line = [run]
+        while (child := line[-1]).parent_id is not None and len(line) <= MAX_ANCESTORS:
+            parent = self.by_id(child.parent_id) or self._find_ended(child.parent_key or "")
+            if parent is None or parent.id != child.parent_id or any(parent is r for r in line):
+                break
+            line.append(parent)
+        return line[1:]
 
     def hosted_by(self, source: str) -> list[Run]:
         return [run for _, run in sorted(self.by_host.get(source, {}).items())]

@@ -11,10 +11,11 @@ from hub.engine.context import FoldContext
 from hub.engine.handlers import HANDLERS
 from hub.engine.policy import DAY
 from hub.engine.records import LAST_PART, EventBatch
-from hub.engine.state import Link, Moment, Run, Source, State, Unknown, join_key, trim
+from hub.engine.state import Link, LlmCall, Moment, Run, Source, State, Unknown, join_key, trim
 from hub.wire import events
 from hub.wire.base import InvalidInputError
 from hub.wire.events import Event, Other, Token
+from hub.wire.frames import NO_USAGE
 from hub.wire.status import RefusedEvent
 from hub.wire.units import clip
 
@@ -142,12 +143,21 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
     run.last = moment
     if type(event) is not events.RunEnd and type(event) is not events.Fatal:
         lifecycle.follow_boundaries(ctx, run, moment)
+        if type(event) is events.LlmEnd and not (source.told_of_usage or run.imported):
+            return _advise_on_usage(source, run.last_llm)
     elif (status := event.payload.status if type(event) is events.RunEnd else "failed") != "lost":
         ctx.counters(run).errors += status == "failed"
         lifecycle.end(ctx, run, status, moment)
     elif run.status == "running":
         lifecycle.lose(ctx, [run], "was lost before the export")
     return None
+
+
+def _advise_on_usage(source: Source, call: LlmCall | None) -> str | None:
+    if call is None or not call.model or call.error or call.usage or call.cost is not None:
+        return None
+    source.told_of_usage = True
+    return NO_USAGE.format(model=clip(call.model, 100))
 
 
 def _after_the_end(

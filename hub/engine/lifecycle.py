@@ -85,8 +85,8 @@ def follow_boundaries(ctx: FoldContext, run: Run, moment: Moment) -> None:
     )
     if status != run.status:
         _set_status(ctx, run, status, moment)
-    elif run.waits:
-        # Another wait may now be the oldest.
+    else:
+        # A rule's deadline may depend on what has just opened or closed.
         arm(ctx, run)
 
 
@@ -167,7 +167,7 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
     if quiet < limit:
         ctx.rules.check_run(run)
     elif status == "lost":
-        lose(ctx, [run], f"was silent for {say_duration(quiet)}")
+        _lose_silent(ctx, run, quiet)
     else:
         how = "it was idle" if status == "completed" else "nothing was heard of it"
         end_by_hub(ctx, run, status, f"{how} for {say_duration(quiet)}")
@@ -178,14 +178,26 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
 def lose(ctx: FoldContext, runs: list[Run], why: str) -> None:
     """Take running runs of one source out of live state. `why` says what that source did."""
     for run in runs:
-        streaming.save_chunks(ctx, run)
-        for call in run.calls:
-            ctx.rules.disarm_call(run, call)
-            ctx.tracker.mark(run, call)
         ctx.alerts.resolve_all(run, "lost")
-        _set_status(ctx, run, "lost", run.last)
-        run.end_reason = f"its source {why}"
+        _lose_one(ctx, run, f"its source {why}")
     ctx.rules.on_runs_lost(runs, why)
+    _limit_lost_runs(ctx)
+
+
+def _lose_silent(ctx: FoldContext, run: Run, quiet: int) -> None:
+    source = ctx.state.sources[run.host]
+    source_quiet = min(quiet, ctx.state.now - (source.last_event_at or 0))
+    # The runs of a process that died were last heard at about the same time, though not exactly.
+    if not source.nodes and source_quiet > quiet / 2:
+        lose(ctx, [run], f"was silent for {say_duration(source_quiet)}")
+        return
+    # Its calls may be hanging in a process that is alive, so their alerts stand.
+    _lose_one(ctx, run, f"it was quiet for {say_duration(quiet)}")
+    ctx.rules.on_run_quiet(run)
+    _limit_lost_runs(ctx)
+
+
+def _limit_lost_runs(ctx: FoldContext) -> None:
     lost = ctx.runs.lost
     if len(lost) > _MAX_LOST_RUNS:
         for n in sorted(lost)[: len(lost) - _MAX_LOST_RUNS * 9 // 10]:
@@ -211,6 +223,15 @@ def _set_status(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -
     ctx.rules.on_status_change(run, before)
     if run.end is None:
         arm(ctx, run)
+
+
+def _lose_one(ctx: FoldContext, run: Run, reason: str) -> None:
+    streaming.save_chunks(ctx, run)
+    for call in run.calls:
+        ctx.rules.disarm_call(run, call)
+        ctx.tracker.mark(run, call)
+    _set_status(ctx, run, "lost", run.last)
+    run.end_reason = reason
 
 
 def _set_link(ctx: FoldContext, run: Run, link: Link) -> None:

@@ -17,6 +17,9 @@ class Price(msgspec.Struct, frozen=True, omit_defaults=True):
     output: float
     cache_read: float | None = None
     cache_write: float | None = None
+    cache_write_1h: float | None = None
+    # Whether a price in the settings beats the list price.
+    override: bool = False
     # US dollars for each call, on top.
     request: float = 0
 

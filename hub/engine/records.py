@@ -86,6 +86,8 @@ class Rate(msgspec.Struct, frozen=True, omit_defaults=True):
     # From and to, in milliseconds after midnight UTC.
     daily: tuple[int, int] | None = None
     min_input: int = 0
+    # Whether the list has the model only under another spelling of its name.
+    respelt: bool = False
 
 
 class ListPrices(BaseRecord):

@@ -70,6 +70,8 @@ class LlmCall(Boundary):
     stage: str = ""
     model: str | None = None
     provider: str | None = None
+    # The model that was asked for, if another answered.
+    requested_model: str | None = None
     iteration: int | None = None
     text: Text = field(default_factory=Text)
     thought: Text = field(default_factory=Text)
@@ -83,7 +85,11 @@ class LlmCall(Boundary):
     half: int | None = None
     tokens: int = 0
     first_token_ms: Number | None = None
+    # When it last gave a sign of life, which is a token or an `llm_progress`.
     last_token_at: int = 0
+    progress: str | None = None
+    progressed: bool = False
+    tool_calls: Any = None
     content: str | None = None
     usage: Usage | None = None
     cost: Number | None = None
@@ -101,6 +107,7 @@ class ToolCall(Boundary):
     progress: str | None = None
     result: Any = None
     error: str | None = None
+    denied: bool = False
     duration_includes_waits: bool = field(default=False, name="reports_waits")
 
 
@@ -126,6 +133,29 @@ class Wait(Boundary):
 Call = LlmCall | ToolCall
 AnyBoundary = Call | Turn | Wait
 End = LlmEnd | ToolEnd | TurnEnd
+
+
+class Totals(Data):
+    """What a run and all its descendants have used, or a change in that."""
+
+    cost: Number | None = None
+    usage: Usage = field(default_factory=Usage)
+    llm_calls: int = 0
+    tool_calls: int = 0
+    # Finished model calls with no cost, and with no usage.
+    unpriced: int = 0
+    without_usage: int = 0
+
+    def __iadd__(self, more: "Totals") -> "Totals":
+        if more.cost is not None:
+            self.cost = max(0.0, round((self.cost or 0) + more.cost, 12))
+        if more.usage.input or more.usage.output:
+            self.usage += more.usage
+        self.llm_calls += more.llm_calls
+        self.tool_calls += more.tool_calls
+        self.unpriced += more.unpriced
+        self.without_usage += more.without_usage
+        return self
 
 
 class Link(StrEnum):
@@ -183,6 +213,7 @@ class Run(Data):
     llm_calls: int = 0
     tool_calls: int = 0
     errors: int = 0
+    totals: Totals = field(default_factory=Totals)
     boundaries: int = 0
     events: int = 0
     # What is open. Each kind has its own key space.
@@ -239,6 +270,7 @@ class Source(Data):
     # It has reconnected, and not yet shown whether it is the same process.
     unverified: bool = field(default=False, name="unproven")
     told_of_guard: bool = field(default=False, name="advised")
+    told_of_usage: bool = False
     # Whether its next new run continues a waiting one that was paused in another process.
     resumes_next_run: bool = False
 

@@ -54,6 +54,10 @@ def summary(run: Run) -> RunSummary:
         llm_calls=run.llm_calls,
         tool_calls=run.tool_calls,
         errors=run.errors,
+        total_cost_usd=run.totals.cost,
+        total_usage=run.totals.usage,
+        unpriced_calls=run.totals.unpriced,
+        calls_without_usage=run.totals.without_usage,
     )
 
 
@@ -86,6 +90,7 @@ def _live_llm(call: LlmCall) -> LiveLlm:
         partial=text.partial(call),
         thinking=text.partial(call, thinking=True),
         tokens=call.tokens,
+        progress=call.progress,
     )
 
 
@@ -153,6 +158,7 @@ def span(item: AnyBoundary) -> Span:
             progress=item.progress,
             threshold_ms=item.threshold,
             decision_id=item.decision_id,
+            denied=item.denied,
         )
     if isinstance(item, LlmCall):
         return LlmSpan(
@@ -167,6 +173,7 @@ def span(item: AnyBoundary) -> Span:
             usage=item.usage,
             cost_usd=item.cost,
             stop_reason=item.stop_reason,
+            tool_calls=item.tool_calls,
             error=item.error,
         )
     if isinstance(item, Turn):

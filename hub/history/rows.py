@@ -52,7 +52,7 @@ def span_row(serial: int, change: BoundaryChange) -> SpanRow:
     span = change.span
     decision_id = span.decision_id if type(span) is ToolSpan else None
     row = SpanRow(serial, change.run, span.n, span.started_at_ms, encode(span), decision_id)
-    if type(span) is ToolSpan and span.outcome in ("ok", "error"):
+    if type(span) is ToolSpan and span.outcome in ("ok", "error") and not span.denied:
         return row.finished(span.tool_name, span.outcome == "ok", span.duration_ms or 0)
     return row
 

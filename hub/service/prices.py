@@ -8,21 +8,29 @@ event that needs them, and the fold only multiplies.
 import asyncio
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time
+from itertools import starmap
 from typing import Any
+
+from msgspec.structs import replace
 
 from hub.engine.boundaries import key_of
 from hub.engine.costs import price_key
 from hub.engine.engine import Engine
 from hub.engine.policy import DAY, Price
 from hub.engine.records import EventBatch, ListPrices, Rate
-from hub.engine.state import trim
+from hub.engine.state import join_key, trim
+from hub.service import model_names
 from hub.wire.events import LlmEnd, LlmStart
 
 _MAX_NAME_CHARS = 200
 _MAX_CACHED = 2000
+_MAX_STARTED = 10_000
 _ANY_DAY = date(2000, 1, 1)
 # For each field of `Price`, the library's name for it.
-_UNITS = {name: f"{name}_mtok" for name in ("input", "output", "cache_read", "cache_write")}
+_UNITS = {
+    name: f"{name}_mtok"
+    for name in ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+}
 Model = tuple[str, str | None]
 
 
@@ -32,6 +40,8 @@ class PriceLookup:
         self._cache: dict[str, list[Rate]] = {}
         # Models whose calls have started while the library was loading.
         self._wanted: dict[str, Model] = {}
+        # The model and provider of calls that have started here, which the fold may not have seen.
+        self._started: dict[str, tuple[str | None, str | None]] = {}
         self._loading: asyncio.Task[object] | None = None
 
     async def needed_by(self, batch: EventBatch) -> ListPrices | None:
@@ -63,31 +73,39 @@ class PriceLookup:
         return ListPrices(rates)
 
     def _models(self, source: str, events: list[LlmStart | LlmEnd]) -> Iterable[Model]:
-        """An end's call may have started on another node, or before a restart."""
         for event in events:
-            named: list[Any] = [event.payload]
-            if type(event) is LlmEnd:
-                runs = self._engine.runs.by_source.get(event.meta.source or source, {})
-                run = runs.get(event.meta.run_id)
-                call = run and run.llm.get(key_of(event.meta.branch, event.meta.runtime_stage_id))
-                named = [call] if call else []
-            yield from ((item.model, item.provider) for item in named if item.model)
+            meta, model, provider = event.meta, event.payload.model, event.payload.provider
+            host, key = meta.source or source, key_of(meta.branch, meta.runtime_stage_id)
+            call_key, asked = join_key(join_key(host, meta.run_id), key), None
+            if type(event) is LlmStart:
+                self._started[call_key] = model, provider
+            else:
+                # The call may have started on another node, or before a restart.
+                run = self._engine.runs.by_source.get(host, {}).get(meta.run_id)
+                call = run.llm.get(key) if run else None
+                known = (call.model, call.provider) if call else (None, None)
+                asked, first_provider = self._started.pop(call_key, known)
+                provider = provider or first_provider
+            yield from ((name, provider) for name in (model, asked) if name)
+        trim(self._started, _MAX_STARTED)
 
 
 def _find(model: str, provider: str | None) -> Any:
     import genai_prices
 
-    for provider_id in dict.fromkeys((provider, None)):
-        try:
-            return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider_id)
-        except (LookupError, ValueError):
-            continue
-    return None
+    try:
+        return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider).model
+    except (LookupError, ValueError):
+        return None
 
 
 def _rates(model: str, provider: str | None) -> list[Rate]:
-    found = _find(model, provider) if len(model) <= _MAX_NAME_CHARS else None
-    return [] if found is None else rates_of(found.model)
+    if len(model) > _MAX_NAME_CHARS or model_names.is_local(model, provider):
+        return []
+    as_given = _find(model, provider) or _find(model, None)
+    spellings = dict.fromkeys([(model, provider), *model_names.other_spellings(model, provider)])
+    found = next(filter(None, starmap(_find, spellings)), as_given)
+    return [replace(rate, respelt=not as_given) for rate in rates_of(found)] if found else []
 
 
 def rates_of(model: Any) -> list[Rate]:
@@ -106,7 +124,8 @@ def rates_of(model: Any) -> list[Rate]:
         for tokens in sorted({0, *starts}):
             given = {name: _at(unit, tokens) for name, unit in units.items() if unit is not None}
             request = float(prices.requests_kcount or 0) / 1000
-            price = Price(**{"input": 0, "output": 0, "request": request, **given})
+            fields: dict[str, Any] = {"input": 0, "output": 0, "request": request, **given}
+            price = Price(**fields)
             rates.append(Rate(price, since, daily, tokens))
     return rates
 

@@ -91,7 +91,7 @@ def _target(table: object) -> Target:
 
 
 def _price(table: object) -> Price:
-    readers = dict.fromkeys(("input", "output", "cache_read", "cache_write"), values.number)
+    readers = dict.fromkeys(Price.__struct_fields__, values.number) | {"override": values.switch}
     return Price(**read_table(table, readers, required=("input", "output")))
 
 

@@ -21,7 +21,9 @@ _IDS = frozenset(
     "runId agent sessionId parentRunId parentToolCallId parentSource resumesRunId branch "  # noqa: SIM905
     "runtimeStageId source toolCallId waitId epoch decisionId".split()
 )
-_ANY_VALUE = frozenset({"args", "result", "input", "output", "actualResult", "metadata"})
+_ANY_VALUE = frozenset(
+    {"args", "result", "answer", "toolCalls", "input", "output", "actualResult", "metadata"}
+)
 # Refusing an end because its error is an object would leave the call hanging.
 _PROSE = frozenset({"userPrompt", "finalContent", "message", "reason", "outcome", "error"})
 _decode_event = msgspec.json.Decoder(Event).decode

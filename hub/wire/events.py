@@ -40,17 +40,31 @@ class Meta(Sparse, gc=False):
 
 
 class Usage(Frozen, frozen=True, gc=False):
-    """Token counts. `input` includes the cached tokens."""
+    """Token counts. `input` includes the cached tokens, and `output` the thinking."""
 
     input: Count = 0
     output: Count = 0
     cache_read: Count = 0
     cache_write: Count = 0
     thinking: Count = 0
+    # The part of `cache_write` that is kept for an hour, which costs more. Absent when it is none.
+    cache_write_1h: Count | msgspec.UnsetType = msgspec.field(
+        default=msgspec.UNSET, name="cacheWrite1h"
+    )
 
     def __add__(self, other: "Usage") -> "Usage":
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
-        return Usage(*(min(a + b, 2**48) for a, b in pairs))
+        sums = [min((a or 0) + (b or 0), 2**48) for a, b in pairs]
+        return Usage(*(sums if sums[-1] else sums[:-1]))
+
+    def with_whole_totals(self) -> "Usage":
+        """Some providers count the parts apart. A part that exceeds its total shows that."""
+        usage, hour = self, self.cache_write_1h or 0
+        if hour > usage.cache_write:
+            usage += Usage(cache_write=hour)
+        if (cached := usage.cache_read + usage.cache_write) > usage.input:
+            usage += Usage(input=cached)
+        return usage + Usage(output=usage.thinking) if usage.thinking > usage.output else usage
 
 
 class RunStartPayload(Sparse, gc=False):
@@ -86,6 +100,10 @@ class TokenPayload(Sparse, gc=False):
     count: Count = 1
 
 
+class LlmProgressPayload(Sparse, gc=False):
+    message: str | None = None
+
+
 class LlmEndPayload(Sparse, gc=False):
     content: str | None = None
     usage: Usage | None = None
@@ -93,6 +111,10 @@ class LlmEndPayload(Sparse, gc=False):
     stop_reason: str | None = None
     error: bool | str | None = None
     duration_ms: Millis | None = None
+    # The model that answered, where that may not be the one that was asked for.
+    model: str | None = None
+    provider: str | None = None
+    tool_calls: Any = None
 
 
 class LlmCostPayload(Sparse, gc=False):
@@ -119,6 +141,7 @@ class ToolEndPayload(Sparse, gc=False):
     error: bool | str | None = None
     duration_ms: Millis | None = None
     not_dispatched: Any = None
+    denied: bool = False
 
 
 class WaitPayload(Sparse, gc=False):
@@ -198,6 +221,10 @@ class Token(BaseEvent, tag="token"):
     payload: TokenPayload
 
 
+class LlmProgress(BaseEvent, tag="llm_progress"):
+    payload: LlmProgressPayload = msgspec.field(default_factory=LlmProgressPayload)
+
+
 class LlmEnd(BaseEvent, tag="llm_end"):
     payload: LlmEndPayload = msgspec.field(default_factory=LlmEndPayload)
 
@@ -245,6 +272,7 @@ NativeEvent = (
     | TurnEnd
     | LlmStart
     | Token
+    | LlmProgress
     | LlmEnd
     | LlmCost
     | ToolStart

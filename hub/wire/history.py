@@ -38,6 +38,7 @@ class LlmSpan(Span, tag="llm"):
     cost_usd: float | None
     stop_reason: str | None
     error: str | None
+    tool_calls: Any = None
 
 
 class ToolSpan(Span, tag="tool"):
@@ -49,6 +50,7 @@ class ToolSpan(Span, tag="tool"):
     progress: str | None
     threshold_ms: Number | None
     decision_id: str | None
+    denied: bool = False
 
 
 class TurnSpan(Span, tag="turn"):
@@ -75,7 +77,7 @@ class AgentList(Wire):
     agents: list[str]
 
 
-class RunDetail(RunSummary):
+class RunDetail(RunSummary, kw_only=True):
     calls: list[LlmSpan | ToolSpan]
     turns: list[TurnSpan]
     waits: list[WaitSpan]

@@ -46,6 +46,11 @@ class RunSummary(Wire):
     llm_calls: int
     tool_calls: int
     errors: int
+    # These four cover the run and all its descendants. They count finished model calls.
+    total_cost_usd: float | None = None
+    total_usage: Usage = msgspec.field(default_factory=Usage)
+    unpriced_calls: int = 0
+    calls_without_usage: int = 0
 
 
 class OpenBoundary(Wire):
@@ -62,6 +67,8 @@ class LiveLlm(OpenBoundary):
     partial: str
     thinking: str
     tokens: int
+    # What its latest `llm_progress` said.
+    progress: str | None
 
 
 class LiveTool(OpenBoundary):
@@ -89,7 +96,7 @@ class LiveWait(OpenBoundary):
     options: list[str] | None
 
 
-class LiveRun(RunSummary):
+class LiveRun(RunSummary, kw_only=True):
     llm: list[LiveLlm]
     tools: list[LiveTool]
     turns: list[LiveTurn]

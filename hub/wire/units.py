@@ -46,6 +46,14 @@ def say_duration(ms: float) -> str:
     return f"{round(hours, 1):g} h" if hours < 48 else f"{round(hours / 24, 1):g} d"
 
 
+def say_dollars(amount: float, unlike: float | None = None) -> str:
+    """In cents, or with as many more digits as tell it from zero and from another amount."""
+    digits = 2 if amount >= 1 or amount == round(amount, 2) else 3
+    while digits < 12 and round(amount, digits) in (0, round(unlike or 0, digits)) and amount:
+        digits += 1
+    return f"${amount:,.{digits}f}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

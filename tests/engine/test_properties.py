@@ -24,6 +24,7 @@ POLICY = {
     "slow_floor": 10,
     "limits": Limits(open_boundaries=8, live_runs=12, value_bytes=256),
     "rules": (
+        rule("spend_exceeded", cost_usd=0.5, window=MINUTE),
         rule("budget_exceeded", duration=MINUTE, tokens=50),
         rule("tool_unusual", min_samples=1, after=5, multiplier=1),
         rule("tool_loop", repeats=2),
@@ -68,6 +69,7 @@ def random_event(rng, sources, run_ids, agents):
         "status": maybe(0.5, "failed", "cancelled"),
         "durationMs": maybe(0.4, 0, 7.5, 2**48),
         "slowAfterMs": maybe(0.2, 0, 50),
+        "denied": maybe(0.1, True),
         "notDispatched": maybe(0.05, True),
         "usage": maybe(0.5, {"input": 30}, {"input": 2**48}),
         "model": maybe(0.5, "listed"),
@@ -109,7 +111,9 @@ def check_invariants(bench):
         if run.end is not None:
             assert (all_open(run), own, run.alerts, n in state.runs) == ([], set(), {}, False)
         elif run.status == "lost":
-            assert (own, run.alerts) == ({timers.RUN}, {})
+            assert own == {timers.RUN}
+            # Its sub-agents may still be spending.
+            assert set(run.alerts) <= {"budget_exceeded"} or "quiet" in run.end_reason
         else:
             assert timers.RUN in own
             assert run.status == (

@@ -235,7 +235,7 @@ def test_one_alert_stands_for_all_of_a_lost_sources_calls(bench):
 
 
 def test_a_later_loss_from_a_shared_source_gets_its_own_alert(bench):
-    for agent, gap in (("a", SECOND), ("b", 50 * MINUTE), ("c", HOUR)):
+    for agent, gap in (("a", SECOND), ("b", 20 * MINUTE), ("c", HOUR)):
         bench.send(event("turn_start", agent, {"agent": agent}), source="http", socket=False)
         bench.advance(gap)
     told = [(alert.agent, alert.resolution) for alert in bench.announced]
@@ -348,3 +348,42 @@ def test_a_loop_rule_for_one_tool_leaves_the_others_alone():
     assert [alert.tool_name for alert in bench.announced] == ["search", "wait"]
     bench.send(*finished("poll", "p"))
     assert [alert.state for alert in bench.announced] == ["firing", "firing"]
+
+
+def test_the_same_check_after_each_new_edit_is_no_loop(bench):
+    for n in range(10):
+        bench.send(*finished("edit", "e", result=n), *finished("check", "c"))
+    assert bench.heard() == []
+    bench.send(*finished("check", "c"), *finished("check", "c"))
+    assert bench.heard() == [("tool_loop", "firing")]
+
+
+def test_a_cycle_of_the_same_few_calls_is_a_loop(bench):
+    for name in "abcabc":
+        bench.send(*finished(name, name))
+    assert bench.heard() == []
+    bench.send(*finished("a", "a"))
+    assert bench.heard() == [("tool_loop", "firing")]
+
+
+def test_progress_holds_off_a_stall_and_counts_no_token(bench):
+    bench.send(event("llm_start"), event("token", content="Hi"))
+    for _ in range(10):
+        bench.advance(50 * SECOND)
+        bench.send(event("llm_progress", message="Writing the arguments of save"))
+    (call,) = bench.run()["llm"]
+    assert (bench.heard(), call["tokens"], call["progress"][-4:]) == ([], 1, "save")
+    bench.advance(MINUTE)
+    bench.send(event("llm_progress"))
+    assert bench.heard() == [("llm_stalled", "firing"), ("llm_stalled", "resumed")]
+
+
+def test_a_quiet_run_of_a_source_that_is_sending_is_called_that_and_keeps_its_alert(bench):
+    bench.send(tool_start(), source="http", socket=False)
+    for n in range(3):
+        bench.advance(25 * MINUTE)
+        bench.send(event("run_end", f"other{n}", {"concurrent": True}), source="http", socket=False)
+    assert bench.heard() == [("tool_slow", "firing"), ("run_quiet", "firing")]
+    assert (bench.status(), bench.run()["endReason"]) == ("lost", "it was quiet for 60 min")
+    bench.send(tool_end(), source="http", socket=False)
+    assert bench.heard()[2:] == [("run_quiet", "resumed"), ("tool_slow", "ok")]

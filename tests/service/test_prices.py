@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 import subprocess
 import sys
 import threading
@@ -86,3 +87,65 @@ def test_a_replay_takes_its_prices_from_the_log(tmp_path):
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     with Hub(data=tmp_path / "data", env={"PYTHONPATH": path}) as hub:
         assert hub.get("/api/live")["runs"][0]["costUsd"] == 0.0075
+
+
+@pytest.fixture(scope="module")
+def priced(tmp_path_factory):
+    config = tmp_path_factory.mktemp("prices") / "hub.toml"
+    config.write_text('[prices."azure/gpt-4o-mini"]\ninput = 7\noutput = 0')
+    with Hub("--config", config) as hub:
+
+        def cost(model, provider=None, /, usage=None, **end):
+            run = secrets.token_hex()
+            hub.send([event("llm_start", run, model=model, provider=provider)])
+            hub.send([event("llm_end", run, usage=usage or {"input": 100_000}, **end)])
+            return hub.get("/api/runs", runId=run)["runs"][0]["costUsd"]
+
+        yield cost
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "bare"),
+    [
+        ("openai/gpt-4o", None, "gpt-4o"),
+        ("openai:gpt-4o", None, "gpt-4o"),
+        ("openrouter/openai/gpt-4o", None, "gpt-4o"),
+        ("azure/gpt-4o", "litellm", "gpt-4o"),
+        ("anthropic/claude-sonnet-4.5", "openai", "claude-sonnet-4-5"),
+        ("litellm/anthropic/claude-sonnet-4-5", None, "claude-sonnet-4-5"),
+        ("global.anthropic.claude-sonnet-4-5-20250929-v1:0", None, "claude-sonnet-4-5"),
+        ("claude-sonnet-4-5@20250929", "gcp.vertex_ai", "claude-sonnet-4-5"),
+        ("models/gemini-2.5-flash", "google_genai", "gemini-2.5-flash"),
+        ("publishers/google/models/gemini-2.5-flash", None, "gemini-2.5-flash"),
+    ],
+)
+def test_each_spelling_has_the_bare_models_price(priced, model, provider, bare):
+    assert priced(model, provider) == priced(bare, "any") > 0
+
+
+@pytest.mark.parametrize(
+    ("model", "provider"),
+    [
+        ("mistral-nemo", "ollama"),
+        ("deepseek-r1:8b", None),
+        ("gpt-oss:20b", "openai"),
+        ("ollama_chat/mistral-nemo", "litellm"),
+        ("deepseek-chat", "hosted_vllm"),
+        ("mistral-nemo", "LM Studio"),
+    ],
+)
+def test_a_local_model_is_never_billed_at_a_vendors_rate(priced, model, provider):
+    assert priced(model, provider) is None
+
+
+def test_a_setting_still_covers_a_name_that_the_list_has_only_under_another_spelling(priced):
+    assert priced("azure/gpt-4o-mini") == 0.7
+
+
+def test_a_cache_write_for_an_hour_costs_more(priced):
+    usage = {"input": 100_000, "cacheWrite": 100_000, "cacheWrite1h": 50_000}
+    assert priced("claude-sonnet-4-5", usage=usage) == (50 * 3.75 + 50 * 6) / 1000
+
+
+def test_the_model_that_answered_is_looked_up(priced):
+    assert priced("my-deployment", "azure", model="gpt-4o-2024-08-06") == 0.25

@@ -13,6 +13,8 @@ _NAMES = (
     "tool_loop:ToolLoop",
     "input_needed:InputNeeded",
     "budget_exceeded:BudgetExceeded",
+    "spend_exceeded:SpendExceeded",
+    "run_quiet:RunQuiet",
     "run_failed:RunFailed",
     "source_lost:SourceLost",
 )

@@ -6,7 +6,7 @@ firing the same alert twice, or while disabled, or about an imported run, does n
 alert resolves by itself when its call or its run ends.
 """
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Annotated, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -15,7 +15,7 @@ from hub import values
 from hub.engine.alerts import Alerts
 from hub.engine.index import RunIndex
 from hub.engine.policy import HOUR, matches
-from hub.engine.state import Call, LlmCall, Run, Source, State, ToolCall, Wait
+from hub.engine.state import AnyBoundary, Call, LlmCall, Run, Source, State, ToolCall, Turn, Wait
 from hub.wire.alerts import SEVERITIES, Alert, Severity
 from hub.wire.decode import Json
 from hub.wire.live import RunStatus
@@ -61,13 +61,22 @@ class Rule(Generic[OptionsT]):
         """A model call (`LlmCall`) or a tool call (`ToolCall`) has started."""
 
     def on_output(self, run: Run, call: LlmCall) -> None:
-        """A model sent its first token, or sent one while its run has an alert."""
+        """A model sent `llm_progress`, its first token, or a token while its run has an alert."""
 
     def on_call_end(self, run: Run, call: Call) -> None:
         """A call of a live run has ended `ok` or `error`. Interrupted calls do not come here."""
 
     def on_usage(self, run: Run) -> None:
-        """The run's tokens or its cost have grown."""
+        """`run.totals` has changed, by a call of its own or of one of its descendants."""
+
+    def on_cost(self, run: Run, usd: float) -> None:
+        """The run's own cost has changed by this much."""
+
+    def on_turn_start(self, run: Run, turn: Turn) -> None:
+        """A turn has started."""
+
+    def on_turn_end(self, run: Run, turn: Turn) -> None:
+        """One of a live run's turns has ended."""
 
     def on_wait_end(self, run: Run, wait: Wait) -> None:
         """One of a live run's waits has ended."""
@@ -77,6 +86,9 @@ class Rule(Generic[OptionsT]):
 
     def on_runs_lost(self, runs: list[Run], why: str) -> None:
         """These runs of one source have just become `lost`."""
+
+    def on_run_quiet(self, run: Run) -> None:
+        """The run has just become `lost` by its own silence, while its source is still there."""
 
     def on_source_connect(self, source: Source) -> None:
         """A source has opened a socket."""
@@ -94,7 +106,7 @@ class Rule(Generic[OptionsT]):
         """The call is still open at its deadline, and is not waiting for a person."""
 
     def run_deadline(self, run: Run) -> int | None:
-        """When `on_run_deadline` is due. Asked when the run starts or its status changes."""
+        """When `on_run_deadline` is due. Asked after each event of the run, other than a token."""
         return None
 
     def on_run_deadline(self, run: Run) -> None:
@@ -110,6 +122,11 @@ class Rule(Generic[OptionsT]):
         """The defaults, overridden in turn by each `[[rules]]` table that matches."""
         return self.options_for(run.agent, call.name if type(call) is ToolCall else "")
 
+    def each_table(self, run: Run) -> list[tuple[str, OptionsT]]:
+        """The `agent` and options of each table that applies, where each is a separate limit."""
+        tables = self._tables(run.agent, "") if self.options(run).enabled else []
+        return [(table.get("agent", "*"), _with(self.defaults, table)) for table in tables]
+
     def memory(self, owner: Run | State, kind: type[MemoryT]) -> MemoryT:
         """This rule's struct for a run, or for the whole hub. It starts as `kind()`."""
         kept = owner.rule_state.get(self.kind)
@@ -118,7 +135,7 @@ class Rule(Generic[OptionsT]):
             kept = owner.rule_state[self.kind] = msgspec.convert(kept or {}, kind)
         return kept
 
-    def firing(self, run: Run, about: Call | str | None = None) -> Alert | None:
+    def firing(self, run: Run, about: AnyBoundary | str | None = None) -> Alert | None:
         id = run.alerts.get(self._slot(about)) if run.alerts else None
         return None if id is None else self.state.firing[id].alert
 
@@ -128,52 +145,66 @@ class Rule(Generic[OptionsT]):
         message: str,
         evidence: Json,
         *,
-        about: Call | str | None = None,
+        about: AnyBoundary | str | None = None,
         call: Call | None = None,
         threshold: float | None = None,
     ) -> None:
         """Raise an alert on a live run, unless this rule has one firing that is `about` the same.
 
-        `about` is an open call, whose end resolves the alert; or any word of the rule's own; or
-        nothing, for one alert a run. `call` points people to a call without tying the two.
+        `about` is an open call, turn or wait, whose end resolves the alert; or any word of the
+        rule's own; or nothing, for one alert per run. `call` only points people to a call.
         """
-        call = call or (None if isinstance(about, str) else about)
-        wanted = run.end is None and not self.firing(run, about)
-        if wanted and (alert := self._alert(run, message, evidence, call, threshold)):
+        call = call or (about if isinstance(about, Call) else None)
+        if run.end is not None or self.firing(run, about):
+            return
+        if alert := self._alert(run, message, evidence, self.options(run, call), call, threshold):
             run.alerts[self._slot(about)] = alert.id
             self.alerts.fire(alert)
 
     def fire_lasting(
-        self, run: Run, message: str, evidence: Json, *, group: str, resolve_after: int
+        self,
+        run: Run,
+        message: str,
+        evidence: Json,
+        *,
+        group: str,
+        resolve_after: int,
+        options: OptionsT | None = None,
     ) -> None:
         """Raise an alert that outlives its run. `self.alerts.in_group` finds it again."""
-        if alert := self._alert(run, message, evidence, None, None):
+        if alert := self._alert(run, message, evidence, options or self.options(run)):
             self.alerts.fire(alert, group, resolve_after)
 
-    def resolve(self, run: Run, resolution: str, about: Call | str | None = None) -> None:
+    def resolve(self, run: Run, resolution: str, about: AnyBoundary | str | None = None) -> None:
         self.alerts.resolve(run.alerts.pop(self._slot(about), None), resolution)
 
-    def _slot(self, about: Call | str | None) -> str:
+    def _slot(self, about: AnyBoundary | str | None) -> str:
         """The alert's key in `Run.alerts`."""
         if about is None:
             return self.kind
         return f"{self.kind}/{about}" if isinstance(about, str) else f"{self.kind}:{about.n}"
 
     def _options_for(self, agent: str, tool: str) -> OptionsT:
-        options = self.defaults
-        for table in self.state.policy.rules:
-            chosen = matches(table.get("agent", "*"), agent) and matches(
-                table.get("tool", "*"), tool
-            )
-            if chosen and table["kind"] == self.kind:
-                given = {name: table[name] for name in options.__struct_fields__ if name in table}
-                options = msgspec.structs.replace(options, **given)
-        return options
+        return reduce(_with, self._tables(agent, tool), self.defaults)
+
+    def _tables(self, agent: str, tool: str) -> list[Json]:
+        own = (table for table in self.state.policy.rules if table["kind"] == self.kind)
+        return [
+            table
+            for table in own
+            if matches(table.get("agent", "*"), agent) and matches(table.get("tool", "*"), tool)
+        ]
 
     def _alert(
-        self, run: Run, message: str, evidence: Json, call: Call | None, threshold: float | None
+        self,
+        run: Run,
+        message: str,
+        evidence: Json,
+        options: OptionsT,
+        call: Call | None = None,
+        threshold: float | None = None,
     ) -> Alert | None:
-        options, tool = self.options(run, call), call if isinstance(call, ToolCall) else None
+        tool = call if isinstance(call, ToolCall) else None
         if run.imported or not options.enabled:
             return None
         return Alert(
@@ -194,3 +225,8 @@ class Rule(Generic[OptionsT]):
             threshold_ms=threshold,
             evidence=evidence,
         )
+
+
+def _with(options: OptionsT, table: Json) -> OptionsT:
+    given = {name: table[name] for name in options.__struct_fields__ if name in table}
+    return msgspec.structs.replace(options, **given)

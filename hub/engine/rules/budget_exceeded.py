@@ -1,14 +1,17 @@
-"""`budget_exceeded`: a run has used more money, tokens or time than it may."""
+"""`budget_exceeded`: a run, with its sub-agents, has used more than it may."""
 
 from hub.engine.rules.base import Duration, Number, Rule, RuleOptions, WholeNumber
 from hub.engine.state import Run
-from hub.wire.units import clip, say_duration
+from hub.wire.units import clip, say_dollars, say_duration
 
 
 class Options(RuleOptions, kw_only=True):
     # Zero is no limit.
     cost_usd: Number = 0
     tokens: WholeNumber = 0
+    calls: WholeNumber = 0
+    llm_calls: WholeNumber = 0
+    tool_calls: WholeNumber = 0
     duration: Duration = 0
 
 
@@ -17,18 +20,26 @@ class BudgetExceeded(Rule[Options]):
     defaults = Options()
 
     def on_usage(self, run: Run) -> None:
-        budget = self.options(run)
-        cost, tokens = run.cost or 0, run.usage.input + run.usage.output
-        if 0 < budget.cost_usd < cost:
-            over = f"has spent ${cost:.4g}, past its budget of ${budget.cost_usd:.4g}"
+        budget, totals = self.options(run), run.totals
+        if budget is self.defaults:
+            return
+        if 0 < budget.cost_usd < (cost := totals.cost or 0):
+            spent, limit = say_dollars(cost, budget.cost_usd), say_dollars(budget.cost_usd)
+            over = f"has spent {spent}, past its budget of {limit}"
             self._report(run, over, "costUsd", cost, budget.cost_usd)
-        elif 0 < budget.tokens < tokens:
-            over = f"has used {tokens:,} tokens, past its budget of {budget.tokens:,}"
-            self._report(run, over, "tokens", tokens, budget.tokens)
+        for measure, noun, used, most in (
+            ("tokens", "tokens", totals.usage.input + totals.usage.output, budget.tokens),
+            ("calls", "calls", totals.llm_calls + totals.tool_calls, budget.calls),
+            ("llmCalls", "model calls", totals.llm_calls, budget.llm_calls),
+            ("toolCalls", "tool calls", totals.tool_calls, budget.tool_calls),
+        ):
+            if 0 < most < used:
+                over = f"has used {used:,} {noun}, past its budget of {most:,}"
+                self._report(run, over, measure, used, most)
 
     def run_deadline(self, run: Run) -> int | None:
         limit = self.options(run).duration
-        if not limit or run.status == "waiting" or self.firing(run):
+        if not limit or run.status == "waiting" or self._is_reported(run):
             return None
         return run.started_at + run.waited_ms + limit
 
@@ -38,4 +49,9 @@ class BudgetExceeded(Rule[Options]):
         self._report(run, over, "durationMs", elapsed, limit)
 
     def _report(self, run: Run, over: str, measure: str, used: float, limit: float) -> None:
-        self.fire(run, f"{clip(run.agent, 100)} {over}.", {measure: used, "budget": limit})
+        if not self._is_reported(run):
+            self.fire(run, f"{clip(run.agent, 100)} {over}.", {measure: used, "budget": limit})
+
+    def _is_reported(self, run: Run) -> bool:
+        """An ancestor's alert covers this run too, so that one overspend raises one alert."""
+        return any(self.firing(each) for each in (run, *self.runs.ancestors_of(run)))

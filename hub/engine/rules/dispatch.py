@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from hub.engine.rules.base import Rule
-from hub.engine.state import Call, Run, State, TimerKey, ToolCall
+from hub.engine.state import AnyBoundary, Call, Run, State, TimerKey, ToolCall
 from hub.engine.timers import LLM, TOOL, Timers
 
 P = ParamSpec("P")
@@ -29,6 +29,10 @@ class RuleSet:
         self.on_output = self._hook(Rule.on_output)
         self.on_call_end = self._hook(Rule.on_call_end)
         self.on_usage = self._hook(Rule.on_usage)
+        self.on_cost = self._hook(Rule.on_cost)
+        self.on_turn_start = self._hook(Rule.on_turn_start)
+        self.on_turn_end = self._hook(Rule.on_turn_end)
+        self.on_run_quiet = self._hook(Rule.on_run_quiet)
         self.on_wait_end = self._hook(Rule.on_wait_end)
         self.on_status_change = self._hook(Rule.on_status_change)
         self.on_runs_lost = self._hook(Rule.on_runs_lost)
@@ -57,9 +61,9 @@ class RuleSet:
                 rule.on_call_deadline(run, call)
         self.arm_call(run, call, RETRY_MS)
 
-    def resolve_call(self, run: Run, call: Call, resolution: str) -> None:
+    def resolve_about(self, run: Run, boundary: AnyBoundary, resolution: str) -> None:
         for rule in self._rules if run.alerts else ():
-            rule.resolve(run, resolution, call)
+            rule.resolve(run, resolution, boundary)
 
     def run_deadline(self, run: Run) -> int | None:
         earliest = None

@@ -28,7 +28,7 @@ class LlmStalled(Rule[Options]):
         message = (
             f"{model} has been silent for {time} after {counted(call.tokens, 'token')}."
             if call.tokens
-            else f"{model} has sent no token in {time}."
+            else f"{model} has sent {'nothing more' if call.progressed else 'no token'} in {time}."
         )
         evidence = {"silentMs": silent, "tokens": call.tokens}
         self.fire(run, message, evidence, about=call, threshold=self._limit(run, call))
@@ -38,4 +38,4 @@ class LlmStalled(Rule[Options]):
 
     def _limit(self, run: Run, call: LlmCall) -> int:
         options = self.options(run)
-        return options.after if call.tokens else options.first_token_after
+        return options.after if call.tokens or call.progressed else options.first_token_after

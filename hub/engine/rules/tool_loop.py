@@ -1,5 +1,10 @@
-"""`tool_loop`: a run keeps making the same call and getting the same result."""
+"""`tool_loop`: a run keeps making the same call and getting the same result.
 
+A call that the window holds only once is new work, so repeats count from the last such call. The
+same check after each of several different edits is then no loop, but a cycle of a few calls is.
+"""
+
+from collections import Counter
 from hashlib import blake2b
 from typing import Annotated
 
@@ -35,7 +40,7 @@ class ToolLoop(Rule[Options]):
         if type(call) is not ToolCall:
             return
         options, memory = self.options(run, call), self.memory(run, _Memory)
-        fingerprint = _fingerprint(call) if options.enabled else ""
+        fingerprint = _fingerprint(call)
         memory.window = max(memory.window, options.window)
         memory.recent.append(fingerprint)
         del memory.recent[: -memory.window]
@@ -44,8 +49,10 @@ class ToolLoop(Rule[Options]):
                 del memory.loops[looping]
                 self.resolve(run, "stopped repeating", looping)
         recent = memory.recent[-options.window :]
-        count = recent.count(fingerprint)
-        if fingerprint and count >= options.repeats and not self.firing(run, fingerprint):
+        if not fingerprint or recent.count(fingerprint) < options.repeats:
+            return
+        count = _since_new_work(recent).count(fingerprint)
+        if count >= options.repeats and not self.firing(run, fingerprint):
             memory.loops[fingerprint] = count, options.window
             message = (
                 f"{clip(call.name, 100)} has been called {count} times with the same arguments "
@@ -53,6 +60,12 @@ class ToolLoop(Rule[Options]):
             )
             evidence = {"repeats": count, "calls": len(recent)}
             self.fire(run, message, evidence, about=fingerprint, call=call)
+
+
+def _since_new_work(recent: list[str]) -> list[str]:
+    counts = Counter(recent)
+    new = [at for at, fingerprint in enumerate(recent) if fingerprint and counts[fingerprint] == 1]
+    return recent[new[-1] :] if new else recent
 
 
 def _fingerprint(call: ToolCall) -> str:
