@@ -54,8 +54,11 @@ class RunContext:
         if not self.open_work and self.when_idle is not None:
             self.when_idle()
 
-    def send(self, type: str, payload: Mapping[str, Any], ends: int = 0) -> int:
-        return self.emitter.send(self.sender, type, payload, self.meta, ends)
+    def send(
+        self, type: str, payload: Mapping[str, Any], ends: int = 0, branch: str | None = None
+    ) -> int:
+        meta = {**self.meta, "branch": branch} if branch else self.meta
+        return self.emitter.send(self.sender, type, payload, meta, ends)
 
     def text(self, value: Any) -> str | None:
         return None if value is None else as_text(value, self.sender.value_bytes - 512)

@@ -64,6 +64,7 @@ class ModelCall(Boundary):
         model: str | None,
         provider: str | None,
         input: ModelInput | None = None,
+        branch: str | None = None,
     ) -> None:
         super().__init__(context)
         self.model, self.provider = model, provider
@@ -71,6 +72,8 @@ class ModelCall(Boundary):
         self._content = context.emitter.content
         number = next(context.model_call_numbers)
         self._meta = {**context.meta, "runtimeStageId": str(number)}
+        if branch:
+            self._meta["branch"] = branch
         self._text_token, self._thinking_token = token_templates(self._meta)
         self._pieces: list[str] = []
         self._asked = {"model": as_id(model), "provider": as_id(provider)}
@@ -174,8 +177,9 @@ class ToolCall(Enclosing):
     error: str | None = None
     _denied = False
 
-    def __init__(self, context: RunContext, id: str, payload: Json) -> None:
+    def __init__(self, context: RunContext, id: str, payload: Json, branch: str | None) -> None:
         super().__init__(context)
+        self._branch = branch
         # Models reuse ids, and a second start under an open one would interrupt the first.
         self.id, copies = id, 1
         while context.open_tools.setdefault(self.id, self) is not self:
@@ -183,13 +187,13 @@ class ToolCall(Enclosing):
             self.id = f"{id[:1000]}#{copies}"
         payload["toolCallId"] = self.id
         self._name: str = payload["toolName"]
-        self._start = context.send("tool_start", payload)
+        self._start = context.send("tool_start", payload, branch=branch)
         context.open_work.add(self)
 
     def progress(self, message: str) -> None:
         """Show how far it has come. This does not hold off its slow alert."""
-        context = self._context
-        context.send("tool_progress", {"toolCallId": self.id, "message": context.text(message)})
+        payload = {"toolCallId": self.id, "message": self._context.text(message)}
+        self._context.send("tool_progress", payload, branch=self._branch)
 
     def deny(self, reason: str | None = None) -> None:
         """End it as refused: the tool never ran, and this does not count as its failure."""
@@ -202,8 +206,8 @@ class ToolCall(Enclosing):
         Its `with` block then ends nothing.
         """
         self._ended = True
-        self._context.open_tools.pop(self.id, None)
         Wait(self._context, reason, self.id, None, ask)
+        self._context.open_tools.pop(self.id, None)
         self._context.work_ended(self)
 
     def _close(self, error: BaseException | str | None) -> None:
@@ -213,7 +217,7 @@ class ToolCall(Enclosing):
             "error": error_text(self.error if error is None else error),
             "denied": self._denied or None,
         }
-        self._context.send("tool_end", payload, self._start)
+        self._context.send("tool_end", payload, self._start, self._branch)
         self._context.open_tools.pop(self.id, None)
         self._context.work_ended(self)
 
@@ -242,7 +246,10 @@ class Wait(Boundary):
         if isinstance(options, Iterable):
             choices = [options] if isinstance(options, str) else options
             payload["options"] = [context.text(choice) or "" for choice in choices]
-        self._start = context.send("wait_start", payload)
+        call = context.open_tools.get(tool_call_id or "")
+        self._branch = call._branch if isinstance(call, ToolCall) else None
+        self._start = context.send("wait_start", payload, branch=self._branch)
 
     def _close(self, error: BaseException | str | None) -> None:
-        self._context.send("wait_end", {**self._ids, "answer": self.answer}, self._start)
+        payload = {**self._ids, "answer": self.answer}
+        self._context.send("wait_end", payload, self._start, self._branch)

@@ -76,6 +76,11 @@ class Client(Opener):
         return self._emitter.sender.source
 
     @property
+    def content(self) -> bool:
+        """False if it sends only names, timings and counts."""
+        return self._emitter.content
+
+    @property
     def dropped(self) -> int:
         """How many events have been dropped, mostly for lack of room while the hub was away."""
         return self._emitter.sender.buffer.dropped

@@ -22,6 +22,11 @@ def new_id() -> str:
     return os.urandom(12).hex()
 
 
+def _as_labels(labels: Mapping[str, Any]) -> dict[str, str]:
+    named = ((as_id(key), as_id(value)) for key, value in labels.items())
+    return {key: value for key, value in named if key and value}
+
+
 class Decision:
     """A logged choice. Pass it to the tool calls that it led to, then say how it turned out."""
 
@@ -57,14 +62,16 @@ class Opener:
         *,
         provider: str | None = None,
         input: ModelInput | None = None,
+        branch: str | None = None,
     ) -> ModelCall:
         """Open one request to a model.
 
         `input` is what it is sent, as `system`, `messages`, `tools` and `parameters`. It may be a
-        function that returns this, which is called only if input is being reported.
+        function that returns this, which is called only if input is being reported. `branch` names
+        the part of the run that makes the call, such as a graph's node.
         """
         context, own_run = self._target()
-        return ModelCall(context, model, provider, input)._owning(own_run)
+        return ModelCall(context, model, provider, input, as_id(branch))._owning(own_run)
 
     def tool_call(
         self,
@@ -74,15 +81,23 @@ class Opener:
         id: str | None = None,
         slow_after: float | None = None,
         decision: Decision | None = None,
+        branch: str | None = None,
+        pending: bool = False,
     ) -> ToolCall:
-        """Open one execution of a tool. `slow_after` is its own alert threshold, in seconds."""
+        """Open one execution of a tool. `slow_after` is its own alert threshold, in seconds.
+
+        A `pending` call has not begun. Suspend it, and a later call with its id continues it.
+        """
         context, own_run = self._target()
         payload = {"toolName": as_id(name) or "tool", "args": args}
+        if pending:
+            payload["pending"] = True
         if slow_after is not None:
             payload["slowAfterMs"] = as_amount(slow_after, 1000)
         if decision is not None:
             payload["decisionId"] = as_id(getattr(decision, "id", decision))
-        return ToolCall(context, as_id(id) or context.new_call_id(), payload)._owning(own_run)
+        id = as_id(id) or context.new_call_id()
+        return ToolCall(context, id, payload, as_id(branch))._owning(own_run)
 
     def wait(
         self,
@@ -182,14 +197,20 @@ class Run(Enclosing, Opener):
 
         first = dict(meta)
         if isinstance(labels, Mapping):
-            named = ((as_id(key), as_id(value)) for key, value in labels.items())
-            first["labels"] = {key: value for key, value in named if key and value}
+            first["labels"] = _as_labels(labels)
         if resumes := as_id(resumes):
             first["resumesRunId"] = resumes
         self._start = emitter.send(self._context.sender, "run_start", {"name": as_id(name)}, first)
 
     def _target(self) -> "tuple[RunContext, Run | None]":
         return target_in(self)
+
+    def add_labels(self, labels: Mapping[str, Any]) -> None:
+        """Add labels that were not known at the start."""
+        context = self._context
+        if not self._ended and isinstance(labels, Mapping):
+            meta = {**context.meta, "labels": _as_labels(labels)}
+            context.emitter.send(context.sender, "run_start", {}, meta)
 
     def pause(
         self,

@@ -1,8 +1,8 @@
 """What model calls, tool calls, turns and waits share: opening, pausing and closing.
 
 A boundary is open exactly while it is in one of its run's four tables. A call is paused exactly
-while a wait holds up that call or the whole run. Its timer runs only while it is open and not
-paused, and its duration leaves the pauses out.
+while it is pending, or a wait holds up that call or the whole run. Its timer runs only while it is
+open and not paused, and its duration leaves the pauses out.
 """
 
 from typing import Any
@@ -70,10 +70,19 @@ def add(ctx: FoldContext, run: Run, boundary: AnyBoundary) -> None:
     elif type(boundary) is Turn:
         ctx.rules.on_turn_start(run, boundary)
     elif isinstance(boundary, Call):
-        if run.waits and _is_held(run, boundary):
+        if _is_held(run, boundary):
             boundary.paused = boundary.start
         ctx.rules.on_call_start(run, boundary)
         ctx.rules.arm_call(run, boundary)
+
+
+def begin(ctx: FoldContext, run: Run, call: ToolCall, moment: Moment) -> None:
+    """Let a pending call run."""
+    close_waits_on(ctx, run, call.key, moment)
+    call.pending = False
+    if not _is_held(run, call):
+        _stop_pause(call, moment)
+        ctx.rules.arm_call(run, call)
 
 
 def close(
@@ -143,7 +152,7 @@ def _release(ctx: FoldContext, run: Run, wait: Wait, moment: Moment) -> None:
 
 def _is_held(run: Run, call: Call) -> bool:
     scopes = run.waits_by_scope
-    return WHOLE_RUN in scopes or (type(call) is ToolCall and call.key in scopes)
+    return WHOLE_RUN in scopes or (type(call) is ToolCall and (call.pending or call.key in scopes))
 
 
 def _sync_pauses(ctx: FoldContext, run: Run, wait: Wait, moment: Moment) -> None:

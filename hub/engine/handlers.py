@@ -161,13 +161,20 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     if payload.not_dispatched is not None and payload.not_dispatched is not False:
         return
     key, name = key_of(branch, payload.tool_call_id), payload.tool_name
-    if run.waits and key not in run.tools:
+    if (announced := run.tools.get(key)) and announced.pending:
+        announced.name, announced.args = name, payload.args
+        announced.threshold = payload.slow_after_ms
+        ctx.tracker.mark(run, announced)
+        if not payload.pending:
+            boundaries.begin(ctx, run, announced, moment)
+        return
+    if run.waits and key not in run.tools and not payload.pending:
         # It waited for approval before it began, and now it has begun.
         boundaries.close_waits_on(ctx, run, key, moment)
     numbers = boundaries.make_room(ctx, run, ToolCall, key, moment)
     call = ToolCall(*numbers, key, branch, moment, call_id=payload.tool_call_id, name=name)
     call.args, call.decision_id = payload.args, payload.decision_id
-    call.threshold = payload.slow_after_ms
+    call.threshold, call.pending = payload.slow_after_ms, bool(payload.pending)
     run.tool_calls += 1
     ctx.counters(run).tool_calls += 1
     boundaries.add(ctx, run, call)

@@ -108,6 +108,8 @@ class ToolCall(Boundary):
     result: Any = None
     error: str | None = None
     denied: bool = False
+    # It was announced, so that a person can approve it, and has not begun.
+    pending: bool = False
     duration_includes_waits: bool = field(default=False, name="reports_waits")
 
 

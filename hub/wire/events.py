@@ -128,6 +128,7 @@ class ToolStartPayload(Sparse, gc=False):
     decision_id: str | None = None
     slow_after_ms: Millis | None = None
     not_dispatched: Any = None
+    pending: bool | None = None
 
 
 class ToolProgressPayload(Sparse, gc=False):

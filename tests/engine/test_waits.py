@@ -96,3 +96,17 @@ def test_input_needed_never_shows_a_question_that_has_been_answered(bench):
         ("resolved", "First?"),
         ("firing", "Second?"),
     ]
+
+
+def test_a_pending_call_has_no_timer_until_its_real_start_continues_it(bench):
+    asked = tool_start(args={"q": "asked"}, pending=True, slowAfterMs=5000)
+    bench.send(asked, start(toolCallId="c1", ask="approval"), end(), asked)
+    bench.advance(20 * SECOND)
+    assert (bench.heard(), seen(bench)[2]) == ([], ["waiting"])
+    bench.send(tool_start(args={"q": "edited"}, slowAfterMs=5000))
+    run = bench.run()
+    assert (run["toolCalls"], run["tools"][0]["args"]) == (1, {"q": "edited"})
+    bench.advance(4999)
+    assert (bench.heard(), seen(bench)[2]) == ([], ["executing"])
+    bench.advance(1)
+    assert bench.heard() == [("tool_slow", "firing")]

@@ -1,0 +1,266 @@
+"""A scripted model vendor on loopback. It speaks OpenAI's chat and responses, and Anthropic's."""
+
+import json
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.client.support import PATIENT
+
+
+@dataclass
+class Tokens:
+    """`input` includes the cached tokens, and `output` the thinking."""
+
+    input: int = 10_000
+    output: int = 1_000
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    thinking: int = 0
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    # Each is a tool's name. The call's id is `id-NAME`, and its arguments are `ARGS`.
+    calls: tuple[str, ...] = ()
+    # The model that answers. The default is the one that was asked for.
+    model: str | None = None
+    tokens: Tokens | None = field(default_factory=Tokens)
+    tier: str | None = None
+    summary: str = ""
+    status: int = 200
+    # A stream goes on until this is true: with the first call's arguments, else hidden reasoning.
+    until: Callable[[], object] | None = None
+    # Called before the first byte is sent.
+    before: Callable[[], object] | None = None
+
+    def filler(self):
+        deadline = time.monotonic() + PATIENT
+        while self.until and not self.until() and time.monotonic() < deadline:
+            yield " "
+            time.sleep(0.03)
+
+
+ARGS = {"q": "tides"}
+# What the default `Tokens` cost on gpt-4o.
+GPT_4O_COST = 0.035
+
+
+def use(*names, **options):
+    return Reply(calls=names, **options)
+
+
+def _openai_usage(tokens, input, output):
+    return tokens and {
+        f"{input}_tokens": tokens.input,
+        f"{output}_tokens": tokens.output,
+        "total_tokens": tokens.input + tokens.output,
+        f"{input}_tokens_details": {"cached_tokens": tokens.cache_read, "cache_write_tokens": 0},
+        f"{output}_tokens_details": {"reasoning_tokens": tokens.thinking},
+    }
+
+
+def _chat(reply, model, stream):
+    head = {"id": "chat-1", "created": 1, "model": model, "service_tier": reply.tier}
+    usage = _openai_usage(reply.tokens, "prompt", "completion")
+    stop = "tool_calls" if reply.calls else "stop"
+
+    def call(name, arguments):
+        function = {"name": name, "arguments": arguments}
+        return {"id": f"id-{name}", "type": "function", "function": function}
+
+    def chunk(finish_reason=None, **delta):
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return {**head, "object": "chat.completion.chunk", "choices": [choice]}
+
+    if not stream:
+        wanted = [call(name, json.dumps(ARGS)) for name in reply.calls]
+        message = {"role": "assistant", "content": reply.text or None, "tool_calls": wanted or None}
+        choice = {"index": 0, "message": message, "finish_reason": stop}
+        yield {**head, "object": "chat.completion", "choices": [choice], "usage": usage}
+        return
+    yield chunk(role="assistant", content=reply.text)
+    for index, name in enumerate(reply.calls):
+        yield chunk(tool_calls=[{"index": index, **call(name, json.dumps(ARGS))}])
+        for piece in reply.filler():
+            yield chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}])
+    for piece in reply.filler():
+        yield chunk(reasoning_content=piece)
+    yield chunk(stop)
+    if usage:
+        yield {**chunk(), "choices": [], "usage": usage}
+
+
+def _responses(reply, model, stream):
+    def response(status, output, usage=None):
+        return {
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 1,
+            "model": model,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "status": status,
+            "output": output,
+            "usage": usage,
+            "service_tier": reply.tier,
+        }
+
+    def event(type, **fields):
+        return {"type": f"response.{type}", "output_index": len(items), **fields}
+
+    def item(whole, empty, deltas):
+        yield event("output_item.added", item={**whole, **empty})
+        for type, fields in deltas:
+            yield event(type, item_id=whole["id"], **fields)
+        yield event("output_item.done", item=whole)
+        items.append(whole)
+
+    def events():
+        yield event("created", response=response("in_progress", []))
+        if reply.summary:
+            part = {"type": "summary_text", "text": reply.summary}
+            deltas = [
+                (
+                    "reasoning_summary_part.added",
+                    {"summary_index": 0, "part": {**part, "text": ""}},
+                ),
+                ("reasoning_summary_text.delta", {"summary_index": 0, "delta": reply.summary}),
+            ]
+            whole = {"type": "reasoning", "id": "rs_0", "summary": [part]}
+            yield from item(whole, {"summary": []}, deltas)
+        if reply.text:
+            part = {"type": "output_text", "text": reply.text, "annotations": []}
+            whole = {"type": "message", "id": "m1", "role": "assistant", "status": "completed"}
+            delta = {"content_index": 0, "delta": reply.text, "logprobs": []}
+            deltas = [("output_text.delta", delta)]
+            yield from item({**whole, "content": [part]}, {"content": []}, deltas)
+        for name in reply.calls:
+            whole = {"type": "function_call", "id": f"fc_{name}", "call_id": f"id-{name}"}
+            whole |= {"name": name, "arguments": json.dumps(ARGS)}
+            pieces = (piece for part in ([whole["arguments"]], reply.filler()) for piece in part)
+            deltas = (("function_call_arguments.delta", {"delta": piece}) for piece in pieces)
+            yield from item(whole, {"arguments": ""}, deltas)
+        for n, _ in enumerate(reply.filler(), 1):
+            whole = {"type": "reasoning", "id": f"rs_{n}", "summary": [], "encrypted_content": "x"}
+            yield from item(whole, {}, [])
+        usage = _openai_usage(reply.tokens, "input", "output")
+        yield event("completed", response=response("completed", items, usage))
+
+    items = []
+    if stream:
+        yield from ({**each, "sequence_number": n} for n, each in enumerate(events()))
+    else:
+        yield list(events())[-1]["response"]
+
+
+def _anthropic(reply, model, stream):
+    tokens = reply.tokens
+    usage = {
+        "input_tokens": tokens.input - tokens.cache_read - tokens.cache_write,
+        "output_tokens": tokens.output,
+        "cache_read_input_tokens": tokens.cache_read,
+        "cache_creation_input_tokens": tokens.cache_write,
+    }
+    lifetimes = {
+        "ephemeral_5m_input_tokens": tokens.cache_write - tokens.cache_write_1h,
+        "ephemeral_1h_input_tokens": tokens.cache_write_1h,
+    }
+    message = {"id": "m1", "type": "message", "role": "assistant", "model": model}
+    message["usage"] = {**usage, "cache_creation": lifetimes}
+    stop = {"stop_reason": "tool_use" if reply.calls else "end_turn", "stop_sequence": None}
+    blocks = [{"type": "text", "text": reply.text}] if reply.text else []
+    blocks += [{"type": "tool_use", "id": f"id-{n}", "name": n, "input": ARGS} for n in reply.calls]
+    if not stream:
+        yield {**message, **stop, "content": blocks}
+        return
+
+    def block(index, start, deltas):
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        for delta in deltas:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+
+    yield {"type": "message_start", "message": {**message, "content": []}}
+    for index, whole in enumerate(blocks):
+        if whole["type"] == "text":
+            deltas = [{"type": "text_delta", "text": reply.text}]
+            yield from block(index, {**whole, "text": ""}, deltas)
+        else:
+            pieces = (piece for part in ([json.dumps(ARGS)], reply.filler()) for piece in part)
+            deltas = ({"type": "input_json_delta", "partial_json": piece} for piece in pieces)
+            yield from block(index, {**whole, "input": {}}, deltas)
+    for index, _ in enumerate(reply.filler(), len(blocks)):
+        start = {"type": "thinking", "thinking": "", "signature": ""}
+        yield from block(index, start, [{"type": "signature_delta", "signature": "x"}])
+    yield {"type": "message_delta", "delta": stop, "usage": usage}
+    yield {"type": "message_stop"}
+
+
+_FORMATS = {"completions": _chat, "responses": _responses, "messages": _anthropic}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
+        reply = self.server.replies.popleft()
+        if reply.before:
+            reply.before()
+        stream = reply.status == 200 and request.get("stream")
+        self.send_response(reply.status)
+        self.send_header("Content-Type", "text/event-stream" if stream else "application/json")
+        self.send_header("retry-after-ms", "1")
+        self.end_headers()
+        if reply.status != 200:
+            self.wfile.write(b'{"error": {"type": "overloaded_error", "message": "overloaded"}}')
+            return
+        write = _FORMATS[self.path.partition("?")[0].rpartition("/")[2]]
+        for each in write(reply, reply.model or request["model"], stream):
+            text = json.dumps(each)
+            name = f"event: {each['type']}\n" if "type" in each else ""
+            self.wfile.write((f"{name}data: {text}\n\n" if stream else text).encode())
+
+    def log_message(self, *args):
+        pass
+
+
+class Vendor(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.replies, self.requests = deque(), []
+
+    def script(self, *replies):
+        self.replies.extend(Reply(each) if isinstance(each, str) else each for each in replies)
+
+    def last_result(self):
+        """The last thing that the model was told, as JSON text."""
+        request = self.requests[-1]
+        return json.dumps((request.get("messages") or request["input"])[-1])
+
+    def handle_error(self, request, client_address):
+        """A cancelled client hangs up, which is no fault."""
+
+
+@pytest.fixture(scope="session")
+def vendor_server():
+    with Vendor() as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def vendor(vendor_server):
+    vendor_server.replies.clear()
+    vendor_server.requests.clear()
+    return vendor_server
