@@ -613,6 +613,13 @@ interface ThresholdList {
   thresholds: Threshold[];
 }
 
+interface Identity {
+  secured: boolean;
+  name: string | null;
+  role: "admin" | "ingest" | "operator" | "read" | null;
+  sources: string[] | null;
+}
+
 interface Health {
   status: "ok" | "unavailable";
   version: string;

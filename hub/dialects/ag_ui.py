@@ -100,8 +100,11 @@ class AgUi(Dialect):
         return state_key(self.name, self.source, self.query.stream)
 
     def _thread_key(self, thread: str) -> str:
-        """By agent and thread, which is how the engine finds a run to resume."""
-        return state_key("ag-ui-thread", self.query.agent or self.source, thread)
+        """By agent and thread, which is how the engine finds a run to resume.
+
+        A token that is limited to some sources has threads of its own, out of the others' way.
+        """
+        return state_key("ag-ui-thread", self.query.agent or self.source, thread, *self.hub.sources)
 
 
 def read_events(data: bytes) -> list[Any]:

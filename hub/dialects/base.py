@@ -42,7 +42,9 @@ class Gateway(Protocol):
     """The hub as a dialect sees it. `hub.service.ingest.Ingest` describes each method."""
 
     cleaner: Cleaner
+    sources: tuple[str, ...]
 
+    def check_source(self, source: str) -> None: ...
     async def offload(self, size: int, work: Callable[P, T], *a: P.args, **k: P.kwargs) -> T: ...
     async def read_frame(self, data: bytes | str) -> ParsedFrame: ...
     async def commit_frame(
@@ -65,6 +67,8 @@ class Dialect:
     socket_path: ClassVar[str | None] = None
     event_prefix: ClassVar[str | None] = None
     query_type: ClassVar[type[Wire]] = SourceQuery
+    # Whether a body names its own sources. `commit` then checks each against the token.
+    source_in_body: ClassVar[bool] = False
     # The limit of a body, where that is to be higher than `--max-frame`.
     max_body_bytes: ClassVar[int] = 0
     # If `receive` takes more seconds than this, the sender gets an empty 200 while it goes on.

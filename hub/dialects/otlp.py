@@ -8,6 +8,7 @@ from starlette.responses import Response
 from hub.dialects import otlp_body
 from hub.dialects.base import Dialect, state_key
 from hub.dialects.otlp_trace import Trace, translate
+from hub.wire.base import ForbiddenError
 from hub.wire.convert import read_event
 from hub.wire.decode import Json
 from hub.wire.spans import Span
@@ -18,6 +19,7 @@ class OtlpTraces(Dialect):
 
     name = "otlp"
     path = "/v1/traces"
+    source_in_body = True
     operation_id = "post_traces"
     gives = Json
 
@@ -31,11 +33,19 @@ class OtlpTraces(Dialect):
             source = self.query.source or (service or self.name)[: self.hub.cleaner.limits.id_chars]
             by_source[source][state_key(self.name, source, span.trace_id)].append(span)
         self._refusals = export.refusals
+        forbidden = []
         for source, spans in by_source.items():
             self.source = source
-            await self._store(spans, len(data))
+            try:
+                await self._store(spans, len(data))
+            except ForbiddenError as error:
+                forbidden.append(error)
+                self._refusals += [str(error)] * sum(map(len, spans.values()))
+        if forbidden and len(forbidden) == len(by_source):
+            raise forbidden[0]
 
     async def _store(self, spans: dict[str, list[Span]], size: int) -> None:
+        self.hub.check_source(self.source)
         async with self.hold(dict.fromkeys(spans, Trace)) as saved:
             traces = {key: saved[key] or Trace() for key in spans}
             events = await self.hub.offload(

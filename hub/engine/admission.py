@@ -4,6 +4,7 @@ from hub.engine import lifecycle, streaming, totals
 from hub.engine.context import FoldContext
 from hub.engine.handlers import HANDLERS
 from hub.engine.index import runner_of
+from hub.engine.permissions import permits
 from hub.engine.state import Link, Moment, Run, Source, join_key, trim
 from hub.wire.base import InvalidInputError
 from hub.wire.events import Meta, WaitEnd, WaitPayload
@@ -21,6 +22,9 @@ def admit(ctx: FoldContext, source: Source, meta: Meta, at: int, link: Link) -> 
     was_deleted = join_key(source.name, meta.run_id) in state.deleted
     guarded = not (meta.concurrent or meta.parent_run_id or was_deleted)
     previous = ctx.runs.current.get(runner) if guarded else None
+    if previous is not None and not permits(ctx.sources, previous.host):
+        # It runs beside the other source's run, which it may neither reset nor replace.
+        guarded, previous = False, None
     if continued := _continued_by(ctx, source, meta, runner, previous):
         lifecycle.note_event(ctx, continued, link)
         _continue(ctx, continued, source, meta, at)
@@ -121,7 +125,8 @@ def _continued_by(
         if own is not None and own.n in waiting:
             return own
         for _, run in sorted(waiting.items(), reverse=True):
-            if wanted == _LATEST or any(wanted == run_id for _, run_id in run.names):
+            named = wanted == _LATEST or any(wanted == run_id for _, run_id in run.names)
+            if named and permits(ctx.sources, run.host):
                 return run
     if previous is not None and source.resumes_next_run and previous.status == "waiting":
         source.resumes_next_run = False

@@ -74,6 +74,8 @@ class DecisionChange(NamedTuple):
     content: NewDecision | DecisionPayload | OutcomeFields
     run: RunRef | None = None
     offset: float | None = None
+    # What its sender's token is limited to. An outcome reaches no decision of another source.
+    sources: tuple[str, ...] = ()
 
 
 class PostedExecution(NamedTuple):

@@ -20,6 +20,8 @@ class FoldContext:
         self.tracker = ChangeTracker()
         self.runs = RunIndex(state, self.tracker)
         self.alerts = Alerts(state, self.timers, self.tracker)
+        # The `sources` of the batch that is being folded.
+        self.sources: tuple[str, ...] = ()
         self.set_policy(state.policy)
 
     def set_policy(self, policy: Policy) -> None:

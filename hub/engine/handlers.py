@@ -267,7 +267,9 @@ def _decision(
     ctx: FoldContext, run: Run, event: events.Decision | events.Outcome, moment: Moment
 ) -> None:
     given = event.payload
-    decision = DecisionChange(given.decision_id, moment.at, given, views.ref(run), moment.offset)
+    decision = DecisionChange(
+        given.decision_id, moment.at, given, views.ref(run), moment.offset, ctx.sources
+    )
     ctx.tracker.changes.decisions.append(decision)
 
 

@@ -4,7 +4,15 @@ The receipt is exact. Each event that it lists was refused, and every other one 
 if the hub itself failed on one of them.
 """
 
-from hub.engine import admission, boundaries, lifecycle, members, streaming, unaddressed
+from hub.engine import (
+    admission,
+    boundaries,
+    lifecycle,
+    members,
+    permissions,
+    streaming,
+    unaddressed,
+)
 from hub.engine.boundaries import key_of
 from hub.engine.changes import Receipt
 from hub.engine.context import FoldContext
@@ -53,6 +61,7 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
     link = Link.SOCKET if batch.socket and source.nodes else Link.HTTP
     runs, sent_at = ctx.runs.by_source.get(batch.source, _NO_RUNS), batch.sent_at_ms
     receipt, tokens = None, 0
+    limited = ctx.sources = batch.sources
     for index, event in enumerate(batch.events):
         meta = event.meta
         at = now
@@ -61,6 +70,8 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
         elif sent_at and 0 < (age := sent_at - (meta.wall_clock_ms or sent_at)) < _OLDEST_MS:
             at = now - int(age)
         try:
+            if limited:
+                permissions.check_event(ctx.runs, limited, batch.source, meta)
             if type(event) is Token and meta.source is None:
                 tokens += 1
                 run = runs.get(meta.run_id)

@@ -36,6 +36,8 @@ class EventBatch(BaseRecord, tag="Batch"):
     reasons: tuple[str, ...] = ()
     # What a dialect wants kept, by key. Null deletes a key.
     dialect_state: dict[str, str | None] | None = msgspec.field(default=None, name="memos")
+    # The patterns of the sources that its token is limited to, if it is.
+    sources: tuple[str, ...] = ()
 
 
 class SourceConnected(BaseRecord, tag="Joined"):

@@ -8,6 +8,7 @@ from itertools import chain, starmap
 import msgspec
 
 from hub.engine.changes import Changes, DecisionChange
+from hub.engine.permissions import permits
 from hub.history import retention, rows
 from hub.history.rows import Row, SpanRow, encode
 from hub.history.schema import number_in
@@ -63,10 +64,10 @@ def _insert(db: sqlite3.Connection, verb: str, given: Iterable[Row], suffix: str
 
 def _find_decision(
     db: sqlite3.Connection, given_id: str, source: str | None, run: int | None
-) -> tuple[str, int | None, bytes] | None:
+) -> tuple[str, int | None, bytes, str | None] | None:
     """What an id means to a run: its own decision, else its source's, else anyone's."""
-    found: tuple[str, int | None, bytes] | None = db.execute(
-        """SELECT id, run, body FROM decisions WHERE n = coalesce(
+    found: tuple[str, int | None, bytes, str | None] | None = db.execute(
+        """SELECT id, run, body, source FROM decisions WHERE n = coalesce(
             (SELECT max(n) FROM decisions WHERE given_id = ?1 AND source = ?2 AND run = ?3),
             (SELECT max(n) FROM decisions WHERE given_id = ?1 AND source = ?2),
             (SELECT n FROM decisions WHERE id = ?1))""",
@@ -82,11 +83,11 @@ def _with_decision(db: sqlite3.Connection, changes: Changes, span: SpanRow) -> S
 
 
 def _write_decision(db: sqlite3.Connection, change: DecisionChange) -> None:
-    given_id, at, content, ref, offset = change
+    given_id, at, content, ref, offset, sources = change
     source, run = (ref.names[0][0], ref.n) if ref else (None, None)
     found = _find_decision(db, given_id, source, run)
     if isinstance(content, OutcomeFields):
-        if found is not None:
+        if found is not None and (found[3] is None or permits(sources, found[3])):
             decision = msgspec.json.decode(found[2], type=LoggedDecision)
             decision.outcome, decision.outcome_at_ms = content.outcome, at
             decision.actual_result, decision.notes = content.actual_result, content.notes

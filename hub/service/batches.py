@@ -20,12 +20,15 @@ _REASONS_KEPT = 5
 Part = tuple[EventBatch, int, Sequence[int]]
 
 
-def split(frame: ParsedFrame, source: str, size: int, socket: bool) -> list[Part]:
+def split(
+    frame: ParsedFrame, source: str, size: int, socket: bool, sources: tuple[str, ...] = ()
+) -> list[Part]:
     events, numbers = frame.events, frame.numbering
     indexes = frame.indexes or range(len(events))
     last = EventBatch(
         source, events, socket, numbers.epoch, numbers.seq, LAST_PART, numbers.sent_at_ms
     )
+    last.sources = sources
     parts: list[Part] = []
     if len(events) > _PART_EVENTS:
         *cuts, rest = (slice(n, n + _PART_EVENTS) for n in range(0, len(events), _PART_EVENTS))

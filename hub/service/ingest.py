@@ -2,19 +2,22 @@
 
 import asyncio
 import contextlib
+import copy
 from collections.abc import AsyncIterator, Callable
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, Self, TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
 
 from hub.dialects.frame import ParsedFrame
 from hub.dialects.reader import FrameReader
+from hub.engine import permissions
 from hub.engine.records import EventBatch, SourceConnected, SourceDisconnected
 from hub.service import batches
 from hub.service.pipeline import Pipeline
 from hub.service.producer import Producer
 from hub.settings import Settings
+from hub.wire.base import ForbiddenError
 from hub.wire.clean import Cleaner
 from hub.wire.frames import IngestResult, Limits
 from hub.wire.redact import Redactor
@@ -39,6 +42,23 @@ class Ingest:
         self._state_cleaner = Cleaner(Limits(value_bytes=settings.max_frame, depth=200), redactor)
         self._reading_huge = asyncio.Lock()
         self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
+        self.sources: tuple[str, ...] = ()
+
+    def limited_to(self, sources: tuple[str, ...]) -> Self:
+        """The same way in, for a token that may write only as sources that match these patterns."""
+        if not sources:
+            return self
+        limited = copy.copy(self)
+        limited.sources = sources
+        return limited
+
+    def check_source(self, source: str) -> None:
+        """Raise `ForbiddenError` unless the token may write as this source."""
+        try:
+            permissions.check_source(self.sources, source)
+        except ForbiddenError as error:
+            self.note_refused(source, str(error))
+            raise
 
     async def offload(
         self, size: int, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs
@@ -57,7 +77,7 @@ class Ingest:
         pipeline.sockets[source] += 1
         if pipeline.sockets[source] == 1:
             self._sequencer.submit(SourceConnected(pipeline.log.node, source))
-        return Producer(source, pipeline)
+        return Producer(source, pipeline, self.sources)
 
     def disconnect(self, source: str, *, clean: bool) -> None:
         pipeline = self._pipeline
@@ -71,7 +91,8 @@ class Ingest:
         self, source: str, frame: ParsedFrame, size: int, state: DialectState | None = None
     ) -> IngestResult:
         """Store a frame that came over HTTP, and a dialect's state in the same record."""
-        parts = batches.split(frame, source, size, socket=False)
+        self.check_source(source)
+        parts = batches.split(frame, source, size, False, self.sources)
         if state:
             masked = {key: text and self._mask(text) for key, text in state.items()}
             parts[-1][0].dialect_state = masked
@@ -105,6 +126,9 @@ class Ingest:
     def note_refused(self, source: str, reason: str) -> None:
         """Show an operator that something was refused before it became events."""
         if self._pipeline.problem is None:
+            if not permissions.permits(self.sources, source):
+                # Not even a refusal may count against another's source.
+                source = self.sources[0]
             reasons = (self.cleaner.text(reason[:500]),)
             self._sequencer.submit(EventBatch(source, [], refused=1, reasons=reasons))
 

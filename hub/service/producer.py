@@ -21,8 +21,8 @@ Reply = Ack | Rejected | Notice
 
 
 class Producer:
-    def __init__(self, source: str, pipeline: Pipeline) -> None:
-        self.source = source
+    def __init__(self, source: str, pipeline: Pipeline, sources: tuple[str, ...]) -> None:
+        self.source, self._sources = source, sources
         self._pipeline, self._writable = pipeline, pipeline.recorder.healthy
         # Each part's epoch, seq, number, weight and indexes. Not its events, which can be freed.
         self._unapplied: deque[tuple[str, int | None, int, int, Sequence[int]]] = deque()
@@ -40,7 +40,7 @@ class Producer:
         if not self._writable.is_set():
             # The log might take it, but an ack also promises that reads will show it.
             await self._writable.wait()
-        for batch, weight, indexes in batches.split(frame, self.source, size, True):
+        for batch, weight, indexes in batches.split(frame, self.source, size, True, self._sources):
             while self._weight > _WINDOW:
                 self._has_room.clear()
                 await self._has_room.wait()

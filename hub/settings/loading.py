@@ -12,6 +12,7 @@ from typing import Any
 from hub import values
 from hub.settings.options import OPTIONS, Option, Settings
 from hub.settings.tables import TABLES, named, read_table
+from hub.settings.tokens import check_distinct
 from hub.wire.base import InvalidInputError
 from hub.wire.decode import to_text
 
@@ -36,9 +37,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
             chosen[name] = named(variable, partial(_read, option), given)
     _warn_of_misspelt_variables(environ)
     settings = Settings(**chosen)
-    tokens = [t for t in (settings.token, settings.ingest_token, settings.read_token) if t]
-    if len(set(tokens)) < len(tokens):
-        raise InvalidInputError("--token, --ingest-token and --read-token must all differ")
+    check_distinct(settings.all_tokens)
     return settings
 
 

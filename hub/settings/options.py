@@ -10,7 +10,9 @@ import platformdirs
 from hub import values
 from hub.engine.policy import Policy, Price
 from hub.notify.targets import Target
+from hub.settings.tokens import Token
 from hub.wire.frames import Limits
+from hub.wire.status import TokenRole
 
 
 class Option(NamedTuple):
@@ -107,6 +109,16 @@ class Settings:
     rules: tuple[dict[str, Any], ...] = ()
     prices: tuple[tuple[str, Price], ...] = ()
     targets: tuple[Target, ...] = ()
+    tokens: tuple[Token, ...] = ()
+
+    @property
+    def all_tokens(self) -> tuple[Token, ...]:
+        flags: dict[TokenRole, str | None] = {
+            "admin": self.token,
+            "ingest": self.ingest_token,
+            "read": self.read_token,
+        }
+        return *(Token(role, token, role) for role, token in flags.items() if token), *self.tokens
 
     @property
     def folder(self) -> Path:

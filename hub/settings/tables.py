@@ -1,15 +1,17 @@
-"""The parts of the settings file that have no flag: `[[rules]]`, `[[targets]]` and `[prices]`."""
+"""The parts of the settings file that have no flag: rules, targets, tokens and prices."""
 
 import difflib
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from hub import values
 from hub.engine.policy import Price
 from hub.engine.rules import KINDS
 from hub.notify.targets import Target
+from hub.settings.tokens import Token, read_name, read_sources
 from hub.wire.alerts import SEVERITIES
 from hub.wire.base import InvalidInputError
+from hub.wire.status import TokenRole
 
 T = TypeVar("T")
 Readers = Mapping[str, Callable[[object], Any]]
@@ -70,6 +72,16 @@ def _kinds(value: object) -> tuple[str, ...]:
     return tuple(map(values.one_of(KINDS), value))
 
 
+def _token(table: object) -> Token:
+    readers: Readers = {
+        "name": read_name,
+        "token": values.token,
+        "role": values.one_of(get_args(TokenRole)),
+        "sources": read_sources,
+    }
+    return Token(**read_table(table, readers, required=("name", "token", "role")))
+
+
 def _target(table: object) -> Target:
     readers: Readers = {
         "webhook": values.web_address,
@@ -101,4 +113,9 @@ def _prices(tables: object) -> tuple[tuple[str, Price], ...]:
     return tuple((model, named(model, _price, table)) for model, table in tables.items())
 
 
-TABLES: Readers = {"rules": each_table(_rule), "targets": each_table(_target), "prices": _prices}
+TABLES: Readers = {
+    "rules": each_table(_rule),
+    "targets": each_table(_target),
+    "tokens": each_table(_token),
+    "prices": _prices,
+}

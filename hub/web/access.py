@@ -1,5 +1,6 @@
 """Who may do what: tokens, the browser's cookie, and the checks that keep web pages out."""
 
+import asyncio
 import hashlib
 import hmac
 import time
@@ -9,12 +10,37 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
 from hub.settings import Settings
+from hub.settings.tokens import Token
 from hub.web.routing import Role
+from hub.web.throttle import Throttle
 from hub.wire.hosts import is_local
+from hub.wire.status import TokenRole
 
 SESSION_SECONDS = 30 * 24 * 3600
 _CHALLENGE = {"www-authenticate": "Bearer"}
-_MAY = {"admin": "do everything", "ingest": "only send", "read": "only read"}
+_MAY = {
+    "ingest": "only send",
+    "read": "only read",
+    "operator": "only read, acknowledge, silence and send commands",
+}
+_GRANTS: dict[TokenRole, tuple[Role, ...]] = {
+    "ingest": ("ingest",),
+    "read": ("read",),
+    "operator": ("read", "operator"),
+    "admin": ("ingest", "read", "operator", "admin"),
+}
+# The caller of a hub that has no tokens.
+_LOCAL = Token("admin", "", "admin")
+
+
+def may(caller: Token | None, needed: Role) -> bool:
+    return caller is not None and needed in _GRANTS[caller.role]
+
+
+def caller_of(connection: HTTPConnection) -> Token:
+    """The token that let a request in, on a route that needs a role."""
+    caller: Token = connection.state.caller
+    return caller
 
 
 def is_loopback(host: str | None) -> bool:
@@ -32,6 +58,20 @@ def _digest(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="replace")).digest()
 
 
+def _sign(token: Token, claim: str) -> str:
+    return hmac.new(_digest(token.token), claim.encode(errors="replace"), "sha256").hexdigest()
+
+
+def _bearer(connection: HTTPConnection) -> str | None:
+    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def _unknown(connection: HTTPConnection) -> HTTPException:
+    problem = "a token is needed" if _bearer(connection) is None else "the token is wrong"
+    return HTTPException(401, f"{problem}; send Authorization: Bearer TOKEN", _CHALLENGE)
+
+
 def _check_local(connection: HTTPConnection) -> None:
     if not is_loopback(_host_name(connection.headers.get("host", ""))):
         raise HTTPException(
@@ -47,13 +87,10 @@ def _check_local(connection: HTTPConnection) -> None:
 
 class Access:
     def __init__(self, settings: Settings, hub_name: str) -> None:
-        given: dict[Role, str | None] = {
-            "admin": settings.token,
-            "ingest": settings.ingest_token,
-            "read": settings.read_token,
-        }
-        self._keys = {role: _digest(token) for role, token in given.items() if token}
-        self.secured = bool(self._keys)
+        # By digest, so the time that a lookup takes says nothing of any token.
+        self._tokens = {_digest(token.token): token for token in settings.all_tokens}
+        self._throttle = Throttle()
+        self.secured = bool(self._tokens)
         # Browsers share cookies between ports, so each hub's has its own name.
         self.cookie = f"livehub_{hub_name}"
         public = urlsplit(settings.public_url or "")
@@ -61,50 +98,71 @@ class Access:
         usual_port = ":443" if public.scheme == "https" else ":80"
         self._public_origin = f"{public.scheme}://{public.netloc.removesuffix(usual_port)}".lower()
 
-    def role_of(self, token: str) -> Role | None:
-        """Digests are compared, all of them, so the time taken says nothing of any token."""
-        digest = _digest(token)
-        matching = [role for role, key in self._keys.items() if hmac.compare_digest(digest, key)]
-        return matching[0] if matching else None
+    def session_for(self, token: Token) -> str:
+        """A cookie that does not hold the token but is signed with it, and so dies with it."""
+        claim = f"{token.role}.{int(time.time()) + SESSION_SECONDS}"
+        return f"{claim}.{_sign(token, claim)}"
 
-    def session_for(self, role: Role) -> str:
-        """A cookie that holds no token, and dies when the role's token changes."""
-        claim = f"{role}.{int(time.time()) + SESSION_SECONDS}"
-        return f"{claim}.{self._sign(role, claim)}"
-
-    def _sign(self, role: Role, claim: str) -> str:
-        return hmac.new(self._keys[role], claim.encode(errors="replace"), "sha256").hexdigest()
-
-    def role_in(self, cookie: str) -> Role | None:
+    def token_in(self, cookie: str) -> Token | None:
         claim, _, signature = cookie.rpartition(".")
-        name, _, expiry = claim.partition(".")
-        for role in self._keys:
-            signed = hmac.compare_digest(_digest(signature), _digest(self._sign(role, claim)))
-            if signed and name == role and int(expiry) > time.time():
-                return role
+        role, _, expiry = claim.partition(".")
+        for token in self._tokens.values():
+            signed = token.role == role and hmac.compare_digest(
+                _digest(signature), _digest(_sign(token, claim))
+            )
+            if signed and expiry.isdecimal() and int(expiry[:20]) > time.time():
+                return token
         return None
 
-    def check(self, connection: HTTPConnection, needed: Role) -> Role:
-        """The caller's role, if that is enough."""
-        headers = connection.headers
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        # A page cannot add this header by itself, so its origin matters only without it.
-        by_token = self.secured and scheme.lower() == "bearer"
-        if not by_token:
+    async def try_token(self, connection: HTTPConnection, given: str) -> Token | None:
+        return await self._in_turn(connection, given, self._tokens.get(_digest(given)))
+
+    async def identify(self, connection: HTTPConnection) -> Token | None:
+        """The caller's token, or None if it sent none that is right."""
+        if not self.secured:
+            return _LOCAL
+        if (given := _bearer(connection)) is not None:
+            return await self.try_token(connection, given)
+        if cookie := connection.cookies.get(self.cookie):
+            # A guesser can sign a cookie with its guess, so cookies wait their turn too.
+            return await self._in_turn(connection, f"cookie {cookie}", self.token_in(cookie))
+        return None
+
+    async def identify_if_given(self, connection: HTTPConnection) -> Token | None:
+        """As `identify`, but a wrong token is refused."""
+        caller = await self.identify(connection)
+        if caller is None and _bearer(connection) is not None:
+            raise _unknown(connection)
+        return caller
+
+    async def check(self, connection: HTTPConnection, needed: Role) -> None:
+        """Refuse a request that may not use a route, and else keep its token for `caller_of`."""
+        # A page cannot add a token by itself, so its origin matters only without one.
+        if not self.secured or _bearer(connection) is None:
             self._check_origin(connection)
         if not self.secured:
             _check_local(connection)
-            return "admin"
-        cookie = connection.cookies.get(self.cookie, "")
-        role = self.role_of(token.strip()) if by_token else self.role_in(cookie)
         if needed == "none":
-            return role or "none"
-        if role is None:
-            problem = "the token is wrong" if by_token else "a token is needed"
-            raise HTTPException(401, f"{problem}; send Authorization: Bearer TOKEN", _CHALLENGE)
-        if role not in ("admin", needed):
-            raise HTTPException(403, f"this token may {_MAY[role]}; this needs the {needed} role")
-        return role
+            return
+        if (caller := await self.identify(connection)) is None:
+            raise _unknown(connection)
+        if not may(caller, needed):
+            allowed = _MAY[caller.role]
+            raise HTTPException(403, f"this token may {allowed}; this needs the {needed} role")
+        connection.state.caller = caller
+
+    async def _in_turn(
+        self, connection: HTTPConnection, given: str, found: Token | None
+    ) -> Token | None:
+        """Holds back what a token turned out to be, for as long as the throttle says."""
+        address = connection.client.host if connection.client else ""
+        if found is None:
+            delay = self._throttle.delay_wrong(address, _digest(given))
+        else:
+            delay = self._throttle.delay_right(address, found.token)
+        if delay:
+            await asyncio.sleep(delay)
+        return found
 
     def _check_origin(self, connection: HTTPConnection) -> None:
         headers = connection.headers

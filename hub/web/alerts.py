@@ -88,7 +88,7 @@ async def list_alerts(hub: Hub, wanted: alerts.StoredAlertFilter, page: Page) ->
     return await hub.queries.history(alerts.list_alerts, wanted, page)
 
 
-@routes.add("POST", "/api/alerts/{id}/acknowledge", "admin")
+@routes.add("POST", "/api/alerts/{id}/acknowledge", "operator")
 async def acknowledge(hub: Hub, id: str) -> Alert:
     """Mark a firing alert as seen. It goes on firing until it ends."""
     await hub.commands.acknowledge(id)
@@ -101,13 +101,13 @@ async def list_silences(hub: Hub) -> SilenceList:
     return SilenceList(hub.queries.silences())
 
 
-@routes.add("POST", "/api/silences", "admin", status=201)
+@routes.add("POST", "/api/silences", "operator", status=201)
 async def add_silence(hub: Hub, body: NewSilence) -> Silence:
     """Hold back the alerts that match, for a time."""
     return await hub.commands.add_silence(body)
 
 
-@routes.add("DELETE", "/api/silences/{id}", "admin")
+@routes.add("DELETE", "/api/silences/{id}", "operator")
 async def end_silence(hub: Hub, id: str) -> None:
     """End a silence. What it held back and is still firing is then delivered."""
     found(await hub.commands.end_silence(id), "silence", id)

@@ -22,7 +22,7 @@ from hub.web import alerts, backup, decisions, ingest, live, pages, runs, schema
 from hub.web.access import Access
 from hub.web.routing import Endpoint, json_response
 from hub.web.sockets import GONE
-from hub.wire.base import InvalidInputError, Problem
+from hub.wire.base import ForbiddenError, InvalidInputError, Problem
 
 _MODULES = (ingest, live, runs, backup, trajectory, decisions, alerts, schema, pages)
 ENDPOINTS: list[Endpoint] = [endpoint for module in _MODULES for endpoint in module.routes]
@@ -38,7 +38,7 @@ _HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
 _TRY_AGAIN_LATER = 1013
-_STATUSES = {ConflictError: 409, InvalidInputError: 400, UnavailableError: 503}
+_STATUSES = {ConflictError: 409, ForbiddenError: 403, InvalidInputError: 400, UnavailableError: 503}
 _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
@@ -98,8 +98,8 @@ def _http_handler(
     async def handle(request: Request) -> Response:
         endpoint = methods["GET" if request.method == "HEAD" else request.method]
         try:
-            request.state.role = access.check(request, endpoint.role)
-            if endpoint.role in ("read", "admin"):
+            await access.check(request, endpoint.role)
+            if endpoint.role in ("read", "operator", "admin"):
                 await hub.queries.sync()
             result = await endpoint.handler(**await endpoint.arguments(hub, request))
         except ClientDisconnect:
@@ -119,7 +119,7 @@ def _socket_handler(
 ) -> Callable[[WebSocket], Awaitable[Any]]:
     async def handle(websocket: WebSocket) -> None:
         try:
-            access.check(websocket, endpoint.role)
+            await access.check(websocket, endpoint.role)
             # Viewers stay, since their heartbeats say what is wrong.
             viewer = endpoint.handler is live.live_socket
             async with contextlib.nullcontext() if viewer else hub.queries.while_in_step():

@@ -1,9 +1,12 @@
 """The decision log, tool executions and statistics."""
 
-from hub.history import decisions
+from starlette.requests import Request
+
+from hub.history import decisions, runs
 from hub.history.decisions import DecisionFilter, ExecutionFilter, SessionFilter
 from hub.history.paging import Page
 from hub.service import Hub
+from hub.web.access import caller_of
 from hub.web.routing import Routes, found
 from hub.wire.decisions import (
     Created,
@@ -28,9 +31,12 @@ async def log_decision(hub: Hub, body: NewDecision) -> Created:
 
 # `:path`, because a producer's own id for a decision may hold a slash.
 @routes.add("POST", "/api/decisions/{id:path}/outcome", "ingest")
-async def log_outcome(hub: Hub, id: str, body: OutcomeFields) -> Created:
+async def log_outcome(hub: Hub, request: Request, id: str, body: OutcomeFields) -> Created:
     """Record how a decision turned out. A later outcome replaces it."""
-    found(await hub.queries.history(decisions.find_decision, id), "decision", id)
+    decision = found(await hub.queries.history(decisions.find_decision, id), "decision", id)
+    if decision.run and (sources := caller_of(request).sources):
+        run = found(await hub.queries.history(runs.find_run, decision.run), "decision", id)
+        hub.ingest.limited_to(sources).check_source(run.source)
     await hub.commands.log_outcome(id, body)
     return Created(id)
 

@@ -13,11 +13,13 @@ from hub.dialects.base import Dialect
 from hub.dialects.frame import unreadable_frame
 from hub.dialects.registry import DIALECTS
 from hub.service import Hub
+from hub.service.ingest import Ingest
 from hub.service.producer import Producer
+from hub.web.access import caller_of
 from hub.web.bodies import read_bytes
 from hub.web.routing import Routes, encode
 from hub.web.sockets import GONE, send_all
-from hub.wire.base import InvalidInputError, UnavailableError
+from hub.wire.base import ForbiddenError, InvalidInputError, UnavailableError
 from hub.wire.frames import PROTOCOL, Hello
 
 routes = Routes()
@@ -33,10 +35,15 @@ _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 def _add_routes(kind: type[Dialect]) -> None:
     async def post(hub: Hub, request: Request, query: object) -> Response:
         content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        return await _serve_request(hub, request, kind(hub.ingest, query, content_type))
+        ingest = hub.ingest.limited_to(caller_of(request).sources)
+        dialect = kind(ingest, query, content_type)
+        if not kind.source_in_body:
+            ingest.check_source(dialect.source)
+        return await _serve_request(hub, request, dialect)
 
     async def socket(hub: Hub, websocket: WebSocket, query: object) -> None:
-        await _serve_socket(hub, websocket, kind(hub.ingest, query))
+        ingest = hub.ingest.limited_to(caller_of(websocket).sources)
+        await _serve_socket(hub, ingest, websocket, kind(ingest, query))
 
     # The route table reads a handler's annotations, name and docstring.
     post.__annotations__["query"] = socket.__annotations__["query"] = kind.query_type
@@ -88,18 +95,22 @@ def _refuse(dialect: Dialect, error: Exception) -> Response:
     status, message = 400 if isinstance(error, InvalidInputError) else 503, str(error)
     if isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
-    dialect.hub.note_refused(dialect.source, message)
+    if isinstance(error, ForbiddenError):
+        status = 403
+    else:
+        dialect.hub.note_refused(dialect.source, message)
     response = dialect.error_reply(status, message)
     if response.status_code == 503:
         response.headers["retry-after"] = "1"
     return response
 
 
-async def _serve_socket(hub: Hub, websocket: WebSocket, dialect: Dialect) -> None:
+async def _serve_socket(hub: Hub, ingest: Ingest, websocket: WebSocket, dialect: Dialect) -> None:
     _check_source(hub, dialect)
     source = dialect.socket_source()
+    ingest.check_source(source)
     await websocket.accept()
-    producer = hub.ingest.connect(source)
+    producer = ingest.connect(source)
     hello = [Hello(PROTOCOL, source, hub.settings.limits)]
 
     async def next_reply() -> str:

@@ -1,16 +1,18 @@
 """What is happening now: live state, health, sources and metrics."""
 
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.websockets import WebSocket
 
 from hub.broadcast.live import LiveFilter
 from hub.service import Hub
 from hub.service.metrics import CONTENT_TYPE
+from hub.web.access import Access
 from hub.web.protocol import SEND_NOW
 from hub.web.routing import Routes, json_response
 from hub.web.sockets import push, send_all
 from hub.wire.live import LiveState
-from hub.wire.status import Health, Pulse, SourceList
+from hub.wire.status import Health, Identity, Pulse, SourceList
 
 routes = Routes()
 
@@ -20,6 +22,15 @@ async def health(hub: Hub) -> Response:
     """200 when the hub can do its job, else 503 with the reason."""
     answer = hub.queries.health()
     return json_response(answer, 503 if answer.error else 200)
+
+
+@routes.add("GET", "/api/whoami", "none")
+async def whoami(request: Request) -> Identity:
+    """Whether the hub has tokens, and the name, role and sources of the one that was sent."""
+    access: Access = request.app.state.access
+    if (caller := await access.identify_if_given(request)) is None:
+        return Identity(access.secured)
+    return Identity(access.secured, caller.name, caller.role, list(caller.sources) or None)
 
 
 @routes.add("GET", "/api/live", "read")

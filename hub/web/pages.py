@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from hub import __version__
 from hub.service import ALERT_KINDS
-from hub.web.access import SESSION_SECONDS, Access
+from hub.web.access import SESSION_SECONDS, Access, caller_of, may
 from hub.web.bodies import read_bytes
 from hub.web.routing import Routes
 
@@ -57,7 +57,7 @@ async def view(request: Request) -> Response:
     return _render(
         request,
         "index.html",
-        role=request.state.role,
+        role=caller_of(request).role,
         secured=access.secured,
         alert_kinds=ALERT_KINDS,
     )
@@ -80,7 +80,7 @@ def _own_page(wanted: str) -> str:
 @routes.add("GET", "/sign-in", "none")
 async def sign_in_page(request: Request) -> Response:
     wanted = _own_page(request.query_params.get("next", ""))
-    if request.state.role in ("admin", "read"):
+    if may(await request.app.state.access.identify(request), "read"):
         return RedirectResponse(f"./{wanted}", 303)
     return _render(request, "sign_in.html", error=None, next=wanted)
 
@@ -90,16 +90,16 @@ async def sign_in(request: Request) -> Response:
     access: Access = request.app.state.access
     form = parse_qs((await read_bytes(request, 16_384)).decode(errors="replace"))
     wanted = _own_page(form.get("next", [""])[0])
-    role = access.role_of(form.get("token", [""])[0].strip())
-    if role is None or role == "ingest":
-        error = "That token is not right." if role is None else "That token can only send events."
+    token = await access.try_token(request, form.get("token", [""])[0].strip())
+    if token is None or not may(token, "read"):
+        error = "That token is not right." if token is None else "That token can only send events."
         return _render(request, "sign_in.html", 401, error=error, next=wanted)
     response = RedirectResponse(f"./{wanted}", 303)
     over_tls = request.headers.get("origin", "").startswith("https:")
     # With no path, the cookie covers the folder of this page: the hub's root, prefix and all.
     response.set_cookie(
         access.cookie,
-        access.session_for(role),
+        access.session_for(token),
         max_age=SESSION_SECONDS,
         path=None,
         secure=over_tls or request.url.scheme == "https",

@@ -19,8 +19,9 @@ from hub.web.bodies import read_bytes
 from hub.wire.base import InvalidInputError
 from hub.wire.convert import read_body
 from hub.wire.decode import explain, read_value
+from hub.wire.status import TokenRole
 
-Role = Literal["none", "ingest", "read", "admin"]
+Role = Literal["none", TokenRole]
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 T = TypeVar("T")
 _GIVEN = ("hub", "request", "websocket", "id", "body", "return")

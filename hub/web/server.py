@@ -87,7 +87,8 @@ def needs_own_token(settings: Settings, listening_on: str) -> bool:
     """A hub that others can reach, or that has lesser tokens only, makes its own."""
     public = settings.public_url and not is_loopback(urlsplit(settings.public_url).hostname)
     exposed = public or not is_loopback(listening_on)
-    return not settings.token and bool(exposed or settings.ingest_token or settings.read_token)
+    roles = {token.role for token in settings.all_tokens}
+    return "admin" not in roles and bool(exposed or roles)
 
 
 def _with_admin_token(settings: Settings, listening_on: str) -> Settings:

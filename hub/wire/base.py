@@ -37,5 +37,9 @@ class InvalidInputError(ValueError):
     """Input that cannot be used. The message is a sentence for whoever sent it."""
 
 
+class ForbiddenError(InvalidInputError):
+    """Input that its sender's token does not allow."""
+
+
 class UnavailableError(Exception):
     """The hub cannot store anything just now. The message says why."""

@@ -4,6 +4,20 @@ from typing import Literal
 
 from hub.wire.base import Frozen, Wire
 
+TokenRole = Literal["read", "ingest", "operator", "admin"]
+
+
+class Identity(Wire):
+    """What the hub knows of the token that a request carries."""
+
+    # Whether the hub has tokens at all. Without them, everyone on its machine is the admin.
+    secured: bool
+    # Both are null if the request carried no token and needed one.
+    name: str | None = None
+    role: TokenRole | None = None
+    # The patterns of the sources that it is limited to, or null if it has no limit.
+    sources: list[str] | None = None
+
 
 class Health(Wire, omit_defaults=True):
     status: Literal["ok", "unavailable"]

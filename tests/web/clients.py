@@ -1,5 +1,6 @@
 """What the tests of the web layer share."""
 
+import itertools
 import ssl
 
 import httpx2
@@ -15,6 +16,22 @@ SECURED = (
 )
 # With no certificates in it: loading the system's for each client is slow, and no test uses TLS.
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def named_tokens(folder, **tokens):
+    """The flags for a file of named tokens. Each is its role, or the rest of its table."""
+    tables = [
+        f"[[tokens]]\nname = '{name}'\ntoken = '{name}-token'\n"
+        + (rest if "=" in rest else f"role = '{rest}'")
+        for name, rest in tokens.items()
+    ]
+    (path := folder / "tokens.toml").write_text("\n".join(tables))
+    return "--config", path
+
+
+def from_elsewhere(numbers=itertools.count(1)):  # noqa: B008
+    """As a proxy would pass on a request from an address that has not been seen before."""
+    return {"X-Forwarded-For": "10.0.{}.{}".format(*divmod(next(numbers), 256))}
 
 
 def browser(base_url, **options):

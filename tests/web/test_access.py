@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import secrets
 import stat
 import time
 from urllib.parse import urlencode
@@ -11,6 +12,7 @@ from starlette.routing import Mount, WebSocketRoute
 
 from hub.service import open_hub
 from hub.settings import Settings
+from hub.settings.tokens import Token
 from hub.testing import Hub
 from hub.web.access import SESSION_SECONDS, Access
 from hub.web.app import routed_app
@@ -18,17 +20,19 @@ from hub.web.pages import VIEWS
 from tests.support import tool_start
 from tests.web.clients import (
     SECURED,
-    TOKENS,
     bearer,
     browser,
     cookie_of,
+    from_elsewhere,
+    named_tokens,
     request,
     status_of,
     stored_bytes,
 )
+from tests.web.clients import TOKENS as FLAG_TOKENS
 
 # The policy is written out here, so that a route which names the wrong role fails too.
-OPEN = {"GET /healthz", "GET /sign-in", "POST /sign-in", "POST /sign-out"}
+OPEN = {"GET /healthz", "GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /api/whoami"}
 SENDING = {
     "WS /ws/ingest",
     "WS /ws/ag-ui",
@@ -40,17 +44,27 @@ SENDING = {
     "POST /api/decisions/{id}/outcome",
     "POST /api/tool-executions",
 }
+OPERATING = {
+    "POST /api/alerts/{id}/acknowledge",
+    "POST /api/silences",
+    "DELETE /api/silences/{id}",
+}
+TOKENS = {**FLAG_TOKENS, "operator": "on-call-token"}
+GRANTS = {"ingest": ["ingest"], "read": ["read"], "operator": ["read", "operator"], "admin": TOKENS}
 
 
 def role_for(method, path):
+    if f"{method} {path}" in OPERATING:
+        return "operator"
     if f"{method} {path}" in SENDING:
         return "ingest"
     return "read" if method in ("GET", "HEAD", "WS") and path != "/api/backup" else "admin"
 
 
 @pytest.fixture(scope="module")
-def hub():
-    with Hub(*SECURED) as hub:
+def hub(tmp_path_factory):
+    named = named_tokens(tmp_path_factory.mktemp("tokens"), **{"on-call": "operator"})
+    with Hub(*SECURED, *named) as hub:
         yield hub
 
 
@@ -84,14 +98,16 @@ def test_only_static_files_are_mounted_outside_the_route_table(routes):
 @pytest.mark.parametrize("how", ["token", "cookie"])
 def test_every_route_lets_in_its_role_and_no_other(hub, routes, how):
     if how == "token":
-        callers = {role: bearer(role) for role in (None, "wrong", *TOKENS)}
+        callers = {role: bearer(TOKENS.get(role)) for role in (None, "wrong", *TOKENS)}
     else:
-        callers = {role: cookie_of(sign_in(hub, role)) for role in ("admin", "read")}
+        callers = {role: cookie_of(sign_in(hub, role)) for role in ("admin", "operator", "read")}
     faults = []
     for method, path in guarded(routes):
         for role, headers in callers.items():
-            status = status_of(hub, method, path.replace("{id}", "x"), headers)
-            if role in ("admin", role_for(method, path)):
+            # Each guess is new and from a new address, so that none is slowed down.
+            guess = {**bearer(secrets.token_hex()), **from_elsewhere()} if role == "wrong" else {}
+            status = status_of(hub, method, path.replace("{id}", "x"), headers | guess)
+            if role_for(method, path) in GRANTS.get(role, ()):
                 right = status not in (303, 401, 403) and status < 500
             else:
                 right = status == (403 if role in TOKENS else 303 if path in VIEWS else 401)
@@ -179,12 +195,35 @@ def test_a_changed_cookie_is_refused(hub):
 
 def test_a_session_ends_with_its_time_or_its_token(monkeypatch):
     access = Access(Settings(token="one"), "hub")
-    session = access.session_for("admin")
-    assert access.role_in(session) == "admin"
-    assert Access(Settings(token="two"), "hub").role_in(session) is None
+    session = access.session_for(admin := Token("admin", "one", "admin"))
+    assert access.token_in(session) == admin
+    assert Access(Settings(token="two"), "hub").token_in(session) is None
     later = time.time() + SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert access.role_in(session) is None
+    assert access.token_in(session) is None
+
+
+def test_a_session_is_one_named_token_s_and_not_its_role_s():
+    ana, ben = Token("ana", "one", "operator"), Token("ben", "two", "operator")
+    access = Access(Settings(tokens=(ana, ben)), "hub")
+    sessions = [access.session_for(token) for token in (ana, ben)]
+    assert [access.token_in(session) for session in sessions] == [ana, ben]
+    without_ana = Access(Settings(tokens=(ben,)), "hub")
+    assert [without_ana.token_in(session) for session in sessions] == [None, ben]
+    demoted = Access(Settings(tokens=(Token("ana", "one", "read"),)), "hub")
+    assert demoted.token_in(sessions[0]) is None
+
+
+def test_a_program_can_ask_what_its_token_is(hub):
+    def whoami(headers):
+        return request(hub, "GET", "/api/whoami", headers=headers).json()
+
+    nobody = {"secured": True, "name": None, "role": None, "sources": None}
+    assert whoami({}) == nobody
+    assert whoami(bearer("ingest")) == nobody | {"name": "ingest", "role": "ingest"}
+    on_call = nobody | {"name": "on-call", "role": "operator"}
+    assert whoami(bearer("on-call-token")) == whoami(cookie_of(sign_in(hub, "operator"))) == on_call
+    assert whoami(bearer("wrong"))["error"].startswith("the token is wrong")
 
 
 def test_another_site_cannot_sign_a_browser_in_or_out(hub):

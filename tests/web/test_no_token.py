@@ -5,6 +5,7 @@ import stat
 import pytest
 
 from hub.settings import Settings
+from hub.settings.tokens import Token
 from hub.testing import Hub
 from hub.web.server import needs_own_token
 from tests.support import free_ports
@@ -104,3 +105,13 @@ def test_a_made_token_is_printed_kept_and_enforced(start_hub):
     public_page = {"Origin": "https://hub.example"}
     signed_in = request(hub, "POST", "/sign-in", data={"token": token}, headers=public_page)
     assert signed_in.status_code == 303
+
+
+def test_a_named_token_counts_as_its_flag_would():
+    for role, needed in (("admin", False), ("operator", True)):
+        assert needs_own_token(Settings(tokens=(Token("a", "x", role),)), "127.0.0.1") is needed
+
+
+def test_a_program_can_tell_that_the_hub_has_no_tokens(hub):
+    identity = request(hub, "GET", "/api/whoami", headers={"Authorization": "Bearer any"}).json()
+    assert identity == {"secured": False, "name": "admin", "role": "admin", "sources": None}
