@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 from hub.client._address import HubError
+from hub.client._ask import Answer
 from hub.client._calls import ModelCall, ToolCall, Turn, Wait
 from hub.client._client import Client, default_client
+from hub.client._control import CallCancelled, Denied, RunCancelled
 from hub.client._run import Decision, Run
 
 if TYPE_CHECKING:
@@ -15,13 +17,17 @@ if TYPE_CHECKING:
 __all__ = [
     "Alert",
     "AlertStream",
+    "Answer",
+    "CallCancelled",
     "Client",
     "Decision",
+    "Denied",
     "HubError",
     "LiveRun",
     "ModelCall",
     "Reader",
     "Run",
+    "RunCancelled",
     "ToolCall",
     "Turn",
     "Wait",

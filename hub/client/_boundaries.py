@@ -1,27 +1,23 @@
 """Boundaries: what runs, turns, calls and waits have in common, which is that they open and close.
 
-Each sends its start when it is made and its end at most once. None of them raises. Code finds the
-run or tool call that it is in through a context variable, or through an integration's finder.
+Each sends its start when it is made and its end at most once. Without control, none of them blocks
+or raises.
 """
 
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
-from typing import Any, Self
+from typing import Any, Self, cast
 
+from hub.client import _current
+from hub.client._control import CallCancelled, RunCancelled, RunControl
 from hub.client._emitter import Emitter
 from hub.client._encode import Json
+from hub.client._interrupt import TaskScope
 from hub.client._values import as_text, describe
 
-# The innermost run or tool call whose `with` block this code is in.
-_current: ContextVar["Enclosing | None"] = ContextVar("hub.client.current", default=None)
 _start_order = itertools.count()
 _MAX_AMOUNT = 2**48
-
-# A framework that reports through callbacks cannot set `_current` for the code that it runs.
-# Its integration adds a function here, which finds the run or call in the framework's context.
-finders: list[Callable[[], "Enclosing | None"]] = []
 
 
 class RunContext:
@@ -35,6 +31,9 @@ class RunContext:
         self.meta = meta
         self.ended = False
         self.paused = False
+        self.control: RunControl | None = None
+        # Whether it is in a generator that shares its reader's context with another's run.
+        self.read_in_turns = False
         self.open_tools: dict[str, Boundary] = {}
         # Open calls and holds, and what is to happen once there are none.
         self.open_work: set[object] = set()
@@ -81,7 +80,10 @@ class Boundary:
             self._ended = True
             self._close(error)
             if self._own_run is not None:
-                self._own_run.end(error)
+                self._own_run.end(error if self._fails_own_run(error) else None)
+
+    def _fails_own_run(self, error: BaseException | str | None) -> bool:
+        return not isinstance(error, CallCancelled)
 
     def _owning(self, run: "Boundary | None") -> Self:
         self._own_run = run
@@ -103,48 +105,99 @@ class Boundary:
         self.__exit__(kind, error, traceback)
 
 
-class Enclosing(Boundary):
+class Interruptible(Boundary):
+    """A run or a call. With control, a command can cancel the task inside its `with` block."""
+
+    _scope: TaskScope | None = None
+    _tool_call_id: str | None = None
+
+    def __enter__(self) -> Self:
+        if self._context.control is not None:
+            self._open_scope(_current.calling_generator())
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        replacement = self._close_scope(error)
+        self.end(replacement or error)
+        if replacement is not None:
+            raise replacement from error
+
+    def _open_scope(self, generator: int | None) -> None:
+        control = self._context.control
+        # While a generator is suspended, its task runs code that is outside the block.
+        if control is not None and generator is None and (task := _current.current_task()):
+            self._scope = TaskScope(task)
+            control.open_scope(self._scope, self._tool_call_id)
+
+    def _close_scope(self, error: BaseException | None) -> BaseException | None:
+        control, scope, self._scope = self._context.control, self._scope, None
+        if control is None:
+            return None
+        if scope is not None and (replacement := control.close_scope(scope, error)):
+            return replacement
+        if self._tool_call_id and isinstance(error, RunCancelled) and not control.cancelled:
+            return CallCancelled("the agent that this call started was cancelled")
+        return None
+
+
+class Call(Interruptible):
+    """A model or tool call. A paused run holds a task here, since only `async with` can wait."""
+
+    def __enter__(self) -> Self:
+        control = self._context.control
+        if control is not None and control.automatic:
+            control.pass_without_holding()
+        return super().__enter__()
+
+    async def __aenter__(self) -> Self:
+        control = self._context.control
+        if control is not None and control.automatic:
+            try:
+                await control.checkpoint_async()
+            except BaseException as error:
+                self.end(error)
+                raise
+        return self.__enter__()
+
+
+class Enclosing(Interruptible):
     """A boundary that code inside its `with` block finds through the context."""
 
-    _outer: "Enclosing | None" = None
+    _entry: _current.Entry | None = None
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
         self._order = next(_start_order)
 
     def __enter__(self) -> Self:
-        self.attach()
+        generator = _current.calling_generator()
+        self._attach(generator)
+        self._open_scope(generator)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.detach()
-        self.end(error)
+        super().__exit__(kind, error, traceback)
 
     def attach(self) -> None:
         """Make it current, as its `with` block does, until `detach`."""
-        if (outer := enclosing()) is not self:
-            self._outer = outer
-            _current.set(self)
+        self._attach(None)
 
     def detach(self) -> None:
         """Stop it being current, and leave it open."""
-        # No `reset`: a generator may be closed late, and from another context.
-        if _current.get() is self:
-            _current.set(self._outer)
+        entry, self._entry = self._entry, None
+        _current.leave(self, entry)
+
+    def _attach(self, generator: int | None) -> None:
+        if generator is not None:
+            self._entry = _current.enter(self, generator)
+        elif enclosing() is not self:
+            _current.enter(self)
 
 
 def enclosing() -> Enclosing | None:
-    """The innermost open run or tool call. A task may outlive the one that it began in."""
-    found = _current.get()
-    while found is not None and (found._ended or found._context.ended):
-        found = found._outer
-    for find in finders:
-        other = find()
-        if other is None or other._ended or other._context.ended:
-            continue
-        if found is None or other._order > found._order:
-            found = other
-    return found
+    """The innermost open run or tool call."""
+    return cast(Enclosing | None, _current.innermost())
 
 
 def is_cancellation(error: object) -> bool:

@@ -1,14 +1,18 @@
 """Turns, model calls, tool calls and waits."""
 
+import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
 
-from hub.client._boundaries import Boundary, Enclosing, RunContext, as_amount, error_text
+from hub.client._boundaries import Boundary, Call, Enclosing, RunContext, as_amount, error_text
+from hub.client._current import current_task
 from hub.client._encode import Json, as_id, encode_half_characters, to_json, token_templates
+from hub.client._interrupt import Scope, TaskScope
 
+T = TypeVar("T")
 ModelInput = Mapping[str, Any] | Callable[[], Mapping[str, Any] | None]
 
 _PROGRESS_INTERVAL = 0.25
@@ -43,7 +47,7 @@ class Turn(Boundary):
         self._context.send("turn_end", payload, self._start)
 
 
-class ModelCall(Boundary):
+class ModelCall(Call):
     """One request to a model. `output` defaults to the text of its tokens.
 
     Set `model` and `provider` if another answered than was asked, and `tool_calls` to the calls
@@ -95,6 +99,8 @@ class ModelCall(Boundary):
 
     def token(self, text: str | None, *, thinking: bool = False) -> None:
         """Add a streamed piece of the answer or of the thinking. Empty ones are skipped."""
+        if self._context.control is not None:
+            self._stop_if_cancelled()
         if type(text) is not str or len(text) > 1024:
             text = self._context.text(text)
         if not text or self._ended:
@@ -115,12 +121,18 @@ class ModelCall(Boundary):
 
         This holds off the stall alert. Call it for every piece: only a few a second are sent.
         """
+        self._stop_if_cancelled()
         self._streaming = True
         now = time.monotonic()
         if now >= self._next_progress_at and not self._ended:
             self._next_progress_at = now + _PROGRESS_INTERVAL
             payload = {"message": self._context.text(message)}
             self._context.emitter.send(self._sender, "llm_progress", payload, self._meta)
+
+    def _stop_if_cancelled(self) -> None:
+        control = self._context.control
+        if control is not None and control.automatic:
+            control.raise_if_cancelled()
 
     def usage(
         self,
@@ -167,7 +179,7 @@ class ModelCall(Boundary):
         context.work_ended(self)
 
 
-class ToolCall(Enclosing):
+class ToolCall(Call, Enclosing):
     """One execution of a tool. Set `result` to what it returned.
 
     Set `error` for a tool that reports a failure without raising.
@@ -185,7 +197,7 @@ class ToolCall(Enclosing):
         while context.open_tools.setdefault(self.id, self) is not self:
             copies += 1
             self.id = f"{id[:1000]}#{copies}"
-        payload["toolCallId"] = self.id
+        payload["toolCallId"] = self._tool_call_id = self.id
         self._name: str = payload["toolName"]
         self._start = context.send("tool_start", payload, branch=branch)
         context.open_work.add(self)
@@ -194,6 +206,61 @@ class ToolCall(Enclosing):
         """Show how far it has come. This does not hold off its slow alert."""
         payload = {"toolCallId": self.id, "message": self._context.text(message)}
         self._context.send("tool_progress", payload, branch=self._branch)
+
+    async def cancellable(self, work: Awaitable[T], *, blocking: bool = False) -> T:
+        """Await `work` in a task of its own. If the hub cancels the call, raise `CallCancelled`.
+
+        `blocking` says that the work goes on in a thread, so that the call counts as abandoned.
+        """
+        if (control := self._context.control) is None:
+            return await work
+        import asyncio
+
+        task = asyncio.ensure_future(_await(work))
+        scope = TaskScope(task, blocking)
+        control.open_scope(scope, self.id)
+        try:
+            result = await task
+        except BaseException as error:
+            replacement = control.close_scope(scope, error)
+            waiter = current_task()
+            if replacement is None or (waiter is not None and waiter.cancelling()):
+                raise
+            self.end(replacement)
+            raise replacement from error
+        control.close_scope(scope, None)
+        return result
+
+    def abandonable(self, work: Callable[[], T]) -> T:
+        """Call `work` in a thread of its own, which is left behind if the hub cancels the call."""
+        if (control := self._context.control) is None:
+            return work()
+        from concurrent.futures import Future
+
+        outcome, scope = Future[T](), Scope()
+
+        def call() -> None:
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+            control.monitor.notify()
+
+        control.open_scope(scope, self.id)
+        try:
+            control.raise_if_cancelled()
+            # A daemon, so that a call which hangs for ever does not keep the process alive.
+            threading.Thread(target=copy_context().run, args=[call], daemon=True).start()
+            control.monitor.wait(lambda: outcome.done() or scope.interrupted)
+        except BaseException:
+            control.close_scope(scope, None)
+            raise
+        left_behind = None if outcome.done() else InterruptedError()
+        replacement = control.close_scope(scope, left_behind)
+        if left_behind is None or replacement is None:
+            return outcome.result()
+        self.end(replacement)
+        raise replacement
 
     def deny(self, reason: str | None = None) -> None:
         """End it as refused: the tool never ran, and this does not count as its failure."""
@@ -210,7 +277,12 @@ class ToolCall(Enclosing):
         self._context.open_tools.pop(self.id, None)
         self._context.work_ended(self)
 
+    def _fails_own_run(self, error: BaseException | str | None) -> bool:
+        return not self._denied and super()._fails_own_run(error)
+
     def _close(self, error: BaseException | str | None) -> None:
+        if self._context.control is not None:
+            self._context.control.call_ending(self.id)
         payload = {
             "toolCallId": self.id,
             "result": self.result,
@@ -220,6 +292,10 @@ class ToolCall(Enclosing):
         self._context.send("tool_end", payload, self._start, self._branch)
         self._context.open_tools.pop(self.id, None)
         self._context.work_ended(self)
+
+
+async def _await(work: Awaitable[T]) -> T:
+    return await work
 
 
 class Wait(Boundary):

@@ -1,14 +1,15 @@
 """The object that an agent holds."""
 
-import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, cast, overload
 
 from hub.client._address import Failover, log
+from hub.client._ask import DEFAULT_TIMEOUT
 from hub.client._boundaries import RunContext, enclosing
 from hub.client._calls import ToolCall
-from hub.client._decorator import wrap_tool
+from hub.client._control import RunControl
+from hub.client._decorator import Tool, wrap_tool
 from hub.client._emitter import Emitter
 from hub.client._encode import as_id
 from hub.client._process import program_name
@@ -35,7 +36,10 @@ def _switch(given: bool | None, variable: str, *, default: bool) -> bool:
 
 
 class Client(Opener):
-    """Sends what an agent does to a hub, from the background. It never blocks or raises.
+    """Sends what an agent does to a hub, from the background.
+
+    It never blocks or raises, unless `control=True` (or `HUB_CONTROL=1`) lets the hub cancel and
+    pause runs and answer their questions.
 
     `url` (default `HUB_URL`) is one address, or several to fail over between. `token` defaults to
     `HUB_TOKEN`. `agent` names runs that give no name. `source` names this process and no other.
@@ -53,6 +57,7 @@ class Client(Opener):
         source: str | None = None,
         content: bool = True,
         model_input: bool | None = None,
+        control: bool | None = None,
         buffer_bytes: int = 32 * 1024 * 1024,
         exit_timeout: float = 5.0,
     ) -> None:
@@ -68,6 +73,7 @@ class Client(Opener):
             as_id(source),
             content,
             content and _switch(model_input, "HUB_MODEL_INPUT", default=True),
+            _switch(control, "HUB_CONTROL", default=False),
         )
 
     @property
@@ -79,6 +85,11 @@ class Client(Opener):
     def content(self) -> bool:
         """False if it sends only names, timings and counts."""
         return self._emitter.content
+
+    @property
+    def control(self) -> bool:
+        """Whether the hub may command this client's runs."""
+        return self._emitter.control
 
     @property
     def dropped(self) -> int:
@@ -116,11 +127,23 @@ class Client(Opener):
         run = self.run()
         return run._context, run
 
+    def _control(self) -> RunControl | None:
+        inner = enclosing() if self._emitter.control else None
+        ours = inner is not None and inner._context.emitter is self._emitter
+        return inner._context.control if inner is not None and ours else None
+
     @overload
     def tool(self, function: F, /) -> F: ...
     @overload
     def tool(
-        self, /, *, name: str | None = None, slow_after: float | None = None
+        self,
+        /,
+        *,
+        name: str | None = None,
+        slow_after: float | None = None,
+        needs_approval: bool = False,
+        approval_timeout: float | None = DEFAULT_TIMEOUT,
+        abandonable: bool = False,
     ) -> Callable[[F], F]: ...
     def tool(
         self,
@@ -129,13 +152,20 @@ class Client(Opener):
         *,
         name: str | None = None,
         slow_after: float | None = None,
+        needs_approval: bool = False,
+        approval_timeout: float | None = DEFAULT_TIMEOUT,
+        abandonable: bool = False,
     ) -> F | Callable[[F], F]:
-        """Decorate a function, so that each call of it is a tool call."""
+        """Decorate a function, so that each call of it is a tool call.
+
+        With `needs_approval`, a call that is not approved raises `Denied` in place of running.
+        With `abandonable`, a plain function runs in a thread that the hub can have left behind.
+        """
 
         def decorate(function: F) -> F:
             named = name or getattr(function, "__name__", None) or type(function).__name__
-            begin = functools.partial(self.tool_call, named, slow_after=slow_after)
-            return cast(F, wrap_tool(function, begin))
+            tool = Tool(self, named, slow_after, needs_approval, approval_timeout, abandonable)
+            return cast(F, wrap_tool(function, tool))
 
         return decorate if function is None else decorate(function)
 
@@ -154,6 +184,8 @@ class Client(Opener):
 
     def close(self) -> None:
         """Send what is left, within `exit_timeout`, and leave. Exiting does this by itself."""
+        for run in self._emitter.sender.commands.open_runs():
+            run.release()
         self._emitter.sender.close()
 
     def __enter__(self) -> Self:

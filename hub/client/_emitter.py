@@ -18,9 +18,11 @@ class Emitter:
         source: str | None,
         content: bool,
         model_input: bool,
+        control: bool,
     ) -> None:
         self.content = content
         self.model_input = model_input
+        self.control = control
         self._new_sender = new_sender
         self._given_source = source
         self._successors: dict[EventSender, EventSender] = {}

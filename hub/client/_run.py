@@ -1,9 +1,11 @@
 """Runs, decisions, and the methods that open things in a run."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from hub.client._ask import DEFAULT_TIMEOUT, Answer, Question
 from hub.client._boundaries import (
     Boundary,
     Enclosing,
@@ -14,6 +16,8 @@ from hub.client._boundaries import (
     is_cancellation,
 )
 from hub.client._calls import ModelCall, ModelInput, ToolCall, Turn, Wait
+from hub.client._control import CONTROLS, RunControl
+from hub.client._current import calling_generator
 from hub.client._emitter import Emitter
 from hub.client._encode import Json, as_id
 
@@ -48,12 +52,22 @@ class Opener:
         """Where to open something, and the run if one had to be made just for that."""
         raise NotImplementedError
 
+    def _control(self) -> RunControl | None:
+        """The control of the run that things would be opened in, if there is one."""
+        raise NotImplementedError
+
+    def _target_for_call(self) -> "tuple[RunContext, Run | None]":
+        context, own_run = self._target()
+        if context.control is not None and own_run is None:
+            context.control.before_call()
+        return context, own_run
+
     def turn(self, prompt: str | None = None) -> Turn:
         """Open one exchange with the user."""
         context, own_run = self._target()
         if own_run is not None:
             # The calls inside the turn must find its run.
-            own_run.attach()
+            own_run._attach(calling_generator())
         return Turn(context, prompt)._owning(own_run)
 
     def model_call(
@@ -70,7 +84,7 @@ class Opener:
         function that returns this, which is called only if input is being reported. `branch` names
         the part of the run that makes the call, such as a graph's node.
         """
-        context, own_run = self._target()
+        context, own_run = self._target_for_call()
         return ModelCall(context, model, provider, input, as_id(branch))._owning(own_run)
 
     def tool_call(
@@ -88,7 +102,7 @@ class Opener:
 
         A `pending` call has not begun. Suspend it, and a later call with its id continues it.
         """
-        context, own_run = self._target()
+        context, own_run = self._target_for_call()
         payload = {"toolName": as_id(name) or "tool", "args": args}
         if pending:
             payload["pending"] = True
@@ -112,10 +126,81 @@ class Opener:
         `ask` is `approval` or `question`, and `options` are a question's choices.
         """
         context, own_run = self._target()
-        inner = enclosing()
-        if tool_call_id is None and isinstance(inner, ToolCall) and inner._context is context:
-            tool_call_id = inner.id
-        return Wait(context, reason, as_id(tool_call_id), new_id(), ask, options)._owning(own_run)
+        call = _waiting_call(context, tool_call_id)
+        return Wait(context, reason, call, new_id(), ask, options)._owning(own_run)
+
+    def ask_approval(
+        self,
+        reason: str,
+        *,
+        tool_call_id: str | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> Answer:
+        """Block until a person approves or denies. A time-out or an absent hub denies."""
+        with self._asking("approval", reason, None, tool_call_id, timeout) as question:
+            return question.answer()
+
+    async def ask_approval_async(
+        self,
+        reason: str,
+        *,
+        tool_call_id: str | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> Answer:
+        """`ask_approval`, for a task."""
+        with self._asking("approval", reason, None, tool_call_id, timeout) as question:
+            return await question.answer_async()
+
+    def ask(
+        self,
+        question: str,
+        *,
+        options: Sequence[str] | None = None,
+        tool_call_id: str | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> Answer:
+        """Block until a person answers. The result is false if nobody does."""
+        with self._asking("question", question, options, tool_call_id, timeout) as asked:
+            return asked.answer()
+
+    async def ask_async(
+        self,
+        question: str,
+        *,
+        options: Sequence[str] | None = None,
+        tool_call_id: str | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> Answer:
+        """`ask`, for a task."""
+        with self._asking("question", question, options, tool_call_id, timeout) as asked:
+            return await asked.answer_async()
+
+    @contextmanager
+    def _asking(
+        self,
+        ask: str,
+        reason: str,
+        options: Sequence[str] | None,
+        tool_call_id: str | None,
+        timeout: float | None,
+    ) -> Iterator[Question]:
+        context, own_run = self._target()
+        call = _waiting_call(context, tool_call_id)
+        with (
+            own_run or nullcontext(),
+            Question(context, ask, reason, options, call, timeout) as question,
+        ):
+            yield question
+
+    def checkpoint(self) -> None:
+        """Hold while the run is paused, and raise `RunCancelled` if it has been cancelled."""
+        if (control := self._control()) is not None:
+            control.checkpoint()
+
+    async def checkpoint_async(self) -> None:
+        """`checkpoint`, for a task."""
+        if (control := self._control()) is not None:
+            await control.checkpoint_async()
 
     def decision(
         self,
@@ -152,6 +237,13 @@ class Opener:
         return decision
 
 
+def _waiting_call(context: RunContext, given: str | None) -> str | None:
+    inner = enclosing()
+    if given is None and isinstance(inner, ToolCall) and inner._context is context:
+        return inner.id
+    return as_id(given)
+
+
 def target_in(boundary: Boundary) -> "tuple[RunContext, Run | None]":
     """The boundary's own run. In a forked child, a new child of that run, which is the parent's."""
     context = boundary._context
@@ -179,7 +271,9 @@ class Run(Enclosing, Opener):
         name: str | None = None,
         labels: Mapping[str, Any] | None = None,
         resumes: str | None = None,
+        controls: Collection[str] | None = None,
     ) -> None:
+        """`controls` are those of an integration, which then decides where the run obeys."""
         self.id = as_id(id) or new_id()
         meta: Json = {"runId": self.id, "agent": agent, "concurrent": True}
         session_id = as_id(session_id)
@@ -200,17 +294,36 @@ class Run(Enclosing, Opener):
             first["labels"] = _as_labels(labels)
         if resumes := as_id(resumes):
             first["resumesRunId"] = resumes
-        self._start = emitter.send(self._context.sender, "run_start", {"name": as_id(name)}, first)
+        if emitter.control:
+            self._context.control = RunControl(
+                self._context,
+                CONTROLS if controls is None else controls,
+                automatic=controls is None,
+                parent=parent._context.control if parent else None,
+            )
+        payload = {"name": as_id(name), "controls": self.controls or None}
+        self._start = emitter.send(self._context.sender, "run_start", payload, first)
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        """What the hub may ask of this run. Without control, nothing."""
+        return self._context.control.offered if self._context.control else ()
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the hub has asked this run to stop."""
+        return self._context.control is not None and self._context.control.cancelled
+
+    def raise_if_cancelled(self) -> None:
+        """`checkpoint`, without holding for a pause."""
+        if self._context.control is not None:
+            self._context.control.raise_if_cancelled()
 
     def _target(self) -> "tuple[RunContext, Run | None]":
         return target_in(self)
 
-    def add_labels(self, labels: Mapping[str, Any]) -> None:
-        """Add labels that were not known at the start."""
-        context = self._context
-        if not self._ended and isinstance(labels, Mapping):
-            meta = {**context.meta, "labels": _as_labels(labels)}
-            context.emitter.send(context.sender, "run_start", {}, meta)
+    def _control(self) -> RunControl | None:
+        return self._context.control
 
     def pause(
         self,
@@ -225,6 +338,11 @@ class Run(Enclosing, Opener):
         Its `with` block then ends nothing. Continue it with `client.run(..., resumes=run.id)`.
         """
         if not self._ended:
+            if self._context.control is not None and self._context.control.cancelled:
+                self.end(self._context.control.cancellation())
+                return
+            if self._context.control is not None:
+                self._context.control.close(cancelled=False)
             Wait(self._context, reason, as_id(tool_call_id), None, ask, options)
             self._ended = self._context.ended = self._context.paused = True
 
@@ -235,7 +353,10 @@ class Run(Enclosing, Opener):
         if isinstance(error, SystemExit):
             error = None if error.code in (0, None) else f"exited with {context.text(error.code)}"
         status = "completed"
-        if is_cancellation(error):
+        cancelled = is_cancellation(error)
+        if context.control is not None:
+            cancelled = context.control.close(cancelled)
+        if cancelled:
             status = "cancelled"
         elif error is not None:
             status = "failed"

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from hub.client._address import Failover, log
 from hub.client._buffer import EventBuffer
+from hub.client._commands import Commands
 from hub.client._encode import now_ms
 from hub.client._session import IngestSession
 
@@ -29,6 +30,9 @@ _IDLE_POLL = 0.5
 SILENCE_TIMEOUT = 3.0
 _MAX_SILENCE_TIMEOUT = 30.0
 _MAX_WARNINGS = 20
+# How long a question waits for a hub that has gone, which covers a restart, or was never there.
+ABSENT_AFTER = 30.0
+NEVER_REACHED_AFTER = 2.0
 
 
 class EventSender:
@@ -45,7 +49,10 @@ class EventSender:
         self.buffer = EventBuffer(buffer_bytes)
         self.accepting = failover is not None
         self.forked = False
+        self.commands = Commands(self.put)
         self._failover = failover
+        self._reached = False
+        self._failing_since: float | None = None
         self._session = IngestSession(self.buffer)
         self._apply_limits()
         self._socket: Socket | None = None
@@ -80,6 +87,14 @@ class EventSender:
                 lambda: self._session.acknowledged_through >= goal, timeout
             )
 
+    def hub_is_absent(self) -> bool:
+        """Whether to stop expecting a command."""
+        since, patience = (
+            self._failing_since,
+            ABSENT_AFTER if self._reached else NEVER_REACHED_AFTER,
+        )
+        return not self.accepting or (since is not None and time.monotonic() - since > patience)
+
     def stop(self) -> None:
         """Take no more events, and end the thread once the rest are sent or the time is up."""
         if self.accepting:
@@ -104,6 +119,8 @@ class EventSender:
         self.accepting = False
         self.forked = True
         self._thread = None
+        for run in self.commands.open_runs():
+            run.abandon_after_fork()
         if self._socket is not None:
             self._socket.release()
 
@@ -140,6 +157,7 @@ class EventSender:
                 self._connect_and_send(failover)
                 return
             except Exception as error:
+                self._failing_since = self._failing_since or time.monotonic()
                 self._timeouts += isinstance(error, TimeoutError)
                 url, reason = failover.current.url, self._explain(error, failover.current)
                 hint = "; set HUB_TOKEN" if getattr(reason, "status", None) == 401 else ""
@@ -186,7 +204,7 @@ class EventSender:
         acked_at = time.monotonic()
         while not self._done():
             if not session.unacknowledged:
-                self._idle()
+                self._idle(socket)
                 acked_at = time.monotonic()
             while batch := session.seal():
                 socket.send(session.frame(batch, now_ms()))
@@ -204,7 +222,12 @@ class EventSender:
             if not session.unacknowledged:
                 failover.succeeded()
 
-    def _idle(self) -> None:
+    def _idle(self, socket: "Socket") -> None:
+        if self.commands.runs:
+            # A command must not wait for the next event, so the idle time is spent reading.
+            if not self.buffer:
+                self._read(socket, LINGER)
+            return
         self._asleep = True
         if not self.buffer and self._give_up_at is None:
             self._sleep(_IDLE_POLL)
@@ -216,7 +239,10 @@ class EventSender:
         for frame in frames:
             match frame.get("type"):
                 case "hello":
+                    self._reached, self._failing_since = True, None
                     self._apply_limits()
+                case "command":
+                    self.commands.receive(frame)
                 case "ack":
                     with self._progress:
                         self._progress.notify_all()

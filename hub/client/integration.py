@@ -6,15 +6,16 @@ The built-in integrations use nothing else of the client, so an outside one can 
 import functools
 import json
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ParamSpec, Self, TypeVar
 
 from hub.client._address import log
-from hub.client._boundaries import enclosing, error_text, finders, is_cancellation
+from hub.client._boundaries import enclosing, error_text, is_cancellation
 from hub.client._calls import ModelCall, ModelInput, ToolCall, Turn, model_calls_in_context
 from hub.client._client import Client, default_client
-from hub.client._encode import to_json
+from hub.client._current import finders
+from hub.client._encode import as_id, to_json
 from hub.client._run import Run
 from hub.client._values import snapshot
 
@@ -50,6 +51,9 @@ class Invocation:
 
     With `resumes`, it goes on in the turn that the paused run left open. Inside its `with` block
     the run is current, and an exception that leaves the block ends the run.
+
+    `controls` are the commands that the integration can obey. They are offered only if the client
+    has control. Opening a call in this run never blocks or raises: `run.checkpoint()` does.
     """
 
     def __init__(
@@ -64,18 +68,39 @@ class Invocation:
         prompt: str | None = None,
         resumes: str | None = None,
         parent: ToolCall | None = None,
+        controls: Collection[str] = (),
+        on_cancel: Callable[[], object] | None = None,
     ) -> None:
-        self.run = (client or default_client()).run(
-            agent,
+        client = client or default_client()
+        self.run = Run(
+            client._emitter,
+            as_id(agent) or client._agent,
             session_id=session_id,
             id=id,
             labels={"runtime": runtime, **(labels or {})},
             resumes=resumes,
-            parent=parent or "current",
+            parent=parent or enclosing(),
+            controls=controls,
         )
+        self.on_cancel = on_cancel
         self.model_call: ModelCall | None = None
         self._runtime = runtime
         self._turn = Turn(self.run._context, prompt, resumed=resumes is not None)
+
+    @property
+    def on_cancel(self) -> Callable[[], object] | None:
+        """The framework's own way to stop. It is called once, on any thread, and must not block.
+
+        Without it, a cancel interrupts the task that is inside the `with` block.
+        """
+        control = self.run._context.control
+        return control.on_cancel if control else None
+
+    @on_cancel.setter
+    def on_cancel(self, stop: Callable[[], object] | None) -> None:
+        if (control := self.run._context.control) is not None:
+            control.on_cancel = stop
+            control.tell_framework()
 
     def start_model_call(
         self, model: str | None, *, provider: str | None = None, input: ModelInput | None = None
@@ -107,6 +132,9 @@ class Invocation:
         """Complete the run, with the agent's answer. `wait` is as in `end`."""
 
         def complete() -> None:
+            if (control := self.run._context.control) is not None:
+                # It has an answer, so the framework did not stop.
+                control.framework_told = False
             self._turn.output = output
             self._turn.end()
             self.run.end()
@@ -146,12 +174,15 @@ class Invocation:
         self.run.pause(reason, ask=ask, options=options)
 
     def __enter__(self) -> Self:
-        self.run.attach()
+        self.run.__enter__()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.run.detach()
-        self.end(error, wait=self.run._context.when_idle is not None)
+        replacement = self.run._close_scope(error)
+        self.end(replacement or error, wait=self.run._context.when_idle is not None)
+        if replacement is not None:
+            raise replacement from error
 
 
 def take_paused_run(runtime: str, key: Hashable) -> str | None:

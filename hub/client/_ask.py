@@ -1,0 +1,107 @@
+"""Asks a person through the hub. Only an `approve` or an `answer` command ever gives a yes."""
+
+import math
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from hub.client._boundaries import RunContext, as_amount
+from hub.client._calls import Wait
+from hub.client._encode import Json
+
+DEFAULT_TIMEOUT = 600.0
+_CONTROL_IS_OFF = "nobody can answer without Client(control=True) or HUB_CONTROL=1"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """True if it was approved or answered. `text` is what the person wrote, or why nobody did."""
+
+    ok: bool
+    text: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+class Question:
+    """An open approval or question. Leaving its `with` block withdraws it."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        ask: str,
+        reason: str | None,
+        options: Sequence[str] | None,
+        tool_call_id: str | None,
+        timeout: float | None,
+    ) -> None:
+        self.tool_call_id = tool_call_id
+        self._context, self._control, self._ask = context, context.control, ask
+        self._timeout = math.inf if timeout is None else as_amount(timeout) or 0
+        self._deadline = time.monotonic() + self._timeout
+        self._id = os.urandom(12).hex()
+        self._answer: Answer | None = None
+        if self._control is None:
+            context.sender.warn(_CONTROL_IS_OFF)
+            self._answer = Answer(False, _CONTROL_IS_OFF)
+            return
+        self._control.raise_if_cancelled()
+        with self._control.monitor.lock:
+            if self._control.closed:
+                self._answer = Answer(False, "the run has ended")
+                return
+            self._control.questions[self._id] = self
+            self._wait = Wait(context, reason, tool_call_id, self._id, ask, options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.give_up("the agent stopped waiting")
+
+    def answer(self) -> Answer:
+        if self._control is not None:
+            self._control.monitor.wait(self._is_over)
+            self._control.raise_if_cancelled()
+        assert self._answer is not None
+        return self._answer
+
+    async def answer_async(self) -> Answer:
+        if self._control is not None:
+            await self._control.monitor.wait_async(self._is_over)
+        return self.answer()
+
+    def handle(self, command: Json) -> None:
+        assert self._control is not None
+        action, text = command["action"], command.get("text")
+        expected = "approve" if self._ask == "approval" else "answer"
+        if self._is_over():
+            self._control.settle(command, "refused", "the agent had stopped waiting")
+        elif action not in (expected, "deny"):
+            self._control.settle(command, "refused", f"this wait takes {expected} or deny")
+        else:
+            self._control.settle(command, "applied")
+            self._wait.answer = {"approve": "approved", "deny": "denied"}.get(action, text)
+            self._end(Answer(action == expected, text))
+
+    def give_up(self, reason: str) -> None:
+        self._end(Answer(False, reason))
+
+    def _end(self, answer: Answer) -> None:
+        if self._control is not None:
+            with self._control.monitor.lock:
+                if self._control.questions.pop(self._id, None) is not None:
+                    self._wait.end()
+                    self._answer = answer
+
+    def _is_over(self) -> bool:
+        if self._control is not None and self._control.cancelled:
+            self.give_up("the run was cancelled")
+        elif time.monotonic() >= self._deadline:
+            self.give_up(f"nobody answered within {self._timeout:g} s")
+        elif self._context.sender.hub_is_absent():
+            self.give_up("the hub could not be reached")
+        return self._answer is not None
