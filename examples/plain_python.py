@@ -19,6 +19,7 @@ with hub.run("plain-python"), hub.turn("When is high tide?") as turn:
         for word in ("High", " tide", " is", " at ", times[0]):
             call.token(word)
             time.sleep(0.05)
+        call.usage(input=12, output=5)
     turn.output = f"High tide is at {times[0]}"
 
 print(turn.output)

@@ -31,6 +31,7 @@ interface RunSummary {
   totalUsage: Usage;
   unpricedCalls: number;
   callsWithoutUsage: number;
+  controls: ("answer" | "cancel" | "cancel_call" | "pause")[];
 }
 
 interface Usage {
@@ -92,6 +93,7 @@ interface LiveWait {
   reason: string | null;
   ask: "approval" | "question" | null;
   options: string[] | null;
+  answeredBy: string | null;
 }
 
 interface LiveRun {
@@ -125,16 +127,34 @@ interface LiveRun {
   totalUsage: Usage;
   unpricedCalls: number;
   callsWithoutUsage: number;
+  controls: ("answer" | "cancel" | "cancel_call" | "pause")[];
   llm: LiveLlm[];
   tools: LiveTool[];
   turns: LiveTurn[];
   waits: LiveWait[];
+  pendingCommands: Command[];
   llmInFlight: boolean;
   partial: string;
   toolExecuting: boolean;
   toolNames: string[];
   inTurn: boolean;
   turnIndex: number;
+}
+
+interface Command {
+  id: string;
+  action: "answer" | "approve" | "cancel" | "cancel_call" | "deny" | "end" | "pause" | "resume";
+  state: "applied" | "expired" | "pending" | "refused";
+  by: string;
+  createdAtMs: number;
+  run: string;
+  source: string;
+  runId: string;
+  toolCallId: string | null;
+  waitId: string | null;
+  text: string | null;
+  settledAtMs: number | null;
+  reason: string | null;
 }
 
 interface LiveState {
@@ -207,10 +227,12 @@ interface RunPatch {
   totalUsage?: Usage;
   unpricedCalls?: number;
   callsWithoutUsage?: number;
+  controls?: ("answer" | "cancel" | "cancel_call" | "pause")[];
   llm?: LiveLlm[];
   tools?: LiveTool[];
   turns?: LiveTurn[];
   waits?: LiveWait[];
+  pendingCommands?: Command[];
   llmInFlight?: boolean;
   partial?: string;
   toolExecuting?: boolean;
@@ -452,12 +474,14 @@ interface RunDetail {
   totalUsage: Usage;
   unpricedCalls: number;
   callsWithoutUsage: number;
+  controls: ("answer" | "cancel" | "cancel_call" | "pause")[];
   calls: (LlmSpan | ToolSpan)[];
   turns: TurnSpan[];
   waits: WaitSpan[];
   decisions: LoggedDecision[];
   alerts: Alert[];
   children: RunSummary[];
+  commands: Command[];
 }
 
 interface LoggedDecision {

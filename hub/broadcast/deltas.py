@@ -22,7 +22,7 @@ from hub.wire.live import (
     partial_tail,
 )
 
-_FIELDS = (*RunSummary.__struct_fields__, "waits")
+_FIELDS = (*RunSummary.__struct_fields__, "waits", "pending_commands")
 _LISTS: dict[type, str] = {LiveLlm: "llm", LiveTool: "tools", LiveTurn: "turns"}
 
 
@@ -82,7 +82,8 @@ class DeltaBuilder:
         )
 
     def _changed_fields(self, run: RunChange) -> dict[str, Any]:
-        now, before = (*astuple(run.summary), run.waits), self._told.pop(run.ref.n, None)
+        now = (*astuple(run.summary), run.waits, run.pending_commands)
+        before = self._told.pop(run.ref.n, None)
         if run.summary.status in LIVE_STATUSES:
             self._told[run.ref.n] = now
         else:

@@ -149,4 +149,5 @@ def _continue(ctx: FoldContext, run: Run, source: Source, meta: Meta, at: int) -
         event = WaitEnd(scope, WaitPayload(wait.call_id, wait_id=wait.id if wait.named else None))
         HANDLERS[WaitEnd](ctx, run, event, moment)
         ctx.tracker.add_event(run, at, event)
+    ctx.commands.on_rename(run)
     lifecycle.follow_boundaries(ctx, run, moment)

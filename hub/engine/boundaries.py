@@ -102,6 +102,8 @@ def close(
     ctx.tracker.mark(run, boundary)
     if was_open:
         ctx.rules.resolve_about(run, boundary, outcome)
+        if run.commands and isinstance(boundary, ToolCall | Wait):
+            ctx.commands.on_close(run, boundary)
     if type(boundary) is Wait:
         _release(ctx, run, boundary, moment)
         return

@@ -11,6 +11,7 @@ import msgspec
 
 from hub.engine.records import DeleteRun, LogExecution
 from hub.wire.alerts import Alert, Delivery
+from hub.wire.commands import Command
 from hub.wire.decisions import NewDecision
 from hub.wire.events import DecisionPayload, Event, OutcomeFields
 from hub.wire.history import LlmSpan, Span, ToolSpan
@@ -32,6 +33,7 @@ class RunChange(msgspec.Struct, frozen=True, gc=False):
     ref: RunRef
     summary: RunSummary
     waits: list[LiveWait]
+    pending_commands: list[Command]
     first_offset: float
     event_count: int
 
@@ -97,6 +99,7 @@ class Changes:
     finished: list[LlmSpan | ToolSpan] = field(default_factory=list)
     searchable: dict[int, list[str]] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
+    commands: dict[str, Command] = field(default_factory=dict)
     announced: list[AlertChange] = field(default_factory=list)
     decisions: list[DecisionChange] = field(default_factory=list)
     executions: list[PostedExecution] = field(default_factory=list)
@@ -107,7 +110,7 @@ class Changes:
 
     def merge(self, later: "Changes") -> None:
         """Later states replace earlier ones, so a short call is written once, not twice."""
-        for name in ("runs", "boundaries", "alerts"):
+        for name in ("runs", "boundaries", "alerts", "commands"):
             getattr(self, name).update(getattr(later, name))
         for name in ("finished", "announced", "decisions", "executions", "deliveries", "deleted"):
             getattr(self, name).extend(getattr(later, name))
@@ -127,5 +130,7 @@ class Receipt:
     notices: list[str] = field(default_factory=list)
     # Set for a heartbeat from a node that the others do not know, or had taken for dead.
     sources_wanted: bool = False
+    # What a `SendCommand` gave. If it was not allowed, `refusals` says why.
+    command: Command | None = None
     # The first fault of the hub's own, if there was one.
     error: Exception | None = None

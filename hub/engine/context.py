@@ -1,6 +1,7 @@
 """What every part of the fold works on."""
 
 from hub.engine.alerts import Alerts
+from hub.engine.commands import CommandStore
 from hub.engine.index import RunIndex
 from hub.engine.policy import Policy
 from hub.engine.rules import RULES
@@ -22,13 +23,13 @@ class FoldContext:
         self.alerts = Alerts(state, self.timers, self.tracker)
         # The `sources` of the batch that is being folded.
         self.sources: tuple[str, ...] = ()
+        self.commands = CommandStore(state, self.runs, self.timers, self.tracker)
         self.set_policy(state.policy)
 
     def set_policy(self, policy: Policy) -> None:
         self.state.policy = policy
-        self.rules = RuleSet(
-            [rule(self.state, self.runs, self.alerts) for rule in RULES], self.state, self.timers
-        )
+        rules = [rule(self.state, self.runs, self.alerts, self.commands) for rule in RULES]
+        self.rules = RuleSet(rules, self.state, self.timers)
         # Ingest masks one token at a time, so a credential that spans tokens shows only here.
         self.redactor = Redactor(policy.redact_pattern, enabled=policy.redact)
 

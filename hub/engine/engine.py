@@ -9,7 +9,8 @@ from hub.engine.changes import Changes, DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
 from hub.engine.records import Entry, Record
 from hub.engine.state import TimerKey, trim
-from hub.engine.timers import ALERT, LLM, RUN, SILENCE, SOURCE, TOOL
+from hub.engine.timers import ALERT, COMMAND, LLM, RUN, SILENCE, SOURCE, TOOL
+from hub.wire.base import ConflictError
 
 _MAX_WRITERS = 1000
 # More than this wait for the next tick, so that a burst of alerts does not hold up ingest.
@@ -76,6 +77,8 @@ class Engine:
                         lifecycle.arm(ctx, run)
             case records.ListPrices():
                 costs.set_list_prices(state, record)
+            case records.SendCommand():
+                return self._send(record)
             case records.Acknowledge():
                 ctx.alerts.acknowledge(record.alert_id)
             case records.AddSilence():
@@ -111,6 +114,19 @@ class Engine:
             ctx.alerts.resolve(name, "expired")
         elif kind == SILENCE:
             ctx.alerts.end_silence(name)
+        elif kind == COMMAND:
+            ctx.commands.expire(name, "its source never answered")
+
+    def _send(self, record: records.SendCommand) -> Receipt:
+        try:
+            if (run := self.runs.by_id(record.run)) is None:
+                raise ConflictError("the run has ended")
+            command = self.context.commands.issue(run, record.command, record.by)
+        except ConflictError as error:
+            return Receipt(refusals=[(0, str(error))])
+        if command.action == "end":
+            lifecycle.end_by_hub(self.context, run, "interrupted", f"{record.by} ended it")
+        return Receipt(command=command)
 
     def _delete(self, record: records.DeleteRun) -> None:
         run = self.runs.find(record.source, record.run_id)

@@ -40,6 +40,8 @@ _CallEnd = events.LlmEndPayload | events.ToolEndPayload
 
 
 def _run_start(ctx: FoldContext, run: Run, event: events.RunStart, moment: Moment) -> None:
+    if event.payload.controls is not None:
+        run.controls = tuple(event.payload.controls)
     if event.payload.name:
         run.name = clip(event.payload.name, SUMMARY_CHARS)
         ctx.tracker.make_searchable(run, run.name)
@@ -263,6 +265,10 @@ def _wait_end(ctx: FoldContext, run: Run, event: events.WaitEnd, moment: Moment)
         boundaries.close(ctx, run, wait, moment, "ok")
 
 
+def _command_result(ctx: FoldContext, run: Run, event: events.CommandResult, _: Moment) -> None:
+    ctx.commands.on_result(run, event.payload)
+
+
 def _decision(
     ctx: FoldContext, run: Run, event: events.Decision | events.Outcome, moment: Moment
 ) -> None:
@@ -319,6 +325,7 @@ HANDLERS: dict[type, Callable[[FoldContext, Run, Any, Moment], End | None]] = {
     events.ToolEnd: _tool_end,
     events.WaitStart: _wait_start,
     events.WaitEnd: _wait_end,
+    events.CommandResult: _command_result,
     events.Decision: _decision,
     events.Outcome: _decision,
 }

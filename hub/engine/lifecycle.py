@@ -93,9 +93,11 @@ def follow_boundaries(ctx: FoldContext, run: Run, moment: Moment) -> None:
 def end(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> None:
     """End a run. Unless it completed, its descendants are interrupted."""
     _end_one(ctx, run, status, moment)
+    ctx.commands.on_run_end(run, with_parent=False)
     reason = "its parent " + ("failed" if status == "failed" else f"was {status}")
     for child in ctx.runs.family_of(run)[1:] if status != "completed" else ():
         _end_one(ctx, child, "interrupted", _add_run_end(ctx, child, "interrupted", reason))
+        ctx.commands.on_run_end(child, with_parent=True)
 
 
 def end_by_hub(ctx: FoldContext, run: Run, status: RunStatus, reason: str) -> None:

@@ -11,6 +11,7 @@ import msgspec
 from hub.engine.policy import Policy, Price
 from hub.wire.alerts import Delivery, NewSilence
 from hub.wire.base import Number
+from hub.wire.commands import NewCommand
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import Event, OutcomeFields
 
@@ -102,6 +103,12 @@ class Tick(BaseRecord):
     """A deadline has come. Timers fire on this record alone."""
 
 
+class SendCommand(BaseRecord):
+    run: str
+    command: NewCommand
+    by: str
+
+
 class Acknowledge(BaseRecord):
     alert_id: str
 
@@ -169,6 +176,7 @@ Record = (
     | Configure
     | ListPrices
     | Tick
+    | SendCommand
     | Acknowledge
     | AddSilence
     | EndSilence

@@ -15,8 +15,9 @@ from hub.engine.policy import Policy
 from hub.engine.records import Rate
 from hub.wire.alerts import Alert, Delivery, Silence
 from hub.wire.base import Number
+from hub.wire.commands import Command
 from hub.wire.decisions import Timing
-from hub.wire.events import Ask, LlmEnd, ToolEnd, TurnEnd, Usage
+from hub.wire.events import Ask, Control, LlmEnd, ToolEnd, TurnEnd, Usage
 from hub.wire.history import CallOutcome
 from hub.wire.live import RunStatus
 from hub.wire.status import RefusedEvent
@@ -130,6 +131,8 @@ class Wait(Boundary):
     ask: Ask | None = None
     options: list[str] | None = None
     answer: Any = None
+    # The id of the command that has answered it.
+    answered_by: str | None = None
 
 
 Call = LlmCall | ToolCall
@@ -232,6 +235,9 @@ class Run(Data):
     early_ends: dict[str, End] = {}
     recent_ends: list[tuple[str, Number]] = []
     last_llm: LlmCall | None = None
+    controls: tuple[Control, ...] = ()
+    # Its pending commands, each with the serial of the call or wait that it is about, or 0.
+    commands: dict[str, tuple[Command, int]] = {}
     # What each alert rule remembers of it, by kind.
     rule_state: dict[str, Any] = {}
     # The ids of its firing alerts, by what each is about.
@@ -343,6 +349,9 @@ class State(Data):
     boundary_count: int = 0
     alert_count: int = 0
     alert_changes: int = 0
+    command_count: int = 0
+    pending_commands: dict[str, Command] = {}
+    expired_commands: dict[str, Command] = {}
     # Live and lost runs.
     runs: dict[int, Run] = {}
     # Ended runs, kept encoded: they are many, and seldom read again.

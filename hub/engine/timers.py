@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from hub.engine.state import TimerKey
 
 # At equal times they fire in this order: a lost source's calls raise no alert of their own.
-SOURCE, RUN, TOOL, LLM, ALERT, SILENCE = range(6)
+SOURCE, RUN, TOOL, LLM, ALERT, SILENCE, COMMAND = range(7)
 
 
 class Timers:

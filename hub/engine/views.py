@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from hub.engine import text
 from hub.engine.changes import BoundaryChange, RunChange, RunRef
 from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn, Wait
+from hub.wire.commands import Command
 from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import LiveLlm, LiveRun, LiveTool, LiveTurn, LiveWait, RunSummary
 from hub.wire.units import clip
@@ -18,7 +19,7 @@ def ref(run: Run) -> RunRef:
 
 def run_change(run: Run) -> RunChange:
     waits = [_live_wait(wait) for wait in run.waits.values()]
-    return RunChange(ref(run), summary(run), waits, run.first_offset, run.events)
+    return RunChange(ref(run), summary(run), waits, _pending(run), run.first_offset, run.events)
 
 
 def boundary_change(run: Run, item: AnyBoundary) -> BoundaryChange:
@@ -58,6 +59,7 @@ def summary(run: Run) -> RunSummary:
         total_usage=run.totals.usage,
         unpriced_calls=run.totals.unpriced,
         calls_without_usage=run.totals.without_usage,
+        controls=run.controls,
     )
 
 
@@ -72,6 +74,7 @@ def live_run(run: Run) -> LiveRun:
         tools=tools,
         turns=turns,
         waits=[_live_wait(wait) for wait in run.waits.values()],
+        pending_commands=_pending(run),
         llm_in_flight=bool(llm),
         partial=llm[-1].partial if llm else "",
         tool_executing=bool(names),
@@ -120,7 +123,12 @@ def _live_wait(wait: Wait) -> LiveWait:
         reason=wait.reason,
         ask=wait.ask,
         options=wait.options,
+        answered_by=wait.answered_by,
     )
+
+
+def _pending(run: Run) -> list[Command]:
+    return [command for command, _ in run.commands.values()]
 
 
 def _opened(item: AnyBoundary) -> tuple[int, str, int]:

@@ -44,4 +44,5 @@ def _unfinished(state: State) -> Changes:
             tracker.mark(run, boundary)
     changes = tracker.take()
     changes.alerts = {id: firing.alert for id, firing in state.firing.items()}
+    changes.commands = dict(state.pending_commands)
     return changes

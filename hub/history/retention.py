@@ -116,6 +116,7 @@ def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
     if db.execute(f"DELETE FROM search WHERE rowid IN ({texts})").rowcount == _ROWS_A_STEP:
         return False
     db.execute(f"DELETE FROM aliases WHERE run {among}")
+    db.execute(f"DELETE FROM commands WHERE run {among}")
     db.execute(f"DELETE FROM decisions WHERE run {among}")
     db.execute(f"DELETE FROM alerts WHERE run {among} AND resolved_at IS NOT NULL")
     db.execute(f"DELETE FROM runs WHERE n {among}")

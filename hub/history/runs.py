@@ -10,6 +10,7 @@ from hub.history.paging import MAX_ROWS, Page, Where, read_words, split_page
 from hub.history.schema import SEARCH_BITS, number_in
 from hub.wire.alerts import Alert
 from hub.wire.base import Count, Wire
+from hub.wire.commands import Command
 from hub.wire.decisions import LoggedDecision
 from hub.wire.history import (
     AgentList,
@@ -208,6 +209,7 @@ def run_detail(
         waits=[span for span in spans if isinstance(span, WaitSpan)],
         decisions=decisions,
         alerts=_bodies(db, Alert, "alerts WHERE run = ?", n),
+        commands=_bodies(db, Command, "commands WHERE run = ?", n),
         children=_bodies(db, RunSummary, "runs WHERE parent_id = ?", id),
     )
 

@@ -140,7 +140,11 @@ SCHEMA = Schema(
             body BLOB NOT NULL,
             PRIMARY KEY (change, target)
         ) WITHOUT ROWID
+        """,
         """
+        CREATE TABLE commands (n INTEGER PRIMARY KEY, run INTEGER NOT NULL, body BLOB NOT NULL);
+        CREATE INDEX commands_by_run ON commands (run)
+        """,
     ],
 )
 
@@ -151,6 +155,6 @@ def bucket_of(duration: float) -> int:
 
 
 def number_in(id: str) -> int:
-    """The serial number that ends a run's or an alert's id, or 0, which none has."""
-    digits = id.rpartition("-")[2].removeprefix("a")
+    """The serial number that ends the id of a run, alert or command, or 0, which none has."""
+    digits = id.rpartition("-")[2].removeprefix("a").removeprefix("c")
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 11 else 0

@@ -29,6 +29,7 @@ def write(
     spans = [rows.span_row(serial, change) for serial, change in changes.boundaries.items()]
     spans += map(rows.execution_row, changes.executions)
     deliveries = [(d.change, d.target, d.at_ms, encode(d)) for d in changes.deliveries]
+    commands = [(number_in(id), number_in(c.run), encode(c)) for id, c in changes.commands.items()]
     deleted = [number_in(record.id) for record in changes.deleted]
     state = None if checkpoint is None else zlib.compress(checkpoint, 1)
     with transaction(db):
@@ -44,6 +45,7 @@ def write(
         _insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
         _insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
         _insert(db, "REPLACE INTO deliveries", deliveries)
+        _insert(db, "REPLACE INTO commands", commands)
         while deleted and not retention.delete_runs(db, deleted):
             pass
         db.execute("UPDATE progress SET position = ?", (position,))

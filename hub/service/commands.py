@@ -6,21 +6,20 @@ from pathlib import Path
 
 from hub.engine import records, timing
 from hub.engine.alerts import MAX_SILENCES
+from hub.engine.changes import Receipt
+from hub.engine.commands import check_shape
 from hub.engine.policy import matches
 from hub.engine.rules import KINDS
 from hub.log import UnavailableError
 from hub.service.delivery import Deliveries
 from hub.service.pipeline import Pipeline
 from hub.wire.alerts import SEVERITIES, Matchers, NewSilence, Silence
-from hub.wire.base import InvalidInputError
+from hub.wire.base import ConflictError, InvalidInputError
 from hub.wire.clean import Cleaner
+from hub.wire.commands import Command, NewCommand
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import OutcomeFields
 from hub.wire.live import LIVE_STATUSES, RunSummary
-
-
-class ConflictError(InvalidInputError):
-    """The request is well formed, but the present state does not allow it."""
 
 
 class Commands:
@@ -28,6 +27,19 @@ class Commands:
         self._pipeline, self._state = pipeline, pipeline.engine.state
         self._cleaner = cleaner
         self.try_targets = deliveries.try_each
+
+    async def send(self, run: str, new: NewCommand, *, by: str) -> Command:
+        check_shape(new)
+        limits = self._cleaner.limits
+        if max(len(new.wait_id or ""), len(new.tool_call_id or "")) > limits.id_chars:
+            raise InvalidInputError(f"an id is over the limit of {limits.id_chars} characters")
+        # The agent acts on this text, so it is neither cut nor masked.
+        if len((new.text or "").encode()) > limits.value_bytes:
+            raise InvalidInputError(f"text is over the limit of {limits.value_bytes} bytes")
+        receipt = await self._commit(records.SendCommand(run, new, by))
+        if receipt.command is None:
+            raise ConflictError(receipt.refusals[0][1])
+        return receipt.command
 
     async def acknowledge(self, alert_id: str) -> None:
         if alert_id in self._state.firing:
@@ -82,10 +94,11 @@ class Commands:
         except (sqlite3.Error, OSError) as error:
             raise UnavailableError(f"cannot make a backup in the data folder: {error}") from None
 
-    async def _commit(self, record: records.Record) -> None:
-        receipt = await self._pipeline.commit(record)
-        if receipt is not None and receipt.error is not None:
+    async def _commit(self, record: records.Record) -> Receipt:
+        receipt = await self._pipeline.commit(record) or Receipt()
+        if receipt.error is not None:
             raise RuntimeError("the record is in the log, but could not be applied")
+        return receipt
 
 
 def _check_matchers(matchers: Matchers, longest: int) -> None:

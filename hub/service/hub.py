@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from hub.broadcast.alerts import AlertFeed
+from hub.broadcast.commands import CommandFeed
 from hub.broadcast.live import LiveFeed
 from hub.engine.changes import Changes
 from hub.engine.records import Configure
@@ -43,7 +44,8 @@ class Hub:
         self.deliveries = Deliveries(settings, state, self.alerts, commit, clock)
         self._pulse, self._metrics = pulse.PulseMeter(), Metrics(state, pipeline.ready)
         pipeline.driver.listeners += self._publish, self._metrics.observe
-        self.ingest = Ingest(settings, pipeline)
+        self._command_feed = CommandFeed(pipeline.engine.context.commands)
+        self.ingest = Ingest(settings, pipeline, self._command_feed)
         self.commands = Commands(pipeline, self.ingest.cleaner, self.deliveries)
         self.queries = Queries(
             pipeline, self._live, self.alerts, self.deliveries, self._pulse, self._metrics
@@ -82,6 +84,7 @@ class Hub:
 
     def _publish(self, changes: Changes) -> None:
         self._live.publish(changes)
+        self._command_feed.publish(changes)
         if changes.announced:
             self.alerts.publish(changes.announced)
 
@@ -89,6 +92,7 @@ class Hub:
         self.pipeline.closing = True
         self.pipeline.driver.stop_timers()
         self.alerts.close()
+        self._command_feed.close()
 
     async def close(self) -> None:
         """Tell the log that this node's sources are gone, though they did not choose to leave."""

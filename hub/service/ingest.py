@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from hub.broadcast.commands import CommandFeed
 from hub.dialects.frame import ParsedFrame
 from hub.dialects.reader import FrameReader
 from hub.engine import permissions
@@ -34,7 +35,8 @@ _HUGE_FRAME = 1024 * 1024
 
 
 class Ingest:
-    def __init__(self, settings: Settings, pipeline: Pipeline) -> None:
+    def __init__(self, settings: Settings, pipeline: Pipeline, commands: CommandFeed) -> None:
+        self.commands_for = commands.follow
         self._pipeline, self._sequencer = pipeline, pipeline.sequencer
         redactor = Redactor(settings.redact_pattern, enabled=settings.redact)
         self.cleaner = Cleaner(settings.limits, redactor)

@@ -99,6 +99,9 @@ class Queries:
         rule = self._engine.context.rules.get(ToolSlow)
         return [rule.describe(s) for s in wanted[:_MAX_THRESHOLDS]]
 
+    def is_unended(self, id: str) -> bool:
+        return self._engine.runs.by_id(id) is not None
+
     async def run_detail(self, id: str, after: int = 0) -> RunDetail | None:
         run = self._engine.runs.by_id(id)
         open_calls = {call.n: views.span(call) for call in run.llm.values()} if run else {}

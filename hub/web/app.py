@@ -17,14 +17,24 @@ from starlette.websockets import WebSocket
 
 from hub.log import UnavailableError
 from hub.service import Hub
-from hub.service.commands import ConflictError
-from hub.web import alerts, backup, decisions, ingest, live, pages, runs, schema, trajectory
+from hub.web import (
+    alerts,
+    backup,
+    commands,
+    decisions,
+    ingest,
+    live,
+    pages,
+    runs,
+    schema,
+    trajectory,
+)
 from hub.web.access import Access
 from hub.web.routing import Endpoint, json_response
 from hub.web.sockets import GONE
-from hub.wire.base import ForbiddenError, InvalidInputError, Problem
+from hub.wire.base import ConflictError, ForbiddenError, InvalidInputError, Problem
 
-_MODULES = (ingest, live, runs, backup, trajectory, decisions, alerts, schema, pages)
+_MODULES = (ingest, commands, live, runs, backup, trajectory, decisions, alerts, schema, pages)
 ENDPOINTS: list[Endpoint] = [endpoint for module in _MODULES for endpoint in module.routes]
 
 _HEADERS = [

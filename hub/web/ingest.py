@@ -1,6 +1,7 @@
 """Events come in here: serves each registered dialect over HTTP, a socket, or both."""
 
 import asyncio
+import contextlib
 import time
 
 from starlette.background import BackgroundTask
@@ -18,7 +19,7 @@ from hub.service.producer import Producer
 from hub.web.access import caller_of
 from hub.web.bodies import read_bytes
 from hub.web.routing import Routes, encode
-from hub.web.sockets import GONE, send_all
+from hub.web.sockets import GONE
 from hub.wire.base import ForbiddenError, InvalidInputError, UnavailableError
 from hub.wire.frames import PROTOCOL, Hello
 
@@ -111,12 +112,7 @@ async def _serve_socket(hub: Hub, ingest: Ingest, websocket: WebSocket, dialect:
     ingest.check_source(source)
     await websocket.accept()
     producer = ingest.connect(source)
-    hello = [Hello(PROTOCOL, source, hub.settings.limits)]
-
-    async def next_reply() -> str:
-        return encode(hello.pop() if hello else await producer.next_reply()).decode()
-
-    replying = asyncio.create_task(send_all(websocket, next_reply))
+    replying = asyncio.create_task(_send_to_producer(hub, websocket, producer))
     code = None
     try:
         code = await _receive_all(websocket, producer, dialect)
@@ -126,6 +122,28 @@ async def _serve_socket(hub: Hub, ingest: Ingest, websocket: WebSocket, dialect:
             limit = hub.settings.max_frame
             hub.ingest.note_refused(source, f"a frame was over the limit of {limit} bytes")
         hub.ingest.disconnect(source, clean=code in _GOODBYE_CODES)
+
+
+async def _send_to_producer(hub: Hub, websocket: WebSocket, producer: Producer) -> None:
+    """Send the hello, and then both the answers to its frames and its commands."""
+
+    async def send(frame: object) -> None:
+        await websocket.send({"type": "websocket.send", "text": encode(frame).decode()})
+
+    async def send_commands() -> None:
+        async with contextlib.aclosing(hub.ingest.commands_for(producer.source)) as batches:
+            async for commands in batches:
+                for command in commands:
+                    await send(command)
+
+    try:
+        await send(Hello(PROTOCOL, producer.source, hub.settings.limits))
+        async with asyncio.TaskGroup() as group:
+            group.create_task(send_commands())
+            while True:
+                await send(await producer.next_reply())
+    except* GONE:
+        pass
 
 
 async def _receive_all(websocket: WebSocket, producer: Producer, dialect: Dialect) -> int | None:

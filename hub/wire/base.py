@@ -43,3 +43,7 @@ class ForbiddenError(InvalidInputError):
 
 class UnavailableError(Exception):
     """The hub cannot store anything just now. The message says why."""
+
+
+class ConflictError(InvalidInputError):
+    """The request is well formed, but the present state does not allow it."""

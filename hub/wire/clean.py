@@ -21,7 +21,16 @@ from hub.wire.frames import Limits
 from hub.wire.redact import MASK, Redactor
 
 _ID_FIELDS = frozenset(
-    {"tool_call_id", "wait_id", "tool_name", "decision_id", "session_id", "model", "provider"}
+    {
+        "tool_call_id",
+        "wait_id",
+        "command_id",
+        "tool_name",
+        "decision_id",
+        "session_id",
+        "model",
+        "provider",
+    }
 )
 _MAX_LABELS = 64
 _MARK_BYTES = 48
@@ -123,6 +132,8 @@ class Cleaner:
         return _cut(_encode(start).decode(), limit, size)
 
     def _container(self, prefix: str, key: str, value: Any, small: bool) -> Any:
+        if key == "controls":
+            return list(dict.fromkeys(value))
         if key not in ("alternatives", "selectedTools", "options"):
             return self.value(value, small=small)
         # These keep their type, so they cannot become a cut string.

@@ -19,7 +19,7 @@ T = TypeVar("T")
 EXPORT_ONLY_STATUSES = ("interrupted", "lost")
 _IDS = frozenset(
     "runId agent sessionId parentRunId parentToolCallId parentSource resumesRunId branch "  # noqa: SIM905
-    "runtimeStageId source toolCallId waitId epoch decisionId".split()
+    "runtimeStageId source toolCallId waitId commandId epoch decisionId".split()
 )
 _ANY_VALUE = frozenset(
     {"args", "result", "answer", "toolCalls", "input", "output", "actualResult", "metadata"}

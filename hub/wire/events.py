@@ -16,6 +16,7 @@ DecisionType = Literal[
     "error_recovery",
 ]
 DecisionOutcome = Literal["success", "partial_success", "failure", "abandoned"]
+Control = Literal["cancel", "cancel_call", "pause", "answer"]
 Ask = Literal["approval", "question"]
 
 
@@ -69,6 +70,7 @@ class Usage(Frozen, frozen=True, gc=False):
 
 class RunStartPayload(Sparse, gc=False):
     name: str | None = None
+    controls: list[Control] | None = None
 
 
 class RunEndPayload(Sparse, gc=False):
@@ -153,6 +155,12 @@ class WaitPayload(Sparse, gc=False):
     ask: Ask | None = None
     options: list[str] | None = None
     answer: Any = None
+
+
+class CommandResultPayload(Sparse, gc=False):
+    command_id: Name
+    status: Literal["applied", "refused"]
+    reason: str | None = None
 
 
 class FatalPayload(Sparse, gc=False):
@@ -254,6 +262,10 @@ class WaitEnd(BaseEvent, tag="wait_end"):
     payload: WaitPayload = msgspec.field(default_factory=WaitPayload)
 
 
+class CommandResult(BaseEvent, tag="command_result"):
+    payload: CommandResultPayload
+
+
 class Fatal(BaseEvent, tag="error.fatal"):
     payload: FatalPayload = msgspec.field(default_factory=FatalPayload)
 
@@ -281,6 +293,7 @@ NativeEvent = (
     | ToolEnd
     | WaitStart
     | WaitEnd
+    | CommandResult
     | Fatal
     | Decision
     | Outcome

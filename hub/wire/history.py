@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from hub.wire.alerts import Alert
 from hub.wire.base import Number, Wire
+from hub.wire.commands import Command
 from hub.wire.decisions import LoggedDecision
 from hub.wire.events import Ask, Usage
 from hub.wire.live import RunSummary
@@ -84,6 +85,7 @@ class RunDetail(RunSummary, kw_only=True):
     decisions: list[LoggedDecision]
     alerts: list[Alert]
     children: list[RunSummary]
+    commands: list[Command] = []  # noqa: RUF012 (msgspec copies empty defaults)
 
 
 class StoredEvent(Wire):

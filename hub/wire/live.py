@@ -6,7 +6,8 @@ import msgspec
 
 from hub.wire.alerts import Alert
 from hub.wire.base import Number, Sparse, Wire
-from hub.wire.events import Ask, Usage
+from hub.wire.commands import Command
+from hub.wire.events import Ask, Control, Usage
 
 RunStatus = Literal[
     "running", "waiting", "idle", "completed", "failed", "cancelled", "interrupted", "lost"
@@ -51,6 +52,8 @@ class RunSummary(Wire):
     total_usage: Usage = msgspec.field(default_factory=Usage)
     unpriced_calls: int = 0
     calls_without_usage: int = 0
+    # What its producer can do for it.
+    controls: tuple[Control, ...] = ()
 
 
 class OpenBoundary(Wire):
@@ -94,6 +97,8 @@ class LiveWait(OpenBoundary):
     reason: str | None
     ask: Ask | None
     options: list[str] | None
+    # The id of the command that has answered it, if one has.
+    answered_by: str | None
 
 
 class LiveRun(RunSummary, kw_only=True):
@@ -101,6 +106,7 @@ class LiveRun(RunSummary, kw_only=True):
     tools: list[LiveTool]
     turns: list[LiveTurn]
     waits: list[LiveWait]
+    pending_commands: list[Command]
     llm_in_flight: bool
     partial: str
     tool_executing: bool

@@ -11,6 +11,7 @@ const NOTHING_OPEN = {
   tools: [],
   turns: [],
   waits: [],
+  pendingCommands: [],
   llmInFlight: false,
   partial: "",
   toolExecuting: false,

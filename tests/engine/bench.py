@@ -30,6 +30,7 @@ class Bench:
         self.listeners = []
         self.announced = []
         self.runs = {}
+        self.commands = {}
         self.spans = {}
         self.events = {}
         self._serial = 0
@@ -52,6 +53,7 @@ class Bench:
             raise receipt.error
         changes = self.engine.take_changes()
         self.announced += [change.alert for change in changes.announced]
+        self.commands |= changes.commands
         self.runs |= changes.runs
         self.spans |= changes.boundaries
         for n, more in changes.events.items():

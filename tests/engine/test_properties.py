@@ -25,14 +25,15 @@ POLICY = {
     "limits": Limits(open_boundaries=8, live_runs=12, value_bytes=256),
     "rules": (
         rule("spend_exceeded", cost_usd=0.5, window=MINUTE),
-        rule("budget_exceeded", duration=MINUTE, tokens=50),
+        rule("budget_exceeded", duration=MINUTE, tokens=50, action="cancel"),
         rule("tool_unusual", min_samples=1, after=5, multiplier=1),
-        rule("tool_loop", repeats=2),
+        rule("tool_loop", repeats=2, action="pause"),
+        rule("tool_slow", action="cancel_call"),
     ),
 }
 TYPES = [
     *NATIVE_TYPES,
-    *("token", "tool_start", "tool_end", "llm_start") * 3,
+    *("token", "tool_start", "tool_end", "llm_start", "run_start") * 3,
     *("agentfootprint.pause.request", "agentfootprint.pause.resume", "misspelt"),
 ]
 
@@ -66,9 +67,11 @@ def random_event(rng, sources, run_ids, agents):
         "thinking": maybe(0.2, True),
         "args": maybe(0.7, 1, {"a": 2**70}),
         "error": maybe(0.2, True, "boom"),
-        "status": maybe(0.5, "failed", "cancelled"),
+        "status": "refused" if kind == "command_result" else maybe(0.5, "failed", "cancelled"),
         "durationMs": maybe(0.4, 0, 7.5, 2**48),
         "slowAfterMs": maybe(0.2, 0, 50),
+        "controls": maybe(0.8, ["cancel", "cancel_call", "pause", "answer"]),
+        "commandId": f"hub-c{rng.randrange(5)}",
         "denied": maybe(0.1, True),
         "notDispatched": maybe(0.05, True),
         "usage": maybe(0.5, {"input": 30}, {"input": 2**48}),
@@ -142,6 +145,7 @@ def test_nothing_raises_nothing_is_left_open_and_everything_ends(seed):
     bench.advance(30 * DAY)
     state = bench.engine.state
     assert (state.runs, state.firing, bench.engine.next_deadline()) == ({}, {}, None)
+    assert (state.pending_commands, bench.engine.context.commands.pending_by_source) == ({}, {})
     told = {}
     for alert in bench.announced:
         told.setdefault(alert.id, []).append(alert.state)
@@ -193,7 +197,9 @@ def test_runners_never_affect_each_other(seed):
         alerts = [
             (a.kind, a.state, a.message, a.fired_at_ms) for a in bench.announced if a.source == "w1"
         ]
-        return [run | {"id": None, "parentId": None} for run in runs], sorted(alerts)
+        return [run | dict.fromkeys(("id", "parentId", "pendingCommands")) for run in runs], sorted(
+            alerts
+        )
 
     policy = POLICY | {"limits": Limits()}
     alone, crowded = Bench(**policy), Bench(**policy)

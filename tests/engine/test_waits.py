@@ -65,6 +65,7 @@ def test_a_wait_keeps_its_question_and_its_answer(bench):
         "toolCallId": None,
         "reason": "Which port?",
         "ask": "question",
+        "answeredBy": None,
         "options": ["Dover", "key [redacted]"],
     }
     bench.send(end(7, answer="Dover"))

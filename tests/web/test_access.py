@@ -37,6 +37,8 @@ SENDING = {
     "WS /ws/ingest",
     "WS /ws/ag-ui",
     "POST /api/events",
+    "GET /api/commands/pending",
+    "HEAD /api/commands/pending",
     "POST /api/ag-ui",
     "POST /v1/traces",
     "POST /hooks/claude-code",
@@ -47,6 +49,7 @@ SENDING = {
 OPERATING = {
     "POST /api/alerts/{id}/acknowledge",
     "POST /api/silences",
+    "POST /api/runs/{id}/commands",
     "DELETE /api/silences/{id}",
 }
 TOKENS = {**FLAG_TOKENS, "operator": "on-call-token"}

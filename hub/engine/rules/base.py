@@ -13,10 +13,13 @@ import msgspec
 
 from hub import values
 from hub.engine.alerts import Alerts
+from hub.engine.commands import CommandStore
 from hub.engine.index import RunIndex
 from hub.engine.policy import HOUR, matches
 from hub.engine.state import AnyBoundary, Call, LlmCall, Run, Source, State, ToolCall, Turn, Wait
 from hub.wire.alerts import SEVERITIES, Alert, Severity
+from hub.wire.base import ConflictError
+from hub.wire.commands import Action, NewCommand
 from hub.wire.decode import Json
 from hub.wire.live import RunStatus
 
@@ -32,6 +35,8 @@ class RuleOptions(msgspec.Struct, kw_only=True):
 
     enabled: Annotated[bool, values.switch] = True
     severity: Annotated[Severity, values.one_of(SEVERITIES)] = "warning"
+    # The command that the hub sends to the run when the alert fires.
+    action: Annotated[Action | None, values.one_of(("cancel", "cancel_call", "pause"))] = None
 
 
 class LastingOptions(RuleOptions, kw_only=True):
@@ -51,8 +56,10 @@ class Rule(Generic[OptionsT]):
     # Whether a `[[rules]]` table may choose by `tool`, as well as by `agent`.
     per_tool: ClassVar[bool] = False
 
-    def __init__(self, state: State, runs: RunIndex, alerts: Alerts) -> None:
-        self.state, self.runs, self.alerts = state, runs, alerts
+    def __init__(
+        self, state: State, runs: RunIndex, alerts: Alerts, commands: CommandStore
+    ) -> None:
+        self.state, self.runs, self.alerts, self._commands = state, runs, alerts, commands
         self.options_for = lru_cache(maxsize=4096)(self._options_for)
 
     # Hooks for things that happen.
@@ -195,6 +202,18 @@ class Rule(Generic[OptionsT]):
             if matches(table.get("agent", "*"), agent) and matches(table.get("tool", "*"), tool)
         ]
 
+    def _act(self, run: Run, new: NewCommand) -> tuple[str, str | None]:
+        """A sentence that says what came of a rule's action, and the command's id."""
+        try:
+            if run.end is not None:
+                raise ConflictError("the run has ended")
+            if new.action == "cancel_call" and new.tool_call_id is None:
+                raise ConflictError("the alert is about no tool call")
+            command = self._commands.issue(run, new, f"rule:{self.kind}")
+        except ConflictError as error:
+            return f"The rule could not send {new.action}, because {error}.", None
+        return f"The rule has sent {new.action}.", command.id
+
     def _alert(
         self,
         run: Run,
@@ -207,6 +226,12 @@ class Rule(Generic[OptionsT]):
         tool = call if isinstance(call, ToolCall) else None
         if run.imported or not options.enabled:
             return None
+        if options.action is not None:
+            did, command = self._act(
+                run, NewCommand(options.action, tool.call_id if tool else None)
+            )
+            message = f"{message} {did}"
+            evidence = evidence | {"action": options.action, "commandId": command}
         return Alert(
             id=self.alerts.next_id(),
             kind=self.kind,

@@ -53,5 +53,9 @@ class BudgetExceeded(Rule[Options]):
             self.fire(run, f"{clip(run.agent, 100)} {over}.", {measure: used, "budget": limit})
 
     def _is_reported(self, run: Run) -> bool:
-        """An ancestor's alert covers this run too, so that one overspend raises one alert."""
-        return any(self.firing(each) for each in (run, *self.runs.ancestors_of(run)))
+        """An ancestor's alert covers this run too, unless this one's rule would do more."""
+        action = self.options(run).action
+        return bool(self.firing(run)) or any(
+            alert and (action is None or alert.evidence.get("commandId"))
+            for alert in map(self.firing, self.runs.ancestors_of(run))
+        )

@@ -1,0 +1,154 @@
+"""A command's life: issued, pending, and then applied, refused or expired.
+
+The fold alone decides whether a command may be issued, so the first answer to a wait wins on every
+node. A command changes nothing in its run: only the producer's own events do. It is delivered from
+state for as long as it is pending, so no restart or reconnection can lose it.
+"""
+
+from msgspec.structs import replace
+
+from hub.engine.index import RunIndex
+from hub.engine.state import Run, State, ToolCall, Wait, trim
+from hub.engine.timers import COMMAND, Timers
+from hub.engine.tracker import ChangeTracker
+from hub.wire.base import ConflictError, InvalidInputError
+from hub.wire.commands import ANSWERS, CONTROL_FOR, Command, NewCommand
+from hub.wire.events import CommandResultPayload
+
+_MAX_PENDING_A_RUN = 1000
+# Expired commands are remembered, since a result may still come for them.
+_MAX_EXPIRED = 10_000
+
+
+class CommandStore:
+    def __init__(
+        self, state: State, runs: RunIndex, timers: Timers, tracker: ChangeTracker
+    ) -> None:
+        self._state, self._runs, self._timers, self._tracker = state, runs, timers, tracker
+        self.pending_by_source: dict[str, dict[str, Command]] = {}
+        for id, command in state.pending_commands.items():
+            self.pending_by_source.setdefault(command.source, {})[id] = command
+
+    def issue(self, run: Run, new: NewCommand, by: str) -> Command:
+        """Raises `ConflictError` if the run cannot take it. A `cancel` reaches descendants too."""
+        command = self._issue_one(run, new, by)
+        for member in self._runs.family_of(run)[1:] if new.action == "cancel" else ():
+            if "cancel" in member.controls and len(member.commands) < _MAX_PENDING_A_RUN:
+                self._issue_one(member, new, by)
+        return command
+
+    def _issue_one(self, run: Run, new: NewCommand, by: str) -> Command:
+        action, control = new.action, CONTROL_FOR.get(new.action)
+        if control is not None and control not in run.controls:
+            raise ConflictError(f"the run does not offer {control}")
+        wait = _unanswered_wait(run, new.wait_id) if action in ANSWERS else None
+        call = _open_call(run, new.tool_call_id) if action == "cancel_call" else None
+        call_id = call.call_id if call else wait.call_id if wait else None
+        for command, _ in run.commands.values() if action in ("cancel", "cancel_call") else ():
+            if (command.action, command.tool_call_id) == (action, call_id):
+                return command
+        if control is not None and len(run.commands) >= _MAX_PENDING_A_RUN:
+            raise ConflictError(f"the run already has {_MAX_PENDING_A_RUN} commands pending")
+        self._state.command_count += 1
+        command = Command(
+            id=f"{self._state.hub_id}-c{self._state.command_count}",
+            action=action,
+            by=by,
+            created_at_ms=self._state.now,
+            run=run.id,
+            source=run.host,
+            run_id=run.names[-1][1],
+            tool_call_id=call_id,
+            wait_id=wait.id if wait else None,
+            text=new.text,
+        )
+        if control is None:
+            return self._put(replace(command, state="applied", settled_at_ms=self._state.now))
+        if wait is not None:
+            wait.answered_by = command.id
+        about = wait or call
+        run.commands[command.id] = command, about.serial if about else 0
+        self._tracker.mark(run)
+        return self._put(command)
+
+    def on_result(self, run: Run, result: CommandResultPayload) -> None:
+        """A result for a command that is settled, or that is another run's, changes nothing."""
+        state, id = self._state, result.command_id
+        command = state.pending_commands.get(id) or state.expired_commands.get(id)
+        if command is None or command.run != run.id:
+            return
+        run.commands.pop(id, None)
+        for wait in run.waits.values() if result.status == "refused" else ():
+            if wait.answered_by == id:
+                wait.answered_by = None
+        self._put(
+            replace(command, state=result.status, reason=result.reason, settled_at_ms=state.now)
+        )
+
+    def on_close(self, run: Run, about: ToolCall | Wait) -> None:
+        for id, (_, serial) in list(run.commands.items()):
+            if serial == about.serial:
+                del run.commands[id]
+                self.expire(id, f"the {'wait' if type(about) is Wait else 'call'} ended first")
+
+    def on_run_end(self, run: Run, *, with_parent: bool) -> None:
+        for id, (command, _) in run.commands.items():
+            if with_parent and command.action == "cancel":
+                # Only the hub has ended this run. Its producer is still working, and must hear.
+                due = self._state.now + self._state.policy.abandon_after
+                self._timers.set((COMMAND, 0, id), due)
+            else:
+                self.expire(id, "the run ended first")
+        run.commands = {}
+
+    def on_rename(self, run: Run) -> None:
+        """A run that has been resumed takes its commands to its new source and run id."""
+        for id, (command, serial) in run.commands.items():
+            moved = replace(command, source=run.host, run_id=run.names[-1][1])
+            run.commands[id] = self._put(moved), serial
+
+    def expire(self, id: str, reason: str) -> None:
+        command, now = self._state.pending_commands[id], self._state.now
+        self._put(replace(command, state="expired", reason=reason, settled_at_ms=now))
+
+    def _put(self, command: Command) -> Command:
+        state, id = self._state, command.id
+        if (before := state.pending_commands.pop(id, None)) is not None:
+            self._timers.cancel((COMMAND, 0, id))
+            del self.pending_by_source[before.source][id]
+            if not self.pending_by_source[before.source]:
+                del self.pending_by_source[before.source]
+        state.expired_commands.pop(id, None)
+        if command.state == "pending":
+            state.pending_commands[id] = command
+            self.pending_by_source.setdefault(command.source, {})[id] = command
+        elif command.state == "expired":
+            state.expired_commands[id] = command
+            trim(state.expired_commands, _MAX_EXPIRED)
+        self._tracker.changes.commands[id] = command
+        return command
+
+
+def check_shape(new: NewCommand) -> None:
+    if new.action in ANSWERS and new.wait_id is None:
+        raise InvalidInputError(f"waitId is required for {new.action}")
+    if new.action == "cancel_call" and new.tool_call_id is None:
+        raise InvalidInputError("toolCallId is required for cancel_call")
+    if new.action == "answer" and new.text is None:
+        raise InvalidInputError("text is required for answer")
+
+
+def _unanswered_wait(run: Run, wait_id: str | None) -> Wait:
+    wait = next((wait for wait in run.waits.values() if wait.id == wait_id), None)
+    if wait is None:
+        raise ConflictError(f"the run has no open wait with the id {wait_id!r}")
+    if wait.answered_by is not None:
+        raise ConflictError(f"the wait has an answer already, from the command {wait.answered_by}")
+    return wait
+
+
+def _open_call(run: Run, call_id: str | None) -> ToolCall:
+    call = next((call for call in run.tools.values() if call.call_id == call_id), None)
+    if call is None:
+        raise ConflictError(f"the run has no open tool call with the id {call_id!r}")
+    return call
