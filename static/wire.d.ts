@@ -74,6 +74,7 @@ interface LiveTool {
   progress: string | null;
   waitedMs: number;
   waitingSinceMs: number | null;
+  background: boolean;
 }
 
 interface LiveTurn {
@@ -173,6 +174,7 @@ interface Alert {
   source: string;
   agent: string | null;
   sessionId: string | null;
+  title: string | null;
   runId: string | null;
   run: string | null;
   link: string | null;

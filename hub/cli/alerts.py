@@ -102,7 +102,8 @@ def _change(alert: Alert) -> Text:
     word = state("resolved" if alert.state == "resolved" else alert.severity)
     word.truncate(len("resolved"), pad=True)
     ending = f" ({alert.resolution})" if alert.resolution else ""
-    what = f"{alert.kind} {alert.agent or alert.source} {alert.run or ''}: {alert.message}{ending}"
+    who = (alert.agent or alert.source) + (f" ({alert.title})" if alert.title else "")
+    what = f"{alert.kind} {who} {alert.run or ''}: {alert.message}{ending}"
     when = Text(moment(alert.resolved_at_ms or alert.fired_at_ms), "dim")
     return Text("  ").join([when, word, Text(one_line(what))])
 

@@ -131,9 +131,10 @@ def close_waits_on(
 
 
 def interrupt_all(ctx: FoldContext, run: Run, moment: Moment, branch: str | None = None) -> None:
-    """Close everything, or only the calls of one branch."""
+    """Close everything, or only the calls of one branch that are not in the background."""
     for boundary in all_open(run):
-        is_call = isinstance(boundary, Call)
+        in_background = type(boundary) is ToolCall and boundary.background
+        is_call = isinstance(boundary, Call) and not in_background
         if boundary.end is None and (branch is None or (is_call and boundary.branch == branch)):
             close(ctx, run, boundary, moment, "interrupted")
 

@@ -14,7 +14,7 @@ The hub logs list prices ahead of the call's end: see `service/prices.py`.
 from hub.engine.context import FoldContext
 from hub.engine.policy import DAY, Price, matches
 from hub.engine.records import ListPrices, Rate
-from hub.engine.state import LlmCall, Run, State, join_key, trim
+from hub.engine.state import LlmCall, Run, State, Totals, join_key, trim
 from hub.wire.events import Usage
 
 _MAX_MODELS = 2000
@@ -66,6 +66,27 @@ def _cost(price: Price, usage: Usage) -> float:
         + usage.output * price.output
     )
     return round(per_million / 1e6 + price.request, 12)
+
+
+def charge(
+    ctx: FoldContext, run: Run, call: LlmCall, usage: Usage | None, cost: float | None
+) -> Totals:
+    """Give a model call its usage and cost, and return what that adds to its run.
+
+    Only the first usage that a call is given counts.
+    """
+    more = Totals()
+    if usage is not None and call.usage is None:
+        more.usage = call.usage = usage.with_whole_totals()
+        run.usage += call.usage
+        # A producer that asks for a longer silence has said that its tokens are not all of them.
+        if not call.tokens or call.stall_after is not None:
+            ctx.counters(run).tokens += max(0, call.usage.output - call.tokens)
+    if cost is not None:
+        more.cost = set_cost(ctx, run, call, cost, given=True)
+    elif not call.cost_given and (price := estimate(ctx.state, call)) is not None:
+        more.cost = set_cost(ctx, run, call, price, given=False)
+    return more
 
 
 def set_cost(ctx: FoldContext, run: Run, call: LlmCall, cost: float, *, given: bool) -> float:

@@ -81,6 +81,8 @@ class Engine:
                 return self._send(record)
             case records.Acknowledge():
                 ctx.alerts.acknowledge(record.alert_id)
+                if firing := state.firing.get(record.alert_id):
+                    ctx.rules.on_acknowledge(firing.alert)
             case records.AddSilence():
                 ctx.alerts.add_silence(record.id, record.silence)
             case records.EndSilence():

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hub.engine import boundaries, costs, text, timing, totals, views
+from hub.engine import boundaries, costs, text, timing, totals, updates, views
 from hub.engine.boundaries import key_of, slot_of
 from hub.engine.changes import DecisionChange
 from hub.engine.context import FoldContext
@@ -94,7 +94,7 @@ def _llm_start(ctx: FoldContext, run: Run, event: events.LlmStart, moment: Momen
     numbers = boundaries.make_room(ctx, run, LlmCall, key, moment)
     call = LlmCall(*numbers, key, meta.branch, moment, stage=meta.runtime_stage_id)
     call.model, call.provider, call.iteration = payload.model, payload.provider, payload.iteration
-    call.last_token_at = moment.at
+    call.last_token_at, call.stall_after = moment.at, payload.stall_after_ms
     run.llm_calls += 1
     run.model = call.model or run.model
     boundaries.add(ctx, run, call)
@@ -118,28 +118,19 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
     if call is None:
         return
     call.content, call.stop_reason = payload.content, payload.stop_reason
-    call.usage, call.tool_calls = (
-        payload.usage and payload.usage.with_whole_totals(),
-        payload.tool_calls,
-    )
+    call.tool_calls = payload.tool_calls
     if payload.model and payload.model != call.model:
         call.requested_model, call.model = call.model, payload.model
     call.provider, run.model = payload.provider or call.provider, payload.model or run.model
     _finish(ctx, run, call, moment, payload)
-    if not call.tokens and call.usage:
-        ctx.counters(run).tokens += call.usage.output
     if answer := text.full_text(call) if call.content is None else call.content:
         run.output = clip(answer, SUMMARY_CHARS)
         ctx.tracker.make_searchable(run, answer)
-    more = Totals(without_usage=int(call.usage is None))
-    if call.usage is not None:
-        run.usage, more.usage = run.usage + call.usage, call.usage
-    if payload.cost_usd is not None:
-        more.cost = costs.set_cost(ctx, run, call, payload.cost_usd, given=True)
-    elif not call.cost_given and (price := costs.estimate(ctx.state, call)) is not None:
-        more.cost = costs.set_cost(ctx, run, call, price, given=False)
-    more.unpriced = int(call.cost is None)
+    more = costs.charge(ctx, run, call, payload.usage, payload.cost_usd)
+    more.without_usage, more.unpriced = int(call.usage is None), int(call.cost is None)
     totals.add(ctx, run, more)
+    if payload.provisional:
+        updates.expect(run, call)
     if run.end is None:
         run.last_llm = call
         ctx.rules.on_call_end(run, call)
@@ -154,6 +145,7 @@ def _llm_cost(ctx: FoldContext, run: Run, event: events.LlmCost, moment: Moment)
         more.unpriced = -1 if call.end and call.cost is None and run.totals.unpriced else 0
         so_far = (call.cost or 0) if call.cost_given else 0
         more.cost = costs.set_cost(ctx, run, call, so_far + event.payload.cost_usd, given=True)
+        updates.sync_copies(run, call)
         ctx.tracker.mark(run, call)
     totals.add(ctx, run, more)
 
@@ -213,7 +205,7 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
     if call.duration_includes_waits and payload.duration_ms is not None:
         call.duration = max(0, payload.duration_ms - call.waited_offset)
         corrected = replace(event, payload=replace(payload, duration_ms=call.duration))
-    if not call.denied:
+    if not (call.denied or call.untimed or payload.timed_out):
         timing.learn(ctx.state, run.agent, call.name, call.duration)
     if call.result is not None:
         ctx.tracker.make_searchable(run, as_text(call.result)[:_SEARCHED_RESULT_CHARS])
@@ -269,6 +261,12 @@ def _command_result(ctx: FoldContext, run: Run, event: events.CommandResult, _: 
     ctx.commands.on_result(run, event.payload)
 
 
+def _your_turn(ctx: FoldContext, run: Run, event: events.YourTurnStart, moment: Moment) -> None:
+    last = run.last_llm
+    said = last and (text.partial(last) if last.content is None else last.content)
+    ctx.rules.on_your_turn_start(run, event.payload.message or said or run.output)
+
+
 def _decision(
     ctx: FoldContext, run: Run, event: events.Decision | events.Outcome, moment: Moment
 ) -> None:
@@ -319,13 +317,16 @@ HANDLERS: dict[type, Callable[[FoldContext, Run, Any, Moment], End | None]] = {
     events.LlmStart: _llm_start,
     events.LlmProgress: _llm_progress,
     events.LlmEnd: _llm_end,
+    events.LlmUpdate: updates.llm_update,
     events.LlmCost: _llm_cost,
     events.ToolStart: _tool_start,
     events.ToolProgress: _tool_progress,
+    events.ToolUpdate: updates.tool_update,
     events.ToolEnd: _tool_end,
     events.WaitStart: _wait_start,
     events.WaitEnd: _wait_end,
     events.CommandResult: _command_result,
+    events.YourTurnStart: _your_turn,
     events.Decision: _decision,
     events.Outcome: _decision,
 }

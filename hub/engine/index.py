@@ -146,10 +146,10 @@ class RunIndex:
         for key, run in self.unstored.items():
             # A huge run stops waiting for late ends, or it would push out many other runs.
             while len(data := _encode(run)) > _MAX_BYTES_A_RUN and (
-                run.interrupted or run.early_ends
+                run.interrupted or run.early_ends or run.provisional
             ):
                 kept = list(run.interrupted.items())[len(run.interrupted) // 2 + 1 :]
-                run.early_ends, run.interrupted = {}, dict(kept)
+                run.early_ends, run.provisional, run.interrupted = {}, {}, dict(kept)
             self._drop(key)
             state.ended[key] = msgspec.Raw(data)
             state.ended_bytes += len(data)

@@ -17,6 +17,7 @@ from hub.engine.boundaries import key_of
 from hub.engine.changes import Receipt
 from hub.engine.context import FoldContext
 from hub.engine.handlers import HANDLERS
+from hub.engine.index import runner_of
 from hub.engine.policy import DAY
 from hub.engine.records import LAST_PART, EventBatch
 from hub.engine.state import Link, LlmCall, Moment, Run, Source, State, Unknown, join_key, trim
@@ -130,6 +131,15 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
         placed = unaddressed.place(ctx.runs, source, event)
         return None if placed is None else _apply(ctx, source, placed, at, link)
     meta = event.meta
+    # These two start no run, and are not kept in history.
+    if type(event) is events.Heartbeat:
+        if run := ctx.runs.by_source.get(source.name, _NO_RUNS).get(meta.run_id):
+            lifecycle.note_heartbeat(ctx, run, link, event.payload.every_ms)
+        return None
+    if type(event) is events.YourTurnEnd:
+        runner = runner_of(source.name, meta.agent or source.name, meta.session_id)
+        ctx.rules.on_your_turn_end(runner, event.payload.reason)
+        return None
     run = ctx.runs.find(source.name, meta.run_id) or admission.admit(ctx, source, meta, at, link)
     lifecycle.note_event(ctx, run, link)
     if type(event) is Token or type(event) is events.SplitToken:
@@ -154,7 +164,11 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
     run.last = moment
     if type(event) is not events.RunEnd and type(event) is not events.Fatal:
         lifecycle.follow_boundaries(ctx, run, moment)
-        if type(event) is events.LlmEnd and not (source.told_of_usage or run.imported):
+        if (
+            type(event) is events.LlmEnd
+            and not event.payload.provisional
+            and not (source.told_of_usage or run.imported)
+        ):
             return _advise_on_usage(source, run.last_llm)
     elif (status := event.payload.status if type(event) is events.RunEnd else "failed") != "lost":
         ctx.counters(run).errors += status == "failed"

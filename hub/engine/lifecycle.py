@@ -39,6 +39,7 @@ from hub.wire.live import RunStatus
 from hub.wire.units import say_duration
 
 _MAX_LOST_RUNS = 10_000
+_MISSED_HEARTBEATS = 3
 
 _LinkEvent = Literal["closed", "opened", "same process", "other process"]
 _LINK_CHANGES: dict[tuple[Link, _LinkEvent], Link] = {
@@ -58,6 +59,8 @@ def _on_silence(ctx: FoldContext, run: Run) -> tuple[int, RunStatus]:
     if run.status == "idle":
         return policy.idle_after, "completed"
     if run.status == "running" and run.link not in _HAS_SOCKET:
+        if run.heartbeat_ms is not None:
+            return max(policy.lost_after, _MISSED_HEARTBEATS * run.heartbeat_ms), "lost"
         return policy.silent_after, "lost"
     return policy.abandon_after, "interrupted"
 
@@ -76,6 +79,14 @@ def note_event(ctx: FoldContext, run: Run, link: Link) -> None:
             ctx.rules.arm_call(run, call)
     if run.link is not link and run.end is None:
         _set_link(ctx, run, link)
+
+
+def note_heartbeat(ctx: FoldContext, run: Run, link: Link, every_ms: int) -> None:
+    """The producer is alive, and its silence from now on means that it has gone."""
+    run.heartbeat_ms = every_ms
+    ctx.tracker.mark(run)
+    note_event(ctx, run, link)
+    arm(ctx, run)
 
 
 def follow_boundaries(ctx: FoldContext, run: Run, moment: Moment) -> None:
@@ -164,6 +175,9 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
     if ctx.state.now - run.last_seen >= limit and run.status != "lost":
         # A parent is quiet while its children work.
         run.last_seen = max(member.last_seen for member in ctx.runs.family_of(run))
+    if run.heartbeat_ms and status == "lost" and ctx.state.now - run.last_seen > 2 * limit:
+        # The timer is this late only if the hub was down or asleep, and so could hear nothing.
+        run.last_seen = ctx.state.now
     ctx.tracker.mark(run)
     quiet = ctx.state.now - run.last_seen
     if quiet < limit:
@@ -189,6 +203,9 @@ def lose(ctx: FoldContext, runs: list[Run], why: str) -> None:
 def _lose_silent(ctx: FoldContext, run: Run, quiet: int) -> None:
     source = ctx.state.sources[run.host]
     source_quiet = min(quiet, ctx.state.now - (source.last_event_at or 0))
+    if run.heartbeat_ms is not None:
+        lose(ctx, [run], f"sent no heartbeat for {say_duration(quiet)}")
+        return
     # The runs of a process that died were last heard at about the same time, though not exactly.
     if not source.nodes and source_quiet > quiet / 2:
         lose(ctx, [run], f"was silent for {say_duration(source_quiet)}")

@@ -91,6 +91,7 @@ class LlmCall(Boundary):
     progress: str | None = None
     progressed: bool = False
     tool_calls: Any = None
+    stall_after: Number | None = None
     content: str | None = None
     usage: Usage | None = None
     cost: Number | None = None
@@ -111,6 +112,8 @@ class ToolCall(Boundary):
     denied: bool = False
     # It was announced, so that a person can approve it, and has not begun.
     pending: bool = False
+    background: bool = False
+    untimed: bool = False
     duration_includes_waits: bool = field(default=False, name="reports_waits")
 
 
@@ -187,6 +190,8 @@ class Run(Data):
     last_seen: int
     status: RunStatus = "idle"
     link: Link = Link.HTTP
+    # How often its producer has promised to send a heartbeat.
+    heartbeat_ms: int | None = None
     session_id: str | None = None
     # Whether the run-id guard applies to it.
     guarded: bool = False
@@ -238,6 +243,8 @@ class Run(Data):
     controls: tuple[Control, ...] = ()
     # Its pending commands, each with the serial of the call or wait that it is about, or 0.
     commands: dict[str, tuple[Command, int]] = {}
+    # Its latest model calls whose ends said that an update may follow, by key.
+    provisional: dict[str, LlmCall] = {}
     # What each alert rule remembers of it, by kind.
     rule_state: dict[str, Any] = {}
     # The ids of its firing alerts, by what each is about.

@@ -108,6 +108,7 @@ def _live_tool(call: ToolCall) -> LiveTool:
         progress=call.progress,
         waited_ms=call.waited_ms,
         waiting_since_ms=call.paused.at if call.paused else None,
+        background=call.background,
     )
 
 

@@ -45,7 +45,8 @@ def compose(items: Sequence[Notification], public_url: str | None) -> Message:
     alerts.sort(key=lambda alert: (alert.state != "firing", -SEVERITIES.index(alert.severity)))
     groups: dict[tuple[str | None, ...], list[Alert]] = defaultdict(list)
     for alert in alerts:
-        groups[alert.state, alert.severity, alert.kind, alert.agent, alert.tool_name].append(alert)
+        about = (alert.agent, alert.title, alert.tool_name)
+        groups[alert.state, alert.severity, alert.kind, *about].append(alert)
     lines, left_out = [], len(alerts)
     if any(item.alert is None for item in items):
         lines.append("Some earlier alerts expired before they could be sent.")
@@ -73,9 +74,10 @@ def _describe(group: list[Alert], public_url: str | None) -> str:
     lead = first.severity.capitalize()
     if first.state == "resolved":
         lead = f"Resolved ({first.resolution})"
-    line = (
-        f"{lead}, {plain_text(first.agent or first.source, 60)}: {plain_text(first.message, 400)}"
-    )
+    who = plain_text(first.agent or first.source, 60)
+    if first.title and first.title != first.agent:
+        who += f" ({plain_text(first.title, 80)})"
+    line = f"{lead}, {who}: {plain_text(first.message, 400)}"
     if len(group) > 1:
         line += f" ({len(group) - 1:,} more like it)"
     return f"{line} {first.link}" if public_url and first.link else line

@@ -19,6 +19,8 @@ class Alert(Frozen, kw_only=True, frozen=True):
     source: str
     agent: str | None = None
     session_id: str | None = None
+    # The run's `name`, which tells one session of an agent from another.
+    title: str | None = None
     run_id: str | None = None
     # The hub's id for the run, and the run's page relative to the hub's address.
     run: str | None = None

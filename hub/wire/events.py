@@ -93,6 +93,8 @@ class LlmStartPayload(Sparse, gc=False):
     model: str | None = None
     provider: str | None = None
     iteration: Count | None = None
+    # For a producer that cannot report all of a model's output: how long it may seem silent.
+    stall_after_ms: Millis | None = None
 
 
 class TokenPayload(Sparse, gc=False):
@@ -117,6 +119,17 @@ class LlmEndPayload(Sparse, gc=False):
     model: str | None = None
     provider: str | None = None
     tool_calls: Any = None
+    # Whether an `llm_update` may follow.
+    provisional: bool = False
+
+
+class LlmUpdatePayload(Sparse, gc=False):
+    """What a producer learns of a model call apart from its end, and often after it."""
+
+    content: str | None = None
+    usage: Usage | None = None
+    cost_usd: Amount | None = None
+    model: str | None = None
 
 
 class LlmCostPayload(Sparse, gc=False):
@@ -138,6 +151,14 @@ class ToolProgressPayload(Sparse, gc=False):
     message: str | None = None
 
 
+class ToolUpdatePayload(Sparse, gc=False):
+    tool_call_id: Name
+    # The agent has gone on without its result, so it outlives its turn.
+    background: bool = False
+    # It may take any time: it is never slow, and teaches no threshold.
+    untimed: bool = False
+
+
 class ToolEndPayload(Sparse, gc=False):
     tool_call_id: Name
     result: Any = None
@@ -145,6 +166,8 @@ class ToolEndPayload(Sparse, gc=False):
     duration_ms: Millis | None = None
     not_dispatched: Any = None
     denied: bool = False
+    # It passed a time limit of the runtime's, so its duration is that of a hang.
+    timed_out: bool = False
 
 
 class WaitPayload(Sparse, gc=False):
@@ -161,6 +184,16 @@ class CommandResultPayload(Sparse, gc=False):
     command_id: Name
     status: Literal["applied", "refused"]
     reason: str | None = None
+
+
+class YourTurnPayload(Sparse, gc=False):
+    # A start may give the agent's last words, and an end its reason.
+    message: str | None = None
+    reason: str | None = None
+
+
+class HeartbeatPayload(Sparse, gc=False):
+    every_ms: Count
 
 
 class FatalPayload(Sparse, gc=False):
@@ -238,6 +271,10 @@ class LlmEnd(BaseEvent, tag="llm_end"):
     payload: LlmEndPayload = msgspec.field(default_factory=LlmEndPayload)
 
 
+class LlmUpdate(BaseEvent, tag="llm_update"):
+    payload: LlmUpdatePayload
+
+
 class LlmCost(BaseEvent, tag="llm_cost"):
     payload: LlmCostPayload
 
@@ -248,6 +285,10 @@ class ToolStart(BaseEvent, tag="tool_start"):
 
 class ToolProgress(BaseEvent, tag="tool_progress"):
     payload: ToolProgressPayload
+
+
+class ToolUpdate(BaseEvent, tag="tool_update"):
+    payload: ToolUpdatePayload
 
 
 class ToolEnd(BaseEvent, tag="tool_end"):
@@ -264,6 +305,18 @@ class WaitEnd(BaseEvent, tag="wait_end"):
 
 class CommandResult(BaseEvent, tag="command_result"):
     payload: CommandResultPayload
+
+
+class YourTurnStart(BaseEvent, tag="your_turn_start"):
+    payload: YourTurnPayload = msgspec.field(default_factory=YourTurnPayload)
+
+
+class YourTurnEnd(BaseEvent, tag="your_turn_end"):
+    payload: YourTurnPayload = msgspec.field(default_factory=YourTurnPayload)
+
+
+class Heartbeat(BaseEvent, tag="run_heartbeat"):
+    payload: HeartbeatPayload
 
 
 class Fatal(BaseEvent, tag="error.fatal"):
@@ -287,13 +340,18 @@ NativeEvent = (
     | Token
     | LlmProgress
     | LlmEnd
+    | LlmUpdate
     | LlmCost
     | ToolStart
     | ToolProgress
+    | ToolUpdate
     | ToolEnd
     | WaitStart
     | WaitEnd
     | CommandResult
+    | YourTurnStart
+    | YourTurnEnd
+    | Heartbeat
     | Fatal
     | Decision
     | Outcome

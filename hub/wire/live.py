@@ -84,6 +84,8 @@ class LiveTool(OpenBoundary):
     # It has run for (waiting_since_ms or now) - started_at_ms - waited_ms.
     waited_ms: int
     waiting_since_ms: int | None
+    # Whether the agent has gone on without its result.
+    background: bool = False
 
 
 class LiveTurn(OpenBoundary):

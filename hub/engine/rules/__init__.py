@@ -12,6 +12,7 @@ _NAMES = (
     "llm_stalled:LlmStalled",
     "tool_loop:ToolLoop",
     "input_needed:InputNeeded",
+    "your_turn:YourTurn",
     "budget_exceeded:BudgetExceeded",
     "spend_exceeded:SpendExceeded",
     "run_quiet:RunQuiet",

@@ -100,6 +100,15 @@ class Rule(Generic[OptionsT]):
     def on_source_connect(self, source: Source) -> None:
         """A source has opened a socket."""
 
+    def on_your_turn_start(self, run: Run, last_words: str | None) -> None:
+        """The run's agent awaits its next prompt. The run may have ended."""
+
+    def on_your_turn_end(self, runner: str, reason: str | None) -> None:
+        """That agent, in that session, no longer does."""
+
+    def on_acknowledge(self, alert: Alert) -> None:
+        """A person has acknowledged a firing alert, of any kind."""
+
     def on_run_deleted(self, id: str) -> None:
         """A person has deleted a run."""
 
@@ -182,6 +191,12 @@ class Rule(Generic[OptionsT]):
         if alert := self._alert(run, message, evidence, options or self.options(run)):
             self.alerts.fire(alert, group, resolve_after)
 
+    def resolve_lasting(self, run_id: str, resolution: str) -> None:
+        """Resolve this rule's alerts about the run with this id of the hub's."""
+        for firing in list(self.state.firing.values()):
+            if (firing.alert.kind, firing.alert.run) == (self.kind, run_id):
+                self.alerts.resolve(firing.alert.id, resolution)
+
     def resolve(self, run: Run, resolution: str, about: AnyBoundary | str | None = None) -> None:
         self.alerts.resolve(run.alerts.pop(self._slot(about), None), resolution)
 
@@ -241,6 +256,7 @@ class Rule(Generic[OptionsT]):
             source=run.host,
             agent=run.agent,
             session_id=run.session_id,
+            title=run.name,
             run_id=run.run_id,
             run=run.id,
             link=f"runs/{run.id}",

@@ -37,6 +37,9 @@ class RuleSet:
         self.on_status_change = self._hook(Rule.on_status_change)
         self.on_runs_lost = self._hook(Rule.on_runs_lost)
         self.on_source_connect = self._hook(Rule.on_source_connect)
+        self.on_your_turn_start = self._hook(Rule.on_your_turn_start)
+        self.on_your_turn_end = self._hook(Rule.on_your_turn_end)
+        self.on_acknowledge = self._hook(Rule.on_acknowledge)
         self.on_run_deleted = self._hook(Rule.on_run_deleted)
 
     def get(self, kind: type[RuleT]) -> RuleT:

@@ -1,5 +1,7 @@
 """`llm_stalled`: a model has sent nothing for too long."""
 
+import math
+
 from hub.engine.policy import MINUTE
 from hub.engine.rules.base import Duration, Rule, RuleOptions
 from hub.engine.state import Call, LlmCall, Run
@@ -38,4 +40,5 @@ class LlmStalled(Rule[Options]):
 
     def _limit(self, run: Run, call: LlmCall) -> int:
         options = self.options(run)
-        return options.after if call.tokens or call.progressed else options.first_token_after
+        limit = options.after if call.tokens or call.progressed else options.first_token_after
+        return limit and max(limit, math.ceil(call.stall_after or 0))

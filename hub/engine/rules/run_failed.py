@@ -22,6 +22,4 @@ class RunFailed(Rule[LastingOptions]):
                     self.alerts.resolve(failure.alert.id, "recovered")
 
     def on_run_deleted(self, id: str) -> None:
-        for firing in list(self.state.firing.values()):
-            if (firing.alert.kind, firing.alert.run) == (self.kind, id):
-                self.alerts.resolve(firing.alert.id, "deleted")
+        self.resolve_lasting(id, "deleted")

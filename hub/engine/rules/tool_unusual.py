@@ -31,6 +31,8 @@ class ToolUnusual(Rule[Options]):
             self.fire(run, message, evidence, about=call, threshold=limit)
 
     def _limit(self, run: Run, call: ToolCall) -> float | None:
+        if call.untimed:
+            return None
         options = self.options(run, call)
         samples = timing.samples_of(self.state, run.agent, call.name)
         known = samples is not None and len(samples.recent) >= options.min_samples
