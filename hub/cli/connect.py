@@ -1,170 +1,98 @@
-"""`livehub connect`: point another program at the hub."""
+"""`livehub connect`: point a coding agent at the hub."""
 
-import json
 import os
-import stat
-import tempfile
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
+from hub.cli.agents import PROGRAMS, edits
+from hub.cli.agents.program import Connection, Program, installed_version, parse_version
+from hub.cli.options import Flag
 from hub.cli.remote import LOCAL, Remote
-from hub.cli.terminal import print_json, say
+from hub.cli.terminal import say
+from hub.relay.command import TOKEN_FILE, spool_folder
 from hub.wire.base import InvalidInputError
 
-connect = App(name="connect", help="Point another program at the hub.")
-
-Json = dict[str, Any]
-
-_ROUTE = "/hooks/claude-code"
-_TIMEOUT_SECONDS = 2
-_HOOKS = (
-    "UserPromptSubmit",
-    "PreToolUse",
-    "PermissionRequest",
-    "PostToolUse",
-    "PostToolUseFailure",
-    "Notification",
-    "SubagentStart",
-    "SubagentStop",
-    "Stop",
-    "StopFailure",
-    "SessionEnd",
-)
+connect = App(name="connect", help="Point a coding agent at the hub.")
 
 
-@connect.command(name="claude-code")
-def claude_code(
-    *,
-    write: Annotated[bool, Parameter(negative="")] = False,
-    remove: Annotated[bool, Parameter(negative="")] = False,
-    settings: Path | None = None,
-    remote: Remote = LOCAL,
-) -> None:
-    """Print the settings that send Claude Code's hooks to the hub.
+def command_for(program: Program) -> Callable[..., None]:
+    def command(
+        *,
+        write: Flag = False,
+        remove: Flag = False,
+        settings: Path | None = None,
+        program_version: str | None = None,
+        remote: Remote = LOCAL,
+    ) -> None:
+        """Print the settings that make the program report to the hub.
 
-    Parameters
-    ----------
-    write
-        Merge them into the settings file, leaving everything else in it as it is.
-    remove
-        Take them out of the settings file.
-    settings
-        The settings file. By default your own: settings.json in CLAUDE_CONFIG_DIR or ~/.claude.
-    """
-    if write and remove:
-        raise InvalidInputError("Give --write or --remove, not both.")
-    if not write and not remove:
-        print_json(_with_hooks({}, remote))
+        Parameters
+        ----------
+        write
+            Merge them into its settings, leaving everything else there as it is.
+        remove
+            Take them out of its settings.
+        settings
+            The settings file, if not your own: a project's, for example.
+        program_version
+            The program's version, if it is not on the PATH here. It decides which hooks are set.
+        """
+        if write and remove:
+            raise InvalidInputError("Give --write or --remove, not both.")
+        path = (settings or program.default_path()).expanduser()
+        if remove:
+            _remove(program, path)
+            return
+        connection = _connection(program, path, program_version, remote)
+        token = connection.headers.get("Authorization", "")
+        if write:
+            _write(program, path, connection, token)
+        else:
+            connection.inline_token = token
+            sys.stdout.write(program.add("", connection))
+        for note in connection.notes:
+            say(note, stderr=True)
+
+    return command
+
+
+def _connection(program: Program, path: Path, version: str | None, remote: Remote) -> Connection:
+    if os.name == "nt" and program.name != "claude-code":
+        raise InvalidInputError(f"{program.title} can be connected on Linux, macOS and WSL only.")
+    found = None
+    if version:
+        found = parse_version(version)
+    elif program.executable:
+        found = installed_version(program.executable)
+    spool = spool_folder(program.name, path, remote.base_url)
+    return Connection(program.name, remote.base_url, remote.headers, spool, found)
+
+
+def _write(program: Program, path: Path, connection: Connection, token: str) -> None:
+    edit = edits.plan_write(program, path, connection)
+    edits.store_token(connection.spool / TOKEN_FILE, token)
+    if not edit.apply():
+        say(f"{path} already has the hub's settings.")
         return
-    path = (settings or _user_settings()).expanduser()
-    try:
-        _edit(path, None if remove else remote)
-    except OSError as error:
-        raise InvalidInputError(f"Cannot update {path}: {error.strerror or error}.") from error
-
-
-def _user_settings() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "settings.json"
-
-
-def _edit(path: Path, remote: Remote | None) -> None:
-    text, before = _read(path)
-    after = _without_hooks(before) if remote is None else _with_hooks(before, remote)
-    if after == before:
-        say(f"{path} {'already has' if remote else 'has none of'} the hub's hooks.")
-        return
-    holds_token = bool(remote and remote.headers)
-    _replace(path, _in_style_of(text, after), private=holds_token)
-    if remote is None:
-        say(f"Removed the hub's hooks from {path}.")
-        return
-    say(f"Added hooks to {path}. New Claude Code sessions will report to {remote.base_url}.")
-    if holds_token:
+    say(f"Added the hub's settings to {path}.")
+    say(f"New {program.title} sessions will report to {connection.base_url}.")
+    if token and token.encode() in (edit.after or b""):
         say("The file now holds the token: keep it out of version control.")
 
 
-def _read(path: Path) -> tuple[str, Json]:
-    try:
-        text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
-        settings = json.loads(text) if text.strip() else {}
-    except (ValueError, RecursionError) as error:
-        raise InvalidInputError(f"{path} is not valid JSON ({error}); it was left alone.") from None
-    hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
-    if not isinstance(hooks, dict) or not all(isinstance(hooks.get(n, []), list) for n in _HOOKS):
-        raise InvalidInputError(
-            f'{path} should be an object whose "hooks" maps names to lists; it was left alone.'
-        )
-    return text, settings
+def _remove(program: Program, path: Path) -> None:
+    if edits.plan_removal(program, path).apply():
+        say(f"Removed the hub's settings from {path}.")
+    else:
+        say(f"{path} has none of the hub's settings.")
 
 
-def _with_hooks(settings: Json, remote: Remote) -> Json:
-    hook: Json = {"type": "http", "url": remote.base_url + _ROUTE, "timeout": _TIMEOUT_SECONDS}
-    if remote.headers:
-        hook["headers"] = remote.headers
-    ours = {"hooks": [hook]}
-    hooks = dict(settings.get("hooks", {}))
-    for name in _HOOKS:
-        groups = hooks.get(name, [])
-        others = _without_ours(groups)
-        # Where nothing but this very hook is ours, it keeps its place.
-        if [group for group in groups if group not in others] != [ours]:
-            hooks[name] = [*others, ours]
-    return {**settings, "hooks": hooks}
-
-
-def _without_hooks(settings: Json) -> Json:
-    """Only what this leaves empty is removed with them."""
-    hooks = {}
-    for name, groups in settings.get("hooks", {}).items():
-        kept = _without_ours(groups) if isinstance(groups, list) else groups
-        if kept or kept == groups:
-            hooks[name] = kept
-    if hooks:
-        return {**settings, "hooks": hooks}
-    return {key: value for key, value in settings.items() if key != "hooks" or not value}
-
-
-def _without_ours(groups: list[Any]) -> list[Any]:
-    kept = []
-    for group in groups:
-        hooks = group.get("hooks") if isinstance(group, dict) else None
-        if not isinstance(hooks, list) or not any(map(_is_ours, hooks)):
-            kept.append(group)
-        elif others := [hook for hook in hooks if not _is_ours(hook)]:
-            kept.append({**group, "hooks": others})
-    return kept
-
-
-def _is_ours(hook: Any) -> bool:
-    is_http = isinstance(hook, dict) and hook.get("type") == "http"
-    return is_http and str(hook.get("url")).partition("?")[0].endswith(_ROUTE)
-
-
-def _in_style_of(text: str, settings: Json) -> bytes:
-    """The settings with the file's own indent and line ends."""
-    second_line = [*text.strip().split("\n"), ""][1]
-    indent = second_line[: len(second_line) - len(second_line.lstrip(" \t"))] or "  "
-    written = json.dumps(settings, indent=indent, ensure_ascii=False) + "\n"
-    written = written.replace("\n", "\r\n") if "\r\n" in text else written
-    return written.encode(errors="backslashreplace")
-
-
-def _replace(path: Path, content: bytes, *, private: bool) -> None:
-    """Swap the file in one step, so that a failure cannot leave half of it."""
-    # Settings are often a link into a repository of dotfiles, and must stay one.
-    target = Path(os.path.realpath(path))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600
-    handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-    draft = Path(name)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.chmod(mode & 0o700 if private else mode)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+for _program in PROGRAMS:
+    connect.command(
+        command_for(_program),
+        name=_program.name,
+        help=f"Print or write the settings that make {_program.title} report to the hub.",
+    )

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from hub.dialects import otlp_body
 from hub.dialects.base import Dialect, state_key
+from hub.dialects.coding.logs import without_hooked_sessions
 from hub.dialects.otlp_trace import Trace, translate
 from hub.wire.base import ForbiddenError
 from hub.wire.convert import read_event
@@ -29,7 +30,7 @@ class OtlpTraces(Dialect):
         if export.refusals:
             self.hub.note_refused(self.source, export.refusals[0])
         by_source: dict[str, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
-        for service, span in export.spans:
+        for service, span in await without_hooked_sessions(self, export.spans):
             source = self.query.source or (service or self.name)[: self.hub.cleaner.limits.id_chars]
             by_source[source][state_key(self.name, source, span.trace_id)].append(span)
         self._refusals = export.refusals

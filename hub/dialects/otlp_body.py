@@ -1,11 +1,11 @@
-"""The bodies of OTLP/HTTP: trace exports in, and the specification's replies out.
+"""The bodies of OTLP/HTTP: trace and log exports in, and the specification's replies out.
 
 Protobuf is first turned into its JSON form, so one reader serves both and they cannot differ.
 """
 
 import base64
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -99,6 +99,22 @@ class _Request(Wire):
     resource_spans: list[_ResourceSpans] | None = None
 
 
+class _LogRecord(_Attributed):
+    body: Any = None
+
+
+class _ScopeLogs(Wire):
+    log_records: list[_LogRecord] | None = None
+
+
+class _ResourceLogs(Wire):
+    scope_logs: list[_ScopeLogs] | None = None
+
+
+class _LogsRequest(Wire):
+    resource_logs: list[_ResourceLogs] | None = None
+
+
 class Export(NamedTuple):
     # Each span with its `service.name`.
     spans: list[tuple[str | None, Span]]
@@ -107,7 +123,7 @@ class Export(NamedTuple):
 
 def read_export(body: bytes, content_type: str) -> Export:
     export = Export([], [])
-    for message in _read_messages(body, content_type):
+    for message in _read_messages(body, content_type, "trace"):
         for group in convert(message, _Request).resource_spans or ():
             named = _attributes(group.resource and group.resource.attributes).get("service.name")
             service = named if isinstance(named, str) else None
@@ -119,22 +135,35 @@ def read_export(body: bytes, content_type: str) -> Export:
     return export
 
 
-def _read_messages(body: bytes, content_type: str) -> list[Any]:
+def read_logs(body: bytes, content_type: str) -> list[tuple[Any, Json]]:
+    """The body and the attributes of each log record."""
+    return [
+        (_value(record.body), _attributes(record.attributes))
+        for message in _read_messages(body, content_type, "log")
+        for group in convert(message, _LogsRequest).resource_logs or ()
+        for scope in group.scope_logs or ()
+        for record in scope.log_records or ()
+    ]
+
+
+def _read_messages(body: bytes, content_type: str, signal: Literal["trace", "log"]) -> list[Any]:
     if content_type == JSON:
         return [repair(readable(value)) for value in read_values(body)]
     if content_type not in _PROTOBUF_TYPES:
         raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}")
     try:
         from google.protobuf import json_format, message
+        from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
         from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
     except ImportError:
         advice = "install livehub with its otlp extra for protobuf"
         raise HTTPException(415, f"this hub reads OTLP as JSON only: {advice}") from None
     try:
-        # The same bytes as ExportTraceServiceRequest, with fewer modules to load.
-        return [json_format.MessageToDict(TracesData.FromString(body))]
+        # The same bytes as an export's request, with fewer modules to load.
+        data = (TracesData if signal == "trace" else LogsData).FromString(body)
+        return [json_format.MessageToDict(data)]
     except message.DecodeError:
-        raise InvalidInputError("the body is not an OTLP trace export in protobuf") from None
+        raise InvalidInputError(f"the body is not an OTLP {signal} export in protobuf") from None
 
 
 def _read_span(sent: _Span) -> Span:

@@ -10,13 +10,14 @@ import sqlite3
 import msgspec
 
 from hub.broadcast.deltas import DeltaBuilder
-from hub.dialects import ag_ui, claude_code, otlp_body, otlp_trace
+from hub.dialects import ag_ui, otlp_body, otlp_trace
 from hub.dialects.ag_ui_events import Translator
 from hub.dialects.ag_ui_run import Stream
 from hub.dialects.base import decode_state, encode_state
+from hub.dialects.coding.claude_code import ClaudeCode
+from hub.dialects.coding.state import Session
 from hub.dialects.frame import translate_each
 from hub.dialects.reader import FrameReader
-from hub.dialects.webhook import read_payload
 from hub.engine import views
 from hub.engine.engine import Engine
 from hub.engine.policy import DAY, Policy
@@ -46,9 +47,9 @@ def claude_code_hooks(data):
     saved = None
     for number, line in enumerate(data.split(b"\n")):
         with contextlib.suppress(InvalidInputError):
-            hook = read_payload(line, claude_code.Hook)
-            session = decode_state(saved, claude_code.Session) or claude_code.Session()
-            events = claude_code.translate(hook, session, f"run{number}")
+            hook = ClaudeCode.read_hook(line)
+            session = decode_state(saved, Session) or Session()
+            events = ClaudeCode.translate_hook(hook, session, number, str, relayed=False)
             yield translate_each([events], iter, _cleaner)
             saved = encode_state(session)
 

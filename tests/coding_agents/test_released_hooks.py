@@ -1,15 +1,12 @@
+"""Claude Code with the few hooks that Livehub 0.1 installed, against a real hub."""
+
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from hub.dialects import claude_code
-from hub.dialects.base import decode_state, encode_state
-from hub.dialects.webhook import read_payload
+from hub.dialects.coding.hooks import Hook, project_name
 from hub.testing import Hub
-from hub.wire.base import InvalidInputError
-from tests.dialects.runtimes import any_json, live, post, refusals_of, runs, tools
+from tests.dialects.runtimes import live, post, runs, tools
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +143,7 @@ def test_a_subagent_is_a_child_and_may_outlive_the_prompt(session):
     session.tool("PreToolUse", "grep", "Grep", **inside)
     session.tool("PostToolUse", "task", "Agent")
     session.hook("Stop")
-    session.runs("completed", "running")
+    session.runs("idle", "running")
     session.tool("PostToolUse", "grep", "Grep", **inside)
     session.hook("SubagentStop", last_assistant_message="Found it", **inside)
     parent, child = session.runs("completed", "completed")
@@ -199,39 +196,4 @@ def test_a_bad_payload_is_told_to_the_operator_and_not_to_the_agent(hub, body, c
     ],
 )
 def test_the_agent_is_the_project_folder(cwd, transcript, name):
-    assert claude_code.project_name(claude_code.Hook("s", "Stop", cwd, transcript)) == name
-
-
-EVENTS = [
-    *("UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure"),
-    *("Notification", "SubagentStart", "SubagentStop", "Stop", "StopFailure", "SessionEnd", "New"),
-]
-hooks = st.builds(
-    lambda usual, odd: {"session_id": "s", "tool_name": "Agent", **usual, **odd},
-    st.fixed_dictionaries(
-        {
-            "hook_event_name": st.sampled_from(EVENTS),
-            "tool_use_id": st.sampled_from(["a", "b", None]),
-            "agent_id": st.sampled_from([None, "x"]),
-            "notification_type": st.sampled_from(["permission_prompt", "idle_prompt"]),
-        }
-    ),
-    st.dictionaries(st.sampled_from(claude_code.Hook.__struct_fields__), any_json, max_size=1),
-)
-
-
-@given(st.lists(hooks.map(lambda hook: json.dumps(hook).encode()) | st.binary(), max_size=12))
-def test_any_payloads_give_valid_events_or_are_refused(bodies):
-    session = claude_code.Session()
-    for number, body in enumerate(bodies):
-        try:
-            hook = read_payload(body, claude_code.Hook)
-        except InvalidInputError:
-            continue
-        try:
-            events = claude_code.translate(hook, session, f"run{number}")
-        except InvalidInputError as error:
-            assert "tool_name is required" in str(error)
-            continue
-        assert refusals_of(events) == []
-        assert decode_state(encode_state(session), claude_code.Session) == session
+    assert project_name(Hook("s", "Stop", cwd, transcript)) == name

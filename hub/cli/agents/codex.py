@@ -1,0 +1,35 @@
+"""Codex: hooks alone.
+
+Its OTel logs would add little, and while their endpoint does not answer it takes 5 s to exit.
+"""
+
+import os
+from pathlib import Path
+
+from hub.cli.agents import json_settings
+from hub.cli.agents.program import Connection, Program
+
+_RUN_WITH = (0, 177, 3)
+_HOOKS = {
+    **dict.fromkeys(("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"), (0,)),
+    **dict.fromkeys(("PermissionRequest", "Stop"), (0,)),
+    **dict.fromkeys(("PreModelRequest", "PostModelRequest", "Interrupt"), _RUN_WITH),
+    **dict.fromkeys(("SubagentStart", "SubagentStop", "SessionEnd"), _RUN_WITH),
+}
+
+
+def _default_path() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex") / "hooks.json"
+
+
+def _add(text: str, connection: Connection) -> str:
+    hook = {"type": "command", "command": connection.command, "timeout": 3}
+    names = connection.known_hooks(_HOOKS, _RUN_WITH)
+    connection.notes.append(
+        "Codex runs new hooks only once you trust them: it asks when it starts."
+    )
+    settings = json_settings.with_hooks(json_settings.parse(text), names, hook)
+    return json_settings.rewrite(text, settings)
+
+
+PROGRAM = Program("codex", "Codex", "codex", _default_path, _add, json_settings.remove_hooks)

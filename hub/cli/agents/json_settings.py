@@ -1,0 +1,81 @@
+"""Edits the `hooks` of a JSON settings file, whose shape three of the programs share."""
+
+import json
+from typing import Any
+
+from hub.relay.command import is_hook_command
+from hub.wire.base import InvalidInputError
+
+Json = dict[str, Any]
+
+# Livehub 0.1 wrote HTTP hooks to this route.
+_HTTP_ROUTE = "/hooks/claude-code"
+
+
+def parse(text: str) -> Json:
+    try:
+        settings = json.loads(text) if text.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"is not valid JSON ({error})") from None
+    if not isinstance(settings, dict) or not isinstance(settings.get("hooks", {}), dict):
+        raise InvalidInputError('should be an object whose "hooks" maps names to lists')
+    return settings
+
+
+def rewrite(text: str, settings: Json) -> str:
+    """The settings with the file's own indent and line ends, or the same text if they are equal."""
+    if settings == parse(text):
+        return text
+    second_line = [*text.strip().split("\n"), ""][1]
+    indent = second_line[: len(second_line) - len(second_line.lstrip(" \t"))] or "  "
+    written = json.dumps(settings, indent=indent, ensure_ascii=False) + "\n"
+    return written.replace("\n", "\r\n") if "\r\n" in text else written
+
+
+def with_hooks(settings: Json, names: list[str], hook: Json) -> Json:
+    """The hook under each name, in place of any that a Livehub wrote before."""
+    before, ours = settings.get("hooks", {}), {"hooks": [hook]}
+    hooks = dict(without_hooks(settings).get("hooks", {}))
+    for name in names:
+        if not isinstance(others := hooks.get(name, []), list):
+            raise InvalidInputError(f'should have a list under "hooks", "{name}"')
+        groups = before.get(name, [])
+        # Where nothing but this very hook is ours, it keeps its place.
+        unchanged = [group for group in groups if group not in others] == [ours]
+        hooks[name] = groups if unchanged else [*others, ours]
+    return {**settings, "hooks": hooks}
+
+
+def without_hooks(settings: Json) -> Json:
+    """Only what this leaves empty is removed with them."""
+    hooks = {}
+    for name, groups in settings.get("hooks", {}).items():
+        kept = _without_ours(groups) if isinstance(groups, list) else groups
+        if kept or kept == groups:
+            hooks[name] = kept
+    if hooks:
+        return {**settings, "hooks": hooks}
+    return {key: value for key, value in settings.items() if key != "hooks" or not value}
+
+
+def remove_hooks(text: str) -> str:
+    return rewrite(text, without_hooks(parse(text)))
+
+
+def _without_ours(groups: list[Any]) -> list[Any]:
+    kept = []
+    for group in groups:
+        hooks = group.get("hooks") if isinstance(group, dict) else None
+        if not isinstance(hooks, list) or not any(map(_is_ours, hooks)):
+            kept.append(group)
+        elif others := [hook for hook in hooks if not _is_ours(hook)]:
+            kept.append({**group, "hooks": others})
+    return kept
+
+
+def _is_ours(hook: Any) -> bool:
+    if not isinstance(hook, dict):
+        return False
+    if hook.get("type") == "http":
+        return str(hook.get("url")).partition("?")[0].endswith(_HTTP_ROUTE)
+    return is_hook_command(str(hook.get("command")))

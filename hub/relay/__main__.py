@@ -1,0 +1,81 @@
+"""The relay's process: `python -m hub.relay URL FOLDER LOCK_DESCRIPTOR`. The hook starts it."""
+
+import contextlib
+import fcntl
+import json
+import logging
+import os
+import select
+import sys
+import threading
+import time
+from pathlib import Path
+
+from hub.relay import hook
+from hub.relay.command import LOG_FILE
+from hub.relay.sender import PayloadSender
+from hub.relay.watcher import Watcher
+
+_POLL_SECONDS = 0.25
+# Long enough to spare a series of short sessions the start of a relay each.
+_LINGER_SECONDS = 5
+# How long payloads are kept for an absent hub after the last agent has gone.
+_GIVE_UP_SECONDS = 600
+
+_log = logging.getLogger("livehub")
+
+
+def _take_payloads(folder: Path, watcher: Watcher, sender: PayloadSender) -> None:
+    for path in sorted(folder.glob(f"*{hook.SUFFIX}")):
+        content = path.read_bytes()
+        path.unlink()
+        try:
+            at_ns, _, agent_pid = map(int, path.stem.split("-"))
+            payload = {**json.loads(content)}
+        except (ValueError, TypeError, RecursionError) as error:
+            _log.warning("Dropped a payload that is not a JSON object: %s", error)
+            continue
+        # Gemini CLI repeats the whole conversation with every chunk of an answer.
+        if isinstance(request := payload.get("llm_request"), dict):
+            request.pop("messages", None)
+        for earlier in watcher.note(payload, agent_pid, at_ns / 1e9):
+            sender.add(earlier, at_ns / 1e9)
+        sender.add(payload, at_ns / 1e9)
+
+
+def _open_wake_pipe(folder: Path) -> int:
+    with contextlib.suppress(FileExistsError):
+        os.mkfifo(folder / hook.WAKE)
+    # Opened for writing too, or it would read as ended whenever no hook has it open.
+    return os.open(folder / hook.WAKE, os.O_RDWR | os.O_NONBLOCK)
+
+
+def _relay(url: str, folder: Path, lock: int) -> None:
+    wake, watcher, sender = _open_wake_pipe(folder), Watcher(), PayloadSender(url, folder)
+    last_needed = time.monotonic()
+    # `livehub connect --remove` deletes the folder, and the lock's file with it.
+    while os.fstat(lock).st_nlink:
+        _take_payloads(folder, watcher, sender)
+        for observation in watcher.observe(time.time(), heartbeats=sender.is_empty):
+            sender.add(observation, time.time())
+        if watcher.has_sessions:
+            last_needed = time.monotonic()
+        if time.monotonic() - last_needed > (
+            _LINGER_SECONDS if sender.is_empty else _GIVE_UP_SECONDS
+        ):
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            # A hook that came just before this saw the lock taken, and so started no relay.
+            if not any(folder.glob(f"*{hook.SUFFIX}")) or not hook.try_lock(lock):
+                return
+        if select.select([wake], [], [], _POLL_SECONDS)[0]:
+            os.read(wake, 65536)
+
+
+if __name__ == "__main__":
+    _folder = Path(sys.argv[2])
+    logging.basicConfig(filename=_folder / LOG_FILE, filemode="w", format="%(asctime)s %(message)s")
+    threading.excepthook = lambda failure: _log.error("Cannot send.", exc_info=failure.exc_value)
+    try:
+        _relay(sys.argv[1], _folder, int(sys.argv[3]))
+    except Exception:
+        _log.exception("The relay failed. The next hook starts another.")

@@ -1,0 +1,48 @@
+"""How an agent's settings call the hook, and the files that its relay uses."""
+
+import hashlib
+import shlex
+import sys
+from pathlib import Path
+
+import platformdirs
+
+# Each holds the value of the Authorization header.
+TOKEN_FILE = "token"
+TOKEN_VARIABLE = "LIVEHUB_AUTHORIZATION"
+LOG_FILE = "relay.log"
+
+_SCRIPT = Path(__file__).with_name("hook.py")
+
+
+def state_folder() -> Path:
+    return platformdirs.user_state_path("livehub", appauthor=False) / "connect"
+
+
+def spool_folder(program: str, settings: Path, url: str) -> Path:
+    """One for each settings file and hub, since each may have another token."""
+    digest = hashlib.sha256(bytes(settings.absolute()) + url.encode()).hexdigest()[:8]
+    return state_folder() / f"{program}-{digest}"
+
+
+def hook_arguments(url: str, folder: Path) -> list[str]:
+    # Without -S, Python spends longer on its site packages than the whole hook takes.
+    return [sys.executable, "-I", "-S", str(_SCRIPT), url, str(folder)]
+
+
+def hook_command(url: str, folder: Path, token: str | None = None) -> str:
+    """A line for any shell. Without `token`, the relay reads the folder's token file, if any.
+
+    The test keeps the hook silent after Livehub is uninstalled: Python would exit with 2, which
+    agents read as "block this call". `exec` makes the agent the hook's parent process.
+    """
+    arguments = hook_arguments(url, folder)
+    if token:
+        arguments = ["env", f"{TOKEN_VARIABLE}={token}", *arguments]
+    installed = shlex.join(["test", "-x", sys.executable, "-a", "-f", str(_SCRIPT)])
+    return f"{installed} && exec {shlex.join(arguments)}; true"
+
+
+def is_hook_command(command: str) -> bool:
+    """Whether any installation of Livehub wrote it."""
+    return "/hub/relay/hook.py" in command

@@ -1,0 +1,100 @@
+"""The command that a coding agent runs for each hook: `hook.py URL FOLDER [--lines]`.
+
+It saves the payload on standard input in FOLDER, for the relay that posts it to URL. With `--lines`
+each line is a payload, until the input ends.
+
+The agent waits for this script and reads its output as a decision. So it prints nothing, always
+exits with 0, and imports only modules that load in no time. Agents' settings hold its path and its
+arguments, so neither may change.
+"""
+
+import fcntl
+import os
+import sys
+import time
+
+SUFFIX = ".payload"
+LOCK = "relay.lock"
+WAKE = "relay.wake"
+# A relay empties the folder at once, so this many files mean that none can start.
+_MAX_FILES = 2000
+
+
+def try_lock(descriptor: int) -> bool:
+    """Whoever holds the lock is the folder's one relay."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _save(folder: str, payload: bytes, agent_pid: int, at_ns: int) -> None:
+    if len(os.listdir(folder)) < _MAX_FILES:
+        name = f"{folder}/{at_ns:020}-{os.getpid()}-{agent_pid}"
+        with open(name, "wb") as file:
+            file.write(payload)
+        os.rename(name, name + SUFFIX)
+
+
+def _wake_or_start_relay(url: str, folder: str) -> None:
+    lock = os.open(f"{folder}/{LOCK}", os.O_RDWR | os.O_CREAT)
+    try:
+        if try_lock(lock):
+            _start_relay(url, folder, lock)
+        else:
+            _wake_relay(folder)
+    finally:
+        os.close(lock)
+
+
+def _wake_relay(folder: str) -> None:
+    wake = os.open(f"{folder}/{WAKE}", os.O_WRONLY | os.O_NONBLOCK)
+    try:
+        os.write(wake, b".")
+    finally:
+        os.close(wake)
+
+
+def _start_relay(url: str, folder: str, lock: int) -> None:
+    """The relay inherits the lock, and none of the pipes on which the agent would wait."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        os.setsid()
+        if not os.fork():
+            nothing = os.open(os.devnull, os.O_RDWR)
+            for stream in range(3):
+                os.dup2(nothing, stream)
+            os.closerange(3, lock)
+            os.closerange(lock + 1, 256)
+            os.set_inheritable(lock, True)
+            # `-m` looks in the current folder first, which must not be the agent's project.
+            os.chdir(os.path.dirname(__file__) + "/../..")
+            python = sys.executable
+            os.execv(python, [python, "-E", "-m", "hub.relay", url, folder, str(lock)])
+    finally:
+        os._exit(0)
+
+
+def _main(url: str, folder: str, *options: str) -> None:
+    agent_pid, at_ns = os.getppid(), 0
+    os.umask(0o077)
+    for payload in sys.stdin.buffer if "--lines" in options else [sys.stdin.buffer.read()]:
+        # The names give the order, and some clocks give the same time twice.
+        at_ns = max(at_ns + 1, time.time_ns())
+        try:
+            os.makedirs(folder, exist_ok=True)
+            _save(folder, payload, agent_pid, at_ns)
+            _wake_or_start_relay(url, folder)
+        except OSError:
+            # A full disk loses this payload. A relay that is still starting finds it by itself.
+            continue
+
+
+if __name__ == "__main__":
+    try:
+        _main(*sys.argv[1:])
+    finally:
+        os._exit(0)

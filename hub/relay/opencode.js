@@ -1,0 +1,87 @@
+// Written by `livehub connect opencode --write`, which replaces this file. `--remove` deletes it.
+// It hands opencode's events to Livehub's hook, and never waits for it.
+
+import { spawn } from "node:child_process";
+
+/** @type {{command: string[], env: Record<string, string>}} */
+const HOOK = JSON.parse("__HOOK__");
+
+const SENT =
+  /^(message\.(updated|part\.(updated|delta))|permission\.|question\.|session\.(?!diff))/;
+const MAX_UNWRITTEN_BYTES = 32 * 2 ** 20;
+// Text comes a token at a time.
+const MERGE_MS = 100;
+
+/** A running command sends all its output so far with each new line. @param {any} part */
+const repeatsOutput = (part) => part?.state?.status === "running" && part.state.metadata?.output;
+
+/** @param {{directory: string}} context */
+export const Livehub = async ({ directory }) => {
+  const [program, ...args] = HOOK.command;
+  // Detached, so that it outlives opencode for long enough to save the last lines.
+  const hook = spawn(program, args, {
+    detached: true,
+    env: { ...process.env, ...HOOK.env },
+    stdio: ["pipe", "ignore", "ignore"],
+  });
+  hook.on("error", () => {});
+  hook.stdin?.on("error", () => {});
+  hook.unref();
+
+  /** A sub-agent has a session of its own. @type {Map<string, string>} */
+  const roots = new Map();
+  /** @type {Set<string>} */
+  const sessions = new Set();
+  /** The unsent text of each part that is streaming. @type {Map<string, any>} */
+  const merged = new Map();
+
+  /** @param {string} id @param {object} fields */
+  const write = (id, fields) => {
+    const root = roots.get(id);
+    const whose = root ? { session_id: root, agent_id: id } : { session_id: id };
+    sessions.add(whose.session_id);
+    if (hook.stdin?.writable && hook.stdin.writableLength < MAX_UNWRITTEN_BYTES) {
+      hook.stdin.write(`${JSON.stringify({ ...fields, ...whose, cwd: directory })}\n`);
+    }
+  };
+
+  const flush = () => {
+    for (const event of merged.values()) write(event.properties.sessionID, event);
+    merged.clear();
+  };
+
+  /** @param {any} event */
+  const take = (event) => {
+    const { sessionID, info, part, partID, delta } = event.properties;
+    if (event.type.startsWith("session.") && info?.parentID) {
+      roots.set(info.id, roots.get(info.parentID) ?? info.parentID);
+    }
+    if (partID) {
+      if (merged.size === 0) setTimeout(flush, MERGE_MS);
+      const text = (merged.get(partID)?.properties.delta ?? "") + delta;
+      merged.set(partID, { ...event, properties: { ...event.properties, delta: text } });
+    } else if (sessionID && !repeatsOutput(part)) {
+      flush();
+      write(sessionID, event);
+    }
+  };
+
+  const leave = () => {
+    flush();
+    for (const id of [...sessions]) write(id, { hook_event_name: "SessionEnd" });
+    sessions.clear();
+  };
+  process.once("exit", leave);
+
+  return {
+    /** @param {{event: any}} input */
+    event: async ({ event }) => {
+      if (SENT.test(event.type) && event.properties) take(event);
+    },
+    dispose: async () => {
+      leave();
+      process.off("exit", leave);
+      hook.stdin?.end();
+    },
+  };
+};
