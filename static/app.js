@@ -9,6 +9,7 @@ import { appElement } from "./lib/page.js";
 import { restorePlace } from "./lib/place.js";
 import { currentPath, isRunPath, lastList, navigate, startRouter } from "./lib/router.js";
 import { watchPointer } from "./lib/steady.js";
+import { chime } from "./shell/chime.js";
 import { banners, header, showShortcuts } from "./shell/header.js";
 import { notify } from "./shell/notifications.js";
 import { labelTab } from "./shell/tab.js";
@@ -98,7 +99,7 @@ setInterval(() => {
 
 hub.start((frame) => {
   view.hear?.(frame);
-  if (frame.type === "delta") notify(frame.alerts);
+  if (frame.type === "delta") for (const tell of [notify, chime]) tell(frame.alerts);
   if (frame.type === "snapshot" || isMoving()) redrawSoon();
   // A hidden tab's timers may be slowed to one a minute, but its heartbeats are not.
   if (frame.type === "heartbeat") updateTab();

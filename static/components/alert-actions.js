@@ -37,9 +37,12 @@ export function alertActions(alert, gone = false, group = [alert]) {
     for (const { id } of unseen)
       await api(`api/alerts/${encodeURIComponent(id)}/acknowledge`, "POST");
   };
-  const acknowledge = () => attempt(acknowledgeAll(), "Acknowledged");
+  // Acknowledging a "Your turn" also resolves it.
+  const [verb, done] =
+    alert.kind === "your_turn" ? ["Dismiss", "Dismissed"] : ["Acknowledge", "Acknowledged"];
+  const acknowledge = () => attempt(acknowledgeAll(), done);
   return [
-    adminButton([icon("check"), seen ? "Acknowledged" : "Acknowledge"], acknowledge, seen || gone),
+    adminButton([icon("check"), seen ? done : verb], acknowledge, seen || gone),
     adminButton(
       [icon("mute"), alert.silenced ? "Silenced" : "Silence"],
       () => silenceLike(group.length > 1 ? { ...alert, runId: null } : alert),

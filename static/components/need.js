@@ -13,7 +13,9 @@ export function explain({ kind, message, alert, run: id }, now) {
   const tool = run?.tools.find((open) =>
     waiting ? open.state === "waiting" : open.n === alert?.call,
   );
-  const { error } = alert?.evidence ?? {};
+  const { error, lastWords } = alert?.evidence ?? {};
+  if (kind === "your_turn" && typeof lastWords === "string")
+    return { run, tool, sentence: lastWords };
   if (kind === "run_failed" && typeof error === "string")
     return { run, tool, sentence: error.slice(0, 600) };
   if (waiting) return { run, tool, sentence: run?.waitReason ?? message };

@@ -30,6 +30,7 @@ const LOOKS = {
   llm_stalled: ["warn", "warning", "Stalled"],
   tool_loop: ["warn", "loop", "Looping"],
   input_needed: ["wait", "waiting", "Waiting"],
+  your_turn: ["wait", "turn", "Your turn"],
   budget_exceeded: ["warn", "warning", "Over budget"],
   run_failed: ["bad", "failed", "Failed"],
   source_lost: ["bad", "lost", "Lost"],

@@ -4,34 +4,24 @@ import { toast } from "../components/overlay.js";
 import { look } from "../components/status.js";
 import { redraw } from "../lib/frame.js";
 import { runPath } from "../lib/page.js";
+import { remembered } from "../lib/remembered.js";
 import { navigate } from "../lib/router.js";
 
 const SETTING = "livehub.notifications";
 // A storm of alerts must not become a storm of notifications.
 const QUIET_MS = 5000;
 
-let on = "Notification" in window && Notification.permission === "granted" && remembered();
+let on = "Notification" in window && Notification.permission === "granted" && remembered(SETTING);
 let notifiedAt = -Infinity;
 
 export const notificationsOn = () => on;
-
-/** Read the setting, after storing it if one is given. @param {boolean} [value] */
-function remembered(value) {
-  try {
-    if (value !== undefined) localStorage.setItem(SETTING, String(value));
-    return localStorage.getItem(SETTING) === "true";
-  } catch {
-    // Storage is blocked, so the choice lasts for this visit.
-    return false;
-  }
-}
 
 export async function toggleNotifications() {
   const allowed =
     on || ("Notification" in window && (await Notification.requestPermission()) === "granted");
   if (!allowed) return toast("The browser does not allow notifications from this page.");
   on = !on;
-  remembered(on);
+  remembered(SETTING, on);
   toast(
     on ? "Alerts will notify you while this tab is in the background." : "Notifications are off.",
   );
@@ -47,8 +37,9 @@ export function notify(changed) {
   if (!alert) return;
   notifiedAt = performance.now();
   const title = `${look(alert.kind).word}: ${alert.agent ?? alert.source}`;
+  const body = alert.title ? `${alert.title}\n${alert.message}` : alert.message;
   // The tag stops several tabs from each showing the same alert.
-  new Notification(title, { body: alert.message, tag: alert.id }).onclick = () => {
+  new Notification(title, { body, tag: alert.id }).onclick = () => {
     focus();
     navigate(alert.run ? runPath(alert.run, alert.call) : "./");
   };

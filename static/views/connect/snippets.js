@@ -5,6 +5,13 @@
 /** @param {string} text */
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
+const CODING_AGENTS = [
+  ["claude-code", "Claude Code"],
+  ["codex", "Or Codex, which then asks you to trust the hooks"],
+  ["gemini-cli", "Or Gemini CLI"],
+  ["opencode", "Or opencode"],
+];
+
 /** @param {string} url the hub's address @param {boolean} secured @returns {Guide[]} */
 export function snippets(url, secured) {
   const literal = JSON.stringify(url);
@@ -89,13 +96,16 @@ hub.send({ type: "run_end", meta });`,
     },
     {
       id: "claude-code",
-      title: "Claude Code",
+      title: "Coding agents",
       steps: [
         install,
-        [
-          "Add the hooks to its settings",
-          `livehub connect claude-code --write --url ${quoted(url)}`,
-        ],
+        ...CODING_AGENTS.map(
+          ([program, title]) =>
+            /** @type {[string, string]} */ ([
+              title,
+              `livehub connect ${program} --write --url ${quoted(url)}`,
+            ]),
+        ),
       ],
     },
     {

@@ -5,7 +5,7 @@ import { icon } from "../../components/icon.js";
 import { toolMeter, toolTone } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
 import { elapsed, tail } from "../../lib/format.js";
-import { preview } from "../../lib/json.js";
+import { argsLine } from "../../lib/tool-args.js";
 import { isLive } from "../../store/mirror.js";
 
 /** An alert says more about a live run than its status does. @param {import("./rows.js").Row} row */
@@ -18,6 +18,13 @@ export const runTokens = ({ usage, llm }) =>
 
 /** @param {LiveRun} run */
 export const runPrompt = (run) => run.turns.at(-1)?.userPrompt ?? run.prompt ?? run.name;
+
+/** What tells a run from its agent's others. A coding agent's is named after its session. @param {LiveRun} run */
+export function runContext(run) {
+  const { project, runtime } = run.labels;
+  if (!project || !runtime) return run.sessionId ?? run.source;
+  return run.name && run.name !== runPrompt(run) ? `${run.name} · ${runtime}` : runtime;
+}
 
 /** @param {LiveRun} run */
 export const runModel = (run) => run.llm.at(-1)?.model ?? run.model;
@@ -45,8 +52,9 @@ export function toolLine(tool, now, others = 0) {
     { key: tool.n, "data-tone": tone },
     icon(shape),
     name(tool.toolName, "tool-name"),
+    tool.background && h("span.tag", null, "Background"),
     others > 0 && h("span.tag", null, `+${others}`),
-    line(tool.progress ?? preview(tool.args), "tool-args"),
+    line(tool.progress ?? argsLine(tool.args), "tool-args"),
     toolMeter(tool, now),
   );
 }

@@ -7,9 +7,10 @@ import { look, status, statusIcon } from "../../components/status.js";
 import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
 import { ago, count, elapsed, plural } from "../../lib/format.js";
-import { preview } from "../../lib/json.js";
 import { runPath, withQuery } from "../../lib/page.js";
 import { holdOf, pointedList, SteadyOrder } from "../../lib/steady.js";
+import { argsLine } from "../../lib/tool-args.js";
+import { chimeButton } from "../../shell/chime.js";
 import { attention } from "../../store/attention.js";
 import { hub } from "../../store/hub.js";
 
@@ -18,6 +19,8 @@ import { hub } from "../../store/hub.js";
 // Beside the runs there is room for a long list. Above them there is not.
 const STACKED = matchMedia("(width < 1080px)");
 const mostShown = () => (STACKED.matches ? 4 : 10);
+
+const MAX_CHOICES = 8;
 
 export function needsPanel() {
   /** @type {SteadyOrder<Need>} */
@@ -52,6 +55,7 @@ export function needsPanel() {
       sectionHead(
         ["Needs you", unseen > 0 && tally(unseen)],
         silenced > 0 && h("a.quiet-link", { href: "alerts" }, `${count(silenced)} silenced`),
+        chimeButton(),
       ),
       shown.length
         ? h(
@@ -71,7 +75,10 @@ export function needsPanel() {
             ),
           ),
       hidden > 0 && h("a.button.more", { href: "alerts" }, `${plural(hidden, "more alert")}`),
-      resolvedList(hub.shown.resolved, now),
+      resolvedList(
+        hub.shown.resolved.filter((alert) => alert.kind !== "your_turn"),
+        now,
+      ),
     );
   };
 }
@@ -84,6 +91,8 @@ function needCard(need, { run, tool, sentence }, now) {
     ? runPath(need.run, alert?.call)
     : withQuery("history", { status: "lost", source: alert?.source });
   const sinceMs = (need.kind === "input_needed" && run?.waitingSinceMs) || need.sinceMs;
+  const choices = need.kind === "input_needed" && run?.waits[0]?.options;
+  const title = alert?.title ?? run?.name;
   return h(
     "li.need",
     {
@@ -105,8 +114,17 @@ function needCard(need, { run, tool, sentence }, now) {
         need.kind === "input_needed" ? `for ${elapsed(now - sinceMs)}` : ago(sinceMs, now),
       ),
     ),
-    h("p.need-message", null, h("bdi", null, sentence)),
+    title && title !== need.who && line(title, "need-title"),
+    h("p.need-message", { class: need.kind === "your_turn" && "whole" }, h("bdi", null, sentence)),
+    choices &&
+      h(
+        "div.need-choices",
+        null,
+        choices.slice(0, MAX_CHOICES).map((choice) => name(choice, "tag")),
+        choices.length > MAX_CHOICES && `and ${count(choices.length - MAX_CHOICES)} more`,
+      ),
     tool &&
+      !choices &&
       h(
         "div.need-call",
         null,
@@ -114,7 +132,7 @@ function needCard(need, { run, tool, sentence }, now) {
           "span.clip.mono",
           null,
           h("bdi", null, tool.toolName),
-          h("bdi.muted", null, ` ${preview(tool.args)}`),
+          h("bdi.muted", null, ` ${argsLine(tool.args)}`),
         ),
         tool.state === "executing" && !gone && toolMeter(tool, now),
       ),

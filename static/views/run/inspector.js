@@ -12,6 +12,7 @@ import { h } from "../../lib/dom.js";
 import { count, duration, money, offset } from "../../lib/format.js";
 import { runPath, withQuery } from "../../lib/page.js";
 import { hrefWith } from "../../lib/router.js";
+import { readArgs } from "../../lib/tool-args.js";
 import { hub } from "../../store/hub.js";
 import { isOpenAt } from "./timeline.js";
 
@@ -73,6 +74,7 @@ function itemDetail({ span, decision, alert, state, start }, { run, live }) {
         block("Error", span.error, "error"),
         subAgents(run.children.filter((child) => child.parentToolCallId === span.toolCallId)),
         block("Progress", open?.progress ?? span.progress, "text"),
+        readArgs(span.args)?.parts.map(([label, text]) => block(label, text)),
         block("Arguments", span.args),
         block("Result", span.result),
       ];

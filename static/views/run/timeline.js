@@ -2,6 +2,7 @@
 
 import { look } from "../../components/status.js";
 import { preview } from "../../lib/json.js";
+import { argsLine } from "../../lib/tool-args.js";
 import { isLive } from "../../store/mirror.js";
 
 /**
@@ -113,7 +114,7 @@ function fromSpan(span, state, troubled) {
         ...shared,
         shape: "tool",
         label: span.toolName,
-        detail: preview(span.error ?? span.args),
+        detail: span.error ? preview(span.error) : argsLine(span.args),
       };
     case "wait":
       return { ...shared, shape: "waiting", label: "Wait", detail: preview(span.reason) };
