@@ -21,7 +21,7 @@ HUB = {
     "soak": memory.soak,
 }
 # These are programs of their own, with their own flags.
-OTHERS = ["client", "cluster", "masks", "page"]
+OTHERS = ["client", "cluster", "hooks", "masks", "page"]
 
 
 def main(names: list[str]) -> None:

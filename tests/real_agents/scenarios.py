@@ -1,0 +1,271 @@
+"""The real coding agents against a real hub. `scripts/coding-agents` runs this; CI does not.
+
+The scenarios of one program follow each other in one terminal, as a person's prompts would.
+"""
+
+import contextlib
+import os
+import re
+import signal
+import socket
+import statistics
+import time
+from pathlib import Path
+
+import pytest
+
+from hub.testing import Hub
+from tests.dialects.runtimes import model_calls, runs, tools
+from tests.real_agents.model import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedModel
+from tests.real_agents.programs import PROGRAMS, ClaudeCode, Codex, Opencode
+
+PATIENCE_SECONDS = 60
+COMPLAINT = re.compile("hook|error|fail|warning:|refused|livehub|otel|telemetry", re.IGNORECASE)
+TOKEN = "made-up-ingest-token"
+
+
+@pytest.fixture(scope="module")
+def hub():
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "use scripts/coding-agents"
+    slow = ("--slow-default", "4s", "--slow-min-samples", "200")
+    with Hub(*slow, "--token", "made-up-admin-token", "--ingest-token", TOKEN) as hub:
+        yield hub
+        assert hub.get("/api/sources")["refused"] == []
+        assert "Traceback" not in hub.log
+
+
+@pytest.fixture(scope="module", params=PROGRAMS, ids=lambda program: program.name)
+def terminal(request, hub, tmp_path_factory):
+    model = ScriptedModel()
+    scratch = tmp_path_factory.mktemp(request.param.name)
+    program = request.param(Path(os.environ["CODING_AGENTS_DIR"]), scratch, model.url)
+    program.connect("--write", "--url", hub.url, "--token", TOKEN)
+    program.start()
+    yield program, model
+    program.kill()
+    model.shutdown()
+    model.server_close()
+
+
+class Agent:
+    """A program in its terminal, and what the hub shows of its latest prompt."""
+
+    def __init__(self, hub, program, model):
+        self.hub, self.program, self.model = hub, program, model
+        self.text = "no prompt yet"
+
+    def prompt(self, script):
+        self.text = f"[{script}] When is high tide, {time.monotonic_ns() % 10**6}"
+        self.program.prompt(self.text)
+
+    def family(self):
+        found = runs(self.hub, source=self.program.name, limit=4)
+        own = [run for run in found if run["prompt"] == self.text]
+        return own + [run for run in found if own and run["parentId"] == own[0]["id"]]
+
+    def until(self, check):
+        def probe():
+            time.sleep(0.1)
+            return next((run for run in self.family()[:1] if check(run)), None)
+
+        return self.hub.wait_for(probe, PATIENCE_SECONDS)
+
+    def until_status(self, status):
+        return self.until(lambda run: run["status"] == status)
+
+    def live(self):
+        shown = self.hub.get("/api/live", source=self.program.name)["runs"]
+        return next((run for run in shown if run["prompt"] == self.text), None)
+
+    def until_live(self, check):
+        return self.hub.wait_for(
+            lambda: (run := self.live()) and check(run) and run, PATIENCE_SECONDS
+        )
+
+    def only(self, *kinds):
+        if not isinstance(self.program, kinds):
+            pytest.skip(f"not scripted for {self.program.name}")
+
+    def end_hang(self):
+        """Codex goes on without its command, so Escape would not end it."""
+        self.program.end_commands()
+        self.until_status("completed")
+
+
+@pytest.fixture
+def agent(hub, terminal):
+    agent = Agent(hub, *terminal)
+    yield agent
+    print(agent.program.screen()[-3000:], agent.family())
+
+
+def firing(run):
+    return [alert["kind"] for alert in run["alerts"] if alert["state"] == "firing"]
+
+
+def test_a_plain_turn(agent):
+    agent.prompt("plain")
+    if not isinstance(agent.program, Codex):
+        agent.until_live(lambda run: "06:12" in run["partial"] and "book" not in run["partial"])
+    run = agent.until(lambda run: run["status"] == "completed" and firing(run) == ["your_turn"])
+    assert run["output"].endswith("Shall I book?")
+    assert run["alerts"][0]["evidence"]["lastWords"].endswith("Shall I book?")
+    run = agent.until(lambda run: all(call["usage"] for call in model_calls(run)))
+    # Claude Code also reports the call that names the session.
+    count = len(model_calls(run))
+    assert count == 1 or (count == 2 and isinstance(agent.program, ClaudeCode))
+    assert run["usage"]["input"] == count * INPUT_TOKENS
+    assert run["usage"]["output"] == count * OUTPUT_TOKENS
+    # No price list has the scripted model that Codex is given.
+    assert run["model"] and (run["costUsd"] or isinstance(agent.program, Codex))
+
+
+def test_a_hang(agent):
+    agent.prompt("hang")
+    agent.until(lambda run: "tool_slow" in firing(run))
+    # Past the point at which Codex goes on without the command.
+    time.sleep(12)
+    assert "tool_slow" in firing(agent.family()[0])
+    assert [tool["state"] for tool in agent.live()["tools"]] == ["executing"]
+    agent.end_hang()
+    assert "tool_slow" not in firing(agent.family()[0])
+
+
+def test_an_approval_followed_by_a_hang(agent):
+    agent.prompt("ask")
+    agent.program.expect(agent.program.asks)
+    (wait,) = agent.until_live(lambda run: run["status"] == "waiting")["waits"]
+    assert wait["ask"] == "approval" and wait["reason"].endswith(": ./ask.sh 300")
+    time.sleep(5)
+    assert agent.family()[0]["alerts"] == []
+    agent.program.press("Enter")
+    run = agent.until(lambda run: "tool_slow" in firing(run))
+    assert (run["status"], len(run["alerts"])) == ("running", 1)
+    agent.end_hang()
+
+
+def test_a_denial(agent):
+    agent.prompt("ask")
+    agent.until_status("waiting")
+    time.sleep(2)
+    agent.program.press(*agent.program.deny_keys)
+    run = agent.until_status("cancelled")
+    assert [call["denied"] for call in run["calls"] if call["kind"] == "tool"] == [True]
+    assert run["alerts"] == []
+
+
+@pytest.mark.parametrize("script", ["hang", "stall"], ids=["of a command", "of the model"])
+def test_an_interrupt(agent, script):
+    agent.prompt(script)
+    agent.until_live(lambda run: run["toolExecuting" if script == "hang" else "llmInFlight"])
+    agent.program.press(*agent.program.interrupt_keys)
+    agent.until_status("cancelled")
+    time.sleep(5)
+    (run,) = agent.family()
+    assert (run["calls"][-1]["outcome"], firing(run)) == ("interrupted", [])
+    assert agent.hub.get("/api/live", source=agent.program.name)["runs"] == []
+    agent.program.end_commands()
+    agent.program.clear_input()
+
+
+def test_an_api_error(agent):
+    agent.prompt("refuse")
+    assert "No tides today." in agent.until_status("failed")["error"]
+
+
+def test_a_command_that_the_program_times_out(agent):
+    agent.only(ClaudeCode)
+    samples = agent.hub.get("/api/timing", agent="harbour").get("Bash")
+    agent.prompt("timeout")
+    agent.until(lambda run: sorted(firing(run)) == ["tool_slow", "your_turn"])
+    assert tools(agent.until_status("completed")) == [("Bash", "ok")]
+    assert agent.hub.get("/api/timing", agent="harbour").get("Bash") == samples
+
+
+def test_a_sub_agent(agent):
+    agent.only(ClaudeCode, Opencode)
+    agent.prompt("helper" if isinstance(agent.program, ClaudeCode) else "task")
+    agent.until_status("completed")
+    agent.hub.wait_for(lambda: agent.family()[1]["usage"]["input"] == 2 * INPUT_TOKENS)
+    _, child = agent.family()
+    assert (child["status"], child["prompt"]) == ("completed", "[tool] Check the tides")
+
+
+@pytest.mark.parametrize("script", ["question", "choice", "mcp"])
+def test_a_question(agent, script):
+    agent.only(Opencode if script == "choice" else ClaudeCode)
+    agent.prompt(script)
+    (wait,) = agent.until_live(lambda run: run["status"] == "waiting")["waits"]
+    choices = ["North", "South"] if script == "mcp" else ["Red", "Blue"]
+    assert (wait["ask"], wait["options"]) == ("question", choices)
+    time.sleep(2)
+    agent.program.press("Escape" if script == "mcp" else "Enter")
+    agent.until_status("completed")
+
+
+def three_tools(agent):
+    """Seconds from the first to the last model request of a turn with three tools."""
+    before = len(agent.model.requests)
+    agent.prompt("three")
+
+    def steps():
+        return [at for at, is_step in agent.model.requests[before:] if is_step]
+
+    agent.hub.wait_for(lambda: len(steps()) >= 4, PATIENCE_SECONDS)
+    time.sleep(3)
+    return steps()[3] - steps()[0]
+
+
+@contextlib.contextmanager
+def away(hub, absence):
+    hub.stop() if absence == "down" else os.kill(hub.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        hub.start() if absence == "down" else os.kill(hub.pid, signal.SIGCONT)
+
+
+def compare(present, absent, capsys):
+    with capsys.disabled():
+        print(f" {present:.2f} s with the hub, {absent:.2f} s without ", end="")
+    assert absent - present < 1
+
+
+@pytest.mark.parametrize("absence", ["down", "frozen"])
+def test_an_absent_hub(agent, absence, capsys):
+    present = statistics.median(three_tools(agent) for _ in range(3))
+    screen = agent.program.screen()
+    with away(agent.hub, absence):
+        absent = statistics.median(three_tools(agent) for _ in range(3))
+        new_lines = set(agent.program.screen().splitlines()) - set(screen.splitlines())
+    assert [line for line in new_lines if COMPLAINT.search(line)] == []
+    compare(present, absent, capsys)
+    # Nothing was lost meanwhile.
+    assert [outcome for _, outcome in tools(agent.until_status("completed"))] == ["ok"] * 3
+
+
+def one_shot(agent):
+    """The seconds from the last model request until the program has exited, and what it printed."""
+    agent.text = f"[tool]-{time.monotonic_ns()}"
+    printed = agent.program.run_once(agent.text)
+    return time.monotonic() - agent.model.requests[-1][0], printed
+
+
+@pytest.mark.parametrize("absence", ["down", "frozen"])
+def test_one_prompt_with_no_terminal(agent, absence, capsys):
+    present, printed = min(one_shot(agent) for _ in range(3))
+    run = agent.until(lambda run: run["status"] == "completed" and run["usage"]["input"] > 0)
+    assert (run["output"], firing(run)) == ("All done.", [])
+    with away(agent.hub, absence):
+        absent, printed_then = min(one_shot(agent) for _ in range(3))
+    assert COMPLAINT.findall(printed_then) == COMPLAINT.findall(printed)
+    compare(present, absent, capsys)
+
+
+def test_a_killed_program(agent):
+    agent.prompt("hang")
+    agent.until_live(lambda run: run["toolExecuting"])
+    agent.program.kill()
+    killed = time.monotonic()
+    assert "process ended" in agent.until_status("failed")["error"]
+    assert time.monotonic() - killed < 30
