@@ -4,14 +4,17 @@ One hub at a time uses a folder. A file that is damaged, foreign or too new is r
 written to. A migration applies whole or not at all, and a commit survives a power cut.
 """
 
+import logging
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from hub.wire.base import InvalidInputError
+
+logger = logging.getLogger(__name__)
 
 _MAGIC = b"SQLite format 3\0"
 
@@ -67,7 +70,8 @@ class Schema:
     """`migrations[i]` takes a file from version i to i + 1. Never edit a released one."""
 
     application_id: int
-    migrations: Sequence[str]
+    # A script, or a script and a function that fills its tables in the same transaction.
+    migrations: Sequence[str | tuple[str, Callable[[sqlite3.Connection], None]]]
 
     def check(self, path: Path) -> None:
         """Refuse a file that is damaged, foreign or too new, without writing to it."""
@@ -119,11 +123,16 @@ class Schema:
             db.execute("PRAGMA fullfsync = ON")
             db.execute(f"PRAGMA journal_size_limit = {journal_bytes}")
             db.execute(f"PRAGMA wal_autocheckpoint = {max(16, journal_bytes // 4096)}")
-            for number, script in enumerate(self.migrations[version:], version + 1):
-                db.executescript(
-                    f"BEGIN; {script}; PRAGMA application_id = {self.application_id};"
-                    f"PRAGMA user_version = {number}; COMMIT"
-                )
+            if 0 < version < len(self.migrations):
+                logger.info("Upgrading %s. This happens once, and is safe to interrupt.", path)
+            for number, migration in enumerate(self.migrations[version:], version + 1):
+                script, fill = (migration, None) if isinstance(migration, str) else migration
+                db.executescript(f"BEGIN; {script}")
+                if fill is not None:
+                    fill(db)
+                db.execute(f"PRAGMA application_id = {self.application_id}")
+                db.execute(f"PRAGMA user_version = {number}")
+                db.execute("COMMIT")
         except sqlite3.Error as error:
             db.close()
             raise UnusableDataError(f"cannot write to {path} ({error})") from None

@@ -5,7 +5,7 @@ on another thread. Every run whose state changed is named, in `runs` or in `stre
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,7 +13,7 @@ from hub.engine.records import DeleteRun, LogExecution
 from hub.wire.alerts import Alert, Delivery
 from hub.wire.commands import Command
 from hub.wire.decisions import NewDecision
-from hub.wire.events import DecisionPayload, Event, OutcomeFields
+from hub.wire.events import DecisionPayload, Event, InputRef, OutcomeFields
 from hub.wire.history import LlmSpan, Span, ToolSpan
 from hub.wire.live import LiveWait, OpenBoundary, RunSummary
 
@@ -80,6 +80,25 @@ class DecisionChange(NamedTuple):
     sources: tuple[str, ...] = ()
 
 
+class InputChange(NamedTuple):
+    """What a model call was sent. Only history keeps it."""
+
+    serial: int
+    run: RunRef
+    # The numbers of the call, and of the event that started it, within the run.
+    call: int
+    event: int
+    source: str
+    input: dict[str, Any]
+    ref: InputRef | None
+
+
+class ToolValue(msgspec.Struct, frozen=True, gc=False):
+    """A tool's arguments or result, in which history finds the words to index."""
+
+    value: Any
+
+
 class PostedExecution(NamedTuple):
     serial: int
     at: int
@@ -97,7 +116,8 @@ class Changes:
     events: dict[int, RunEvents] = field(default_factory=dict)
     # Calls that ran, and whose end came from their producer. Each is listed once, ever.
     finished: list[LlmSpan | ToolSpan] = field(default_factory=list)
-    searchable: dict[int, list[str]] = field(default_factory=dict)
+    inputs: list[InputChange] = field(default_factory=list)
+    searchable: dict[int, list[str | ToolValue]] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
     commands: dict[str, Command] = field(default_factory=dict)
     announced: list[AlertChange] = field(default_factory=list)
@@ -114,6 +134,7 @@ class Changes:
             getattr(self, name).update(getattr(later, name))
         for name in ("finished", "announced", "decisions", "executions", "deliveries", "deleted"):
             getattr(self, name).extend(getattr(later, name))
+        self.inputs += later.inputs
         for n, (first, events) in later.events.items():
             self.events.setdefault(n, RunEvents(first, [])).events.extend(events)
         for n, texts in later.searchable.items():

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hub.engine import boundaries, costs, text, timing, totals, updates, views
 from hub.engine.boundaries import key_of, slot_of
-from hub.engine.changes import DecisionChange
+from hub.engine.changes import DecisionChange, InputChange, ToolValue
 from hub.engine.context import FoldContext
 from hub.engine.state import (
     WHOLE_RUN,
@@ -29,10 +29,10 @@ from hub.engine.state import (
 )
 from hub.wire import events
 from hub.wire.decode import as_text
+from hub.wire.events import Event
 from hub.wire.units import clip
 
 SUMMARY_CHARS = 300
-_SEARCHED_RESULT_CHARS = 2000
 _MAX_EARLY_ENDS = 100
 _MAX_RECENT_ENDS = 32
 _ONE_TOOL_CALL = Totals(tool_calls=1)
@@ -88,7 +88,7 @@ def _turn_end(ctx: FoldContext, run: Run, event: events.TurnEnd, moment: Moment)
         boundaries.interrupt_all(ctx, run, moment, branch)
 
 
-def _llm_start(ctx: FoldContext, run: Run, event: events.LlmStart, moment: Moment) -> None:
+def _llm_start(ctx: FoldContext, run: Run, event: events.LlmStart, moment: Moment) -> Event | None:
     payload, meta = event.payload, event.meta
     key = key_of(meta.branch, meta.runtime_stage_id)
     numbers = boundaries.make_room(ctx, run, LlmCall, key, moment)
@@ -100,6 +100,11 @@ def _llm_start(ctx: FoldContext, run: Run, event: events.LlmStart, moment: Momen
     boundaries.add(ctx, run, call)
     totals.add(ctx, run, Totals(llm_calls=1))
     _pair_early_end(ctx, run, call)
+    if payload.input is None:
+        return None
+    place = call.serial, views.ref(run), call.n, run.events + 1, run.host
+    ctx.tracker.changes.inputs.append(InputChange(*place, payload.input, payload.input_ref))
+    return replace(event, payload=replace(payload, input=None, input_ref=None))
 
 
 def _llm_progress(ctx: FoldContext, run: Run, event: events.LlmProgress, moment: Moment) -> None:
@@ -173,6 +178,8 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     ctx.counters(run).tool_calls += 1
     boundaries.add(ctx, run, call)
     ctx.tracker.make_searchable(run, name)
+    if call.args:
+        ctx.tracker.make_searchable(run, ToolValue(call.args))
     totals.add(ctx, run, _ONE_TOOL_CALL)
     if run.early_ends:
         _pair_early_end(ctx, run, call)
@@ -208,7 +215,7 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
     if not (call.denied or call.untimed or payload.timed_out):
         timing.learn(ctx.state, run.agent, call.name, call.duration)
     if call.result is not None:
-        ctx.tracker.make_searchable(run, as_text(call.result)[:_SEARCHED_RESULT_CHARS])
+        ctx.tracker.make_searchable(run, ToolValue(call.result))
     if run.end is None:
         ctx.rules.on_call_end(run, call)
     return corrected
@@ -308,7 +315,7 @@ def _pair_early_end(ctx: FoldContext, run: Run, boundary: AnyBoundary) -> None:
 
 
 # A handler may return the event that history should keep in place of the one it got.
-HANDLERS: dict[type, Callable[[FoldContext, Run, Any, Moment], End | None]] = {
+HANDLERS: dict[type, Callable[[FoldContext, Run, Any, Moment], Event | None]] = {
     events.RunStart: _run_start,
     events.RunEnd: _run_end,
     events.Fatal: _fatal,

@@ -4,7 +4,7 @@ import sqlite3
 
 import msgspec
 
-from hub.history.schema import number_in
+from hub.history.keys import number_in
 from hub.wire.commands import Command
 
 

@@ -46,6 +46,8 @@ class Recorder:
         self.healthy.set()
         # For a log that drops its oldest entries, however large a checkpoint is.
         self.max_replay_bytes = math.inf
+        # Told of the sources whose inputs referred to something that history does not have.
+        self.on_unresolved: Callable[[set[str]], None] = lambda sources: None
         self._store, self._engine, self._clock = store, engine, clock
         self._on_checkpoint = on_checkpoint
         self._log_bytes = store.retention.log_bytes
@@ -150,7 +152,7 @@ class Recorder:
 
     async def _commit(self, changes: Changes, position: int, checkpoint: bytes | None) -> None:
         self._unwritten = changes, position, checkpoint
-        await self._store.write(writer.write, changes, position, checkpoint)
+        self.on_unresolved(await self._store.write(writer.write, changes, position, checkpoint))
         self._unwritten, self._written = None, position
         if checkpoint is not None:
             await self._on_checkpoint(position, checkpoint)

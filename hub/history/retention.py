@@ -5,7 +5,9 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from hub.history.schema import FILE, SEARCH_BITS
+from hub.history import inputs
+from hub.history.keys import SEARCH_BITS
+from hub.history.schema import FILE
 from hub.storage import transaction
 
 _RUNS_A_STEP = 200
@@ -115,9 +117,9 @@ def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
         LIMIT {_ROWS_A_STEP}"""
     if db.execute(f"DELETE FROM search WHERE rowid IN ({texts})").rowcount == _ROWS_A_STEP:
         return False
-    db.execute(f"DELETE FROM aliases WHERE run {among}")
-    db.execute(f"DELETE FROM commands WHERE run {among}")
-    db.execute(f"DELETE FROM decisions WHERE run {among}")
+    inputs.delete_runs(db, among)
+    for table in ("aliases", "commands", "decisions", "model_calls", "usage", "endings"):
+        db.execute(f"DELETE FROM {table} WHERE run {among}")
     db.execute(f"DELETE FROM alerts WHERE run {among} AND resolved_at IS NOT NULL")
     db.execute(f"DELETE FROM runs WHERE n {among}")
     return True

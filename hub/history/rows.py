@@ -1,6 +1,6 @@
 """Turns the fold's changes into rows. This runs on the writer's thread."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,17 +11,19 @@ from hub.engine.changes import (
     PostedExecution,
     RunChange,
     RunRef,
+    ToolValue,
 )
-from hub.history.schema import SEARCH_BITS, bucket_of, number_in
-from hub.history.search import indexable
+from hub.history import usage_rows
+from hub.history.keys import SEARCH_BITS, bucket_of, number_in, sort_key
+from hub.history.search import indexable, values_in
+from hub.history.sql import Row, encode
 from hub.wire.alerts import Alert
 from hub.wire.decisions import Execution, LoggedDecision, NewDecision
 from hub.wire.events import DecisionFields, DecisionPayload
 from hub.wire.history import ToolSpan
+from hub.wire.live import RunSummary
 
-Row = tuple[Any, ...]
 _EVENTS_A_ROW = 256
-encode = msgspec.json.Encoder().encode
 
 
 class SpanRow(NamedTuple):
@@ -45,7 +47,13 @@ class SpanRow(NamedTuple):
 def run_row(change: RunChange) -> Row:
     run = change.summary
     names = (change.ref.n, run.id, run.source, run.run_id, run.agent, run.session_id, run.parent_id)
-    return *names, run.status, run.started_at_ms, run.ended_at_ms, change.first_offset, encode(run)
+    times = run.started_at_ms, run.ended_at_ms, change.first_offset
+    return *names, run.status, *times, encode(run), *derived_columns(run)
+
+
+def derived_columns(run: RunSummary) -> tuple[int, int, int]:
+    cost, duration = sort_key(run.total_cost_usd, 1e9), sort_key(run.duration_ms, 1000)
+    return cost, duration, usage_rows.fingerprint(run)
 
 
 def span_row(serial: int, change: BoundaryChange) -> SpanRow:
@@ -80,7 +88,12 @@ def search_rows(changes: Changes) -> Iterator[Row]:
     # In order of id, or FTS5 starts a new segment at each step back.
     for n, texts in sorted(changes.searchable.items()):
         row_id = n << SEARCH_BITS | changes.runs[n].event_count % (1 << SEARCH_BITS)
-        yield row_id, indexable("\n".join(dict.fromkeys(texts)))
+        yield row_id, search_text(texts)
+
+
+def search_text(given: Iterable[str | ToolValue]) -> str:
+    texts = (each if isinstance(each, str) else values_in(each.value) for each in given)
+    return indexable("\n".join(dict.fromkeys(texts)))
 
 
 def alert_row(alert: Alert) -> Row:

@@ -1,13 +1,14 @@
 """Queries for runs, their calls and their events."""
 
 import sqlite3
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from hub.history import search
+from hub.history import filters, inputs
+from hub.history.filters import RunFilter
 from hub.history.paging import MAX_ROWS, Page, Where, read_words, split_page
-from hub.history.schema import SEARCH_BITS, number_in
+from hub.history.keys import SEARCH_BITS, number_in
 from hub.wire.alerts import Alert
 from hub.wire.base import Count, Wire
 from hub.wire.commands import Command
@@ -15,6 +16,7 @@ from hub.wire.decisions import LoggedDecision
 from hub.wire.history import (
     AgentList,
     EventList,
+    LlmCallDetail,
     LlmSpan,
     RunBucket,
     RunDetail,
@@ -28,61 +30,17 @@ from hub.wire.history import (
 )
 from hub.wire.live import RunStatus, RunSummary
 
-_NAMED = "n IN (SELECT n FROM runs WHERE run_id = ? UNION SELECT run FROM aliases WHERE run_id = ?)"
 _FIRST_WINDOW = 256
 _MAX_EVENT_BYTES = 8 * 1024 * 1024
-_STEPS_MS = [
-    seconds * 1000
-    for seconds in (1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400)
-]
+# A sorted list's cursor is the last run's sort key, and then its number in this many digits.
+_NUMBER_DIGITS = 10
 _summary = msgspec.json.Decoder(RunSummary).decode
 _span = msgspec.json.Decoder(LlmSpan | ToolSpan | TurnSpan | WaitSpan).decode
 
 
-class RunFilter(Wire, kw_only=True):
-    source: str | None = None
-    run_id: str | None = None
-    agent: str | None = None
-    session_id: str | None = None
-    status: str | None = None
-    since: Count | None = None
-    until: Count | None = None
-    ended_since: Count | None = None
-    q: str | None = None
-
-
-class HistogramQuery(RunFilter, kw_only=True):
-    buckets: Annotated[int, msgspec.Meta(ge=1, le=500)] = 60
-
-
-def _where(wanted: RunFilter, *, by_time: bool = False) -> Where:
-    # `+` keeps SQLite off an index that would mean sorting every match.
-    started = "started_at" if by_time else "+started_at"
-    statuses = read_words("status", wanted.status, get_args(RunStatus))
-    narrow = wanted.run_id or wanted.session_id
-    return (
-        Where()
-        .add(_NAMED, wanted.run_id, wanted.run_id)
-        .add("session_id = ?", wanted.session_id)
-        .add("+source = ?" if narrow else "source = ?", wanted.source)
-        .add("+agent = ?" if narrow else "agent = ?", wanted.agent)
-        .among("+status" if narrow or by_time else "status", statuses)
-        .add(f"{started} >= ?", wanted.since)
-        .add(f"{started} <= ?", wanted.until)
-        .add("n IN (SELECT n FROM runs WHERE ended_at >= ?)", wanted.ended_since)
-    )
-
-
-def _add_words(where: Where, phrases: list[str], low: int, high: int) -> Where:
-    for phrase in phrases:
-        where.add(
-            f"""n IN (SELECT rowid >> {SEARCH_BITS} FROM search
-            WHERE search MATCH ? AND rowid >= ? AND rowid < ?)""",
-            phrase,
-            low << SEARCH_BITS,
-            (high + 1) << SEARCH_BITS,
-        )
-    return where
+class RunPage(Page, kw_only=True):
+    cursor: Annotated[str, msgspec.Meta(pattern="^[0-9]{1,29}$")] | None = None
+    sort: Literal["newest", "oldest", "cost", "duration"] = "newest"
 
 
 def _narrowed(db: sqlite3.Connection, phrases: list[str], low: int, high: int) -> tuple[int, int]:
@@ -106,33 +64,47 @@ def _extent(db: sqlite3.Connection, wanted: RunFilter) -> tuple[int, int]:
     else:
         row = db.execute(
             "SELECT min(+n), max(+n) FROM runs WHERE started_at BETWEEN ? AND ?",
-            (wanted.since or 0, 2**62 if wanted.until is None else wanted.until),
+            filters.time_range(wanted),
         )
     low, high = row.fetchone()
     return low or 1, high or 0
 
 
-def _finds_nothing(wanted: RunFilter, phrases: list[str]) -> bool:
-    return bool(wanted.q and wanted.q.strip() and not phrases)
+def list_runs(db: sqlite3.Connection, wanted: RunFilter, page: RunPage) -> RunList:
+    size = page.size(50)
+    find = _newest if page.sort == "newest" else _sorted
+    rows, cursor = split_page(find(db, wanted, page, size + 1), size)
+    return RunList([_summary(body) for _, body in rows], cursor)
 
 
-def list_runs(db: sqlite3.Connection, wanted: RunFilter, page: Page) -> RunList:
-    size, phrases = page.size(50), search.phrases(wanted.q or "")
-    _where(wanted)  # A bad filter is an error even when there are no runs.
-    lowest, high = _extent(db, wanted)
+def _newest(db: sqlite3.Connection, wanted: RunFilter, page: RunPage, count: int) -> list[Any]:
+    filters.by_columns(wanted)  # A bad filter is an error even when there are no runs.
+    phrases, (lowest, high) = wanted.phrases, _extent(db, wanted)
     high = high if page.cursor is None else min(high, int(page.cursor) - 1)
     # Search looks at growing windows of runs, newest first, so a common word is quick too.
     window = _FIRST_WINDOW if phrases else high
     rows: list[Any] = []
-    while high >= lowest and len(rows) <= size and not _finds_nothing(wanted, phrases):
+    while high >= lowest and len(rows) < count:
         low = max(lowest, high - window + 1)
         span = _narrowed(db, phrases, low, high)
-        where = _add_words(_where(wanted).add("n BETWEEN ? AND ?", *span), phrases, *span)
+        where = filters.by_columns(wanted).add("n BETWEEN ? AND ?", *span)
+        filters.add_words(where, phrases, "n", *span)
         query = f"SELECT n, body FROM runs WHERE {where} ORDER BY n DESC LIMIT ?"
-        rows += db.execute(query, (*where.values, size + 1 - len(rows))).fetchall()
+        rows += db.execute(query, (*where.values, count - len(rows))).fetchall()
         high, window = low - 1, window * 8
-    rows, cursor = split_page(rows, size)
-    return RunList([_summary(body) for _, body in rows], cursor)
+    return rows
+
+
+def _sorted(db: sqlite3.Connection, wanted: RunFilter, page: RunPage, count: int) -> list[Any]:
+    key, n = (None, None) if page.cursor is None else divmod(int(page.cursor), 10**_NUMBER_DIGITS)
+    if page.sort == "oldest":
+        where, column, order = filters.by_number(wanted, "n").add("n > ?", n), "0", "n"
+    else:
+        where, column, order = filters.by_number(wanted, "+n"), page.sort, f"{page.sort} DESC, n DESC"
+        where.add(f"({column}, n) < (?, ?)", key and min(key, 2**62), n)
+    query = f"SELECT {column}, n, body FROM runs WHERE {where} ORDER BY {order} LIMIT {count}"
+    rows = db.execute(query, where.values)
+    return [(key * 10**_NUMBER_DIGITS + n, body) for key, n, body in rows]
 
 
 def list_agents(db: sqlite3.Connection) -> AgentList:
@@ -146,24 +118,6 @@ def list_agents(db: sqlite3.Connection) -> AgentList:
         ) SELECT name FROM names WHERE name NOT NULL"""
     )
     return AgentList([name for (name,) in rows])
-
-
-def histogram(db: sqlite3.Connection, wanted: HistogramQuery, now: int) -> RunHistogram:
-    phrases = search.phrases(wanted.q or "")
-    (earliest,) = db.execute("SELECT min(started_at) FROM runs").fetchone()
-    until = now if wanted.until is None else wanted.until
-    since = min(until, (earliest or now) if wanted.since is None else wanted.since)
-    rough = (until - since) // wanted.buckets
-    step = next((s for s in _STEPS_MS if s >= rough), -(-rough // _STEPS_MS[-1]) * _STEPS_MS[-1])
-    where = _add_words(_where(wanted, by_time=True), phrases, 0, 2**32)
-    rows = db.execute(
-        f"""SELECT started_at / {step}, count(*), sum(status = 'failed') FROM runs
-        WHERE {where} AND {not _finds_nothing(wanted, phrases)} GROUP BY 1""",
-        where.values,
-    )
-    counts = {index: (runs, failed) for index, runs, failed in rows}
-    indexes = range(since // step, until // step + 1)
-    return RunHistogram(step, [RunBucket(i * step, *counts.get(i, (0, 0))) for i in indexes])
 
 
 def find_run(db: sqlite3.Connection, id: str) -> RunSummary | None:
@@ -184,21 +138,11 @@ def run_detail(
     if (summary := find_run(db, id)) is None:
         return None
     n = number_in(id)
-    spans = []
-    for body, decision_id in db.execute(
-        "SELECT body, decision_id FROM spans WHERE run = ? AND n > ? ORDER BY serial", (n, after)
-    ):
-        span = _span(body)
-        if isinstance(span, ToolSpan):
-            span.decision_id = decision_id
-        spans.append(streaming.get(span.n, span) if span.outcome is None else span)
-    decisions = _bodies(db, LoggedDecision, "decisions WHERE run = ?", n)
-    # Spans that came out of order, as OpenTelemetry's do, start before the first event did.
     (first,) = db.execute("SELECT first_offset FROM runs WHERE n = ?", (n,)).fetchone()
+    query = "SELECT body, decision_id FROM spans WHERE run = ? AND n > ? ORDER BY serial"
+    spans = [_stored_span(body, to, first, streaming) for body, to in db.execute(query, (n, after))]
+    decisions = _bodies(db, LoggedDecision, "decisions WHERE run = ?", n)
     if first:
-        for span in spans:
-            span.offset_ms -= first
-            span.end_offset_ms = None if span.end_offset_ms is None else span.end_offset_ms - first
         for decision in decisions:
             decision.offset_ms -= first
         spans.sort(key=lambda span: span.offset_ms)
@@ -211,7 +155,52 @@ def run_detail(
         alerts=_bodies(db, Alert, "alerts WHERE run = ?", n),
         commands=_bodies(db, Command, "commands WHERE run = ?", n),
         children=_bodies(db, RunSummary, "runs WHERE parent_id = ?", id),
+        previous_id=_neighbour(db, summary, "n < ? ORDER BY n DESC"),
+        next_id=_neighbour(db, summary, "n > ? ORDER BY n"),
     )
+
+
+def _neighbour(db: sqlite3.Connection, run: RunSummary, side: str) -> str | None:
+    """The nearest run of its session on one side that has the same parent, or none as it has."""
+    query = f"SELECT id FROM runs WHERE session_id = ? AND +parent_id IS ? AND {side} LIMIT 1"
+    row = db.execute(query, (run.session_id, run.parent_id, number_in(run.id))).fetchone()
+    return None if row is None else str(row[0])
+
+
+def call_detail(
+    db: sqlite3.Connection, id: str, n: int, streaming: dict[int, Span]
+) -> LlmCallDetail | ToolSpan | None:
+    run = number_in(id)
+    row = db.execute(
+        """SELECT spans.body, decision_id, first_offset FROM runs JOIN spans ON run = runs.n
+        WHERE runs.n = ? AND id = ? AND spans.n = ?""",
+        (run, id, n),
+    ).fetchone()
+    span = row and _stored_span(row[0], row[1], row[2], streaming)
+    if not isinstance(span, LlmSpan):
+        return span if isinstance(span, ToolSpan) else None
+    stored = inputs.of_call(db, run, n)
+    return LlmCallDetail(
+        **msgspec.structs.asdict(span),
+        input=stored.input if stored else None,
+        input_complete=stored is None or stored.complete,
+        input_changes=inputs.changes_since_previous(db, run, n),
+    )
+
+
+def _stored_span(
+    body: bytes, decision_id: str | None, first_offset: float, streaming: dict[int, Span]
+) -> Span:
+    span: Span = _span(body)
+    if isinstance(span, ToolSpan):
+        span.decision_id = decision_id
+    span = streaming.get(span.n, span) if span.outcome is None else span
+    # Spans that came out of order, as OpenTelemetry's do, start before the first event did.
+    if first_offset:
+        span.offset_ms -= first_offset
+        if span.end_offset_ms is not None:
+            span.end_offset_ms -= first_offset
+    return span
 
 
 def _bodies(db: sqlite3.Connection, kind: type[Any], source: str, key: Any) -> list[Any]:
@@ -224,17 +213,24 @@ def stored_event(n: int, at: int, event: dict[str, Any]) -> StoredEvent:
     return StoredEvent(n, at, event.get("name", event["type"]), event["payload"], event["meta"])
 
 
-def list_events(db: sqlite3.Connection, id: str, page: Page) -> EventList | None:
+def list_events(
+    db: sqlite3.Connection, id: str, page: Page, with_input: bool = False
+) -> EventList | None:
     if find_run(db, id) is None:
         return None
     size, after, read = page.size(1000), int(page.cursor or 0), 0
     events: list[StoredEvent] = []
     query = "SELECT last, body FROM events WHERE run = ? AND last > ? ORDER BY last"
     for last, body in db.execute(query, (number_in(id), after)):
-        if len(events) >= size or read > _MAX_EVENT_BYTES:
-            return EventList(events[:size], str(events[:size][-1].n))
-        read += len(body)
         stored = msgspec.json.decode(body)
-        numbered = enumerate(stored, last - len(stored) + 1)
-        events += (stored_event(n, at, event) for n, (at, event) in numbered if n > after)
-    return EventList(events[:size], str(events[size - 1].n) if len(events) > size else None)
+        for n, (at, event) in enumerate(stored, last - len(stored) + 1):
+            if n <= after:
+                continue
+            if len(events) == size or read > _MAX_EVENT_BYTES:
+                return EventList(events, str(events[-1].n))
+            starts_call = with_input and event["type"] == "llm_start"
+            if starts_call and (sent := inputs.of_event(db, number_in(id), n)):
+                event["payload"]["input"], read = sent.input, read + sent.size
+            events.append(stored_event(n, at, event))
+        read += len(body)
+    return EventList(events, None)

@@ -1,14 +1,43 @@
 """The history file. Each row's `body` is its public JSON; the other columns are for finding it."""
 
-import math
-
+from hub.history import backfill
 from hub.storage import Schema
 
 FILE = "history.db"
 
-# A search row's id is its run's `n` above these bits, and an event number below them.
-SEARCH_BITS = 28
-BUCKETS_A_DOUBLING = 16
+_COUNTS = """calls INTEGER, unpriced INTEGER, without_usage INTEGER, input INTEGER, output INTEGER,
+    cache_read INTEGER, cache_write INTEGER, thinking INTEGER, cache_write_1h INTEGER"""
+
+# `usage_rows.py` explains `model_calls` and `usage`.
+_USAGE_AND_SEARCH = f"""
+    -- What runs are sorted by, and what shows that their rows of usage are out of date.
+    ALTER TABLE runs ADD COLUMN cost INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN duration INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN fingerprint INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX runs_by_cost ON runs (cost);
+    CREATE INDEX runs_by_duration ON runs (duration);
+
+    CREATE TABLE model_calls (
+        run INTEGER, n INTEGER, model, quarter INTEGER, cost REAL, {_COUNTS}, PRIMARY KEY (run, n)
+    ) WITHOUT ROWID;
+    CREATE TABLE usage (
+        dimension TEXT, key, run INTEGER, started_at INTEGER, failed INTEGER,
+        -- The run's duration in microseconds; and, for a quarter of an hour, the run's one before.
+        duration INTEGER, previous INTEGER,
+        cost REAL, {_COUNTS}, PRIMARY KEY (dimension, key, run)
+    ) WITHOUT ROWID;
+    CREATE INDEX usage_by_run ON usage (run);
+
+    -- For each ended run, a position in the log by which it had all its events.
+    CREATE TABLE endings (run INTEGER PRIMARY KEY, position INTEGER NOT NULL);
+    CREATE INDEX endings_by_position ON endings (position);
+
+    DROP TABLE search;
+    CREATE VIRTUAL TABLE search USING fts5 (
+        text, columnsize = 0, tokenize = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
+    );
+    INSERT INTO search (search, rank) VALUES ('usermerge', 2)
+"""
 
 SCHEMA = Schema(
     application_id=0x4C484849,
@@ -145,16 +174,30 @@ SCHEMA = Schema(
         CREATE TABLE commands (n INTEGER PRIMARY KEY, run INTEGER NOT NULL, body BLOB NOT NULL);
         CREATE INDEX commands_by_run ON commands (run)
         """,
+        # What models were sent. `inputs.py` explains these tables.
+        """
+        CREATE TABLE inputs (
+            serial INTEGER PRIMARY KEY,
+            run INTEGER NOT NULL,
+            call INTEGER NOT NULL,
+            event INTEGER NOT NULL,
+            conversation INTEGER NOT NULL,
+            source TEXT NOT NULL,
+            name TEXT,
+            body BLOB NOT NULL
+        );
+        CREATE INDEX inputs_by_call ON inputs (run, call);
+        CREATE INDEX inputs_by_conversation ON inputs (conversation);
+        CREATE INDEX inputs_by_name ON inputs (name, source) WHERE name IS NOT NULL;
+        CREATE TABLE input_slots (
+            conversation INTEGER, slot INTEGER, value INTEGER NOT NULL,
+            PRIMARY KEY (conversation, slot)
+        ) WITHOUT ROWID;
+        CREATE INDEX input_slots_by_value ON input_slots (value);
+        CREATE TABLE input_values (
+            id INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE, body BLOB NOT NULL
+        )
+        """,
+        (_USAGE_AND_SEARCH, backfill.usage_and_search),
     ],
 )
-
-
-def bucket_of(duration: float) -> int:
-    """Buckets are 4.4% wide. Bucket 0 holds everything under a millisecond."""
-    return 0 if duration < 1 else int(math.log2(duration) * BUCKETS_A_DOUBLING) + 1
-
-
-def number_in(id: str) -> int:
-    """The serial number that ends the id of a run, alert or command, or 0, which none has."""
-    digits = id.rpartition("-")[2].removeprefix("a").removeprefix("c")
-    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 11 else 0

@@ -9,21 +9,23 @@ import msgspec
 
 from hub.engine.changes import Changes, DecisionChange
 from hub.engine.permissions import permits
-from hub.history import retention, rows
-from hub.history.rows import Row, SpanRow, encode
-from hub.history.schema import number_in
+from hub.history import inputs, retention, rows, usage_rows
+from hub.history.rows import SpanRow
+from hub.history.sql import encode, insert, json_text, select_all
+from hub.history.keys import number_in
 from hub.storage import transaction
 from hub.wire.decisions import LoggedDecision
 from hub.wire.events import OutcomeFields
+from hub.wire.history import LlmSpan
 
 _ADD_TO_TOTALS = """ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + excluded.calls,
     ok = ok + excluded.ok, duration = duration + excluded.duration"""
-_STATEMENT_ROWS = (1024, 256, 64, 16, 4, 1)
 
 
 def write(
     db: sqlite3.Connection, changes: Changes, position: int, checkpoint: bytes | None = None
-) -> None:
+) -> set[str]:
+    """Returns the sources whose inputs referred to something that the hub does not have."""
     runs = changes.runs.values()
     aliases = [(run.ref.n, run_id) for run in runs for _, run_id in run.ref.names[1:]]
     spans = [rows.span_row(serial, change) for serial, change in changes.boundaries.items()]
@@ -33,35 +35,49 @@ def write(
     deleted = [number_in(record.id) for record in changes.deleted]
     state = None if checkpoint is None else zlib.compress(checkpoint, 1)
     with transaction(db):
-        _insert(db, "REPLACE INTO runs", map(rows.run_row, runs))
-        _insert(db, "INSERT OR IGNORE INTO aliases", aliases)
+        _write_runs(db, changes, position)
+        insert(db, "INSERT OR IGNORE INTO aliases", aliases)
         for decision in changes.decisions:
             _write_decision(db, decision)
         linked = (_with_decision(db, changes, span) if span.decision_id else span for span in spans)
-        _insert(db, f"REPLACE INTO spans ({', '.join(SpanRow._fields)})", linked)
-        _insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), _ADD_TO_TOTALS)
-        _insert(db, "REPLACE INTO events", rows.event_rows(changes))
-        _insert(db, "REPLACE INTO search (rowid, text)", rows.search_rows(changes))
-        _insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
-        _insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
-        _insert(db, "REPLACE INTO deliveries", deliveries)
-        _insert(db, "REPLACE INTO commands", commands)
+        insert(db, f"REPLACE INTO spans ({', '.join(SpanRow._fields)})", linked)
+        insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), _ADD_TO_TOTALS)
+        insert(db, "REPLACE INTO events", rows.event_rows(changes))
+        insert(db, "REPLACE INTO search (rowid, text)", rows.search_rows(changes))
+        insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
+        insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
+        insert(db, "REPLACE INTO deliveries", deliveries)
+        insert(db, "REPLACE INTO commands", commands)
+        unresolved = inputs.write(db, changes.inputs)
         while deleted and not retention.delete_runs(db, deleted):
             pass
         db.execute("UPDATE progress SET position = ?", (position,))
         if state is not None:
             db.execute("REPLACE INTO checkpoint VALUES (1, ?, ?)", (position, state))
+    return unresolved
 
 
-def _insert(db: sqlite3.Connection, verb: str, given: Iterable[Row], suffix: str = "") -> None:
-    """Many rows a statement. `executemany` would queue for the GIL after every one."""
-    rows = list(given)
-    done = 0
-    for size in _STATEMENT_ROWS:
-        while len(rows) - done >= size:
-            values = ",".join([f"({','.join('?' * len(rows[0]))})"] * size)
-            db.execute(f"{verb} VALUES {values} {suffix}", [*chain(*rows[done : done + size])])
-            done += size
+def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> None:
+    """The runs, with what is derived from them. A tool call alone changes none of the latter."""
+    if not changes.runs:
+        return
+    runs = [rows.run_row(run) for run in changes.runs.values()]
+    query = """SELECT json_array(n, fingerprint) AS row FROM runs
+        WHERE n IN (SELECT value FROM json_each(?))"""
+    before = dict(select_all(db, query, json_text(list(changes.runs))))
+    insert(db, "REPLACE INTO runs", runs)
+    calls = [
+        usage_rows.call_row(change.run, change.span)
+        for change in changes.boundaries.values()
+        if type(change.span) is LlmSpan
+    ]
+    insert(db, "REPLACE INTO model_calls", calls)
+    stale = {row[0] for row in runs if before.get(row[0]) != row[-1]} | {row[0] for row in calls}
+    usage_rows.rewrite(db, {n: changes.runs[n].summary for n in stale})
+    ended = (n for n, run in changes.runs.items() if run.summary.ended_at_ms is not None)
+    # A run whose totals alone have changed has nothing new of its own.
+    endings = [(n, position) for n in ended if n in changes.events or n in stale]
+    insert(db, "REPLACE INTO endings", endings)
 
 
 def _find_decision(

@@ -85,6 +85,7 @@ class Commands:
     async def delete_run(self, run: RunSummary) -> None:
         if run.status in LIVE_STATUSES:
             raise ConflictError(f"the run is {run.status}; end it before you delete it")
+        self._pipeline.inputs.forget()
         await self._commit(records.DeleteRun(run.id, run.source, run.run_id))
 
     async def back_up(self) -> Path:

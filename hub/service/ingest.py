@@ -105,18 +105,20 @@ class Ingest:
         lock = self._lock("batch", source, frame.numbering.epoch)
         async with lock if numbered else contextlib.nullcontext():
             for number, (batch, weight, indexes) in enumerate(parts):
-                await self._pipeline.log_prices(batch)
+                await self._pipeline.prepare(batch)
                 # Once one part is in, the rest must follow, or a retry would repeat it.
                 receipt = await self._pipeline.commit(
                     batch, retry_on_outage=number > 0, weight=weight
                 )
                 if receipt is not None:
+                    self._pipeline.inputs.forget()
                     for refusal in batches.refusals(indexes, receipt):
                         refused.setdefault(refusal.index, refusal)
                     notices += receipt.notices
         accepted = frame.accepted - (len(refused) - len(frame.refusals))
         rejected = sorted(refused.values(), key=lambda r: (r.index is None, r.index))
-        return IngestResult(max(0, accepted), rejected, notices or None)
+        missing = self._pipeline.inputs.take_unresolved(source)
+        return IngestResult(max(0, accepted), rejected, notices or None, input_missing=missing)
 
     @contextlib.asynccontextmanager
     async def dialect_state(self, key: str) -> AsyncIterator[str | None]:

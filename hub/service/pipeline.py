@@ -17,6 +17,7 @@ from hub.history.store import Query, Saved, Store
 from hub.log import Log, UnavailableError
 from hub.service.clock import Clock
 from hub.service.driver import Driver
+from hub.service.inputs import Inputs
 from hub.service.prices import PriceLookup
 from hub.service.sequencer import Sequencer
 from hub.service.topology import CATCHING_UP, Topology
@@ -39,6 +40,9 @@ class Pipeline:
         self.driver = Driver(
             self.engine, log, self.sequencer, self.recorder, self.clock, self._prices
         )
+        self.inputs = Inputs(store.retention.max_age_ms)
+        self.recorder.on_unresolved = self.inputs.report_unresolved
+        self.driver.listeners.append(self.inputs.observe)
         # How many sockets each source has open on this node.
         self.sockets: Counter[str] = Counter()
         # Set once all that the log held at start-up has been folded.
@@ -61,21 +65,24 @@ class Pipeline:
         """Tell the log who is connected here, after a time in which it could not be told."""
         self.sequencer.submit(self.topology.connected_sources(list(self.sockets)))
 
-    async def log_prices(self, batch: EventBatch) -> None:
-        """Call this just before submitting a batch, so that its model calls can be priced."""
+    async def prepare(self, batch: EventBatch) -> None:
+        """Call this just before submitting a batch, to price and compact its model calls."""
         if (record := await self._prices.needed_by(batch)) is not None:
             self.sequencer.submit(record)
+        self.inputs.compact(batch)
 
     async def commit(
         self, record: Record, *, retry_on_outage: bool = False, weight: int = 8
     ) -> Receipt | None:
         """Return once a record is stored and applied, or raise `UnavailableError`."""
         if not retry_on_outage and (problem := self.problem):
+            self.inputs.forget()
             raise UnavailableError(problem)
         outcomes: asyncio.Queue[Receipt | UnavailableError | None] = asyncio.Queue()
         on_dropped = None if retry_on_outage else outcomes.put_nowait
         self.sequencer.submit(record, outcomes.put_nowait, on_dropped, weight)
         if isinstance(outcome := await outcomes.get(), UnavailableError):
+            self.inputs.forget()
             raise outcome
         return outcome
 

@@ -10,14 +10,14 @@ from hub.engine.records import LAST_PART
 from hub.service import batches
 from hub.service.pipeline import Pipeline
 from hub.service.sequencer import ENTRY_WEIGHT
-from hub.wire.frames import Ack, Notice, Rejected
+from hub.wire.frames import Ack, InputMissing, Notice, Rejected
 
 # One entry on its way to disk and one being folded. Past this the socket is not read, so a
 # flood waits in its own buffers and not ahead of everyone else.
 _WINDOW = 2 * ENTRY_WEIGHT
 _MAX_REPLIES = 2000
 
-Reply = Ack | Rejected | Notice
+Reply = Ack | Rejected | Notice | InputMissing
 
 
 class Producer:
@@ -44,7 +44,7 @@ class Producer:
             while self._weight > _WINDOW:
                 self._has_room.clear()
                 await self._has_room.wait()
-            await self._pipeline.log_prices(batch)
+            await self._pipeline.prepare(batch)
             self._weight += weight
             self._unapplied.append((batch.epoch, batch.seq, batch.part, weight, indexes))
             self._pipeline.sequencer.submit(batch, self._applied, None, weight)
@@ -54,7 +54,10 @@ class Producer:
         if self._weight > _WINDOW:
             self._has_room.set()
         self._weight -= weight
+        if self._pipeline.inputs.take_unresolved(self.source):
+            self._reply(InputMissing())
         if receipt is not None:
+            self._pipeline.inputs.forget()
             for refusal in batches.refusals(indexes, receipt):
                 self._reply(Rejected(seq, refusal.index, refusal.reason))
             for message in receipt.notices:

@@ -18,7 +18,7 @@ from hub.service.pulse import PulseMeter
 from hub.wire.alerts import Silence
 from hub.wire.decisions import Threshold, Timing
 from hub.wire.events import NATIVE_TYPES
-from hub.wire.history import EventList, RunDetail
+from hub.wire.history import EventList, LlmCallDetail, RunDetail, Span, ToolSpan
 from hub.wire.status import Health, SourceList, SourceStatus, UnknownType
 
 _MAX_SOURCES = 500
@@ -103,12 +103,18 @@ class Queries:
         return self._engine.runs.by_id(id) is not None
 
     async def run_detail(self, id: str, after: int = 0) -> RunDetail | None:
-        run = self._engine.runs.by_id(id)
-        open_calls = {call.n: views.span(call) for call in run.llm.values()} if run else {}
-        return await self.history(runs.run_detail, id, after, open_calls)
+        return await self.history(runs.run_detail, id, after, self._streaming(id))
 
-    async def run_events(self, id: str, page: Page) -> EventList | None:
-        listed, run = await self.history(runs.list_events, id, page), self._engine.runs.by_id(id)
+    async def call_detail(self, id: str, n: int) -> LlmCallDetail | ToolSpan | None:
+        return await self.history(runs.call_detail, id, n, self._streaming(id))
+
+    def _streaming(self, id: str) -> dict[int, Span]:
+        run = self._engine.runs.by_id(id)
+        return {call.n: views.span(call) for call in run.llm.values()} if run else {}
+
+    async def run_events(self, id: str, page: Page, with_input: bool) -> EventList | None:
+        listed = await self.history(runs.list_events, id, page, with_input)
+        run = self._engine.runs.by_id(id)
         if listed is None or run is None or listed.next is not None:
             return listed
         last = listed.events[-1].n if listed.events else int(page.cursor or 0)

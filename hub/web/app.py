@@ -28,13 +28,14 @@ from hub.web import (
     runs,
     schema,
     trajectory,
+    usage,
 )
 from hub.web.access import Access
 from hub.web.routing import Endpoint, json_response
 from hub.web.sockets import GONE
 from hub.wire.base import ConflictError, ForbiddenError, InvalidInputError, Problem
 
-_MODULES = (ingest, commands, live, runs, backup, trajectory, decisions, alerts, schema, pages)
+_MODULES = (ingest, commands, live, runs, usage, backup, trajectory, decisions, alerts, schema, pages)
 ENDPOINTS: list[Endpoint] = [endpoint for module in _MODULES for endpoint in module.routes]
 
 _HEADERS = [

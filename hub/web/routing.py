@@ -1,12 +1,12 @@
 """The route table. Every route names its role, and its annotations are its schema.
 
-A handler's parameters are filled by name: `hub`, `request` or `websocket`, `id` from the path,
-`body` from the JSON body, and any other, which must be a struct, from the query string.
+A handler's parameters are filled by name: `hub`, `request` or `websocket`, `id` and `n` from the
+path, `body` from the JSON body, and any other, which must be a struct, from the query string.
 """
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
 
 import msgspec
@@ -24,8 +24,9 @@ from hub.wire.status import TokenRole
 Role = Literal["none", TokenRole]
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 T = TypeVar("T")
-_GIVEN = ("hub", "request", "websocket", "id", "body", "return")
+_GIVEN = ("hub", "request", "websocket", "id", "n", "body", "return")
 _EXPECTED = {
+    "day": "expected a date as YYYY-MM-DD",
     "cursor": "expected the next of an earlier page",
     **dict.fromkeys(("since", "until", "endedSince"), "expected a time in Unix milliseconds"),
 }
@@ -50,6 +51,17 @@ def _explain_query(error: msgspec.ValidationError, query: dict[str, str]) -> str
     # Every parameter is text and none is null, so neither is worth saying.
     plain = problem.replace(" | null", "").removesuffix(", got str")
     return f"{name}: {_EXPECTED.get(name, plain)}; got {query[name][:100]!r}"
+
+
+@cache
+def _list_fields(kind: type[msgspec.Struct]) -> list[str]:
+    """The parameters that may be repeated."""
+    fields = msgspec.inspect.type_info(kind).fields  # type: ignore[attr-defined]
+    return [f.encode_name for f in fields if isinstance(f.type, msgspec.inspect.ListType)]
+
+
+def _all_given(connection: HTTPConnection, key: str) -> list[str]:
+    return [value for value in connection.query_params.getlist(key) if value]
 
 
 def _read_json(data: bytes, kind: type[T]) -> T:
@@ -83,7 +95,8 @@ class Endpoint:
         query = {key: value for key, value in connection.query_params.items() if value}
         try:
             for name, kind in self.queries.items():
-                given[name] = msgspec.convert(query, kind, strict=False)
+                lists = {key: _all_given(connection, key) for key in _list_fields(kind)}
+                given[name] = msgspec.convert(query | lists, kind, strict=False)
         except msgspec.ValidationError as error:
             raise InvalidInputError(_explain_query(error, query)) from None
         if "body" in self.hints and isinstance(connection, Request):

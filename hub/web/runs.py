@@ -1,18 +1,24 @@
 """Stored runs and tool timing."""
 
-from hub.history import runs
+from hub.history import histogram, runs
+from hub.history.filters import RunFilter
 from hub.history.paging import Page
+from hub.history.keys import number_in
 from hub.service import Hub
 from hub.web.routing import Routes, found
 from hub.wire.base import Count, Name, Wire
 from hub.wire.decisions import ThresholdList, Timing
-from hub.wire.history import AgentList, EventList, RunDetail, RunHistogram, RunList
+from hub.wire.history import AgentList, EventList, LlmCallDetail, RunDetail, RunHistogram, RunList, ToolSpan
 
 routes = Routes()
 
 
 class DetailQuery(Wire):
     after: Count = 0
+
+
+class EventQuery(Page, kw_only=True):
+    with_input: bool = False
 
 
 class AgentQuery(Wire):
@@ -25,15 +31,15 @@ class ThresholdQuery(Wire):
 
 
 @routes.add("GET", "/api/runs", "read")
-async def list_runs(hub: Hub, wanted: runs.RunFilter, page: Page) -> RunList:
-    """Runs, newest first."""
+async def list_runs(hub: Hub, wanted: RunFilter, page: runs.RunPage) -> RunList:
+    """Runs, newest first unless `sort` says otherwise."""
     return await hub.queries.history(runs.list_runs, wanted, page)
 
 
 @routes.add("GET", "/api/runs/histogram", "read")
-async def run_histogram(hub: Hub, wanted: runs.HistogramQuery) -> RunHistogram:
+async def run_histogram(hub: Hub, wanted: histogram.HistogramQuery) -> RunHistogram:
     """How many runs started in each step of time."""
-    return await hub.queries.history(runs.histogram, wanted, hub.queries.now())
+    return await hub.queries.history(histogram.histogram, wanted, hub.queries.now())
 
 
 @routes.add("GET", "/api/agents", "read")
@@ -48,10 +54,17 @@ async def run_detail(hub: Hub, id: str, query: DetailQuery) -> RunDetail:
     return found(await hub.queries.run_detail(id, query.after), "run", id)
 
 
+@routes.add("GET", "/api/runs/{id}/calls/{n}", "read")
+async def call_detail(hub: Hub, id: str, n: str) -> LlmCallDetail | ToolSpan:
+    """One call whole, with what a model call was sent."""
+    found(await hub.queries.history(runs.find_run, id), "run", id)
+    return found(await hub.queries.call_detail(id, number_in(n)), "call of this run", n)
+
+
 @routes.add("GET", "/api/runs/{id}/events", "read")
-async def run_events(hub: Hub, id: str, page: Page) -> EventList:
+async def run_events(hub: Hub, id: str, page: EventQuery) -> EventList:
     """A run's events, oldest first."""
-    return found(await hub.queries.run_events(id, page), "run", id)
+    return found(await hub.queries.run_events(id, page, page.with_input), "run", id)
 
 
 @routes.add("DELETE", "/api/runs/{id}", "admin")

@@ -18,6 +18,7 @@ from hub.wire.base import InvalidInputError
 from hub.wire.convert import EXPORT_ONLY_STATUSES
 from hub.wire.decode import TOO_DEEP
 from hub.wire.frames import Limits
+from hub.wire.inputs import as_input, check_input
 from hub.wire.redact import MASK, Redactor
 
 _ID_FIELDS = frozenset(
@@ -81,6 +82,8 @@ class Cleaner:
             event.payload.args = self._masked(event.payload.args, self.limits.depth)
         elif small and type(event) is events.ToolEnd and _is_plain_result(event.payload):
             event.payload.result = self._masked(event.payload.result, self.limits.depth)
+        elif type(event) is events.LlmStart:
+            self._llm_start(event.payload, small)
         elif type(event) is events.Other:
             self._check_id("type", event.name)
             event.payload = self.value(event.payload, small=small)
@@ -130,6 +133,23 @@ class Cleaner:
                 return shorter
         start = self._masked(value, self.limits.depth, _Excerpt(self, limit))
         return _cut(_encode(start).decode(), limit, size)
+
+    def _llm_start(self, start: events.LlmStartPayload, small: bool) -> None:
+        """Each message and each tool has the limit of a value, so a long input stays whole."""
+        given, start.input = start.input, None
+        self.fields(start, "payload.", small=small)
+        if given is None and start.input_ref is None:
+            return
+        input = as_input({} if given is None else given)
+        check_input(input, start.input_ref)
+        for name, part in input.items():
+            self._check_id("a name in payload.input", name)
+            if name in ("messages", "tools") and type(part) is list:
+                input[name] = [self.value(item, small=small) for item in part]
+            else:
+                hidden = self.redactor.hides(name, part)
+                input[name] = MASK if hidden else self.value(part, small=small)
+        start.input = input
 
     def _container(self, prefix: str, key: str, value: Any, small: bool) -> Any:
         if key == "controls":

@@ -89,12 +89,26 @@ class TurnEndPayload(Sparse, gc=False):
     final_content: str | None = None
 
 
+class InputRef(Sparse, gc=False):
+    """Names an input, and says what it takes from an earlier input of its source, `base`."""
+
+    id: Annotated[str, msgspec.Meta(max_length=128)] | None = None
+    base: Annotated[str, msgspec.Meta(max_length=128)] | None = None
+    # The fields that are as in the base.
+    parts: list[Annotated[str, msgspec.Meta(max_length=128)]] = []  # noqa: RUF012
+    # Each is a place in this input's messages, a place in the base's, and a number of messages.
+    ranges: list[tuple[Count, Count, Count]] = []  # noqa: RUF012
+
+
 class LlmStartPayload(Sparse, gc=False):
     model: str | None = None
     provider: str | None = None
     iteration: Count | None = None
     # For a producer that cannot report all of a model's output: how long it may seem silent.
     stall_after_ms: Millis | None = None
+    # What the model was sent: `system`, `messages`, `tools` and `parameters`.
+    input: Any = None
+    input_ref: InputRef | None = None
 
 
 class TokenPayload(Sparse, gc=False):

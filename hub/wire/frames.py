@@ -39,6 +39,10 @@ class Notice(Wire, tag="notice"):
     message: str
 
 
+class InputMissing(Wire, tag="input_missing"):
+    """An `inputRef` named a base that the hub does not have, so the next input should go whole."""
+
+
 class Refusal(Wire):
     index: int | None
     reason: str
@@ -51,3 +55,4 @@ class IngestResult(Wire, omit_defaults=True):
     rejected: list[Refusal]
     notices: list[str] | None = None
     error: str | None = None
+    input_missing: bool = False

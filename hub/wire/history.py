@@ -69,6 +69,30 @@ class WaitSpan(Span, tag="wait"):
     answer: Any = None
 
 
+class CallPlace(Wire):
+    run: str
+    n: int
+
+
+class InputChanges(Wire):
+    """How an input differs from that of the call before it, in its run or its agent's session."""
+
+    since: CallPlace
+    # Places in `messages`, from 0.
+    new_messages: list[int]
+    removed_messages: int
+    changed_parts: list[str]
+
+
+class LlmCallDetail(LlmSpan, tag="llm", kw_only=True):
+    """A model call with what it was sent, if its producer said."""
+
+    input: dict[str, Any] | None
+    # False if a mark stands for something that the hub does not have.
+    input_complete: bool
+    input_changes: InputChanges | None
+
+
 class RunList(Wire):
     runs: list[RunSummary]
     next: str | None
@@ -86,6 +110,9 @@ class RunDetail(RunSummary, kw_only=True):
     alerts: list[Alert]
     children: list[RunSummary]
     commands: list[Command] = []  # noqa: RUF012 (msgspec copies empty defaults)
+    # The runs before and after it in its session.
+    previous_id: str | None = None
+    next_id: str | None = None
 
 
 class StoredEvent(Wire):
@@ -105,6 +132,8 @@ class RunBucket(Wire):
     start_ms: int
     runs: int
     failed: int
+    # A day on which the clocks change is longer or shorter than the others.
+    end_ms: int
 
 
 class RunHistogram(Wire):

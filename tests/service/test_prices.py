@@ -17,7 +17,7 @@ from genai_prices.data_snapshot import get_snapshot
 from hub.engine import costs
 from hub.engine.state import LlmCall, Moment, State
 from hub.history.paging import Page
-from hub.history.runs import RunFilter, list_runs
+from hub.history.runs import RunFilter, RunPage, list_runs
 from hub.service import open_hub, prices
 from hub.settings import Settings
 from hub.testing import Hub
@@ -74,7 +74,7 @@ async def test_a_slow_lookup_holds_up_only_the_end_that_needs_it(tmp_path, monke
         assert not ending.done()
         loaded.set()
         await ending
-        found = await hub.queries.history(list_runs, RunFilter(run_id="r1"), Page())
+        found = await hub.queries.history(list_runs, RunFilter(run_id="r1"), RunPage())
         assert found.runs[0].cost_usd == 0.0075
 
 

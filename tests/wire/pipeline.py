@@ -96,7 +96,7 @@ def check(dialect, data):
         # Restarted, and left until every timer has fired.
         engine = Engine(engine.checkpoint())
         _fold(engine, db, Tick(), 8 * DAY)
-        for run in runs.list_runs(db, runs.RunFilter(), Page()).runs:
+        for run in runs.list_runs(db, runs.RunFilter(), runs.RunPage()).runs:
             assert_strict_json(runs.run_detail(db, run.id, 0, {}))
             assert_strict_json(runs.list_events(db, run.id, Page()))
     return accepted

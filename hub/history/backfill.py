@@ -1,0 +1,101 @@
+"""Derives, from the rows that the first release stored, what later ones keep beside them.
+
+This runs inside its migration's transaction, a few runs at a time, so memory stays small and a
+crash leaves the file as it was.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+
+import msgspec
+
+from hub.engine.index import MAX_ANCESTORS
+from hub.engine.state import Totals
+from hub.history import rows, search, usage_rows
+from hub.history.keys import SEARCH_BITS, number_in
+from hub.history.sql import decode, encode, insert
+from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
+from hub.wire.live import RunSummary
+
+_RUNS_A_STEP = 200
+# Puts runs that ended before there was such a column ahead of every position in the log.
+_BEFORE_THE_LOG = -(2**40)
+_summary = msgspec.json.Decoder(RunSummary).decode
+_span = msgspec.json.Decoder(LlmSpan | ToolSpan | TurnSpan | WaitSpan).decode
+
+
+def usage_and_search(db: sqlite3.Connection) -> None:
+    totals: dict[int, Totals] = {}
+    parents: dict[int, int] = {}
+    for runs in _in_steps(db):
+        for n, run in runs.items():
+            totals[n], parents[n] = _index(db, n, run), number_in(run.parent_id or "")
+        usage_rows.rewrite(db, runs)
+    totals = _with_descendants(totals, parents)
+    for runs in _in_steps(db):
+        for n, run in runs.items():
+            total = totals[n]
+            run.total_cost_usd, run.total_usage = total.cost, total.usage
+            run.unpriced_calls, run.calls_without_usage = total.unpriced, total.without_usage
+            db.execute(
+                "UPDATE runs SET body = ?, cost = ?, duration = ?, fingerprint = ? WHERE n = ?",
+                (encode(run), *rows.derived_columns(run), n),
+            )
+    db.execute(
+        f"INSERT INTO endings SELECT n, n + {_BEFORE_THE_LOG} FROM runs WHERE ended_at NOT NULL"
+    )
+
+
+def _in_steps(db: sqlite3.Connection) -> Iterator[dict[int, RunSummary]]:
+    query, last = f"SELECT n, body FROM runs WHERE n > ? ORDER BY n LIMIT {_RUNS_A_STEP}", 0
+    while runs := {n: _summary(body) for n, body in db.execute(query, (last,))}:
+        yield runs
+        last = max(runs)
+
+
+def _index(db: sqlite3.Connection, n: int, run: RunSummary) -> Totals:
+    """Write a run's model calls and its search text, and return its own totals."""
+    own, calls = Totals(run.cost_usd, run.usage), []
+    texts = [run.agent, *_whole_summary(db, n, run)]
+    for (body,) in db.execute("SELECT body FROM spans WHERE run = ? ORDER BY serial", (n,)):
+        span = _span(body)
+        texts += filter(None, _texts_of(span))
+        if isinstance(span, LlmSpan):
+            calls.append(usage_rows.call_row(n, span))
+            if span.outcome in ("ok", "error"):
+                own.unpriced += span.cost_usd is None
+                own.without_usage += span.usage is None
+    insert(db, "REPLACE INTO model_calls", calls)
+    # Later rows are numbered by the run's events, from 1.
+    insert(db, "INSERT INTO search (rowid, text)", [(n << SEARCH_BITS, rows.search_text(texts))])
+    return own
+
+
+def _texts_of(span: Span) -> tuple[str | None, ...]:
+    if isinstance(span, ToolSpan):
+        return span.tool_name, *map(search.values_in, (span.args, span.result)), span.error
+    if isinstance(span, LlmSpan):
+        return span.content, span.error
+    return (span.user_prompt, span.final_content) if isinstance(span, TurnSpan) else ()
+
+
+def _whole_summary(db: sqlite3.Connection, n: int, run: RunSummary) -> Iterator[str]:
+    """A summary shortens a long outcome or error, which only its event has whole."""
+    texts = [text for text in (run.name, run.outcome, run.error) if text]
+    yield from texts
+    if any(text.endswith("…") for text in texts):
+        for (body,) in db.execute("SELECT body FROM events WHERE run = ?", (n,)):
+            for _, event in decode(body):
+                if event["type"] in ("run_end", "error.fatal"):
+                    yield str(event["payload"].get("outcome") or event["payload"].get("error", ""))
+
+
+def _with_descendants(own: dict[int, Totals], parents: dict[int, int]) -> dict[int, Totals]:
+    totals = {n: Totals() for n in own}
+    for n, more in own.items():
+        counted, owner = set(), n
+        while owner in totals and owner not in counted and len(counted) <= MAX_ANCESTORS:
+            totals[owner] += more
+            counted.add(owner)
+            owner = parents[owner]
+    return totals

@@ -1,0 +1,39 @@
+"""Moves many rows in few steps.
+
+SQLite gives up the GIL at every step, and a thread may then wait milliseconds to get it back from
+a busy event loop. So neither `executemany` nor a cursor suits more than a handful of rows.
+"""
+
+import sqlite3
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+Row = tuple[Any, ...]
+_STATEMENT_ROWS = (1024, 256, 64, 16, 4, 1)
+encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder().decode
+
+
+def json_text(value: Any) -> str:
+    """A value for `json_each`, which takes no blob."""
+    return encode(value).decode()
+
+
+def insert(db: sqlite3.Connection, verb: str, given: Iterable[Row], suffix: str = "") -> None:
+    rows = list(given)
+    done = 0
+    for size in _STATEMENT_ROWS:
+        while len(rows) - done >= size:
+            values = ",".join([f"({','.join('?' * len(rows[0]))})"] * size)
+            db.execute(f"{verb} VALUES {values} {suffix}", [*chain(*rows[done : done + size])])
+            done += size
+
+
+def select_all(db: sqlite3.Connection, query: str, *values: Any) -> list[Any]:
+    """Every value of the query's column `row`, which holds numbers or JSON."""
+    (joined,) = db.execute(f"SELECT group_concat(row) FROM ({query})", values).fetchone()
+    rows: list[Any] = decode(f"[{joined or ''}]")
+    return rows

@@ -1,0 +1,34 @@
+"""Cost and tokens."""
+
+import asyncio
+
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from hub.history import usage
+from hub.service import Hub
+from hub.web.routing import Routes
+from hub.wire.usage import Facets, UsageStats, usage_csv
+
+routes = Routes()
+
+
+@routes.add("GET", "/api/stats/usage", "read")
+async def usage_stats(hub: Hub, wanted: usage.UsageQuery) -> UsageStats:
+    """Cost and tokens by agent, model, session, day or label, dearest first."""
+    return await hub.queries.history(usage.usage_stats, wanted)
+
+
+@routes.add("GET", "/api/stats/usage.csv", "read", media="text/csv")
+async def download_usage(hub: Hub, wanted: usage.UsageQuery) -> Response:
+    """Every group, for a spreadsheet."""
+    stats = await hub.queries.history(usage.usage_stats, replace(wanted, limit=2**48))
+    content = await asyncio.to_thread(usage_csv, wanted.by, stats.groups)
+    headers = {"content-disposition": 'attachment; filename="usage.csv"'}
+    return Response(content, headers=headers, media_type="text/csv")
+
+
+@routes.add("GET", "/api/facets", "read")
+async def facets(hub: Hub) -> Facets:
+    """The models and labels that stored runs have."""
+    return await hub.queries.history(usage.facets)
