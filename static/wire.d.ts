@@ -436,6 +436,45 @@ interface WaitSpan {
   answer: unknown;
 }
 
+interface CallPlace {
+  run: string;
+  n: number;
+}
+
+interface InputChanges {
+  since: CallPlace;
+  newMessages: number[];
+  removedMessages: number;
+  changedParts: string[];
+}
+
+interface LlmCallDetail {
+  kind: "llm";
+  n: number;
+  branch: string;
+  outcome: "error" | "interrupted" | "ok" | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
+  offsetMs: number;
+  endOffsetMs: number | null;
+  durationMs: number | null;
+  model: string | null;
+  provider: string | null;
+  iteration: number | null;
+  content: string;
+  thinking: string;
+  tokens: number;
+  firstTokenMs: number | null;
+  usage: Usage | null;
+  costUsd: number | null;
+  stopReason: string | null;
+  error: string | null;
+  toolCalls: unknown;
+  input: Record<string, unknown> | null;
+  inputComplete: boolean;
+  inputChanges: InputChanges | null;
+}
+
 interface RunList {
   runs: RunSummary[];
   next: string | null;
@@ -484,6 +523,8 @@ interface RunDetail {
   alerts: Alert[];
   children: RunSummary[];
   commands: Command[];
+  previousId: string | null;
+  nextId: string | null;
 }
 
 interface LoggedDecision {
@@ -530,6 +571,7 @@ interface RunBucket {
   startMs: number;
   runs: number;
   failed: number;
+  endMs: number;
 }
 
 interface RunHistogram {
@@ -692,4 +734,37 @@ interface Pulse {
   toolCalls: number[];
   errors: number[];
   costUsd: number[];
+}
+
+interface UsageSums {
+  llmCalls: number;
+  usage: Usage;
+  costUsd: number | null;
+  unpricedCalls: number;
+  callsWithoutUsage: number;
+}
+
+interface UsageGroup {
+  llmCalls: number;
+  usage: Usage;
+  costUsd: number | null;
+  unpricedCalls: number;
+  callsWithoutUsage: number;
+  key: string | null;
+  runs: number;
+  failed: number;
+  ended: number;
+  p50Ms: number | null;
+  p95Ms: number | null;
+}
+
+interface UsageStats {
+  groups: UsageGroup[];
+  total: UsageSums;
+  truncated: boolean;
+}
+
+interface Facets {
+  models: string[];
+  labels: Record<string, string[]>;
 }

@@ -28,7 +28,6 @@ from hub.engine.state import (
     trim,
 )
 from hub.wire import events
-from hub.wire.decode import as_text
 from hub.wire.events import Event
 from hub.wire.units import clip
 

@@ -7,8 +7,8 @@ import msgspec
 
 from hub.engine.changes import AlertChange
 from hub.engine.rules import KINDS
-from hub.history.paging import Page, Where, read_words, split_page
 from hub.history.keys import number_in
+from hub.history.paging import Page, Where, read_words, split_page
 from hub.wire.alerts import SEVERITIES, Alert, AlertList, Delivery
 from hub.wire.base import Wire
 

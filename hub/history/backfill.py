@@ -93,7 +93,8 @@ def _whole_summary(db: sqlite3.Connection, n: int, run: RunSummary) -> Iterator[
 def _with_descendants(own: dict[int, Totals], parents: dict[int, int]) -> dict[int, Totals]:
     totals = {n: Totals() for n in own}
     for n, more in own.items():
-        counted, owner = set(), n
+        counted: set[int] = set()
+        owner = n
         while owner in totals and owner not in counted and len(counted) <= MAX_ANCESTORS:
             totals[owner] += more
             counted.add(owner)

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from hub.history.paging import Page, Where, split_page
 from hub.history.keys import BUCKETS_A_DOUBLING, bucket_of
+from hub.history.paging import Page, Where, split_page
 from hub.wire.base import Wire
 from hub.wire.decisions import (
     DecisionList,

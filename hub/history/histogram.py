@@ -3,6 +3,7 @@
 import sqlite3
 from bisect import bisect_right
 from datetime import datetime, timedelta, tzinfo
+from itertools import pairwise
 from typing import Annotated
 
 import msgspec
@@ -31,7 +32,7 @@ def histogram(db: sqlite3.Connection, wanted: HistogramQuery, now: int) -> RunHi
     rough = (until - since) // wanted.buckets
     step = next((s for s in _STEPS_MS if s >= rough), -(-rough // _STEPS_MS[-1]) * _STEPS_MS[-1])
     edges = _edges(since, until, step, read_zone(wanted.tz))
-    buckets = [RunBucket(start, 0, 0, end) for start, end in zip(edges, edges[1:], strict=False)]
+    buckets = [RunBucket(start, 0, 0, end) for start, end in pairwise(edges)]
     where = filters.add_words(filters.by_columns(wanted, by_time=True), wanted.phrases, "n")
     unit = min(step, QUARTER_MS)
     query = f"""SELECT json_array(started_at / {unit}, count(*), sum(status = 'failed')) AS row
@@ -47,7 +48,7 @@ def _edges(since: int, until: int, step: int, zone: tzinfo) -> list[int]:
     """Steps of over an hour follow the zone's clock, so that days begin at its midnight."""
     start = local_time(since, zone)
     wall = start.replace(tzinfo=None)
-    past_edge = (wall - datetime(1970, 1, 1)) % timedelta(milliseconds=step)  # noqa: DTZ001
+    past_edge = (wall - datetime(1970, 1, 1)) % timedelta(milliseconds=step)
     if step <= _HOUR_MS:
         first = to_ms(start) - int(past_edge.total_seconds()) * 1000
         return list(range(first, until + step + 1, step))

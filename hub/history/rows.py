@@ -1,7 +1,7 @@
 """Turns the fold's changes into rows. This runs on the writer's thread."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 

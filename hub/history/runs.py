@@ -7,10 +7,9 @@ import msgspec
 
 from hub.history import filters, inputs
 from hub.history.filters import RunFilter
-from hub.history.paging import MAX_ROWS, Page, Where, read_words, split_page
 from hub.history.keys import SEARCH_BITS, number_in
+from hub.history.paging import MAX_ROWS, Page, split_page
 from hub.wire.alerts import Alert
-from hub.wire.base import Count, Wire
 from hub.wire.commands import Command
 from hub.wire.decisions import LoggedDecision
 from hub.wire.history import (
@@ -18,9 +17,7 @@ from hub.wire.history import (
     EventList,
     LlmCallDetail,
     LlmSpan,
-    RunBucket,
     RunDetail,
-    RunHistogram,
     RunList,
     Span,
     StoredEvent,
@@ -28,7 +25,7 @@ from hub.wire.history import (
     TurnSpan,
     WaitSpan,
 )
-from hub.wire.live import RunStatus, RunSummary
+from hub.wire.live import RunSummary
 
 _FIRST_WINDOW = 256
 _MAX_EVENT_BYTES = 8 * 1024 * 1024
@@ -100,7 +97,11 @@ def _sorted(db: sqlite3.Connection, wanted: RunFilter, page: RunPage, count: int
     if page.sort == "oldest":
         where, column, order = filters.by_number(wanted, "n").add("n > ?", n), "0", "n"
     else:
-        where, column, order = filters.by_number(wanted, "+n"), page.sort, f"{page.sort} DESC, n DESC"
+        where, column, order = (
+            filters.by_number(wanted, "+n"),
+            page.sort,
+            f"{page.sort} DESC, n DESC",
+        )
         where.add(f"({column}, n) < (?, ?)", key and min(key, 2**62), n)
     query = f"SELECT {column}, n, body FROM runs WHERE {where} ORDER BY {order} LIMIT {count}"
     rows = db.execute(query, where.values)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import deque
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -58,10 +59,8 @@ def values_in(value: Any) -> str:
         item = waiting.popleft()
         kind = type(item)
         if kind is str and item.startswith(("{", "[")):
-            try:
+            with suppress(msgspec.DecodeError, RecursionError):
                 kind = type(item := decode(item))
-            except (msgspec.DecodeError, RecursionError):
-                pass
         if kind is dict or kind is list:
             waiting.extend(islice(item.values() if kind is dict else item, max(0, members)))
             members -= len(item)

@@ -2,17 +2,16 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable
-from itertools import chain, starmap
+from itertools import starmap
 
 import msgspec
 
 from hub.engine.changes import Changes, DecisionChange
 from hub.engine.permissions import permits
 from hub.history import inputs, retention, rows, usage_rows
+from hub.history.keys import number_in
 from hub.history.rows import SpanRow
 from hub.history.sql import encode, insert, json_text, select_all
-from hub.history.keys import number_in
 from hub.storage import transaction
 from hub.wire.decisions import LoggedDecision
 from hub.wire.events import OutcomeFields

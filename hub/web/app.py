@@ -35,7 +35,19 @@ from hub.web.routing import Endpoint, json_response
 from hub.web.sockets import GONE
 from hub.wire.base import ConflictError, ForbiddenError, InvalidInputError, Problem
 
-_MODULES = (ingest, commands, live, runs, usage, backup, trajectory, decisions, alerts, schema, pages)
+_MODULES = (
+    ingest,
+    commands,
+    live,
+    runs,
+    usage,
+    backup,
+    trajectory,
+    decisions,
+    alerts,
+    schema,
+    pages,
+)
 ENDPOINTS: list[Endpoint] = [endpoint for module in _MODULES for endpoint in module.routes]
 
 _HEADERS = [

@@ -46,7 +46,7 @@ def found(thing: T | None, what: str, id: str) -> T:
 
 def _explain_query(error: msgspec.ValidationError, query: dict[str, str]) -> str:
     name, _, problem = (explained := explain(error)).partition(": ")
-    if name not in query or not problem.startswith("expected"):
+    if name not in query or not (name in _EXPECTED or problem.startswith("expected")):
         return explained
     # Every parameter is text and none is null, so neither is worth saying.
     plain = problem.replace(" | null", "").removesuffix(", got str")

@@ -2,13 +2,21 @@
 
 from hub.history import histogram, runs
 from hub.history.filters import RunFilter
-from hub.history.paging import Page
 from hub.history.keys import number_in
+from hub.history.paging import Page
 from hub.service import Hub
 from hub.web.routing import Routes, found
 from hub.wire.base import Count, Name, Wire
 from hub.wire.decisions import ThresholdList, Timing
-from hub.wire.history import AgentList, EventList, LlmCallDetail, RunDetail, RunHistogram, RunList, ToolSpan
+from hub.wire.history import (
+    AgentList,
+    EventList,
+    LlmCallDetail,
+    RunDetail,
+    RunHistogram,
+    RunList,
+    ToolSpan,
+)
 
 routes = Routes()
 

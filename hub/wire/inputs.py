@@ -134,7 +134,9 @@ class InputCompactor:
         if not earlier:
             return input, InputRef(this.id)
         wanted = {*digests, *part_digests.values()}
-        base = max(earlier, key=lambda s: len(wanted.intersection([*s.messages, *s.parts.values()])))
+        base = max(
+            earlier, key=lambda s: len(wanted.intersection([*s.messages, *s.parts.values()]))
+        )
         same = [name for name in parts if base.parts.get(name) == part_digests[name]]
         ranges = shared_ranges(base.messages, digests)
         new = {name: part for name, part in parts.items() if name not in same}

@@ -97,7 +97,9 @@ def test_months_of_writing_and_expiring_leave_a_small_file_that_still_searches(t
             writer.write(db, pending.pop(), hour)
             bench.now += HOUR
             retention.expire(db, tmp_path, keep, bench.now)
-        found = [runs.list_runs(db, RunFilter(q=q), runs.RunPage()).runs for q in ("w9x1", "w2499x1")]
+        found = [
+            runs.list_runs(db, RunFilter(q=q), runs.RunPage()).runs for q in ("w9x1", "w2499x1")
+        ]
         assert [len(each) for each in found] == [0, 1]
         assert db.execute("SELECT count(*) FROM runs").fetchone() == (49,)
     # The words of all 2,500 runs would take 2 MB in the index alone.

@@ -5,9 +5,19 @@ import pytest
 from tests.support import DATA, event, tool_end, tool_start
 
 FOUND = {
-    **{"bollard": "lines", "capstan": "lines", "barnacle": "lines", "灯塔": "escaped"},
-    **{"παλιρροια": "el", "ΠΑΛΊΡΡΟΙΑ": "el", "gangway": "picture", "timetable.py": "path"},
-    **{"еще": "ru", "maree": "fr", "ज्वार": "hi", "潮汐": "zh", "만조": "ko"},
+    "bollard": "lines",
+    "capstan": "lines",
+    "barnacle": "lines",
+    "灯塔": "escaped",
+    "παλιρροια": "el",
+    "ΠΑΛΊΡΡΟΙΑ": "el",
+    "gangway": "picture",
+    "timetable.py": "path",
+    "еще": "ru",
+    "maree": "fr",
+    "ज्वार": "hi",
+    "潮汐": "zh",
+    "만조": "ko",
 }
 
 
@@ -15,7 +25,7 @@ FOUND = {
 def find(shared_hub):
     lines = (DATA / "inputs" / "search.jsonl").read_text(encoding="utf-8").splitlines()
     shared_hub.send(map(json.loads, lines))
-    prompt = "Error ５０４ ｶﾞｲﾄﾞ Straße Łódź שָׁלוֹם مَدّ Tides™"  # noqa: RUF001
+    prompt = "Error ５０４ ｶﾞｲﾄﾞ Straße Łódź שָׁלוֹם مَدّ Tides™"
     shared_hub.send([event("turn_start", "folded", userPrompt=prompt)])
     shared_hub.send([tool_start(run="deep"), tool_end(run="deep", result=["a " * 9000, [40417]])])
     return lambda q: [run["runId"] for run in shared_hub.get("/api/runs", q=q)["runs"]]

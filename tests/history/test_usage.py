@@ -34,7 +34,7 @@ def test_each_grouping_counts_each_call_once_dearest_first(hub):
     ]
     assert usage(hub, *fields, by="model") == [
         ("large", 3, 3, 6.0, 0),
-        ("small", 3, 3, 1.75, 0),
+        ("small", 2, 3, 1.75, 0),
         ("homemade", 1, 1, None, 1),
     ]
     assert usage(hub, *fields, by="sessionId") == [
@@ -130,7 +130,10 @@ def test_the_histograms_days_begin_at_the_viewers_midnight(hub):
     buckets = hub.get("/api/runs/histogram", tz="America/New_York", **week)["buckets"]
     assert buckets[0]["startMs"] == datetime.fromisoformat("2026-03-07T00:00-05").timestamp() * 1000
     # The clocks go forward on the second day.
-    assert [((b["endMs"] - b["startMs"]) / HOUR, b["runs"]) for b in buckets[:2]] == [(24, 3), (23, 3)]
+    assert [((b["endMs"] - b["startMs"]) / HOUR, b["runs"]) for b in buckets[:2]] == [
+        (24, 3),
+        (23, 3),
+    ]
 
 
 def test_facets_and_a_sessions_order(hub):

@@ -53,7 +53,9 @@ def send_worked_case(hub, evening=EVENING):
         event("tool_end", "ask", at(3000), toolCallId="c1", result={"text": "noon\nbollard"}),
     ]
     run("ask", 0, 4000, turn("ask", 0, talk[0]["content"], steps, "At noon."), **old)
-    steps = model_call("sub", "small", 0.25, at(1000)) + model_call("sub", "homemade", None, at(2000))
+    steps = model_call("sub", "small", 0.25, at(1000)) + model_call(
+        "sub", "homemade", None, at(2000)
+    )
     run("sub", 1000, 2000, steps, "helper", sessionId="tides", parentRunId="ask")
     steps = model_call("again", "small", 0.5, at(HOUR), {**sent, "messages": talk})
     steps += model_call("again", "small", 1, at(2 * HOUR + 1))

@@ -16,7 +16,6 @@ from genai_prices.data_snapshot import get_snapshot
 
 from hub.engine import costs
 from hub.engine.state import LlmCall, Moment, State
-from hub.history.paging import Page
 from hub.history.runs import RunFilter, RunPage, list_runs
 from hub.service import open_hub, prices
 from hub.settings import Settings
