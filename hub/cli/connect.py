@@ -46,7 +46,7 @@ def command_for(program: Program) -> Callable[..., None]:
         if remove:
             _remove(program, path)
             return
-        connection = _connection(program, path, program_version, remote)
+        connection = _connection(program, program_version, remote)
         token = connection.headers.get("Authorization", "")
         if write:
             _write(program, path, connection, token)
@@ -59,7 +59,7 @@ def command_for(program: Program) -> Callable[..., None]:
     return command
 
 
-def _connection(program: Program, path: Path, version: str | None, remote: Remote) -> Connection:
+def _connection(program: Program, version: str | None, remote: Remote) -> Connection:
     if os.name == "nt" and program.name != "claude-code":
         raise InvalidInputError(f"{program.title} can be connected on Linux, macOS and WSL only.")
     found = None
@@ -67,7 +67,7 @@ def _connection(program: Program, path: Path, version: str | None, remote: Remot
         found = parse_version(version)
     elif program.executable:
         found = installed_version(program.executable)
-    spool = spool_folder(program.name, path, remote.base_url)
+    spool = spool_folder(program.name, remote.base_url)
     return Connection(program.name, remote.base_url, remote.headers, spool, found)
 
 

@@ -19,9 +19,9 @@ def state_folder() -> Path:
     return platformdirs.user_state_path("livehub", appauthor=False) / "connect"
 
 
-def spool_folder(program: str, settings: Path, url: str) -> Path:
-    """One for each settings file and hub, since each may have another token."""
-    digest = hashlib.sha256(bytes(settings.absolute()) + url.encode()).hexdigest()[:8]
+def spool_folder(program: str, url: str) -> Path:
+    """The same for a user's and a project's settings, so that a program sees one hook, not two."""
+    digest = hashlib.sha256(url.encode()).hexdigest()[:8]
     return state_folder() / f"{program}-{digest}"
 
 

@@ -32,8 +32,12 @@ def try_lock(descriptor: int) -> bool:
 def _save(folder: str, payload: bytes, agent_pid: int, at_ns: int) -> None:
     if len(os.listdir(folder)) < _MAX_FILES:
         name = f"{folder}/{at_ns:020}-{os.getpid()}-{agent_pid}"
-        with open(name, "wb") as file:
-            file.write(payload)
+        try:
+            with open(name, "wb") as file:
+                file.write(payload)
+        except OSError:
+            os.unlink(name)
+            raise
         os.rename(name, name + SUFFIX)
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 from hub.cli.agents import PROGRAMS
 from hub.cli.connect import command_for
 from hub.cli.remote import Remote
+from hub.relay.command import state_folder
 from hub.testing import Hub
 from hub.wire.base import InvalidInputError
 
@@ -48,6 +50,8 @@ def test_the_printed_settings_reach_a_hub_with_a_token(path):
         body = json.dumps({"session_id": "s1", "hook_event_name": "UserPromptSubmit"})
         subprocess.run(hook["command"], shell=True, input=body, text=True, env={}, check=True)
         assert hub.wait_for(lambda: hub.get("/api/live", sessionId="s1")["runs"], 60)
+        # That ends the relay.
+        shutil.rmtree(state_folder())
     assert not path.parent.exists()
 
 
@@ -140,6 +144,15 @@ def test_remove_undoes_everything_exactly(tmp_path, program, name, text):
     assert {file.stat().st_mode & 0o777 for file in holders} == {0o600}
     program(remove=True)
     assert files_in(tmp_path) == before
+
+
+def test_two_settings_files_share_one_hook_and_its_token(path, tmp_path):
+    project = tmp_path / "project.json"
+    claude_code(write=True, remote=Remote(token="secret"))
+    claude_code(write=True, settings=project, remote=Remote(token="secret"))
+    assert json.loads(path.read_text())["hooks"] == json.loads(project.read_text())["hooks"]
+    claude_code(remove=True, settings=project)
+    assert [token.read_text() for token in tmp_path.rglob("token")] == ["Bearer secret"]
 
 
 def test_what_was_changed_since_survives_removal(path):

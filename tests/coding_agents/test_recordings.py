@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.coding_agents.replay import PROGRAMS, RECORDINGS, Replay, outline
+from tests.coding_agents.replay import PROGRAMS, RECORDINGS, Replay, outline, recording
 from tests.engine.bench import HOUR, MINUTE, SECOND
 
 PLAIN = "completed: model"
@@ -308,6 +308,13 @@ def test_a_version_with_no_batch_hook_keeps_each_calls_text():
     replay.hook("Stop", last_assistant_message="Done.")
     assert [call["content"] for call in replay.spans("llm")] == ["Let me look."]
     assert replay.run["output"] == "Done."
+
+
+def test_hooks_that_come_twice_give_each_call_once():
+    replay = Replay("claude-code")
+    for line in recording("claude-code/granted-hang"):
+        replay.take(line["payload"]).take(line["payload"])
+    assert outline(replay.run) == BASH
 
 
 def test_a_parent_is_live_while_its_children_work():

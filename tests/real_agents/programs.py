@@ -16,6 +16,11 @@ from hub.testing import Hub
 
 ROOT = Path(__file__).parents[2]
 KEY = "made-up-key-for-the-scripted-model"
+# A stop hook of the person's own. When its file is there, it thinks and then asks for more work.
+_BLOCK = (
+    """rm block 2>/dev/null && sleep 3 && echo '{"decision": "block", "reason": "[tool]"}'; true"""
+)
+STOP_HOOK = [{"hooks": [{"type": "command", "command": _BLOCK}]}]
 _CPU = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
 
 
@@ -144,7 +149,9 @@ class ClaudeCode(Program):
         self.put(".claude.json", first_run)
         allowed = ["Bash(./ok.sh *)", "mcp__harbour__book"]
         permissions = {"defaultMode": "default", "allow": allowed}
-        self.put(".claude/settings.json", {"permissions": permissions})
+        self.put(
+            ".claude/settings.json", {"permissions": permissions, "hooks": {"Stop": STOP_HOOK}}
+        )
 
 
 class Codex(Program):
@@ -156,6 +163,7 @@ class Codex(Program):
 
     def set_up(self, model_url):
         self.env["MOCK_KEY"] = KEY
+        self.put(".codex/hooks.json", {"hooks": {"Stop": STOP_HOOK}})
         self.put(
             ".codex/config.toml",
             f"""
@@ -202,6 +210,7 @@ class GeminiCli(Program):
             "security": {"auth": {"selectedType": "gemini-api-key"}},
             "model": {"name": "gemini-2.5-flash"},
             "tools": {"useRipgrep": False},
+            "hooks": {"AfterAgent": STOP_HOOK},
         }
         self.put(".gemini/settings.json", settings)
         rule = 'toolName = "run_shell_command"\ncommandPrefix = "./ok.sh"\ndecision = "allow"'

@@ -17,7 +17,7 @@ import pytest
 from hub.testing import Hub
 from tests.dialects.runtimes import model_calls, runs, tools
 from tests.real_agents.model import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedModel
-from tests.real_agents.programs import PROGRAMS, ClaudeCode, Codex, Opencode
+from tests.real_agents.programs import PROGRAMS, ClaudeCode, Codex, GeminiCli, Opencode
 
 PATIENCE_SECONDS = 60
 COMPLAINT = re.compile("hook|error|fail|warning:|refused|livehub|otel|telemetry", re.IGNORECASE)
@@ -171,6 +171,18 @@ def test_an_interrupt(agent, script):
 def test_an_api_error(agent):
     agent.prompt("refuse")
     assert "No tides today." in agent.until_status("failed")["error"]
+
+
+def test_a_stop_hook_that_asks_for_more(agent):
+    agent.only(ClaudeCode, Codex, GeminiCli)
+    (agent.program.project / "block").touch()
+    agent.prompt("plain")
+    if isinstance(agent.program, GeminiCli):
+        # It sends the hook's reason as a prompt, which starts a run like any other.
+        assert agent.until_status("completed")["alerts"] == []
+        agent.text = "[tool]"
+    run = agent.until(lambda run: run["status"] == "completed" and firing(run) == ["your_turn"])
+    assert (run["output"], run["toolCalls"], len(run["alerts"])) == ("All done.", 1, 1)
 
 
 def test_a_command_that_the_program_times_out(agent):

@@ -130,6 +130,7 @@ def test_a_commands_process_is_the_sign_of_a_grant_and_a_kill_is_noticed(start_a
     assert live(hub, sessionId=agent.session)[0]["toolExecuting"]
     agent.process.kill()
     assert "process ended" in agent.until("failed")["error"]
+    assert hub.wait_for(lambda: not relays_of(agent.folder), 60)
 
 
 def test_a_command_that_has_replaced_codexs_shell_is_followed_to_its_end(start_agent):

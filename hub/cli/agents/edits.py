@@ -39,8 +39,8 @@ class Edit:
     after: bytes | None
     mode: int
     receipt: Receipt | None
-    # A spool folder that the file's hooks used, and no longer will.
-    unused_spool: Path | None
+    # The spool folder that the file's hooks used. It goes once no file's hooks do.
+    former_spool: str | None
 
     def apply(self) -> bool:
         """True if the file changed."""
@@ -53,8 +53,9 @@ class Edit:
                 _replace(self.path, self.after, self.mode)
             if self.receipt is None:
                 _receipt_path(self.path).unlink(missing_ok=True)
-        if self.unused_spool:
-            shutil.rmtree(self.unused_spool, ignore_errors=True)
+        receipts = map(_read_receipt, _receipt_path(self.path).parent.glob("*.json"))
+        if self.former_spool and self.former_spool not in {r.spool for r in receipts if r}:
+            shutil.rmtree(self.former_spool, ignore_errors=True)
         return self.after != self.before
 
 
@@ -67,21 +68,20 @@ def plan_write(program: Program, path: Path, connection: Connection) -> Edit:
     receipt = Receipt(undone.after, undone.mode, _digest(after), str(connection.spool))
     holds_token = any(value in new_text for value in connection.headers.values())
     mode = undone.mode & 0o700 if holds_token else undone.mode
-    unused = None if undone.unused_spool == connection.spool else undone.unused_spool
-    return Edit(path, undone.before, after, mode, receipt, unused)
+    return Edit(path, undone.before, after, mode, receipt, undone.former_spool)
 
 
 def plan_removal(program: Program, path: Path) -> Edit:
     with _naming(path):
         before = path.read_bytes() if path.exists() else None
         mode = _PRIVATE if before is None else stat.S_IMODE(path.stat().st_mode)
-        receipt = _read_receipt(path)
+        receipt = _read_receipt(_receipt_path(path))
         if receipt and receipt.written_digest == _digest(before):
             after, mode = receipt.original, receipt.mode
         else:
             text = program.remove(_text(before))
             after = before if text == _text(before) else _encode(text) or None
-    return Edit(path, before, after, mode, None, Path(receipt.spool) if receipt else None)
+    return Edit(path, before, after, mode, None, receipt.spool if receipt else None)
 
 
 def store_token(path: Path, token: str) -> None:
@@ -124,7 +124,7 @@ def _receipt_path(path: Path) -> Path:
 
 def _read_receipt(path: Path) -> Receipt | None:
     try:
-        return msgspec.json.decode(_receipt_path(path).read_bytes(), type=Receipt)
+        return msgspec.json.decode(path.read_bytes(), type=Receipt)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
 

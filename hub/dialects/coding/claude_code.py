@@ -160,6 +160,14 @@ def _end_text_that_trails(tracker: Tracker) -> None:
         tracker.models.end(tracker.models.open_in(tracker.session.run_id))
 
 
+def _start_tool_once(tracker: Tracker, hook: ClaudeHook) -> None:
+    """It comes twice where one settings file has Livehub's hook and another has an older one."""
+    if not tracker.tools.find(hook.tool_use_id) and not tracker.session.has_seen(
+        "ended", str(hook.tool_use_id)
+    ):
+        _start_tool(tracker, hook)
+
+
 def _start_tool(tracker: Tracker, hook: ClaudeHook) -> Call:
     name, tools = hook.required_tool_name, tracker.tools
     run_id = tracker.working_run(hook.agent_id)
@@ -335,7 +343,7 @@ def _take_response(tracker: Tracker, request_id: str, fields: Json) -> None:
 _HANDLERS: dict[str, Callable[[Tracker, ClaudeHook], object]] = {
     "UserPromptSubmit": _prompt,
     "MessageDisplay": _text,
-    "PreToolUse": _start_tool,
+    "PreToolUse": _start_tool_once,
     "PermissionRequest": ask_permission,
     "PostToolUse": _end_tool,
     "PostToolUseFailure": _end_tool,
