@@ -10,7 +10,9 @@ from typing import Any
 from openai import OpenAI
 
 from hub.client import Client
+from hub.integrations.openai import install
 
+install()
 hub = Client()
 openai = OpenAI()
 MODEL = os.environ["OPENAI_MODEL"]
@@ -35,21 +37,10 @@ SCHEMAS = [
 
 
 def ask_model(messages: list[Any]) -> Any:
-    with (
-        hub.model_call(MODEL, provider="openai") as call,
-        openai.chat.completions.stream(
-            model=MODEL, messages=messages, tools=SCHEMAS, stream_options={"include_usage": True}
-        ) as stream,
-    ):
-        for event in stream:
-            if event.type == "content.delta":
-                call.token(event.delta)
-        completion = stream.get_final_completion()
-        call.stop_reason = completion.choices[0].finish_reason
-        if usage := completion.usage:
-            cached = getattr(usage.prompt_tokens_details, "cached_tokens", None)
-            call.usage(input=usage.prompt_tokens, output=usage.completion_tokens, cache_read=cached)
-        return completion.choices[0].message
+    with openai.chat.completions.stream(
+        model=MODEL, messages=messages, tools=SCHEMAS, stream_options={"include_usage": True}
+    ) as stream:
+        return stream.get_final_completion().choices[0].message
 
 
 def use_tool(request: Any) -> str:

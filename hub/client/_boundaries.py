@@ -23,7 +23,8 @@ _MAX_AMOUNT = 2**48
 class RunContext:
     """One run's identity and connection, shared by everything in that run."""
 
-    def __init__(self, emitter: Emitter, meta: Json) -> None:
+    def __init__(self, run: "Boundary", emitter: Emitter, meta: Json) -> None:
+        self.run = run
         self.emitter = emitter
         # A forked child keeps its parent's sender here, which sends nothing: no end is doubled.
         self.sender = emitter.sender

@@ -59,7 +59,7 @@ class ModelCall(Call):
     cost_usd: float | None = None
     tool_calls: Sequence[Any] | None = None
     _usage: Json | None = None
-    _streaming = False
+    _request_sent = False
     _next_progress_at = 0.0
 
     def __init__(
@@ -105,7 +105,7 @@ class ModelCall(Call):
             text = self._context.text(text)
         if not text or self._ended:
             return
-        self._streaming = True
+        self._request_sent = True
         if not self._content:
             text = ""
         elif not thinking:
@@ -122,7 +122,7 @@ class ModelCall(Call):
         This holds off the stall alert. Call it for every piece: only a few a second are sent.
         """
         self._stop_if_cancelled()
-        self._streaming = True
+        self._request_sent = True
         now = time.monotonic()
         if now >= self._next_progress_at and not self._ended:
             self._next_progress_at = now + _PROGRESS_INTERVAL

@@ -287,7 +287,7 @@ class Run(Enclosing, Opener):
                 meta["parentSource"] = above.sender.source
         if session_id:
             meta["sessionId"] = session_id
-        super().__init__(RunContext(emitter, meta))
+        super().__init__(RunContext(self, emitter, meta))
 
         first = dict(meta)
         if isinstance(labels, Mapping):

@@ -8,7 +8,7 @@ import json
 import threading
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from hub.client._address import log
 from hub.client._boundaries import enclosing, error_text, is_cancellation
@@ -23,8 +23,10 @@ __all__ = [
     "ANY_WAITING",
     "Invocation",
     "add_context_finder",
+    "current_run",
     "guarded",
     "is_cancellation",
+    "mark_request_sent",
     "parse_arguments",
     "preview",
     "reported_model_call",
@@ -191,6 +193,17 @@ def take_paused_run(runtime: str, key: Hashable) -> str | None:
         return _paused.pop((runtime, key), None)
 
 
+def current_run() -> Run | None:
+    """The run that the calling code is in, whichever client it belongs to."""
+    inner = enclosing()
+    return cast(Run, inner._context.run) if inner is not None else None
+
+
+def mark_request_sent(call: ModelCall) -> None:
+    """Say that `call` has its request, so that it does not stand for this code's next one."""
+    call._request_sent = True
+
+
 def reported_model_call() -> ModelCall | None:
     """The open call that already stands for the request that this code is about to make.
 
@@ -198,7 +211,7 @@ def reported_model_call() -> ModelCall | None:
     """
     for call in reversed(model_calls_in_context()):
         # Once a call streams, its request has been made. This code is then the stream's reader.
-        if not call._streaming:
+        if not call._request_sent:
             return call
     inner = enclosing()
     found = inner._context.model_call if isinstance(inner, Run) else None

@@ -1,0 +1,1 @@
+"""What the `openai` and `anthropic` integrations share. Both SDKs come from one generator."""

@@ -1,0 +1,135 @@
+"""Reads one request to a model, and its response, as the JSON that goes over the wire."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hub.client import ModelCall
+from hub.client.integration import parse_arguments
+
+Json = dict[str, Any]
+
+# Of the parameters that are no plain value, only these are reported. Others may hold credentials.
+_STRUCTURED_PARAMETERS = frozenset(
+    {"output_config", "reasoning", "response_format", "text", "thinking", "tool_choice"}
+    | {"stop", "stop_sequences"}
+)
+_MAX_DEPTH = 32
+
+
+class Exchange:
+    """One API's formats. A subclass reads a whole response, or a stream's events, into `call`."""
+
+    # The request's fields that hold the system prompt and the messages.
+    system_field = "system"
+    messages_field = "messages"
+
+    def __init__(self, call: ModelCall) -> None:
+        self.call = call
+        self.error: str | None = None
+        # Whether the stream's last event has come.
+        self.done = False
+        self._has_output = False
+        self._text: list[str] = []
+        # The pieces of each tool call's arguments, with its id and name, by its index.
+        self._tool_calls: dict[object, tuple[Any, Any, list[str]]] = {}
+
+    @classmethod
+    def read_input(cls, body: Mapping[str, Any]) -> Json:
+        given = plain(body)
+        system, messages = given.pop(cls.system_field, None), given.pop(cls.messages_field, None)
+        tools = given.pop("tools", None)
+        if isinstance(messages, list):
+            messages = [each for message in messages for each in cls.read_message(message)]
+        elif messages is not None:
+            messages = [{"role": "user", "content": messages}]
+        return {
+            "system": system,
+            "messages": messages,
+            "tools": [_tool(each) for each in tools] if isinstance(tools, list) else None,
+            "parameters": {
+                name: value
+                for name, value in given.items()
+                if name in _STRUCTURED_PARAMETERS or not isinstance(value, dict | list)
+            },
+        }
+
+    @staticmethod
+    def read_message(message: Json) -> Iterator[Json]:
+        """The message as one or more of `{role, content, toolCalls, toolCallId}`."""
+        raise NotImplementedError
+
+    def read_response(self, response: Json) -> None:
+        raise NotImplementedError
+
+    def read_event(self, event: Json) -> None:
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Give the call what has been gathered."""
+        self.call.output = self.call.output or "".join(self._text) or None
+        self.call.tool_calls = self.call.tool_calls or [
+            tool_call(id, name, "".join(pieces) or {})
+            for id, name, pieces in self._tool_calls.values()
+        ]
+
+    def _token(self, text: Any, *, thinking: bool = False) -> None:
+        if text and isinstance(text, str):
+            self._has_output = True
+            self.call.token(text, thinking=thinking)
+            if not thinking:
+                self._text.append(text)
+
+    def _progress(self, message: str) -> None:
+        self._has_output = True
+        self.call.progress(message)
+
+    def _other_event(self) -> None:
+        # The hub allows longer for the first output, and a stream's opening events are none.
+        if self._has_output:
+            self.call.progress()
+
+
+def tool_call(id: Any, name: Any, arguments: Any) -> Json:
+    return {"id": id, "name": name, "args": parse_arguments(arguments)}
+
+
+def message(role: Any, content: Any, **more: Any) -> Json:
+    return {"role": role, "content": content, **{key: each for key, each in more.items() if each}}
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A request's value as it will be sent, without media. An iterator is left unread."""
+    if isinstance(value, str):
+        return _media(value) if value.startswith("data:") and ";base64," in value[:128] else value
+    if depth > _MAX_DEPTH:
+        return value
+    if hasattr(type(value), "model_dump"):
+        value = value.model_dump(exclude_none=True, by_alias=True, warnings=False)
+    if isinstance(value, Mapping):
+        given = {
+            key: plain(item, depth + 1)
+            for key, item in value.items()
+            if type(item).__name__ not in ("Omit", "NotGiven")
+        }
+        is_media = given.get("type") == "base64" or "format" in given
+        if is_media and isinstance(given.get("data"), str):
+            given["data"] = _media(given["data"])
+        return given
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    return "[left out: an iterator]" if isinstance(value, Iterator) else value
+
+
+def _media(encoded: str) -> str:
+    return f"[left out: {len(encoded)} characters of base64]"
+
+
+def _tool(tool: Json) -> Json:
+    """Only its description: a hosted MCP tool also holds its server's credentials."""
+    about = tool.get("function") or tool.get("custom") or tool
+    found = {
+        "name": about.get("name") or about.get("server_label") or tool.get("type"),
+        "description": about.get("description"),
+        "parameters": about.get("parameters") or about.get("input_schema"),
+    }
+    return {key: value for key, value in found.items() if value is not None}
