@@ -3,9 +3,16 @@
  *
  *     import { connect } from "./livehub.mjs";
  *     runner.on("*", connect().send);
+ *
+ * It is one file so that one download installs it. From the top: `Run` reports one run and obeys
+ * its commands, `Sender` stores events with the hub exactly once, `Socket` is the WebSocket that
+ * Node 20 lacks, and `encode` copies any value. Nothing here keeps Node running, except what the
+ * program itself awaits: a flush, an answer or the end of a pause.
  */
 
-import { randomUUID } from "node:crypto";
+import { AsyncLocalStorage } from "node:async_hooks";
+import { randomBytes, randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import { hostname } from "node:os";
@@ -15,16 +22,36 @@ import { hostname } from "node:os";
  * @property {string} [url] The hub, or several with commas. By default `HUB_URL`, else `http://127.0.0.1:8700`.
  * @property {string} [token] By default `HUB_TOKEN`.
  * @property {string} [source] Names this process and no other. By default its host and process id.
+ * @property {boolean} [control] Lets the hub stop, pause and answer runs. By default `HUB_CONTROL`.
  * @property {number} [bufferBytes] How much may wait for an absent hub. By default 32 MiB.
  * @property {number} [exitTimeoutMs] How long exiting waits for the hub. By default 2 seconds.
  * @property {(message: string) => void} [warn] Told of each problem once. By default the console.
  *
  * @typedef {object} Connection
  * @property {(event: unknown) => void} send Queues a copy of an event. It never blocks or throws.
+ * @property {<T>(options: RunOptions, work: (run: Run) => T) => Promise<Awaited<T>>} run
+ *   Reports `work` as a run, and gives its result or its error.
  * @property {(timeoutMs?: number) => Promise<boolean>} flush True once the hub has stored it all.
  * @property {string} source
  * @property {number} dropped How many events have been given up, mostly for lack of room.
  *
+ * @typedef {object} RunOptions
+ * @property {string} [agent]
+ * @property {string} [sessionId]
+ * @property {string} [prompt] What the run was asked.
+ * @property {Record<string, string | number>} [labels]
+ * @property {AbortSignal} [signal] Cancels the run, as the hub can.
+ * @property {string} [resumesRunId] A run that was left waiting, which this one continues.
+ *
+ * @typedef {object} ToolOptions
+ * @property {string} [toolCallId]
+ * @property {boolean} [needsApproval] The call runs only once somebody approves it in the hub.
+ * @property {number} [timeoutMs] How long to wait for that. By default 10 minutes.
+ * @property {boolean} [isOpen] The run that this one continues has reported the call's start.
+ *
+ * @typedef {{action: string, text?: string}} Answer
+ * @typedef {Answer & {id: string, runId: string, toolCallId: string, waitId: string}} Command
+ * @typedef {{status?: number, answer: Record<string, any>}} Reply
  * @typedef {{json: string, bytes: number, isToken: boolean}} Entry
  * @typedef {{seq: number, entries: Entry[], dropped: number}} Batch
  */
@@ -33,13 +60,22 @@ const LINGER_MS = 20;
 const CONNECT_TIMEOUT_MS = 2000;
 const REQUEST_TIMEOUT_MS = 10_000;
 const FIRST_RETRY_MS = 100;
-const LONGEST_RETRY_MS = 5000;
+const MAX_RETRY_MS = 5000;
+const SOCKET_RETRY_MS = 60_000;
+const KEEP_ALIVE_MS = 15_000;
+const POLL_SECONDS = 25;
+const ANSWER_TIMEOUT_MS = 600_000;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+/** How long a cancelled call has to stop, before it is called abandoned. */
+const STOP_GRACE_MS = 250;
 const BATCH_BYTES = 1024 * 1024;
 const EVENT_CHARS = 1024 * 1024;
 const TEXT_CHARS = 256 * 1024;
 const DEPTH = 64;
-const MOST_WARNINGS = 20;
+const MAX_WARNINGS = 20;
+const MAX_COMMAND_IDS = 10_000;
 const TOKEN_TYPE = /^(agentfootprint\.stream\.)?(token|thinking_delta)$/;
+const CONTROLS = ["cancel", "cancel_call", "pause", "answer"];
 
 /**
  * @param {Options} [options]
@@ -47,27 +83,380 @@ const TOKEN_TYPE = /^(agentfootprint\.stream\.)?(token|thinking_delta)$/;
  */
 export function connect(options = {}) {
   const sender = new Sender(options);
-  return {
+  /** @type {Connection} */
+  const connection = {
     send: (event) => sender.send(event),
+    run: (options, work) => new Run(sender, options).perform(work),
     flush: (timeoutMs = 5000) => sender.flush(timeoutMs),
     source: sender.source,
     get dropped() {
       return sender.dropped;
     },
   };
+  // A program may keep only these functions, so the socket stays for as long as either does.
+  let kept = 2;
+  for (const part of [connection.send, connection.run]) {
+    finalizers.register(part, () => --kept || sender.release());
+  }
+  return connection;
 }
 
-/** Senders that hold events, and have not yet had their chance at exit. @type {Set<Sender>} */
-const unflushed = new Set();
+/** Closes the sockets of a program that connects anew for each task. @type {FinalizationRegistry<() => unknown>} */
+const finalizers = new FinalizationRegistry((finalize) => finalize());
+
+/** Senders with a socket, or with events that are not stored. @type {Set<Sender>} */
+const senders = new Set();
 
 process.on("beforeExit", () => {
-  for (const sender of unflushed) sender.flushAtExit();
-  unflushed.clear();
+  for (const sender of senders) sender.flushAtExit();
+});
+process.on("exit", () => {
+  for (const sender of senders) sender.leave();
 });
 
-/** Posts one numbered batch at a time, until it is answered. Only `flush` keeps Node running. */
+/** The run and the tool call that code is inside. @type {AsyncLocalStorage<Record<string, string>>} */
+const parents = new AsyncLocalStorage();
+
+/** One run: its calls and waits, and the commands that the hub sends for it. */
+class Run {
+  id = randomUUID();
+  /** The run's answer. By default what its work returns, if that is text. @type {unknown} */
+  output;
+  #sender;
+  #options;
+  #meta;
+  #stop = new AbortController();
+  #isLeftWaiting = false;
+  /** Gives up each open tool call, and settles as that call does. @type {Map<string, () => Promise<unknown>>} */
+  #calls = new Map();
+  /** @type {Map<string, {ask: string, settle: (answer: Answer | null) => void}>} */
+  #questions = new Map();
+  /** @type {{resumed: Promise<void>, resume: () => void, held?: Promise<void>} | null} */
+  #pause = null;
+
+  /**
+   * @param {Sender} sender
+   * @param {RunOptions} options
+   */
+  constructor(sender, options) {
+    const { agent, sessionId, resumesRunId } = options;
+    this.#sender = sender;
+    this.#options = options;
+    this.#meta = { runId: this.id, agent, sessionId, resumesRunId, concurrent: true };
+    /** Aborted when the run is cancelled. Pass it to whatever can stop. */
+    this.signal = this.#stop.signal;
+    // Each call that is open listens to it.
+    setMaxListeners(0, this.signal);
+  }
+
+  /**
+   * @template T
+   * @param {(run: Run) => T} work
+   * @returns {Promise<Awaited<T>>}
+   */
+  async perform(work) {
+    const { prompt, labels, signal, resumesRunId } = this.#options;
+    const controls = this.#sender.control ? CONTROLS : undefined;
+    this.#sender.runs.set(this.id, this);
+    this.send("run_start", { controls }, { labels, ...parents.getStore() });
+    if (!resumesRunId) this.send("turn_start", { userPrompt: prompt });
+    const unlink = onAbort(signal, (reason) => this.#stop.abort(reason));
+    try {
+      const parent = { parentRunId: this.id, parentSource: this.#sender.source };
+      const result = await parents.run(parent, work, this);
+      this.output ??= result;
+      this.#end();
+      return result;
+    } catch (error) {
+      this.#end({ error });
+      throw error;
+    } finally {
+      unlink();
+    }
+  }
+
+  /** @param {{error: any}} [failure] */
+  #end(failure) {
+    if (!this.#sender.runs.delete(this.id)) return;
+    for (const { settle } of this.#questions.values()) settle(null);
+    this.#resume();
+    const reason = this.signal.aborted ? this.signal.reason : failure?.error;
+    if (this.signal.aborted ? reason?.name !== "TimeoutError" : reason?.name === "AbortError") {
+      this.send("run_end", { status: "cancelled", outcome: reason?.message });
+    } else if (failure || this.signal.aborted) {
+      this.send("error.fatal", { error: describe(reason) });
+    } else if (!this.#isLeftWaiting) {
+      this.send("turn_end", { finalContent: typeof this.output === "string" ? this.output : null });
+      this.send("run_end");
+    }
+  }
+
+  #resume() {
+    this.#pause?.resume();
+    this.#pause = null;
+  }
+
+  /** For work that can no longer finish. @param {string} reason */
+  abandon(reason) {
+    this.#stop.abort(new DOMException(reason, "AbortError"));
+    this.#end();
+  }
+
+  /** The run does not end with its work: a later one continues it, through `resumesRunId`. */
+  leaveWaiting() {
+    this.#isLeftWaiting = true;
+  }
+
+  /**
+   * Sends a native event of this run.
+   * @param {string} type
+   * @param {object} [payload]
+   * @param {object} [meta]
+   */
+  send(type, payload, meta) {
+    this.#sender.send({ type, payload, meta: { ...this.#meta, ...meta } });
+  }
+
+  /** Call it before each model call. It holds while the run is paused, and throws if cancelled. */
+  async checkpoint() {
+    while (this.#pause && !this.signal.aborted) {
+      const pause = this.#pause;
+      pause.held ??= this.#wait({ waitId: `pause-${randomUUID()}`, reason: "Paused" }, async () => {
+        const keepRunning = setInterval(() => {}, MAX_TIMER_MS);
+        const unlink = onAbort(this.signal, pause.resume);
+        await pause.resumed;
+        unlink();
+        clearInterval(keepRunning);
+      });
+      await pause.held;
+    }
+    this.signal.throwIfAborted();
+  }
+
+  /**
+   * Reports `work` as a tool call. It throws if the call is denied or cancelled.
+   * @template T
+   * @param {string} toolName
+   * @param {unknown} args
+   * @param {(signal: AbortSignal) => T} work
+   * @param {ToolOptions} [options]
+   * @returns {Promise<Awaited<T>>}
+   */
+  async tool(toolName, args, work, options = {}) {
+    const { toolCallId = randomUUID(), needsApproval, timeoutMs, isOpen } = options;
+    if (this.#pause || this.signal.aborted) await this.checkpoint();
+    if (!isOpen) this.send("tool_start", { toolCallId, toolName, args });
+    const stop = new AbortController();
+    const unlink = onAbort(this.signal, (reason) => stop.abort(reason));
+    let denied = false;
+    const call = (async () => {
+      if (needsApproval) {
+        const wait = { toolCallId, ask: "approval", reason: `Approve ${toolName}?` };
+        const answer = await this.#ask(wait, timeoutMs, stop.signal);
+        denied = answer?.action !== "approve";
+        if (denied) throw new Error(denial(answer));
+        await this.checkpoint();
+        stop.signal.throwIfAborted();
+      }
+      const parent = { parentRunId: this.id, parentSource: this.#sender.source };
+      return parents.run({ ...parent, parentToolCallId: toolCallId }, work, stop.signal);
+    })();
+    const outcome = unlessAbandoned(call, stop.signal);
+    this.#calls.set(toolCallId, () => {
+      stop.abort(new DOMException("An operator cancelled this call", "AbortError"));
+      return outcome;
+    });
+    try {
+      const result = await outcome;
+      this.send("tool_end", { toolCallId, result });
+      return result;
+    } catch (error) {
+      this.send("tool_end", { toolCallId, error: describe(error), denied: denied || undefined });
+      throw error;
+    } finally {
+      this.#calls.delete(toolCallId);
+      unlink();
+    }
+  }
+
+  /**
+   * Shows the run, or one call of it, as waiting for a person until `work` is done.
+   * @template T
+   * @param {string} reason
+   * @param {() => T} work
+   * @param {{toolCallId?: string}} [options]
+   * @returns {Promise<Awaited<T>>}
+   */
+  wait(reason, work, { toolCallId } = {}) {
+    return this.#wait({ waitId: randomUUID(), toolCallId, reason }, work);
+  }
+
+  /**
+   * @template T
+   * @param {{waitId: string, reason: string, toolCallId?: string}} wait
+   * @param {() => T} work
+   * @returns {Promise<Awaited<T>>}
+   */
+  async #wait({ waitId, toolCallId, reason }, work) {
+    this.send("wait_start", { waitId, toolCallId, reason });
+    try {
+      return await work();
+    } finally {
+      this.send("wait_end", { waitId, toolCallId });
+    }
+  }
+
+  /**
+   * True only if somebody approves in the hub, in time.
+   * @param {string} reason
+   * @param {{timeoutMs?: number}} [options]
+   */
+  async approve(reason, { timeoutMs } = {}) {
+    const answer = await this.#ask({ reason, ask: "approval" }, timeoutMs, this.signal);
+    return answer?.action === "approve";
+  }
+
+  /**
+   * The answer that somebody gives in the hub, or null if none comes in time.
+   * @param {string} question
+   * @param {{options?: string[], timeoutMs?: number}} [settings]
+   */
+  async ask(question, { options, timeoutMs } = {}) {
+    const wait = { reason: question, ask: "question", options };
+    const answer = await this.#ask(wait, timeoutMs, this.signal);
+    return answer?.action === "answer" ? (answer.text ?? "") : null;
+  }
+
+  /**
+   * @param {{ask: string, reason: string, toolCallId?: string}} wait
+   * @param {number | undefined} timeoutMs
+   * @param {AbortSignal} signal
+   * @returns {Promise<Answer | null>}
+   */
+  async #ask(wait, timeoutMs, signal) {
+    signal.throwIfAborted();
+    if (!this.#sender.control) {
+      this.#sender.warn("nobody can approve or answer: set control: true, or HUB_CONTROL=1");
+      return null;
+    }
+    const waitId = randomUUID();
+    this.send("wait_start", { ...wait, waitId });
+    /** @type {Answer | null} */
+    const answer = await new Promise((resolve) => {
+      /** @param {Answer | null} answer */
+      const settle = (answer) => {
+        this.#questions.delete(waitId);
+        clearTimeout(timer);
+        unlink();
+        resolve(answer);
+      };
+      const timer = setTimeout(
+        settle,
+        Math.min(timeoutMs ?? ANSWER_TIMEOUT_MS, MAX_TIMER_MS),
+        null,
+      );
+      const unlink = onAbort(signal, () => settle(null));
+      this.#questions.set(waitId, { ask: wait.ask, settle });
+    });
+    const said = answer && ({ approve: "approved", deny: "denied" }[answer.action] ?? answer.text);
+    this.send("wait_end", { waitId, toolCallId: wait.toolCallId, answer: said });
+    signal.throwIfAborted();
+    return answer;
+  }
+
+  /**
+   * Carries out a command.
+   * @param {Command} command
+   * @param {(status: "applied" | "refused", reason?: string) => void} report
+   */
+  obey({ action, toolCallId, waitId, text }, report) {
+    if (action === "cancel") {
+      report("applied");
+      this.#stop.abort(new DOMException("An operator cancelled this run", "AbortError"));
+    } else if (action === "cancel_call") {
+      const cancel = this.#calls.get(toolCallId);
+      if (!cancel) return report("refused", "That call is not running in this process");
+      cancel().then(
+        () => report("refused", "The call finished first"),
+        (error) => report("applied", error instanceof Abandoned ? "abandoned" : undefined),
+      );
+    } else if (action === "pause") {
+      report("applied");
+      let resume = () => {};
+      /** @type {Promise<void>} */
+      const resumed = new Promise((resolve) => {
+        resume = resolve;
+      });
+      this.#pause ??= { resumed, resume };
+    } else if (action === "resume") {
+      report("applied");
+      this.#resume();
+    } else if (["approve", "deny", "answer"].includes(action)) {
+      const question = this.#questions.get(waitId);
+      if (!question) return report("refused", "That wait is over, or is answered elsewhere");
+      if (action !== "deny" && (action === "answer") !== (question.ask === "question")) {
+        return report("refused", `That wait is for a ${question.ask}, which takes no ${action}`);
+      }
+      report("applied");
+      question.settle({ action, text });
+    } else {
+      report("refused", `This version of livehub.mjs cannot ${action}`);
+    }
+  }
+}
+
+/** @param {Answer | null} answer */
+function denial(answer) {
+  if (!answer) return "Denied: nobody approved this call";
+  return answer.text ? `Denied: ${answer.text}` : "Denied by an operator";
+}
+
+class Abandoned extends DOMException {}
+
+/**
+ * Settles as `call` does. Once `signal` is aborted, a call that does not stop is left behind.
+ * @template T
+ * @param {Promise<T>} call
+ * @param {AbortSignal} signal
+ * @returns {Promise<T>}
+ */
+function unlessAbandoned(call, signal) {
+  return new Promise((resolve, reject) => {
+    /** @type {NodeJS.Timeout | undefined} */
+    let timer;
+    const unlink = onAbort(signal, (reason) => {
+      const message = `${reason?.message ?? reason}. It was abandoned, and may still be running`;
+      timer = setTimeout(reject, STOP_GRACE_MS, new Abandoned(message, "AbortError"));
+    });
+    call
+      .then(resolve, (error) => reject(signal.aborted ? signal.reason : error))
+      .finally(() => {
+        clearTimeout(timer);
+        unlink();
+      });
+  });
+}
+
+/**
+ * Calls `listener` when `signal` is aborted, or now if it is. Returns what undoes that.
+ * @param {AbortSignal | undefined} signal
+ * @param {(reason: any) => void} listener
+ */
+function onAbort(signal, listener) {
+  const tell = () => listener(signal?.reason);
+  if (signal?.aborted) tell();
+  signal?.addEventListener("abort", tell);
+  return () => signal?.removeEventListener("abort", tell);
+}
+
+/**
+ * Sends one numbered batch at a time, until it is stored: over a socket, by which the hub notices
+ * that this process has died, or else by POST.
+ */
 class Sender {
   dropped = 0;
+  /** The runs that have not ended, by id. @type {Map<string, Run>} */
+  runs = new Map();
   #dropsReported = 0;
   #epoch = randomUUID();
   #seq = 0;
@@ -76,9 +465,21 @@ class Sender {
   /** @type {Entry[]} */
   #queue = [];
   #queuedBytes = 0;
-  #pumping = false;
+  #isPumping = false;
+  #isPolling = false;
+  /** Whether the hub has stored all that was sent. */
+  #isStored = true;
+  #hasFlushedAtExit = false;
+  /** @type {Socket | null} */
+  #socket = null;
+  #socketRetryAt = 0;
+  /** A batch is due even if it is empty: it shows the hub that the same process is back. */
+  #mustReconnect = false;
+  #isReleased = false;
+  /** @type {Set<string>} */
+  #commandIds = new Set();
   /** @type {Set<() => void>} */
-  #onDrained = new Set();
+  #onStored = new Set();
   /** @type {Set<string>} */
   #warned = new Set();
   #wake = () => {};
@@ -88,6 +489,7 @@ class Sender {
   constructor(options) {
     this.#options = options;
     this.source = options.source ?? `${hostname()}-${process.pid}-${this.#epoch.slice(0, 4)}`;
+    this.control = options.control ?? /^(1|true|yes|on)$/i.test(process.env.HUB_CONTROL ?? "");
   }
 
   /** @param {unknown} event */
@@ -99,10 +501,11 @@ class Sender {
       this.#makeRoom();
     } catch (error) {
       this.dropped += 1;
-      this.#warn(`an event could not be encoded: ${describe(error)}`);
+      this.warn(`an event could not be encoded: ${describe(error)}`);
     }
-    unflushed.add(this);
-    if (!this.#pumping) this.#pump();
+    this.#isStored = this.#hasFlushedAtExit = false;
+    senders.add(this);
+    this.#pump(LINGER_MS);
   }
 
   /**
@@ -110,22 +513,45 @@ class Sender {
    * @returns {Promise<boolean>}
    */
   flush(timeoutMs) {
-    if (!this.#pumping) return Promise.resolve(true);
+    if (this.#isStored) return Promise.resolve(true);
     this.#wake();
     return new Promise((resolve) => {
-      const finish = (drained = true) => {
+      const finish = (stored = true) => {
         clearTimeout(timer);
-        this.#onDrained.delete(finish);
-        resolve(drained);
+        this.#onStored.delete(finish);
+        resolve(stored);
       };
       const timer = setTimeout(finish, timeoutMs, false);
-      this.#onDrained.add(finish);
+      this.#onStored.add(finish);
     });
   }
 
   async flushAtExit() {
+    for (const run of this.runs.values()) run.abandon("The program ended before this run did");
+    if (this.#hasFlushedAtExit) return;
+    this.#hasFlushedAtExit = true;
     const stored = await this.flush(this.#options.exitTimeoutMs ?? 2000);
-    if (!stored) this.#warn("exiting with events that the hub has not stored");
+    if (!stored) this.warn("exiting with events that the hub has not stored");
+  }
+
+  /** The process cannot wait any longer, but what is written now can still arrive. */
+  leave() {
+    while (this.#socket && this.#queue.length > 0) {
+      this.#socket.write(this.#body({ seq: ++this.#seq, entries: this.#take(), dropped: 0 }));
+    }
+    this.#socket?.sayGoodbye();
+  }
+
+  /** Nothing can send through this any more, so its socket closes once all is stored. */
+  release() {
+    this.#isReleased = true;
+    this.#closeIfUnused();
+  }
+
+  #closeIfUnused() {
+    if (!this.#isStored || this.runs.size > 0) return;
+    if (this.#isReleased) this.#socket?.sayGoodbye();
+    if (this.#isReleased || !this.#socket) senders.delete(this);
   }
 
   /** Frees a quarter at once, so that a full buffer does not cost a pass for every event. */
@@ -142,24 +568,34 @@ class Sender {
         return false;
       });
     }
-    this.#warn("the buffer is full, so events are being dropped, tokens first");
+    this.warn("the buffer is full, so events are being dropped, tokens first");
   }
 
-  async #pump() {
-    this.#pumping = true;
-    await this.#sleep(LINGER_MS);
-    while (this.#queue.length > 0 || this.dropped > this.#dropsReported) {
-      let count = 0;
-      let bytes = 0;
-      while (count < this.#queue.length && bytes < BATCH_BYTES) bytes += this.#queue[count++].bytes;
-      this.#queuedBytes -= bytes;
+  /** @param {number} delayMs */
+  async #pump(delayMs) {
+    if (this.#isPumping) return;
+    this.#isPumping = true;
+    await this.#sleep(delayMs);
+    while (!this.#isStored || this.#mustReconnect) {
       const dropped = this.dropped - this.#dropsReported;
       this.#dropsReported = this.dropped;
-      await this.#deliver(this.#queue.splice(0, count), dropped);
+      this.#mustReconnect = false;
+      await this.#deliver(this.#take(), dropped);
+      this.#isStored = this.#queue.length === 0 && this.dropped === this.#dropsReported;
+      if (this.#isStored) for (const finish of this.#onStored) finish();
+      this.#pollForCommands();
     }
-    this.#pumping = false;
-    unflushed.delete(this);
-    for (const finish of this.#onDrained) finish();
+    this.#isPumping = false;
+    this.#closeIfUnused();
+  }
+
+  /** Removes one batch's worth from the queue. */
+  #take() {
+    let count = 0;
+    let bytes = 0;
+    while (count < this.#queue.length && bytes < BATCH_BYTES) bytes += this.#queue[count++].bytes;
+    this.#queuedBytes -= bytes;
+    return this.#queue.splice(0, count);
   }
 
   /**
@@ -169,20 +605,22 @@ class Sender {
    */
   async #deliver(entries, dropped) {
     const batch = { seq: ++this.#seq, entries, dropped };
-    for (let delay = FIRST_RETRY_MS; ; delay = Math.min(delay * 2, LONGEST_RETRY_MS)) {
+    for (let delay = FIRST_RETRY_MS; ; delay = Math.min(delay * 2, MAX_RETRY_MS)) {
       try {
-        const { status, answer } = await this.#post(batch);
+        const { status, answer } = await this.#transmit(batch);
         if (status === 413) return await this.#deliverInHalves(batch);
         if (typeof answer.accepted === "number") {
-          for (const { reason } of answer.rejected ?? []) this.#warn(`refused: ${reason}`);
-          for (const notice of answer.notices ?? []) this.#warn(notice);
+          for (const { reason } of answer.rejected ?? []) this.warn(`refused: ${reason}`);
+          for (const notice of answer.notices ?? []) this.warn(notice);
           return;
         }
-        this.#warn(`the hub answered ${status}, will retry: ${answer.error ?? "no reason given"}`);
+        this.warn(`the hub answered ${status}, will retry: ${answer.error ?? "no reason given"}`);
       } catch (error) {
-        this.#warn(`cannot reach the hub, will retry: ${describe(error)}`);
+        this.warn(`cannot reach the hub, will retry: ${describe(error)}`);
       }
       this.#failures += 1;
+      // A proxy refuses sockets while its hub is down, which says nothing of what it can do.
+      this.#socketRetryAt = 0;
       await this.#sleep(delay * (0.5 + Math.random() / 2));
     }
   }
@@ -196,50 +634,103 @@ class Sender {
     } else if (entries.length === 1) {
       this.dropped += 1;
       this.#dropsReported -= dropped;
-      this.#warn("an event was dropped: it is larger than the hub takes");
+      this.warn("an event was dropped: it is larger than the hub takes");
     }
   }
 
   /**
    * @param {Batch} batch
-   * @returns {Promise<{status?: number, answer: Record<string, any>}>}
+   * @returns {Promise<Reply>}
    */
-  #post({ seq, entries, dropped }) {
+  async #transmit(batch) {
+    if (!this.#socket && Date.now() >= this.#socketRetryAt) {
+      const onFrame = (/** @type {any} */ frame) => this.#receive(frame);
+      this.#socket = await Socket.open(this.#request("GET", "/ws/ingest"), onFrame, () => {
+        this.#socket = null;
+        this.#mustReconnect = !this.#isReleased || this.runs.size > 0;
+        this.#pump(FIRST_RETRY_MS * (1 + Math.random()));
+      });
+      if (!this.#socket) this.#socketRetryAt = Date.now() + SOCKET_RETRY_MS;
+    }
+    const body = this.#body(batch);
+    if (this.#socket) return this.#socket.store(batch.seq, body);
+    return exchange(this.#request("POST", "/api/events"), REQUEST_TIMEOUT_MS, body);
+  }
+
+  /** @param {Batch} batch */
+  #body({ seq, entries, dropped }) {
+    const head = JSON.stringify({ epoch: this.#epoch, seq, sentAtMs: Date.now(), dropped });
+    return `${head.slice(0, -1)},"events":[${entries.map((entry) => entry.json).join()}]}`;
+  }
+
+  /**
+   * Not fetch, whose sockets would keep the program from exiting while the hub is stalled.
+   * @param {string} method
+   * @param {string} path
+   * @param {Record<string, string>} [query]
+   */
+  #request(method, path, query) {
     const { url = process.env.HUB_URL, token = process.env.HUB_TOKEN } = this.#options;
     const urls = url?.match(/[^,\s]+/g) ?? ["http://127.0.0.1:8700"];
     const base = urls[this.#failures % urls.length].replace(/^ws(s?):/, "http$1:");
     const target = new URL(`${base.includes("://") ? "" : "http://"}${base}`);
-    target.pathname = `${target.pathname.replace(/\/+$/, "")}/api/events`;
-    target.searchParams.set("source", this.source);
-    const head = JSON.stringify({ epoch: this.#epoch, seq, sentAtMs: Date.now(), dropped });
-    const body = `${head.slice(0, -1)},"events":[${entries.map((entry) => entry.json).join()}]}`;
-    const headers = {
-      "content-type": "application/json",
-      ...(token ? { authorization: `Bearer ${token.trim()}` } : {}),
-    };
-    // Not fetch, whose sockets would keep the program from exiting while the hub is stalled.
-    return new Promise((resolve, reject) => {
-      const transport = target.protocol === "https:" ? https : http;
-      const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
-      const request = transport.request(target, { method: "POST", headers, signal });
-      request.on("socket", (socket) => {
-        socket.unref();
-        // Even so, Node cannot exit while it is connecting.
-        const giveUp = () => socket.connecting && request.destroy(new Error("no connection came"));
-        if (socket.connecting) setTimeout(giveUp, CONNECT_TIMEOUT_MS).unref();
-      });
-      request.on("error", reject);
-      request.on("response", (response) => {
-        let text = "";
-        response.setEncoding("utf8");
-        response.on("data", (chunk) => {
-          text += chunk;
-        });
-        response.on("error", reject);
-        response.on("end", () => resolve({ status: response.statusCode, answer: parse(text) }));
-      });
-      request.end(body);
+    target.pathname = target.pathname.replace(/\/+$/, "") + path;
+    for (const [name, value] of Object.entries({ source: this.source, ...query })) {
+      target.searchParams.set(name, value);
+    }
+    const headers = token ? { authorization: `Bearer ${token.trim()}` } : {};
+    const transport = target.protocol === "https:" ? https : http;
+    const request = transport.request(target, { method, headers });
+    return request.on("socket", (socket) => {
+      socket.unref();
+      // Even so, Node cannot exit while it is connecting.
+      const giveUp = () => socket.connecting && request.destroy(new Error("no connection came"));
+      if (socket.connecting) setTimeout(giveUp, CONNECT_TIMEOUT_MS).unref();
     });
+  }
+
+  /** @param {Record<string, any>} frame */
+  #receive(frame) {
+    if (frame.type === "rejected") this.warn(`refused: ${frame.reason}`);
+    if (frame.type === "notice") this.warn(frame.message);
+    if (frame.type === "command" && this.control) this.#obey(/** @type {Command} */ (frame));
+  }
+
+  /** The hub repeats a command until it has the result. @param {Command} command */
+  #obey(command) {
+    const { id: commandId, runId } = command;
+    if (this.#commandIds.has(commandId)) return;
+    this.#commandIds.add(commandId);
+    const [oldest] = this.#commandIds;
+    if (this.#commandIds.size > MAX_COMMAND_IDS) this.#commandIds.delete(oldest);
+    /** @type {(status: string, reason?: string) => void} */
+    const report = (status, reason) =>
+      this.send({
+        type: "command_result",
+        payload: { commandId, status, reason },
+        meta: { runId },
+      });
+    const run = this.runs.get(runId);
+    if (run) run.obey(command, report);
+    else report("refused", "That run is no longer at work in this process");
+  }
+
+  async #pollForCommands() {
+    if (this.#isPolling) return;
+    this.#isPolling = true;
+    while (this.control && !this.#socket && this.runs.size > 0) {
+      let commands;
+      try {
+        const request = this.#request("GET", "/api/commands/pending", { wait: `${POLL_SECONDS}s` });
+        ({ commands } = (await exchange(request, POLL_SECONDS * 1000 + REQUEST_TIMEOUT_MS)).answer);
+        for (const command of commands) this.#obey(command);
+      } catch {
+        this.warn("cannot ask the hub for commands, will retry");
+      }
+      const delay = commands ? FIRST_RETRY_MS : MAX_RETRY_MS / 2;
+      await new Promise((resolve) => setTimeout(resolve, delay).unref());
+    }
+    this.#isPolling = false;
   }
 
   /**
@@ -255,14 +746,192 @@ class Sender {
   }
 
   /** @param {string} message */
-  #warn(message) {
-    if (this.#warned.has(message) || this.#warned.size >= MOST_WARNINGS) return;
+  warn(message) {
+    if (this.#warned.has(message) || this.#warned.size >= MAX_WARNINGS) return;
     this.#warned.add(message);
     try {
       (this.#options.warn ?? console.warn)(`Livehub: ${message}`);
     } catch {
       // A broken logger must not stop the agent or the sending.
     }
+  }
+}
+
+/**
+ * @param {http.ClientRequest} request
+ * @param {number} timeoutMs
+ * @param {string} [body]
+ * @returns {Promise<Reply>}
+ */
+function exchange(request, timeoutMs, body) {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => request.destroy(new Error("no answer came")), timeoutMs).unref();
+    request.on("close", () => clearTimeout(timer)).on("error", reject);
+    request.on("response", (response) => {
+      let text = "";
+      response.setEncoding("utf8");
+      response.on("data", (chunk) => {
+        text += chunk;
+      });
+      response.on("error", reject);
+      response.on("end", () => resolve({ status: response.statusCode, answer: parse(text) }));
+    });
+    request.setHeader("content-type", "application/json").end(body);
+  });
+}
+
+const OPCODES = { text: 1, close: 8, ping: 9, pong: 10 };
+const NORMAL_CLOSURE = 1000;
+const MESSAGE_TOO_BIG = 1009;
+
+/**
+ * As much of a WebSocket client (RFC 6455) as ingest needs. Node 22's own would not do either:
+ * it keeps the process running.
+ */
+class Socket {
+  #stream;
+  #onFrame;
+  #unread = Buffer.alloc(0);
+  /** @type {Buffer[]} */
+  #fragments = [];
+  #maxBytes = Number.POSITIVE_INFINITY;
+  /** The batch that awaits its ack. @type {{seq: number, settle: (reply: Reply | Error) => void} | null} */
+  #pending = null;
+
+  /**
+   * Gives null if something on the way takes no sockets, and throws if nothing can be reached.
+   * @param {http.ClientRequest} request
+   * @param {(frame: Record<string, any>) => void} onFrame
+   * @param {() => void} onClose
+   * @returns {Promise<Socket | null>}
+   */
+  static open(request, onFrame, onClose) {
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => request.destroy(), REQUEST_TIMEOUT_MS).unref();
+      request.on("close", () => clearTimeout(timer));
+      request.on("response", () => {
+        resolve(null);
+        request.destroy();
+      });
+      request.on("error", (error) => {
+        const wasDropped = /** @type {NodeJS.ErrnoException} */ (error).code === "ECONNRESET";
+        wasDropped ? resolve(null) : reject(error);
+      });
+      request.on("upgrade", (_, stream, head) => {
+        clearTimeout(timer);
+        resolve(new Socket(stream.on("close", onClose), head, onFrame));
+      });
+      request.setHeader("connection", "Upgrade").setHeader("upgrade", "websocket");
+      request.setHeader("sec-websocket-key", randomBytes(16).toString("base64"));
+      request.setHeader("sec-websocket-version", "13").end();
+    });
+  }
+
+  /**
+   * @param {import("node:net").Socket} stream
+   * @param {Buffer} head What came with the handshake.
+   * @param {(frame: Record<string, any>) => void} onFrame
+   */
+  constructor(stream, head, onFrame) {
+    this.#stream = stream.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS).setTimeout(0).unref();
+    this.#onFrame = onFrame;
+    stream.on("data", (data) => this.#read(data));
+    stream.on("error", (error) => this.#pending?.settle(error));
+    stream.on("end", () => stream.destroy());
+    stream.on("close", () => this.#pending?.settle(new Error("the connection closed")));
+    this.#read(head);
+  }
+
+  /**
+   * Sends a batch, and answers as a POST of it would.
+   * @param {number} seq
+   * @param {string} body
+   * @returns {Promise<Reply>}
+   */
+  store(seq, body) {
+    if (Buffer.byteLength(body) > this.#maxBytes)
+      return Promise.resolve({ status: 413, answer: {} });
+    return new Promise((resolve, reject) => {
+      // After the event loop was blocked, the ack may be unread: reading comes before immediates.
+      const giveUp = () =>
+        this.#pending?.seq === seq && this.#stream.destroy(new Error("no answer came"));
+      const timer = setTimeout(() => setImmediate(giveUp), REQUEST_TIMEOUT_MS).unref();
+      this.#pending = {
+        seq,
+        settle: (reply) => {
+          clearTimeout(timer);
+          this.#pending = null;
+          reply instanceof Error ? reject(reply) : resolve(reply);
+        },
+      };
+      this.write(body);
+    });
+  }
+
+  /**
+   * @param {string | Buffer} data
+   * @param {number} [opcode]
+   */
+  write(data, opcode = OPCODES.text) {
+    const payload = Buffer.from(data);
+    const { length } = payload;
+    const size = Buffer.alloc(length < 126 ? 0 : length < 65_536 ? 2 : 8);
+    if (size.length === 2) size.writeUInt16BE(length);
+    if (size.length === 8) size.writeBigUInt64BE(BigInt(length));
+    const sizeCode = { 2: 126, 8: 127 }[size.length] ?? length;
+    const mask = randomBytes(4);
+    for (let at = 0; at < length; at++) payload[at] ^= mask[at & 3];
+    this.#stream.write(
+      Buffer.concat([Buffer.of(0x80 | opcode, 0x80 | sizeCode), size, mask, payload]),
+    );
+  }
+
+  /** Tells the hub that this source has left for good, so that it need not wait for it. */
+  sayGoodbye() {
+    this.write(Buffer.of(NORMAL_CLOSURE >> 8, NORMAL_CLOSURE & 0xff), OPCODES.close);
+  }
+
+  /** @param {Buffer} data */
+  #read(data) {
+    this.#unread = Buffer.concat([this.#unread, data]);
+    for (let bytes = this.#unread; bytes.length >= 2; bytes = this.#unread) {
+      let length = bytes[1] & 0x7f;
+      const start = { 126: 4, 127: 10 }[length] ?? 2;
+      if (bytes.length < start) return;
+      if (start > 2)
+        length = start === 4 ? bytes.readUInt16BE(2) : Number(bytes.readBigUInt64BE(2));
+      if (bytes.length < start + length) return;
+      this.#unread = bytes.subarray(start + length);
+      this.#handle(bytes[0] & 0x0f, bytes[0] >= 0x80, bytes.subarray(start, start + length));
+    }
+  }
+
+  /**
+   * @param {number} opcode
+   * @param {boolean} isFinal
+   * @param {Buffer} payload
+   */
+  #handle(opcode, isFinal, payload) {
+    if (opcode === OPCODES.ping) this.write(payload, OPCODES.pong);
+    if (opcode === OPCODES.close) {
+      const isTooBig = payload.length >= 2 && payload.readUInt16BE() === MESSAGE_TOO_BIG;
+      const pending = this.#pending;
+      this.#pending = null;
+      this.#stream.destroy().once("close", () => {
+        pending?.settle(
+          isTooBig ? { status: 413, answer: {} } : new Error("the hub closed the socket"),
+        );
+      });
+    }
+    if (opcode >= OPCODES.close) return;
+    this.#fragments.push(payload);
+    if (!isFinal) return;
+    const frame = parse(Buffer.concat(this.#fragments.splice(0)).toString());
+    if (frame.type === "hello") this.#maxBytes = frame.limits?.frameBytes ?? this.#maxBytes;
+    if (frame.type === "ack" && this.#pending && frame.seq >= this.#pending.seq) {
+      this.#pending.settle({ answer: { accepted: 0 } });
+    }
+    this.#onFrame(frame);
   }
 }
 
@@ -352,7 +1021,9 @@ function plain(value, ancestors, allowance) {
 
 /** @param {unknown} error */
 function describe(error) {
-  return error instanceof Error ? `${error.name}: ${error.message}` : "an error";
+  if (error instanceof Error) return `${error.name}: ${error.message}`;
+  const message = typeof error === "string" ? error : /** @type {any} */ (error)?.message;
+  return (typeof message === "string" && message) || "an error";
 }
 
 /**

@@ -1,36 +1,19 @@
 """static/livehub.mjs, under Node, as the hub serves it."""
 
 import json
-import os
+import queue
 import socket
-import subprocess
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import httpx2
 import pytest
 
 from hub.testing import Hub
-from tests.dialects.runtimes import RECORDINGS, model_calls, post, runs, tools
-
-PRELUDE = """
-import { connect } from "./livehub.mjs";
-const warnings = [];
-const warn = (text) => warnings.push(text);
-const hub = connect({ source: process.env.SOURCE, warn, ...OPTIONS });
-const emit = (type, payload) => hub.send({ type, payload, meta: { runId: "r1" } });
-const call = (toolCallId, args) => {
-  emit("tool_start", { toolCallId, toolName: "search", args });
-  emit("tool_end", { toolCallId });
-};
-const report = (more) => console.log(JSON.stringify({ warnings, dropped: hub.dropped, ...more }));
-"""
+from tests.dialects.runtimes import RECORDINGS, live, model_calls, runs, tools
+from tests.integrations.node import Node, eventually, finish, proxy, scripted_hub
 
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub() as started:
+    with Hub("--lost-after", "500ms", "--ping-interval", "100ms") as started:
         yield started
 
 
@@ -40,35 +23,18 @@ def source(request):
 
 
 @pytest.fixture
-def start(hub, source, tmp_path, require):
-    module = httpx2.get(f"{hub.url}/static/livehub.mjs", trust_env=False)
-    assert "javascript" in module.headers["content-type"]
-    (tmp_path / "livehub.mjs").write_bytes(module.content)
-
-    @contextmanager
-    def start(script, url=hub.url, token="", **options):
-        options = json.dumps({"exitTimeoutMs": 60_000, **options})
-        (tmp_path / "main.mjs").write_text(PRELUDE.replace("OPTIONS", options) + script)
-        env = os.environ | {"HUB_URL": url, "HUB_TOKEN": token, "SOURCE": source}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen([require("node"), tmp_path / "main.mjs"], env=env, **pipes) as node:
-            try:
-                yield node
-            finally:
-                node.kill()
-
-    return start
+def node(require, hub, source, tmp_path):
+    return Node(require("node"), hub, source, tmp_path)
 
 
 @pytest.fixture
-def run(start):
-    def run(script, **options):
-        with start(script, **options) as node:
-            printed, _ = node.communicate(timeout=90)
-        assert node.returncode == 0
-        return json.loads(printed or "{}")
+def start(node):
+    return node.start
 
-    return run
+
+@pytest.fixture
+def run(node):
+    return node.run
 
 
 def test_it_forwards_agentfootprint_and_flushes_at_exit(run, hub, source):
@@ -144,7 +110,6 @@ def test_it_fails_over_between_addresses(run, hub, source):
 
 def test_history_is_complete_after_the_hub_is_killed(start):
     script = """
-        import { once } from "node:events";
         call("before");
         report({ flushed: await hub.flush(60_000) });
         await once(process.stdin, "data");
@@ -163,33 +128,6 @@ def test_history_is_complete_after_the_hub_is_killed(start):
         (found,) = runs(hub)
         assert [call["toolCallId"] for call in found["calls"]] == ["before", "during"]
         assert found["status"] == "completed"
-
-
-@contextmanager
-def proxy(hub, handle):
-    """Passes requests to the hub through `handle(body, forward)`, which gives the answer."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            def forward():
-                response = post(hub, self.path, body)
-                return response.status_code, response.content
-
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            status, content = handle(body, forward)
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(content)
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 def test_a_batch_whose_answer_was_lost_counts_once(run, hub, source):
@@ -240,3 +178,102 @@ def test_it_sends_its_token_and_says_when_that_is_wrong(run):
         (warning,) = run(script, url=hub.url, token="wrong", exitTimeoutMs=0)["warnings"]
         assert "401" in warning
         assert run(script, url=hub.url, token="all-access-secret")["warnings"] == []
+
+
+def status(hub, source):
+    return [found["status"] for found in hub.get("/api/runs", source=source)["runs"]]
+
+
+HANGS = """
+    emit("tool_start", { toolCallId: "c1", toolName: "search" });
+    await released();
+    emit("tool_end", { toolCallId: "c1" });
+"""
+
+
+def test_a_killed_process_is_lost_and_one_that_exits_is_done(node, hub, source):
+    with node.start(HANGS) as process:
+        eventually(lambda: status(hub, source) == ["running"])
+        process.kill()
+    eventually(lambda: status(hub, source) == ["lost"])
+    node.run(HANGS, source=f"{source} exits")
+    eventually(lambda: status(hub, f"{source} exits") == ["completed"])
+
+
+def test_a_silent_process_reconnects_and_shows_that_it_is_the_same(node):
+    """Else the hub would take its hanging run for lost."""
+    batches = queue.Queue()
+
+    def take_one_batch(socket):
+        batches.put(batch := json.loads(socket.recv()))
+        socket.send(json.dumps({"type": "ack", "seq": batch["seq"]}))
+
+    with scripted_hub(take_one_batch) as url, node.start(HANGS, url=url):
+        first, second = batches.get(timeout=60), batches.get(timeout=60)
+    assert (len(first["events"]), second["events"], second["epoch"]) == (1, [], first["epoch"])
+
+
+def test_a_crash_is_still_reported_as_the_run_s_failure(node, hub, source):
+    script = """
+        process.on("uncaughtException", () => process.exit(1));
+        await hub.run({}, async () => {
+          await hub.flush(60_000);
+          throw new RangeError("no tide");
+        });
+    """
+    with node.start(script) as process:
+        assert process.wait(60) == 1
+    eventually(lambda: status(hub, source) == ["failed"])
+    assert runs(hub, source=source)[0]["error"] == "RangeError: no tide"
+
+
+def test_a_connection_that_is_no_longer_kept_closes_its_socket(node, hub, source):
+    script = """
+        const event = { type: "run_start", meta: { runId: "r1" } };
+        const { send } = connect({ source: `${hub.source} kept` });
+        send(event);
+        connect({ source: hub.source }).send(event);
+        setInterval(() => gc(), 20).unref();
+        await released();
+        send(event);
+    """
+    with node.start(script):
+        eventually(lambda: status(hub, source) == ["completed"])
+        eventually(lambda: status(hub, f"{source} kept") == ["idle"])
+
+
+def test_a_batch_over_the_socket_s_limit_is_split(run):
+    script = (
+        'call("a"); call("b", "x".repeat(99_000)); call("c"); await hub.flush(60_000); report();'
+    )
+    with Hub("--max-frame", "64KB") as hub:
+        assert run(script, url=hub.url)["dropped"] == 1
+        assert [call["toolCallId"] for call in runs(hub)[0]["calls"]] == ["a", "c"]
+
+
+def test_waits_end_one_by_one(node, hub, source):
+    script = """
+        await hub.run({ prompt: "Ship it?" }, async (run) => {
+          const second = run.wait("Second", released);
+          await run.wait("First", () => {});
+          await run.tool("after first", {}, () => 1);
+          await second;
+          return "Shipped";
+        });
+    """
+    with node.start(script) as process:
+        eventually(
+            lambda: [tools(r) for r in runs(hub, source=source)] == [[("after first", "ok")]]
+        )
+        (waiting,) = live(hub, source=source)
+        assert (waiting["status"], [w["reason"] for w in waiting["waits"]]) == (
+            "waiting",
+            ["Second"],
+        )
+        finish(process)
+    (found,) = runs(hub, source=source)
+    assert (found["status"], found["prompt"], found["output"]) == (
+        "completed",
+        "Ship it?",
+        "Shipped",
+    )

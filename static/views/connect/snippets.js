@@ -95,6 +95,24 @@ hub.send({ type: "run_end", meta });`,
       ],
     },
     {
+      id: "vercel-ai",
+      title: "Vercel AI SDK",
+      steps: [
+        [
+          "Fetch the modules",
+          `curl -O ${quoted(`${url}/static/livehub.mjs`)} -O ${quoted(`${url}/static/livehub-ai.mjs`)}`,
+        ],
+        [
+          "JavaScript",
+          `import * as ai from "ai";
+import { connect } from "./livehub.mjs";
+import { watch } from "./livehub-ai.mjs";
+
+const { generateText, streamText, ToolLoopAgent } = watch(ai, { hub: connect({ url: ${literal} }) });`,
+        ],
+      ],
+    },
+    {
       id: "claude-code",
       title: "Coding agents",
       steps: [
