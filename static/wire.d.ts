@@ -705,6 +705,7 @@ interface SourceStatus {
   refused: number;
   dropped: number;
   liveRuns: number;
+  ignored: number;
 }
 
 interface RefusedEvent {

@@ -34,6 +34,8 @@ class ParsedFrame(msgspec.Struct, gc=False):
     refusals: list[Refusal] = []
     # Where each event stood in the frame, if that is not where it stands in `events`.
     indexes: list[int] | None = None
+    # What was well formed, but meant nothing to the hub.
+    ignored: int = 0
 
     def refuse(self, index: int | None, reason: str) -> None:
         self.refused += 1

@@ -23,6 +23,8 @@ class OtlpTraces(Dialect):
     source_in_body = True
     operation_id = "post_traces"
     gives = Json
+    # As the specification recommends. An exporter drops a batch that gets 413.
+    max_body_bytes = 64 * 1024 * 1024
 
     async def receive(self, data: bytes) -> None:
         # In a thread even if it is small, because the first one loads the protobuf library.
@@ -53,11 +55,13 @@ class OtlpTraces(Dialect):
                 size, lambda: {key: translate(spans[key], traces[key]) for key in spans}
             )
             changed = {key: traces[key] for key in spans if events[key] is not None}
-            if not changed:
+            ignored = sum(s.span_id not in traces[key].nodes for key in spans for s in spans[key])
+            if not changed and not ignored:
                 return
             caused = [pair for pairs in events.values() for pair in pairs or ()]
             # `Span` gives JSON events, because the client's span processor uses it too.
             frame = await self.parse(size, caused, lambda pair: [read_event(pair[1])])
+            frame.ignored = ignored
             result = await self.commit(frame, size, changed)
         # A span counts once, however many of its events were refused.
         why = {caused[r.index][0].run_id: r.reason for r in result.rejected if r.index is not None}

@@ -172,7 +172,6 @@ def _read_span(sent: _Span) -> Span:
         raise InvalidInputError("a span needs a trace id of 16 bytes and a span id of 8")
     parent_id = _hex(sent.parent_span_id or "")[:16]
     is_root = _unsigned(sent.flags) & _PARENT_IS_REMOTE or not parent_id.strip("0")
-    raised = [event for event in sent.events or () if event.name == "exception"]
     status = sent.status or _Status()
     return Span(
         trace_id=trace_id,
@@ -184,7 +183,7 @@ def _read_span(sent: _Span) -> Span:
         attributes=_attributes(sent.attributes),
         failed=status.code in _STATUS_ERROR,
         status_message=status.message or "",
-        exception=_attributes(raised[-1].attributes) if raised else None,
+        events=[(event.name or "", _attributes(event.attributes)) for event in sent.events or ()],
     )
 
 

@@ -71,6 +71,7 @@ class _Translator:
         # The runs that these spans end, each with the span that ends it.
         self._ending: dict[str, Span] = {}
         self._in_turn = {run.run for run in trace.provisional if run.in_turn}
+        self._provisional: dict[str, _Provisional] = {}
         self._new = self._admit({s.span_id: s for s in spans if s.span_id not in trace.nodes})
 
     def _admit(self, unseen: dict[str, Span]) -> dict[str, Span]:
@@ -98,7 +99,9 @@ class _Translator:
         calls = [
             s for s in spans if s.role == "tool" or (s.role == "llm" and s.span_id not in doubled)
         ]
+        calls = [span.within(self._new.get(span.parent_id or "")) for span in calls]
         runs = [self._place(span) for span in calls]
+        self._provisional = {run.run: run for run in self._trace.provisional}
         prompts = {
             run: prompt
             for span, run in zip(reversed(calls), reversed(runs), strict=True)
@@ -151,9 +154,7 @@ class _Translator:
         for run in runs[-_MAX_PROVISIONAL_RUNS:]:
             if run.agent_key == key:
                 return run.run
-        # A call that names an agent has that agent's span still to come, so the run is at work.
-        # Without that, nothing may ever come, and an idle run completes by itself.
-        runs.append(_Provisional(span.span_id, key, in_turn=key is not None))
+        runs.append(_Provisional(span.span_id, key, in_turn=False))
         return span.span_id
 
     def _start(self, span: Span, prompts: dict[str, str]) -> None:
@@ -169,7 +170,11 @@ class _Translator:
 
     def _call(self, span: Span, run: str, prompts: dict[str, str]) -> None:
         meta = span.meta(_run_id(span, run))
-        if run == span.span_id and span.agent_key and run not in self._in_turn:
+        # A call that names an agent has that agent's span still to come, so the run is at work.
+        # Without that, nothing may ever come, and an idle run completes by itself.
+        provisional = self._provisional.get(run)
+        if provisional and span.agent_key and not (provisional.in_turn or span.ends_before_prompt):
+            provisional.in_turn = True
             self._emit(span, span.turn_start(meta, prompts.get(run)))
         # Each end follows its start at once, so calls that share an id cannot replace each other.
         if span.role == "tool":

@@ -77,7 +77,7 @@ def charge(
     """
     more = Totals()
     if usage is not None and call.usage is None:
-        more.usage = call.usage = usage.with_whole_totals()
+        more.usage = call.usage = usage.with_whole_totals(call.cache_apart, call.thinking_apart)
         run.usage += call.usage
         # A producer that asks for a longer silence has said that its tokens are not all of them.
         if not call.tokens or call.stall_after is not None:

@@ -93,6 +93,7 @@ def _llm_start(ctx: FoldContext, run: Run, event: events.LlmStart, moment: Momen
     numbers = boundaries.make_room(ctx, run, LlmCall, key, moment)
     call = LlmCall(*numbers, key, meta.branch, moment, stage=meta.runtime_stage_id)
     call.model, call.provider, call.iteration = payload.model, payload.provider, payload.iteration
+    call.cache_apart, call.thinking_apart = payload.cache_apart, payload.thinking_apart
     call.last_token_at, call.stall_after = moment.at, payload.stall_after_ms
     run.llm_calls += 1
     run.model = call.model or run.model
@@ -201,6 +202,7 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
             boundaries.close_waits_on(ctx, run, key, moment)
         return None
     call.result, call.denied = payload.result, payload.denied
+    call.args = payload.args if call.args is None else call.args
     if call.denied:
         # It never ran, so it is no failure of the tool's, and says nothing of how long that takes.
         boundaries.close(ctx, run, call, moment, "error")

@@ -107,6 +107,7 @@ def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
         source.events += len(batch.events)
         source.last_event_at = state.now
         source.last_event_type = last.name if type(last) is Other else _TYPE_NAMES[type(last)]
+    source.ignored += batch.ignored
     if batch.dropped or batch.refused:
         source.dropped += batch.dropped
         _note_refused(state, source, batch.refused, batch.reasons)

@@ -39,6 +39,7 @@ class EventBatch(BaseRecord, tag="Batch"):
     dialect_state: dict[str, str | None] | None = msgspec.field(default=None, name="memos")
     # The patterns of the sources that its token is limited to, if it is.
     sources: tuple[str, ...] = ()
+    ignored: int = 0
 
 
 class SourceConnected(BaseRecord, tag="Joined"):

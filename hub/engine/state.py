@@ -94,6 +94,8 @@ class LlmCall(Boundary):
     stall_after: Number | None = None
     content: str | None = None
     usage: Usage | None = None
+    cache_apart: bool = False
+    thinking_apart: bool = False
     cost: Number | None = None
     cost_given: bool = False
     stop_reason: str | None = None
@@ -288,6 +290,7 @@ class Source(Data):
     told_of_usage: bool = False
     # Whether its next new run continues a waiting one that was paused in another process.
     resumes_next_run: bool = False
+    ignored: int = 0
 
 
 class Samples(Data):

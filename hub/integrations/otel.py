@@ -1,6 +1,9 @@
 """OpenTelemetry: `provider.add_span_processor(HubSpanProcessor())` shows calls while they run."""
 
+import os
 import threading
+import time
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,12 +13,14 @@ from opentelemetry.trace import StatusCode
 
 from hub.client import Client, default_client
 from hub.client.integration import ANY_WAITING, guarded
-from hub.wire.spans import Json, Span
+from hub.wire.spans import Json, Role, Span
 
 __all__ = ["HubSpanProcessor"]
 
 # Spans that are never ended must not fill the agent's memory.
 _MAX_OPEN_SPANS = 10_000
+# Many libraries set a span's attributes just after starting it, so it is read again this late.
+_SECOND_LOOK_SECONDS = 0.05
 
 
 @dataclass(eq=False)
@@ -31,6 +36,13 @@ class _Node:
     # Set once this span's call has started.
     owner: "_Node | None" = None
     call_id: str | None = None
+    sent_arguments: bool = False
+    # Whether a span directly inside it has been reported as a model call.
+    holds_model_call: bool = False
+
+    @property
+    def is_model_call(self) -> bool:
+        return self.owner is not None and self.call_id is None
 
     def lineage(self) -> Iterator["_Node"]:
         node: _Node | None = self
@@ -40,7 +52,7 @@ class _Node:
 
 
 class HubSpanProcessor(SpanProcessor):
-    """Sends agent, model and tool spans to a hub, under the GenAI or OpenInference conventions.
+    """Sends agent, model and tool spans to a hub, under any convention that the hub reads.
 
     `client` defaults to the shared one, which `HUB_URL` and `HUB_TOKEN` configure.
     """
@@ -48,8 +60,18 @@ class HubSpanProcessor(SpanProcessor):
     def __init__(self, client: Client | None = None) -> None:
         self._client = client or default_client()
         self._open: dict[tuple[int, int], _Node] = {}
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            reset = weakref.WeakMethod(self._reset)
+            os.register_at_fork(after_in_child=lambda: (method := reset()) and method())
+
+    def _reset(self) -> None:
+        """Also after a fork, which loses the thread, perhaps while that holds the lock."""
         # Reentrant, because garbage collection can end a span while this thread holds the lock.
         self._lock = threading.RLock()
+        # The spans that said too little at their start, and when to look at each again.
+        self._unread: dict[_Node, float] = {}
+        self._is_looking = False
 
     @guarded
     def on_start(self, span: ReadableSpan, parent_context: Context | None = None) -> None:
@@ -58,51 +80,107 @@ class HubSpanProcessor(SpanProcessor):
             node = self._open[_key(span)] = _Node(span, above or None)
             if len(self._open) > _MAX_OPEN_SPANS:
                 del self._open[next(iter(self._open))]
-            self._begin(node, _read(span))
+            if (read := _read(span)).role != "other":
+                self._begin_earlier(node)
+                if read.role != "llm" or read.model_input:
+                    self._begin(node, read, read.role)
+                    return
+                # Only a model call's start can carry its input, which may be about to be set.
+                if node.parent is None or not node.parent.is_model_call:
+                    self._start_run(_owner(node, read), read)
+            self._unread[node] = time.monotonic() + _SECOND_LOOK_SECONDS
+            if not self._is_looking:
+                threading.Thread(target=self._look_again, name="livehub-spans", daemon=True).start()
+                self._is_looking = True
 
     @guarded
     def on_end(self, span: ReadableSpan) -> None:
         with self._lock:
-            node = self._open.pop(_key(span), None)
-            self._finish(node or _Node(span, None), _read(span))
+            node = self._open.pop(_key(span), None) or _Node(span, None)
+            self._unread.pop(node, None)
+            if (read := _read(span)).role != "other":
+                self._begin_earlier(node)
+            self._finish(node, read)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        with self._lock:
+            for node in list(self._unread):
+                self._begin_unread(node)
         return self._client.flush(timeout_millis / 1000)
 
-    def _begin(self, node: _Node, span: Span) -> None:
-        if span.role == "agent":
+    def _look_again(self) -> None:
+        """Runs in a thread, for as long as there are unread spans."""
+        while True:
+            time.sleep(_SECOND_LOOK_SECONDS)
+            with self._lock:
+                now = time.monotonic()
+                for node in [node for node, due in self._unread.items() if due <= now]:
+                    self._begin_unread(node)
+                if not self._unread:
+                    self._is_looking = False
+                    return
+
+    def _begin_earlier(self, node: _Node) -> None:
+        """The spans above a call come first, since one of them is its run."""
+        for ancestor in reversed(list(node.lineage())):
+            self._begin_unread(ancestor)
+
+    @guarded
+    def _begin_unread(self, node: _Node) -> None:
+        if self._unread.pop(node, None) is None:
+            return
+        span = _read(node.live)
+        role = span.role
+        if role == "other":
+            role = span.role_by_name
+            # Any program may have a span named "chat". Only in an agent is that a model call.
+            if role == "llm" and not any(above.run_meta for above in node.lineage()):
+                return
+        self._begin(node, span, role)
+
+    def _begin(self, node: _Node, span: Span, role: Role) -> None:
+        if role == "agent":
             self._start_run(node, span)
-        elif span.role in ("llm", "tool") and node.owner is None:
-            self._start_call(node, span)
+        elif role in ("llm", "tool") and node.owner is None:
+            self._start_call(node, span, role)
 
     def _finish(self, node: _Node, span: Span) -> None:
         # OpenInference says what a span is only as it ends.
-        self._begin(node, span)
+        self._begin(node, span, span.role)
         if node.owner is not None and (meta := node.owner.run_meta):
             self._start_turn(node.owner, meta, span, last_chance=True)
             if node.call_id is None:
                 self._send(span.llm_end(meta))
             else:
                 node.owner.open_call_ids.discard(node.call_id)
-                self._send(span.tool_end(meta, node.call_id))
+                end = span.tool_end(meta, node.call_id)
+                if not node.sent_arguments and span.arguments is not None:
+                    end["payload"]["args"] = span.arguments
+                self._send(end)
         if node.run_meta is not None:
             self._start_turn(node, node.run_meta, span, last_chance=True)
+            # A span may name its session only after its run has started.
+            node.run_meta["sessionId"] = node.run_meta["sessionId"] or span.meta("")["sessionId"]
             # Only the next run of a session can end a wait.
             self._send(*span.run_end(node.run_meta, may_wait=bool(node.run_meta["sessionId"])))
 
-    def _start_call(self, node: _Node, span: Span) -> None:
-        if span.role == "llm" and node.parent and _read(node.parent.live).role == "llm":
-            # Two instrumentations trace the same model call. The outer one counts.
-            return
+    def _start_call(self, node: _Node, span: Span, role: Role) -> None:
+        if role == "llm":
+            # Two spans may trace one model call. The first to be known as one counts.
+            if node.holds_model_call or (node.parent and node.parent.is_model_call):
+                return
+            if node.parent:
+                node.parent.holds_model_call = True
         node.owner = owner = _owner(node, span)
         meta = self._start_run(owner, span)
         self._start_turn(owner, meta, span)
-        if span.role == "llm":
+        if role == "llm":
             self._send(span.llm_start(meta))
             return
         # A second start with an open call's id would replace that call.
         node.call_id = span.span_id if span.call_id in owner.open_call_ids else span.call_id
         owner.open_call_ids.add(node.call_id)
+        node.sent_arguments = span.arguments is not None
         self._send(span.tool_start(meta, node.call_id))
 
     def _start_run(self, node: _Node, cause: Span) -> Json:
@@ -162,8 +240,7 @@ def _service_name(span: ReadableSpan) -> str | None:
 
 def _read(span: ReadableSpan) -> Span:
     trace_id, span_id = _key(span)
-    failed = span.status.status_code is StatusCode.ERROR
-    raised = [event for event in span.events if event.name == "exception"] if failed else []
+    attributes = span.attributes or {}
     return Span(
         trace_id=f"{trace_id:032x}",
         span_id=f"{span_id:016x}",
@@ -171,8 +248,9 @@ def _read(span: ReadableSpan) -> Span:
         name=span.name,
         start_ns=span.start_time or 0,
         end_ns=span.end_time or 0,
-        attributes=span.attributes or {},
-        failed=failed,
+        # A copy, since the span's own thread may be adding to them.
+        attributes={name: attributes.get(name) for name in list(attributes)},
+        failed=span.status.status_code is StatusCode.ERROR,
         status_message=span.status.description or "",
-        exception=raised[-1].attributes if raised else None,
+        events=[(event.name, event.attributes or {}) for event in span.events],
     )

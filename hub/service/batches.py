@@ -37,6 +37,7 @@ def split(
             batch = replace(last, events=events[cut], part=number)
             parts.append((batch, _weight(batch.events, size), indexes[cut]))
         last.events, indexes = events[rest], indexes[rest]
+    last.ignored = frame.ignored
     if frame.refused or numbers.dropped:
         last.dropped, last.refused = numbers.dropped, frame.refused
         last.reasons = tuple(refusal.reason for refusal in frame.refusals[:_REASONS_KEPT])

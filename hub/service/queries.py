@@ -77,6 +77,7 @@ class Queries:
                 events=source.events,
                 refused=source.refused,
                 dropped=source.dropped,
+                ignored=source.ignored,
                 live_runs=sum(r.status != "lost" for r in hosted.get(source.name, {}).values()),
             )
             for source in latest[:_MAX_SOURCES]

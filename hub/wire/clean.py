@@ -204,7 +204,7 @@ class Cleaner:
 
 
 def _is_plain_result(end: events.ToolEndPayload) -> bool:
-    return end.error is None and end.not_dispatched is None
+    return end.error is None and end.not_dispatched is None and end.args is None
 
 
 def _check_status(status: str) -> None:

@@ -58,14 +58,16 @@ class Usage(Frozen, frozen=True, gc=False):
         sums = [min((a or 0) + (b or 0), 2**48) for a, b in pairs]
         return Usage(*(sums if sums[-1] else sums[:-1]))
 
-    def with_whole_totals(self) -> "Usage":
-        """Some providers count the parts apart. A part that exceeds its total shows that."""
+    def with_whole_totals(self, cache_apart: bool = False, thinking_apart: bool = False) -> "Usage":
+        """Some providers count the parts apart. A part that exceeds its total also shows that."""
         usage, hour = self, self.cache_write_1h or 0
         if hour > usage.cache_write:
             usage += Usage(cache_write=hour)
-        if (cached := usage.cache_read + usage.cache_write) > usage.input:
+        if (cached := usage.cache_read + usage.cache_write) > usage.input or cache_apart:
             usage += Usage(input=cached)
-        return usage + Usage(output=usage.thinking) if usage.thinking > usage.output else usage
+        if usage.thinking > usage.output or thinking_apart:
+            usage += Usage(output=usage.thinking)
+        return usage
 
 
 class RunStartPayload(Sparse, gc=False):
@@ -109,6 +111,9 @@ class LlmStartPayload(Sparse, gc=False):
     # What the model was sent: `system`, `messages`, `tools` and `parameters`.
     input: Any = None
     input_ref: InputRef | None = None
+    # Its usage will count cached tokens apart from `input`, or thinking apart from `output`.
+    cache_apart: bool = False
+    thinking_apart: bool = False
 
 
 class TokenPayload(Sparse, gc=False):
@@ -182,6 +187,8 @@ class ToolEndPayload(Sparse, gc=False):
     denied: bool = False
     # It passed a time limit of the runtime's, so its duration is that of a hang.
     timed_out: bool = False
+    # For a call whose arguments were not known at its start.
+    args: Any = None
 
 
 class WaitPayload(Sparse, gc=False):

@@ -39,6 +39,8 @@ class SourceStatus(Wire):
     # Events that the producer says it dropped from its own buffer.
     dropped: int
     live_runs: int
+    # Spans that were no agent, model call or tool call, and held none.
+    ignored: int = 0
 
 
 class RefusedEvent(Frozen, frozen=True):

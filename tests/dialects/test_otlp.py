@@ -244,7 +244,7 @@ def test_bad_spans_are_a_partial_success(hub, source):
         (b"{}", JSON, "br", 415, "Content-Encoding"),
         (b"{}", JSON, "gzip", 400, "gzip"),
         (gzip.compress(b"{}", mtime=0)[:-4], JSON, "gzip", 400, "whole"),
-        (gzip.compress(bytes(17 * 2**20), mtime=0), PROTOBUF, "gzip", 413, "limit"),
+        (gzip.compress(bytes(65 * 2**20), mtime=0), PROTOBUF, "gzip", 413, "limit"),
     ],
     ids=range(8),
 )
@@ -284,6 +284,10 @@ ATTRIBUTES = [
     *("gen_ai.agent.name", "gen_ai.input.messages", "gen_ai.output.messages", "final_result"),
     *("gen_ai.usage.input_tokens", "operation.cost", "gen_ai.response.finish_reasons", "metadata"),
     *("gen_ai.tool.call.arguments", "output.value", "openinference.span.kind", "session.id"),
+    *("gen_ai.system_instructions", "gen_ai.tool.definitions", "gen_ai.tool.call.result", "tags"),
+    *("ai.prompt", "ai.prompt.messages", "ai.response.toolCalls", "ai.telemetry.metadata.a"),
+    *("gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response", "traceloop.entity.input"),
+    *("gen_ai.prompt.0", "gen_ai.completion.0.tool_calls", "llm.input_messages.0.message.contents"),
 ]
 odd_values = st.one_of(
     # Short enough to be an id, since a longer one is rightly refused.

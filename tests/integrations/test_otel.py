@@ -121,6 +121,69 @@ async def test_a_hanging_tool_shows_and_alerts_until_it_is_cancelled(processed, 
     assert alerts() == []
 
 
+@pytest.mark.parametrize("says_at", ["start", "end"])
+def test_a_hang_shows_when_a_span_starts_with_only_its_name(processed, hub, says_at):
+    """Strands sets a span's attributes just after its start, and Google ADK a tool's at its end."""
+    call = {**TOOL, "gen_ai.tool.name": "work", "gen_ai.tool.call.arguments": '{"port": "Leith"}'}
+    chat = {**CHAT, "gen_ai.response.model": "gpt-4o"}
+
+    def now():
+        return hub.get("/api/live", source=processed.source)
+
+    with processed.span("invoke_agent planner"), processed.span("execute_event_loop_cycle"):
+        with processed.span("chat") as model:
+            hub.wait_for(lambda: any(run["llmInFlight"] for run in now()["runs"]))
+            model.set_attributes(chat)
+        with processed.span("execute_tool work") as tool:
+            tool.set_attributes(call if says_at == "start" else {})
+            (alert,) = hub.wait_for(lambda: now()["alerts"])
+            tool.set_attributes(call)
+        with processed.span("execute_tool (merged)"):
+            assert processed.provider.force_flush()
+    assert (alert["kind"], alert["agent"], alert["toolName"]) == ("tool_slow", "planner", "work")
+    (run,) = processed.runs()
+    model, tool = run["calls"]
+    assert (run["status"], model["model"], tool["args"]) == (
+        "completed",
+        "gpt-4o",
+        {"port": "Leith"},
+    )
+
+
+def test_a_model_call_ends_with_its_own_span_though_one_around_it_stays_open(processed, hub):
+    """Google ADK keeps `call_llm` open while the tools run."""
+    with processed.span("invoke_agent planner"), processed.span("call_llm") as outer:
+        with processed.span("generate_content m", attributes=CHAT):
+            pass
+        outer.set_attribute("gen_ai.request.model", "m")
+        assert processed.provider.force_flush()
+        assert [run["llmInFlight"] for run in live(hub, source=processed.source)] == [False]
+    (run,) = processed.runs()
+    assert run["llmCalls"] == 1
+
+
+def test_a_model_s_input_may_be_set_after_its_span_has_started(processed, hub, monkeypatch):
+    monkeypatch.setattr("hub.integrations.otel._SECOND_LOOK_SECONDS", 5)
+    with processed.span("openai.chat", attributes=CHAT) as model:
+        model.set_attributes({"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "When?"})
+    (run,) = processed.runs()
+    sent = hub.get(f"/api/runs/{run['id']}/calls/{run['calls'][0]['n']}")["input"]
+    assert sent == {"messages": [{"role": "user", "content": "When?"}]}
+
+
+def test_arguments_that_come_at_the_end_are_masked_too(processed):
+    with processed.span("execute_tool login") as tool:
+        assert processed.provider.force_flush()
+        tool.set_attributes({**TOOL, "gen_ai.tool.call.arguments": '{"password": "plain"}'})
+    assert processed.runs()[0]["calls"][0]["args"] == {"password": "[redacted]"}
+
+
+def test_a_span_that_is_only_named_like_a_model_call_is_none(processed):
+    with processed.span("POST /chat"), processed.span("chat"):
+        assert processed.runs() == []
+    assert processed.runs() == []
+
+
 async def test_approval_waits_until_the_conversation_goes_on(processed, hub):
     agent = processed.agent("planner", Tool(get_weather, requires_approval=True))
     first = await agent.run("Plan a day", output_type=[str, DeferredToolRequests])

@@ -50,6 +50,7 @@ const COLUMNS = [
   ["Events", (source) => compact(source.events), "number"],
   ["Refused", (source) => problems(source.refused), "number"],
   ["Dropped", (source) => problems(source.dropped), "number"],
+  ["Ignored spans", (source) => compact(source.ignored), "number"],
 ];
 
 /** A hub that has never had an event has nothing to show on Live. */
