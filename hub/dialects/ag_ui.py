@@ -7,6 +7,7 @@ saved by thread, and the thread's next run resumes it.
 
 import contextlib
 import re
+import secrets
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -82,7 +83,7 @@ class AgUi(Dialect):
             stream = self._stream or Stream()
             self._stream = stream if values else self._stream
             paused = {threads[key]: run for key, run in saved.items() if run}
-            translator = Translator(stream.runs, paused, self.query.agent)
+            translator = Translator(stream.runs, paused, self.query.agent, secrets.token_hex(8))
             frame = await self.parse(len(data), values, translator.translate)
             yield frame, {self._thread_key(thread): run for thread, run in paused.items()}
 

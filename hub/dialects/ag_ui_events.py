@@ -23,6 +23,7 @@ _LABELS = {"runtime": "ag-ui"}
 _NO_RUN = "no run is open on this stream: send RUN_STARTED first"
 # The rest of the protocol is about the user interface, and changes nothing here.
 _TRANSLATED = ("TEXT_MESSAGE_", "TOOL_CALL_", "REASONING_MESSAGE_", "SUBAGENT_", "RUN_")
+_HIDDEN_REASONING = ("REASONING_", "THINKING_")
 _USAGE = {
     "input": "inputTokens",
     "output": "outputTokens",
@@ -49,6 +50,8 @@ class Translator:
     # By thread: a run that waits for a person, or None for one that no longer does.
     paused: dict[str, OpenRun | None]
     agent: str | None = None
+    # For a run that fails before it has said what its id is.
+    spare_run_id: str = "unnamed"
     _at_ms: float | None = None
 
     def translate(self, event: Any) -> Events:
@@ -61,7 +64,9 @@ class Translator:
         elif kind in ("RUN_FINISHED", "RUN_ERROR"):
             yield from self._end(event, failed=kind == "RUN_ERROR")
         elif not kind.startswith(_TRANSLATED):
-            return
+            if kind.startswith(_HIDDEN_REASONING) and self.runs:
+                run = self.runs[-1].subagent_or_self(_id(event, "subagentRunId"))
+                yield from run.calls.note_progress(self._meta(run))
         elif not self.runs:
             raise InvalidInputError(_NO_RUN)
         elif kind.startswith("SUBAGENT_"):
@@ -71,6 +76,8 @@ class Translator:
             meta = self._meta(run)
             if not kind.endswith("_CHUNK") or kind.startswith("REASONING_"):
                 yield from run.calls.end_chunks(meta)
+            if _is_wordless(kind, event):
+                yield from run.calls.note_progress(meta)
             yield from _call_event(kind, event, run.calls, meta)
 
     def _meta(self, run: OpenRun, **more: Any) -> Meta:
@@ -82,19 +89,19 @@ class Translator:
         run = self.paused.get(thread or "")
         if thread and run and parent_id in (None, run.meta.run_id, run.meta.parent_run_id):
             self.paused[thread] = None
-            yield from self._resume(run, run_id)
+            yield from self._resume(run, run_id, _refused_interrupts(event))
         else:
             run = OpenRun(Meta(run_id, self.agent, thread, parent_run_id=parent_id))
             yield ev.RunStart(self._meta(run, labels=_LABELS))
             yield ev.TurnStart(self._meta(run), ev.TurnStartPayload(user_prompt=_prompt(event)))
         self.runs[:] = [*self.runs[-_MAX_NESTED_RUNS:], run]
 
-    def _resume(self, run: OpenRun, run_id: str) -> Events:
+    def _resume(self, run: OpenRun, run_id: str, refused: set[str | None]) -> Events:
         waiting_id, run.meta.run_id = run.meta.run_id, run_id
         if run_id != waiting_id:
             yield ev.RunStart(self._meta(run, resumes_run_id=waiting_id))
         for each in run.with_subagents():
-            each.calls.resumed = list(each.calls.executing)
+            each.calls.resume(refused)
             if each is not run or run_id == waiting_id:
                 yield ev.WaitEnd(self._meta(each))
 
@@ -108,6 +115,9 @@ class Translator:
                 self.runs[:] = [r for r in self.runs if r.meta.session_id != run.meta.session_id]
         elif run_id:
             run = OpenRun(Meta(run_id, self.agent, _id(event, "threadId")))
+        elif failed:
+            run = OpenRun(Meta(self.spare_run_id, self.agent, _id(event, "threadId")))
+            run.meta.concurrent, run.meta.labels = True, _LABELS
         else:
             raise InvalidInputError(_NO_RUN)
         if not failed:
@@ -129,12 +139,15 @@ class Translator:
     def _pause(self, run: OpenRun, interrupts: list[Json]) -> Events:
         """Nothing runs between an interrupt and its answer, so every open call waits."""
         asked = {_id(i, "toolCallId"): i.get("message") or i.get("reason") for i in interrupts}
+        interrupt_ids = {_id(i, "toolCallId"): _id(i, "id") for i in interrupts}
         first_reason = next(iter(asked.values()), None)
         for each in run.with_subagents():
+            meta = self._meta(each)
+            yield from each.calls.interrupt(meta, interrupt_ids)
             call_ids: list[str | None] = [*each.calls.executing] or [None]
             for call_id in call_ids:
                 reason = optional_text(asked.get(call_id, first_reason))
-                yield ev.WaitStart(self._meta(each), ev.WaitPayload(call_id, reason))
+                yield ev.WaitStart(meta, ev.WaitPayload(call_id, reason))
         if thread := run.meta.session_id:
             self.paused[thread] = run
 
@@ -165,6 +178,12 @@ class Translator:
         yield from parent.calls.end_chunks(self._meta(parent))
         yield ev.RunStart(self._meta(subagent, labels=_LABELS), ev.RunStartPayload(name))
         yield ev.TurnStart(self._meta(subagent))
+
+
+def _is_wordless(kind: str, event: Json) -> bool:
+    """Whether the model is at work on something that gives no token."""
+    is_arguments = kind in ("TOOL_CALL_START", "TOOL_CALL_ARGS", "TOOL_CALL_CHUNK")
+    return is_arguments or (kind.startswith("REASONING_") and not event.get("delta"))
 
 
 def _call_event(kind: str, event: Json, calls: OpenCalls, meta: Meta) -> Iterable[ev.Event]:
@@ -206,9 +225,21 @@ def _failure(meta: Meta, event: Json) -> ev.Fatal:
 def _usage(meta: Meta, event: Json) -> Events:
     """Usage comes once, for each model of the run, so each total is a call of its own."""
     for total in objects_in(event.get("usage")):
-        counts = {name: int(_number(total.get(given)) or 0) for name, given in _USAGE.items()}
+        found = {name: _number(total.get(given)) for name, given in _USAGE.items()}
+        is_known = found["input"] is not None or found["output"] is not None
+        usage = ev.Usage(**{name: int(n or 0) for name, n in found.items()}) if is_known else None
         yield ev.LlmStart(meta, ev.LlmStartPayload(_id(total, "model"), _id(total, "provider")))
-        yield ev.LlmEnd(meta, ev.LlmEndPayload(usage=ev.Usage(**counts), stop_reason="run total"))
+        yield ev.LlmEnd(meta, ev.LlmEndPayload(usage=usage, stop_reason="run total"))
+
+
+def _refused_interrupts(event: Json) -> set[str | None]:
+    answers = objects_in(as_object(event.get("input")).get("resume"))
+    return {
+        _id(answer, "interruptId")
+        for answer in answers
+        if answer.get("status") == "cancelled"
+        or as_object(answer.get("payload")).get("approved") is False
+    }
 
 
 def _prompt(event: Json) -> str | None:

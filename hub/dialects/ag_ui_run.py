@@ -17,6 +17,8 @@ from hub.wire.events import Meta
 Events = Iterator[ev.Event]
 
 _MAX_OPEN = 1000
+# One event shows progress on this many open messages at most, so that it stays cheap.
+_MAX_PROGRESS = 8
 # Above the default limit of a value, so that the hub's own mark shows the cut.
 _MAX_ARGUMENT_CHARS = 300_000
 
@@ -50,6 +52,9 @@ class OpenCalls(msgspec.Struct):
     # The `*_CHUNK` events have no end: any other event closes what they opened.
     text_chunk: str | None = None
     tool_chunk: str | None = None
+    # The id of the interrupt that asks about each call, and the calls that were then refused.
+    asked: dict[str, str] = {}
+    denied: list[str] = []
 
     def start_message(self, message_id: str, role: Any, at_ms: float | None) -> _Message:
         if (message := self._message(message_id)) is None:
@@ -86,6 +91,11 @@ class OpenCalls(msgspec.Struct):
         yield from _end_model_call(meta, self.thinking)
         self.thinking = None
 
+    def note_progress(self, meta: Meta) -> Events:
+        stages = [self.thinking, *(message.stage for message in self.messages[-_MAX_PROGRESS:])]
+        for stage in filter(None, stages):
+            yield ev.LlmProgress(replace(meta, runtime_stage_id=stage))
+
     def draft_call(self, call_id: str, name: str) -> None:
         others = [draft for draft in self.drafts[-_MAX_OPEN:] if draft.id != call_id]
         self.drafts = [*others, _Draft(call_id, name)]
@@ -102,6 +112,10 @@ class OpenCalls(msgspec.Struct):
             return
         self.drafts.remove(draft)
         yield from self.end_reasoning(meta)
+        # Some runtimes end a message only after its tools, while the model is rightly silent.
+        for message in self.messages:
+            yield from _end_model_call(meta, message.stage)
+            message.stage = message.started_at_ms = None
         if draft.id not in self.resumed:
             self.executing = [*self.executing[-_MAX_OPEN:], draft.id]
             args = _parsed(draft.arguments)
@@ -111,7 +125,20 @@ class OpenCalls(msgspec.Struct):
         yield from self.execute(meta, call_id)
         self.executing = [other for other in self.executing if other != call_id]
         self.resumed = [other for other in self.resumed if other != call_id]
-        yield ev.ToolEnd(meta, ev.ToolEndPayload(call_id, repair(result)))
+        denied = call_id in self.denied
+        self.denied = [other for other in self.denied if other != call_id]
+        yield ev.ToolEnd(meta, ev.ToolEndPayload(call_id, repair(result), denied=denied))
+
+    def interrupt(self, meta: Meta, interrupt_ids: dict[str | None, str | None]) -> Events:
+        """A call that is asked about has all its arguments, even if no event said so."""
+        for draft in [draft for draft in self.drafts if draft.id in interrupt_ids]:
+            yield from self.execute(meta, draft.id)
+        self.asked = {call: asker for call in self.executing if (asker := interrupt_ids.get(call))}
+
+    def resume(self, refused_interrupts: set[str | None]) -> None:
+        self.resumed = list(self.executing)
+        self.denied = [call for call, asker in self.asked.items() if asker in refused_interrupts]
+        self.asked = {}
 
     def add_text_chunk(self, meta: Meta, message_id: str | None, role: Any, text: str) -> Events:
         if (message_id := message_id or self.text_chunk) is None:

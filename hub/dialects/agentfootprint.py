@@ -14,6 +14,8 @@ PREFIX = "agentfootprint."
 _NO_RUN = "consumer-scope"
 # Of these, one that is named like a native event has that event's payload too.
 _NATIVE_FAMILIES = ("stream.", "agent.turn_", "error.fatal")
+# What a tool may say of its own result, without throwing.
+_FAILED = ("failure", "invalid", "denied")
 
 
 def translate(event: Json) -> list[ev.Event]:
@@ -55,16 +57,35 @@ def _native_meta(meta: Json) -> Json:
 
 def _native(name: str, payload: Json) -> tuple[str, Json] | None:
     if name == "stream.thinking_delta":
-        return "token", {"content": payload.get("content", payload.get("delta")), "thinking": True}
+        thought = payload.get("content", payload.get("delta"))
+        return (
+            ("token", {"content": thought, "thinking": True}) if thought else ("llm_progress", {})
+        )
+    if name == "stream.llm_start":
+        return "llm_start", {**payload, **_counted_apart(payload.get("provider"))}
+    if name == "stream.llm_end" and not any(as_object(payload.get("usage")).values()):
+        # Its providers put zeros where a server reported no usage.
+        return "llm_end", {**payload, "usage": None}
     if name == "cost.tick" and payload.get("estimatedUsd") is not None:
         return "llm_cost", {"costUsd": payload["estimatedUsd"]}
-    if name == "stream.tool_end" and payload.get("error") is True and payload.get("result"):
-        return "tool_end", {**payload, "error": optional_text(payload["result"])}
+    status = payload.get("status")
+    if name == "stream.tool_end" and (payload.get("error") is True or status in _FAILED):
+        error = optional_text(payload.get("result") or None) or True
+        return "tool_end", {**payload, "error": error, "denied": status == "denied"}
     if name == "stream.tool_progress" and payload.get("payload") is not None:
         return "tool_progress", {"message": optional_text(payload["payload"]), **payload}
     native = name.removeprefix("stream.").removeprefix("agent.")
     is_native = name.startswith(_NATIVE_FAMILIES) and native in ev.NATIVE_TYPES
     return (native, payload) if is_native else None
+
+
+def _counted_apart(provider: Any) -> Json:
+    """agentfootprint passes on each vendor's counts as they are."""
+    name = str(provider)
+    return {
+        "cacheApart": "anthropic" in name or "bedrock" in name,
+        "thinkingApart": "gemini" in name,
+    }
 
 
 def _pause_or_resume(name: str, payload: Json, meta: Json) -> ev.Event:

@@ -12,6 +12,7 @@ from hub.dialects.ag_ui import read_events
 from hub.dialects.ag_ui_events import Translator
 from hub.dialects.ag_ui_run import OpenRun, Stream
 from hub.dialects.base import decode_state, encode_state
+from hub.engine.records import EventBatch
 from hub.testing import Hub
 from hub.wire.base import InvalidInputError
 from tests.dialects.runtimes import (
@@ -25,6 +26,7 @@ from tests.dialects.runtimes import (
     runs,
     tools,
 )
+from tests.engine.bench import SECOND, Bench
 
 
 @pytest.fixture(scope="module")
@@ -272,6 +274,68 @@ def test_a_suspended_subagent_waits_and_resumes(hub, source):
     parent, scout = runs(hub, source=source)
     assert (parent["status"], scout["status"]) == ("completed", "completed")
     assert tools(scout) == [("pay", "ok")]
+
+
+def test_a_stream_that_starts_with_an_error_is_a_failed_run(hub, source):
+    for message in ("no such agent", "no key"):
+        send(hub, source, event("RUN_ERROR", message=message))
+    failures = [(run["status"], run["error"]) for run in runs(hub, source=source)]
+    assert failures == [("failed", "no such agent"), ("failed", "no key")]
+    alerts = [a["kind"] for a in hub.get("/api/alerts")["alerts"] if a["source"] == source]
+    assert set(alerts) == {"run_failed"}
+
+
+SPEAKS = event("TEXT_MESSAGE_CONTENT", messageId="m", delta="Let me see")
+THINKS = event("REASONING_MESSAGE_CONTENT", messageId="t", delta="Hm")
+DRAFTS = event("TOOL_CALL_START", toolCallId="c", toolCallName="write")
+
+
+@pytest.mark.parametrize("opening", [SPEAKS, THINKS], ids=["text", "reasoning"])
+@pytest.mark.parametrize(
+    ("going_on", "stalls"),
+    [
+        (event("TOOL_CALL_ARGS", toolCallId="c", delta="x"), False),
+        (event("TOOL_CALL_CHUNK", toolCallId="c", toolCallName="write", delta="x"), False),
+        (event("TOOL_CALL_END", toolCallId="c"), False),
+        (event("REASONING_MESSAGE_CONTENT", messageId="t", delta=""), False),
+        (event("REASONING_ENCRYPTED_VALUE", encryptedValue="x"), False),
+        (event("STATE_DELTA", delta=[]), True),
+    ],
+    ids=lambda value: value["type"] if isinstance(value, dict) else "",
+)
+def test_a_model_stalls_only_while_nothing_of_its_work_comes(opening, going_on, stalls):
+    bench, translator = Bench(), Translator([], {})
+    for value in [started(), opening, DRAFTS, *[going_on] * 3]:
+        bench.apply(EventBatch("w1", parse([value], translator.translate).events, True))
+        bench.advance(25 * SECOND)
+    assert ("llm_stalled" in [alert.kind for alert in bench.announced]) is stalls
+
+
+@pytest.mark.parametrize(
+    ("answer", "denied"),
+    [
+        ({"status": "resolved", "payload": {"approved": True}}, False),
+        ({"status": "resolved", "payload": {"approved": False}}, True),
+        ({"status": "cancelled"}, True),
+    ],
+)
+def test_an_approval_shows_its_arguments_and_a_refusal_is_a_denial(hub, source, answer, denied):
+    arguments = event("TOOL_CALL_ARGS", toolCallId="c", delta='{"path": "a.txt"}')
+    asks = {"type": "interrupt", "interrupts": [{"id": "i", "toolCallId": "c"}]}
+    send(hub, source, started(thread=source), DRAFTS, arguments, finished(outcome=asks))
+    ((tool,),) = [run["tools"] for run in live(hub, source=source)]
+    assert (tool["state"], tool["args"]) == ("waiting", {"path": "a.txt"})
+    resumed = started("r2", source, input={"resume": [{"interruptId": "i", **answer}]})
+    send(hub, source, resumed, event("TOOL_CALL_RESULT", toolCallId="c"), finished("r2"))
+    ((done,),) = [run["calls"] for run in runs(hub, source=source)]
+    assert (done["outcome"], bool(done.get("denied"))) == ("error" if denied else "ok", denied)
+
+
+def test_usage_with_no_counts_is_unknown(hub, source):
+    body = json.dumps([started(), finished(usage=[{"model": "gpt-4o"}])])
+    assert "no usage" in post(hub, "/api/ag-ui", body, source=source).json()["notices"][0]
+    (run,) = runs(hub, source=source)
+    assert (run["calls"][0]["usage"], run["costUsd"], run["callsWithoutUsage"]) == (None, None, 1)
 
 
 def test_a_bad_event_costs_only_itself(hub, source):
