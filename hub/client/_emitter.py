@@ -47,9 +47,11 @@ class Emitter:
         try:
             if not self.content:
                 payload = without_content(type, payload)
-            data = encode_event(
-                type, payload, {"wallClockMs": now_ms(), **meta}, sender.value_bytes
-            )
+            meta = {"wallClockMs": now_ms(), **meta}
+            if type == "llm_start" and payload.get("input") is not None:
+                limits = sender.value_bytes, sender.input_bytes
+                return sender.inputs.send(sender.put, payload, meta, *limits)
+            data = encode_event(type, payload, meta, sender.value_bytes)
         except Exception as error:
             sender.buffer.count_dropped(1)
             sender.warn(f"a {type} event could not be encoded: {error!r}")

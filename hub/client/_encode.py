@@ -51,13 +51,17 @@ def without_content(type: str, payload: Mapping[str, Any]) -> Json:
 
 def encode_event(type: str, payload: Mapping[str, Any], meta: Json, limit: int) -> bytes:
     """Copies the payload's values. `meta` must be plain JSON already."""
+    return to_json({"type": type, "payload": copy_payload(payload, limit), "meta": meta})
+
+
+def copy_payload(payload: Mapping[str, Any], limit: int) -> Json:
     copied = {}
     for key, value in payload.items():
         if value.__class__ is str and len(value) < 256 and value.isascii():
             copied[key] = value
         elif value is not None:
             copied[key] = snapshot(value, limit)
-    return to_json({"type": type, "payload": copied, "meta": meta})
+    return copied
 
 
 def token_templates(meta: Json) -> tuple[bytes, bytes]:

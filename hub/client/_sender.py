@@ -18,6 +18,7 @@ from hub.client._address import Failover, log
 from hub.client._buffer import EventBuffer
 from hub.client._commands import Commands
 from hub.client._encode import now_ms
+from hub.client._inputs import InputEncoder
 from hub.client._session import IngestSession
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class EventSender:
         self.source = source
         self.exit_timeout = exit_timeout
         self.buffer = EventBuffer(buffer_bytes)
+        self.inputs = InputEncoder(self.buffer)
         self.accepting = failover is not None
         self.forked = False
         self.commands = Commands(self.put)
@@ -239,6 +241,8 @@ class EventSender:
         for frame in frames:
             match frame.get("type"):
                 case "hello":
+                    # After a reconnection, this may be a hub with other data.
+                    self.inputs.in_doubt |= self._reached
                     self._reached, self._failing_since = True, None
                     self._apply_limits()
                 case "command":
@@ -246,7 +250,10 @@ class EventSender:
                 case "ack":
                     with self._progress:
                         self._progress.notify_all()
+                case "input_missing":
+                    self.inputs.in_doubt = True
                 case "rejected":
+                    self.inputs.in_doubt = True
                     self.warn(f"the hub refused an event: {frame['reason']}")
                 case "notice":
                     self.warn(frame["message"])
@@ -255,6 +262,5 @@ class EventSender:
     def _apply_limits(self) -> None:
         # An event can hold several values, and must fit in one frame and in the buffer.
         limits = self._session.limits
-        self.value_bytes = min(
-            limits.value_bytes, limits.frame_bytes // 4, self.buffer.capacity // 4
-        )
+        room = min(limits.frame_bytes, self.buffer.capacity)
+        self.value_bytes, self.input_bytes = min(limits.value_bytes, room // 4), room // 2
