@@ -112,6 +112,13 @@ def web_address(value: object) -> str:
     return address
 
 
+def header(value: object) -> tuple[str, str]:
+    # The value stays out of the message: it is a secret.
+    if not (found := re.fullmatch(r"([A-Za-z0-9_.-]+) *[=:] *([ -~]+)", text(value))):
+        raise InvalidInputError("expected NAME=VALUE, in printable ASCII")
+    return found[1], found[2]
+
+
 def chat_address(value: object) -> str:
     address = text(value)
     if not re.match("[A-Za-z][A-Za-z0-9]{0,31}://", address):

@@ -737,6 +737,16 @@ interface Pulse {
   costUsd: number[];
 }
 
+interface ExportStatus {
+  state: "off" | "ok" | "retrying";
+  collector: string | null;
+  error: string | null;
+  behind: number;
+  exportedRuns: number;
+  rejectedSpans: number;
+  lastExportAtMs: number | null;
+}
+
 interface UsageSums {
   llmCalls: number;
   usage: Usage;

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import App, Parameter
 from rich.progress import MofNCompleteColumn
@@ -14,11 +14,10 @@ from rich.progress import MofNCompleteColumn
 from hub.cli.catalog import Catalog
 from hub.cli.files import cannot_write, new_file
 from hub.cli.options import EVERY_RUN, FileName, Flag, RunFilter
+from hub.cli.portable import posted_events, run_events, unless_gone
 from hub.cli.remote import LOCAL, Remote, segment
 from hub.cli.terminal import json_line, progress, say
-from hub.client._address import RefusedError
-from hub.dialects import agentfootprint
-from hub.wire.history import RunDetail, StoredEvent
+from hub.wire.history import RunDetail
 from hub.wire.live import RunSummary
 from hub.wire.trajectory import TrajectoryWriter, file_names
 from hub.wire.units import counted
@@ -84,22 +83,27 @@ def jsonl(
     force
         Replace the file if it exists.
     """
-    runs = events = 0
+    runs = events = posted = 0
     piped = file == "-"
     with (
         nullcontext(sys.stdout.buffer) if piped else new_file(Path(file), replace=force) as out,
         _chosen_runs(remote, only, hidden=piped and sys.stdout.isatty()) as (catalog, advance),
     ):
+        # These come first, so that the runs' tool calls find the decisions that they name.
+        for line in posted_events(remote, only):
+            out.write(line)
+            posted += 1
         for run in catalog.oldest_first():
-            with _unless_gone():
-                for event in _portable_events(remote, run, catalog.get(run.parent_id)):
+            with unless_gone():
+                for event in run_events(remote, run, catalog.get(run.parent_id)):
                     out.write(json_line(event))
                     events += 1
                 runs += 1
             advance()
         out.flush()
     where = "" if piped else f" to {file}"
-    say(f"Wrote {counted(events, 'event')} of {counted(runs, 'run')}{where}.", stderr=piped)
+    also = f", and {counted(posted, 'posted record')}{where and ','}" if posted else ""
+    say(f"Wrote {counted(events, 'event')} of {counted(runs, 'run')}{also}{where}.", stderr=piped)
 
 
 @contextmanager
@@ -116,44 +120,10 @@ def _chosen_runs(
         yield catalog, lambda: bar.advance(task)
 
 
-@contextmanager
-def _unless_gone() -> Iterator[None]:
-    """A run can expire, or be deleted, between being listed and being read."""
-    try:
-        yield
-    except RefusedError as error:
-        if error.status != 404:
-            raise
-
-
 def _details(
     remote: Remote, runs: Iterator[RunSummary], advance: Callable[[], None]
 ) -> Iterator[RunDetail]:
     for run in runs:
-        with _unless_gone():
+        with unless_gone():
             yield remote.get(f"/api/runs/{segment(run.id)}", RunDetail)
         advance()
-
-
-def _portable_events(
-    remote: Remote, run: RunSummary, parent: RunSummary | None
-) -> Iterator[object]:
-    """A run's events, marked so that another hub makes the same run of them in any company."""
-    identity: dict[str, Any] = {"runId": run.run_id, "source": run.source, "concurrent": True}
-    if parent:
-        # The parent may have been known by a later runId, which the export does not keep.
-        identity |= {"parentRunId": parent.run_id, "parentSource": parent.source}
-    at_ms = run.started_at_ms
-    for event in remote.each(
-        f"/api/runs/{segment(run.id)}/events", "events", StoredEvent, limit=500
-    ):
-        at_ms = event.at_ms
-        meta = {**event.meta, **identity, "recordedAtMs": at_ms}
-        meta.pop("resumesRunId", None)
-        if event.type.startswith(agentfootprint.PREFIX) and meta.get("branch"):
-            # The hub translates these again, and without its branch an exit would end the run.
-            meta["subflowPath"] = meta["branch"].split("/")
-        yield {"type": event.type, "payload": event.payload, "meta": meta}
-    if run.status == "lost":
-        meta = {**identity, "recordedAtMs": run.ended_at_ms or at_ms}
-        yield {"type": "run_end", "payload": {"status": "lost"}, "meta": meta}

@@ -40,7 +40,11 @@ class RunFilter:
     until
         Only runs that started before this, in the same forms.
     search
-        Only runs with these words in their prompts, output, tool names or errors.
+        Only runs with these words in their prompts, output, errors or tool calls.
+    label
+        Only runs with this label, as NAME:VALUE. Repeat it to require several.
+    model
+        Only runs that called this model.
     """
 
     source: str | None = None
@@ -51,6 +55,8 @@ class RunFilter:
     since: str | None = None
     until: str | None = None
     search: str | None = None
+    label: Annotated[tuple[str, ...], Parameter(negative="", show_default=False)] = ()
+    model: str | None = None
 
     def query(self) -> dict[str, object]:
         return {
@@ -62,6 +68,8 @@ class RunFilter:
             "since": _time_ms("--since", self.since),
             "until": _time_ms("--until", self.until),
             "q": self.search,
+            "label": self.label,
+            "model": self.model,
         }
 
 

@@ -1,6 +1,7 @@
 """`livehub runs`: a list of runs."""
 
 from itertools import islice
+from typing import Literal
 
 from hub.cli.options import EVERY_RUN, AsJson, Limit, RunFilter
 from hub.cli.remote import LOCAL, Remote
@@ -11,11 +12,24 @@ _HEADERS = ("id", "started", "status", "*agent", ">took", ">tools", ">cost", "*p
 
 
 def runs(
-    *, limit: Limit = 20, json: AsJson = False, only: RunFilter = EVERY_RUN, remote: Remote = LOCAL
+    *,
+    sort: Literal["newest", "oldest", "cost", "duration"] = "newest",
+    limit: Limit = 20,
+    json: AsJson = False,
+    only: RunFilter = EVERY_RUN,
+    remote: Remote = LOCAL,
 ) -> None:
-    """List runs, newest first."""
+    """List runs.
+
+    Parameters
+    ----------
+    sort
+        Which come first: by cost, the dearest with their sub-agents; by duration, the longest.
+    """
     wanted = limit + 1
-    listed = remote.each("/api/runs", "runs", RunSummary, **only.query(), limit=min(wanted, 200))
+    listed = remote.each(
+        "/api/runs", "runs", RunSummary, **only.query(), sort=sort, limit=min(wanted, 200)
+    )
     found = list(islice(listed, wanted))
     empty = "No runs yet." if only == EVERY_RUN else "No runs match."
     print_list("runs", found, limit, json, print_runs, empty)
@@ -33,6 +47,13 @@ def _row(run: RunSummary) -> list[Cell]:
         run.agent,
         duration(run.duration_ms),
         str(run.tool_calls),
-        dollars(run.cost_usd),
+        cost(run.total_cost_usd, run.unpriced_calls),
         run.prompt or run.name,
     ]
+
+
+def cost(amount: float | None, unpriced_calls: int) -> str:
+    """A sum of costs, which is a lower bound if some calls have no price."""
+    if amount is None:
+        return "unknown" if unpriced_calls else "-"
+    return f"at least {dollars(amount)}" if unpriced_calls else dollars(amount)

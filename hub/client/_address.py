@@ -58,7 +58,9 @@ class Address:
     def http_url(self, path: str, query: Query) -> str:
         given = {name: value for name, value in query.items() if value is not None}
         # Arguments that are not valid in the locale's encoding arrive with lone surrogates.
-        return f"{self.url}{path}?{urlencode(given, errors='replace')}".removesuffix("?")
+        return f"{self.url}{path}?{urlencode(given, doseq=True, errors='replace')}".removesuffix(
+            "?"
+        )
 
     def socket_url(self, path: str, query: Query) -> str:
         return "ws" + self.http_url(path, query).removeprefix("http")

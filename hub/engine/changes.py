@@ -13,7 +13,7 @@ from hub.engine.records import DeleteRun, LogExecution
 from hub.wire.alerts import Alert, Delivery
 from hub.wire.commands import Command
 from hub.wire.decisions import NewDecision
-from hub.wire.events import DecisionPayload, Event, InputRef, OutcomeFields
+from hub.wire.events import DecisionPayload, Event, InputRef, OutcomeFields, PostedDecisionPayload
 from hub.wire.history import LlmSpan, Span, ToolSpan
 from hub.wire.live import LiveWait, OpenBoundary, RunSummary
 
@@ -73,7 +73,7 @@ class DecisionChange(NamedTuple):
 
     id: str
     at: int
-    content: NewDecision | DecisionPayload | OutcomeFields
+    content: NewDecision | DecisionPayload | PostedDecisionPayload | OutcomeFields
     run: RunRef | None = None
     offset: float | None = None
     # What its sender's token is limited to. An outcome reaches no decision of another source.
@@ -117,6 +117,8 @@ class Changes:
     # Calls that ran, and whose end came from their producer. Each is listed once, ever.
     finished: list[LlmSpan | ToolSpan] = field(default_factory=list)
     inputs: list[InputChange] = field(default_factory=list)
+    # Each change in a run's cost, with the model that it is for.
+    costs: list[tuple[int, str | None, float]] = field(default_factory=list)
     searchable: dict[int, list[str | ToolValue]] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
     commands: dict[str, Command] = field(default_factory=dict)

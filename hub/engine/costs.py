@@ -93,10 +93,11 @@ def set_cost(ctx: FoldContext, run: Run, call: LlmCall, cost: float, *, given: b
     """Returns what this adds to the run's cost."""
     more = cost - (call.cost or 0)
     call.cost, call.cost_given = cost, given
-    return add_cost(ctx, run, more)
+    return add_cost(ctx, run, more, call.model)
 
 
-def add_cost(ctx: FoldContext, run: Run, more: float) -> float:
+def add_cost(ctx: FoldContext, run: Run, more: float, model: str | None = None) -> float:
+    ctx.tracker.changes.costs.append((run.n, model, more))
     run.cost = max(0.0, round((run.cost or 0) + more, 12))
     ctx.counters(run).cost += more
     ctx.rules.on_cost(run, more)

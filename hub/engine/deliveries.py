@@ -1,6 +1,6 @@
-"""How far each webhook and chat target has got."""
+"""How far each webhook and chat target, and the OTLP export, has got."""
 
-from hub.engine.records import Delivered, RegisterTargets
+from hub.engine.records import Delivered, Exported, RegisterTargets
 from hub.engine.state import Progress, State, trim
 
 _MAX_TARGETS = 1000
@@ -26,3 +26,12 @@ def note_progress(state: State, record: Delivered) -> None:
             progress.owed[delivery.change] = delivery.attempts
     for n in record.settled:
         progress.owed.pop(n, None)
+
+
+def note_export(state: State, record: Exported) -> None:
+    export = state.export
+    export.error = record.error
+    if (through := record.through) is not None:
+        export.through = through if export.through is None else max(export.through, through)
+        export.runs, export.last_at = export.runs + record.runs, state.now
+        export.rejected_spans += record.rejected_spans

@@ -92,6 +92,8 @@ class Engine:
             case records.Delivered():
                 deliveries.note_progress(state, record)
                 changes.deliveries += record.deliveries
+            case records.Exported():
+                deliveries.note_export(state, record)
             case records.LogDecision(id, content) | records.LogOutcome(id, content):
                 changes.decisions.append(DecisionChange(id, state.now, content))
             case records.LogExecution():

@@ -4,6 +4,8 @@ The receipt is exact. Each event that it lists was refused, and every other one 
 if the hub itself failed on one of them.
 """
 
+from msgspec.structs import asdict
+
 from hub.engine import (
     admission,
     boundaries,
@@ -14,15 +16,16 @@ from hub.engine import (
     unaddressed,
 )
 from hub.engine.boundaries import key_of
-from hub.engine.changes import Receipt
+from hub.engine.changes import DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
 from hub.engine.handlers import HANDLERS
 from hub.engine.index import runner_of
 from hub.engine.policy import DAY
-from hub.engine.records import LAST_PART, EventBatch
+from hub.engine.records import LAST_PART, EventBatch, LogExecution
 from hub.engine.state import Link, LlmCall, Moment, Run, Source, State, Unknown, join_key, trim
 from hub.wire import events
 from hub.wire.base import InvalidInputError
+from hub.wire.decisions import NewExecution
 from hub.wire.events import Event, Other, Token
 from hub.wire.frames import NO_USAGE
 from hub.wire.status import RefusedEvent
@@ -36,7 +39,7 @@ _MAX_UNKNOWN_TYPES = 200
 _MAX_REFUSED = 100
 HUB_FAILED = "the hub failed to apply it; its log says why"
 _NO_RUNS: dict[str, Run] = {}
-_PAUSES = (events.Pause, events.Resume)
+_RUNLESS = (events.Pause, events.Resume, events.PostedDecision, events.PostedExecution)
 _STARTS = (events.TurnStart, events.LlmStart, events.ToolStart)
 _CONCURRENT_RUNS = (
     "run {run_id!r} was reset by a newer run of the same agent, but is still working: "
@@ -128,7 +131,10 @@ def _note_refused(state: State, source: Source, count: int, reasons: tuple[str, 
 
 def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -> str | None:
     """Apply one event, and return a notice for its producer, if any."""
-    if isinstance(event, _PAUSES) or (type(event) is Other and event.names_no_run):
+    if isinstance(event, _RUNLESS) or (type(event) is Other and event.names_no_run):
+        if isinstance(event, events.PostedDecision | events.PostedExecution):
+            _log_posted(ctx, event, at)
+            return None
         placed = unaddressed.place(ctx.runs, source, event)
         return None if placed is None else _apply(ctx, source, placed, at, link)
     meta = event.meta
@@ -184,6 +190,18 @@ def _advise_on_usage(source: Source, call: LlmCall | None) -> str | None:
         return None
     source.told_of_usage = True
     return NO_USAGE.format(model=clip(call.model, 100))
+
+
+def _log_posted(
+    ctx: FoldContext, event: events.PostedDecision | events.PostedExecution, at: int
+) -> None:
+    id, changes = event.meta.run_id, ctx.tracker.changes
+    if isinstance(event, events.PostedDecision):
+        changes.decisions.append(DecisionChange(id, at, event.payload))
+    else:
+        ctx.state.boundary_count += 1
+        record = LogExecution(id, NewExecution(**asdict(event.payload)))
+        changes.executions.append(PostedExecution(ctx.state.boundary_count, at, record))
 
 
 def _after_the_end(

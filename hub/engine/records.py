@@ -140,6 +140,15 @@ class Delivered(BaseRecord):
     paused_until: int = 0
 
 
+class Exported(BaseRecord):
+    """The OTLP collector has taken the runs that ended up to position `through`, or has failed."""
+
+    through: int | None = None
+    runs: int = 0
+    rejected_spans: int = 0
+    error: str | None = None
+
+
 class LogDecision(BaseRecord):
     id: str
     decision: NewDecision
@@ -183,6 +192,7 @@ Record = (
     | EndSilence
     | RegisterTargets
     | Delivered
+    | Exported
     | LogDecision
     | LogOutcome
     | LogExecution

@@ -326,6 +326,14 @@ class Progress(Data):
     paused_until: int = 0
 
 
+class ExportProgress(Data):
+    through: int | None = None
+    runs: int = 0
+    rejected_spans: int = 0
+    error: str | None = None
+    last_at: int | None = None
+
+
 class Unknown(Data):
     count: int
     source: str
@@ -380,6 +388,7 @@ class State(Data):
     list_prices: dict[str, list[Rate]] = {}
     silences: dict[str, Silence] = {}
     targets: dict[str, Progress] = {}
+    export: ExportProgress = field(default_factory=ExportProgress)
     # What dialects remember, by the part of each key before its colon, so none evicts another's.
     dialect_state: dict[str, dict[str, str]] = field(default_factory=dict, name="memos")
     refused: list[RefusedEvent] = []

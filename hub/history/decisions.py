@@ -42,20 +42,29 @@ class SessionFilter(Wire, kw_only=True):
 class DecisionFilter(SessionFilter, kw_only=True):
     decision_type: DecisionType | None = None
     outcome: Literal[DecisionOutcome, "pending"] | None = None
+    # True for those that were posted by themselves, and so have no run.
+    posted: bool | None = None
 
 
 class ExecutionFilter(SessionFilter, kw_only=True):
     tool_name: str | None = None
     decision_id: str | None = None
+    posted: bool | None = None
 
 
 def list_decisions(db: sqlite3.Connection, wanted: DecisionFilter, page: Page) -> DecisionList:
     size = page.size(50 if wanted.session else 100)
     where = Where().add("session_id = ?", wanted.session).add("+type = ?", wanted.decision_type)
     where.add("coalesce(outcome, 'pending') = ?", wanted.outcome).before("n", page)
+    _only_posted(where, wanted.posted)
     query = f"SELECT n, body FROM decisions WHERE {where} ORDER BY n DESC LIMIT {size + 1}"
     rows, cursor = split_page(db.execute(query, where.values).fetchall(), size)
     return DecisionList([_decision(body) for _, body in rows], cursor)
+
+
+def _only_posted(where: Where, posted: bool | None) -> None:
+    if posted is not None:
+        where.add("run IS NULL" if posted else "+run NOT NULL")
 
 
 def find_decision(db: sqlite3.Connection, id: str) -> LoggedDecision | None:
@@ -90,6 +99,7 @@ def list_executions(db: sqlite3.Connection, wanted: ExecutionFilter, page: Page)
     size = page.size(100)
     where = Where().add("+tool IS NOT NULL").add(_IN_SESSION, wanted.session, wanted.session)
     where.add("tool = ?", wanted.tool_name).add("decision_id = ?", wanted.decision_id)
+    _only_posted(where, wanted.posted)
     rows = db.execute(
         f"""SELECT serial, spans.body, decision_id, id, run_id, agent, runs.session_id
         FROM spans LEFT JOIN runs ON runs.n = run WHERE {where.before("serial", page)}

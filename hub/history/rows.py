@@ -19,7 +19,7 @@ from hub.history.search import indexable, values_in
 from hub.history.sql import Row, encode
 from hub.wire.alerts import Alert
 from hub.wire.decisions import Execution, LoggedDecision, NewDecision
-from hub.wire.events import DecisionFields, DecisionPayload
+from hub.wire.events import DecisionFields, DecisionPayload, PostedDecisionPayload
 from hub.wire.history import ToolSpan
 from hub.wire.live import RunSummary
 
@@ -123,8 +123,14 @@ def execution_row(posted: PostedExecution) -> SpanRow:
 
 
 def logged_decision(
-    id: str, at: int, given: NewDecision | DecisionPayload, run: RunRef | None, offset: float | None
+    id: str,
+    at: int,
+    given: NewDecision | DecisionPayload | PostedDecisionPayload,
+    run: RunRef | None,
+    offset: float | None,
 ) -> LoggedDecision:
+    # An exported decision brings its outcome.
+    kind = PostedDecisionPayload if isinstance(given, PostedDecisionPayload) else DecisionFields
     return LoggedDecision(
         id=id,
         at_ms=at,
@@ -133,5 +139,5 @@ def logged_decision(
         run_id=run.names[0][1] if run else None,
         agent=run.agent if run else None,
         offset_ms=offset,
-        **{name: getattr(given, name) for name in DecisionFields.__struct_fields__},
+        **{name: getattr(given, name) for name in kind.__struct_fields__ if name != "session_id"},
     )

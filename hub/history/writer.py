@@ -118,6 +118,6 @@ def _write_decision(db: sqlite3.Connection, change: DecisionChange) -> None:
     new = rows.logged_decision(id, at, content, ref, offset)
     place = (id, given_id, source, run, new.session_id, at)
     db.execute(
-        "REPLACE INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
-        (*place, new.decision_type, new.confidence, encode(new)),
+        "REPLACE INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (*place, new.decision_type, new.outcome, new.confidence, encode(new)),
     )

@@ -46,7 +46,7 @@ def identify(targets: Iterable[Target]) -> list[Target]:
         # By name where there is one, so that an address can change and keep its backlog.
         key = f"{target.kind} {target.name or target.url}"
         id = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
-        label = target.name or _public_part(target.url)
+        label = target.name or public_part(target.url)
         if id in known:
             raise InvalidInputError(
                 f"the target {label} is given twice; drop one, or give each its own name"
@@ -57,7 +57,7 @@ def identify(targets: Iterable[Target]) -> list[Target]:
     return list(known.values())
 
 
-def _public_part(url: str) -> str:
+def public_part(url: str) -> str:
     scheme = url.partition("://")[0].lower()
     # A chat address may have a token where the host would be. And after a password with an
     # unescaped slash, what parses as the host is part of the credentials.

@@ -65,7 +65,9 @@ class Webhook:
             if response is None and isinstance(error, TimeoutError):
                 return Failure(f"no answer in {say_duration(self._target.timeout)}")
             if response is None:
-                return Failure(_explain(error) or f"the request failed ({type(error).__name__})")
+                return Failure(
+                    explain_failure(error) or f"the request failed ({type(error).__name__})"
+                )
         status = response.status_code
         if 200 <= status < 300:
             return None
@@ -109,12 +111,12 @@ class Webhook:
         }
 
 
-def _explain(error: BaseException) -> str | None:
+def explain_failure(error: BaseException) -> str | None:
     """The library wraps the real cause, and its own words may quote the address."""
     if isinstance(error, BaseExceptionGroup):
-        return _explain(error.exceptions[0])
+        return explain_failure(error.exceptions[0])
     cause = error.__cause__ or error.__context__
-    return _CAUSES.get(type(error)) or (_explain(cause) if cause else None)
+    return _CAUSES.get(type(error)) or (explain_failure(cause) if cause else None)
 
 
 def retry_after(header: str, now: int) -> int:

@@ -186,7 +186,7 @@ class Cluster(Topology):
         logger.info("This hub holds the cluster's lease.")
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(hub.deliveries.run())
+                group.create_task(hub.deliver())
                 group.create_task(self._log.share_checkpoints())
         finally:
             logger.info("This hub no longer holds the cluster's lease.")

@@ -18,6 +18,7 @@ from hub.service.commands import Commands
 from hub.service.delivery import Deliveries
 from hub.service.ingest import Ingest
 from hub.service.metrics import Metrics
+from hub.service.otlp_export import OtlpExport
 from hub.service.pipeline import Pipeline
 from hub.service.queries import Queries
 from hub.settings import Settings
@@ -42,20 +43,36 @@ class Hub:
         )
         commit = partial(pipeline.commit, retry_on_outage=True)
         self.deliveries = Deliveries(settings, state, self.alerts, commit, clock)
-        self._pulse, self._metrics = pulse.PulseMeter(), Metrics(state, pipeline.ready)
+        self._pulse, self._metrics = (
+            pulse.PulseMeter(),
+            Metrics(state, pipeline.ready, settings.metrics_label),
+        )
         pipeline.driver.listeners += self._publish, self._metrics.observe
         self._command_feed = CommandFeed(pipeline.engine.context.commands)
         self.ingest = Ingest(settings, pipeline, self._command_feed)
         self.commands = Commands(pipeline, self.ingest.cleaner, self.deliveries)
+        self._export = OtlpExport(settings, pipeline)
         self.queries = Queries(
-            pipeline, self._live, self.alerts, self.deliveries, self._pulse, self._metrics
+            pipeline,
+            self._live,
+            self.alerts,
+            self.deliveries,
+            self._pulse,
+            self._metrics,
+            self._export,
         )
 
     def tasks(self) -> list[Coroutine[Any, Any, None]]:
-        """What runs for as long as the hub does, apart from delivering alerts."""
+        """What runs for as long as the hub does, apart from `deliver`."""
         pipeline = self.pipeline
         loops = pipeline.driver.run(pipeline.replay_after), pipeline.sequencer.run()
         return [*loops, pipeline.recorder.run(), self._start(), self._metrics.watch_loop()]
+
+    async def deliver(self) -> None:
+        """Send alerts and runs to others. In a cluster, one hub at a time does this."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self.deliveries.run())
+            group.create_task(self._export.run())
 
     async def started(self) -> None:
         """Wait until the hub is ready. One that cannot write starts anyway, to say why."""

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter as Tally
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 
@@ -12,8 +13,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from hub.engine.changes import Changes
 from hub.engine.rules import KINDS
 from hub.engine.state import State
+from hub.service.usage_metrics import UsageMetrics
 from hub.wire.alerts import SEVERITIES, Target
 from hub.wire.history import LlmSpan
+from hub.wire.status import ExportStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Agents choose tool names, so only the first few become labels.
@@ -27,7 +30,7 @@ prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class Metrics:
-    def __init__(self, state: State, ready: asyncio.Event) -> None:
+    def __init__(self, state: State, ready: asyncio.Event, labels: Sequence[str] = ()) -> None:
         self._state, self._ready = state, ready
         self._registry = CollectorRegistry()
         self._registry.register(prometheus.PROCESS_COLLECTOR)
@@ -39,6 +42,7 @@ class Metrics:
         self._lag = timer("event_loop_lag_seconds", "How late a timer ran.", buckets=_LAG_SECONDS)
         for outcome in ("ok", "error"):
             self._models.labels(outcome)
+        self._usage = UsageMetrics(self._registry, labels)
         self._tool_names: set[str] = set()
         self._announced: Tally[tuple[str, str]] = Tally()
         self._attempts: Tally[tuple[str, str]] = Tally()
@@ -47,6 +51,7 @@ class Metrics:
         # What a restart replays was counted by the process before.
         if not self._ready.is_set():
             return
+        self._usage.observe(changes)
         for call in changes.finished:
             outcome = "error" if call.error else "ok"
             if isinstance(call, LlmSpan):
@@ -75,7 +80,12 @@ class Metrics:
             self._lag.observe(max(0, time.monotonic() - due))
 
     async def render(
-        self, *, healthy: bool, connections: dict[str, int], targets: list[Target]
+        self,
+        *,
+        healthy: bool,
+        connections: dict[str, int],
+        targets: list[Target],
+        export: ExportStatus,
     ) -> bytes:
         """Every series that can exist is there from the start, so that rates see its first rise."""
         registry = CollectorRegistry()
@@ -115,4 +125,9 @@ class Metrics:
             metric.labels(target.name).set(target.behind)
             for state in ("delivered", "retrying", "failed"):
                 attempts.labels(target.name, state).inc(self._attempts[target.id, state])
+        if export.state != "off":
+            gauge("otlp_export_up", "1 unless the collector is failing.").set(export.state == "ok")
+            gauge("otlp_export_backlog", "Ended runs that it has yet to take.").set(export.behind)
+            counter("otlp_export_runs", "Runs that it has taken.").inc(export.exported_runs)
+            counter("otlp_export_rejected_spans", "Spans it refused.").inc(export.rejected_spans)
         return await asyncio.to_thread(prometheus.generate_latest, registry)

@@ -80,7 +80,7 @@ async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
                 store.bind(log.id, saved.since_ms)
             hub = Hub(settings, Pipeline(log, store, saved, Topology(log.node)), demo=demo)
         del saved
-        async with _running(hub, hub.deliveries.run()):
+        async with _running(hub, hub.deliver()):
             yield hub
 
 

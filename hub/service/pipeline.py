@@ -95,6 +95,10 @@ class Pipeline:
         """Run a history query that sees everything acknowledged so far."""
         await self.sync()
         await self.recorder.catch_up()
+        return await self.read_written(query, *args, **kwargs)
+
+    async def read_written(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a query on history as far as it is written, which hurries no write."""
         try:
             return await self._store.read(query, *args, **kwargs)
         except sqlite3.DatabaseError as error:

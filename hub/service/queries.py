@@ -13,6 +13,7 @@ from hub.history import runs
 from hub.history.paging import Page
 from hub.service.delivery import Deliveries
 from hub.service.metrics import Metrics
+from hub.service.otlp_export import OtlpExport
 from hub.service.pipeline import Pipeline
 from hub.service.pulse import PulseMeter
 from hub.wire.alerts import Silence
@@ -34,10 +35,12 @@ class Queries:
         deliveries: Deliveries,
         pulse: PulseMeter,
         metrics: Metrics,
+        export: OtlpExport,
     ) -> None:
         self._pipeline, self._engine, self._metrics = pipeline, pipeline.engine, metrics
         self._live, self._alerts = live, alerts
         self.now, self.history, self.sync = pipeline.clock, pipeline.read, pipeline.sync
+        self.export_status = export.status
         self.while_in_step = pipeline.topology.while_in_step
         self.live_state, self.watch_live = live.state, live.watch
         self.subscribe_to_alerts = alerts.subscribe
@@ -60,7 +63,10 @@ class Queries:
             "subscriber": self._alerts.subscribers,
         }
         return await self._metrics.render(
-            healthy=self._pipeline.problem is None, connections=connections, targets=self.targets()
+            healthy=self._pipeline.problem is None,
+            connections=connections,
+            targets=self.targets(),
+            export=await self.export_status(),
         )
 
     def sources(self) -> SourceList:

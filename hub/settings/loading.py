@@ -31,8 +31,9 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
             given = str(given) if isinstance(given, Path) else given
             chosen[name] = named("--" + name.replace("_", "-"), partial(_read, option), given)
         elif text := environ.get(variable):
-            # A pattern may hold spaces; an address may hold commas.
-            parts = text.splitlines() if option.read is values.pattern else text.split()
+            # A pattern or a header may hold spaces; an address may hold commas.
+            has_spaces = option.read in (values.pattern, values.header)
+            parts = text.splitlines() if has_spaces else text.split()
             given = [part for part in parts if part.strip()] if option.repeatable else text
             chosen[name] = named(variable, partial(_read, option), given)
     _warn_of_misspelt_variables(environ)

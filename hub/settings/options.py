@@ -80,6 +80,19 @@ class Settings:
         values.chat_address, "An apprise address, such as ntfy://topic, to send alerts to."
     )
 
+    otlp_export: str | None = option(
+        values.web_address, None, "An OTLP/HTTP traces endpoint to send finished runs to."
+    )
+    otlp_export_header: tuple[tuple[str, str], ...] = repeatable(
+        values.header, "A header for it, as NAME=VALUE."
+    )
+    otlp_export_content: bool = option(
+        values.switch, "true", "Export prompts, answers, arguments and results too."
+    )
+    metrics_label: tuple[str, ...] = repeatable(
+        values.text, "A run label to split the metrics of cost and tokens by."
+    )
+
     retain: int = option(values.positive_duration, "30d", "How long ended runs are kept.")
     max_size: int = option(values.size(1_000_000), "5GB", "The most that the data folder holds.")
 

@@ -1,4 +1,4 @@
-"""Cost and tokens."""
+"""Cost and tokens, and the state of the OTLP export."""
 
 import asyncio
 
@@ -8,6 +8,7 @@ from starlette.responses import Response
 from hub.history import usage
 from hub.service import Hub
 from hub.web.routing import Routes
+from hub.wire.status import ExportStatus
 from hub.wire.usage import Facets, UsageStats, usage_csv
 
 routes = Routes()
@@ -32,3 +33,9 @@ async def download_usage(hub: Hub, wanted: usage.UsageQuery) -> Response:
 async def facets(hub: Hub) -> Facets:
     """The models and labels that stored runs have."""
     return await hub.queries.history(usage.facets)
+
+
+@routes.add("GET", "/api/otlp-export", "read")
+async def export_status(hub: Hub) -> ExportStatus:
+    """How the export of runs to a tracing backend is doing."""
+    return await hub.queries.export_status()

@@ -109,7 +109,10 @@ def read_event(value: Json) -> Event:
         payload = {**as_object(payload), "content": content}
     elif name == "llm_end" and isinstance(content, list | dict):
         payload = {**as_object(payload), "content": as_text(repair(content))}
-    fields = {"payload": _normalize(repair(payload)), "meta": _normalize(repair(value.get("meta")))}
+    fields = {
+        "payload": _normalize(repair(payload), "input"),
+        "meta": _normalize(repair(value.get("meta"))),
+    }
     event: Event = convert(fields, NATIVE_TYPES[name])
     if isinstance(event, Token) and any(halves):
         return SplitToken(event.meta, event.payload, *halves)

@@ -2,23 +2,22 @@
 
 from typing import Any
 
-from hub.wire.base import Count, Frozen, Millis, Name, Number, Sparse, Wire
-from hub.wire.events import Alternative, DecisionFields, DecisionOutcome, DecisionType
+from hub.wire.base import Count, Frozen, Millis, Name, Number, Wire
+from hub.wire.events import (
+    Alternative,
+    DecisionFields,
+    DecisionOutcome,
+    DecisionType,
+    ExecutionFields,
+)
 
 
 class NewDecision(DecisionFields, kw_only=True):
     session_id: Name
 
 
-class NewExecution(Sparse):
-    session_id: Name
-    tool_name: Name
-    input: Any
-    success: bool
-    duration_ms: Millis
-    output: Any = None
-    error: str | None = None
-    decision_id: str | None = None
+class NewExecution(ExecutionFields):
+    pass
 
 
 class Created(Wire):

@@ -256,6 +256,27 @@ class OutcomePayload(OutcomeFields, kw_only=True):
     decision_id: Name
 
 
+class ExecutionFields(Sparse):
+    """A finished tool call that belongs to no run."""
+
+    session_id: Name
+    tool_name: Name
+    input: Any
+    success: bool
+    duration_ms: Millis
+    output: Any = None
+    error: str | None = None
+    decision_id: str | None = None
+
+
+class PostedDecisionPayload(DecisionFields, kw_only=True):
+    session_id: Name
+    outcome: DecisionOutcome | None = None
+    actual_result: Any = None
+    notes: str | None = None
+    outcome_at_ms: Count | None = None
+
+
 class BaseEvent(Wire, tag_field="type", gc=False):
     meta: Meta
 
@@ -352,6 +373,17 @@ class Outcome(BaseEvent, tag="decision_outcome"):
     payload: OutcomePayload
 
 
+# An export uses these two for what was posted by itself. They start no run: `runId` is their id.
+
+
+class PostedDecision(BaseEvent, tag="posted_decision"):
+    payload: PostedDecisionPayload
+
+
+class PostedExecution(BaseEvent, tag="posted_execution"):
+    payload: ExecutionFields
+
+
 NativeEvent = (
     RunStart
     | RunEnd
@@ -376,6 +408,8 @@ NativeEvent = (
     | Fatal
     | Decision
     | Outcome
+    | PostedDecision
+    | PostedExecution
 )
 
 NATIVE_TYPES: dict[str, type[NativeEvent]] = {

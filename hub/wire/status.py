@@ -73,3 +73,17 @@ class Pulse(Wire):
     tool_calls: list[int]
     errors: list[int]
     cost_usd: list[float]
+
+
+class ExportStatus(Wire):
+    """How `--otlp-export` is doing."""
+
+    state: Literal["off", "ok", "retrying"]
+    # Its address without the path or any credentials.
+    collector: str | None = None
+    error: str | None = None
+    # Ended runs that it has yet to take.
+    behind: int = 0
+    exported_runs: int = 0
+    rejected_spans: int = 0
+    last_export_at_ms: int | None = None

@@ -74,6 +74,7 @@ def portable(hub):
     order = {run["id"]: n for n, run in enumerate(runs)}
     for run in runs:
         run["id"], run["parentId"] = order[run["id"]], order.get(run["parentId"])
+        run["previousId"], run["nextId"] = order.get(run["previousId"]), order.get(run["nextId"])
         run["children"] = [order[child["id"]] for child in run["children"]]
         del run["alerts"], run["endReason"]
     return runs

@@ -11,9 +11,9 @@ def said(n, size=1000):
 
 
 def ask(client, messages, session="s"):
-    with client.run(session_id=session) as run:
-        with run.model_call("m", input={"system": "Be brief.", "messages": messages}):
-            pass
+    sent = {"system": "Be brief.", "messages": messages}
+    with client.run(session_id=session) as run, run.model_call("m", input=sent):
+        pass
 
 
 def last_call(view):
@@ -55,6 +55,7 @@ def test_one_past_the_room_in_the_buffer_keeps_its_latest_messages(shared_hub):
 def test_after_its_base_is_deleted_one_call_says_so_and_the_next_is_whole(client, view):
     ask(client, [said(0)], "deleted")
     call(view.hub, "DELETE", f"/api/runs/{view.run()['id']}").raise_for_status()
+    assert view.runs() == []
     ask(client, [said(0), said(1)], "deleted")
     assert not last_call(view)["inputComplete"]
     with client.run():
@@ -68,7 +69,7 @@ def test_after_a_drop_the_next_input_is_whole(hub):
     with Client(hub.url, token="", buffer_bytes=100_000) as client:
         ask(client, [said(0)])
         for _ in range(10):
-            with client.run(prompt="x" * 20_000):
+            with client.run() as run, run.tool_call("fill", "x" * 20_000):
                 pass
         ask(client, [said(0), said(1)])
         hub.start()

@@ -1,0 +1,56 @@
+"""Prometheus counters of what model calls have used, by agent, model and some chosen labels."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from prometheus_client import CollectorRegistry, Counter
+
+from hub.engine.changes import Changes
+from hub.wire.history import LlmSpan
+from hub.wire.live import RunSummary
+
+# Agents choose these names, so only the first few combinations get series of their own.
+MAX_SERIES = 500
+_MAX_NAME_CHARS = 120
+_TOKENS = ("input", "output", "cache_read", "cache_write", "thinking")
+
+
+class UsageMetrics:
+    def __init__(self, registry: CollectorRegistry, labels: Sequence[str]) -> None:
+        # By the name that Prometheus can take.
+        self._labels = {"label_" + re.sub(r"(?a)\W", "_", name): name for name in labels}
+        names = ["agent", "model", *self._labels]
+        counter = partial(Counter, namespace="livehub", registry=registry, labelnames=names)
+        self._calls = counter("llm_calls", "Finished model calls.")
+        self._unpriced = counter("llm_unpriced_calls", "Model calls that finished with no cost.")
+        self._cost = counter("cost_usd", "What model calls cost, less the unpriced ones.")
+        self._tokens = counter("llm_tokens", "Reported tokens.", labelnames=[*names, "kind"])
+        # Each series, with how far a lowered cost has left it ahead. A counter cannot go down.
+        self._overcounted: dict[tuple[str, ...], float] = {}
+
+    def observe(self, changes: Changes) -> None:
+        for n, model, more in changes.costs:
+            key = self._key(changes.runs[n].summary, model)
+            due = more - self._overcounted[key]
+            self._overcounted[key] = max(0, -due)
+            self._cost.labels(*key).inc(max(0, due))
+        if not (finished := {id(call) for call in changes.finished if type(call) is LlmSpan}):
+            return
+        for change in changes.boundaries.values():
+            if isinstance(call := change.span, LlmSpan) and id(call) in finished:
+                key = self._key(changes.runs[change.run].summary, call.model)
+                self._calls.labels(*key).inc()
+                self._unpriced.labels(*key).inc(call.cost_usd is None)
+                for kind in _TOKENS if call.usage else ():
+                    self._tokens.labels(*key, kind).inc(getattr(call.usage, kind))
+
+    def _key(self, run: RunSummary, model: str | None) -> tuple[str, ...]:
+        names = run.agent, model or "", *(run.labels.get(n, "") for n in self._labels.values())
+        key = tuple(
+            n if len(n) <= _MAX_NAME_CHARS and n.isprintable() else "(other)" for n in names
+        )
+        if key not in self._overcounted and len(self._overcounted) >= MAX_SERIES:
+            key = ("(other)",) * len(key)
+        self._overcounted.setdefault(key, 0)
+        return key
