@@ -55,6 +55,7 @@ def of_model_call(run: RunDetail, call: LlmSpan, content: bool, input: Json) -> 
         "gen_ai.response.model": call.model,
         "gen_ai.response.finish_reasons": call.stop_reason and (call.stop_reason,),
         "gen_ai.usage.cost": call.cost_usd,
+        "operation.cost": call.cost_usd,
         **{f"gen_ai.request.{name}": parameters.get(name) for name in _PARAMETERS},
     }
     if usage is not None:

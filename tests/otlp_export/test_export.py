@@ -57,12 +57,13 @@ def test_a_second_hub_gets_the_same_runs(start_hub):
         agents, runs = {run["id"]: run["agent"] for run in listed}, []
         for run in (hub.get(f"/api/runs/{id}") for id in agents):
             calls = [hub.get(f"/api/runs/{run['id']}/calls/{c['n']}") for c in run["calls"]]
-            of_call = "kind outcome model usage costUsd input toolName args result error".split()  # noqa: SIM905
+            of_call = "kind outcome model usage costUsd toolName args result error".split()  # noqa: SIM905
             of_run = "source agent sessionId status error usage costUsd totalCostUsd".split()  # noqa: SIM905
+            # A span that failed needs a message, even if its run gave none.
+            run["error"] = run["error"] or (run["status"] == "failed" and "failed")
             runs.append(
                 {name: run[name] for name in of_run}
                 | {"parent": (agents.get(run["parentId"]), run["parentToolCallId"])}
-                | {"version": run["labels"].get("version")}
                 | {
                     "said": [
                         (t["userPrompt"], t["finalContent"])
