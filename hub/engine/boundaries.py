@@ -7,7 +7,7 @@ open and not paused, and its duration leaves the pauses out.
 
 from typing import Any
 
-from hub.engine import streaming, text
+from hub.engine import streaming, suspension, text
 from hub.engine.context import FoldContext
 from hub.engine.state import (
     WHOLE_RUN,
@@ -72,6 +72,8 @@ def add(ctx: FoldContext, run: Run, boundary: AnyBoundary) -> None:
     elif isinstance(boundary, Call):
         if _is_held(run, boundary):
             boundary.paused = boundary.start
+        elif boundary.start.at < ctx.state.suspension[1] and not run.imported:
+            suspension.allow_for(ctx.state, boundary)
         ctx.rules.on_call_start(run, boundary)
         ctx.rules.arm_call(run, boundary)
 

@@ -4,7 +4,17 @@ from typing import Any
 
 import msgspec
 
-from hub.engine import checkpoints, costs, deliveries, intake, lifecycle, members, records, timing
+from hub.engine import (
+    checkpoints,
+    costs,
+    deliveries,
+    intake,
+    lifecycle,
+    members,
+    records,
+    suspension,
+    timing,
+)
 from hub.engine.changes import Changes, DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
 from hub.engine.records import Entry, Record
@@ -42,6 +52,9 @@ class Engine:
         trim(state.writers, _MAX_WRITERS)
         members.allow_for_outage(self.context, entry.at)
         state.now = max(state.now, entry.at)
+        # In a cluster other nodes may have been listening, and `members` allows for outages.
+        if entry.suspended_ms and entry.serial > last and not state.members:
+            suspension.on_resume(self.context, entry.suspended_ms)
         return entry.serial > last
 
     def apply(self, record: Record) -> Receipt | None:

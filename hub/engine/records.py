@@ -204,7 +204,7 @@ Record = (
 R = TypeVar("R")
 
 
-class Entry(msgspec.Struct, Generic[R]):
+class Entry(msgspec.Struct, Generic[R], omit_defaults=True):
     """Records that were committed together, stamped with the hub's time.
 
     A writer numbers its entries, so that one it had to append twice is folded once.
@@ -216,6 +216,8 @@ class Entry(msgspec.Struct, Generic[R]):
     records: list[R]
     # Version 1 logged no prices.
     version: int = 1
+    # For how long before `at` the hub did not run at all, if that was long.
+    suspended_ms: int = 0
 
 
 encode_entry = encode_record = msgspec.json.Encoder().encode

@@ -50,6 +50,8 @@ class Boundary(Data, tag=True):
     paused: Moment | None = None
     waited_ms: int = 0
     waited_offset: Number = 0
+    # Whether the hub was suspended while it was open. That time is part of `waited_ms`.
+    was_suspended: bool = False
 
     @property
     def running_since(self) -> int:
@@ -220,6 +222,7 @@ class Run(Data):
     waiting: Moment | None = None
     waited_ms: int = 0
     waited_offset: Number = 0
+    suspended_ms: int = 0
     usage: Usage = field(default_factory=Usage)
     cost: Number | None = None
     llm_calls: int = 0
@@ -359,6 +362,8 @@ class State(Data):
     hub_id: str = ""
     policy: Policy = Policy()
     now: int = 0
+    # When the hub was last suspended, from and to.
+    suspension: tuple[int, int] = (0, 0)
     writers: dict[str, int] = {}
     # In a cluster, when each node last logged a heartbeat.
     members: dict[str, int] = {}

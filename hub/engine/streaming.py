@@ -38,7 +38,8 @@ def add_token(
             run.streaming.append(call.key)
     chunk.append(content)
     call.tokens += token.count
-    call.last_token_at = at
+    if at > call.last_token_at:
+        call.last_token_at = at
     if call.first_token_ms is None or run.alerts:
         _note_output(ctx, run, call, at, wall)
     all_streamed = ctx.tracker.changes.streamed

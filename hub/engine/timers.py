@@ -39,6 +39,10 @@ class Timers:
                 self._due[key] = at
         self._rebuild()
 
+    def delay_sources(self, ms: int) -> None:
+        self._due |= {key: due + ms for key, due in self._due.items() if key[0] == SOURCE}
+        self._rebuild()
+
     def next_deadline(self) -> int | None:
         heap = self._heap
         while heap and self._due.get(heap[0][1]) != heap[0][0]:

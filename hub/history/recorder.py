@@ -42,8 +42,6 @@ class Recorder:
         on_checkpoint: Callable[[int, bytes], Awaitable[None]],
     ) -> None:
         self.problem: str | None = None
-        self.healthy = asyncio.Event()
-        self.healthy.set()
         # For a log that drops its oldest entries, however large a checkpoint is.
         self.max_replay_bytes = math.inf
         # Told of the sources whose inputs referred to something that history does not have.
@@ -121,12 +119,10 @@ class Recorder:
                 if self.problem is None:
                     logger.error("Cannot write history: %s. Retrying.", error)
                 self.problem = f"cannot write history to the data folder: {error}"
-                self.healthy.clear()
             else:
                 if self.problem is not None:
                     logger.info("History is being written again.")
                 self.problem = None
-                self.healthy.set()
 
     def _checkpoint_is_due(self) -> bool:
         # Replay stays short, and checkpoints never cost more than the log that they replace.
@@ -163,7 +159,7 @@ class Recorder:
             async with self._writing:
                 folder, keep = self._store.folder, self._store.retention
                 return await self._store.write(retention.expire, folder, keep, self._clock())
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             if self.problem is None:
                 logger.warning("Cannot expire old runs: %s.", error)
             return False

@@ -1,6 +1,12 @@
 """The hub's time."""
 
+import asyncio
 import time
+from collections.abc import Callable
+
+# The event loop is never held for this long, unless the process or the machine was stopped.
+_SUSPENDED_AFTER_MS = 1500
+_LOOK_SECONDS = 0.2
 
 
 class Clock:
@@ -8,6 +14,8 @@ class Clock:
 
     def __init__(self, floor: int = 0) -> None:
         self._offset = floor - time.monotonic() * 1000
+        self._last_look: int | None = None
+        self._suspended_ms = 0
 
     def not_before(self, floor: int) -> None:
         self._offset = max(self._offset, floor - time.monotonic() * 1000)
@@ -16,3 +24,24 @@ class Clock:
         ticks = time.monotonic() * 1000
         self._offset = max(self._offset, time.time() * 1000 - ticks)
         return int(ticks + self._offset)
+
+    async def watch(self, on_resume: Callable[[], None]) -> None:
+        """Look at the time often, so that a long gap shows that the hub was suspended."""
+        self._last_look = self()
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            self._look()
+            if self._suspended_ms:
+                on_resume()
+
+    def stamp(self) -> tuple[int, int]:
+        """The time for a log entry, and how long the hub was suspended since the last one."""
+        now, suspended, self._suspended_ms = self._look(), self._suspended_ms, 0
+        return now, suspended
+
+    def _look(self) -> int:
+        now = self()
+        if self._last_look is not None:
+            gap, self._last_look = now - self._last_look, now
+            self._suspended_ms += gap if gap > _SUSPENDED_AFTER_MS else 0
+        return now

@@ -66,7 +66,8 @@ class Hub:
         """What runs for as long as the hub does, apart from `deliver`."""
         pipeline = self.pipeline
         loops = pipeline.driver.run(pipeline.replay_after), pipeline.sequencer.run()
-        return [*loops, pipeline.recorder.run(), self._start(), self._metrics.watch_loop()]
+        watches = pipeline.clock.watch(pipeline.report_resume), self._metrics.watch_loop()
+        return [*loops, *watches, pipeline.recorder.run(), self._start()]
 
     async def deliver(self) -> None:
         """Send alerts and runs to others. In a cluster, one hub at a time does this."""

@@ -42,6 +42,8 @@ class Ingest:
         self.cleaner = Cleaner(settings.limits, redactor)
         self._reader = FrameReader(self.cleaner)
         self._state_cleaner = Cleaner(Limits(value_bytes=settings.max_frame, depth=200), redactor)
+        # By source and epoch, the latest socket that an outage is holding up.
+        self._held: dict[tuple[str, str], Producer] = {}
         self._reading_huge = asyncio.Lock()
         self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
         self.sources: tuple[str, ...] = ()
@@ -79,7 +81,7 @@ class Ingest:
         pipeline.sockets[source] += 1
         if pipeline.sockets[source] == 1:
             self._sequencer.submit(SourceConnected(pipeline.log.node, source))
-        return Producer(source, pipeline, self.sources)
+        return Producer(source, pipeline, self.sources, self._held)
 
     def disconnect(self, source: str, *, clean: bool) -> None:
         pipeline = self._pipeline

@@ -42,7 +42,7 @@ async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[H
         while True:
             async with assemble(settings, demo) as hub:
                 await hub.started()
-                if not hub.pipeline.needs_reopen.is_set():
+                if hub.pipeline.failed or not hub.pipeline.needs_reopen.is_set():
                     yield hub
                     await hub.close()
                     return
@@ -50,15 +50,31 @@ async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[H
 
 @contextlib.asynccontextmanager
 async def _running(hub: Hub, delivering: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-    # A task that fails takes the hub down with it: a hub that limps would look healthy.
+    jobs = (*hub.tasks(), delivering)
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(task) for task in (*hub.tasks(), delivering)]
+        tasks = [group.create_task(_supervised(hub.pipeline, job)) for job in jobs]
         try:
             yield
         finally:
             for task in tasks:
                 task.cancel()
-    await hub.pipeline.recorder.finish()
+    if not hub.pipeline.failed:
+        await hub.pipeline.recorder.finish()
+
+
+async def _supervised(pipeline: Pipeline, job: Coroutine[Any, Any, None]) -> None:
+    """A hub with a dead task would look healthy, so it starts again from what is on disk.
+
+    Only what a person must mend, such as a damaged file, ends the hub, with its sentence.
+    """
+    try:
+        await job
+    except* InvalidInputError:
+        raise
+    except* Exception:
+        logger.exception("A background task failed, so the hub opens its data folder again.")
+        pipeline.failed = True
+        pipeline.needs_reopen.set()
 
 
 @contextlib.asynccontextmanager

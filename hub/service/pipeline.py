@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 
 from hub.engine.changes import Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import EventBatch, Record
+from hub.engine.records import EventBatch, Record, Tick
 from hub.history.recorder import Recorder
 from hub.history.store import Query, Saved, Store
 from hub.log import Log, UnavailableError
@@ -50,6 +50,8 @@ class Pipeline:
         # Set when this hub can follow its log no further, and must be closed and opened again.
         self.needs_reopen = asyncio.Event()
         self.closing = False
+        # Set when a background task has failed, and what is in memory can no longer be trusted.
+        self.failed = False
 
     @property
     def write_problem(self) -> str | None:
@@ -65,10 +67,13 @@ class Pipeline:
         """Tell the log who is connected here, after a time in which it could not be told."""
         self.sequencer.submit(self.topology.connected_sources(list(self.sockets)))
 
+    def report_resume(self) -> None:
+        """A suspension goes into the log with the next entry, so make sure that there is one."""
+        if self.problem is None:
+            self.sequencer.submit(Tick())
+
     async def prepare(self, batch: EventBatch) -> None:
         """Call this just before submitting a batch, to price and compact its model calls."""
-        if (record := await self._prices.needed_by(batch)) is not None:
-            self.sequencer.submit(record)
         self.inputs.compact(batch)
 
     async def commit(

@@ -10,20 +10,29 @@ from hub.engine.records import LAST_PART
 from hub.service import batches
 from hub.service.pipeline import Pipeline
 from hub.service.sequencer import ENTRY_WEIGHT
+from hub.wire.base import UnavailableError
 from hub.wire.frames import Ack, InputMissing, Notice, Rejected
 
 # One entry on its way to disk and one being folded. Past this the socket is not read, so a
 # flood waits in its own buffers and not ahead of everyone else.
 _WINDOW = 2 * ENTRY_WEIGHT
 _MAX_REPLIES = 2000
+_LOOK_SECONDS = 0.25
 
 Reply = Ack | Rejected | Notice | InputMissing
 
 
 class Producer:
-    def __init__(self, source: str, pipeline: Pipeline, sources: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        source: str,
+        pipeline: Pipeline,
+        sources: tuple[str, ...],
+        held: "dict[tuple[str, str], Producer]",
+    ) -> None:
         self.source, self._sources = source, sources
-        self._pipeline, self._writable = pipeline, pipeline.recorder.healthy
+        self._pipeline, self._held = pipeline, held
+        self._replaced = False
         # Each part's epoch, seq, number, weight and indexes. Not its events, which can be freed.
         self._unapplied: deque[tuple[str, int | None, int, int, Sequence[int]]] = deque()
         self._weight = 0
@@ -37,17 +46,34 @@ class Producer:
     async def submit(self, frame: ParsedFrame, size: int) -> None:
         for refusal in frame.refusals:
             self._reply(Rejected(frame.numbering.seq, refusal.index, refusal.reason))
-        if not self._writable.is_set():
-            # The log might take it, but an ack also promises that reads will show it.
-            await self._writable.wait()
         for batch, weight, indexes in batches.split(frame, self.source, size, True, self._sources):
-            while self._weight > _WINDOW:
-                self._has_room.clear()
-                await self._has_room.wait()
+            if self._weight > _WINDOW or self._pipeline.write_problem:
+                await self._wait_for_room(batch.epoch)
             await self._pipeline.prepare(batch)
             self._weight += weight
             self._unapplied.append((batch.epoch, batch.seq, batch.part, weight, indexes))
             self._pipeline.sequencer.submit(batch, self._applied, None, weight)
+
+    async def _wait_for_room(self, epoch: str) -> None:
+        """Raises `UnavailableError` if the producer gives up on this socket during an outage.
+
+        Its close cannot be seen behind the frames that are waiting. But a producer that comes
+        back with the same epoch sends those again, so its earlier socket can be dropped.
+        """
+        key = self.source, epoch
+        # Without history, the log could take the frame, but an ack promises that reads show it.
+        while self._weight > _WINDOW or self._pipeline.write_problem:
+            if epoch and self._pipeline.write_problem and not self._replaced:
+                if (earlier := self._held.get(key, self)) is not self:
+                    earlier._replaced = True
+                self._held[key] = self
+            if self._replaced:
+                raise UnavailableError("this producer has connected again")
+            self._has_room.clear()
+            looking = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._has_room.set)
+            await self._has_room.wait()
+            looking.cancel()
+        self._held.pop(key, None)
 
     def _applied(self, receipt: Receipt | None) -> None:
         epoch, seq, part, weight, indexes = self._unapplied.popleft()

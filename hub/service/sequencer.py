@@ -23,6 +23,7 @@ from hub.engine.records import (
     encode_record,
 )
 from hub.log import Log, UnavailableError
+from hub.service.clock import Clock
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class _Attempt(NamedTuple):
 
 
 class Sequencer:
-    def __init__(self, log: Log, clock: Callable[[], int], on_recovery: Callable[[], None]) -> None:
+    def __init__(self, log: Log, clock: Clock, on_recovery: Callable[[], None]) -> None:
         self.problem: str | None = None
         self._log, self._clock, self._on_recovery = log, clock, on_recovery
         self._writer = secrets.token_hex(6)
@@ -87,8 +88,8 @@ class Sequencer:
 
     async def _append(self, group: list[Submission]) -> None:
         self._serial += 1
-        at = self._clock()
-        attempt = self._attempt(at, group)
+        stamp = self._clock.stamp()
+        attempt = self._attempt(stamp, group)
         while True:
             try:
                 await self._log.append(attempt.data)
@@ -100,15 +101,16 @@ class Sequencer:
                 self._waiting = deque(_keep_retried(self._waiting, error))
                 # The same serial: if the failed append did land, the fold skips this one.
                 if len(kept := _keep_retried(group, error)) < len(group):
-                    group, attempt = kept, self._attempt(at, kept)
+                    group, attempt = kept, self._attempt(stamp, kept)
             await asyncio.sleep(_RETRY_SECONDS)
         if self.problem is not None:
             logger.info("Events are being stored again.")
             self.problem = None
             self._on_recovery()
 
-    def _attempt(self, at: int, group: list[Submission]) -> _Attempt:
-        entry = Entry(at, self._writer, self._serial, [each[0] for each in group], ENTRY_VERSION)
+    def _attempt(self, stamp: tuple[int, int], group: list[Submission]) -> _Attempt:
+        (at, suspended_ms), records = stamp, [submission[0] for submission in group]
+        entry = Entry(at, self._writer, self._serial, records, ENTRY_VERSION, suspended_ms)
         self._sent.append(_Attempt(encode_entry(entry), entry, group))
         return self._sent[-1]
 

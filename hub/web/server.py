@@ -6,28 +6,38 @@ import dataclasses
 import errno
 import gc
 import logging
+import os
 import secrets
 import signal
 import socket
 import sys
-from collections.abc import Callable, Coroutine, Iterator
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from hub import storage
-from hub.service import Hub, open_hub
+from hub.service import open_hub
 from hub.service.journal import log_alerts
 from hub.settings import Settings
+from hub.web import full_disk
 from hub.web.access import is_loopback
 from hub.web.app import create_app
 from hub.web.protocol import HubSocketProtocol
 from hub.wire.base import InvalidInputError
 
+logger = logging.getLogger(__name__)
+
 Alongside = Callable[[str], Coroutine[Any, Any, None]]
 _TOKEN_FILE = "token"
 _PONG_SECONDS = 20
+# For the data folder's files, for deliveries, and for connections on their way to a refusal.
+_SPARE_DESCRIPTORS = 128
+_RETRY_SECONDS = 1
 
 
 class _Server(uvicorn.Server):
@@ -51,6 +61,11 @@ def run(settings: Settings, alongside: Alongside | None = None, *, demo: bool = 
         while isinstance(first, BaseExceptionGroup):
             first = first.exceptions[0]
         raise first from None
+    # Python would wait for a chat service that hangs in apprise's thread. Its message is still
+    # owed in the log, so it is sent again after the next start.
+    exit_anyway = threading.Timer(_RETRY_SECONDS, os._exit, [0])
+    exit_anyway.daemon = True
+    exit_anyway.start()
 
 
 def _set_up_process() -> None:
@@ -112,47 +127,83 @@ async def _serve(
     host, port = listener.getsockname()[:2]
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
-    stopped = asyncio.create_task(stop.wait())
-    # More than once only in a cluster, for a hub that has to go on from a checkpoint.
+    announce = partial(
+        print, f"Livehub is at {url}, with its data in {settings.folder}", flush=True
+    )
     while not stop.is_set():
-        async with open_hub(settings, demo=demo) as hub:
-            hub.settings = _with_admin_token(settings, host)
-            hub.pipeline.driver.listeners.append(log_alerts)
-            logging.getLogger("uvicorn.error").disabled = False
-            server = _Server(_configuration(hub))
-            # The server closes the socket that it is given.
-            serving = asyncio.create_task(server.serve([listener.dup()]))
-            gc.freeze()
-            print(f"Livehub is at {url}, with its data in {settings.folder}", flush=True)
-            companion = asyncio.create_task(alongside(url) if alongside else asyncio.sleep(0))
-            reopen = asyncio.create_task(hub.pipeline.needs_reopen.wait())
-            try:
-                await asyncio.wait([stopped, reopen, serving], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                if not reopen.done():
-                    stop.set()
-                    listener.close()
-                companion.cancel()
-                hub.begin_closing()
-                server.should_exit = True
-                # Cutting off a viewer that has stopped reading is no error worth a traceback.
-                logging.getLogger("uvicorn.error").disabled = True
-                await serving
-        gc.unfreeze()
+        try:
+            async with open_hub(settings, demo=demo) as hub:
+                hub.settings = _with_admin_token(settings, host)
+                hub.pipeline.driver.listeners.append(log_alerts)
+                gc.freeze()
+                async with _serving(create_app(hub), settings, listener, stop):
+                    announce()
+                    companion = asyncio.create_task(
+                        alongside(url) if alongside else asyncio.sleep(0)
+                    )
+                    await _first_of(stop, hub.pipeline.needs_reopen)
+                    companion.cancel()
+                    hub.begin_closing()
+        except InvalidInputError as error:
+            if not full_disk.is_full(settings.folder):
+                raise
+            logger.error("The disk is full, so the hub waits for room: %s", error)
+            async with _serving(full_disk.app(), settings, listener, stop):
+                announce()
+                while full_disk.is_full(settings.folder) and not stop.is_set():
+                    await _first_of(stop, seconds=_RETRY_SECONDS)
+        else:
+            gc.unfreeze()
+            await _first_of(stop, seconds=_RETRY_SECONDS if hub.pipeline.failed else 0)
+
+
+@contextlib.asynccontextmanager
+async def _serving(
+    app: ASGIApp, settings: Settings, listener: socket.socket, stop: asyncio.Event
+) -> AsyncIterator[None]:
+    server = _Server(_configuration(app, settings))
+    logging.getLogger("uvicorn.error").disabled = False
+    # The server closes the socket that it is given.
+    serving = asyncio.create_task(server.serve([listener.dup()]))
+    serving.add_done_callback(lambda _: None if server.should_exit else stop.set())
+    try:
+        yield
+    finally:
+        if stop.is_set():
+            listener.close()
+        server.should_exit = True
+        # Cutting off a viewer that has stopped reading is no error worth a traceback.
+        logging.getLogger("uvicorn.error").disabled = True
+        await serving
+
+
+async def _first_of(*events: asyncio.Event, seconds: float | None = None) -> None:
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    try:
+        await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
 
 
 def _http_protocol() -> Any:
     try:
-        from hub.web.heads import CappedProtocol
+        from hub.web.http_limits import CappedProtocol
     except ImportError:
         # It is slower than httptools, and has a cap of its own.
         return "h11"
+    with contextlib.suppress(ImportError):
+        import resource
+
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        if descriptors != resource.RLIM_INFINITY:
+            CappedProtocol.max_connections = max(descriptors // 2, descriptors - _SPARE_DESCRIPTORS)
     return CappedProtocol
 
 
-def _configuration(hub: Hub) -> uvicorn.Config:
+def _configuration(app: ASGIApp, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
-        create_app(hub),
+        app,
         interface="asgi3",
         lifespan="off",
         http=_http_protocol(),
@@ -163,8 +214,8 @@ def _configuration(hub: Hub) -> uvicorn.Config:
         server_header=False,
         workers=1,
         ws=HubSocketProtocol,
-        ws_max_size=hub.settings.max_frame,
-        ws_ping_interval=hub.settings.ping_interval / 1000,
+        ws_max_size=settings.max_frame,
+        ws_ping_interval=settings.ping_interval / 1000,
         ws_ping_timeout=_PONG_SECONDS,
         # It would compress each frame again for every viewer, on the event loop.
         ws_per_message_deflate=False,

@@ -43,9 +43,9 @@ class Bench:
         self._reader = FrameReader(Cleaner(policy.limits, Redactor()))
         self.apply(records.Configure("hub", policy))
 
-    def apply(self, record):
+    def apply(self, record, suspended_ms=0):
         self._serial += 1
-        entry = records.Entry(self.now, "w", self._serial, [record])
+        entry = records.Entry(self.now, "w", self._serial, [record], suspended_ms=suspended_ms)
         entry = records.decode_entry(records.encode_entry(entry))
         assert self.engine.begin(entry)
         receipt = self.engine.apply(entry.records[0])
@@ -80,6 +80,11 @@ class Bench:
             self.now = max(self.now, due)
             self.apply(records.Tick())
         self.now = end
+
+    def suspend(self, ms):
+        """Let time pass in which the hub does not run."""
+        self.now += ms
+        self.apply(records.Tick(), suspended_ms=ms)
 
     def restart(self, down_for=0):
         self.engine = Engine(self.engine.checkpoint())

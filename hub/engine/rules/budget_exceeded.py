@@ -41,10 +41,11 @@ class BudgetExceeded(Rule[Options]):
         limit = self.options(run).duration
         if not limit or run.status == "waiting" or self._is_reported(run):
             return None
-        return run.started_at + run.waited_ms + limit
+        return run.started_at + run.waited_ms + run.suspended_ms + limit
 
     def on_run_deadline(self, run: Run) -> None:
-        elapsed, limit = self.now - run.started_at - run.waited_ms, self.options(run).duration
+        elapsed = self.now - run.started_at - run.waited_ms - run.suspended_ms
+        limit = self.options(run).duration
         over = f"has run {say_duration(elapsed)}, past its budget of {say_duration(limit)}"
         self._report(run, over, "durationMs", elapsed, limit)
 
