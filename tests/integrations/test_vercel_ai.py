@@ -1,5 +1,7 @@
 """static/livehub-ai.mjs, with the real `ai` package and its OpenAI provider."""
 
+import json
+
 import pytest
 
 from hub.testing import Hub
@@ -246,3 +248,24 @@ def test_an_approval_by_the_application_is_a_wait_of_one_run(
         [("tides", outcome)],
     )
     assert run["calls"][1].get("denied", False) is (outcome == "error")
+
+
+def test_another_process_of_the_session_continues_a_run_that_waits(node, sdk, hub, source):
+    shared = f"""{sdk}
+        const tools = {{ tides: {{ ...tides(), needsApproval: true }} }};
+        const settings = {{ tools, stopWhen, livehub: {{ agent: "a", sessionId: "{source}" }} }};
+    """
+    said = node.run(f"""{shared}
+        const model = await scripted([CALLS_TIDES]);
+        const {{ content, response }} = await generateText({{ ...settings, model, prompt: "?" }});
+        const {{ approvalId }} = content.find((part) => part.approvalId);
+        const answer = {{ type: "tool-approval-response", approvalId, approved: true }};
+        report({{ messages: [...response.messages, {{ role: "tool", content: [answer] }}] }});
+    """)
+    script = f"""{shared}
+        const messages = {json.dumps(said["messages"])};
+        await generateText({{ ...settings, model: await scripted([ANSWERS]), messages }});
+    """
+    node.run(script, source=f"{source} again")
+    (run,) = runs(hub, sessionId=source)
+    assert (run["status"], tools(run)) == ("completed", [("tides", "ok")])
