@@ -49,6 +49,7 @@ def measure() -> list[tuple[str, float, float, str]]:
             with client.model_call("model") as call:
                 for _ in range(count):
                     call.token(" tide")
+                call.usage(input=1, output=count)
 
         def tool_calls(count: int) -> None:
             for n in range(count):

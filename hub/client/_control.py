@@ -223,6 +223,9 @@ class RunControl:
 
     def open_scope(self, scope: Scope, tool_call_id: str | None) -> None:
         self._scopes[scope] = tool_call_id
+        # A cancel that came a moment ago has not seen this scope.
+        if self.cancelled and self.on_cancel is None:
+            scope.interrupt()
 
     def close_scope(self, scope: Scope, error: BaseException | None) -> BaseException | None:
         """What to raise in place of `error`, if a command has caused it."""

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 # These run a generator as a context manager or a fixture: its block is meant to cover their caller.
 _CONTEXT_MANAGERS = ("contextlib", "_pytest", "pytest_asyncio", "anyio.pytest_plugin")
+# These enter a block on their caller's behalf.
+_ENTERING = frozenset({"__enter__", "__aenter__", "enter_context", "enter_async_context"})
+_GENERATOR = CO_GENERATOR | CO_ASYNC_GENERATOR
 
 
 class Block(Protocol):
@@ -30,6 +33,8 @@ class Block(Protocol):
 
 class Entry:
     """One time that a block was made current."""
+
+    __slots__ = ("__weakref__", "block", "frame", "previous", "reader", "within")
 
     def __init__(self, block: Block, frame: int | None) -> None:
         self.block = block
@@ -60,10 +65,10 @@ def current_task() -> "asyncio.Task[Any] | None":
 
 def calling_generator() -> int | None:
     """The `id` of the frame whose `with` statement is being entered, if it is a generator's."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(2)
     while frame is not None:
-        if not _module(frame).startswith(("hub.client.", "contextlib")):
-            if not frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
+        if frame.f_code.co_name not in _ENTERING:
+            if not frame.f_code.co_flags & _GENERATOR:
                 return None
             if not _module(frame.f_back).startswith(_CONTEXT_MANAGERS):
                 return id(frame)
@@ -140,7 +145,7 @@ def _entry_on_stack() -> Entry | None:
         return None
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
+        if frame.f_code.co_flags & _GENERATOR:
             entry = _by_frame.get(id(frame))
             while entry is not None and entry.frame == id(frame):
                 if _is_open(entry.block):

@@ -188,6 +188,46 @@ def test_cancelling_a_call_lets_its_sibling_and_the_run_go_on(client, operator, 
 
 
 @pytest.mark.parametrize("action", ["cancel_call", "cancel"])
+def test_a_tool_that_a_streamed_run_awaits_is_interrupted(client, operator, start, action):
+    began = threading.Event()
+
+    @client.tool
+    async def hang():
+        began.set()
+        await asyncio.Event().wait()
+
+    async def body():
+        async with client.run():
+            yield "working"
+            await hang()
+
+    async def agent():
+        return [piece async for piece in body()]
+
+    done = start(agent)
+    assert began.wait(PATIENT)
+    result = operator.do(operator.find(), action) if action == "cancel" else operator.cancel_call()
+    assert result == APPLIED
+    with pytest.raises(RunCancelled if action == "cancel" else CallCancelled):
+        done()
+
+
+def test_an_integrations_task_is_cancelled_alone(client, operator, start):
+    async def agent():
+        with Invocation(client, None, runtime="acme", controls=["cancel", "cancel_call"]) as one:
+            with pytest.raises(CallCancelled):
+                await one.run.tool_call("hang").cancellable(asyncio.Event().wait())
+            await asyncio.Event().wait()
+
+    done = start(agent)
+    assert operator.cancel_call() == APPLIED
+    assert operator.do(operator.find(lambda run: not run["tools"]), "cancel") == APPLIED
+    with pytest.raises(RunCancelled):
+        done()
+    assert (operator.run()["status"], tools(operator.run())) == ("cancelled", [("hang", "error")])
+
+
+@pytest.mark.parametrize("action", ["cancel_call", "cancel"])
 @pytest.mark.parametrize("kind", ["abandonable", "to_thread"])
 def test_a_blocking_call_is_abandoned(client, operator, start, release, kind, action):
     began = threading.Event()

@@ -76,3 +76,17 @@ def test_a_hook_that_fails_never_reaches_the_agent(run_reported, client, caplog)
 def test_the_docs_name_the_whole_interface():
     methods = [name for name in vars(integration.Invocation) if not name.startswith("_")]
     assert [name for name in integration.__all__ + methods if f"`{name}" not in SECTION] == []
+
+
+def test_a_run_that_waits_for_its_work_ends_with_the_last_of_it(client, view):
+    invocation = integration.Invocation(client, "graph", runtime="acme")
+    tool, release = invocation.run.tool_call("slow"), invocation.hold()
+    invocation.end(GeneratorExit(), wait=True)
+    tool.end()
+    assert view.run()["endedAtMs"] is None
+    with invocation.run.model_call("late") as call:
+        release()
+        call.cost_usd = 0.5
+    run = view.run()
+    assert (run["status"], run["costUsd"]) == ("cancelled", 0.5)
+    view.assert_settled()
