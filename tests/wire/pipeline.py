@@ -36,7 +36,7 @@ LIMITS = Limits(value_bytes=512, depth=8, id_chars=128, open_boundaries=8, live_
 _cleaner = Cleaner(LIMITS, Redactor())
 _reader = FrameReader(_cleaner)
 _empty = sqlite3.connect(":memory:", check_same_thread=False)
-_empty.executescript(";".join(SCHEMA.migrations))
+_empty.executescript(";".join(m if isinstance(m, str) else m[0] for m in SCHEMA.migrations))
 
 
 def native(data):
