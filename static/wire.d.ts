@@ -32,6 +32,9 @@ interface RunSummary {
   unpricedCalls: number;
   callsWithoutUsage: number;
   controls: ("answer" | "cancel" | "cancel_call" | "pause")[];
+  waitedMs: number;
+  lostAtMs: number | null;
+  disconnectedAtMs: number | null;
 }
 
 interface Usage {
@@ -129,6 +132,9 @@ interface LiveRun {
   unpricedCalls: number;
   callsWithoutUsage: number;
   controls: ("answer" | "cancel" | "cancel_call" | "pause")[];
+  waitedMs: number;
+  lostAtMs: number | null;
+  disconnectedAtMs: number | null;
   llm: LiveLlm[];
   tools: LiveTool[];
   turns: LiveTurn[];
@@ -189,6 +195,13 @@ interface Alert {
   silenced: boolean;
 }
 
+interface RecentRuns {
+  runs: RunSummary[];
+  total: number;
+  failed: number;
+  alerts: Alert[];
+}
+
 interface Snapshot {
   type: "snapshot";
   atMs: number;
@@ -230,6 +243,9 @@ interface RunPatch {
   unpricedCalls?: number;
   callsWithoutUsage?: number;
   controls?: ("answer" | "cancel" | "cancel_call" | "pause")[];
+  waitedMs?: number;
+  lostAtMs?: number | null;
+  disconnectedAtMs?: number | null;
   llm?: LiveLlm[];
   tools?: LiveTool[];
   turns?: LiveTurn[];
@@ -280,6 +296,7 @@ interface AlertHeartbeat {
 interface AlertList {
   alerts: Alert[];
   next: string | null;
+  prompts?: Record<string, string>;
 }
 
 interface Matchers {
@@ -322,6 +339,11 @@ interface Delivery {
   nextAttemptAtMs: number | null;
 }
 
+interface TargetTest {
+  atMs: number;
+  error: string | null;
+}
+
 interface Target {
   id: string;
   kind: "notify" | "webhook";
@@ -329,6 +351,7 @@ interface Target {
   state: "failed" | "ok" | "retrying";
   behind: number;
   last: Delivery | null;
+  lastTest: TargetTest | null;
 }
 
 interface Trial {
@@ -344,6 +367,7 @@ interface TrialList {
 interface DeliveryList {
   targets: Target[];
   deliveries: Delivery[];
+  alerts: Alert[];
 }
 
 interface Span {
@@ -516,6 +540,9 @@ interface RunDetail {
   unpricedCalls: number;
   callsWithoutUsage: number;
   controls: ("answer" | "cancel" | "cancel_call" | "pause")[];
+  waitedMs: number;
+  lostAtMs: number | null;
+  disconnectedAtMs: number | null;
   calls: (LlmSpan | ToolSpan)[];
   turns: TurnSpan[];
   waits: WaitSpan[];
@@ -552,6 +579,11 @@ interface LoggedDecision {
 interface Alternative {
   option: string;
   reason: string;
+}
+
+interface RunEnding {
+  error: string | null;
+  outcome: string | null;
 }
 
 interface StoredEvent {
@@ -626,6 +658,7 @@ interface Execution {
   error: string | null;
   durationMs: number;
   decisionId: string | null;
+  call: number | null;
 }
 
 interface ExecutionList {
@@ -656,10 +689,17 @@ interface ToolStat {
   histogram: DurationBucket[];
 }
 
+interface InterruptedCalls {
+  name: string;
+  count: number;
+  longestMs: number;
+}
+
 interface ToolStats {
   totalExecutions: number;
   uniqueTools: number;
   tools: ToolStat[];
+  interrupted?: InterruptedCalls[];
 }
 
 interface Timing {
@@ -712,6 +752,11 @@ interface RefusedEvent {
   atMs: number;
   source: string;
   reason: string;
+  count: number;
+  type: string | null;
+  runId: string | null;
+  agent: string | null;
+  excerpt: string | null;
 }
 
 interface UnknownType {
@@ -720,6 +765,7 @@ interface UnknownType {
   source: string;
   lastAtMs: number;
   suggestion: string | null;
+  sources: Record<string, number>;
 }
 
 interface SourceList {

@@ -1,18 +1,23 @@
 """What reading one frame or body gives: events that are fit to log, and refusals."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
 
+from hub.wire import refusals
 from hub.wire.base import Count, Frozen, InvalidInputError, Millis
 from hub.wire.clean import Cleaner
 from hub.wire.convert import check_event
 from hub.wire.decode import readable
 from hub.wire.events import Event
 from hub.wire.frames import Refusal
+from hub.wire.status import RefusedEvent
 
 MAX_REFUSALS = 1000
+# Of one frame, the operator is shown this many causes of refusal.
+_MAX_CAUSES = 10
 
 
 class Numbering(Frozen, frozen=True):
@@ -36,6 +41,8 @@ class ParsedFrame(msgspec.Struct, gc=False):
     indexes: list[int] | None = None
     # What was well formed, but meant nothing to the hub.
     ignored: int = 0
+    # For the operator: the refused events, with one entry for each type and reason.
+    causes: list[RefusedEvent] = []
 
     def refuse(self, index: int | None, reason: str) -> None:
         self.refused += 1
@@ -46,7 +53,9 @@ class ParsedFrame(msgspec.Struct, gc=False):
 
 
 def unreadable_frame(error: InvalidInputError, numbering: Numbering = UNNUMBERED) -> ParsedFrame:
-    return ParsedFrame([], numbering, refused=1, refusals=[Refusal(None, str(error))])
+    frame = ParsedFrame([], numbering, causes=[RefusedEvent(0, "", str(error))])
+    frame.refuse(None, str(error))
+    return frame
 
 
 def translate_each(
@@ -59,6 +68,7 @@ def translate_each(
     """
     indexes: list[int] = []
     frame = ParsedFrame(indexes=indexes)
+    causes: dict[tuple[str, str | None], list[Any]] = {}
     for index, value in enumerate(values):
         events: list[Event] = []
         reason = None
@@ -75,5 +85,9 @@ def translate_each(
                 reason = reason or str(error)
         if reason:
             frame.refuse(index, cleaner.text(reason) if frame.refused < MAX_REFUSALS else "")
+            causes.setdefault((reason, refusals.type_of(value)), []).append(value)
     frame.accepted = len(values) - frame.refused
+    for (reason, _), same in islice(causes.items(), _MAX_CAUSES):
+        cause = refusals.describe(same[-1], cleaner.text(reason), cleaner)
+        frame.causes.append(msgspec.structs.replace(cause, count=len(same)))
     return frame

@@ -1,7 +1,8 @@
 """How far each webhook and chat target, and the OTLP export, has got."""
 
-from hub.engine.records import Delivered, Exported, RegisterTargets
+from hub.engine.records import Delivered, Exported, RegisterTargets, TargetTested
 from hub.engine.state import Progress, State, trim
+from hub.wire.alerts import TargetTest
 
 _MAX_TARGETS = 1000
 
@@ -10,8 +11,22 @@ def register_targets(state: State, record: RegisterTargets) -> None:
     heard = [f.announced for f in state.firing.values() if f.announced]
     for target in record.targets:
         new = Progress(state.alert_changes, owed=dict.fromkeys(heard, 0))
-        state.targets[target] = state.targets.pop(target, new)
+        progress = state.targets[target] = state.targets.pop(target, new)
+        if (address := record.addresses.get(target, progress.address)) != progress.address:
+            progress.address, progress.paused_until, progress.last_test = address, 0, None
     trim(state.targets, _MAX_TARGETS + len(record.targets))
+
+
+def retry(state: State, target: str) -> None:
+    if progress := state.targets.get(target):
+        progress.paused_until, progress.retries = 0, progress.retries + 1
+
+
+def note_test(state: State, record: TargetTested) -> None:
+    if progress := state.targets.get(record.target):
+        progress.last_test = TargetTest(state.now, record.error)
+    if record.error is None:
+        retry(state, record.target)
 
 
 def note_progress(state: State, record: Delivered) -> None:

@@ -102,6 +102,10 @@ class Engine:
                 ctx.alerts.end_silence(record.id)
             case records.RegisterTargets():
                 deliveries.register_targets(state, record)
+            case records.RetryTarget():
+                deliveries.retry(state, record.target)
+            case records.TargetTested():
+                deliveries.note_test(state, record)
             case records.Delivered():
                 deliveries.note_progress(state, record)
                 changes.deliveries += record.deliveries

@@ -29,7 +29,7 @@ from hub.engine.state import (
 )
 from hub.wire import events
 from hub.wire.events import Event
-from hub.wire.units import clip
+from hub.wire.units import clip, clip_middle
 
 SUMMARY_CHARS = 300
 _MAX_EARLY_ENDS = 100
@@ -48,13 +48,13 @@ def _run_start(ctx: FoldContext, run: Run, event: events.RunStart, moment: Momen
 
 def _run_end(ctx: FoldContext, run: Run, event: events.RunEnd, moment: Moment) -> None:
     if outcome := event.payload.outcome:
-        run.outcome = clip(outcome, 4 * SUMMARY_CHARS)
+        run.outcome = clip_middle(outcome, 4 * SUMMARY_CHARS)
         ctx.tracker.make_searchable(run, outcome)
 
 
 def _fatal(ctx: FoldContext, run: Run, event: events.Fatal, moment: Moment) -> None:
     if isinstance(error := event.payload.error, str) and run.error is None:
-        run.error = clip(error, 4 * SUMMARY_CHARS)
+        run.error = clip_middle(error, 4 * SUMMARY_CHARS)
         ctx.tracker.make_searchable(run, error)
 
 

@@ -4,7 +4,7 @@ The receipt is exact. Each event that it lists was refused, and every other one 
 if the hub itself failed on one of them.
 """
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from hub.engine import (
     admission,
@@ -23,7 +23,7 @@ from hub.engine.index import runner_of
 from hub.engine.policy import DAY
 from hub.engine.records import LAST_PART, EventBatch, LogExecution
 from hub.engine.state import Link, LlmCall, Moment, Run, Source, State, Unknown, join_key, trim
-from hub.wire import events
+from hub.wire import events, refusals
 from hub.wire.base import InvalidInputError
 from hub.wire.decisions import NewExecution
 from hub.wire.events import Event, Other, Token
@@ -36,7 +36,7 @@ _OLDEST_MS = 7 * DAY
 _MAX_EPOCHS = 20_000
 _MAX_DIALECT_KEYS = 10_000
 _MAX_UNKNOWN_TYPES = 200
-_MAX_REFUSED = 100
+_MAX_UNKNOWN_SOURCES = 20
 HUB_FAILED = "the hub failed to apply it; its log says why"
 _NO_RUNS: dict[str, Run] = {}
 _RUNLESS = (events.Pause, events.Resume, events.PostedDecision, events.PostedExecution)
@@ -77,7 +77,7 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
             if limited:
                 permissions.check_event(ctx.runs, limited, batch.source, meta)
             if type(event) is Token and meta.source is None:
-                tokens += 1
+                tokens += event.payload.count
                 run = runs.get(meta.run_id)
                 # The short way, for a token that causes no transition.
                 if run and run.link is link and run.status != "lost":
@@ -97,7 +97,8 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
             if not isinstance(error, InvalidInputError):
                 receipt.error, reason = receipt.error or error, HUB_FAILED
             receipt.refusals.append((index, reason))
-            _note_refused(state, source, 1, (reason,))
+            about = _type_name(event), meta.run_id, meta.agent
+            _note_refused(state, source, 1, [RefusedEvent(0, "", reason, 1, *about)])
         runs = ctx.runs.by_source.get(batch.source, _NO_RUNS)
     state.counters.tokens += tokens
     return receipt
@@ -105,15 +106,15 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
 
 def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
     if batch.events:
-        last = batch.events[-1]
         state.counters.events += len(batch.events)
         source.events += len(batch.events)
         source.last_event_at = state.now
-        source.last_event_type = last.name if type(last) is Other else _TYPE_NAMES[type(last)]
+        source.last_event_type = _type_name(batch.events[-1])
     source.ignored += batch.ignored
     if batch.dropped or batch.refused:
         source.dropped += batch.dropped
-        _note_refused(state, source, batch.refused, batch.reasons)
+        bare = (RefusedEvent(0, "", reason) for reason in batch.reasons)
+        _note_refused(state, source, batch.refused, [*bare, *batch.causes])
     for key, text in batch.dialect_state.items() if batch.dialect_state else ():
         kept = state.dialect_state.setdefault(key.partition(":")[0], {})
         kept.pop(key, None)
@@ -122,11 +123,15 @@ def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
         trim(kept, _MAX_DIALECT_KEYS)
 
 
-def _note_refused(state: State, source: Source, count: int, reasons: tuple[str, ...]) -> None:
+def _note_refused(state: State, source: Source, count: int, causes: list[RefusedEvent]) -> None:
     source.refused += count
     state.counters.refused += count
-    state.refused += (RefusedEvent(state.now, source.name, reason) for reason in reasons)
-    del state.refused[:-_MAX_REFUSED]
+    for cause in causes:
+        refusals.keep(state.refused, replace(cause, at_ms=state.now, source=source.name))
+
+
+def _type_name(event: Event) -> str:
+    return event.name if type(event) is Other else _TYPE_NAMES[type(event)]
 
 
 def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -> str | None:
@@ -217,8 +222,10 @@ def _after_the_end(
 
 
 def _note_unknown(state: State, source: Source, name: str) -> None:
-    before = state.unknown.pop(name, None)
-    state.unknown[name] = Unknown(before.count + 1 if before else 1, source.name, state.now)
+    before = state.unknown.pop(name, None) or Unknown(0, "", 0)
+    before.sources[source.name] = before.sources.pop(source.name, 0) + 1
+    trim(before.sources, _MAX_UNKNOWN_SOURCES)
+    state.unknown[name] = Unknown(before.count + 1, source.name, state.now, before.sources)
     trim(state.unknown, _MAX_UNKNOWN_TYPES)
 
 

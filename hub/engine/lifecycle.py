@@ -128,6 +128,10 @@ def reset(ctx: FoldContext, run: Run) -> None:
 def source_connected(ctx: FoldContext, source: Source) -> None:
     ctx.timers.cancel((SOURCE, 0, source.name))
     ctx.rules.on_source_connect(source)
+    for run in ctx.runs.hosted_by(source.name):
+        if run.disconnected_at is not None:
+            run.disconnected_at = None
+            ctx.tracker.mark(run)
     running = [run for run in ctx.runs.hosted_by(source.name) if run.status == "running"]
     source.unverified |= _change_links(ctx, running, "opened")
 
@@ -146,6 +150,10 @@ def source_disconnected(ctx: FoldContext, source: Source, *, clean: bool) -> Non
             end_by_hub(ctx, run, "completed", "its source left")
     if runs := ctx.runs.hosted_by(source.name):
         _change_links(ctx, runs, "closed")
+        for run in runs:
+            # A waiting run keeps its link when a socket opens, so the change above passes it by.
+            if run.link is Link.DISCONNECTED and run.disconnected_at is None:
+                _set_link(ctx, run, Link.DISCONNECTED)
         ctx.timers.set((SOURCE, 0, source.name), ctx.state.now + ctx.state.policy.lost_after)
 
 
@@ -250,11 +258,12 @@ def _lose_one(ctx: FoldContext, run: Run, reason: str) -> None:
         ctx.rules.disarm_call(run, call)
         ctx.tracker.mark(run, call)
     _set_status(ctx, run, "lost", run.last)
-    run.end_reason = reason
+    run.end_reason, run.lost_at = reason, ctx.state.now
 
 
 def _set_link(ctx: FoldContext, run: Run, link: Link) -> None:
     run.link = link
+    run.disconnected_at = ctx.state.now if link is Link.DISCONNECTED else None
     ctx.tracker.mark(run)
     arm(ctx, run)
 

@@ -14,6 +14,7 @@ from hub.wire.base import Number
 from hub.wire.commands import NewCommand
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import Event, OutcomeFields
+from hub.wire.status import RefusedEvent
 
 ENTRY_VERSION = 2
 LAST_PART = 2**31
@@ -34,7 +35,9 @@ class EventBatch(BaseRecord, tag="Batch"):
     sent_at_ms: Number | None = None
     dropped: int = 0
     refused: int = 0
+    # Why: a bare reason for each, or with what is known of the events.
     reasons: tuple[str, ...] = ()
+    causes: tuple[RefusedEvent, ...] = ()
     # What a dialect wants kept, by key. Null deletes a key.
     dialect_state: dict[str, str | None] | None = msgspec.field(default=None, name="memos")
     # The patterns of the sources that its token is limited to, if it is.
@@ -127,6 +130,19 @@ class RegisterTargets(BaseRecord, tag="Enlist"):
     """Each of these targets that is new is owed what is firing now, and every later change."""
 
     targets: list[str]
+    # A digest of each one's address. A pause that an earlier address asked for no longer holds.
+    addresses: dict[str, str] = {}
+
+
+class RetryTarget(BaseRecord):
+    """What a target is owed is due at once, whatever pause or backoff it was under."""
+
+    target: str
+
+
+class TargetTested(BaseRecord):
+    target: str
+    error: str | None
 
 
 class Delivered(BaseRecord):
@@ -191,6 +207,8 @@ Record = (
     | AddSilence
     | EndSilence
     | RegisterTargets
+    | RetryTarget
+    | TargetTested
     | Delivered
     | Exported
     | LogDecision

@@ -13,7 +13,7 @@ from msgspec import field
 
 from hub.engine.policy import Policy
 from hub.engine.records import Rate
-from hub.wire.alerts import Alert, Delivery, Silence
+from hub.wire.alerts import Alert, Delivery, Silence, TargetTest
 from hub.wire.base import Number
 from hub.wire.commands import Command
 from hub.wire.decisions import Timing
@@ -215,6 +215,8 @@ class Run(Data):
     outcome: str | None = None
     error: str | None = None
     end_reason: str | None = None
+    lost_at: int | None = None
+    disconnected_at: int | None = None
     # Its timeline. `wall_zero` is the producer's time at offset 0.
     end: Moment | None = None
     wall_zero: Number | None = None
@@ -309,6 +311,8 @@ class Samples(Data):
     least: Number = 0
     most: Number = 0
     imported: Timing | None = None
+    # The `slowAfterMs` of its latest call.
+    asked: Number | None = None
 
 
 class Firing(Data):
@@ -327,6 +331,10 @@ class Progress(Data):
     # The changes up to `through` that have yet to arrive, with the attempts made at each.
     owed: dict[int, int] = {}
     paused_until: int = 0
+    address: str = ""
+    # How often a retry has been asked for. The target's worker acts when this changes.
+    retries: int = 0
+    last_test: TargetTest | None = None
 
 
 class ExportProgress(Data):
@@ -341,6 +349,7 @@ class Unknown(Data):
     count: int
     source: str
     last_at: int
+    sources: dict[str, int] = {}
 
 
 class Counters(Data):

@@ -17,6 +17,7 @@ from hub.wire.decisions import (
     DurationBucket,
     Execution,
     ExecutionList,
+    InterruptedCalls,
     LoggedDecision,
     ToolStat,
     ToolStats,
@@ -39,8 +40,11 @@ class SessionFilter(Wire, kw_only=True):
         return self.session_id or self.thread_id
 
 
-class DecisionFilter(SessionFilter, kw_only=True):
+class DecisionScope(SessionFilter, kw_only=True):
     decision_type: DecisionType | None = None
+
+
+class DecisionFilter(DecisionScope, kw_only=True):
     outcome: Literal[DecisionOutcome, "pending"] | None = None
     # True for those that were posted by themselves, and so have no run.
     posted: bool | None = None
@@ -50,6 +54,8 @@ class ExecutionFilter(SessionFilter, kw_only=True):
     tool_name: str | None = None
     decision_id: str | None = None
     posted: bool | None = None
+    success: bool | None = None
+    interrupted: bool = False
 
 
 def list_decisions(db: sqlite3.Connection, wanted: DecisionFilter, page: Page) -> DecisionList:
@@ -72,8 +78,8 @@ def find_decision(db: sqlite3.Connection, id: str) -> LoggedDecision | None:
     return None if row is None else _decision(row[0])
 
 
-def decision_stats(db: sqlite3.Connection, wanted: SessionFilter) -> DecisionStats:
-    where = Where().add("session_id = ?", wanted.session)
+def decision_stats(db: sqlite3.Connection, wanted: DecisionScope) -> DecisionStats:
+    where = Where().add("session_id = ?", wanted.session).add("type = ?", wanted.decision_type)
     by_type: Counter[str] = Counter()
     by_outcome = dict.fromkeys((*get_args(DecisionOutcome), "pending"), 0)
     rated, confidence = 0, 0.0
@@ -97,8 +103,10 @@ def decision_stats(db: sqlite3.Connection, wanted: SessionFilter) -> DecisionSta
 
 def list_executions(db: sqlite3.Connection, wanted: ExecutionFilter, page: Page) -> ExecutionList:
     size = page.size(100)
-    where = Where().add("+tool IS NOT NULL").add(_IN_SESSION, wanted.session, wanted.session)
-    where.add("tool = ?", wanted.tool_name).add("decision_id = ?", wanted.decision_id)
+    tool = "interrupted" if wanted.interrupted else "tool"
+    where = Where().add(f"+{tool} IS NOT NULL").add(_IN_SESSION, wanted.session, wanted.session)
+    where.add(f"{tool} = ?", wanted.tool_name).add("decision_id = ?", wanted.decision_id)
+    where.add("ok = ?", wanted.success)
     _only_posted(where, wanted.posted)
     rows = db.execute(
         f"""SELECT serial, spans.body, decision_id, id, run_id, agent, runs.session_id
@@ -131,6 +139,7 @@ def _execution(
         error=call.error,
         duration_ms=call.duration_ms or 0,
         decision_id=decision_id,
+        call=call.n,
     )
 
 
@@ -153,7 +162,17 @@ def tool_stats(db: sqlite3.Connection, wanted: SessionFilter) -> ToolStats:
     by_tool = [(name, list(own)) for name, own in groupby(rows, key=lambda row: row[0])]
     by_tool.sort(key=lambda item: -sum(row[2] for row in item[1]))
     tools = [_tool_stat(bytes.fromhex(name).decode(), own) for name, own in by_tool[:_MAX_TOOLS]]
-    return ToolStats(sum(row[2] for row in rows), len(by_tool), tools)
+    return ToolStats(sum(row[2] for row in rows), len(by_tool), tools, _interrupted(db, wanted))
+
+
+def _interrupted(db: sqlite3.Connection, wanted: SessionFilter) -> list[InterruptedCalls]:
+    where = Where().add("interrupted IS NOT NULL").add(_IN_SESSION, wanted.session, wanted.session)
+    rows = db.execute(
+        f"""SELECT interrupted, count(*), max(duration) FROM spans WHERE {where}
+        GROUP BY interrupted ORDER BY 2 DESC LIMIT {_MAX_TOOLS}""",
+        where.values,
+    )
+    return [InterruptedCalls(*row) for row in rows]
 
 
 def _tool_stat(name: str, groups: list[Any]) -> ToolStat:

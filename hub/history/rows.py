@@ -39,6 +39,8 @@ class SpanRow(NamedTuple):
     ok: bool | None = None
     duration: float | None = None
     bucket: int | None = None
+    # The tool of a call that never finished.
+    interrupted: str | None = None
 
     def finished(self, tool: str, ok: bool, duration: float) -> "SpanRow":
         return SpanRow(*self[:7], tool, ok, duration, bucket_of(duration))
@@ -62,6 +64,8 @@ def span_row(serial: int, change: BoundaryChange) -> SpanRow:
     row = SpanRow(serial, change.run, span.n, span.started_at_ms, encode(span), decision_id)
     if type(span) is ToolSpan and span.outcome in ("ok", "error") and not span.denied:
         return row.finished(span.tool_name, span.outcome == "ok", span.duration_ms or 0)
+    if type(span) is ToolSpan and span.outcome == "interrupted":
+        return row._replace(interrupted=span.tool_name, duration=span.duration_ms or 0)
     return row
 
 

@@ -199,5 +199,17 @@ SCHEMA = Schema(
         )
         """,
         (_USAGE_AND_SEARCH, backfill.usage_and_search),
+        # The tool of a call that never finished. Such a call also has its `duration`.
+        """
+        ALTER TABLE spans ADD COLUMN interrupted TEXT;
+        UPDATE spans SET
+            interrupted = json_extract(CAST(body AS TEXT), '$.toolName'),
+            duration = json_extract(CAST(body AS TEXT), '$.durationMs')
+        WHERE tool IS NULL AND instr(body, CAST('"outcome":"interrupted"' AS BLOB))
+            AND json_extract(CAST(body AS TEXT), '$.outcome') = 'interrupted'
+            AND json_extract(CAST(body AS TEXT), '$.kind') = 'tool';
+        CREATE INDEX spans_interrupted ON spans (interrupted, duration)
+            WHERE interrupted IS NOT NULL
+        """,
     ],
 )

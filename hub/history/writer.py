@@ -121,3 +121,10 @@ def _write_decision(db: sqlite3.Connection, change: DecisionChange) -> None:
         "REPLACE INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (*place, new.decision_type, new.outcome, new.confidence, encode(new)),
     )
+    if found is not None and run is not None:
+        # The run's calls that came before this decision were taken for another run's.
+        db.execute(
+            """UPDATE spans SET decision_id = ? WHERE run = ?
+            AND +decision_id IN (SELECT id FROM decisions WHERE given_id = ?)""",
+            (id, run, given_id),
+        )

@@ -4,6 +4,7 @@ A worker drives either schedule in the same way:
 
 - `add` hands it changes, up to `room`.
 - `take` gives what to send in one attempt, if one is due. `next_at` says when one will be.
+- `hurry` makes all that waits due at once.
 - `report` tells it how an attempt went. It answers when the next is due, or None if there is none.
 """
 
@@ -73,6 +74,11 @@ class WebhookSchedule:
             queue.append(item)
             if len(queue) == 1:
                 self._waiting[item] = _Retry()
+
+    def hurry(self) -> None:
+        self.paused_until = self._probe_at = 0
+        for retry in self._waiting.values():
+            retry.due = 0
 
     def next_at(self) -> int | None:
         if not self._waiting or len(self._sending) >= (1 if self._down else _MAX_IN_FLIGHT):
@@ -158,6 +164,9 @@ class ChatSchedule:
         if items and not self._waiting:
             self._due = max(self._due, now + _GATHER)
         self._waiting += items
+
+    def hurry(self) -> None:
+        self._due = 0
 
     def next_at(self) -> int | None:
         return self._due if self._waiting and not self._sending else None

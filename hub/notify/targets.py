@@ -28,6 +28,10 @@ class Target:
     id: str = ""
     label: str = ""
 
+    @property
+    def address_digest(self) -> str:
+        return _digest(self.url)
+
     def wants(self, alert: Alert) -> bool:
         return (
             SEVERITIES.index(alert.severity) >= SEVERITIES.index(self.min_severity)
@@ -45,7 +49,7 @@ def identify(targets: Iterable[Target]) -> list[Target]:
     for target in targets:
         # By name where there is one, so that an address can change and keep its backlog.
         key = f"{target.kind} {target.name or target.url}"
-        id = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
+        id = _digest(key)
         label = target.name or public_part(target.url)
         if id in known:
             raise InvalidInputError(
@@ -55,6 +59,10 @@ def identify(targets: Iterable[Target]) -> list[Target]:
         label += f" ({uses[label]})" if uses[label] > 1 else ""
         known[id] = replace(target, id=id, label=label)
     return list(known.values())
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
 def public_part(url: str) -> str:

@@ -20,6 +20,8 @@ from hub.notify.transport import Notification, Transport
 logger = logging.getLogger(__name__)
 
 _MAX_READ = 500
+# While changes wait, the worker looks this often for a retry that was asked for, on any node.
+_RETRY_CHECK_MS = 250
 
 
 class DeliveryWorker:
@@ -39,6 +41,7 @@ class DeliveryWorker:
         self._schedule = kind(progress.paused_until)
         self._may_send, self._has_room, self._needs_save = (asyncio.Event() for _ in range(3))
         self._failing = False
+        self._progress, self._retries = progress, progress.retries
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -46,11 +49,15 @@ class DeliveryWorker:
             group.create_task(self._keep_saved())
             while True:
                 self._may_send.clear()
+                if self._retries != self._progress.retries:
+                    self._retries = self._progress.retries
+                    self._schedule.hurry()
                 while items := self._schedule.take(self._clock()):
                     group.create_task(self._attempt(items))
                 at = self._schedule.next_at()
+                wait = None if at is None else min(at - self._clock(), _RETRY_CHECK_MS) / 1000
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(None if at is None else (at - self._clock()) / 1000):
+                    async with asyncio.timeout(wait):
                         await self._may_send.wait()
 
     async def _keep_filled(self) -> None:

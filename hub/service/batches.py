@@ -13,7 +13,6 @@ from hub.wire.frames import Refusal
 _PART_EVENTS = 256
 _EVENT_WEIGHT = 8
 _BYTES_A_WEIGHT = 512
-_REASONS_KEPT = 5
 
 
 # A record, its weight, and where each of its events stood in the frame.
@@ -40,7 +39,7 @@ def split(
     last.ignored = frame.ignored
     if frame.refused or numbers.dropped:
         last.dropped, last.refused = numbers.dropped, frame.refused
-        last.reasons = tuple(refusal.reason for refusal in frame.refusals[:_REASONS_KEPT])
+        last.causes = tuple(frame.causes)
     parts.append((last, _weight(last.events, size), indexes))
     return parts
 

@@ -26,7 +26,7 @@ class Commands:
     def __init__(self, pipeline: Pipeline, cleaner: Cleaner, deliveries: Deliveries) -> None:
         self._pipeline, self._state = pipeline, pipeline.engine.state
         self._cleaner = cleaner
-        self.try_targets = deliveries.try_each
+        self.try_targets, self.retry_target = deliveries.try_each, deliveries.retry
 
     async def send(self, run: str, new: NewCommand, *, by: str) -> Command:
         check_shape(new)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hub import storage, values
 from hub.broadcast.alerts import AlertFeed
-from hub.engine.records import Record, RegisterTargets
+from hub.engine.records import Record, RegisterTargets, RetryTarget, TargetTested
 from hub.engine.state import Progress, State
 from hub.notify.chat import Chat
 from hub.notify.targets import Target, identify
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _SECRET_FILE = "webhook-secret"
 _RESTART_SECONDS = 5
+_MAX_TELLING = 8
 
 
 class Deliveries:
@@ -44,7 +45,8 @@ class Deliveries:
                 *settings.targets,
             ]
         )
-        self.enlistment = RegisterTargets([target.id for target in self.targets])
+        addresses = {target.id: target.address_digest for target in self.targets}
+        self.enlistment = RegisterTargets(list(addresses), addresses)
         self._chats = {
             target.id: Chat(target, settings.public_url)
             for target in self.targets
@@ -93,14 +95,28 @@ class Deliveries:
         progress = self._state.targets.get(target.id) or Progress(head)
         behind = head - progress.through + len(progress.owed)
         described = wire.Target(target.id, target.kind, target.label, "ok", behind, progress.last)
+        described.last_test = progress.last_test
         if any(progress.owed.values()):
             described.state = "retrying"
         elif progress.last is not None and progress.last.state == "failed":
             described.state = "failed"
         return described
 
-    async def try_each(self) -> list[wire.Trial]:
-        """Send a made-up alert to every target, once, past its filter and its backlog."""
+    def telling_changes(self) -> list[tuple[str, int]]:
+        """By target, the changes whose deliveries explain its state: its last, and some owed."""
+        telling = []
+        for target in self.targets:
+            progress = self._state.targets.get(target.id) or Progress(0)
+            tried = [n for n, attempts in progress.owed.items() if attempts][:_MAX_TELLING]
+            telling += [(target.id, n) for n in tried]
+            telling += [(target.id, progress.last.change)] if progress.last else []
+        return telling
+
+    async def retry(self, id: str) -> None:
+        await self._commit(RetryTarget(id))
+
+    async def try_each(self, only: str | None = None) -> list[wire.Trial]:
+        """Send a made-up alert to every target, or to one, past its filter and its backlog."""
         id, now = f"test-{secrets.token_hex(8)}", self._clock()
         alert = wire.Alert(
             id=id,
@@ -118,7 +134,8 @@ class Deliveries:
             evidence={"test": True},
         )
         letter = Notification(id, self._feed.cursor(self._feed.head), alert)
-        return await asyncio.gather(*(self._try(target, letter) for target in self.targets))
+        chosen = [target for target in self.targets if only in (None, target.id)]
+        return await asyncio.gather(*(self._try(target, letter) for target in chosen))
 
     async def _try(self, target: Target, letter: Notification) -> wire.Trial:
         transport = self._transport(target)
@@ -126,7 +143,9 @@ class Deliveries:
             failure = await transport.send([letter])
         finally:
             await transport.close()
-        return wire.Trial(target.label, failure is None, failure.reason if failure else None)
+        error = failure.reason if failure else None
+        await self._commit(TargetTested(target.id, error))
+        return wire.Trial(target.label, failure is None, error)
 
 
 def _kept_secret(path: Path) -> str:

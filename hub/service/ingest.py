@@ -18,10 +18,13 @@ from hub.service import batches
 from hub.service.pipeline import Pipeline
 from hub.service.producer import Producer
 from hub.settings import Settings
+from hub.wire import refusals
 from hub.wire.base import ForbiddenError
 from hub.wire.clean import Cleaner
 from hub.wire.frames import IngestResult, Limits
 from hub.wire.redact import Redactor
+from hub.wire.status import RefusedEvent
+from hub.wire.units import clip
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,6 +48,8 @@ class Ingest:
         # By source and epoch, the latest socket that an outage is holding up.
         self._held: dict[tuple[str, str], Producer] = {}
         self._reading_huge = asyncio.Lock()
+        # Kept in memory, since a sender with no access must not be able to write to the log.
+        self.denied: list[RefusedEvent] = []
         self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
         self.sources: tuple[str, ...] = ()
 
@@ -137,6 +142,11 @@ class Ingest:
                 source = self.sources[0]
             reasons = (self.cleaner.text(reason[:500]),)
             self._sequencer.submit(EventBatch(source, [], refused=1, reasons=reasons))
+
+    def note_denied(self, source: str, reason: str) -> None:
+        """Show an operator that a sender was turned away for its token or its origin."""
+        source = self.cleaner.text(clip(source, refusals.NAME_CHARS))
+        refusals.keep(self.denied, RefusedEvent(self._pipeline.clock(), source, reason))
 
     def _lock(self, *name: str) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())

@@ -10,13 +10,14 @@ from hub.broadcast.live import LiveFeed
 from hub.engine import streaming, timing, views
 from hub.engine.rules.tool_slow import ToolSlow
 from hub.history import runs
+from hub.history.alerts import list_deliveries
 from hub.history.paging import Page
 from hub.service.delivery import Deliveries
 from hub.service.metrics import Metrics
 from hub.service.otlp_export import OtlpExport
 from hub.service.pipeline import Pipeline
 from hub.service.pulse import PulseMeter
-from hub.wire.alerts import Silence
+from hub.wire.alerts import DeliveryList, Silence
 from hub.wire.decisions import Threshold, Timing
 from hub.wire.events import NATIVE_TYPES
 from hub.wire.history import EventList, LlmCallDetail, RunDetail, Span, ToolSpan
@@ -45,6 +46,7 @@ class Queries:
         self.live_state, self.watch_live = live.state, live.watch
         self.subscribe_to_alerts = alerts.subscribe
         self.targets, self.pulse = deliveries.describe, pulse.read
+        self._telling_changes = deliveries.telling_changes
 
     def health(self) -> Health:
         pipeline, problem = self._pipeline, self._pipeline.problem
@@ -89,10 +91,16 @@ class Queries:
             for source in latest[:_MAX_SOURCES]
         ]
         unknown = [
-            UnknownType(name, seen.count, seen.source, seen.last_at, _nearest_type(name))
+            UnknownType(
+                name, seen.count, seen.source, seen.last_at, _nearest_type(name), seen.sources
+            )
             for name, seen in reversed(state.unknown.items())
         ]
         return SourceList(sources, state.refused[::-1], unknown)
+
+    async def deliveries(self, alert_id: str | None) -> DeliveryList:
+        targets, telling = self.targets(), self._telling_changes()
+        return DeliveryList(targets, *await self.history(list_deliveries, alert_id, telling))
 
     def silences(self) -> list[Silence]:
         return list(reversed(self._engine.state.silences.values()))
@@ -101,7 +109,7 @@ class Queries:
         return timing.export_timing(self._engine.state, agent)
 
     def thresholds(self, agent: str | None, tool: str | None) -> list[Threshold]:
-        latest = reversed(self._engine.state.samples.values())
+        latest = (s for s in reversed(self._engine.state.samples.values()) if s.count or s.imported)
         wanted = [s for s in latest if agent in (None, s.agent) and tool in (None, s.tool)]
         rule = self._engine.context.rules.get(ToolSlow)
         return [rule.describe(s) for s in wanted[:_MAX_THRESHOLDS]]

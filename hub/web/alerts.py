@@ -120,12 +120,27 @@ class DeliveryFilter(Wire):
 @routes.add("GET", "/api/deliveries", "read")
 async def list_deliveries(hub: Hub, wanted: DeliveryFilter) -> DeliveryList:
     """Each target's state, and the latest deliveries, newest first."""
-    targets = hub.queries.targets()
-    deliveries = await hub.queries.history(alerts.list_deliveries, wanted.alert_id)
-    return DeliveryList(targets, [d for d in deliveries if wanted.alert_id in (None, d.alert_id)])
+    return await hub.queries.deliveries(wanted.alert_id)
+
+
+class TargetChoice(Wire):
+    target: str | None = None
 
 
 @routes.add("POST", "/api/alerts/test", "admin")
-async def try_targets(hub: Hub) -> TrialList:
-    """Send a test alert to each target, and say how it went."""
-    return TrialList(await hub.commands.try_targets())
+async def try_targets(hub: Hub, only: TargetChoice) -> TrialList:
+    """Send a test alert to each target, or to the one with this id, and say how it went."""
+    if only.target is not None:
+        _check_target(hub, only.target)
+    return TrialList(await hub.commands.try_targets(only.target))
+
+
+@routes.add("POST", "/api/targets/{id}/retry", "admin")
+async def retry_target(hub: Hub, id: str) -> None:
+    """Send what a target is owed at once, whatever pause or backoff it is under."""
+    _check_target(hub, id)
+    await hub.commands.retry_target(id)
+
+
+def _check_target(hub: Hub, id: str) -> None:
+    found(next((one for one in hub.queries.targets() if one.id == id), None), "target", id)

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response, StreamingResponse
 from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -32,6 +32,7 @@ from hub.web import (
 )
 from hub.web.access import Access
 from hub.web.routing import Endpoint, json_response
+from hub.web.sign_out import BrowserStreams
 from hub.web.sockets import GONE
 from hub.wire.base import ConflictError, ForbiddenError, InvalidInputError, Problem
 
@@ -61,6 +62,7 @@ _HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
 _TRY_AGAIN_LATER = 1013
+_POLICY_VIOLATION = 1008
 _STATUSES = {ConflictError: 409, ForbiddenError: 403, InvalidInputError: 400, UnavailableError: 503}
 _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
@@ -88,6 +90,7 @@ def routed_app(hub: Hub) -> Starlette:
     # Its redirects are absolute, and would lose a proxy's prefix.
     app.router.redirect_slashes = False
     app.state.access = access
+    app.state.streams = BrowserStreams(access.cookie)
     app.state.api = tuple(endpoint for endpoint in ENDPOINTS if endpoint not in pages.routes)
     return app
 
@@ -102,6 +105,8 @@ def _refuse(connection: HTTPConnection, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, message = error.status_code, error.detail
         if message == "Not Found":
+            if to_view := pages.without_last_slash(connection):
+                return to_view
             message = "there is no such route; /openapi.json lists them"
         elif status == 405:
             message = f"this route takes {(error.headers or {}).get('Allow', 'GET')}"
@@ -117,11 +122,11 @@ def _refuse(connection: HTTPConnection, error: Exception) -> Response:
 
 def _http_handler(
     hub: Hub, access: Access, methods: dict[str, Endpoint]
-) -> Callable[[Request], Awaitable[Response]]:
-    async def handle(request: Request) -> Response:
+) -> Callable[[Request], Awaitable[ASGIApp]]:
+    async def handle(request: Request) -> ASGIApp:
         endpoint = methods["GET" if request.method == "HEAD" else request.method]
         try:
-            await access.check(request, endpoint.role)
+            await _admit(hub, access, request, endpoint)
             if endpoint.role in ("read", "operator", "admin"):
                 await hub.queries.sync()
             result = await endpoint.handler(**await endpoint.arguments(hub, request))
@@ -132,9 +137,42 @@ def _http_handler(
             if unknown and endpoint.path in pages.VIEWS:
                 return pages.to_sign_in(request)
             return _refuse(request, error)
+        if isinstance(result, StreamingResponse) and endpoint.media == "text/event-stream":
+            return _until_signed_out(result, request, access, endpoint)
         return endpoint.respond(result)
 
     return handle
+
+
+async def _admit(hub: Hub, access: Access, connection: HTTPConnection, endpoint: Endpoint) -> None:
+    try:
+        await access.check(connection, endpoint.role)
+    except HTTPException as error:
+        if endpoint.role == "ingest":
+            # Its sender may never look at the answer, so the operator is told as well.
+            source = connection.query_params.get("source") or endpoint.path
+            hub.ingest.note_denied(source, error.detail)
+        raise
+
+
+def _signed_in(
+    connection: HTTPConnection, access: Access, endpoint: Endpoint
+) -> contextlib.AbstractAsyncContextManager[None]:
+    streams: BrowserStreams = connection.app.state.streams
+    return streams.while_signed_in(connection, lambda: access.check(connection, endpoint.role))
+
+
+def _until_signed_out(
+    response: StreamingResponse, request: Request, access: Access, endpoint: Endpoint
+) -> ASGIApp:
+    async def stream(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            async with _signed_in(request, access, endpoint):
+                await response(scope, receive, send)
+        except HTTPException:
+            await send({"type": "http.response.body", "body": b""})
+
+    return stream
 
 
 def _socket_handler(
@@ -142,20 +180,27 @@ def _socket_handler(
 ) -> Callable[[WebSocket], Awaitable[Any]]:
     async def handle(websocket: WebSocket) -> None:
         try:
-            await access.check(websocket, endpoint.role)
+            await _admit(hub, access, websocket, endpoint)
             # Viewers stay, since their heartbeats say what is wrong.
             viewer = endpoint.handler is live.live_socket
-            async with contextlib.nullcontext() if viewer else hub.queries.while_in_step():
+            in_step = contextlib.nullcontext() if viewer else hub.queries.while_in_step()
+            async with _signed_in(websocket, access, endpoint), in_step:
                 await endpoint.handler(**await endpoint.arguments(hub, websocket))
         except _REFUSALS as error:
             if websocket.application_state.name == "CONNECTING":
                 await websocket.send_denial_response(_refuse(websocket, error))
             elif isinstance(error, UnavailableError):
-                with contextlib.suppress(*GONE):
-                    async with asyncio.timeout(1):
-                        await websocket.close(_TRY_AGAIN_LATER, "the hub is unavailable")
+                await _close(websocket, _TRY_AGAIN_LATER, "the hub is unavailable")
+            elif isinstance(error, HTTPException):
+                await _close(websocket, _POLICY_VIOLATION, "access has ended")
 
     return handle
+
+
+async def _close(websocket: WebSocket, code: int, reason: str) -> None:
+    with contextlib.suppress(*GONE):
+        async with asyncio.timeout(1):
+            await websocket.close(code, reason)
 
 
 def _outermost(app: ASGIApp, prefix: str) -> ASGIApp:

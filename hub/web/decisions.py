@@ -3,7 +3,7 @@
 from starlette.requests import Request
 
 from hub.history import decisions, runs
-from hub.history.decisions import DecisionFilter, ExecutionFilter, SessionFilter
+from hub.history.decisions import DecisionFilter, DecisionScope, ExecutionFilter, SessionFilter
 from hub.history.paging import Page
 from hub.service import Hub
 from hub.web.access import caller_of
@@ -66,7 +66,7 @@ async def list_executions(hub: Hub, wanted: ExecutionFilter, page: Page) -> Exec
 
 
 @routes.add("GET", "/api/stats/decisions", "read")
-async def decision_stats(hub: Hub, wanted: SessionFilter) -> DecisionStats:
+async def decision_stats(hub: Hub, wanted: DecisionScope) -> DecisionStats:
     """Decisions by type and by outcome."""
     return await hub.queries.history(decisions.decision_stats, wanted)
 

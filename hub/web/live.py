@@ -5,13 +5,14 @@ from starlette.responses import Response
 from starlette.websockets import WebSocket
 
 from hub.broadcast.live import LiveFilter
+from hub.history import recent
 from hub.service import Hub
 from hub.service.metrics import CONTENT_TYPE
 from hub.web.access import Access
 from hub.web.protocol import SEND_NOW
 from hub.web.routing import Routes, json_response
 from hub.web.sockets import push, send_all
-from hub.wire.live import LiveState
+from hub.wire.live import LiveState, RecentRuns
 from hub.wire.status import Health, Identity, Pulse, SourceList
 
 routes = Routes()
@@ -39,6 +40,12 @@ async def live_state(hub: Hub, wanted: LiveFilter) -> LiveState:
     return hub.queries.live_state(wanted)
 
 
+@routes.add("GET", "/api/live/recent", "read")
+async def recent_runs(hub: Hub) -> RecentRuns:
+    """The runs that ended or were lost in the last five minutes, or whose alert still fires."""
+    return await hub.queries.history(recent.recent_runs, hub.queries.now())
+
+
 @routes.add("WS", "/ws/live", "read")
 async def live_socket(hub: Hub, websocket: WebSocket, wanted: LiveFilter) -> None:
     await websocket.accept()
@@ -55,7 +62,9 @@ async def pulse(hub: Hub) -> Pulse:
 @routes.add("GET", "/api/sources", "read")
 async def sources(hub: Hub) -> SourceList:
     """The latest sources, refused events and unknown types."""
-    return hub.queries.sources()
+    listed = hub.queries.sources()
+    listed.refused = sorted([*listed.refused, *hub.ingest.denied], key=lambda one: -one.at_ms)
+    return listed
 
 
 @routes.add("GET", "/metrics", "read", media="text/plain")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, quote
 
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from hub import __version__
@@ -30,7 +30,7 @@ ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.p
 mimetypes.add_type("text/javascript", ".js")
 mimetypes.add_type("text/javascript", ".mjs")
 _ANY_VIEW = "|".join(path[1:].replace("{id}", r"[\w-]+") for path in VIEWS)
-_OWN_PAGE = re.compile(rf"(?:{_ANY_VIEW})(?:\?[\w%=&+.,*~:/!'()-]*)?", re.ASCII)
+_OWN_PAGE = re.compile(rf"(?:{_ANY_VIEW})(?:\?[!-~]*)?", re.ASCII)
 
 
 @cache
@@ -40,7 +40,7 @@ def _templates() -> "jinja2.Environment":
     return jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS / "templates"), autoescape=True)
 
 
-def _base(request: Request) -> str:
+def _base(request: HTTPConnection) -> str:
     """The way up to the hub's root. Relative addresses work under any proxy's prefix."""
     return "../" * (request.scope["path"].count("/") - 1) or "./"
 
@@ -71,6 +71,15 @@ def to_sign_in(request: Request) -> Response:
     query = request.scope["query_string"].decode("latin-1")
     wanted = request.scope["path"][1:] + (f"?{query}" if query else "")
     return RedirectResponse(f"{_base(request)}sign-in?next={quote(wanted, safe='')}", 303)
+
+
+def without_last_slash(connection: HTTPConnection) -> Response | None:
+    """The way to a view whose address was typed with a slash at its end."""
+    path, query = connection.scope["path"], connection.scope["query_string"].decode("latin-1")
+    wanted = _own_page(path[1:-1] + (f"?{query}" if query else ""))
+    if connection.scope["type"] == "http" and path.endswith("/") and wanted:
+        return RedirectResponse(_base(connection) + wanted, 303)
+    return None
 
 
 def _own_page(wanted: str) -> str:
@@ -111,6 +120,7 @@ async def sign_in(request: Request) -> Response:
 
 @routes.add("POST", "/sign-out", "none")
 async def sign_out(request: Request) -> Response:
+    request.app.state.streams.end(request)
     response = RedirectResponse("./sign-in", 303)
     response.set_cookie(request.app.state.access.cookie, max_age=0, path=None, httponly=True)
     return response

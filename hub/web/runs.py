@@ -1,6 +1,6 @@
 """Stored runs and tool timing."""
 
-from hub.history import histogram, runs
+from hub.history import histogram, recent, runs
 from hub.history.filters import RunFilter
 from hub.history.keys import number_in
 from hub.history.paging import Page
@@ -13,6 +13,7 @@ from hub.wire.history import (
     EventList,
     LlmCallDetail,
     RunDetail,
+    RunEnding,
     RunHistogram,
     RunList,
     ToolSpan,
@@ -73,6 +74,12 @@ async def call_detail(hub: Hub, id: str, n: str) -> LlmCallDetail | ToolSpan:
 async def run_events(hub: Hub, id: str, page: EventQuery) -> EventList:
     """A run's events, oldest first."""
     return found(await hub.queries.run_events(id, page, page.with_input), "run", id)
+
+
+@routes.add("GET", "/api/runs/{id}/ending", "read")
+async def run_ending(hub: Hub, id: str) -> RunEnding:
+    """A run's error and outcome, whole."""
+    return found(await hub.queries.history(recent.run_ending, id), "run", id)
 
 
 @routes.add("DELETE", "/api/runs/{id}", "admin")

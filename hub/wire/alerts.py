@@ -58,9 +58,11 @@ class AlertHeartbeat(Wire, tag="heartbeat"):
     at_ms: int
 
 
-class AlertList(Wire):
+class AlertList(Wire, omit_defaults=True):
     alerts: list[Alert]
     next: str | None
+    # By alert id, the start of its run's prompt. Alerts leave the hub, so they hold no prompt.
+    prompts: dict[str, str] = {}  # noqa: RUF012 (msgspec copies empty defaults)
 
 
 class Matchers(Frozen, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -107,6 +109,11 @@ class Delivery(Frozen, frozen=True):
     next_attempt_at_ms: int | None = None
 
 
+class TargetTest(Frozen, frozen=True):
+    at_ms: int
+    error: str | None
+
+
 class Target(Wire):
     """A webhook or chat address. `name` shows no credentials."""
 
@@ -117,6 +124,7 @@ class Target(Wire):
     # Alert changes that it has not dealt with yet.
     behind: int
     last: Delivery | None
+    last_test: TargetTest | None = None
 
 
 class Trial(Wire):
@@ -134,3 +142,5 @@ class TrialList(Wire):
 class DeliveryList(Wire):
     targets: list[Target]
     deliveries: list[Delivery]
+    # The alerts that those deliveries carried, as they are now.
+    alerts: list[Alert] = []  # noqa: RUF012 (msgspec copies empty defaults)

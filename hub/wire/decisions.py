@@ -67,6 +67,8 @@ class Execution(Wire):
     error: str | None
     duration_ms: Number
     decision_id: str | None
+    # The call's `n` in its run.
+    call: int | None = None
 
 
 class ExecutionList(Wire):
@@ -99,10 +101,19 @@ class ToolStat(Wire):
     histogram: list[DurationBucket]
 
 
-class ToolStats(Wire):
+class InterruptedCalls(Wire):
+    """A tool's calls that never finished, which no other statistic includes."""
+
+    name: str
+    count: int
+    longest_ms: Number
+
+
+class ToolStats(Wire, omit_defaults=True):
     total_executions: int
     unique_tools: int
     tools: list[ToolStat]
+    interrupted: list[InterruptedCalls] = []  # noqa: RUF012 (msgspec copies empty defaults)
 
 
 class Timing(Frozen, frozen=True):

@@ -115,6 +115,13 @@ class RunDetail(RunSummary, kw_only=True):
     next_id: str | None = None
 
 
+class RunEnding(Wire):
+    """What a run's summary may hold only the two ends of."""
+
+    error: str | None = None
+    outcome: str | None = None
+
+
 class StoredEvent(Wire):
     n: int
     at_ms: int

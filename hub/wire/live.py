@@ -54,6 +54,11 @@ class RunSummary(Wire):
     calls_without_usage: int = 0
     # What its producer can do for it.
     controls: tuple[Control, ...] = ()
+    # The time that an ended run spent waiting, which `duration_ms` leaves out.
+    waited_ms: Number = 0
+    lost_at_ms: int | None = None
+    # Set while a run has not ended, and the socket that it came over is closed.
+    disconnected_at_ms: int | None = None
 
 
 class OpenBoundary(Wire):
@@ -120,6 +125,17 @@ class LiveRun(RunSummary, kw_only=True):
 class LiveState(Wire):
     at_ms: int
     runs: list[LiveRun]
+    alerts: list[Alert]
+
+
+class RecentRuns(Wire):
+    """The runs that left live state lately or still have an alert, last first."""
+
+    runs: list[RunSummary]
+    # How many there are, listed or not. `failed` includes the lost ones.
+    total: int
+    failed: int
+    # The alerts that resolved last.
     alerts: list[Alert]
 
 

@@ -44,9 +44,17 @@ class SourceStatus(Wire):
 
 
 class RefusedEvent(Frozen, frozen=True):
+    """Events of one type that a source had refused for one reason. The rest tells of the latest."""
+
     at_ms: int
     source: str
     reason: str
+    count: int = 1
+    type: str | None = None
+    run_id: str | None = None
+    agent: str | None = None
+    # The start of the event as JSON, masked.
+    excerpt: str | None = None
 
 
 class UnknownType(Wire):
@@ -56,6 +64,8 @@ class UnknownType(Wire):
     last_at_ms: int
     # The native type that it is nearest to in spelling, if any is near.
     suggestion: str | None
+    # `source` sent it last. These are the counts of the latest 20 that have sent it.
+    sources: dict[str, int]
 
 
 class SourceList(Wire):

@@ -3,15 +3,19 @@
 import hashlib
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import count
+from functools import partial
+from itertools import count, takewhile
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from hub.wire.decode import as_text
-from hub.wire.history import LlmSpan, RunDetail, ToolSpan, TurnSpan
+from hub.wire.history import LlmSpan, RunDetail, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import LIVE_STATUSES, RunSummary
 
 Json = dict[str, Any]
+_Step = TurnSpan | LlmSpan | ToolSpan | WaitSpan
 
 _LONGEST_PART = 64
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]+")
@@ -53,7 +57,7 @@ class TrajectoryWriter:
         self._ended = True
 
     def add(self, run: RunDetail) -> str:
-        steps: list[TurnSpan | LlmSpan | ToolSpan] = [*run.calls]
+        steps: list[_Step] = [*run.calls, *run.waits]
         prompts = [turn for turn in run.turns if turn.user_prompt]
         head = ""
         if self._id is None:
@@ -66,10 +70,9 @@ class TrajectoryWriter:
         self._model = run.model or self._model
         self._outcome = run.outcome or self._outcome
         self._ended &= run.status not in LIVE_STATUSES and run.status != "lost"
-        in_order = sorted([*steps, *prompts], key=lambda step: step.n)
-        messages = [message for step in in_order for message in self._messages(step)]
-        if self._with_content:
-            messages += _unspoken_answer(run)
+        placed = [(step.n, self._messages(step)) for step in (*steps, *prompts)]
+        placed += _answers(run) if self._with_content else []
+        messages = [message for _, own in sorted(placed, key=itemgetter(0)) for message in own]
         return head + "".join(f",\n{json.dumps(message)}" for message in messages)
 
     def finish(self) -> str:
@@ -93,22 +96,53 @@ class TrajectoryWriter:
         }
         return f'\n],\n"metadata": {json.dumps(metadata)}}}\n'
 
-    def _messages(self, step: TurnSpan | LlmSpan | ToolSpan) -> list[Json]:
+    def _messages(self, step: _Step) -> list[Json]:
         if isinstance(step, ToolSpan):
             return [_call(step), _reply(step, self._with_content)]
         if not self._with_content:
             return []
         if isinstance(step, TurnSpan):
             return [{"role": "user", "content": step.user_prompt}]
-        # In a message of its own: Hodoscope drops the text of one that has tool calls.
-        return [{"role": "assistant", "content": step.content}] if step.content else []
+        return _exchange(step) if isinstance(step, WaitSpan) else _said(step)
 
 
-def _unspoken_answer(run: RunDetail) -> list[Json]:
-    """The run's answer, if its producer reported no model text that holds it."""
-    answer = run.turns[-1].final_content if run.turns else None
-    spoken = any(isinstance(call, LlmSpan) and call.content for call in run.calls)
-    return [{"role": "assistant", "content": answer}] if answer and not spoken else []
+def _said(call: LlmSpan) -> list[Json]:
+    """In a message of its own: Hodoscope drops the text of one that has tool calls."""
+    content = _with_error(call.content, call.error)
+    thinking = {"thinking": call.thinking} if call.thinking else {}
+    return [{"role": "assistant", "content": content, **thinking}] if content or thinking else []
+
+
+def _exchange(wait: WaitSpan) -> list[Json]:
+    """What a person was asked and answered, if the answer is known."""
+    if wait.answer is None:
+        return []
+    asked = [{"role": "assistant", "content": wait.reason}] if wait.reason else []
+    return [*asked, {"role": "user", "content": as_text(wait.answer)}]
+
+
+def _answers(run: RunDetail) -> list[tuple[int, list[Json]]]:
+    """Each turn's answer, after the last step that began in it, unless that step said the same."""
+    steps: list[_Step] = [*run.calls, *run.turns, *run.waits]
+    steps.sort(key=attrgetter("offset_ms", "n"))
+    answers = []
+    for index, turn in enumerate(steps):
+        if isinstance(turn, TurnSpan) and turn.final_content:
+            end = bisect_right(steps, turn.end_offset_ms or 0, index, key=attrgetter("offset_ms"))
+            inside = takewhile(partial(_is_inside, turn), map(steps.__getitem__, range(index, end)))
+            *_, last = turn, *inside
+            if not (isinstance(last, LlmSpan) and last.content == turn.final_content):
+                answers.append((last.n, [{"role": "assistant", "content": turn.final_content}]))
+    return answers
+
+
+def _is_inside(turn: TurnSpan, step: _Step) -> bool:
+    """False for the next turn, which may begin in the instant that this one ends."""
+    return step is turn or not (isinstance(step, TurnSpan) and step.offset_ms == turn.end_offset_ms)
+
+
+def _with_error(text: str, error: str | None) -> str:
+    return "\n\n".join(part for part in (text, error and f"Error: {error}") if part)
 
 
 def _call(tool: ToolSpan) -> Json:
@@ -127,7 +161,7 @@ def _call(tool: ToolSpan) -> Json:
 def _reply(tool: ToolSpan, with_content: bool) -> Json:
     content = _REPLIES.get(tool.outcome or "", "")
     if with_content and tool.result is not None:
-        content = as_text(tool.result)
+        content = _with_error(as_text(tool.result), tool.error)
     elif with_content and tool.error:
         content = tool.error
     return {"role": "tool", "tool_call_id": tool.tool_call_id, "content": content}

@@ -60,3 +60,9 @@ def counted(count: int, noun: str) -> str:
 
 def clip(text: str, chars: int) -> str:
     return text if len(text) <= chars else text[: chars - 1] + "…"
+
+
+def clip_middle(text: str, chars: int) -> str:
+    """For an error, whose cause may be in its first line or, as in a traceback, in its last."""
+    half = (chars - 3) // 2
+    return text if len(text) <= chars else f"{text[:half]} … {text[-half:]}"

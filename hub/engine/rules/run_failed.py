@@ -3,7 +3,7 @@
 from hub.engine.rules.base import LastingOptions, Rule
 from hub.engine.state import Run
 from hub.wire.live import RunStatus
-from hub.wire.units import clip
+from hub.wire.units import clip, clip_middle
 
 
 class RunFailed(Rule[LastingOptions]):
@@ -13,7 +13,8 @@ class RunFailed(Rule[LastingOptions]):
     def on_status_change(self, run: Run, before: RunStatus) -> None:
         if run.status == "failed":
             cause, lasts = run.error or run.outcome, self.options(run).resolve_after
-            message = f"{clip(run.agent, 100)} failed" + (f": {clip(cause, 300)}" if cause else ".")
+            ending = f": {clip_middle(cause, 300)}" if cause else "."
+            message = f"{clip(run.agent, 100)} failed{ending}"
             self.fire_lasting(run, message, {"error": cause}, group=run.runner, resolve_after=lasts)
         elif run.status == "completed" and not run.imported:
             for failure in self.alerts.in_group(self.kind, run.runner):

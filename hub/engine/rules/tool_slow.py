@@ -21,6 +21,7 @@ class ToolSlow(Rule[Options]):
 
     def on_call_start(self, run: Run, call: Call) -> None:
         if type(call) is ToolCall:
+            timing.note_asked(self.state, run.agent, call.name, call.threshold)
             call.threshold = self._threshold(run.agent, call.name, call.threshold)
 
     def call_deadline(self, run: Run, call: Call) -> int | None:
@@ -47,10 +48,13 @@ class ToolSlow(Rule[Options]):
     def describe(self, samples: Samples) -> Threshold:
         """The threshold that the tool's next call would get, and why."""
         policy, agent, tool = self.state.policy, samples.agent, samples.tool
-        threshold, (count, longest) = self._threshold(agent, tool), timing.evidence(samples)
+        threshold = self._threshold(agent, tool, samples.asked)
+        count, longest = timing.evidence(samples)
         learned = f"{policy.slow_multiplier:g} times the longest of {count} calls"
         if threshold is None:
             reason = "slow alerts are off"
+        elif samples.asked is not None:
+            reason = "set by the agent, as it was on the latest call"
         elif self.options_for(agent, tool).after:
             reason = "set by a rule"
         elif count < policy.slow_min_samples:
