@@ -66,6 +66,8 @@ class CommandStore:
             return self._put(replace(command, state="applied", settled_at_ms=self._state.now))
         if wait is not None:
             wait.answered_by = command.id
+        for stopping in [call] if call else run.tools.values() if action == "cancel" else ():
+            stopping.asked_to_stop = True
         about = wait or call
         run.commands[command.id] = command, about.serial if about else 0
         self._tracker.mark(run)

@@ -213,7 +213,9 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
     if call.duration_includes_waits and payload.duration_ms is not None:
         call.duration = max(0, payload.duration_ms - call.waited_offset)
         corrected = replace(event, payload=replace(payload, duration_ms=call.duration))
-    if not (call.denied or call.untimed or call.was_suspended or payload.timed_out):
+    # Learning from a call that was cut short would raise the threshold each time that a rule acts.
+    cut_short = payload.timed_out or (call.asked_to_stop and call.outcome == "error")
+    if not (call.denied or call.untimed or call.was_suspended or cut_short):
         timing.learn(ctx.state, run.agent, call.name, call.duration)
     if call.result is not None:
         ctx.tracker.make_searchable(run, ToolValue(call.result))

@@ -118,6 +118,8 @@ class ToolCall(Boundary):
     pending: bool = False
     background: bool = False
     untimed: bool = False
+    # A command has asked for it, or its run, to be cancelled.
+    asked_to_stop: bool = False
     duration_includes_waits: bool = field(default=False, name="reports_waits")
 
 

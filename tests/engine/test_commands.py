@@ -163,3 +163,13 @@ def test_a_sub_agent_is_stopped_at_its_budget_even_if_its_parent_cannot_be():
     bench.send(start(controls=[]), start("child", {"parentRunId": "r1"}))
     bench.send(event("llm_cost", "child", costUsd=2))
     assert pending(bench) == [("cancel", "child")]
+
+
+def test_giving_up_slow_calls_does_not_raise_their_threshold():
+    bench = Bench(rules=(rule("tool_slow", action="cancel_call"),))
+    bench.send(start())
+    for n in range(6):
+        bench.send(tool_start(f"c{n}"))
+        bench.advance(2 * MINUTE + 1)
+        assert pending(bench) == [("cancel_call", "r1")]
+        bench.send(result([*bench.commands.values()][-1]), tool_end(f"c{n}", error="given up"))
