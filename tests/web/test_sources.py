@@ -15,7 +15,9 @@ CI = bearer("ci-token")
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     limited = "role = 'ingest'\nsources = ['ci-*', 'nightly']"
-    named = named_tokens(tmp_path_factory.mktemp("tokens"), ci=limited)
+    named = named_tokens(
+        tmp_path_factory.mktemp("tokens"), ci=limited, coder="role = 'ingest'\nsources = 'codex'"
+    )
     with Hub("--token", "admin-token", *named) as hub:
         yield hub
 
@@ -91,6 +93,18 @@ def test_otlp_keeps_its_own_services_spans_and_rejects_the_others(hub, name):
     assert "otel-prod" not in sources(hub)
 
 
+def test_otlp_logs_count_only_for_the_coding_agents_that_it_allows(hub, name):
+    def post(event_name):
+        fields = {"event.name": event_name, "session.id": name}
+        attributes = [{"key": k, "value": {"stringValue": v}} for k, v in fields.items()]
+        body = {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"attributes": attributes}]}]}]}
+        return request(hub, "POST", "/v1/logs", json=body, headers=bearer("coder-token"))
+
+    assert post("codex.api_request").status_code == 200
+    assert post("claude_code.api_request").status_code == 403
+    assert "claude-code" not in sources(hub)
+
+
 @pytest.mark.parametrize("over", ["http", "socket"])
 def test_an_event_that_names_another_source_is_refused_alone(hub, name, over):
     hub.send([tool_start(run=name)], source="prod")
@@ -147,6 +161,21 @@ def test_its_ag_ui_thread_does_not_disturb_another_source_s(hub, name):
     assert only_run(hub, source=name)["status"] == "waiting"
     post(name, bearer("admin-token"), "second")
     assert only_run(hub, source=name)["status"] == "completed"
+
+
+def test_it_neither_fetches_nor_settles_another_source_s_command(hub, name):
+    hub.send([event("run_start", name, controls=["cancel"])], source="prod")
+    path = f"/api/runs/{only_run(hub, runId=name)['id']}/commands"
+    id = request(
+        hub, "POST", path, json={"action": "cancel"}, headers=bearer("admin-token")
+    ).json()["id"]
+    for query in ("", "?source=prod"):
+        assert status_of(hub, "GET", f"/api/commands/pending{query}", CI) == 403
+    own = request(hub, "GET", "/api/commands/pending?source=ci-1", headers=CI)
+    assert own.json() == {"commands": []}
+    for meta in ({}, {"source": "prod"}):
+        as_ci(hub, event("command_result", name, meta, commandId=id, status="applied"))
+    assert hub.get(f"/api/commands/{id}")["state"] == "pending"
 
 
 def test_it_gives_outcomes_for_its_own_decisions_alone(hub, name):

@@ -12,7 +12,7 @@ from hub.dialects.coding.codex import Codex
 from hub.dialects.coding.gemini_cli import GeminiCli
 from hub.dialects.coding.hooks import CodingAgent, LogRecord, now_ms
 from hub.dialects.coding.state import Session
-from hub.wire.base import Wire
+from hub.wire.base import ForbiddenError, Wire
 from hub.wire.decode import Json
 from hub.wire.spans import Span
 
@@ -48,6 +48,7 @@ class OtlpLogs(Dialect):
 
     name, path, operation_id = "otlp", "/v1/logs", "post_logs"
     query_type, gives = Wire, Json
+    source_in_body = True
 
     async def receive(self, data: bytes) -> None:
         # In a thread even if it is small, because the first one loads the protobuf library.
@@ -55,8 +56,15 @@ class OtlpLogs(Dialect):
         sessions: dict[tuple[type[CodingAgent], str], list[LogRecord]] = defaultdict(list)
         for program, record in filter(None, (identify(*record) for record in records)):
             sessions[program, record.session_id].append(record)
+        forbidden = None
         for (program, session_id), own in sessions.items():
-            await self._store(program, session_id, own, len(data))
+            try:
+                await self._store(program, session_id, own, len(data))
+            except ForbiddenError as error:
+                # The records of the programs that the token does allow still count.
+                forbidden = error
+        if forbidden is not None:
+            raise forbidden
 
     async def _store(
         self, program: type[CodingAgent], session_id: str, records: list[LogRecord], size: int
@@ -66,6 +74,7 @@ class OtlpLogs(Dialect):
             state_key(program.name, session_id),
             self.hub.cleaner.text,
         )
+        self.hub.check_source(self.source)
         async with self.hold({key: Session}) as saved:
             session = saved[key] or Session()
             before = encode_state(session)
