@@ -1,4 +1,4 @@
-"""The `livehub` command. Each subcommand is one module, imported only when it is used."""
+"""The `livehub` command. A subcommand's module is imported only when it is used."""
 
 import os
 import sys
@@ -9,7 +9,16 @@ from hub import __version__
 from hub.client import HubError
 from hub.wire.base import InvalidInputError
 
-# Each is the function or `App` of that name, in the module of that name.
+_CONTROL = {
+    "cancel": "Ask a run to stop, or to give up one call.",
+    "pause": "Ask a run to hold before its next call.",
+    "resume": "Ask a paused run to go on.",
+    "approve": "Approve what a run is waiting to do.",
+    "deny": "Refuse what a run is waiting to do.",
+    "answer": "Answer a run's question.",
+    "end": "Mark a run whose process is gone as interrupted.",
+}
+# Each is the function or `App` of that name, in the module of that name or in `control`.
 _COMMANDS = {
     "serve": "Run the hub.",
     "demo": "Run a hub with simulated agents.",
@@ -18,6 +27,7 @@ _COMMANDS = {
     "top": "Watch live runs in the terminal.",
     "runs": "List runs.",
     "show": "Show one run.",
+    **_CONTROL,
     "stats": "Show tool and decision statistics.",
     "alerts": "List, follow or test alerts.",
     "silence": "Add, list or remove silences.",
@@ -31,7 +41,8 @@ _COMMANDS = {
 def main() -> None:
     app = App(name="livehub", help="A real-time event hub for AI agents.", version=__version__)
     for place, (name, summary) in enumerate(_COMMANDS.items()):
-        app.command(f"hub.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+        module = "control" if name in _CONTROL else name
+        app.command(f"hub.cli.{module}:{name}", name=name, help=summary, sort_key=place)
     try:
         app(sys.argv[1:])
     except InvalidInputError as error:

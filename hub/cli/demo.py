@@ -57,6 +57,7 @@ def demo(
             await prepare(url, rng)
             print(
                 "The agents are simulated: no model is called and no tool is run. "
+                "They obey: approve the release-manager's call, and stop the looping docs-indexer. "
                 "Ctrl-C stops the demo and deletes its data.",
                 flush=True,
             )

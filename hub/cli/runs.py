@@ -5,7 +5,7 @@ from typing import Literal
 
 from hub.cli.options import EVERY_RUN, AsJson, Limit, RunFilter
 from hub.cli.remote import LOCAL, Remote
-from hub.cli.terminal import Cell, dollars, duration, moment, print_list, print_table, state
+from hub.cli.terminal import Cell, cost, duration, moment, print_list, print_table, state
 from hub.wire.live import RunSummary
 
 _HEADERS = ("id", "started", "status", "*agent", ">took", ">tools", ">cost", "*prompt")
@@ -50,10 +50,3 @@ def _row(run: RunSummary) -> list[Cell]:
         cost(run.total_cost_usd, run.unpriced_calls),
         run.prompt or run.name,
     ]
-
-
-def cost(amount: float | None, unpriced_calls: int) -> str:
-    """A sum of costs, which is a lower bound if some calls have no price."""
-    if amount is None:
-        return "unknown" if unpriced_calls else "-"
-    return f"at least {dollars(amount)}" if unpriced_calls else dollars(amount)

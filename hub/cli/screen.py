@@ -9,8 +9,10 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from hub.cli.terminal import dollars, duration, one_line, state
+from hub.cli.terminal import cost, duration, one_line, state
+from hub.cli.waits import is_pause
 from hub.wire.alerts import SEVERITIES
+from hub.wire.live import LIVE_STATUSES
 from hub.wire.mirror import Mirror
 from hub.wire.units import counted
 
@@ -94,7 +96,7 @@ class Screen:
         needs = [(a["severity"], a["agent"] or a["source"], a["message"]) for a in alerts]
         asked = {a["run"] for a in firing if a["kind"] == "input_needed"}
         needs += [
-            ("waiting", run["agent"], run["waitReason"] or "Waiting for a person")
+            (_status(run), run["agent"], _waiting_for(run))
             for run in self.mirror.runs.values()
             if run["status"] == "waiting" and run["id"] not in asked
         ]
@@ -138,25 +140,28 @@ def _table(
         return [Text("No live runs.", "dim")]
     agent_cells = max(12, min(22, width // 5))
     wide = width >= 110
+    costs = [cost(run["totalCostUsd"], run["unpricedCalls"]) for _, run in rows]
+    cost_cells = max(8, *map(len, costs))
 
-    def line(status: Text, agent: str, model: str, age: str, cost: str, doing: Text) -> Text:
+    def line(status: Text, agent: str, model: str, age: str, price: str, doing: Text) -> Text:
         cells = [_fit(Text(agent), agent_cells)]
-        cells += [_fit(model, 18), Text(f"{cost:>8}")] if wide else []
+        cells += [_fit(model, 18), Text(price.rjust(cost_cells))] if wide else []
         return _row(status, *cells, Text(f"{age:>6}"), doing)
 
     header = line(Text("STATUS"), "AGENT", "MODEL", "AGE", "COST", Text("NOW"))
     room = max(10, width - header.cell_len + len("NOW"))
     header.stylize("dim")
     lines = [header]
-    for depth, run in rows:
+    for (depth, run), price in zip(rows, costs, strict=True):
         indent = "  " * min(depth - 1, 3) + "└ " if depth else ""
         row = line(
-            state(run["status"]),
+            state(_status(run)),
             indent + one_line(run["agent"], 100),
             run["model"] or "-",
             duration(max(0, (run["endedAtMs"] or now_ms) - run["startedAtMs"])),
-            dollars(run["costUsd"]),
-            _doing(run, troubled, now_ms, room),
+            price,
+            (pending := _pending(run))
+            + _doing(run, troubled, now_ms, max(10, room - pending.cell_len)),
         )
         if run["status"] not in ("running", "waiting"):
             row.stylize("dim")
@@ -164,9 +169,36 @@ def _table(
     return lines
 
 
+def _status(run: Json) -> str:
+    status: str = run["status"]
+    if status in LIVE_STATUSES and any(c["action"] == "cancel" for c in run["pendingCommands"]):
+        return "stopping"
+    paused = status == "waiting" and all(is_pause(w["waitId"], w["ask"]) for w in run["waits"])
+    return "paused" if paused else status
+
+
+def _waiting_for(run: Json) -> str:
+    """Its oldest wait. The run's id comes first if a command could end it."""
+    wait, *others = run["waits"]
+    names = {tool["toolCallId"]: tool["toolName"] for tool in run["tools"]}
+    approval = wait["ask"] == "approval" and names.get(wait["toolCallId"])
+    text = wait["reason"] or (f"Approve {approval}?" if approval else "Waiting for a person")
+    text += f" ({' / '.join(wait['options'])})" if wait["options"] else ""
+    text += f" (and {len(others):,} more)" if others else ""
+    return f"{run['id']}: {text}" if run["controls"] else str(text)
+
+
+def _pending(run: Json) -> Text:
+    commands = run["pendingCommands"] if run["status"] in LIVE_STATUSES else ()
+    sent = dict.fromkeys(f"{command['action']} from {command['by']}" for command in commands)
+    return Text.assemble(
+        (f"[pending: {one_line(', '.join(sent), 60)}] " if sent else "", "magenta")
+    )
+
+
 def _doing(run: Json, troubled: set[tuple[str, int]], now_ms: float, room: int) -> Text:
     if run["status"] == "waiting":
-        return Text(one_line(run["waitReason"] or "Waiting for a person", room), "yellow")
+        return Text(one_line(_waiting_for(run), room), "yellow")
     if run["status"] != "running":
         why = run["error"] or run["endReason"] or run["outcome"] or run["output"] or ""
         return Text(one_line(why, room))

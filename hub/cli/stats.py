@@ -7,8 +7,7 @@ from pathlib import Path
 
 from hub.cli.options import EVERY_RUN, AsJson, Flag, Limit, RunFilter
 from hub.cli.remote import LOCAL, Remote
-from hub.cli.runs import cost
-from hub.cli.terminal import duration, percent, print_heading, print_json, print_table, say
+from hub.cli.terminal import cost, duration, percent, print_heading, print_json, print_table, say
 from hub.wire.base import InvalidInputError
 from hub.wire.decisions import DecisionStats, ToolStats
 from hub.wire.units import counted

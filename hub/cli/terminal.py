@@ -33,6 +33,13 @@ _STYLES = {
     "interrupted": "magenta",
     "cancelled": "dim",
     "info": "blue",
+    "pending": "yellow",
+    "applied": "green",
+    "refused": "red",
+    "expired": "dim",
+    "denied": "magenta",
+    "paused": "yellow",
+    "stopping": "magenta",
 }
 # Output for another program or a file is not cut to fit a window.
 _PIPE_WIDTH = 100_000
@@ -151,6 +158,13 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "-"
     return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
+
+
+def cost(amount: float | None, unpriced_calls: int) -> str:
+    """A sum of costs, which is a lower bound if some calls have no price."""
+    if amount is None:
+        return "unknown" if unpriced_calls else "-"
+    return f"at least {dollars(amount)}" if unpriced_calls else dollars(amount)
 
 
 def percent(rate: float | None) -> str:

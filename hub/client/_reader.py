@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from contextlib import aclosing, closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -16,6 +17,8 @@ from hub.client._encode import Json
 from hub.client._stream import TIMEOUT, FrameStream
 from hub.wire.alerts import Alert
 from hub.wire.live import LiveRun
+
+T = TypeVar("T")
 
 
 class _Live(msgspec.Struct):
@@ -42,19 +45,22 @@ class Reader:
     ) -> list[LiveRun]:
         """The runs that are running, waiting or idle now."""
         query = {"source": source, "agent": agent, "sessionId": session_id, "runId": run_id}
+        return self._get("/api/live", query, _Live, "read live state").runs
+
+    def _get(self, path: str, query: Query, shape: type[T], purpose: str) -> T:
         # Other threads may be reading too, so each call goes round the addresses on its own copy.
         failover, problems = copy.copy(self._failover), []
         for _ in failover.addresses:
             try:
-                body = _get(failover.current, "/api/live", query)
+                body = request(failover.current, path, query)
                 self._failover = failover
-                return msgspec.json.decode(body, type=_Live).runs
+                return msgspec.json.decode(body, type=shape)
             except (OSError, HTTPException, ValueError, msgspec.DecodeError, HubError) as error:
                 if isinstance(error, RefusedError) and error.final:
                     raise
                 problems.append(f"{failover.current.url}: {error}")
             failover.failed()
-        raise HubError(f"cannot read live state ({'; '.join(problems)})")
+        raise HubError(f"cannot {purpose} ({'; '.join(problems)})")
 
     async def live_async(
         self,
@@ -145,13 +151,14 @@ def _joined(words: str | Sequence[str] | None) -> str | None:
     return words if words is None or isinstance(words, str) else ",".join(words)
 
 
-def _get(address: Address, path: str, query: Query) -> bytes:
-    """By the standard library, so that the client needs no HTTP package."""
+def request(address: Address, path: str, query: Query, body: bytes | None = None) -> bytes:
+    """A GET, or a POST of `body`. By the standard library, so the client needs no HTTP package."""
     parts = urlsplit(address.http_url(path, query))
     connect = HTTPSConnection if parts.scheme == "https" else HTTPConnection
     with closing(connect(parts.netloc, timeout=TIMEOUT)) as connection:
-        connection.request("GET", f"{parts.path}?{parts.query}", headers=address.headers)
+        method = "GET" if body is None else "POST"
+        connection.request(method, f"{parts.path}?{parts.query}", body, address.headers)
         response = connection.getresponse()
-        if response.status != 200:
+        if response.status not in (200, 202):
             raise address.refusal(response.status, response.read())
         return response.read()

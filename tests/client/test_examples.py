@@ -3,11 +3,13 @@
 import json
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from tests.client.support import ROOT, calls, run_python, tools
+from tests.support import event, tool_end, tool_start
 
 ANSWER = "High tide is at 06:12"
 
@@ -96,3 +98,21 @@ def test_snippets(hub, page):
     runs = hub.get("/api/runs")["runs"]
     assert {run["status"] for run in runs} == {"completed"}
     assert hub.get("/api/sources")["refused"] == []
+
+
+def test_stopping_runaways(hub):
+    start = {"type": "run_start", "payload": {"controls": ["cancel"]}}
+    steps = [
+        step
+        for n in range(6)
+        for step in (tool_start(f"c{n}", args={"q": 1}), tool_end(f"c{n}", result=""))
+    ]
+    for env in ("production", "staging"):
+        meta = {"runId": "r1", "agent": env, "labels": {"env": env}}
+        hub.send([start | {"meta": meta}, *steps], source=env)
+    with ThreadPoolExecutor() as pool:
+        service = pool.submit(run_python, hub.url, "examples/stop_runaways.py", "2")
+        (command,) = hub.get("/api/commands/pending", source="staging", wait="50s")["commands"]
+        hub.send([event("command_result", commandId=command["id"], status="applied")], "staging")
+    assert service.result().stdout == "Cancelling 'staging': applied\n"
+    assert hub.get("/api/commands/pending", source="production") == {"commands": []}
