@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed
 
 from hub.demo.fleet import Fleet
 from hub.demo.past import past_runs
-from hub.demo.script import DISCONNECT, Cue
+from hub.demo.script import DISCONNECT, Cue, Json
 from hub.wire.alerts import Matchers, NewSilence
 
 _TICK_S = 0.04
@@ -44,6 +44,8 @@ async def drive(url: str, agents: int, rng: random.Random) -> None:
     """
     fleet = Fleet(agents, rng)
     sockets: dict[str, ClientConnection] = {}
+    commands: list[Json] = []
+    listeners: dict[str, asyncio.Task[None]] = {}
     now_ms, last = 0.0, time.monotonic()
     try:
         with suppress(ConnectionClosed, ConnectionError):
@@ -53,22 +55,32 @@ async def drive(url: str, agents: int, rng: random.Random) -> None:
                 elapsed, last = time.monotonic() - last, time.monotonic()
                 now_ms += min(elapsed, 0.5) * 1000
                 due: defaultdict[str, list[Cue]] = defaultdict(list)
-                for source, cue in fleet.due(now_ms):
+                replies = [cue for command in commands for cue in fleet.obey(command, now_ms)]
+                commands.clear()
+                for source, cue in chain(replies, fleet.due(now_ms)):
                     due[source].append(cue)
                 for source, cues in due.items():
-                    sockets[source] = sockets.get(source) or await _connect(url, source)
+                    if source not in sockets:
+                        sockets[source] = await _connect(url, source)
+                        listeners[source] = asyncio.create_task(_listen(sockets[source], commands))
                     if events := [cue.event() for cue in cues if cue.type != DISCONNECT]:
                         await sockets[source].send(msgspec.json.encode(events))
                     if len(events) < len(cues):
                         await sockets.pop(source).close()
     finally:
+        for listener in listeners.values():
+            listener.cancel()
         for socket in sockets.values():
             socket.transport.abort()
 
 
+async def _listen(socket: ClientConnection, commands: list[Json]) -> None:
+    with suppress(ConnectionClosed):
+        async for message in socket:
+            if (frame := msgspec.json.decode(message))["type"] == "command":
+                commands.append(frame)
+
+
 def _connect(url: str, source: str) -> connect:
     url = f"ws{url.removeprefix('http')}/ws/ingest?source={source}"
-    # The hub's few answers are never read. With a bounded queue they would in time block its pings.
-    return connect(
-        url, proxy=None, compression=None, ping_interval=None, open_timeout=None, max_queue=None
-    )
+    return connect(url, proxy=None, compression=None, ping_interval=None, open_timeout=None)

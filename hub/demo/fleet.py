@@ -1,12 +1,14 @@
 """Decides what the whole fleet sends next. The caller supplies the time."""
 
 import heapq
+import math
 import random
 from collections.abc import Iterator
 
+from hub.demo.agent import Agent
 from hub.demo.jobs import write_job
 from hub.demo.roles import ROLES
-from hub.demo.script import Cue
+from hub.demo.script import Cue, Json
 
 _RAMP_UP_MS = 6_000
 
@@ -15,20 +17,36 @@ class Fleet:
     """The first agent in each role meets its twist at once, so the first seconds show them all."""
 
     def __init__(self, agents: int, rng: random.Random) -> None:
-        self._agents = [_endless_cues(number, rng) for number in range(agents)]
-        # Each agent's next cue, soonest first. None starts an agent, so that start-up is spread.
-        self._queue: list[tuple[int, int, Cue | None]] = sorted(
-            (_start_ms(number, agents), number, None) for number in range(agents)
-        )
+        self._agents = [
+            Agent(_source(number), _start_ms(number, agents), _endless_jobs(number, rng))
+            for number in range(agents)
+        ]
+        # When each agent is next due, soonest first. A command leaves the old entry behind.
+        self._queue = sorted((agent.next_ms, number) for number, agent in enumerate(self._agents))
+        self._obeyed: set[str] = set()
 
     def due(self, now_ms: float) -> Iterator[tuple[str, Cue]]:
         """The cues up to this time since the start, each with its source."""
         while self._queue and self._queue[0][0] <= now_ms:
-            at_ms, number, cue = self._queue[0]
-            if cue:
-                yield _source(number), cue
-            delay_ms, cue = next(self._agents[number])
-            heapq.heapreplace(self._queue, (at_ms + delay_ms, number, cue))
+            at_ms, number = heapq.heappop(self._queue)
+            if (agent := self._agents[number]).next_ms == at_ms:
+                cues = agent.take()
+                self._schedule(number)
+                yield from ((agent.source, cue) for cue in cues)
+
+    def obey(self, command: Json, now_ms: float) -> list[tuple[str, Cue]]:
+        """The cues that a command causes at once. One for a run that has ended gets none."""
+        for number, agent in enumerate(self._agents):
+            if command["id"] not in self._obeyed and agent.knows(command["runId"]):
+                self._obeyed.add(command["id"])
+                cues = agent.obey(command, now_ms)
+                self._schedule(number)
+                return [(agent.source, cue) for cue in cues]
+        return []
+
+    def _schedule(self, number: int) -> None:
+        if (at_ms := self._agents[number].next_ms) < math.inf:
+            heapq.heappush(self._queue, (at_ms, number))
 
 
 def _start_ms(number: int, agents: int) -> int:
@@ -40,16 +58,13 @@ def _source(number: int) -> str:
     return ROLES[number].source if number < len(ROLES) else f"pool-{number % 8 + 1}"
 
 
-def _endless_cues(number: int, rng: random.Random) -> Iterator[tuple[int, Cue]]:
-    """One agent's cues for ever, each with the time since the one before."""
+def _endless_jobs(number: int, rng: random.Random) -> Iterator[tuple[int, list[Cue]]]:
+    """One agent's jobs for ever, each with the time to rest before it."""
     role, is_first = ROLES[number % len(ROLES)], number < len(ROLES)
     twist, rest_ms = is_first, 0
     while True:
         session = f"{role.agent}-{rng.getrandbits(24):06x}"
         for _ in range(rng.randint(2, 6)):
-            last_ms = -rest_ms
-            for cue in write_job(role, session, rng, twist=twist):
-                yield cue.offset_ms - last_ms, cue
-                last_ms = cue.offset_ms
+            yield rest_ms, write_job(role, session, rng, twist=twist)
             twist = is_first and not twist and rng.random() < 0.3
             rest_ms = rng.randint(1_500, 6_000) if is_first else rng.randint(100, 600)

@@ -7,11 +7,14 @@ from operator import attrgetter
 from hub.demo.roles import Role
 from hub.demo.script import Cue, Script, Tool
 
+_VERSIONS = ("1.4.2", "1.4.2", "1.5.0")
+
 
 def write_job(role: Role, session: str, rng: random.Random, *, twist: bool) -> list[Cue]:
     """One run from start to end, with any that it starts, in order of time."""
-    meta = {"agent": role.agent, "sessionId": session, "labels": {"project": "demo"}}
-    script = Script(rng, role.model, meta)
+    labels = {"project": "demo", "version": rng.choice(_VERSIONS)}
+    script = Script(rng, role.model, {"agent": role.agent, "sessionId": session, "labels": labels})
+    script.tools = [{"name": n} for n in sorted({t.name for step in role.steps for t in step})]
     subject = rng.choice(role.subjects)
     script.begin(role.prompt.replace("$", subject))
     script.say(role.opening)
@@ -33,7 +36,7 @@ def _work(script: Script, role: Role, subject: str) -> None:
         task=role.prompt.replace("$", subject),
         decisionType=role.decision_type,
         reasoning=role.plan,
-        selectedTools=sorted({tool.name for step in role.steps for tool in step}),
+        selectedTools=[tool["name"] for tool in script.tools],
         expectedOutcome=role.expects,
         alternatives=[{"option": option, "reason": reason}],
         confidence=confidence,

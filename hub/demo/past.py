@@ -12,8 +12,10 @@ from hub.demo.script import Json
 _DAY_MS = 24 * 3_600_000
 _MAX_RUN_MS = 120_000
 _RUNS_PER_ROLE = 28
-# These need the present: a recording cannot lose its connection, be refused or be reset.
-_LIVE_ONLY = (twists.lose_connection, twists.send_bad_events, twists.start_over)
+# These need the present: a recording cannot lose its connection, be refused, reset or stopped.
+_LIVE_ONLY = (twists.lose_connection, twists.send_bad_events, twists.start_over, twists.loop)
+# Delegating is no mishap, and history should have many sub-agents to add up.
+_TWIST_RATES: dict[object, float] = {twists.delegate: 0.8}
 
 
 def past_runs(now_ms: int, rng: random.Random) -> Iterator[list[Json]]:
@@ -22,7 +24,7 @@ def past_runs(now_ms: int, rng: random.Random) -> Iterator[list[Json]]:
     rng.shuffle(roles)
     ages_ms = sorted((_age_ms(rng) for _ in roles), reverse=True)
     for role, age_ms in zip(roles, ages_ms, strict=True):
-        twist = role.twist not in _LIVE_ONLY and rng.random() < 0.15
+        twist = role.twist not in _LIVE_ONLY and rng.random() < _TWIST_RATES.get(role.twist, 0.15)
         session = f"{role.agent}-{age_ms // 7_200_000 + 1:02}h"
         events = []
         for cue in write_job(role, session, rng, twist=twist):

@@ -295,6 +295,7 @@ ROLES = (
         subjects=("the cache rewrite", "the new rate limiter", "the upload queue"),
         prompt="Review the pull request for $",
         opening="I will read the change before I run anything.",
+        twist=twists.ask_a_question,
         decision_type="verification",
         plan="The change touches shared state, so I am running the tests, the linter and a"
         " search for other callers at once.",

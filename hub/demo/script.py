@@ -2,13 +2,15 @@
 
 import random
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 # Not an event: the run's source drops its connection.
 DISCONNECT = "~disconnect"
+_CONTROLS = ("cancel", "cancel_call", "pause", "answer")
+_MAX_MESSAGES = 24
 
 
 class Cue(NamedTuple):
@@ -16,6 +18,8 @@ class Cue(NamedTuple):
     type: str
     payload: Json
     meta: Json
+    # For a `wait_start`: the rest of the run if the answer is no, or does not come.
+    if_denied: tuple["Cue", ...] = ()
 
     def event(self, **more_meta: Any) -> Json:
         return {"type": self.type, "payload": self.payload, "meta": self.meta | more_meta}
@@ -49,6 +53,9 @@ class Script:
     ended: bool = False
     context_tokens: int = 0
     iteration: int = 0
+    # The conversation so far, which each model call is sent.
+    messages: list[Json] = field(default_factory=list)
+    tools: list[Json] = field(default_factory=list)
 
     def new_id(self, prefix: str) -> str:
         return f"{prefix}_{self.rng.getrandbits(48):012x}"
@@ -62,12 +69,22 @@ class Script:
     def begin(self, prompt: str, **meta: Any) -> None:
         self.meta = {**self.meta, "runId": self.new_id("run"), **meta}
         self.context_tokens, self.iteration = self.rng.randint(1_800, 7_000), 0
+        self.messages = [{"role": "user", "content": prompt}]
+        self.emit("run_start", controls=_CONTROLS)
         self.emit("turn_start", userPrompt=prompt)
 
     def start_speaking(self, text: str, thinking: str = "") -> None:
         self.iteration += 1
-        model = self.model
-        self.emit("llm_start", model=model.name, provider=model.provider, iteration=self.iteration)
+        sent = {
+            "system": f"You are the {self.meta['agent']}. Check before you act, and be brief.",
+            # A long conversation keeps its prompt and its end, as real agents do.
+            "messages": [self.messages[0], *self.messages[1:][-_MAX_MESSAGES:]],
+            "tools": self.tools,
+            "parameters": {"temperature": 0.2, "max_tokens": 4096},
+        }
+        name, provider = self.model
+        self.emit("llm_start", model=name, provider=provider, iteration=self.iteration, input=sent)
+        self.messages.append({"role": "assistant", "content": text})
         self.pause(self.rng.uniform(250, 700))
         self.stream(thinking, thinking=True)
         self.stream(text)
@@ -91,11 +108,25 @@ class Script:
     def start_tool(self, name: str, args: Json, **extra: Any) -> str:
         call_id = self.new_id("call")
         self.emit("tool_start", toolCallId=call_id, toolName=name, args=args, **extra)
+        asked = {"id": call_id, "name": name, "args": args}
+        self.messages.append({"role": "assistant", "content": "", "toolCalls": [asked]})
         return call_id
 
     def end_tool(self, call_id: str, after_ms: float, **payload: Any) -> None:
         self.pause(after_ms)
         self.emit("tool_end", toolCallId=call_id, **payload)
+        content = str(payload.get("error") or payload.get("result"))
+        self.messages.append({"role": "tool", "toolCallId": call_id, "content": content})
+
+    def ask(self, ask: str, reason: str, usual_answer: str, if_denied: str, **more: Any) -> None:
+        """Wait for a person. The script goes on as if they had agreed, as they do in the past."""
+        denied = replace(self, cues=[], messages=[*self.messages])
+        denied.answer(if_denied)
+        denied.end()
+        wait = {"waitId": self.new_id("wait"), "ask": ask, "reason": reason, **more}
+        self.cues.append(Cue(self.now_ms, "wait_start", wait, self.meta, tuple(denied.cues)))
+        self.pause(self.rng.uniform(10_000, 40_000))
+        self.emit("wait_end", waitId=wait["waitId"], answer=usual_answer)
 
     def use(self, *tools: Tool, **extra: Any) -> None:
         """Call the tools at once, and wait for them all."""

@@ -18,6 +18,8 @@ def delegate(script: Script, subject: str) -> None:
         Tool("web_search", 1_200, {"query": f"{subject} field data"}, {"results": 8}),
     )
     found = "Three of the fourteen papers report their own measurements. The rest cite those three."
+    child.say("Fourteen papers match. I am checking which of them measured anything.")
+    child.use(Tool("read_papers", 1_500, {"papers": 14}, {"withMeasurements": 3}))
     child.answer(found)
     child.end()
     script.end_tool(call_id, child.now_ms - script.now_ms + 20, result=found)
@@ -37,10 +39,25 @@ def run_slowly(script: Script, subject: str) -> None:
 def ask_for_approval(script: Script, subject: str) -> None:
     call_id = script.start_tool("promote_build", {"service": subject, "to": "production"})
     script.pause(300)
-    script.emit("wait_start", reason=f"Approve promoting {subject} to production?")
-    script.pause(40_000)
-    script.emit("wait_end")
-    script.end_tool(call_id, 1_400, result="Approved and promoted")
+    script.ask(
+        "approval",
+        f"Promote {subject} to production?",
+        "approved",
+        f"I had no approval, so {subject} stays in staging.",
+        toolCallId=call_id,
+    )
+    script.end_tool(call_id, 1_400, result="Promoted")
+
+
+def ask_a_question(script: Script, subject: str) -> None:
+    script.use(Tool("read_diff", 600, {"change": subject}, "14 files, +412 -96", 0))
+    script.ask(
+        "question",
+        "The change is large. Which part matters most?",
+        "Locking",
+        "I got no answer, so I have left the review for later.",
+        options=["Locking", "Error handling", "Tests"],
+    )
 
 
 def fail(script: Script, subject: str) -> None:
@@ -60,15 +77,16 @@ def start_over(script: Script, subject: str) -> None:
 
 def loop(script: Script, subject: str) -> None:
     same = Tool("read_page", 350, {"path": f"docs/{subject}/index.md"}, "(empty file)", 0)
-    for _ in range(6):
+    # For some three minutes, unless a person stops it.
+    for _ in range(120):
         script.use(same)
         script.say("The page came back empty. I will read it again.")
 
 
 def hang(script: Script, subject: str) -> None:
-    script.start_tool("get_customer", {"ticket": subject})
-    script.pause(30_000)
-    script.end("cancelled", "Stopped by the operator")
+    call_id = script.start_tool("get_customer", {"ticket": subject})
+    script.end_tool(call_id, 90_000, error="The connection timed out", timedOut=True)
+    script.say("That lookup never came back, so I am trying it again.")
 
 
 def stall(script: Script, subject: str) -> None:

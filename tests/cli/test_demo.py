@@ -9,7 +9,7 @@ import msgspec
 from websockets.sync.client import connect
 
 from hub.wire.mirror import Mirror
-from tests.cli.commands import running
+from tests.cli.commands import livehub, running
 
 KINDS = (
     *("tool_slow", "tool_unusual", "llm_stalled", "tool_loop"),
@@ -66,6 +66,8 @@ def test_the_demo_fills_every_view_and_leaves_nothing_behind(tmp_path):
             old = get("runs", until=half_a_day_ago, status="completed")["runs"]
             assert len(old) == 50
             assert all(run["costUsd"] > 0 and run["usage"]["input"] > 0 for run in old)
+            leads = get("runs", until=half_a_day_ago, agent="research-lead")["runs"]
+            assert any(run["totalCostUsd"] > run["costUsd"] for run in leads)
             assert get("stats/tools")["uniqueTools"] > 20
             assert all(get("stats/decisions")["byOutcome"].values())
             decision = get("decisions", outcome="success")["decisions"][0]
@@ -75,6 +77,11 @@ def test_the_demo_fills_every_view_and_leaves_nothing_behind(tmp_path):
             sources = get("sources")
             assert "toolName" in sources["refused"][0]["reason"]
             assert [unknown["suggestion"] for unknown in sources["unknown"]] == ["tool_start"]
+
+        approved = livehub(url, "approve", "release-manager", "--timeout", "30s")
+        assert approved.out.startswith("Applied: approve promote_build"), approved
+        stopped = livehub(url, "cancel", "docs-indexer", "--timeout", "30s")
+        assert stopped.out.endswith("is cancelled.\n"), stopped
 
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
