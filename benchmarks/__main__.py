@@ -13,6 +13,7 @@ HUB = {
     "tokens": throughput.tokens,
     "tool-calls": throughput.tool_calls,
     "many-runs": latency.many_runs,
+    "commands": latency.commands,
     "many-viewers": latency.many_viewers,
     "flood": latency.beside_a_flood,
     "growth": scaling.growth,

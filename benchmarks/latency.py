@@ -1,10 +1,12 @@
-"""How long an event takes to reach a viewer, and how late an alert is."""
+"""How long an event takes to reach a viewer and a command its agent, and how late an alert is."""
 
 import asyncio
 import re
 import time
 from collections.abc import Callable
+from typing import Any
 
+import httpx2
 import msgspec
 
 from benchmarks import load, sockets
@@ -69,25 +71,78 @@ async def _time_alerts(hub: Hub, lateness: list[float]) -> None:
         await asyncio.sleep(0.02)
 
 
+async def _time_commands(hub: Hub, delays: list[float]) -> None:
+    """Answer a wait every 20 ms. A delay runs from the request to the agent's socket."""
+    count, agent = int((_SECONDS + _WARM_UP - 1) * 45), await Producer.open(hub.ws_url, "asking")
+    agent.send(load.event(b"run_start", b"asking", b'"controls":["answer"]'))
+    sent_at: dict[str, float] = {}
+
+    def obey(command: dict[str, Any]) -> None:
+        delays.append((time.perf_counter() - sent_at.pop(command["waitId"])) * 1000)
+        result = b'"commandId":"%b","status":"applied"' % command["id"].encode()
+        ending = b'"waitId":"%b"' % command["waitId"].encode()
+        agent.send(
+            load.event(b"command_result", b"asking", result),
+            load.event(b"wait_end", b"asking", ending),
+        )
+
+    async def approve(client: httpx2.AsyncClient, n: int) -> None:
+        agent.send(load.event(b"wait_start", b"asking", b'"waitId":"w%d","ask":"approval"' % n))
+        opened = agent.sent
+        while agent.acked < opened:  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+        sent_at[f"w{n}"] = time.perf_counter()
+        body = {"action": "approve", "waitId": f"w{n}"}
+        (await client.post(f"/api/runs/{run['id']}/commands", json=body)).raise_for_status()
+
+    agent.on_command = obey
+    await agent.settle()
+    (run,) = hub.get("/api/live", source="asking")["runs"]
+    async with (
+        httpx2.AsyncClient(base_url=hub.url, trust_env=False, timeout=60) as client,
+        asyncio.TaskGroup() as requests,
+    ):
+        # None waits for the one before, or a stall would hold back the samples that show it.
+        for n in range(count):
+            requests.create_task(approve(client, n))
+            await asyncio.sleep(0.02)
+    await agent.settle()
+    if sent_at:
+        raise RuntimeError(f"{len(sent_at)} commands never reached the agent")
+
+
 async def _watch(hub: Hub, count: int, delays: list[float]) -> list[sockets.Socket]:
     return [
         await sockets.connect(f"{hub.ws_url}/ws/live", _measuring(delays)) for _ in range(count)
     ]
 
 
+async def _arm_timers(hub: Hub) -> None:
+    armed = await Producer.open(hub.ws_url, "armed")
+    for n in range(100):
+        run = b"armed-%d" % n
+        armed.send(b",".join([load.begin(run), *(load.tool_start(run, i) for i in range(100))]))
+    await armed.settle()
+
+
 async def many_runs() -> None:
     delays: list[float] = []
     lateness: list[float] = []
     with Hub() as hub:
-        armed = await Producer.open(hub.ws_url, "armed")
-        for n in range(100):
-            run = b"armed-%d" % n
-            armed.send(b",".join([load.begin(run), *(load.tool_start(run, i) for i in range(100))]))
-        await armed.settle()
+        await _arm_timers(hub)
         await _watch(hub, 10, delays)
         await asyncio.gather(_measure(hub, 10, 100, delays, lateness), _time_alerts(hub, lateness))
     _report("Event to viewer: 1,000 runs at 50 tokens/s, 10 viewers", delays, "p99 50 ms")
     _report("Alert lateness under that load, 10,000 timers armed", lateness, "p99 50 ms")
+
+
+async def commands() -> None:
+    delays: list[float] = []
+    with Hub() as hub:
+        await _arm_timers(hub)
+        await _watch(hub, 10, [])
+        await asyncio.gather(_measure(hub, 10, 100, delays), _time_commands(hub, delays))
+    _report("Command to agent: 1,000 runs at 50 tokens/s, 10 viewers", delays, "p99 50 ms")
 
 
 async def many_viewers() -> None:

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import struct
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -85,6 +86,7 @@ class Producer:
 
     def __init__(self) -> None:
         self.sent = self.acked = 0
+        self.on_command: Callable[[dict[str, Any]], object] = len
         self._progress = asyncio.Event()
 
     @classmethod
@@ -97,6 +99,8 @@ class Producer:
         reply = msgspec.json.decode(message)
         if reply["type"] == "rejected":
             raise RuntimeError(reply["reason"])
+        if reply["type"] == "command":
+            self.on_command(reply)
         if reply["type"] == "ack":
             self.acked = reply["seq"]
             self._progress.set()
