@@ -74,6 +74,8 @@ class Pipeline:
 
     async def prepare(self, batch: EventBatch) -> None:
         """Call this just before submitting a batch, to price and compact its model calls."""
+        if (record := await self._prices.needed_by(batch)) is not None:
+            self.sequencer.submit(record)
         self.inputs.compact(batch)
 
     async def commit(
