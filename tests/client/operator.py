@@ -1,8 +1,14 @@
-"""A person at the hub, who sends commands to one client's runs."""
+"""A person at the hub, who sends commands to one client's runs, and agents to command."""
 
+import asyncio
 import json
+import threading
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from hub.client import Client, Denied
 from tests.client.support import PATIENT, View
 
 
@@ -44,3 +50,69 @@ class Operator(View):
 
 
 APPLIED, ABANDONED = ("applied", None), ("applied", "abandoned")
+
+
+@pytest.fixture
+def client(shared_hub):
+    with Client(shared_hub.url, token="", agent="tester", control=True) as client:
+        yield client
+
+
+@pytest.fixture
+def operator(shared_hub, client):
+    return Operator(shared_hub, client)
+
+
+@pytest.fixture
+def release():
+    event = threading.Event()
+    yield event
+    event.set()
+
+
+@pytest.fixture
+def start():
+    """Runs an agent in a thread, and gives a function that waits for its result."""
+    pool = ThreadPoolExecutor(4)
+
+    def start(agent):
+        is_async = asyncio.iscoroutinefunction(agent)
+        future = pool.submit(lambda: asyncio.run(agent()) if is_async else agent())
+        return lambda: future.result(PATIENT)
+
+    yield start
+    pool.shutdown(wait=False)
+
+
+def deployer(client, kind, **options):
+    """An agent whose one tool needs approval, and the list of what it deployed."""
+    deployed = []
+    tool = client.tool(name="deploy", needs_approval=True, **options)
+
+    async def deploy_async(to):
+        deployed.append(to)
+
+    def deploy_generator(to):
+        yield deployed.append(to)
+
+    async def deploy_async_generator(to):
+        yield deployed.append(to)
+
+    async def drain(items):
+        return [each async for each in items]
+
+    deploy = {
+        "sync": tool(lambda to: deployed.append(to)),
+        "async": lambda to: asyncio.run(tool(deploy_async)(to)),
+        "generator": lambda to: list(tool(deploy_generator)(to)),
+        "async generator": lambda to: asyncio.run(drain(tool(deploy_async_generator)(to))),
+    }[kind]
+
+    def agent():
+        with client.run():
+            try:
+                deploy("production")
+            except Denied as denial:
+                return str(denial)
+
+    return agent, deployed

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import inspect
 import json
 from contextlib import nullcontext
 
@@ -14,63 +13,20 @@ import pytest
 from mcp.server.mcpserver import MCPServer
 
 from hub.client import Client, RunCancelled
-from hub.integrations import anthropic as hub_anthropic
-from hub.integrations import mcp as hub_mcp
-from hub.integrations import openai as hub_openai
 from hub.testing import Hub
 from tests.client.operator import APPLIED, Operator
-from tests.client.support import View, calls, tools
+from tests.client.support import calls, tools
+from tests.integrations.sdks import (
+    APIS,
+    QUESTION,
+    endpoint,
+    every_api,
+    install,
+    installed,  # noqa: F401
+    request,
+    sync_and_async,
+)
 from tests.integrations.vendors import ARGS, GPT_4O_COST, Reply, Tokens, use
-
-APIS = ["chat", "responses", "messages"]
-QUESTION = [{"role": "user", "content": "When is high tide?"}]
-every_api = pytest.mark.parametrize("api", APIS)
-sync_and_async = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
-
-
-@pytest.fixture(autouse=True)
-def installed(client, monkeypatch):
-    """Installs all three, and takes them out again for the other tests of this process."""
-    for kind in (openai.OpenAI, openai.AsyncOpenAI, anthropic.Anthropic, anthropic.AsyncAnthropic):
-        owner = next(base for base in kind.__mro__ if "request" in vars(base))
-        monkeypatch.setattr(owner, "request", owner.request)
-    monkeypatch.setattr(hub_mcp._settings, "reporting", False)
-    install(client)
-
-
-def install(client):
-    for module in (hub_openai, hub_anthropic, hub_mcp):
-        module.install(client)
-
-
-def endpoint(vendor, api, is_async=False, **options):
-    """The SDK's resource for one API, and the arguments of a request to it."""
-    if api == "messages":
-        kind = anthropic.AsyncAnthropic if is_async else anthropic.Anthropic
-        sdk = kind(base_url=vendor.url, api_key="made-up", **options)
-        return sdk.messages, {"model": "claude-opus-4-6", "max_tokens": 99, "messages": QUESTION}
-    kind = openai.AsyncOpenAI if is_async else openai.OpenAI
-    sdk = kind(base_url=vendor.url, api_key="made-up", **options)
-    if api == "chat":
-        return sdk.chat.completions, {"model": "gpt-4o", "messages": QUESTION}
-    return sdk.responses, {"model": "gpt-4o", "input": QUESTION}
-
-
-async def request(vendor, api, is_async=False, each=lambda: None, options=None, **more):
-    resource, arguments = endpoint(vendor, api, is_async, **(options or {}))
-    result = resource.create(**arguments | more)
-    result = await result if inspect.isawaitable(result) else result
-    if more.get("stream") and is_async:
-        async for _ in result:
-            each()
-    elif more.get("stream"):
-        for _ in result:
-            each()
-
-
-def sent_input(view):
-    run = view.run()
-    return view.hub.get(f"/api/runs/{run['id']}/calls/{run['calls'][0]['n']}").get("input")
 
 
 @every_api
@@ -102,159 +58,6 @@ async def test_tokens_are_live(vendor, view, api, is_async):
 
     await request(vendor, api, is_async, look, stream=True)
     assert "At six." in seen
-
-
-SCHEMA = {"name": "tides", "description": "Tide times", "parameters": {"type": "object"}}
-USE = {"name": "tides", "arguments": json.dumps(ARGS)}
-CONVERSATIONS = {
-    "chat": {
-        "tools": [{"type": "function", "function": SCHEMA}],
-        "messages": [
-            *QUESTION,
-            openai.types.chat.ChatCompletionMessage(
-                role="assistant", tool_calls=[{"id": "c1", "type": "function", "function": USE}]
-            ),
-            {"role": "tool", "tool_call_id": "c1", "content": "06:12"},
-        ],
-    },
-    "responses": {
-        "instructions": "Be brief",
-        "tools": [{"type": "function", **SCHEMA}],
-        "input": [
-            *QUESTION,
-            {"type": "function_call", "call_id": "c1", **USE},
-            {"type": "function_call_output", "call_id": "c1", "output": "06:12"},
-        ],
-    },
-    "messages": {
-        "system": "Be brief",
-        "tools": [
-            {"name": "tides", "description": "Tide times", "input_schema": {"type": "object"}}
-        ],
-        "messages": [
-            *QUESTION,
-            {
-                "role": "assistant",
-                "content": [
-                    anthropic.types.ToolUseBlock(type="tool_use", id="c1", name="tides", input=ARGS)
-                ],
-            },
-            {
-                "role": "user",
-                "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "06:12"}],
-            },
-        ],
-    },
-}
-
-
-@every_api
-async def test_the_input_has_one_shape_for_every_api(vendor, view, api):
-    vendor.script("At six.")
-    await request(vendor, api, **CONVERSATIONS[api], extra_body={"seed": 7})
-    given = sent_input(view)
-    question, asked, result = given["messages"]
-    assert (question, given["tools"], given["parameters"]["seed"]) == (QUESTION[0], [SCHEMA], 7)
-    assert asked["toolCalls"] == [{"id": "c1", "name": "tides", "args": ARGS}]
-    assert result == {"role": "tool", "content": "06:12", "toolCallId": "c1"}
-    assert given.get("system") == (None if api == "chat" else "Be brief")
-    assert None not in given["parameters"].values()
-
-
-async def test_media_and_a_hosted_tools_credentials_stay_in_the_process(vendor, view):
-    vendor.script("A gull.")
-    image = {"type": "input_image", "image_url": "data:image/png;base64," + "QUJD" * 100_000}
-    hosted = {"type": "mcp", "server_label": "charts", "headers": {"X-Pass": "open sesame"}}
-    await request(vendor, "responses", input=[{"role": "user", "content": [image]}], tools=[hosted])
-    given = sent_input(view)
-    assert given["tools"] == [{"name": "charts"}]
-    assert given["messages"][0]["content"][0]["image_url"].startswith("[left out: 400022 ")
-
-
-@pytest.mark.parametrize("api", ["chat", "messages"])
-async def test_messages_from_an_iterator_still_reach_the_model(vendor, api):
-    vendor.script("At six.")
-    await request(vendor, api, messages=iter(QUESTION))
-    assert vendor.requests[0]["messages"] == QUESTION
-
-
-async def test_input_can_be_turned_off(vendor, shared_hub, monkeypatch):
-    monkeypatch.setenv("HUB_MODEL_INPUT", "0")
-    vendor.script("At six.")
-    with Client(shared_hub.url) as client:
-        install(client)
-        await request(vendor, "chat")
-        assert sent_input(View(shared_hub, client)) is None
-
-
-async def under_langchain(vendor, client, api, stream):
-    from langchain_anthropic import ChatAnthropic
-    from langchain_openai import ChatOpenAI
-
-    from hub.integrations.langchain import LivehubHandler
-
-    kind = ChatAnthropic if api == "messages" else ChatOpenAI
-    model = kind(model="m", base_url=vendor.url, api_key="made-up")
-    config = {"callbacks": [LivehubHandler(client)]}
-    if stream:
-        list(model.stream("When?", config))
-        [each async for each in model.astream("When?", config)]
-    else:
-        model.invoke("When?", config)
-        await model.ainvoke("When?", config)
-
-
-async def under_openai_agents(vendor, client, api, stream):
-    import agents
-    from agents import run
-
-    from hub.integrations.openai_agents import install
-
-    kind = agents.OpenAIChatCompletionsModel if api == "chat" else agents.OpenAIResponsesModel
-    model = kind("m", openai.AsyncOpenAI(base_url=vendor.url, api_key="made-up"))
-    before = run.get_default_agent_runner()
-    install(client)
-    try:
-        for _ in range(2):
-            if stream:
-                result = agents.Runner.run_streamed(agents.Agent("a", model=model), "When?")
-                [each async for each in result.stream_events()]
-            else:
-                await agents.Runner.run(agents.Agent("a", model=model), "When?")
-    finally:
-        run.set_default_agent_runner(before)
-
-
-async def under_pydantic_ai(vendor, client, api, stream):
-    from pydantic_ai import Agent
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.providers.openai import OpenAIProvider
-
-    from hub.integrations.pydantic_ai import Livehub
-
-    model = OpenAIChatModel("m", provider=OpenAIProvider(base_url=vendor.url, api_key="made-up"))
-    agent = Agent(model, capabilities=[Livehub(client, stream=stream)])
-    await agent.run("When?")
-    async with agent.run_stream("When?") as result:
-        await result.get_output()
-
-
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize(
-    ("framework", "api"),
-    [
-        (under_langchain, "chat"),
-        (under_langchain, "messages"),
-        (under_openai_agents, "chat"),
-        (under_openai_agents, "responses"),
-        (under_pydantic_ai, "chat"),
-    ],
-)
-async def test_nothing_counts_twice_under_a_framework(vendor, view, client, framework, api, stream):
-    vendor.script("At six.", "At six.")
-    await framework(vendor, client, api, stream)
-    assert [len(run["calls"]) for run in view.runs()] == [1, 1]
-    assert not {run["labels"]["runtime"] for run in view.runs()} & {"openai", "anthropic"}
 
 
 @pytest.mark.parametrize("stream", [False, True])

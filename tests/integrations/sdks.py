@@ -1,0 +1,56 @@
+"""Requests with the real `openai` and `anthropic` clients."""
+
+import inspect
+
+import anthropic
+import openai
+import pytest
+
+from hub.integrations import anthropic as hub_anthropic
+from hub.integrations import mcp as hub_mcp
+from hub.integrations import openai as hub_openai
+
+APIS = ["chat", "responses", "messages"]
+QUESTION = [{"role": "user", "content": "When is high tide?"}]
+every_api = pytest.mark.parametrize("api", APIS)
+sync_and_async = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+
+
+@pytest.fixture(autouse=True)
+def installed(client, monkeypatch):
+    """Installs all three, and takes them out again for the other tests of this process."""
+    for kind in (openai.OpenAI, openai.AsyncOpenAI, anthropic.Anthropic, anthropic.AsyncAnthropic):
+        owner = next(base for base in kind.__mro__ if "request" in vars(base))
+        monkeypatch.setattr(owner, "request", owner.request)
+    monkeypatch.setattr(hub_mcp._settings, "reporting", False)
+    install(client)
+
+
+def install(client):
+    for module in (hub_openai, hub_anthropic, hub_mcp):
+        module.install(client)
+
+
+def endpoint(vendor, api, is_async=False, **options):
+    """The SDK's resource for one API, and the arguments of a request to it."""
+    if api == "messages":
+        kind = anthropic.AsyncAnthropic if is_async else anthropic.Anthropic
+        sdk = kind(base_url=vendor.url, api_key="made-up", **options)
+        return sdk.messages, {"model": "claude-opus-4-6", "max_tokens": 99, "messages": QUESTION}
+    kind = openai.AsyncOpenAI if is_async else openai.OpenAI
+    sdk = kind(base_url=vendor.url, api_key="made-up", **options)
+    if api == "chat":
+        return sdk.chat.completions, {"model": "gpt-4o", "messages": QUESTION}
+    return sdk.responses, {"model": "gpt-4o", "input": QUESTION}
+
+
+async def request(vendor, api, is_async=False, each=lambda: None, options=None, **more):
+    resource, arguments = endpoint(vendor, api, is_async, **(options or {}))
+    result = resource.create(**arguments | more)
+    result = await result if inspect.isawaitable(result) else result
+    if more.get("stream") and is_async:
+        async for _ in result:
+            each()
+    elif more.get("stream"):
+        for _ in result:
+            each()
