@@ -8,7 +8,6 @@ import os
 import re
 import signal
 import socket
-import statistics
 import time
 from pathlib import Path
 
@@ -245,13 +244,16 @@ def compare(present, absent, capsys):
 
 @pytest.mark.parametrize("absence", ["down", "frozen"])
 def test_an_absent_hub(agent, absence, capsys):
-    present = statistics.median(three_tools(agent) for _ in range(3))
-    screen = agent.program.screen()
-    with away(agent.hub, absence):
-        absent = statistics.median(three_tools(agent) for _ in range(3))
-        new_lines = set(agent.program.screen().splitlines()) - set(screen.splitlines())
+    # Other work on the machine only ever adds time, so take turns and compare the best of each.
+    present, absent, new_lines = [], [], set()
+    for _ in range(4):
+        present.append(three_tools(agent))
+        screen = agent.program.screen()
+        with away(agent.hub, absence):
+            absent.append(three_tools(agent))
+            new_lines |= set(agent.program.screen().splitlines()) - set(screen.splitlines())
     assert [line for line in new_lines if COMPLAINT.search(line)] == []
-    compare(present, absent, capsys)
+    compare(min(present), min(absent), capsys)
     # Nothing was lost meanwhile.
     assert [outcome for _, outcome in tools(agent.until_status("completed"))] == ["ok"] * 3
 
