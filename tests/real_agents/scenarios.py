@@ -252,7 +252,11 @@ def test_an_absent_hub(agent, absence, capsys):
         with away(agent.hub, absence):
             absent.append(three_tools(agent))
             new_lines |= set(agent.program.screen().splitlines()) - set(screen.splitlines())
-    assert [line for line in new_lines if COMPLAINT.search(line)] == []
+    # Gemini CLI names any hook in its status line while it runs, with or without a hub.
+    messages = [
+        line for line in new_lines if not re.search(r"Executing Hook|\? for shortcuts", line)
+    ]
+    assert [line for line in messages if COMPLAINT.search(line)] == []
     compare(min(present), min(absent), capsys)
     # Nothing was lost meanwhile.
     assert [outcome for _, outcome in tools(agent.until_status("completed"))] == ["ok"] * 3
