@@ -262,6 +262,12 @@ class ToolCall(Call, Enclosing):
         self.end(replacement)
         raise replacement
 
+    def abandon(self) -> None:
+        """End it as left behind: the run is stopping, but the tool's thread goes on."""
+        if (control := self._context.control) is not None:
+            control._abandoned = True
+        self.end("the call was abandoned, and may still take effect")
+
     def deny(self, reason: str | None = None) -> None:
         """End it as refused: the tool never ran, and this does not count as its failure."""
         self._denied = True

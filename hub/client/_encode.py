@@ -66,7 +66,9 @@ def copy_payload(payload: Mapping[str, Any], limit: int) -> Json:
 
 def token_templates(meta: Json) -> tuple[bytes, bytes]:
     """A model call's token and thinking token, each with `%b` in place of its text."""
-    needed = {key: meta[key] for key in ("runId", "runtimeStageId", "concurrent")}
+    needed = {
+        key: meta[key] for key in ("runId", "runtimeStageId", "concurrent", "branch") if key in meta
+    }
     start = b'{"type":"token","meta":%b,"payload":{' % to_json(needed).replace(b"%", b"%%")
     return start + b'"content":%b}}', start + b'"thinking":true,"content":%b}}'
 

@@ -66,7 +66,7 @@ class TaskScope(Scope):
             self.task.get_loop().call_soon_threadsafe(callback)
 
     def _look_for_thread(self) -> None:
-        self.blocking |= self.armed and _awaits_thread(self.task)
+        self.blocking |= self.armed and awaits_thread(self.task)
 
     def _cancel(self) -> None:
         # A second cancellation would interrupt the clean-up after the first.
@@ -74,7 +74,7 @@ class TaskScope(Scope):
             self.interrupted = self.task.cancel()
 
 
-def _awaits_thread(future: Any) -> bool:
+def awaits_thread(future: Any) -> bool:
     """Whether a task is waiting for a worker thread, which cancelling it will not stop.
 
     asyncio has no public way to ask. If its private names change, this says no.
@@ -89,4 +89,4 @@ def _awaits_thread(future: Any) -> bool:
         if getattr(callback, "__name__", "") == "_call_check_cancel":
             return True
     awaited = [getattr(future, "_fut_waiter", None), *getattr(future, "_children", ())]
-    return any(_awaits_thread(each) for each in awaited if each is not None)
+    return any(awaits_thread(each) for each in awaited if each is not None)

@@ -314,6 +314,19 @@ class Run(Enclosing, Opener):
         """Whether the hub has asked this run to stop."""
         return self._context.control is not None and self._context.control.cancelled
 
+    def offer(self, control: str) -> None:
+        """Offer one more control, once it is known that the run can obey it."""
+        if (own := self._context.control) and not own.closed and control not in own.offered:
+            own.offered = (*own.offered, control)
+            self._context.send("run_start", {"controls": own.offered})
+
+    def add_labels(self, labels: Mapping[str, Any]) -> None:
+        """Add labels that were not known at the start."""
+        context = self._context
+        if not self._ended and isinstance(labels, Mapping):
+            meta = {**context.meta, "labels": _as_labels(labels)}
+            context.emitter.send(context.sender, "run_start", {}, meta)
+
     def raise_if_cancelled(self) -> None:
         """`checkpoint`, without holding for a pause."""
         if self._context.control is not None:
@@ -343,6 +356,8 @@ class Run(Enclosing, Opener):
                 return
             if self._context.control is not None:
                 self._context.control.close(cancelled=False)
+                # No code is running that could obey a command.
+                self._context.send("run_start", {"controls": []})
             Wait(self._context, reason, as_id(tool_call_id), None, ask, options)
             self._ended = self._context.ended = self._context.paused = True
 

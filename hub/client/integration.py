@@ -16,6 +16,7 @@ from hub.client._calls import ModelCall, ModelInput, ToolCall, Turn, model_calls
 from hub.client._client import Client, default_client
 from hub.client._current import finders
 from hub.client._encode import as_id, to_json
+from hub.client._interrupt import awaits_thread
 from hub.client._run import Run
 from hub.client._values import snapshot
 
@@ -23,6 +24,7 @@ __all__ = [
     "ANY_WAITING",
     "Invocation",
     "add_context_finder",
+    "awaits_thread",
     "current_run",
     "guarded",
     "is_cancellation",

@@ -53,3 +53,5 @@ def pieces(content: Any, chunk: Any = None) -> Iterator[tuple[str, bool]]:
             for key in ("text", "thinking", "reasoning"):
                 if isinstance(block.get(key), str):
                     yield block[key], key != "text"
+            if block.get("type") == "reasoning":
+                yield from ((text, True) for text, _ in pieces(block.get("summary")))

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolCallLimitMiddleware
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
@@ -233,3 +233,60 @@ def test_install_reaches_other_threads_and_bare_calls(client, view):
     assert (bare_model["prompt"], bare_model["output"]) == ("hi", "hello")
     assert (tools(bare_tool), tools(graph)[-1]) == ([("search", "ok")], ("deploy", "ok"))
     view.assert_settled()
+
+
+def hitl(mode):
+    middleware = HumanInTheLoopMiddleware({"search": True}, interrupt_mode=mode)
+    return {"middleware": [middleware], "checkpointer": InMemorySaver()}
+
+
+EDIT = {"name": "search", "args": {"q": "neaps"}}
+DECISIONS = {
+    "approve": ({}, "ok", {"q": "tides"}),
+    "edit": ({"edited_action": EDIT}, "ok", EDIT["args"]),
+    "reject": ({"message": "not on Friday"}, "error", {"q": "tides"}),
+    "respond": ({"message": "noon"}, "ok", {"q": "tides"}),
+}
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@pytest.mark.parametrize("kind", DECISIONS)
+def test_an_approval_shows_its_arguments_and_stays_one_call(config, view, mode, kind):
+    fields, outcome, args = DECISIONS[kind]
+    agent = agent_of([use("search"), "done"], search, **hitl(mode))
+    agent.invoke(ASK, config)
+    (held,) = view.live()[0].tools
+    assert (held.tool_name, held.args, held.state) == ("search", {"q": "tides"}, "waiting")
+    integration._paused.clear()
+    decision = {"type": kind, **fields}
+    agent.invoke(
+        Command(resume={"decisions": [decision]} if mode == "batched" else decision), config
+    )
+    (call,) = calls(view.run(), "tool")
+    assert (call["outcome"], call["args"], call["denied"]) == (outcome, args, kind == "reject")
+    view.assert_settled()
+
+
+def test_a_stream_that_is_left_at_an_interrupt_is_waiting(config, view):
+    agent = agent_of([use("search"), "done"], search, **hitl("batched"))
+    stream = agent.stream(ASK, config)
+    next(update for update in stream if "__interrupt__" in update)
+    stream.close()
+    assert [run.status for run in view.live()] == ["waiting"]
+    agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)
+    assert (view.run()["status"], tools(view.run())) == ("completed", [("search", "ok")])
+
+
+def test_a_middlewares_refusal_is_a_denial_and_an_unknown_tool_is_none(config, view):
+    limit = ToolCallLimitMiddleware(tool_name="search", run_limit=1)
+    replies = [use("search"), AIMessage("", tool_calls=[{**EDIT, "id": "2"}]), use("nope"), "done"]
+    agent_of(replies, search, middleware=[limit]).invoke(ASK, config)
+    seen = [(call["outcome"], call["denied"]) for call in calls(view.run(), "tool")]
+    assert seen == [("ok", False), ("error", True), ("error", False)]
+
+
+@pytest.mark.filterwarnings("ignore:.*v3")
+def test_tokens_under_the_third_event_protocol(config, view):
+    stream = agent_of([["High", " tide"]]).stream_events(ASK, config, version="v3")
+    assert [text for message in stream.messages for text in message.text] == ["High", " tide"]
+    assert view.run()["calls"][0]["tokens"] == 2

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 import uuid
 
 import pytest
@@ -6,22 +7,29 @@ from agents import (
     Agent,
     GuardrailFunctionOutput,
     InputGuardrailTripwireTriggered,
+    OpenAIProvider,
     RunConfig,
     RunHooks,
     Runner,
     RunState,
+    ToolGuardrailFunctionOutput,
     Usage,
     function_tool,
     input_guardrail,
     set_trace_processors,
     set_tracing_disabled,
+    tool_input_guardrail,
 )
+from agents.mcp import MCPServerStdio
+from agents.models.default_models import get_default_model
 from agents.run import set_default_agent_runner
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+from openai import AsyncOpenAI
 
 from hub.client import integration
 from hub.integrations import openai_agents
 from tests.client.support import calls, tools
+from tests.integrations import vendors
 
 ASK = "When is high tide?"
 
@@ -35,7 +43,7 @@ def installed(request, client, caplog):
     yield
     set_default_agent_runner(None)
     set_tracing_disabled(True)
-    assert openai_agents._calls_by_span == {}
+    assert openai_agents._report.calls_by_span == {}
     assert [r.message for r in caplog.get_records("call") if r.name == "hub.client"] == []
 
 
@@ -231,3 +239,78 @@ async def test_an_sdk_without_the_queue_costs_only_tokens_and_says_so(view, capl
     assert (run["status"], run["output"], run["calls"][0]["tokens"]) == ("completed", "At 06:12", 0)
     assert "cannot report tokens: openai-agents" in caplog.text
     caplog.clear()
+
+
+@either_way
+@pytest.mark.parametrize("restarted", [False, True])
+async def test_an_approval_shows_its_arguments_and_a_denial_is_kept(go, view, restarted):
+    agent = agent_of([use("deploy"), "done"], deploy)
+    config = RunConfig(group_id=str(uuid.uuid4()))
+    state = (await go(agent, ASK, run_config=config)).to_state()
+    (held,) = view.live()[0].tools
+    assert (held.tool_name, held.args, held.state) == ("deploy", {"input": "tides"}, "waiting")
+    state.reject(state.get_interruptions()[0], rejection_message="not on Friday")
+    if restarted:
+        integration._paused.clear()
+    await go(agent, state, run_config=config)
+    (call,) = calls(view.run(), "tool")
+    assert (call["denied"], call["error"]) == (True, "not on Friday")
+    view.assert_settled()
+
+
+@pytest.mark.parametrize("then", ["run_llm_again", "stop_on_first_tool"])
+async def test_a_guardrails_refusal_is_a_denial_and_a_handoff_is_none(view, then):
+    @tool_input_guardrail
+    def never(data):
+        return ToolGuardrailFunctionOutput.reject_content("no")
+
+    @function_tool(tool_input_guardrails=[never])
+    async def guarded(input: str):
+        raise AssertionError
+
+    helper = agent_of([use("guarded"), "done"], guarded, name="helper", tool_use_behavior=then)
+    await Runner.run(agent_of([use("transfer_to_helper")], handoffs=[helper]), ASK)
+    (call,) = calls(view.run(), "tool")
+    assert (call["toolName"], call["args"], call["denied"]) == ("guarded", {"input": "tides"}, True)
+
+
+async def test_a_run_that_is_cancelled_after_its_turn(view):
+    @function_tool
+    async def stop(input: str):
+        result.cancel("after_turn")
+
+    result = Runner.run_streamed(agent_of([use("stop"), "done"], stop), ASK)
+    async for _ in result.stream_events():
+        pass
+    await asyncio.wait([result.run_loop_task])
+    assert (view.run()["status"], tools(view.run())) == ("cancelled", [("stop", "ok")])
+
+
+async def test_the_default_model_is_named_while_it_works_and_a_retry_is_one_call(view, vendor):
+    seen = []
+    name = get_default_model()
+    look = lambda: seen.append(view.live()[0].llm[0].model)  # noqa: E731
+    vendor.script(vendors.Reply(status=500, before=look), vendors.Reply("done", model="gpt-4o"))
+    async with AsyncOpenAI(base_url=vendor.url, api_key="-") as http:
+        config = RunConfig(model_provider=OpenAIProvider(openai_client=http))
+        await Runner.run(Agent(name="planner"), ASK, run_config=config)
+    run = view.run()
+    assert (seen, run["status"], len(run["calls"])) == ([name], "completed", 1)
+    assert run["costUsd"] == vendors.GPT_4O_COST
+
+
+MCP_SERVER = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("harbour")
+@server.tool()
+def berth(input: str) -> str:
+    raise ValueError("no berth is free")
+server.run()
+"""
+
+
+async def test_a_failed_mcp_tool(view):
+    params = {"command": sys.executable, "args": ["-c", MCP_SERVER]}
+    async with MCPServerStdio(params, client_session_timeout_seconds=60) as server:
+        await Runner.run(agent_of([use("berth"), "Sorry."], mcp_servers=[server]), ASK)
+    assert (view.run()["status"], tools(view.run())) == ("completed", [("berth", "error")])

@@ -8,15 +8,21 @@ from pydantic_ai import (
     DeferredToolRequests,
     DeferredToolResults,
     ModelRetry,
+    RequestUsage,
     RunContext,
     Tool,
     models,
 )
+from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, ModelFallback
+from pydantic_ai.exceptions import SkipModelRequest, ToolFailed
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import DeltaThinkingPart, FunctionModel
 
 from hub.integrations.pydantic_ai import Livehub
 from tests.client.support import calls, tools
+from tests.integrations.frameworks import pydantic_model
+from tests.integrations.vendors import GPT_4O_COST, Reply
 
 ASK = "When is high tide?"
 models.ALLOW_MODEL_REQUESTS = False
@@ -187,6 +193,12 @@ DEFERRALS = {
     "declared": (Tool(search, name="act", requires_approval=True), "approvals", True, ["ok"]),
     "raised": (Tool(asking, name="act"), "approvals", True, ["interrupted", "ok"]),
     "denied": (Tool(asking, name="act"), "approvals", False, ["error"]),
+    "declared, denied": (
+        Tool(search, name="act", requires_approval=True),
+        "approvals",
+        False,
+        ["error"],
+    ),
     "external": (Tool(external, name="act"), "calls", "06:12", ["ok"]),
 }
 
@@ -201,9 +213,101 @@ async def test_approval_is_waiting(agent_of, view, kind):
     (live,) = view.live()
     assert (live.status, live.tool_executing) == ("waiting", False)
     assert live.wait_reason.endswith(" act")
+    assert [(call.args, call.state) for call in live.tools] == [({"q": "tides"}, "waiting")]
     answers = DeferredToolResults(**{field: {"id-act": answer}})
     await agent.run(message_history=result.all_messages(), deferred_tool_results=answers)
     run = view.run()
     assert (run["status"], run["output"]) == ("completed", "done")
     assert [outcome for name, outcome in tools(run) if name == "act"] == outcomes
+    assert any(call["denied"] for call in calls(run, "tool")) == (answer is False)
     view.assert_settled()
+
+
+@pytest.mark.parametrize("first", [True, False], ids=["listed first", "listed last"])
+@pytest.mark.parametrize("approved", [True, False])
+async def test_an_inline_approval_is_a_wait(client, view, first, approved):
+    seen = []
+
+    def decide(ctx, requests):
+        (live,) = view.live()
+        seen.append((live.status, live.waits[0].ask, live.tools[0].args))
+        return DeferredToolResults(approvals={"id-act": approved})
+
+    replies = iter([use("act"), [TextPart("done")]])
+    agent = Agent(
+        FunctionModel(lambda *_: ModelResponse(next(replies))),
+        tools=[Tool(search, name="act", requires_approval=True)],
+        capabilities=[Livehub(client), HandleDeferredToolCalls(decide)][:: 1 if first else -1],
+    )
+    await agent.run(ASK)
+    assert seen == [("waiting", "approval", {"q": "tides"})]
+    (call,) = calls(view.run(), "tool")
+    assert (call["outcome"], call["denied"]) == (("ok", False) if approved else ("error", True))
+    view.assert_settled()
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("how", ["model", "capability"])
+async def test_a_fallback_is_priced_by_the_model_that_answered(setup, vendor, view, how, stream):
+    vendor.script(Reply(status=500), "done")
+    first, second = (pydantic_model(setup(model=name)) for name in ("gpt-4o-mini", "gpt-4o"))
+    ours = Livehub(view.client, stream=stream)
+    if how == "model":
+        await Agent(FallbackModel(first, second), capabilities=[ours]).run(ASK)
+    else:
+        await Agent(first, capabilities=[ours, ModelFallback(second)]).run(ASK)
+    run = view.run()
+    assert (run["status"], run["costUsd"], run["unpricedCalls"]) == ("completed", GPT_4O_COST, 0)
+    assert run["calls"][-1]["model"] == "gpt-4o"
+
+
+@pytest.mark.parametrize("by", ["fallback", "hook"])
+async def test_a_rejected_answer_is_still_paid_for(setup, vendor, view, by):
+    def is_bad(response: ModelResponse):
+        return response.text == "bad"
+
+    class Picky(AbstractCapability):
+        async def after_model_request(self, ctx, *, request_context, response):
+            if is_bad(response):
+                raise ModelRetry("again")
+            return response
+
+    vendor.script("bad", "done")
+    model = pydantic_model(setup())
+    model = FallbackModel(model, model, fallback_on=is_bad) if by == "fallback" else model
+    await Agent(model, capabilities=[Livehub(view.client), Picky()]).run(ASK)
+    assert view.run()["costUsd"] == 2 * GPT_4O_COST
+
+
+async def test_a_cached_answer_costs_nothing(setup, view):
+    class Cache(AbstractCapability):
+        async def before_model_request(self, ctx, request_context):
+            usage = RequestUsage(input_tokens=10_000, output_tokens=1000)
+            raise SkipModelRequest(
+                ModelResponse([TextPart("done")], usage=usage, model_name="gpt-4o")
+            )
+
+    await Agent(pydantic_model(setup()), capabilities=[Livehub(view.client), Cache()]).run(ASK)
+    run = view.run()
+    assert (run["output"], run["costUsd"] or 0, run["unpricedCalls"]) == ("done", 0, 0)
+
+
+async def test_a_run_that_is_left_after_a_step_is_cancelled(agent_of, view):
+    async with agent_of([use("search"), "done"], search).iter(ASK) as steps:
+        async for step in steps:
+            if Agent.is_call_tools_node(step):
+                break
+    assert view.run()["status"] == "cancelled"
+    view.assert_settled()
+
+
+async def test_a_call_that_an_outer_capability_refuses_is_denied(setup, vendor, view):
+    class Policy(AbstractCapability):
+        async def wrap_tool_execute(self, ctx, **call):
+            raise ToolFailed("not on Friday")
+
+    vendor.script(Reply(calls=("search",)), "done")
+    capabilities = [Policy(), Livehub(view.client)]
+    await Agent(pydantic_model(setup()), tools=[search], capabilities=capabilities).run(ASK)
+    (call,) = calls(view.run(), "tool")
+    assert (call["denied"], call["args"], call["error"]) == (True, {"q": "tides"}, "not on Friday")

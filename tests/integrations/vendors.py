@@ -121,6 +121,8 @@ def _responses(reply, model, stream):
         yield event("output_item.added", item={**whole, **empty})
         for type, fields in deltas:
             yield event(type, item_id=whole["id"], **fields)
+            if type.startswith("function_call"):
+                whole["arguments"] += fields["delta"]
         yield event("output_item.done", item=whole)
         items.append(whole)
 
@@ -145,10 +147,10 @@ def _responses(reply, model, stream):
             yield from item({**whole, "content": [part]}, {"content": []}, deltas)
         for name in reply.calls:
             whole = {"type": "function_call", "id": f"fc_{name}", "call_id": f"id-{name}"}
-            whole |= {"name": name, "arguments": json.dumps(ARGS)}
-            pieces = (piece for part in ([whole["arguments"]], reply.filler()) for piece in part)
+            whole |= {"name": name, "arguments": ""}
+            pieces = (piece for part in ([json.dumps(ARGS)], reply.filler()) for piece in part)
             deltas = (("function_call_arguments.delta", {"delta": piece}) for piece in pieces)
-            yield from item(whole, {"arguments": ""}, deltas)
+            yield from item(whole, {}, deltas)
         for n, _ in enumerate(reply.filler(), 1):
             whole = {"type": "reasoning", "id": f"rs_{n}", "summary": [], "encrypted_content": "x"}
             yield from item(whole, {}, [])

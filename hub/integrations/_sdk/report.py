@@ -16,22 +16,8 @@ from typing import Any
 from hub.client import Client, Run, default_client, integration
 from hub.client.integration import Invocation, guarded
 from hub.integrations._messages import prompt
+from hub.integrations._providers import provider_at
 from hub.integrations._sdk.exchange import Exchange, plain
-
-# The default ports of servers that run models on the user's own machine, which cost nothing.
-_LOCAL_PORTS = {11434: "ollama", 1234: "lmstudio"}
-_PROVIDERS = {
-    "azure.com": "azure",
-    "amazonaws.com": "aws",
-    "googleapis.com": "google",
-    "deepseek.com": "deepseek",
-    "groq.com": "groq",
-    "mistral.ai": "mistral",
-    "openrouter.ai": "openrouter",
-    "together.xyz": "together",
-    "fireworks.ai": "fireworks",
-    "x.ai": "x-ai",
-}
 
 
 @dataclass(frozen=True)
@@ -89,10 +75,6 @@ class Sdk:
         path = options.url.partition("?")[0]
         return next((each for end, each in self.exchanges.items() if path.endswith(end)), None)
 
-    def provider_at(self, url: Any) -> str:
-        known = (name for host, name in _PROVIDERS.items() if f".{url.host}".endswith(f".{host}"))
-        return self.provider or next(known, None) or _LOCAL_PORTS.get(url.port, self.name)
-
 
 def _replace_request(client: type, wrap: Callable[[Any], Any]) -> None:
     # The class that defines it is also the base of the clients for Azure, Bedrock and Vertex.
@@ -128,7 +110,7 @@ class _Report:
         opener = sdk.client if sdk.client and not self._invocation else run
         self._call = opener.model_call(
             body.get("model"),
-            provider=sdk.provider_at(http.base_url),
+            provider=sdk.provider or provider_at(http.base_url) or sdk.name,
             input=functools.partial(exchange.read_input, body),
         )
         # A request that the caller makes next is another one, even if this is still unread.

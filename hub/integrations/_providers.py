@@ -1,0 +1,30 @@
+"""Tells who serves a model from its address, since many speak OpenAI's protocol."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from hub.client.integration import guarded
+
+# The default ports of servers that run models on the user's own machine, which cost nothing.
+_LOCAL_PORTS = {11434: "ollama", 1234: "lmstudio"}
+_PROVIDERS = {
+    "azure.com": "azure",
+    "amazonaws.com": "aws",
+    "googleapis.com": "google",
+    "deepseek.com": "deepseek",
+    "groq.com": "groq",
+    "mistral.ai": "mistral",
+    "openrouter.ai": "openrouter",
+    "together.xyz": "together",
+    "fireworks.ai": "fireworks",
+    "x.ai": "x-ai",
+}
+
+
+@guarded
+def provider_at(url: Any) -> str | None:
+    address = urlsplit(str(url or ""))
+    known = (
+        name for host, name in _PROVIDERS.items() if f".{address.hostname}".endswith(f".{host}")
+    )
+    return next(known, None) or _LOCAL_PORTS.get(address.port or 0)

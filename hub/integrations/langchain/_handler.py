@@ -1,0 +1,354 @@
+"""Turns LangChain's callbacks into runs and calls.
+
+LangChain reports a tree of steps, each with its own id. A root chain is one run, and so is a chain
+that a tool starts. A step may outlive its parent, in a task or thread of its own, and the run stays
+open until it ends. A step that can no longer report its end is ended here, so no run stays open.
+"""
+
+import asyncio
+import functools
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tracers.context import register_configure_hook
+
+from hub.client import Client, Run, ToolCall, default_client, integration
+from hub.client.integration import Invocation, guarded
+from hub.integrations import _frameworks as frameworks
+from hub.integrations import _messages as messages
+from hub.integrations.langchain import _approvals as approvals
+from hub.integrations.langchain import _cancel
+from hub.integrations.langchain import _chains as chains
+from hub.integrations.langchain._models import ModelReport
+from hub.integrations.langchain._steps import (
+    Step,
+    Tree,
+    current_step,
+    current_worker,
+    end_tool,
+    node_path,
+    steps_by_client,
+)
+
+if TYPE_CHECKING:
+    _Handler = BaseCallbackHandler
+else:
+    try:
+        # Only this kind of handler hears of a graph's breakpoints.
+        from langgraph.callbacks import GraphCallbackHandler as _Handler
+    except ImportError:
+        _Handler = BaseCallbackHandler
+
+_RUNTIME = "langchain"
+# How the metadata and tags begin that LangChain and LangGraph add for themselves.
+_INTERNAL_METADATA = ("ls_", "lc_", "langgraph_", "checkpoint_", "thread_id", "_")
+_INTERNAL_TAGS = ("seq:", "map:", "graph:", "retry:", "branch:", "condition:", "langsmith:")
+
+
+class _Checkpoint:
+    """A callback that first holds while its run is paused, and raises once it is cancelled.
+
+    In a task it becomes a coroutine function, since blocking there would stop every other task.
+    """
+
+    def __init__(self, start: Callable[..., None]) -> None:
+        self._start = guarded(start)
+
+    def __get__(self, handler: "LivehubHandler | None", owner: type) -> Callable[..., Any]:
+        if handler is None:
+            return self._start
+        start = functools.partial(self._start, handler)
+        if not handler._client.control:  # noqa: SLF001
+            return start
+
+        def hold_thread(*args: Any, **about: Any) -> None:
+            if above := handler._parent(about):  # noqa: SLF001
+                above.tree.invocation.run.checkpoint()
+            start(*args, **about)
+
+        async def hold_task(*args: Any, **about: Any) -> None:
+            if above := handler._parent(about):  # noqa: SLF001
+                await above.tree.invocation.run.checkpoint_async()
+            start(*args, **about)
+
+        return hold_task if isinstance(current_worker(), asyncio.Task) else hold_thread
+
+
+class LivehubHandler(_Handler):
+    """Reports chains, models and tools. One handler serves any number of runs and threads.
+
+    `agent` names the root runs; the default is the chain's own name.
+    """
+
+    run_inline = True
+
+    def __init__(self, client: Client | None = None, *, agent: str | None = None) -> None:
+        self._client = client or default_client()
+        self._agent = agent
+        self._steps = steps_by_client.setdefault(self._client, {})
+        chains.follow_chains()
+
+    @_Checkpoint
+    def on_chain_start(self, serialized: Any, inputs: Any, **about: Any) -> None:
+        if about["run_id"] in self._steps:
+            return
+        above = self._parent(about)
+        if above is None or above.tool is not None:
+            name = about.get("name") or (serialized or {}).get("name")
+            self._add(
+                Step(about["run_id"], self._start_tree(name, inputs, about, above), self, above)
+            )
+            return
+        step = Step(about["run_id"], above.tree, self, above, node=above.node)
+        step.release = above.tree.invocation.hold()
+        metadata = about.get("metadata") or {}
+        if about.get("name") == metadata.get("langgraph_node") and (
+            branch := step.tree.branch(metadata)
+        ):
+            step.node = approvals.agent_node(inputs, metadata, branch)
+        self._add(step)
+
+    @guarded
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+        self._end(run_id, outputs)
+
+    @guarded
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        step = self._steps.get(run_id)
+        self._end(run_id, None, error)
+        if step is not None and run_id == step.tree.root:
+            _cancel.replace_error(step.tree, error)
+
+    @_Checkpoint
+    def on_chat_model_start(self, serialized: Any, messages: Any, **about: Any) -> None:
+        self._start_model(serialized, messages[0], about)
+
+    @_Checkpoint
+    def on_llm_start(self, serialized: Any, prompts: list[str], **about: Any) -> None:
+        self._start_model(serialized, prompts[0], about)
+
+    @_Checkpoint
+    def on_retriever_start(self, serialized: Any, query: str, **about: Any) -> None:
+        self._start_tool(about.get("name") or "retriever", {"query": query}, about)
+
+    @_Checkpoint
+    def on_tool_start(self, serialized: Any, input_str: str, **about: Any) -> None:
+        args = input_str if about.get("inputs") is None else about["inputs"]
+        self._start_tool((serialized or {}).get("name") or about.get("name"), args, about)
+
+    @guarded
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **about: Any) -> None:
+        if model := self._own_model(run_id):
+            model.on_chunk(token, about.get("chunk"))
+
+    @guarded
+    def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
+        if model := self._own_model(run_id):
+            model.on_event(event)
+
+    @guarded
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        if model := self._own_model(run_id):
+            model.on_result(response)
+            self._end(run_id, model.call.output)
+
+    @guarded
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        step = self._steps.get(run_id)
+        if step is not None and step.call is not None:
+            end_tool(step.call, output)
+        self._end(run_id, output)
+
+    def on_retriever_end(self, documents: Any, *, run_id: UUID, **_: Any) -> None:
+        self.on_tool_end(documents, run_id=run_id)
+
+    on_llm_error = on_tool_error = on_retriever_error = on_chain_error
+
+    @guarded
+    def on_interrupt(self, event: Any) -> None:
+        if (step := self._steps.get(event.run_id)) is not None:
+            step.tree.pause_reason = step.tree.pause_reason or approvals.question(event.interrupts)
+
+    def _own_model(self, run_id: UUID) -> ModelReport | None:
+        step = self._steps.get(run_id)
+        return step.model if step is not None and step.owner is self else None
+
+    def _parent(self, about: Mapping[str, Any]) -> Step | None:
+        if (parent_id := about.get("parent_run_id")) is not None:
+            return self._steps.get(parent_id)
+        # A fallback names no parent for its attempts. A handler that names an agent starts a run.
+        above = self._steps.get(chains.parent_in_context())
+        return above if above and (above.owner is self or self._agent is None) else None
+
+    def _start_tree(
+        self, name: str | None, inputs: Any, about: Mapping[str, Any], above: Step | None = None
+    ) -> Tree:
+        tool = above.tool if above else None
+        agent = name if tool else self._agent or name
+        metadata = about.get("metadata") or {}
+        thread = None if metadata.get("thread_id") is None else str(metadata["thread_id"])
+        key = None if tool else (agent, thread)
+        chain = chains.enclosing_chain(about.get("parent_run_id"))
+        invocation = (chain and chain.take_failed(self._client)) or Invocation(
+            self._client,
+            agent,
+            runtime=_RUNTIME,
+            labels=frameworks.labels(
+                self._client,
+                {k: v for k, v in metadata.items() if not str(k).startswith(_INTERNAL_METADATA)},
+                (tag for tag in about.get("tags") or () if not tag.startswith(_INTERNAL_TAGS)),
+            ),
+            session_id=thread,
+            prompt=messages.prompt(inputs),
+            resumes=self._run_to_resume(agent, thread, inputs) if key and name and thread else None,
+            parent=tool,
+            controls=("cancel", "pause"),
+        )
+        invocation.on_cancel = functools.partial(_cancel.cancel, self._steps, invocation.run.id)
+        return Tree(invocation, about["run_id"], key, chain, node_path(metadata))
+
+    def _run_to_resume(self, agent: str | None, thread: str, inputs: Any) -> str | None:
+        paused = integration.take_paused_run(_RUNTIME, (agent, thread))
+        # LangGraph goes on from a checkpoint when it is given a `Command`, or nothing.
+        if inputs is None or type(inputs).__name__ == "Command":
+            return paused or integration.ANY_WAITING
+        if paused:
+            # A new prompt on the thread cancels the run that was waiting there.
+            lapsed = self._client.run(agent, session_id=thread, resumes=paused, parent=None)
+            lapsed.end(GeneratorExit())
+        return None
+
+    def _call_step(self, inputs: Any, about: Mapping[str, Any]) -> Step:
+        """The step of a model or a tool. One that is invoked by itself gets a run."""
+        above = self._parent(about)
+        tree = above.tree if above else self._start_tree(None, inputs, about)
+        if not tree.sought_user:
+            tree.sought_user = True
+            # LangGraph tells callbacks nothing of this, so it is known only inside a node.
+            if labels := frameworks.labels(self._client, {"user_id": _user_in_context()}):
+                tree.invocation.run.add_labels(labels)
+        return Step(about["run_id"], tree, self, above, tool=above.tool if above else None)
+
+    def _start_model(self, serialized: Any, prompt: Any, about: Mapping[str, Any]) -> None:
+        if about["run_id"] not in self._steps:
+            step = self._call_step(prompt, about)
+            branch = step.tree.branch(about.get("metadata"))
+            step.model = ModelReport(step.tree.invocation.run, serialized, prompt, about, branch)
+            self._add(step)
+
+    def _start_tool(self, name: Any, args: Any, about: Mapping[str, Any]) -> None:
+        if about["run_id"] not in self._steps:
+            step, id = self._call_step("", about), about.get("tool_call_id")
+            above = step.parent or step
+            step.tool = above.middleware_calls.get(id)
+            if step.tool is None:
+                step.call = step.tool = above.start_tool(name, args, id, about.get("metadata"))
+            self._add(step)
+
+    def _add(self, step: Step) -> None:
+        if step.parent is not None:
+            step.parent.children.add(step)
+        self._steps[step.id] = step
+
+    def _end(self, run_id: UUID, output: Any, error: BaseException | None = None) -> None:
+        step = self._steps.pop(run_id, None)
+        if step is None:
+            return
+        if step.parent is not None:
+            step.parent.children.discard(step)
+        for child in list(step.children):
+            self._end_when_stopped(child, step)
+        tree = step.tree
+        # LangGraph uses exceptions for control flow. Those are not failures.
+        signals = {kind.__name__ for kind in type(error).__mro__}
+        if error is not None and "GraphInterrupt" in signals:
+            _interrupted(step, error.args[0] if error.args else ())
+        if "GraphDrained" in signals:
+            tree.invocation.run.outcome, error = "drained", asyncio.CancelledError()
+        elif "GraphBubbleUp" in signals:
+            error = None
+        if step.model is not None:
+            if error is not None:
+                step.model.stream.on_error(error)
+            step.model.call.end(error)
+        if step.call is not None:
+            step.call.end(error)
+        if step.node is not None:
+            approvals.report_unstarted(tree.invocation.run, step.node, output)
+        if step.release is not None:
+            step.release()
+        if run_id == tree.root:
+            self._end_tree(tree, output, error)
+
+    def _end_when_stopped(self, step: Step, ended_parent: Step) -> None:
+        """Some steps never report their end, for example a retriever that was cancelled."""
+        worker = step.worker
+
+        def end(*_: object) -> None:
+            self._end(step.id, None, asyncio.CancelledError())
+
+        if worker is ended_parent.worker or (isinstance(worker, asyncio.Task) and worker.done()):
+            end()
+        elif isinstance(worker, asyncio.Task):
+            worker.add_done_callback(end)
+
+    def _end_tree(self, tree: Tree, output: Any, error: BaseException | None) -> None:
+        invocation = tree.invocation
+        if tree.pause_reason is not None and isinstance(error, GeneratorExit):
+            # The caller stopped reading at the interrupt, which can still be resumed.
+            error = None
+        if error is not None:
+            chains.fail(tree.chain, self._client, invocation, error)
+        elif tree.pause_reason is None:
+            invocation.finish(messages.answer(output), wait=True)
+        elif tree.key is None:
+            # The calling tool does the waiting, and starts this agent afresh afterwards.
+            invocation.run.outcome = "paused"
+            invocation.end()
+        else:
+            invocation.pause(tree.pause_reason, key=tree.key)
+
+
+def _interrupted(step: Step, interrupts: Any) -> None:
+    tree = step.tree
+    tree.pause_reason = approvals.question(interrupts)
+    if step.call is not None:
+        # The calls in question are a sub-agent's, so only the reason can show their arguments.
+        step.call.suspend(approvals.question(interrupts, with_args=True))
+    elif step.node is not None and tree.key is not None:
+        approvals.announce(tree.invocation.run, step.node, interrupts)
+
+
+def _user_in_context() -> Any:
+    config = var_child_runnable_config.get() or {}
+    if user := config.get("configurable", {}).get("user_id"):
+        return user
+    with suppress(ImportError, RuntimeError, KeyError, AttributeError):
+        from langgraph.runtime import get_runtime
+
+        context: Any = get_runtime().context
+        return context["user_id"] if isinstance(context, Mapping) else context.user_id
+    return None
+
+
+def _current_call_or_run() -> Run | ToolCall | None:
+    step = current_step()
+    return (step.tool or step.tree.invocation.run) if step else None
+
+
+integration.add_context_finder(_current_call_or_run)
+
+
+def install(client: Client | None = None, *, agent: str | None = None) -> None:
+    """Report every chain, model and tool in this process."""
+    handler = LivehubHandler(client, agent=agent)
+    # A default reaches every thread, where a set value would reach only this one. With the class
+    # given, LangChain adds no second handler beside one that is there.
+    variable = ContextVar[BaseCallbackHandler | None]("livehub", default=handler)
+    register_configure_hook(variable, inheritable=True, handle_class=LivehubHandler)

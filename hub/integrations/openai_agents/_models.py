@@ -1,0 +1,120 @@
+"""Reads what the Agents SDK says of one model call: its input, its stream and its result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agents import Agent, FunctionTool, Handoff
+from agents.items import ItemHelpers, ModelResponse
+from agents.models.default_models import get_default_model
+from agents.models.fake_id import FAKE_RESPONSES_ID
+
+from hub.client import ModelCall
+from hub.client.integration import guarded, parse_arguments
+from hub.integrations import _frameworks as frameworks
+from hub.integrations._messages import pieces
+from hub.integrations._providers import provider_at
+
+# Whether each kind of streamed text is thinking.
+_DELTAS = {
+    "response.output_text.delta": False,
+    "response.refusal.delta": False,
+    "response.reasoning_text.delta": True,
+    "response.reasoning_summary_text.delta": True,
+}
+
+
+def name_and_provider(model: Any) -> tuple[str | None, str | None]:
+    """Of a model as an agent or a run's settings give it: a name, an object or nothing."""
+    if model is None or isinstance(model, str):
+        # These two prefixes name a library that routes by the rest of the name.
+        return (model or get_default_model()).removeprefix("litellm/").removeprefix(
+            "any-llm/"
+        ), None
+    name = getattr(model, "model", None)
+    return name if isinstance(name, str) else None, provider_at(getattr(model, "base_url", None))
+
+
+def handoff_names(agent: Agent[Any]) -> list[str]:
+    return [
+        each.tool_name if isinstance(each, Handoff) else Handoff.default_tool_name(each)
+        for each in agent.handoffs
+    ]
+
+
+def model_input(
+    agent: Agent[Any], system: str | None, items: list[Any], overrides: Any
+) -> dict[str, Any]:
+    tools: list[dict[str, Any]] = [
+        {"name": tool.name, "description": tool.description, "parameters": tool.params_json_schema}
+        if isinstance(tool, FunctionTool)
+        else {"name": tool.name}
+        for tool in agent.tools
+        if getattr(tool, "is_enabled", True)
+    ]
+    tools += [{"name": name} for name in handoff_names(agent)]
+    # No hook is told what an MCP server offered.
+    unlisted = "An MCP server. Its tools are not listed here."
+    tools += [{"name": server.name, "description": unlisted} for server in agent.mcp_servers]
+    return {
+        "system": system,
+        "messages": [_message(item) for item in items],
+        "tools": tools or None,
+        "parameters": frameworks.parameters(vars(agent.model_settings.resolve(overrides))),
+    }
+
+
+def _message(item: Mapping[str, Any]) -> dict[str, Any]:
+    kind = item.get("type", "message")
+    if kind == "message":
+        content = item.get("content")
+        if isinstance(content, list) and all("text" in part for part in content):
+            content = "".join(text for text, _ in pieces(content))
+        return {"role": item.get("role"), "content": content}
+    if kind == "function_call":
+        call = _tool_call(item.get("call_id"), item.get("name"), item.get("arguments"))
+        return {"role": "assistant", "content": "", "toolCalls": [call]}
+    if kind.endswith("_output"):
+        return {"role": "tool", "content": item.get("output"), "toolCallId": item.get("call_id")}
+    return {"role": "assistant", "content": [item]}
+
+
+def _tool_call(id: Any, name: Any, arguments: Any) -> dict[str, Any]:
+    return {"id": id, "name": name, "args": parse_arguments(arguments)}
+
+
+def function_calls(response: ModelResponse) -> list[dict[str, Any]]:
+    return [
+        _tool_call(item.call_id, item.name, item.arguments)
+        for item in response.output
+        if item.type == "function_call"
+    ]
+
+
+def read_event(stream: frameworks.Stream, event: Any) -> None:
+    if (thinking := _DELTAS.get(event.type)) is not None and event.delta:
+        stream.text(event.delta, thinking=thinking)
+    elif event.type == "response.function_call_arguments.delta":
+        stream.arguments()
+    elif event.type in ("response.completed", "response.incomplete"):
+        # A response that the SDK has made up for a chat model repeats the name that was asked for.
+        if event.response.id != FAKE_RESPONSES_ID:
+            stream.call.model = event.response.model or stream.call.model
+    elif not hasattr(event, "response"):
+        stream.other()
+
+
+@guarded
+def fill_in(call: ModelCall, response: ModelResponse) -> None:
+    texts = (ItemHelpers.extract_text(item) for item in response.output)
+    call.output = "".join(filter(None, texts)) or None
+    call.tool_calls = function_calls(response)
+    usage = response.usage
+    # The SDK writes zeros where the vendor gave no counts.
+    if usage.input_tokens or usage.output_tokens:
+        call.usage(
+            input=usage.input_tokens,
+            output=usage.output_tokens,
+            cache_read=usage.input_tokens_details.cached_tokens,
+            cache_write=getattr(usage.input_tokens_details, "cache_write_tokens", None),
+            thinking=usage.output_tokens_details.reasoning_tokens,
+        )

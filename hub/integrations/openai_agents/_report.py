@@ -1,0 +1,239 @@
+"""Turns the hooks of one call of the runner into a run."""
+
+import asyncio
+import inspect
+from collections.abc import Hashable, Iterable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from agents import RunResult, RunResultStreaming, RunState, get_current_span
+from agents.items import ModelResponse, ToolApprovalItem
+from agents.tracing import get_current_trace
+
+from hub.client import Answer, Client, ToolCall, integration
+from hub.client.integration import Invocation, guarded
+from hub.integrations import _control as control
+from hub.integrations import _frameworks as frameworks
+from hub.integrations._messages import prompt
+from hub.integrations.openai_agents import _models as models
+
+_RUNTIME = "openai-agents"
+# With tracing off, the SDK's stock reply to the model is the only sign that a tool has raised.
+_FAILURE_REPLIES = ("An error occurred while running the tool", "An error occurred while parsing")
+
+# Open tool calls by the `id` of their span. The SDK makes one current even with tracing off.
+calls_by_span: dict[int, tuple[object, ToolCall]] = {}
+
+
+def current_call() -> ToolCall | None:
+    found = calls_by_span.get(id(get_current_span()))
+    return found[1] if found else None
+
+
+integration.add_context_finder(current_call)
+
+
+@dataclass
+class _OpenCall:
+    call: ToolCall
+    span_id: int
+    # Whether the tool is a plain function, which the SDK runs in a thread.
+    blocking: bool
+
+
+class Report:
+    """Its `on_…` methods are named after the SDK's hooks."""
+
+    def __init__(
+        self, client: Client | None, agent: Any, input: Any, options: Mapping[str, Any]
+    ) -> None:
+        self._agent = agent.name
+        self._config = options.get("run_config")
+        self._nested = current_call() is not None
+        self._session = (
+            self._setting("group_id")
+            or getattr(options.get("session"), "session_id", None)
+            or options.get("conversation_id")
+            or getattr(get_current_trace(), "group_id", None)
+        )
+        # By the `id` of their context and tool: not all tools have call ids.
+        self._tools: dict[tuple[int, int], _OpenCall] = {}
+        # The model's calls by id, until each starts. One that is refused fires no hook.
+        self._requested: dict[str, Mapping[str, Any]] = {}
+        self.stream: frameworks.Stream | None = None
+        self._agent_ended = False
+        resumes = None
+        if isinstance(input, RunState):
+            held = input.get_interruptions()
+            self._requested = {call["id"]: call for call in map(_held_call, held)}
+            if not self._nested:
+                resumes = integration.take_paused_run(_RUNTIME, self._key(held))
+                resumes = resumes or (integration.ANY_WAITING if self._session else None)
+        metadata = {
+            "user_id": getattr(options.get("context"), "user_id", None),
+            **(agent.model_settings.metadata or {}),
+            **(getattr(get_current_trace(), "metadata", None) or {}),
+            **(self._setting("trace_metadata") or {}),
+        }
+        self.invocation = Invocation(
+            client,
+            agent.name,
+            runtime=_RUNTIME,
+            labels=frameworks.labels(client, metadata),
+            session_id=self._session,
+            prompt=prompt(input),
+            resumes=resumes,
+            controls=("cancel", "pause"),
+        )
+
+    def _setting(self, name: str) -> Any:
+        config = self._config
+        return config.get(name) if isinstance(config, dict) else getattr(config, name, None)
+
+    def _key(self, interruptions: Any) -> Hashable:
+        return self._agent, self._session, *sorted(str(item.call_id) for item in interruptions)
+
+    @guarded
+    def on_llm_start(self, context: Any, agent: Any, system: str | None, items: list[Any]) -> None:
+        self._report_refused(reversed(items))
+        name, provider = models.name_and_provider(self._setting("model") or agent.model)
+        overrides = self._setting("model_settings")
+        self.invocation.start_model_call(
+            name,
+            provider=provider,
+            input=lambda: models.model_input(agent, system, items, overrides),
+        )
+        assert self.invocation.model_call is not None
+        self.stream = frameworks.Stream(self.invocation.model_call)
+
+    @guarded
+    def on_stream_event(self, event: Any) -> None:
+        if self.stream is not None and getattr(event, "type", "") == "raw_response_event":
+            models.read_event(self.stream, event.data)
+
+    @guarded
+    def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
+        if (call := self.invocation.model_call) is not None:
+            models.fill_in(call, response)
+            self.invocation.end_model_call()
+        handoffs = models.handoff_names(agent)
+        calls = models.function_calls(response)
+        self._requested = {call["id"]: call for call in calls if call["name"] not in handoffs}
+
+    @guarded
+    def on_tool_start(self, context: Any, agent: Any, tool: Any) -> ToolCall:
+        """Open the call, unless the wait for its approval has opened it."""
+        if opened := self._tools.get((id(context), id(tool))):
+            return opened.call
+        call_id = getattr(context, "tool_call_id", None)
+        self._requested.pop(call_id or "", None)
+        args = integration.parse_arguments(getattr(context, "tool_arguments", None))
+        call = self.invocation.run.tool_call(tool.name, args, id=call_id)
+        span, function = get_current_span(), getattr(tool, "__wrapped__", None)
+        blocking = inspect.isroutine(function) and not inspect.iscoroutinefunction(function)
+        self._tools[id(context), id(tool)] = _OpenCall(call, id(span), blocking)
+        if span is not None and span.span_data.type == "function":
+            calls_by_span[id(span)] = span, call
+        return call
+
+    @guarded
+    def on_tool_end(self, context: Any, agent: Any, tool: Any, result: Any) -> None:
+        span = get_current_span()
+        error = None
+        if span is not None and span.span_data.type == "function" and span.error:
+            error = str((span.error.get("data") or {}).get("error") or span.error["message"])
+        elif isinstance(result, str) and result.startswith(_FAILURE_REPLIES):
+            error = result
+        if found := self._tools.pop((id(context), id(tool)), None):
+            calls_by_span.pop(found.span_id, None)
+            found.call.result = result
+            found.call.end(error)
+        elif call_id := getattr(context, "tool_call_id", None):
+            self.invocation.end_suspended_call(call_id, result, error)
+
+    async def ask_approval(self, context: Any, tool: Any, timeout: float | None) -> Answer:
+        run, answer = self.invocation.run, control.UNREPORTED
+        async with control.framework_cancels(self.invocation):
+            await run.checkpoint_async()
+            if (call := self.on_tool_start(context, None, tool)) is not None:
+                reason = f"approve {tool.name}"
+                answer = await run.ask_approval_async(reason, tool_call_id=call.id, timeout=timeout)
+                if not answer:
+                    call.deny(answer.text)
+                    self.on_tool_end(context, None, tool, None)
+        return answer
+
+    def on_agent_end(self, *_: Any) -> None:
+        self._agent_ended = True
+
+    @guarded
+    def _report_refused(self, items_newest_first: Iterable[Any]) -> None:
+        """A call that has a result and never started was refused, by a person or a guardrail."""
+        for item in items_newest_first if self._requested else ():
+            is_result = isinstance(item, Mapping) and item.get("type") == "function_call_output"
+            if is_result and (asked := self._requested.pop(item["call_id"], None)):
+                call = self.invocation.run.tool_call(asked["name"], asked["args"], id=asked["id"])
+                call.result = reply = str(item.get("output"))
+                if reply.startswith((*_FAILURE_REPLIES, f"Tool '{asked['name']}' not found")):
+                    call.end(reply)
+                else:
+                    call.deny(reply)
+
+    @guarded
+    def end(
+        self, result: RunResult | RunResultStreaming | None, error: BaseException | None
+    ) -> None:
+        calls = list(self._tools.values())
+        for each in calls:
+            calls_by_span.pop(each.span_id, None)
+        if result is not None:
+            self._report_refused(item.raw_item for item in reversed(result.new_items))
+            answered = self._agent_ended or result.final_output is not None
+            if error is None and not answered and not result.interruptions:
+                # `cancel("after_turn")` ends a run with neither an answer nor an error.
+                error = asyncio.CancelledError()
+        if error is not None or result is None:
+            cancelled = integration.is_cancellation(error)
+            # Among several, nothing says which one raised. The hub marks them interrupted.
+            for each in calls if cancelled or len(calls) == 1 else ():
+                if cancelled and each.blocking:
+                    each.call.abandon()
+                else:
+                    each.call.end(error)
+            if self.stream is not None and error is not None:
+                self.stream.on_error(error)
+            self.invocation.end(error)
+        elif not result.interruptions:
+            self.invocation.finish(result.final_output)
+        elif self._nested:
+            # The calling agent's run does the waiting.
+            self.invocation.run.outcome = "paused"
+            self.invocation.end()
+        else:
+            self._pause(result.interruptions, [each.call for each in calls])
+
+    def _pause(self, held: list[ToolApprovalItem], open_calls: list[ToolCall]) -> None:
+        asks = []
+        for asked in map(_held_call, held):
+            name, args = asked["name"], asked["args"]
+            if asked["id"] in self._requested:
+                call = self.invocation.run.tool_call(name, args, id=asked["id"], pending=True)
+                call.suspend(f"approve {name}", ask="approval")
+                asks.append(name)
+            else:
+                # A sub-agent's call, or a hosted one. Only the reason can show its arguments.
+                asks.append(f"{name} {integration.preview(args)}")
+        reason = f"approve {', '.join(asks)}"
+        for call in open_calls:
+            call.suspend(reason)
+        self.invocation.pause(reason, key=self._key(held))
+
+
+# The report of the innermost run that this code is in.
+current_report = ContextVar[Report | None]("hub.openai_agents.report", default=None)
+
+
+def _held_call(item: ToolApprovalItem) -> dict[str, Any]:
+    args = integration.parse_arguments(item.arguments)
+    return {"id": item.call_id, "name": str(item.name), "args": args}

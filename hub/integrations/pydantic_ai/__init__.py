@@ -1,0 +1,273 @@
+"""pydantic-ai: give each agent `capabilities=[Livehub()]`."""
+
+import copy
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
+
+from pydantic_ai import AgentRunResult, DeferredToolRequests, ModelResponse, RunContext, messages
+from pydantic_ai.capabilities import AbstractCapability, WrapModelRequestHandler, WrapRunHandler
+from pydantic_ai.exceptions import (
+    ApprovalRequired,
+    CallDeferred,
+    SkipToolExecution,
+    ToolFailed,
+)
+from pydantic_ai.models import ModelRequestContext
+
+from hub.client import CallCancelled, Client, Run, ToolCall
+from hub.client.integration import Invocation, guarded, is_cancellation, parse_arguments
+from hub.integrations import _control as control
+from hub.integrations import _frameworks as frameworks
+from hub.integrations.pydantic_ai import _models as models
+
+__all__ = ["Livehub"]
+
+
+@dataclass
+class Livehub(AbstractCapability[Any]):
+    """Reports an agent's runs. `agent` names them; the default is the agent's own name.
+
+    Tokens are reported whenever the run streams. `stream=True` makes `run()` stream too, which
+    fails on a model that cannot.
+
+    The tools in `approve` run only once someone approves them in the hub, within `approval_timeout`
+    seconds. It holds their names, or is a function of a call's name and arguments.
+    """
+
+    client: Client | None = None
+    _: KW_ONLY
+    agent: str | None = None
+    stream: bool = False
+    approve: control.Approve = ()
+    approval_timeout: float | None = control.APPROVAL_TIMEOUT
+
+    # Each run has a copy of the capability, with its own values of these.
+    _invocation: Invocation | None = field(default=None, init=False, repr=False)
+    # The calls that wait for an approval or a result from outside.
+    _deferred: set[str] = field(default_factory=set, init=False, repr=False)
+    # The model's calls, until each starts or is deferred. One that is refused reaches no hook.
+    _requested: dict[str, messages.ToolCallPart] = field(
+        default_factory=dict, init=False, repr=False
+    )
+    _stream: frameworks.Stream | None = field(default=None, init=False, repr=False)
+
+    @classmethod
+    def get_serialization_name(cls) -> str | None:
+        return None
+
+    @property
+    def has_on_event(self) -> bool:
+        # pydantic-ai asks this to decide whether to stream. It delivers events either way.
+        return self.stream
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        # `wrap_run` gives the copy values of its own.
+        return copy.copy(self)
+
+    async def wrap_run(
+        self, ctx: RunContext[Any], *, handler: WrapRunHandler
+    ) -> AgentRunResult[Any]:
+        self._invocation = invocation = self._begin(ctx)
+        if invocation is None:
+            return await handler()
+        with invocation:
+            try:
+                result = await handler()
+            except BaseException as error:
+                self._fail_model_call(invocation, error)
+                # After a cancel, the tools' tasks may still be stopping.
+                invocation.end(error, wait=True)
+                raise
+            invocation.end_model_call("no response")
+            self._finish(invocation, result.output)
+            return result
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        # The call starts here, where the history is final. A cached answer never gets this far.
+        if self._invocation is not None and self._invocation.model_call is None:
+            self._start_model_call(self._invocation, request_context)
+        return request_context
+
+    async def wrap_model_request(
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        handler: WrapModelRequestHandler,
+    ) -> ModelResponse:
+        if (invocation := self._invocation) is None:
+            return await handler(request_context)
+        invocation.end_model_call("no response")
+        self._end_deferred(invocation, request_context.messages)
+        self._report_refused(invocation.run, request_context.messages)
+        await control.checkpoint(invocation)
+        try:
+            response = await handler(request_context)
+        except BaseException as error:
+            # A stream that breaks shows here as a cancellation. Its cause reaches `wrap_run`.
+            if not is_cancellation(error):
+                models.fill_in_rejected(invocation, request_context)
+                self._fail_model_call(invocation, error)
+            raise
+        if invocation.model_call is not None:
+            models.fill_in(invocation.run, invocation.model_call, response)
+        invocation.end_model_call()
+        self._requested = {call.tool_call_id: call for call in response.tool_calls}
+        return response
+
+    async def on_event(self, ctx: RunContext[Any], *, event: messages.AgentStreamEvent) -> None:
+        if self._invocation is not None:
+            self._on_event(self._invocation, event)
+
+    @guarded
+    def _on_event(self, invocation: Invocation, event: messages.AgentStreamEvent) -> None:
+        match event:
+            case messages.PartStartEvent() | messages.PartDeltaEvent() if self._stream:
+                models.read_event(self._stream, event)
+            case messages.DeferredToolRequestsEvent():
+                self._announce(invocation, event.requests)
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: messages.ToolCallPart,
+        tool_def: Any,
+        args: Any,
+        handler: Any,
+    ) -> Any:
+        name, id = call.tool_name, call.tool_call_id
+        asks = control.needs_approval(self.approve, name, args)
+        if (invocation := self._invocation) is None:
+            if asks:
+                raise ToolFailed(control.denial(control.UNREPORTED))
+            return await handler(args)
+        await control.checkpoint(invocation)
+        self._deferred.discard(id)
+        self._requested.pop(id, None)
+        with invocation.run.tool_call(name, args, id=id) as reported:
+            try:
+                async with control.framework_cancels(invocation):
+                    if asks:
+                        await self._ask_approval(invocation.run, reported, name)
+                    reported.result = await reported.cancellable(handler(args))
+            except CallCancelled as given_up:
+                raise ToolFailed(str(given_up)) from None
+            except (ApprovalRequired, CallDeferred) as signal:
+                _suspend(reported, call, approval=isinstance(signal, ApprovalRequired))
+                self._deferred.add(call.tool_call_id)
+                raise
+            except SkipToolExecution as signal:
+                reported.result = signal.result
+                reported.end()
+                raise
+            return reported.result
+
+    async def _ask_approval(self, run: Run, reported: ToolCall, name: str) -> None:
+        answer = await run.ask_approval_async(
+            f"approve {name}", tool_call_id=reported.id, timeout=self.approval_timeout
+        )
+        if not answer:
+            reported.deny(answer.text)
+            raise ToolFailed(control.denial(answer))
+        await run.checkpoint_async()
+
+    @guarded
+    def _begin(self, ctx: RunContext[Any]) -> Invocation:
+        self._requested = {}
+        resumes, self._deferred = _unanswered(ctx.messages)
+        prompt = ctx.prompt
+        if prompt is not None and not isinstance(prompt, str):
+            prompt = " ".join(part for part in prompt if isinstance(part, str))
+        return Invocation(
+            self.client,
+            self.agent or (ctx.agent.name if ctx.agent else None),
+            runtime="pydantic-ai",
+            labels=frameworks.labels(self.client, {"user_id": ctx.user_id, **(ctx.metadata or {})}),
+            session_id=ctx.conversation_id,
+            id=ctx.run_id,
+            prompt=prompt,
+            resumes=resumes,
+            controls=("cancel", "cancel_call", "pause"),
+            on_cancel=ctx.cancel,
+        )
+
+    @guarded
+    def _finish(self, invocation: Invocation, output: Any) -> None:
+        if not isinstance(output, DeferredToolRequests):
+            invocation.finish(output)
+            return
+        self._announce(invocation, output)
+        asks = [f"approve {call.tool_name}" for call in output.approvals]
+        asks += [f"answer {call.tool_name}" for call in output.calls]
+        invocation.pause(", ".join(asks))
+
+    def _announce(self, invocation: Invocation, requests: DeferredToolRequests) -> None:
+        """Show the calls that wait before they have begun, with their arguments."""
+        for calls, approval in ((requests.approvals, True), (requests.calls, False)):
+            for call in calls:
+                if (id := call.tool_call_id) not in self._deferred:
+                    self._deferred.add(id)
+                    self._requested.pop(id, None)
+                    args = parse_arguments(call.args)
+                    pending = invocation.run.tool_call(call.tool_name, args, id=id, pending=True)
+                    _suspend(pending, call, approval=approval)
+
+    @guarded
+    def _end_deferred(self, invocation: Invocation, history: list[messages.ModelMessage]) -> None:
+        """A deferred call that was denied, or answered from outside, never runs again."""
+        for part in history[-1].parts if self._deferred else ():
+            if (
+                isinstance(part, messages.ToolReturnPart | messages.RetryPromptPart)
+                and part.tool_call_id in self._deferred
+            ):
+                self._deferred.remove(part.tool_call_id)
+                outcome = getattr(part, "outcome", "failed")
+                error = None if outcome == "success" else str(part.content)
+                invocation.end_suspended_call(
+                    part.tool_call_id, part.content, error, denied=outcome == "denied"
+                )
+        self._deferred.clear()
+
+    @guarded
+    def _report_refused(self, run: Run, history: list[messages.ModelMessage]) -> None:
+        for part in history[-1].parts if self._requested else ():
+            if (
+                isinstance(part, messages.ToolReturnPart)
+                and part.outcome in ("denied", "failed")
+                and (asked := self._requested.pop(part.tool_call_id, None))
+            ):
+                args = parse_arguments(asked.args)
+                run.tool_call(asked.tool_name, args, id=asked.tool_call_id).deny(str(part.content))
+
+    def _fail_model_call(self, invocation: Invocation, error: BaseException) -> None:
+        if self._stream is not None:
+            self._stream.on_error(error)
+        invocation.end_model_call(error)
+
+    @guarded
+    def _start_model_call(self, invocation: Invocation, request: ModelRequestContext) -> None:
+        name, provider = models.name_and_provider(request.model)
+        invocation.start_model_call(
+            name, provider=provider, input=lambda: models.model_input(request)
+        )
+        assert invocation.model_call is not None
+        self._stream = frameworks.Stream(invocation.model_call)
+
+
+def _suspend(reported: ToolCall, call: messages.ToolCallPart, *, approval: bool) -> None:
+    verb, ask = ("approve", "approval") if approval else ("answer", None)
+    reported.suspend(f"{verb} {call.tool_name}", ask=ask)
+
+
+def _unanswered(history: list[messages.ModelMessage]) -> tuple[str | None, set[str]]:
+    """The run that left tool calls without answers at the history's end, and those calls."""
+    answered: set[str] = set()
+    for message in reversed(history):
+        if isinstance(message, ModelResponse):
+            pending = {call.tool_call_id for call in message.tool_calls} - answered
+            return (history[-1].run_id or message.run_id if pending else None), pending
+        answered |= {getattr(part, "tool_call_id", "") for part in message.parts}
+    return None, set()

@@ -1,0 +1,122 @@
+"""Reads what pydantic-ai says of one model call: its input, its stream and its result."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic_ai import ModelResponse, RequestUsage, messages
+from pydantic_ai.models import Model, ModelRequestContext
+
+from hub.client import ModelCall, Run
+from hub.client.integration import Invocation, guarded, parse_arguments
+from hub.integrations import _frameworks as frameworks
+from hub.integrations._providers import provider_at
+
+
+def name_and_provider(model: Model) -> tuple[str, str | None]:
+    # A `FallbackModel` asks its first model first.
+    first = getattr(model, "models", [model])[0]
+    return first.model_name, _provider(first.system, first.base_url)
+
+
+def _provider(name: str | None, url: str | None) -> str | None:
+    return (provider_at(url) if name == "openai" else None) or name
+
+
+def model_input(request: ModelRequestContext) -> dict[str, Any]:
+    given = request.model_request_parameters
+    turns = [turn for message in request.messages for turn in _turns(message)]
+    system = [turn["content"] for turn in turns if turn["role"] == "system"]
+    system += [part.content for part in given.instruction_parts or ()]
+    tools = [
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters_json_schema,
+        }
+        for tool in (*given.function_tools, *given.output_tools)
+    ]
+    return {
+        "system": "\n\n".join(system) or None,
+        "messages": [turn for turn in turns if turn["role"] != "system"],
+        "tools": [*tools, *({"name": tool.kind} for tool in given.native_tools)] or None,
+        "parameters": frameworks.parameters(request.model_settings),
+    }
+
+
+def _turns(message: messages.ModelMessage) -> Iterator[dict[str, Any]]:
+    if isinstance(message, ModelResponse):
+        calls = {"toolCalls": _tool_calls(message)} if message.tool_calls else {}
+        yield {"role": "assistant", "content": message.text or "", **calls}
+        return
+    for part in message.parts:
+        content = getattr(part, "content", None)
+        if isinstance(part, messages.SystemPromptPart):
+            yield {"role": "system", "content": content}
+        elif getattr(part, "tool_name", None):
+            yield {
+                "role": "tool",
+                "content": content,
+                "toolCallId": getattr(part, "tool_call_id", None),
+            }
+        elif content is not None:
+            yield {"role": "user", "content": content}
+
+
+def _tool_calls(response: ModelResponse) -> list[dict[str, Any]]:
+    return [
+        {"id": call.tool_call_id, "name": call.tool_name, "args": parse_arguments(call.args)}
+        for call in response.tool_calls
+    ]
+
+
+def read_event(
+    stream: frameworks.Stream, event: messages.PartStartEvent | messages.PartDeltaEvent
+) -> None:
+    match event.part if isinstance(event, messages.PartStartEvent) else event.delta:
+        case messages.TextPart(content=text) | messages.TextPartDelta(content_delta=text) if text:
+            stream.text(text)
+        case (
+            messages.ThinkingPart(content=idea) | messages.ThinkingPartDelta(content_delta=idea)
+        ) if idea:
+            stream.text(idea, thinking=True)
+        case messages.ToolCallPart() | messages.ToolCallPartDelta():
+            stream.arguments()
+        case _:
+            stream.other()
+
+
+@guarded
+def fill_in(run: Run, call: ModelCall, response: ModelResponse) -> None:
+    call.output = response.text
+    call.stop_reason = response.finish_reason
+    call.tool_calls = _tool_calls(response)
+    call.model = response.model_name or call.model
+    call.provider = _provider(response.provider_name, response.provider_url) or call.provider
+    _set_usage(call, response.usage)
+    # An answer that was rejected in favour of a fallback's was still paid for.
+    for attempt in response.failed_attempts or ():
+        if attempt.usage is not None:
+            paid = run.model_call(attempt.model_name, provider=attempt.provider_name)
+            _set_usage(paid, attempt.usage)
+            paid.end(attempt.error or attempt.outcome)
+
+
+@guarded
+def fill_in_rejected(invocation: Invocation, request: ModelRequestContext) -> None:
+    """An answer that a hook rejected was paid for. No public hook is sure to see it."""
+    answers = getattr(request, "_usage_responses", ())
+    if answers and invocation.model_call is not None:
+        fill_in(invocation.run, invocation.model_call, answers[-1])
+
+
+def _set_usage(call: ModelCall, usage: RequestUsage) -> None:
+    # It writes zeros where the vendor gave no counts.
+    if usage.input_tokens or usage.output_tokens:
+        call.usage(
+            input=usage.input_tokens,
+            output=usage.output_tokens,
+            cache_read=usage.cache_read_tokens,
+            cache_write=usage.cache_write_tokens,
+            cache_write_1h=usage.cache_write_1h_tokens or None,
+            thinking=usage.output_reasoning_tokens,
+        )
