@@ -21,7 +21,7 @@ def program_name() -> str:
 
 def unique_source(prefix: str | None = None) -> str:
     # Containers reuse host names and process ids. A restarted one must not pass for the old.
-    return f"{prefix or socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
+    return f"{prefix or socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
 
 
 def _at_exit() -> None:
