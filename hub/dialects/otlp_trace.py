@@ -113,7 +113,7 @@ class _Translator:
             self._call(span, run, prompts)
         self._link_earlier_agents(spans[0])
         # Children first: a parent that fails would take them with it.
-        for run, span in sorted(self._ending.items(), key=lambda item: -item[1].start_ns):
+        for run, span in sorted(self._ending.items(), key=lambda item: item[1].start_ns)[::-1]:
             self._emit(span, *span.run_end(span.meta(_run_id(span, run))))
         trace = self._trace
         trace.nodes = dict(list(trace.nodes.items())[-(len(spans) + _MAX_EARLIER_SPANS) :])

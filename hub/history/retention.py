@@ -93,15 +93,20 @@ def _step(db: sqlite3.Connection, folder: Path, retention: Retention, now: int) 
     with transaction(db):
         if oldest:
             delete_runs(db, [n for n, _ in oldest])
-            # Deleted text leaves the index only when its segments merge. Never force that with
-            # a negative number: SQLite 3.40 adds a level each time, and breaks at 2,000.
-            db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (_MERGE_PAGES,))
+            merge_search(db)
         _delete_loose(db, horizon, cutoff)
     deleted = db.total_changes > before
     if (free := _free_bytes(db)) > 0:
         db.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_STEP})")
         db.execute("PRAGMA wal_checkpoint(PASSIVE)")
     return deleted or free > 0
+
+
+def merge_search(db: sqlite3.Connection) -> None:
+    """Deleted text leaves the index only when its segments merge."""
+    # Never force that with a negative number: SQLite 3.40 adds a level each time, and breaks at
+    # 2,000.
+    db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (_MERGE_PAGES,))
 
 
 def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:

@@ -1,5 +1,6 @@
 """Turns the fold's changes into rows. This runs on the writer's thread."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -24,6 +25,9 @@ from hub.wire.history import ToolSpan
 from hub.wire.live import RunSummary
 
 _EVENTS_A_ROW = 256
+# Events repeat what spans hold, and are seldom read. Under a flood, time matters more than space.
+_MIN_COMPRESSED_BYTES = 1024
+_COMPRESSED_BYTES_A_WRITE = 256 * 1024
 
 
 class SpanRow(NamedTuple):
@@ -82,10 +86,17 @@ def tool_total_rows(changes: Changes) -> list[Row]:
 
 
 def event_rows(changes: Changes) -> Iterator[Row]:
+    room = _COMPRESSED_BYTES_A_WRITE
     for n, (first, events) in changes.events.items():
         for start in range(0, len(events), _EVENTS_A_ROW):
             part = events[start : start + _EVENTS_A_ROW]
-            yield n, first + start + len(part) - 1, encode(part)
+            if _MIN_COMPRESSED_BYTES <= len(body := encode(part)) <= room:
+                room, body = room - len(body), zlib.compress(body, 1)
+            yield n, first + start + len(part) - 1, body
+
+
+def events_json(body: bytes) -> bytes:
+    return body if body.startswith(b"[") else zlib.decompress(body)
 
 
 def search_rows(changes: Changes) -> Iterator[Row]:

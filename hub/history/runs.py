@@ -9,6 +9,7 @@ from hub.history import filters, inputs
 from hub.history.filters import RunFilter
 from hub.history.keys import SEARCH_BITS, number_in
 from hub.history.paging import MAX_ROWS, Page, split_page
+from hub.history.rows import events_json
 from hub.wire.alerts import Alert
 from hub.wire.commands import Command
 from hub.wire.decisions import LoggedDecision
@@ -223,7 +224,7 @@ def list_events(
     events: list[StoredEvent] = []
     query = "SELECT last, body FROM events WHERE run = ? AND last > ? ORDER BY last"
     for last, body in db.execute(query, (number_in(id), after)):
-        stored = msgspec.json.decode(body)
+        stored = msgspec.json.decode(text := events_json(body))
         for n, (at, event) in enumerate(stored, last - len(stored) + 1):
             if n <= after:
                 continue
@@ -233,5 +234,5 @@ def list_events(
             if starts_call and (sent := inputs.of_event(db, number_in(id), n)):
                 event["payload"]["input"], read = sent.input, read + sent.size
             events.append(stored_event(n, at, event))
-        read += len(body)
+        read += len(text)
     return EventList(events, None)

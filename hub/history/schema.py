@@ -1,4 +1,7 @@
-"""The history file. Each row's `body` is its public JSON; the other columns are for finding it."""
+"""The history file. Each row's `body` is its public JSON; the other columns are for finding it.
+
+A body in `events` may be compressed with zlib, and one in `input_values` always is.
+"""
 
 from hub.history import backfill
 from hub.storage import Schema

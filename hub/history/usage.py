@@ -20,7 +20,6 @@ _MAX_LABEL_VALUES = 50
 _SUMS = ", ".join(["sum(cost) AS cost", *(f"total({name}) AS {name}" for name in COUNTS)])
 _RUNS = "count(*) AS runs, total(failed) AS failed, group_concat(duration) AS durations"
 _AS_ROW = f"json_array(key, runs, failed, durations, cost, {', '.join(COUNTS)}) AS row"
-_DEAREST = "cost DESC, input + output DESC, key"
 
 
 class UsageQuery(filters.RunFilter, kw_only=True):
@@ -35,12 +34,7 @@ def usage_stats(db: sqlite3.Connection, wanted: UsageQuery) -> UsageStats:
             f"by: expected agent, model, sessionId, day or label:NAME; got {by[:100]!r}"
         )
     limit = min(wanted.limit, 2**48)
-    if by == "day":
-        rows = _by_day(db, where, wanted.tz)
-    else:
-        groups = f"""SELECT key, {_RUNS}, {_SUMS} FROM usage WHERE dimension = ? AND {where}
-            GROUP BY key ORDER BY {_DEAREST} LIMIT {limit + 1}"""
-        rows = select_all(db, f"SELECT {_AS_ROW} FROM ({groups})", by, *where.values)
+    rows = _by_day(db, where, wanted.tz) if by == "day" else _by_key(db, where, by, limit + 1)
     if by.startswith(LABEL):
         rows += _without_label(db, where, by)
     groups_found = sorted((_group(*row) for row in rows if row[1]), key=_dearest_first)
@@ -52,6 +46,20 @@ def usage_stats(db: sqlite3.Connection, wanted: UsageQuery) -> UsageStats:
         counts = (sum(row[5 + i] for row in rows) for i in range(len(COUNTS)))
         total = math.fsum(costs) if costs else None, *counts
     return UsageStats(groups_found[:limit], UsageSums(**_sums(*total)), truncated)
+
+
+def _by_key(db: sqlite3.Connection, where: Where, by: str, limit: int) -> list[Any]:
+    chosen, values = f"FROM usage WHERE dimension = ? AND {where}", [by, *where.values]
+    if (
+        limit <= MAX_ROWS + 1
+        and len(_distinct(db, "key", "dimension = ?3", -1, limit, by)) == limit
+    ):
+        # Among many groups, finding the dearest first spares working out the rest.
+        dearest = "sum(cost) DESC, total(input + output) DESC, key"
+        chosen += f" AND key IN (SELECT key {chosen} GROUP BY key ORDER BY {dearest} LIMIT {limit})"
+        values *= 2
+    groups = f"SELECT key, {_RUNS}, {_SUMS} {chosen} GROUP BY key"
+    return select_all(db, f"SELECT {_AS_ROW} FROM ({groups})", *values)
 
 
 def _by_day(db: sqlite3.Connection, where: Where, tz: str | None) -> list[Any]:

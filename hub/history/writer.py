@@ -50,6 +50,8 @@ def write(
         unresolved = inputs.write(db, changes.inputs)
         while deleted and not retention.delete_runs(db, deleted):
             pass
+        if deleted:
+            retention.merge_search(db)
         db.execute("UPDATE progress SET position = ?", (position,))
         if state is not None:
             db.execute("REPLACE INTO checkpoint VALUES (1, ?, ?)", (position, state))

@@ -121,5 +121,11 @@ class SqliteLog:
             self._db.executescript(f"PRAGMA incremental_vacuum({free - self._spare_pages})")
 
     async def close(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._db.close))
+        await asyncio.wrap_future(self._thread.submit(self._close))
         self._thread.shutdown()
+
+    def _close(self) -> None:
+        # No more entries will need the room that was kept for them.
+        with contextlib.suppress(sqlite3.Error):
+            self._db.executescript("PRAGMA incremental_vacuum")
+        self._db.close()

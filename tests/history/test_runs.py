@@ -207,3 +207,12 @@ def test_agents_are_listed_once_each_in_order_up_to_a_limit(hub):
     assert hub.get("/api/agents") == {"agents": ["a", "b"]}
     hub.send([event("run_end", f"c{n}", {"agent": f"c{n}"}) for n in range(1000)])
     assert len(hub.get("/api/agents")["agents"]) == 1000
+
+
+def test_long_events_read_back_whether_or_not_they_were_compressed(shared_hub):
+    results = ["tide " * 1000, "kelp " * 40_000, "wave " * 40_000]
+    for n, result in enumerate(results):
+        shared_hub.send([tool_start(str(n)), tool_end(str(n), result=result)], "compressed")
+        id = only_run(shared_hub, source="compressed")["id"] if n != 1 else None
+    events = shared_hub.get(f"/api/runs/{id}/events")["events"]
+    assert [each["payload"]["result"] for each in events[1::2]] == results
