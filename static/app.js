@@ -1,21 +1,24 @@
 // Starts the page: picks the view for the address, and draws it when anything changes.
 
 import { empty } from "./components/content.js";
+import { drawDialogs, toast } from "./components/overlay.js";
 import { h, render } from "./lib/dom.js";
 import { passingFocus } from "./lib/focus.js";
 import { onFrame, redraw, redrawSoon } from "./lib/frame.js";
 import { watchKeys } from "./lib/keys.js";
 import { appElement } from "./lib/page.js";
 import { restorePlace } from "./lib/place.js";
+import { notingMovedButtons, watchPresses } from "./lib/presses.js";
 import { currentPath, isRunPath, lastList, navigate, startRouter } from "./lib/router.js";
-import { watchPointer } from "./lib/steady.js";
+import { keepingPointedInPlace, watchPointer } from "./lib/steady.js";
 import { chime } from "./shell/chime.js";
 import { banners, header, showShortcuts } from "./shell/header.js";
 import { notify } from "./shell/notifications.js";
 import { labelTab } from "./shell/tab.js";
 import { attention } from "./store/attention.js";
 import { hub } from "./store/hub.js";
-import { alertsView } from "./views/alerts.js";
+import { refreshAll, takeStaleness } from "./store/remote.js";
+import { alertsView } from "./views/alerts/index.js";
 import { connectView, openIfHubIsEmpty } from "./views/connect/index.js";
 import { decisionsView } from "./views/decisions/index.js";
 import { historyView } from "./views/history/index.js";
@@ -28,6 +31,7 @@ import { toolsView } from "./views/tools.js";
  * @property {() => import("./lib/dom.js").Child} draw
  * @property {() => string} [title] in place of its tab's
  * @property {() => boolean} [moving] whether it shows live state, and is drawn on every delta
+ * @property {boolean} [ignoresPause]
  * @property {() => void} [escape]
  * @property {(frame: Frame) => void} [hear] gets each frame, even while paused or hidden
  */
@@ -58,8 +62,9 @@ function open(path) {
 }
 
 function draw() {
-  if (path === currentPath()) passingFocus(drawView);
+  if (path === currentPath()) passingFocus(() => keepingPointedInPlace(drawView));
   else changeView();
+  drawDialogs();
 }
 
 function changeView() {
@@ -73,13 +78,15 @@ function changeView() {
 }
 
 function drawView() {
+  const content = view.draw();
+  const paused = hub.paused && !view.ignoresPause;
   render(appElement, [
-    header(TABS, path),
+    header(TABS, path, paused),
     h(
       "main",
       { key: path },
-      banners(),
-      h("div.view", { class: hub.link === "lost" && "stale" }, view.draw()),
+      banners(takeStaleness(), paused),
+      h("div.view", { class: hub.link === "lost" && "stale" }, content),
     ),
   ]);
   updateTab();
@@ -89,7 +96,7 @@ function updateTab() {
   labelTab(view.title?.() ?? "Not found", attention(hub.latest).unseen, hub.link === "lost");
 }
 
-const isMoving = () => !hub.paused && view.moving?.();
+const isMoving = () => (!hub.paused || view.ignoresPause) && view.moving?.();
 
 let ticks = 0;
 setInterval(() => {
@@ -97,7 +104,11 @@ setInterval(() => {
   if (document.hidden) updateTab();
 }, TICK_MS);
 
+let hasHeard = false;
 hub.start((frame) => {
+  // Every snapshot but the first stands for changes that the page missed.
+  if (frame.type === "snapshot" && hasHeard && !hub.paused) refreshAll();
+  hasHeard = true;
   view.hear?.(frame);
   if (frame.type === "delta") for (const tell of [notify, chime]) tell(frame.alerts);
   if (frame.type === "snapshot" || isMoving()) redrawSoon();
@@ -105,9 +116,10 @@ hub.start((frame) => {
   if (frame.type === "heartbeat") updateTab();
 });
 
-onFrame(draw);
+onFrame(() => notingMovedButtons(draw));
 startRouter();
 watchPointer();
+watchPresses(() => toast("That button had only just moved there, so nothing was done."));
 watchKeys({
   "?": showShortcuts,
   p: () => hub.togglePause(),

@@ -1,7 +1,10 @@
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { DAY, HOUR, MINUTE } from "../lib/format.js";
-import { alertKinds, isAdmin } from "../lib/page.js";
+import { alertKinds } from "../lib/page.js";
+import { agentsOf } from "../store/attention.js";
+import { hub } from "../store/hub.js";
+import { actionButton } from "./action-button.js";
 import { line } from "./content.js";
 import { options } from "./controls.js";
 import { icon } from "./icon.js";
@@ -18,41 +21,50 @@ const DURATIONS = [
   [String(7 * DAY), "1 week"],
 ];
 
-/**
- * A button for what a read-only visitor may not do.
- * @param {import("../lib/dom.js").Child} content @param {() => void} onclick @param {boolean} [spent]
- */
-export function adminButton(content, onclick, spent = false) {
-  const title = isAdmin ? null : "This needs the admin token";
-  // Unlike `disabled`, `aria-disabled` lets the button keep the focus.
-  const state = spent ? { "aria-disabled": "true" } : { onclick };
-  return h("button.button.small", { type: "button", disabled: !isAdmin, title, ...state }, content);
-}
-
-/** @param {Alert} alert @param {boolean} [gone] @param {Alert[]} [group] all the alerts that it stands for */
-export function alertActions(alert, gone = false, group = [alert]) {
+/** @param {Alert} alert @param {boolean} [gone] @param {Alert[]} [group] all the alerts that it stands for @param {string} [look] */
+export function alertActions(alert, gone = false, group = [alert], look = "small") {
   const unseen = group.filter((one) => one.acknowledgedAtMs == null);
   const seen = unseen.length === 0;
-  const acknowledgeAll = async () => {
-    for (const { id } of unseen)
-      await api(`api/alerts/${encodeURIComponent(id)}/acknowledge`, "POST");
-  };
   // Acknowledging a "Your turn" also resolves it.
   const [verb, done] =
     alert.kind === "your_turn" ? ["Dismiss", "Dismissed"] : ["Acknowledge", "Acknowledged"];
-  const acknowledge = () => attempt(acknowledgeAll(), done);
+  async function acknowledgeAll() {
+    let marked = false;
+    for (const { id } of unseen) {
+      /** @type {Alert} */
+      const now = await api(`api/alerts/${encodeURIComponent(id)}/acknowledge`, "POST");
+      hub.showWhilePaused(now);
+      marked ||= now.acknowledgedAtMs != null;
+    }
+    return marked ? done : "It had already resolved.";
+  }
+  const subject = alert.run ?? alert.id;
+  /** @param {import("./icon.js").IconName} shape @param {string} word */
+  const face = (shape, word) => [icon(shape), h("span.button-word", null, word)];
   return [
-    adminButton([icon("check"), seen ? done : verb], acknowledge, seen || gone),
-    adminButton(
-      [icon("mute"), alert.silenced ? "Silenced" : "Silence"],
+    actionButton(
+      subject,
+      face("seen", seen ? done : verb),
+      () => attempt(acknowledgeAll(), String),
+      {
+        spent: seen || gone,
+        look,
+        label: seen ? done : verb,
+      },
+    ),
+    actionButton(
+      subject,
+      face("mute", alert.silenced ? "Silenced" : "Silence"),
       () => silenceLike(group.length > 1 ? { ...alert, runId: null } : alert),
-      alert.silenced || gone,
+      { spent: alert.silenced || gone, look, label: alert.silenced ? "Silenced" : "Silence" },
     ),
   ];
 }
 
-/** @param {Alert} alert */
-function silenceLike({ kind, source, agent, runId, toolName }) {
+/** Offers only the silences that cover this alert. @param {Alert} alert */
+function silenceLike(alert) {
+  const { kind, source, runId, toolName } = alert;
+  const agent = agentsOf(alert).length === 1 && alert.agent;
   const these = `“${look(kind).word}” alerts`;
   /** @type {[string, Record<string, string>][]} */
   const scopes = [];
@@ -61,7 +73,9 @@ function silenceLike({ kind, source, agent, runId, toolName }) {
   else if (runId) scopes.push([`${these} of this run`, { kind, source, runId }]);
   if (toolName) scopes.push([`${these} for ${toolName}, from any agent`, { kind, toolName }]);
   if (agent && !toolName) scopes.push([`${these} from ${agent}`, { kind, agent }]);
-  if (agent) scopes.push([`Every alert from ${agent}`, { agent }]);
+  scopes.push(
+    agent ? [`Every alert from ${agent}`, { agent }] : [`Every alert from ${source}`, { source }],
+  );
   const choices = radios(
     "Silence",
     "scope",

@@ -1,7 +1,8 @@
 // Ways to show records, and the text that agents send.
 
 import { h } from "../lib/dom.js";
-import { count, moment } from "../lib/format.js";
+import { clip, count, moment } from "../lib/format.js";
+import { redraw } from "../lib/frame.js";
 import { pretty } from "../lib/json.js";
 import { hub } from "../store/hub.js";
 import { iconButton } from "./controls.js";
@@ -10,13 +11,13 @@ import { toast } from "./overlay.js";
 
 /** @typedef {import("../lib/dom.js").Child} Child */
 
-// Laying out much more than this blocks the page. Copying still takes everything.
-const MOST_SHOWN_CHARS = 50_000;
-const MOST_LINE_CHARS = 300;
+// Laying out much more than this blocks the page, so it is done only when someone asks.
+const MAX_SHOWN_CHARS = 50_000;
+const MAX_LINE_CHARS = 300;
 
 /** An agent's text on one line, cut to fit. @param {Maybe<string>} text @param {string} [className] */
 export const line = (text, className) =>
-  h("span.clip", { class: className }, h("bdi", null, text?.slice(0, MOST_LINE_CHARS)));
+  h("span.clip", { class: className }, h("bdi", null, text && clip(text, MAX_LINE_CHARS)));
 
 /** An agent's name or id, cut to fit, and whole on hover. @param {string} text @param {string} [className] */
 export const name = (text, className) =>
@@ -25,12 +26,28 @@ export const name = (text, className) =>
 /** @param {string} text @param {string} [className] */
 export const prose = (text, className) => h("p.prose", { class: className }, bounded(text));
 
-/** @param {string} text */
-function bounded(text) {
-  const rest = text.length - MOST_SHOWN_CHARS;
-  // Browsers draw nothing for NUL.
-  const shown = text.slice(0, MOST_SHOWN_CHARS).replaceAll("\0", "␀");
-  return [shown, rest > 0 && h("span.muted", null, `\n… and ${count(rest)} more characters`)];
+/** The starts of the long texts that someone has asked to see whole. @type {Set<string>} */
+const expanded = new Set();
+
+/** A text, or its start and a button for the rest. @param {string} text */
+export function bounded(text) {
+  const start = text.slice(0, MAX_LINE_CHARS);
+  const rest =
+    text.length > MAX_SHOWN_CHARS && !expanded.has(start) ? text.length - MAX_SHOWN_CHARS : 0;
+  const onclick = () => {
+    expanded.add(start);
+    redraw();
+  };
+  return [
+    // Browsers draw nothing for NUL.
+    text.slice(0, text.length - rest).replaceAll("\0", "␀"),
+    rest > 0 &&
+      h(
+        "button.button.small.rest",
+        { type: "button", onclick },
+        `Show the other ${count(rest)} characters`,
+      ),
+  ];
 }
 
 /** @param {string} label @param {string} text */
@@ -144,6 +161,6 @@ export function table(label, columns, items, rowProps) {
 /** Lets a whole row or card act as its main link, while its text stays selectable. @param {MouseEvent} event */
 export function followRowLink({ target, currentTarget }) {
   if (!(target instanceof Element && currentTarget instanceof Element)) return;
-  if (target.closest("a, button") || getSelection()?.isCollapsed === false) return;
+  if (target.closest("a, button, .ask") || getSelection()?.isCollapsed === false) return;
   /** @type {Maybe<HTMLElement>} */ (currentTarget.querySelector("a[data-item]"))?.click();
 }

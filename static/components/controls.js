@@ -88,8 +88,4 @@ export function segments(label, choices, chosen, choose) {
 /** @param {{hasMore: boolean, more: () => void}} pages @param {string} [key] to tell it from a sibling */
 export const moreButton = (pages, key) =>
   pages.hasMore &&
-  h(
-    "button.button.more",
-    { key, type: "button", "data-passes-focus": true, onclick: () => pages.more() },
-    "Show more",
-  );
+  h("button.button.more", { key, type: "button", onclick: () => pages.more() }, "Show more");

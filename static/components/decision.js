@@ -4,7 +4,8 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { percent, words } from "../lib/format.js";
 import { pretty } from "../lib/json.js";
-import { adminButton } from "./alert-actions.js";
+import { isAdmin } from "../lib/page.js";
+import { actionButton } from "./action-button.js";
 import { block, facts, name, prose, time } from "./content.js";
 import { openForm, radios } from "./overlay.js";
 import { part } from "./side-panel.js";
@@ -54,8 +55,11 @@ export function decisionDetail(decision) {
     h(
       "div.actions",
       null,
-      adminButton(outcome ? "Change the outcome" : "Record the outcome", () =>
-        recordOutcome(decision),
+      actionButton(
+        null,
+        outcome ? "Change the outcome" : "Record the outcome",
+        () => recordOutcome(decision),
+        { allowed: isAdmin },
       ),
     ),
     block("Metadata", decision.metadata),

@@ -1,25 +1,38 @@
 import { h } from "../lib/dom.js";
-import { duration } from "../lib/format.js";
-import { preview } from "../lib/json.js";
+import { ago, cause, duration } from "../lib/format.js";
 import { runPath } from "../lib/page.js";
-import { line } from "./content.js";
+import { argsLine } from "../lib/tool-args.js";
+import { hub } from "../store/hub.js";
+import { block, line } from "./content.js";
 import { statusIcon } from "./status.js";
 
-/** Finished tool calls, each a link to its run. @param {Execution[]} calls @param {(call: Execution) => string} title */
-export function executionList(calls, title) {
+/**
+ * Tool calls, each a link to its place in its run. One that was posted with no run opens in place.
+ * @param {Execution[]} calls @param {(call: Execution) => string} title @param {string} [state] of them all
+ */
+export function executionList(calls, title, state) {
+  /** @param {Execution} call */
+  const summary = (call) => [
+    statusIcon(state ?? (call.success ? "ok" : "error")),
+    line(title(call), "who"),
+    h("span.when", null, `${duration(call.durationMs)} · ${ago(call.atMs, hub.now())}`),
+    line(call.error ? cause(call.error) : argsLine(call.input), "note"),
+  ];
   /** @param {Execution} call */
   const item = (call) =>
     h(
       "li",
       { key: call.id },
-      h(
-        "a",
-        { href: call.run && runPath(call.run) },
-        statusIcon(call.success ? "ok" : "error"),
-        line(title(call), "who"),
-        h("span.when", null, duration(call.durationMs)),
-        line(call.error ?? preview(call.input), "note"),
-      ),
+      call.run
+        ? h("a", { href: runPath(call.run, call.call), "data-item": true }, summary(call))
+        : h(
+            "details",
+            null,
+            h("summary", null, summary(call)),
+            block("Error", call.error, "error"),
+            block("Input", call.input),
+            block("Output", call.output),
+          ),
     );
   return h("ul.link-list", { "data-steady": "executions" }, calls.map(item));
 }

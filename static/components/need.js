@@ -1,45 +1,94 @@
-import { duration, elapsed, plural } from "../lib/format.js";
+import { cause, clip, count, duration, elapsed, money, plural } from "../lib/format.js";
 import { hub } from "../store/hub.js";
+import { isLive } from "../store/mirror.js";
 import { toolElapsed } from "./tool-meter.js";
 
+/** @param {Alert} alert */
+const isAboutSlowness = ({ kind }) => kind === "tool_slow" || kind === "tool_unusual";
+
 /**
- * A need's run and call as they are now, and its sentence. An alert's own message tells of the
- * moment that it fired, so where live state knows better, the sentence says that.
+ * A need's run and call as they are now, and its sentence.
  * @param {import("../store/attention.js").Need} need @param {number} now
  */
 export function explain({ kind, message, alert, run: id }, now) {
   const run = id ? hub.shown.find(id) : undefined;
-  const waiting = kind === "input_needed";
-  const tool = run?.tools.find((open) =>
-    waiting ? open.state === "waiting" : open.n === alert?.call,
+  const tool = run?.tools.find((open) => open.n === alert?.call);
+  const isOwn = !alert || ["input_needed", "paused", "source_lost"].includes(kind);
+  return { run, tool, sentence: isOwn ? message : alertSentence(alert, now) };
+}
+
+/**
+ * An alert's own message tells of the moment that it fired, so its figures soon contradict those
+ * beside it. This gives the present ones, or none that have gone stale.
+ * @param {Alert} alert @param {number} now
+ */
+export function alertSentence(alert, now) {
+  const { kind, evidence, message } = alert;
+  if (kind === "your_turn" && typeof evidence.lastWords === "string") return evidence.lastWords;
+  if (kind === "run_failed" && typeof evidence.error === "string") return cause(evidence.error);
+  const run = alert.state === "firing" ? hub.shown.find(alert.run ?? "") : undefined;
+  const live = run && isLive(run) ? run : undefined;
+  if (isAboutSlowness(alert)) return slowness(alert, live, now);
+  if (kind === "input_needed")
+    return (
+      live?.waitReason ?? message.replace(/ has waited .*? for a person/, " waited for a person")
+    );
+  return (
+    (live &&
+      (kind === "llm_stalled"
+        ? stall(alert, live, now)
+        : kind === "budget_exceeded" && overspend(alert, live))) ||
+    message
   );
-  const { error, lastWords } = alert?.evidence ?? {};
-  if (kind === "your_turn" && typeof lastWords === "string")
-    return { run, tool, sentence: lastWords };
-  if (kind === "run_failed" && typeof error === "string")
-    return { run, tool, sentence: error.slice(0, 600) };
-  if (waiting) return { run, tool, sentence: run?.waitReason ?? message };
-  const silentMs = kind === "llm_stalled" ? alert?.evidence.silentMs : null;
-  const call = run?.llm.find((open) => open.n === alert?.call);
-  if (alert && call && typeof silentMs === "number") {
-    const silence = elapsed(silentMs + now - alert.firedAtMs);
-    const model = call.model?.slice(0, 100) ?? "The model";
-    return {
-      run,
-      tool,
-      sentence: `${model} has been silent for ${silence}, after ${plural(call.tokens, "token")}.`,
-    };
+}
+
+/** @param {Alert} alert @param {LiveRun | undefined} run @param {number} now */
+function slowness({ call, toolName, thresholdMs, evidence: { samples, p50Ms } }, run, now) {
+  const tool = run?.tools.find((open) => open.n === call);
+  const name = clip(toolName ?? "A tool", 100);
+  const usual =
+    typeof samples === "number" &&
+    typeof p50Ms === "number" &&
+    `usually ${duration(p50Ms)} over ${plural(samples, "call")}`;
+  if (!tool)
+    return `${name} ran past its ${duration(thresholdMs)} threshold${usual ? `; ${usual}` : ""}.`;
+  return `${name} has run ${elapsed(toolElapsed(tool, now))}; ${usual || `its threshold is ${duration(thresholdMs)}`}.`;
+}
+
+/** @param {Alert} alert @param {LiveRun} run @param {number} now */
+function stall({ call: n, evidence: { silentMs }, firedAtMs }, run, now) {
+  const call = run.llm.find((open) => open.n === n);
+  if (!call || typeof silentMs !== "number") return null;
+  const [model, silence] = [
+    clip(call.model ?? "The model", 100),
+    elapsed(silentMs + now - firedAtMs),
+  ];
+  return call.tokens
+    ? `${model} has been silent for ${silence}, after ${plural(call.tokens, "token")}.`
+    : `${model} has sent no token in ${silence}.`;
+}
+
+/** @param {Alert} alert @param {LiveRun} run */
+function overspend({ evidence }, { agent, totalCostUsd, totalUsage, unpricedCalls }) {
+  const { budget } = evidence;
+  if (typeof budget !== "number") return null;
+  const who = clip(agent, 100);
+  if ("costUsd" in evidence && totalCostUsd !== null) {
+    const [spent, limit] = distinctAmounts(totalCostUsd, budget);
+    return `${who} has spent ${unpricedCalls ? "at least " : ""}${spent}, past its budget of ${limit}.`;
   }
-  const isSlow = kind === "tool_slow" || kind === "tool_unusual";
-  if (!isSlow || !tool || alert?.thresholdMs == null) return { run, tool, sentence: message };
-  const { samples, p50Ms } = alert.evidence;
-  const measure =
-    typeof samples === "number" && typeof p50Ms === "number"
-      ? `usually ${duration(p50Ms)} over ${plural(samples, "call")}`
-      : `its threshold is ${duration(alert.thresholdMs)}`;
-  return {
-    run,
-    tool,
-    sentence: `${tool.toolName.slice(0, 100)} has run ${elapsed(toolElapsed(tool, now))}; ${measure}.`,
-  };
+  if ("tokens" in evidence)
+    return `${who} has used ${plural(totalUsage.input + totalUsage.output, "token")}, past its budget of ${count(budget)}.`;
+  if ("durationMs" in evidence) return `${who} has run past its budget of ${duration(budget)}.`;
+  const noun =
+    "llmCalls" in evidence ? "model call" : "toolCalls" in evidence ? "tool call" : "call";
+  return `${who} is past its budget of ${plural(budget, noun)}.`;
+}
+
+/** Two amounts of money, with enough digits to tell them apart. @param {...number} amounts */
+function distinctAmounts(...amounts) {
+  const usual = amounts.map(money);
+  return usual[0] !== usual[1] && amounts[1] >= 0.001
+    ? usual
+    : amounts.map((usd) => `$${Number(usd.toFixed(9))}`);
 }

@@ -5,6 +5,7 @@ import { h, render } from "../lib/dom.js";
 import { refreshAll } from "../store/remote.js";
 import { iconButton } from "./controls.js";
 
+/** @typedef {import("../lib/dom.js").Child} Child */
 /** @typedef {Record<string, string>} Values a form's fields, by name */
 
 const TOAST_MS = 4000;
@@ -21,37 +22,60 @@ export function toast(message) {
   toastTimer = window.setTimeout(() => toastElement.replaceChildren(), TOAST_MS);
 }
 
-/** Make a change on the hub, and say how it went. @param {Promise<unknown>} request @param {string} done */
+/**
+ * Make a change on the hub, and say how it went.
+ * @template T @param {Promise<T>} request @param {string | ((answer: T) => string)} done
+ */
 export async function attempt(request, done) {
   try {
-    await request;
-    toast(done);
-    refreshAll();
+    const answer = await request;
+    toast(typeof done === "string" ? done : done(answer));
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     toast(error.message);
   }
+  refreshAll();
 }
 
-/** @param {string} title @param {import("../lib/dom.js").Child} content */
+/** @type {Set<() => void>} */
+const dialogs = new Set();
+
+export function drawDialogs() {
+  for (const draw of dialogs) draw();
+}
+
+/** @param {string} title @param {Child | (() => Child)} content a function is drawn with the page */
 export function openDialog(title, content) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.ariaLabel = title;
   dialog.setAttribute("closedby", "any");
-  dialog.onclose = () => dialog.remove();
-  const close = iconButton("close", "Close", () => dialog.close());
-  render(dialog, [h("div.section-head", null, h("h2", null, title), close), content]);
+  const draw = () =>
+    render(dialog, [
+      h(
+        "div.section-head",
+        null,
+        h("h2", null, title),
+        iconButton("close", "Close", () => dialog.close()),
+      ),
+      typeof content === "function" ? content() : content,
+    ]);
+  dialog.onclose = () => {
+    dialogs.delete(draw);
+    dialog.remove();
+  };
+  if (typeof content === "function") dialogs.add(draw);
+  draw();
   dialog.showModal();
   return dialog;
 }
 
 /**
  * A dialog that stays open, with the hub's reason, until `send` succeeds.
- * @param {{title: string, action: string | ((values: Values) => string), done: string}} text
+ * @param {{title: string, action: string | ((values: Values) => string), done: string, dismiss?: string}} text
  * @param {import("../lib/dom.js").Child} fields
  * @param {(values: Values) => Promise<unknown>} send
  */
-export function openForm({ title, action, done }, fields, send) {
+export function openForm({ title, action, done, dismiss = "Cancel" }, fields, send) {
   /** @type {HTMLElement} */
   let problem;
   /** @type {HTMLButtonElement} */
@@ -95,7 +119,7 @@ export function openForm({ title, action, done }, fields, send) {
       h(
         "div.actions",
         null,
-        h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
+        h("button.button", { type: "button", onclick: () => dialog.close() }, dismiss),
         h("button.button.primary", { ref: submitRef }),
       ),
     ),

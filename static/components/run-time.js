@@ -5,6 +5,6 @@ import { isLive } from "../store/mirror.js";
 export function runTime(run, now) {
   if (isLive(run)) return elapsed(now - run.startedAtMs);
   if (run.endedAtMs == null) return NOTHING;
-  // `durationMs` leaves waits out, but it alone knows how long a run took that arrived all at once.
-  return duration(Math.max(run.durationMs ?? 0, run.endedAtMs - run.startedAtMs));
+  // Only the producer's clock knows how long a run took that arrived all at once.
+  return duration(Math.max((run.durationMs ?? 0) + run.waitedMs, run.endedAtMs - run.startedAtMs));
 }

@@ -15,6 +15,9 @@ const LOOKS = {
   // Runs and calls
   running: ["active", "active", "Running"],
   waiting: ["wait", "waiting", "Waiting"],
+  paused: ["wait", "pause", "Paused"],
+  stopping: ["warn", "stopped", "Stopping"],
+  disconnected: ["warn", "lost", "Disconnected"],
   idle: ["quiet", "ring", "Idle"],
   completed: ["good", "done", "Completed"],
   failed: ["bad", "failed", "Failed"],
@@ -23,6 +26,10 @@ const LOOKS = {
   lost: ["bad", "lost", "Lost"],
   ok: ["good", "done", "OK"],
   error: ["bad", "failed", "Error"],
+  denied: ["quiet", "stopped", "Denied"],
+  // Commands
+  applied: ["good", "done", "Done"],
+  expired: ["quiet", "lost", "Expired"],
   // Alerts. A kind that is not here gets its name and the look of its severity.
   alerting: ["warn", "warning", "Alerting"],
   tool_slow: ["warn", "warning", "Slow"],
@@ -32,6 +39,8 @@ const LOOKS = {
   input_needed: ["wait", "waiting", "Waiting"],
   your_turn: ["wait", "turn", "Your turn"],
   budget_exceeded: ["warn", "warning", "Over budget"],
+  spend_exceeded: ["warn", "warning", "Overspending"],
+  run_quiet: ["warn", "lost", "Quiet"],
   run_failed: ["bad", "failed", "Failed"],
   source_lost: ["bad", "lost", "Lost"],
   resolved: ["good", "done", "Resolved"],

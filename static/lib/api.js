@@ -1,5 +1,6 @@
 import { parseJson } from "./json.js";
-import { root, withQuery } from "./page.js";
+import { root } from "./page.js";
+import { leaveForSignIn } from "./session.js";
 
 const TIMEOUT_MS = 30_000;
 
@@ -30,10 +31,7 @@ export async function api(path, method = "GET", body = undefined) {
   } catch {
     throw new ApiError("The hub cannot be reached.", 0);
   }
-  if (response.status === 401) {
-    const next = location.href.slice(root.href.length);
-    location.assign(new URL(withQuery("sign-in", { next }), root));
-  }
+  if (response.status === 401) leaveForSignIn();
   const isJson = response.headers.get("Content-Type")?.includes("json");
   const answer = isJson && text ? parseJson(text) : null;
   if (response.ok) return answer;

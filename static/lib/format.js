@@ -49,6 +49,15 @@ export function offset(ms, stepMs = 100) {
   return ms < HOUR ? clock.replace(/^0/, "") : `${Math.floor(ms / HOUR)}:${clock}`;
 }
 
+/** What `offset` writes, or a number with a unit, as milliseconds. A bare number is seconds. @param {string} text */
+export function parseOffset(text) {
+  const [, amount, unit] =
+    /^\s*(\d+(?::\d+){0,2}(?:\.\d+)?)\s*(ms|s|m|min|h)?\s*$/.exec(text) ?? [];
+  if (!amount) return null;
+  const value = amount.split(":").reduce((total, part) => total * 60 + Number(part), 0);
+  return Math.round(value * ({ ms: 1, m: MINUTE, min: MINUTE, h: HOUR }[unit] ?? SECOND));
+}
+
 /** @param {number} atMs @param {number} nowMs */
 export function ago(atMs, nowMs) {
   const ms = nowMs - atMs;
@@ -87,6 +96,15 @@ export function percent(rate) {
   if (rate > 0 && rate < 0.01) return "<1%";
   return rate > 0.99 && rate < 1 ? ">99%" : `${Math.round(rate * 100)}%`;
 }
+
+/** The line of an error that gives its cause: a Python traceback's last. @param {string} error */
+export function cause(error) {
+  const lines = error.trim().split("\n");
+  return (error.includes("Traceback (most recent call last)") ? lines.at(-1) : lines[0]) ?? "";
+}
+
+/** @param {string} text @param {number} chars */
+export const clip = (text, chars) => (text.length > chars ? `${text.slice(0, chars - 1)}…` : text);
 
 /** "tool_selection" as "Tool selection". @param {string} name */
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");

@@ -6,7 +6,7 @@ export const SHORTCUTS = [
   [["j", "k"], "Move down and up"],
   [["Enter"], "Open"],
   [["Esc"], "Close, or go back"],
-  [["p"], "Pause or resume"],
+  [["p"], "Pause or resume the page"],
   [["1", "6"], "Go to a view, from Live to Connect"],
   [["?"], "List these keys"],
 ];
@@ -24,6 +24,7 @@ export function watchKeys(actions) {
       target.matches("input:not([type=range]),textarea,select")
     ) {
       if (event.key === "Escape") target.blur();
+      else if (target.matches("[type=search]")) enterResults(event, target);
       return;
     }
     const action = all[event.key];
@@ -44,12 +45,25 @@ function search() {
   requestAnimationFrame(search);
 }
 
+const items = () => /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-item]")]);
+
+/** From a search box, Down and Enter go to the first result. @param {KeyboardEvent} event @param {HTMLElement} box */
+function enterResults(event, box) {
+  if (!["ArrowDown", "Enter"].includes(event.key) || event.isComposing) return;
+  event.preventDefault();
+  // The last key typed may not have been drawn yet.
+  requestAnimationFrame(() =>
+    items()
+      .find((item) => box.compareDocumentPosition(item) & Node.DOCUMENT_POSITION_FOLLOWING)
+      ?.focus(),
+  );
+}
+
 /** Focus the next element marked `data-item`, or else the first in sight. @param {number} step */
 function move(step) {
-  const items = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-item]")]);
-  const at = items.indexOf(/** @type {HTMLElement} */ (document.activeElement));
-  const next =
-    at < 0 ? items.find((item) => item.getBoundingClientRect().top > 0) : items[at + step];
+  const all = items();
+  const at = all.indexOf(/** @type {HTMLElement} */ (document.activeElement));
+  const next = at < 0 ? all.find((item) => item.getBoundingClientRect().top > 0) : all[at + step];
   next?.focus({ preventScroll: true });
   next?.scrollIntoView({ block: "nearest" });
 }

@@ -3,6 +3,8 @@
 export const appElement = /** @type {HTMLElement} */ (document.getElementById("app"));
 export const version = appElement.dataset.version;
 export const isAdmin = appElement.dataset.role === "admin";
+/** Whether this visitor may acknowledge, silence and send commands. */
+export const mayOperate = isAdmin || appElement.dataset.role === "operator";
 export const isSecured = "secured" in appElement.dataset;
 export const alertKinds = appElement.dataset.alertKinds?.split(" ") ?? [];
 

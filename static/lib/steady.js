@@ -1,37 +1,52 @@
-// Rows do not move under the pointer: a list marked `data-steady="name"` keeps its order while
-// someone points at it.
+// Rows do not move under the pointer. A list marked `data-steady="name"` keeps its order while
+// someone points at it, and the page scrolls by as much as what is above it grows or shrinks.
 
 import { redraw } from "./frame.js";
 
 // A pointer left on a second screen must not freeze a list all day.
-const ABANDONED_AFTER_MS = 30_000;
+const POINTER_HOLD_MS = 30_000;
+// A finger points only while it touches, but may well touch again.
+const TOUCH_HOLD_MS = 3000;
 
-let pointed = "";
-let movedAt = 0;
+/** @type {Maybe<Element>} */
+let pointed = null;
+let heldUntil = 0;
 
 export function watchPointer() {
   /** @param {PointerEvent} event */
   const moved = ({ target, type, pointerType }) => {
-    const left = type === "pointerleave" || pointerType === "touch";
-    const list = !left && target instanceof Element ? target.closest("[data-steady]") : null;
-    const name = list?.getAttribute("data-steady") ?? "";
-    if (name !== pointed) redraw();
-    pointed = name;
-    movedAt = performance.now();
+    const isTouch = pointerType === "touch";
+    if (isTouch && type === "pointerleave") return;
+    const inside = type !== "pointerleave" && target instanceof Element;
+    const list = inside ? target.closest("[data-steady]") : null;
+    if (list !== pointed) redraw();
+    pointed = list;
+    heldUntil = performance.now() + (isTouch ? TOUCH_HOLD_MS : POINTER_HOLD_MS);
   };
-  document.documentElement.addEventListener("pointermove", moved);
-  document.documentElement.addEventListener("pointerleave", moved);
+  for (const type of /** @type {const} */ (["pointermove", "pointerdown", "pointerleave"]))
+    document.documentElement.addEventListener(type, moved);
 }
 
+const heldList = () => (pointed?.isConnected && performance.now() < heldUntil ? pointed : null);
+
 /** The name of the list under the pointer, or "". */
-export const pointedList = () => (performance.now() - movedAt < ABANDONED_AFTER_MS ? pointed : "");
+export const pointedList = () => heldList()?.getAttribute("data-steady") ?? "";
 
-/** @typedef {"order" | "length" | null} Hold */
+/** Whether a list must keep its order. @param {string} name */
+export const holdOf = (name) => pointedList() === name;
 
-/** How to hold a list, given the one that lies under it on the page. @param {string} name @param {string} [below] @returns {Hold} */
-export function holdOf(name, below) {
-  const list = pointedList();
-  return list === name ? "order" : list === below ? "length" : null;
+/** @param {() => void} draw */
+export function keepingPointedInPlace(draw) {
+  const list = heldList();
+  // These panels stick to the window, and so do not move with the page.
+  const anchor = list?.closest(".needs, .side-panel") ? null : list;
+  // The browser's own anchoring would scroll a second time.
+  document.body.classList.toggle("pointed", anchor !== null);
+  const place = () => (anchor ? anchor.getBoundingClientRect().top + scrollY : 0);
+  const before = place();
+  draw();
+  const shift = anchor?.isConnected ? place() - before : 0;
+  if (Math.abs(shift) >= 1) scrollBy(0, shift);
 }
 
 /** @template {{key: string}} T */
@@ -40,12 +55,12 @@ export class SteadyOrder {
   #shown = [];
 
   /**
-   * The items to show. Under either hold, those shown keep their places, even ones that have gone.
-   * Newcomers go last, or under "length" (for a list above the pointer) wait.
-   * @param {T[]} items @param {Hold} hold @param {(gone: T) => T} [whenGone]
+   * The items to show. While held, those shown keep their places, even ones that have gone, and
+   * newcomers go last.
+   * @param {T[]} items @param {boolean} held @param {(gone: T) => T} [whenGone]
    */
-  arrange(items, hold, whenGone = (item) => item) {
-    if (!hold) this.#shown = items;
+  arrange(items, held, whenGone = (item) => item) {
+    if (!held) this.#shown = items;
     else {
       const fresh = new Map(items.map((item) => [item.key, item]));
       const kept = this.#shown.map((item) => {
@@ -53,9 +68,8 @@ export class SteadyOrder {
         fresh.delete(item.key);
         return current ?? whenGone(item);
       });
-      this.#shown = hold === "length" ? kept : [...kept, ...fresh.values()];
+      this.#shown = [...kept, ...fresh.values()];
     }
-
     return this.#shown;
   }
 }

@@ -1,16 +1,17 @@
 import { iconButton } from "../components/controls.js";
 import { icon } from "../components/icon.js";
-import { openDialog } from "../components/overlay.js";
+import { openDialog, toast } from "../components/overlay.js";
 import { h } from "../lib/dom.js";
 import { compact, moment } from "../lib/format.js";
 import { SHORTCUTS } from "../lib/keys.js";
-import { isAdmin, isSecured, version } from "../lib/page.js";
+import { isSecured, mayOperate, version } from "../lib/page.js";
+import { signOut } from "../lib/session.js";
 import { attention } from "../store/attention.js";
 import { hub } from "../store/hub.js";
 import { notificationsOn, toggleNotifications } from "./notifications.js";
 
-/** @param {{path: string, title: string}[]} tabs @param {string} current */
-export function header(tabs, current) {
+/** @param {{path: string, title: string}[]} tabs @param {string} current @param {boolean} paused */
+export function header(tabs, current, paused) {
   const { unseen } = attention(hub.latest);
   const links = tabs.map(({ path, title }) =>
     h(
@@ -43,35 +44,37 @@ export function header(tabs, current) {
           "Simulated",
           h("span.wide-only", null, " agents"),
         ),
-      !isAdmin && h("span.tag.wide-only", null, "Read only"),
-      linkState(),
-      iconButton(hub.paused ? "play" : "pause", hub.paused ? "Resume" : "Pause", () =>
-        hub.togglePause(),
+      !mayOperate && h("span.tag.wide-only", null, "Read only"),
+      linkState(paused),
+      iconButton(
+        hub.paused ? "play" : "pause",
+        hub.paused ? "Resume updates" : "Pause updates",
+        () => hub.togglePause(),
       ),
       iconButton("bell", "Desktop notifications", toggleNotifications, {
         "aria-pressed": String(notificationsOn()),
       }),
       iconButton("keys", "Keyboard shortcuts", showShortcuts, { class: "wide-only" }),
       isSecured &&
-        h(
-          "form",
-          { method: "post", action: "sign-out" },
-          iconButton("leave", "Sign out", () => {}, { type: "submit" }),
-        ),
+        iconButton("leave", "Sign out", async () => {
+          if (!(await signOut())) toast("The hub cannot be reached, so you are still signed in.");
+        }),
     ),
   );
 }
 
-function linkState() {
+/** @param {boolean} paused */
+function linkState(paused) {
   const [tone, word] = {
     connecting: ["quiet", "Connecting"],
     lost: ["bad", "Reconnecting"],
-    live: hub.paused ? ["quiet", "Paused"] : ["good", "Connected"],
+    live: paused ? ["warn", "Paused"] : ["good", "Connected"],
   }[hub.link];
   return h("span.link-state", { role: "status", "data-tone": tone }, word);
 }
 
-export function banners() {
+/** @param {Maybe<Error>} staleness @param {boolean} paused */
+export function banners(staleness, paused) {
   /** @param {string} tone @param {import("../components/icon.js").IconName} shape @param {string} text */
   const banner = (tone, shape, text) =>
     h("p.banner", { key: shape, role: "alert", "data-tone": tone }, icon(shape), text);
@@ -84,6 +87,17 @@ export function banners() {
     hub.link === "live" &&
       hub.problem &&
       banner("bad", "warning", `The hub is unhealthy: ${hub.problem}`),
+    hub.link === "live" &&
+      !hub.problem &&
+      staleness &&
+      banner("warn", "info", `Some of this is out of date. ${staleness.message}`),
+    paused &&
+      h(
+        "button.paused-sign",
+        { type: "button", onclick: () => hub.togglePause() },
+        icon("play"),
+        `Paused at ${moment(hub.now(), hub.now())}. Click to catch up`,
+      ),
   ];
 }
 

@@ -1,14 +1,17 @@
 // The one store: live state, the link's health, the hub's clock, and the pause.
 
 import { api } from "../lib/api.js";
+import { clamp } from "../lib/format.js";
 import { redraw } from "../lib/frame.js";
-import { isSecured, withQuery } from "../lib/page.js";
-import { LINGER_MS, Mirror } from "./mirror.js";
+import { isSecured } from "../lib/page.js";
+import { Mirror } from "./mirror.js";
 import { followLive } from "./socket.js";
 
 const CLOCK_JUMP_MS = 1500;
-// More than are kept, since the hub lists by start, and the last to end may have started long ago.
-const MOST_RECALLED = 1000;
+const RECALL_EVERY_MS = 2000;
+// A busy hub takes longer to answer, and is asked that much less often.
+const RECALL_REST_FACTOR = 10;
+const LONGEST_RECALL_REST_MS = 10_000;
 
 class Hub {
   /** Always current, even while the view is paused. */
@@ -22,6 +25,8 @@ class Hub {
   demo = false;
   /** @type {Maybe<{state: Mirror, atMs: number}>} */
   #frozen = null;
+  #recallDueAt = 0;
+  #recalling = false;
   #clockOffset = Date.now() - performance.now();
 
   /** Live state as the views should show it. */
@@ -38,6 +43,11 @@ class Hub {
     if (this.#frozen) return this.#frozen.atMs;
     if (this.link === "lost" && this.heardAtMs) return this.heardAtMs;
     return performance.now() + this.#clockOffset;
+  }
+
+  /** A paused view must still show what came of its own buttons. @param {Alert} alert */
+  showWhilePaused(alert) {
+    this.#frozen?.state.apply({ type: "delta", atMs: 0, runs: [], text: [], alerts: [alert] });
   }
 
   togglePause() {
@@ -68,14 +78,16 @@ class Hub {
       this.link = "live";
       this.demo = frame.demo;
       this.problem = frame.problem;
-      this.#recallEnded(frame.atMs - LINGER_MS);
+      this.#recallDueAt = 0;
+      this.recallEnded();
     } else if (frame.type === "delta") {
       this.latest.apply(frame);
       // A paused view must still answer its own buttons.
       if (this.#frozen?.state.applyMarks(frame.alerts)) redraw();
     } else if (frame.type === "heartbeat") {
       this.problem = frame.problem;
-      this.latest.forgetOld(frame.atMs);
+      // What views derive also depends on the time.
+      this.latest.revision++;
     } else return;
     this.#setClock(frame.atMs);
   }
@@ -88,28 +100,18 @@ class Hub {
     this.heardAtMs = atMs;
   }
 
-  /** @param {number} since */
-  async #recallEnded(since) {
-    /** @param {Record<string, string | number>} filters */
-    const list = (filters) => api(withQuery("api/runs", { ...filters, limit: MOST_RECALLED }));
-    const held = [...this.latest.ended.values()].filter(({ run }) => (run.endedAtMs ?? 0) >= since);
-    const answers = await Promise.all([
-      list({ status: "completed,cancelled,interrupted", endedSince: since }),
-      list({ status: "failed", endedSince: since }),
-      // A lost run has no end.
-      list({ status: "lost", since }),
-      api("api/alerts?state=resolved&limit=20"),
-    ]).catch(() => null);
-    if (!answers) return;
-    const [ended, failed, lost, { alerts }] = answers;
-    const runs = [...ended.runs, ...failed.runs, ...lost.runs];
-    if (!ended.next && !failed.next) {
-      // What a whole answer lacks was deleted while the page was cut off.
-      const stored = new Set(runs.map(({ id }) => id));
-      this.latest.drop(held.map(({ run }) => run.id).filter((id) => !stored.has(id)));
-    }
-    this.latest.remember(runs, alerts);
-    this.latest.forgetOld(this.heardAtMs);
+  /** Ask the hub what has ended lately, unless it has just been asked. */
+  async recallEnded() {
+    if (this.#recalling || performance.now() < this.#recallDueAt) return;
+    if (this.link !== "live") return;
+    this.#recalling = true;
+    const began = performance.now();
+    const askedAt = this.latest.revision;
+    const recent = await api("api/live/recent").catch(() => null);
+    this.#recalling = false;
+    const rest = (performance.now() - began) * RECALL_REST_FACTOR;
+    this.#recallDueAt = began + clamp(rest, RECALL_EVERY_MS, LONGEST_RECALL_REST_MS);
+    if (recent) this.latest.remember(recent, askedAt);
     redraw();
   }
 }

@@ -1,10 +1,10 @@
 // The page's copy of live state. hub/wire/mirror.py is the reference for how frames apply.
 
-import { MINUTE } from "../lib/format.js";
-
-export const LINGER_MS = 5 * MINUTE;
-const MOST_ENDED = 200;
-const MOST_RESOLVED = 5;
+// As in hub/history/endings.py, whose answer replaces what is kept here every few seconds.
+const LINGER_MS = 300_000;
+const MAX_ENDED = 200;
+const MAX_FAILED = 1000;
+const MAX_RESOLVED = 20;
 const PARTIAL_CHARS = 64 * 1024;
 const NOTHING_OPEN = {
   llm: [],
@@ -26,11 +26,16 @@ export const isLive = ({ status }) => ["running", "waiting", "idle"].includes(st
 /** @param {RunSummary} run */
 export const hasFailed = ({ status }) => status === "failed" || status === "lost";
 
+/** When a run that is not live left live state. @param {RunSummary} run */
+export const leftAt = (run) => run.endedAtMs ?? run.lostAtMs ?? run.startedAtMs;
+
 export class Mirror {
   /** @type {Map<string, LiveRun>} */
   runs = new Map();
-  /** Runs that left lately, oldest first. @type {Map<string, {run: LiveRun, atMs: number}>} */
+  /** Runs that left lately. `heardAt` is the revision that told of it. @type {Map<string, {run: LiveRun, heardAt: number}>} */
   ended = new Map();
+  /** How many more left lately than `ended` holds. */
+  omitted = { failed: 0, others: 0 };
   /** @type {Map<string, Alert>} */
   alerts = new Map();
   /** The latest alerts to resolve, newest first. @type {Alert[]} */
@@ -60,10 +65,11 @@ export class Mirror {
       if (alert.state === "firing") this.alerts.set(alert.id, alert);
       else {
         this.alerts.delete(alert.id);
-        this.resolved = [alert, ...this.resolved].slice(0, MOST_RESOLVED);
+        this.resolved = [alert, ...this.resolved].slice(0, MAX_RESOLVED);
       }
     }
     if (deleted) this.drop(deleted);
+    if (runs.length && this.ended.size > MAX_ENDED + MAX_FAILED) this.#trim();
     if (runs.length || alerts.length) this.revision++;
   }
 
@@ -74,27 +80,22 @@ export class Mirror {
     this.revision++;
   }
 
-  /** Add what ended while the page was not watching. @param {RunSummary[]} runs @param {Alert[]} resolved */
-  remember(runs, resolved) {
-    const alerts = new Map([...resolved, ...this.resolved].map((alert) => [alert.id, alert]));
-    this.resolved = [...alerts.values()]
-      .sort((a, b) => (b.resolvedAtMs ?? 0) - (a.resolvedAtMs ?? 0))
-      .slice(0, MOST_RESOLVED);
-    const missed = runs
-      .filter(({ id }) => !this.find(id))
-      .map((run) => ({
-        run: { ...run, ...structuredClone(NOTHING_OPEN) },
-        atMs: run.endedAtMs ?? run.startedAtMs,
-      }));
-    const all = [...this.ended.values(), ...missed].sort((a, b) => a.atMs - b.atMs);
-    this.ended.clear();
-    for (const { run, atMs } of all) this.#retire(run, atMs);
-    this.revision++;
-  }
-
-  /** @param {number} nowMs */
-  forgetOld(nowMs) {
-    for (const [id, { atMs }] of this.ended) if (nowMs - atMs > LINGER_MS) this.ended.delete(id);
+  /**
+   * Take the hub's word for what has ended, except for what the page has heard since it asked.
+   * @param {RecentRuns} recent @param {number} askedAt a revision
+   */
+  remember({ runs, alerts, failed, total }, askedAt) {
+    const newer = [...this.ended].filter(([, { heardAt }]) => heardAt >= askedAt);
+    const stored = runs.filter(({ id }) => !this.runs.has(id));
+    this.ended = new Map([
+      ...stored.map(
+        (run) => /** @type {const} */ ([run.id, { run: { ...run, ...NOTHING_OPEN }, heardAt: -1 }]),
+      ),
+      ...newer,
+    ]);
+    const moreFailed = failed - runs.filter(hasFailed).length;
+    this.omitted = { failed: moreFailed, others: total - runs.length - moreFailed };
+    this.resolved = alerts;
     this.revision++;
   }
 
@@ -112,6 +113,7 @@ export class Mirror {
     copy.ended = new Map(this.ended);
     copy.alerts = new Map(this.alerts);
     copy.resolved = this.resolved;
+    copy.omitted = { ...this.omitted };
     return copy;
   }
 
@@ -137,21 +139,26 @@ export class Mirror {
       tools: merge(run.tools, tools, gone),
       turns: merge(run.turns, turns, gone),
     });
-    this.ended.delete(run.id);
+    const wasEnded = this.ended.delete(run.id);
     if (isLive(run)) this.runs.set(run.id, run);
     else {
       this.runs.delete(run.id);
-      this.#retire(Object.assign(run, { llm: [], tools: [], turns: [] }), atMs);
+      Object.assign(run, NOTHING_OPEN);
+      // A late event also brings a patch, for a run that may have ended long ago.
+      if (wasEnded || atMs - leftAt(run) < LINGER_MS)
+        this.ended.set(run.id, { run, heardAt: this.revision });
     }
   }
 
-  /** @param {LiveRun} run @param {number} atMs */
-  #retire(run, atMs) {
-    this.ended.set(run.id, { run, atMs });
-    if (this.ended.size <= MOST_ENDED) return;
-    // A busy fleet's successes must not push its failures out of sight.
-    const all = [...this.ended.values()];
-    this.ended.delete((all.find((entry) => !hasFailed(entry.run)) ?? all[0]).run.id);
+  /** Failures have a limit of their own, so that a busy fleet's successes do not push them out. */
+  #trim() {
+    const kept = { failed: MAX_FAILED, others: MAX_ENDED };
+    for (const { run } of [...this.ended.values()].sort((a, b) => leftAt(b.run) - leftAt(a.run))) {
+      const kind = hasFailed(run) ? "failed" : "others";
+      if (--kept[kind] >= 0) continue;
+      this.ended.delete(run.id);
+      this.omitted[kind]++;
+    }
   }
 }
 

@@ -10,8 +10,17 @@ import { hub } from "./hub.js";
 const LEAST_GAP_MS = 150;
 
 let edits = 0;
+/** @type {Maybe<ApiError>} */
+let staleBecause = null;
 
-/** Have everything read again, after a change made from this page. */
+/** Why something that was read since the last call is out of date, if anything is. */
+export function takeStaleness() {
+  const error = staleBecause;
+  staleBecause = null;
+  return error;
+}
+
+/** Have everything read again, after a change made from this page or a reconnection. */
 export function refreshAll() {
   edits++;
   redraw();
@@ -25,23 +34,26 @@ export class Remote {
   error = null;
   path = "";
   #everyMs;
+  #pauses;
   #edits = edits;
   #loading = false;
   #loadedAt = -Infinity;
 
-  /** @param {number} everyMs */
-  constructor(everyMs) {
+  /** @param {number} everyMs @param {{pauses?: boolean}} [options] whether pausing the page holds it */
+  constructor(everyMs, { pauses = true } = {}) {
     this.#everyMs = everyMs;
+    this.#pauses = pauses;
   }
 
   /** @param {string} path */
   read(path) {
     const age = performance.now() - this.#loadedAt;
+    if (this.data && this.error && this.error.status !== 404) staleBecause = this.error;
     if (this.#loading) return this.data;
     if (path !== this.path || this.#edits !== edits) {
       if (age < LEAST_GAP_MS) redraw();
       else this.#load(path);
-    } else if (hub.link === "live" && !hub.paused && this.isDue(age)) {
+    } else if (hub.link === "live" && !(hub.paused && this.#pauses) && this.isDue(age)) {
       this.#load(path);
     }
     return this.data;
@@ -99,6 +111,11 @@ export class Pages extends Remote {
     this.#growsAtEnd = growsAtEnd;
   }
 
+  /** @param {any} answer @returns {T[]} */
+  itemsOf(answer) {
+    return answer[this.#field];
+  }
+
   more() {
     this.#wanted = this.#pages.length + 1;
     refreshAll();
@@ -106,9 +123,8 @@ export class Pages extends Remote {
 
   /** @param {number} ageMs */
   isDue(ageMs) {
-    // New items at the top would move what someone is reading.
-    const beingRead = this.data?.length && (this.#wanted > 1 || pointedList());
-    const held = this.#growsAtEnd ? this.hasMore : beingRead;
+    // New items at the top would move the rows under the pointer.
+    const held = this.#growsAtEnd ? this.hasMore : this.data?.length && pointedList();
     return super.isDue(ageMs) && (this.error !== null || !held);
   }
 
@@ -123,7 +139,7 @@ export class Pages extends Remote {
         ? `${path.includes("?") ? "&" : "?"}cursor=${encodeURIComponent(cursor)}`
         : "";
       const answer = await api(path + query);
-      pages.push({ items: answer[this.#field], next: answer.next });
+      pages.push({ items: this.itemsOf(answer), next: answer.next });
     }
     this.#pages = pages;
     this.#wanted = pages.length;

@@ -1,5 +1,6 @@
 import { parseJson } from "../lib/json.js";
 import { socketUrl } from "../lib/page.js";
+import { hasSignedOut } from "../lib/session.js";
 
 // Heartbeats come every two seconds. Browsers cannot see pings, so silence is the only sign of a
 // dead link, as after a laptop sleeps.
@@ -19,12 +20,14 @@ export function followLive(onFrame, onLost) {
   let retry = 0;
 
   function connect() {
+    if (hasSignedOut()) return;
     clearTimeout(retry);
     heardAt = Date.now();
     socket = new WebSocket(socketUrl("ws/live"));
     socket.binaryType = "arraybuffer";
     socket.onclose = drop;
     socket.onmessage = ({ data }) => {
+      if (hasSignedOut()) return;
       heardAt = Date.now();
       failures = 0;
       onFrame(parseJson(typeof data === "string" ? data : new TextDecoder().decode(data)));

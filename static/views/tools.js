@@ -1,17 +1,18 @@
 // Tools: how often each runs, how well, how fast, and when it counts as slow.
 
 import { empty, facts, name, pending, prose, table } from "../components/content.js";
-import { filterMenu, searchBox } from "../components/controls.js";
+import { filterMenu, moreButton, searchBox, segments } from "../components/controls.js";
 import { executionList } from "../components/executions.js";
+import { icon } from "../components/icon.js";
 import { part, sidePanel } from "../components/side-panel.js";
 import { h } from "../lib/dom.js";
-import { count, cssPercent, duration, NOTHING, percent, plural } from "../lib/format.js";
+import { count, cssPercent, duration, NOTHING, percent, plural, sum } from "../lib/format.js";
 import { withQuery } from "../lib/page.js";
 import { hrefWith, param, setParams } from "../lib/router.js";
 import { holdOf, SteadyOrder } from "../lib/steady.js";
 import { Pages, Remote } from "../store/remote.js";
 
-/** @typedef {ToolStat & {key: string, thresholds: Threshold[]}} Tool */
+/** @typedef {ToolStat & {key: string, thresholds: Threshold[], interrupted?: InterruptedCalls}} Tool */
 
 const MOST_ROWS = 200;
 const MOST_THRESHOLDS = 20;
@@ -21,12 +22,38 @@ const POOR_SUCCESS = 0.9;
 const ORDERS = new Map([
   ["", ["Most used", (tool) => -tool.count]],
   ["slow", ["Slowest", (tool) => -(tool.p95Ms ?? 0)]],
-  ["failing", ["Least successful", (tool) => tool.successRate ?? 1]],
+  [
+    "failing",
+    [
+      "Least successful",
+      (tool) => 1 - (failures(tool) + (tool.interrupted?.count ?? 0)) / allCalls(tool),
+    ],
+  ],
 ]);
+/** The hub's filter for each choice of calls. @type {Map<string, Record<string, string>>} */
+const CALLS = new Map([
+  ["", {}],
+  ["failed", /** @type {Record<string, string>} */ ({ success: "false" })],
+  ["interrupted", { interrupted: "true" }],
+]);
+const NO_CALLS = {
+  count: 0,
+  successRate: null,
+  averageDurationMs: null,
+  p50Ms: null,
+  p95Ms: null,
+  histogram: [],
+};
+
+/** @param {ToolStat} tool */
+const failures = (tool) => Math.round(tool.count * (1 - (tool.successRate ?? 1)));
+
+/** @param {Tool} tool */
+const allCalls = (tool) => tool.count + (tool.interrupted?.count ?? 0);
 
 /** @returns {import("../app.js").View} */
 export function toolsView() {
-  /** @type {Remote<{tools: ToolStat[], totalExecutions: number}>} */
+  /** @type {Remote<ToolStats>} */
   const stats = new Remote(5000);
   /** @type {Remote<{thresholds: Threshold[]}>} */
   const thresholds = new Remote(5000);
@@ -42,21 +69,26 @@ export function toolsView() {
       (one) => one.toolName,
     );
     if (!all) return pending(stats);
-    if (!all.tools.length)
+    const cutShort = all.interrupted ?? [];
+    const interrupted = new Map(cutShort.map((calls) => [calls.name, calls]));
+    const finishing = new Set(all.tools.map((tool) => tool.name));
+    const never = cutShort.filter(({ name }) => !finishing.has(name));
+    if (!all.tools.length && !never.length)
       return h("div.panel", null, empty("tool", "No tool has finished a call yet"));
-    const tools = all.tools.map((tool) => ({
-      ...tool,
-      key: tool.name,
-      thresholds: byTool.get(tool.name) ?? [],
-    }));
+    const tools = [...all.tools, ...never.map(({ name }) => ({ name, ...NO_CALLS }))].map(
+      (tool) => ({
+        ...tool,
+        interrupted: interrupted.get(tool.name),
+        key: tool.name,
+        thresholds: byTool.get(tool.name) ?? [],
+      }),
+    );
     const rank = ORDERS.get(param("sort"))?.[1] ?? (() => 0);
     const found = tools
       .filter((tool) => tool.name.toLowerCase().includes(param("q").trim().toLowerCase()))
       .sort((a, b) => rank(a) - rank(b));
     const shown = order.arrange(found.slice(0, MOST_ROWS), holdOf("Tools"));
     const chosen = tools.find((tool) => tool.name === param("tool")) ?? shown.at(0);
-    const calls =
-      chosen && recent.read(withQuery("api/tool-executions", { toolName: chosen.name, limit: 6 }));
     return [
       h("h1.unseen", null, "Tools"),
       h(
@@ -71,7 +103,7 @@ export function toolsView() {
         h(
           "span.hint",
           null,
-          `${plural(all.totalExecutions, "call")} of ${plural(tools.length, "tool")}`,
+          `${plural(sum(tools.map(allCalls)), "call")} of ${plural(tools.length, "tool")}`,
           found.length > MOST_ROWS && `; the first ${MOST_ROWS} are listed`,
         ),
       ),
@@ -88,12 +120,12 @@ export function toolsView() {
               }))
             : empty("search", "No tool matches"),
         ),
-        chosen && detail(chosen, calls?.filter((call) => call.toolName === chosen.name) ?? []),
+        chosen && detail(chosen, recent),
       ),
     ];
   }
 
-  return { draw, escape: () => setParams({ tool: null }) };
+  return { draw, escape: () => setParams({ tool: null, calls: null }) };
 }
 
 /** @param {Tool[]} tools @returns {import("../components/content.js").Column<Tool>[]} */
@@ -106,20 +138,22 @@ function columns(tools) {
       (tool) =>
         h(
           "a.row-link.mono",
-          { href: hrefWith({ tool: tool.name }), "data-item": true },
+          { href: hrefWith({ tool: tool.name, calls: null }), "data-item": true },
           name(tool.name),
         ),
     ],
-    ["Calls", (tool) => count(tool.count), "number"],
+    ["Calls", (tool) => count(allCalls(tool)), "number"],
+    ["Failed", (tool) => troubleLink(tool, "failed"), "number minor"],
+    ["Interrupted", (tool) => troubleLink(tool, "interrupted"), "number wide minor"],
     ["Success", successRate, "number"],
     [
-      `Duration, ${duration(scale[0] / 2)} to ${duration(scale.at(-1) ?? null)}`,
+      scale.length ? `${duration(scale[0] / 2)} to ${duration(scale.at(-1) ?? null)}` : "Duration",
       (tool) => durationBars(tool, scale),
       "bars-column minor",
     ],
-    ["Median", (tool) => duration(tool.p50Ms), "number minor"],
+    ["Median", (tool) => duration(tool.p50Ms), "number extra"],
     ["95th", (tool) => duration(tool.p95Ms), "number"],
-    ["Slow after", thresholdRange, "short-column end minor"],
+    ["Slow after", thresholdRange, "threshold-column end minor"],
   ];
 }
 
@@ -154,11 +188,25 @@ function durationBars({ histogram }, edges) {
   );
 }
 
-/** @param {ToolStat} tool */
-function successRate({ successRate: rate }) {
+/** @param {Tool} tool @param {"failed" | "interrupted"} calls */
+function troubleLink(tool, calls) {
+  const many = calls === "failed" ? failures(tool) : (tool.interrupted?.count ?? 0);
+  if (!many) return h("span.muted", null, NOTHING);
+  const label = `${count(many)} ${calls}`;
+  const tone = calls === "failed" ? "bad" : "warn";
+  return h(
+    "a.figure-link",
+    { href: hrefWith({ tool: tool.name, calls }), "data-tone": tone, "aria-label": label },
+    count(many),
+  );
+}
+
+/** Of all calls: one that hung until its run ended did not succeed. @param {Tool} tool */
+function successRate(tool) {
+  const rate = (tool.count - failures(tool)) / allCalls(tool);
   return h(
     "span",
-    (rate ?? 1) < POOR_SUCCESS ? { class: "toned", "data-tone": "bad" } : null,
+    rate < POOR_SUCCESS ? { class: "toned", "data-tone": "bad" } : null,
     percent(rate),
   );
 }
@@ -170,8 +218,43 @@ function thresholdRange({ thresholds }) {
   return [...ends].join(" – ") || NOTHING;
 }
 
-/** @param {Tool} tool @param {Execution[]} calls */
-function detail(tool, calls) {
+/** @param {Tool} tool @param {Pages<Execution>} pages */
+function callList(tool, pages) {
+  const shown = CALLS.has(param("calls")) ? param("calls") : tool.count ? "" : "interrupted";
+  const path = withQuery("api/tool-executions", {
+    toolName: tool.name,
+    ...CALLS.get(shown),
+    limit: 10,
+  });
+  const calls = pages.read(path);
+  return [
+    segments(
+      "Calls",
+      [
+        ["", "Latest"],
+        ["failed", `Failed ${count(failures(tool))}`],
+        ["interrupted", `Interrupted ${count(tool.interrupted?.count ?? 0)}`],
+      ],
+      shown,
+      (calls) => setParams({ tool: tool.name, calls }),
+    ),
+    !calls || pages.path !== path
+      ? pending(pages)
+      : calls.length
+        ? [
+            executionList(
+              calls,
+              (call) => call.agent ?? call.toolName,
+              shown === "interrupted" ? shown : undefined,
+            ),
+            moreButton(pages),
+          ]
+        : h("p.muted", null, "There are none."),
+  ];
+}
+
+/** @param {Tool} tool @param {Pages<Execution>} pages */
+function detail(tool, pages) {
   const edges = bucketEdges([tool]);
   const every = [edges[0] / 2, ...edges];
   const scale = every.length > 7 ? [every[0], every[every.length - 1]] : every;
@@ -192,27 +275,37 @@ function detail(tool, calls) {
   return sidePanel(tool.name, name(tool.name), param("tool") ? "tool" : null, [
     facts(
       [
-        ["Calls", count(tool.count)],
+        ["Calls", count(allCalls(tool))],
         ["Success", successRate(tool)],
         ["Median", duration(tool.p50Ms)],
         ["95th", duration(tool.p95Ms)],
       ],
       "figures",
     ),
-    part(
-      "Duration",
+    tool.interrupted &&
       h(
-        "div.tall",
-        null,
-        durationBars(tool, edges),
+        "p.caution",
+        { "data-tone": "warn" },
+        icon("warning"),
+        `${count(tool.interrupted.count)} of ${plural(allCalls(tool), "call")} never finished, the longest after ${duration(tool.interrupted.longestMs)}. The durations here leave those out.`,
+      ),
+    tool.count > 0 &&
+      !param("calls") &&
+      part(
+        "Duration",
         h(
-          "div.scale",
+          "div.tall",
           null,
-          scale.map((ms) => h("span", null, duration(ms))),
+          durationBars(tool, edges),
+          h(
+            "div.scale",
+            null,
+            scale.map((ms) => h("span", null, duration(ms))),
+          ),
         ),
       ),
-    ),
     tool.thresholds.length > 0 &&
+      !param("calls") &&
       part(
         "Slow after",
         h(
@@ -222,10 +315,6 @@ function detail(tool, calls) {
           rest > 0 && h("li.muted", null, `and ${count(rest)} more`),
         ),
       ),
-    calls.length > 0 &&
-      part(
-        "Latest calls",
-        executionList(calls, (call) => call.agent ?? call.toolName),
-      ),
+    callList(tool, pages),
   ]);
 }

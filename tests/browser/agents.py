@@ -1,4 +1,8 @@
-"""Short ways to write what agents send."""
+"""Short ways to write what agents send, and to find it on the page."""
+
+import uuid
+
+from tests.support import send_batch, socket
 
 
 class Agent:
@@ -29,6 +33,37 @@ class Agent:
     def url(self):
         (run,) = self.hub.get("/api/runs", source=self.source, runId=self.meta["runId"])["runs"]
         return f"{self.hub.url}/runs/{run['id']}"
+
+
+def fresh(hub, name, **meta):
+    """An agent with ids that no other test on a shared hub has used."""
+    return Agent(hub, name, uuid.uuid4().hex, **{"sessionId": str(uuid.uuid4()), **meta})
+
+
+def die(hub, source, events):
+    """Send events as a process that is then gone."""
+    with socket(hub, f"/ws/ingest?source={source}") as ws:
+        send_batch(ws, 1, events, epoch=uuid.uuid4().hex)
+
+
+def needs(page):
+    return page.get_by_role("region", name="Needs you").locator(".need")
+
+
+def live_runs(page):
+    return page.get_by_role("list", name="Live runs").get_by_role("listitem")
+
+
+def steps(page):
+    return page.get_by_role("list", name="Waterfall").get_by_role("button")
+
+
+def details(page):
+    return page.get_by_role("complementary", name="Details")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
 
 
 def forgive(complaints, *causes):

@@ -1,6 +1,8 @@
+import httpx2
 import pytest
 from playwright.sync_api import expect
 
+from hub.testing import Hub
 from tests.browser.chromium import launch
 
 PATIENCE_MS = 30_000
@@ -42,3 +44,39 @@ def page(browser, complaints):
     seen = list(complaints)
     context.close()
     assert seen == []
+
+
+RULES = """
+[[rules]]
+kind = "input_needed"
+agent = "late-*"
+after = "1ms"
+
+[[rules]]
+kind = "budget_exceeded"
+agent = "spender*"
+cost-usd = 0.1
+"""
+
+
+@pytest.fixture(scope="session")
+def _shared_hub(tmp_path_factory):
+    settings = tmp_path_factory.mktemp("browser") / "hub.toml"
+    settings.write_text(RULES)
+    with Hub("--config", settings, "--lost-after", "100ms") as hub:
+        yield hub
+
+
+@pytest.fixture
+def shared(_shared_hub, page):
+    """One hub for many tests, since starting one takes longer than most of them. It has no runs."""
+    hub = _shared_hub
+    yield hub
+    page.goto("about:blank")
+    with httpx2.Client(base_url=hub.url, trust_env=False) as http:
+        for silence in hub.get("/api/silences")["silences"]:
+            http.delete(f"/api/silences/{silence['id']}")
+        for run in hub.get("/api/runs", limit=1000)["runs"]:
+            if run["endedAtMs"] is None:
+                http.post(f"/api/runs/{run['id']}/commands", json={"action": "end"})
+            http.delete(f"/api/runs/{run['id']}")

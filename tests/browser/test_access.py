@@ -5,14 +5,19 @@ import select
 import socket
 import socketserver
 import threading
+import time
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 import httpx2
 import pytest
 from playwright.sync_api import expect
+from websockets import ConnectionClosedError
 
+from hub.settings.tokens import Token
+from hub.web.access import _sign
 from tests.browser.agents import Agent, forgive
+from tests.support import socket as hub_socket
 
 ADMIN, READER = "admin-token-for-this-test", "reader-token-for-this-test"
 
@@ -45,6 +50,56 @@ def test_a_reader_may_only_look_and_a_lost_session_leads_to_sign_in(start_hub, p
     sign_in(page, ADMIN)
     expect(page).to_have_url(f"{hub.url}/connect")
     forgive(complaints, "401")
+
+
+def test_signing_out_ends_every_tab_and_socket_at_once(start_hub, page, complaints):
+    hub = start_hub("--token", ADMIN, "--read-token", READER)
+    steerable = Agent(hub, "planner").send("run_start", controls=["cancel", "answer"])
+    steerable.send("wait_start", waitId="w", ask="approval", reason="May I?")
+    wrong = {"Authorization": "Bearer wrong"}
+    httpx2.post(f"{hub.url}/api/events?source=laptop", json=[], headers=wrong)
+
+    page.goto(f"{hub.url}/history?q=bob@example.com")
+    sign_in(page, READER)
+    expect(page.get_by_role("searchbox")).to_have_value("bob@example.com")
+    page.goto(f"{hub.url}/connect/?with=curl")
+    expect(page).to_have_url(f"{hub.url}/connect?with=curl")
+    expect(page.get_by_role("list", name="Refused events")).to_contain_text(
+        re.compile("laptop.*the token is wrong")
+    )
+
+    other = page.context.new_page()
+    other.goto(hub.url)
+    expect(other.get_by_role("group", name="Approval")).to_contain_text("May I?")
+    expect(other.get_by_role("button", name=re.compile("Approve|Cancel|Review"))).to_have_count(0)
+    other.keyboard.press("p")
+    (cookie,) = page.context.cookies()
+    headers = {"Cookie": f"{cookie['name']}={cookie['value']}"}
+    with (
+        hub_socket(hub, "/ws/alerts", additional_headers=headers) as held,
+        httpx2.stream("GET", f"{hub.url}/api/alerts/stream", headers=headers) as stream,
+    ):
+        page.get_by_role("button", name="Sign out").click()
+        expect(other.get_by_label("Token")).to_be_visible()
+        assert_is_closed(held)
+        assert b"data:" not in stream.read()
+    forgive(complaints, "401", "WebSocket connection")
+
+
+def test_a_socket_ends_with_its_cookie(start_hub):
+    hub = start_hub("--token", ADMIN)
+    (name,) = httpx2.post(f"{hub.url}/sign-in", data={"token": ADMIN}).cookies
+    claim = f"admin.{int(time.time()) + 3}"
+    cookie = f"{name}={claim}.{_sign(Token(token=ADMIN, role='admin', name='admin'), claim)}"
+    with hub_socket(hub, "/ws/live", additional_headers={"Cookie": cookie}) as held:
+        assert_is_closed(held)
+
+
+def assert_is_closed(held):
+    deadline = time.monotonic() + 30
+    with pytest.raises(ConnectionClosedError, match="access has ended"):
+        while time.monotonic() < deadline:
+            held.recv(30)
 
 
 @contextmanager

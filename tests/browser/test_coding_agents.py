@@ -16,7 +16,9 @@ def test_sessions_in_one_folder_and_whose_turn_it_is(page, start_hub):
     page.goto(hub.url)
     needs = page.get_by_role("region", name="Needs you").locator(".need")
     expect(needs.filter(has_text="Flaky sync test")).to_contain_text("$ pytest tests/sync -x")
-    expect(needs.filter(has_text="Tide cache").locator(".tag")).to_have_text(["SQLite", "Postgres"])
+    expect(needs.filter(has_text="Tide cache").get_by_role("listitem")).to_have_text(
+        ["SQLite", "Postgres"]
+    )
     expect(page.locator(".card .context")).to_contain_text(["Flaky", "Tide cache", "Date parsing"])
     your_turn = needs.filter(has_text="Your turn")
     expect(your_turn).to_contain_text("Date parsing")

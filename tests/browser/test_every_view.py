@@ -23,7 +23,7 @@ def fill(hub):
     meta = {"sessionId": hostile("session"), "labels": {hostile("key"): hostile("label")}}
     agent = Agent(hub, hostile("agent"), hostile("run"), source, branch=hostile("branch"), **meta)
     tool = {"toolName": hostile("tool"), "args": {hostile("name"): hostile("args")}}
-    agent.send("run_start", name=hostile("title"))
+    agent.send("run_start", name=hostile("title"), controls=["cancel", "cancel_call", "pause"])
     agent.send("turn_start", userPrompt=hostile("prompt"))
     agent.send("llm_start", model=hostile("model"), provider=hostile("provider"))
     agent.send("token", content=hostile("thinking"), thinking=True)
@@ -46,7 +46,14 @@ def fill(hub):
     agent.send("llm_start", model=hostile("model")).send("token", content=hostile("partial"))
     agent.send(hostile("type"))
     child = Agent(hub, hostile("child"), "child", source, parentRunId=hostile("run"))
-    child.send("wait_start", reason=hostile("question"))
+    child.send("run_start", controls=["answer"])
+    child.send(
+        "wait_start", ask="question", reason=hostile("question"), options=[hostile("choice")]
+    )
+    child.send(
+        "tool_start", toolCallId="c", toolName="pay", args={hostile("key"): hostile("asked")}
+    )
+    child.send("wait_start", toolCallId="c", ask="approval")
     Agent(hub, hostile("loser"), "failed", source).send("error.fatal", error=hostile("fatal"))
     refused = agent.event("run_end", status=hostile("status"))
     httpx2.post(f"{hub.url}/api/events", params={"source": source}, json=refused)
@@ -59,7 +66,7 @@ def fill(hub):
 def views(run):
     """Each view's path, with the fields that it must show."""
     return {
-        "?layout=cards": "agent session prompt partial progress child question fatal",
+        "?layout=cards": "agent title prompt partial progress child question choice asked fatal",
         "?layout=table": "agent prompt tool question loser",
         f"{run}?at=0": "agent title prompt model branch tool task",
         f"{run}?item=2": "provider stop thinking content",
@@ -70,7 +77,7 @@ def views(run):
         "tools": "tool agent bad",
         "decisions": "task reasoning expectedOutcome chosen option reason actual notes",
         "alerts": "tool fatal why",
-        "connect": "source type",
+        "connect": "source type status",
     }
 
 

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.agents import Agent, forgive
+from tests.browser.agents import Agent, forgive, live_runs, needs
 from tests.browser.chromium import retained
 from tests.support import send_batch, socket
 
@@ -32,14 +32,6 @@ HIDE = """() => {
   window.requestAnimationFrame = (callback) => heldFrames.push(callback);
   document.hasFocus = () => false;
 }"""
-
-
-def needs(page):
-    return page.get_by_role("region", name="Needs you").locator(".need")
-
-
-def live_runs(page):
-    return page.get_by_role("list", name="Live runs").get_by_role("listitem")
 
 
 def start_many(hub, names):

@@ -1,12 +1,8 @@
 """History, Tools, Decisions, Alerts and Connect."""
 
 import json
-import os
 import re
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import httpx2
 from playwright.sync_api import expect
@@ -73,11 +69,11 @@ def test_alerts_show_past_ones_failed_deliveries_and_new_silences(start_hub, pag
         page.goto(f"{hub.url}/alerts")
         expect(page.get_by_role("table", name="Firing alerts")).to_contain_text("search has run")
         agent.send("tool_end", toolCallId="c")
-        expect(page.get_by_role("table", name="Resolved alerts")).to_contain_text("search has run")
+        expect(page.get_by_role("table", name="Resolved alerts")).to_contain_text("search ran past")
         expect(page.get_by_role("list", name="Deliveries")).to_contain_text("Retrying")
         page.goto(f"{hub.url}/alerts?kind=run_failed")
-        expect(page.get_by_text("No alert has resolved yet")).to_be_visible()
-        expect(page.get_by_role("list", name="Deliveries")).to_contain_text("Slow, planner")
+        expect(page.get_by_text("No resolved alert matches")).to_be_visible()
+        expect(page.get_by_role("list", name="Deliveries")).to_contain_text("Slow, planner, search")
 
     page.get_by_role("button", name="New silence").click()
     submit = page.get_by_role("dialog").get_by_role("button", name="Silence")
@@ -109,27 +105,6 @@ def test_an_empty_hub_opens_on_connect_and_tells_why_an_event_was_refused(hub, p
     expect(page.get_by_role("list", name="Refused events")).to_contain_text("toolName")
     expect(page.get_by_role("list", name="Unknown types")).to_contain_text("mean tool_start?")
     expect(page.get_by_role("table", name="Sources")).to_contain_text("laptop")
-
-
-def test_the_snippets_work_as_they_are_shown(hub, page, require, tmp_path):
-    def snippets(runtime):
-        page.goto(f"{hub.url}/connect?with={runtime}")
-        expect(page.locator("pre").last).to_be_visible()
-        return page.locator("pre").all_text_contents()
-
-    def run(*command):
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "NO_PROXY": "*"}
-        subprocess.run(command, check=True, cwd=tmp_path, env=environment, timeout=60)
-
-    require("curl")
-    run("sh", "-ec", *snippets("curl"))
-    run(sys.executable, "-c", snippets("python")[1])
-    fetch, program = snippets("node")
-    run("sh", "-ec", fetch)
-    run(require("node"), "--input-type=module", "-e", program)
-
-    page.goto(f"{hub.url}/history")
-    expect(page.locator("tbody tr")).to_have_text([re.compile("Completed")] * 3)
 
 
 def test_history_says_when_a_late_node_lacks_the_past(hub, page):

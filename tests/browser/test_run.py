@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hub.testing import Hub
-from tests.browser.agents import Agent, forgive
+from tests.browser.agents import Agent, details, forgive, steps
 
 INPUTS = Path(__file__).parents[1] / "data" / "inputs"
 
@@ -16,14 +16,6 @@ INPUTS = Path(__file__).parents[1] / "data" / "inputs"
 def hub():
     with Hub() as hub:
         yield hub
-
-
-def steps(page):
-    return page.get_by_role("list", name="Waterfall").get_by_role("button")
-
-
-def details(page):
-    return page.get_by_role("complementary", name="Details")
 
 
 def test_open_a_live_run_and_watch_its_waterfall_grow(hub, page):

@@ -12,31 +12,29 @@ import {
   tally,
   time,
 } from "../../components/content.js";
-import { segments } from "../../components/controls.js";
+import { filterChip, moreButton, segments } from "../../components/controls.js";
 import { status, statusIcon } from "../../components/status.js";
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { ago, compact, count, plural } from "../../lib/format.js";
-import { isSecured, root, withQuery } from "../../lib/page.js";
-import { navigate, param, setParams } from "../../lib/router.js";
+import { ago, compact, count, plural, sum } from "../../lib/format.js";
+import { redraw } from "../../lib/frame.js";
+import { isSecured, root, runPath, withQuery } from "../../lib/page.js";
+import { hrefWith, navigate, param, setParams } from "../../lib/router.js";
 import { hub } from "../../store/hub.js";
 import { Remote } from "../../store/remote.js";
+import { activityLine, lastWord } from "../live/activity.js";
 import { snippets } from "./snippets.js";
 
-const MOST_SOURCES = 100;
+const PAGE = 8;
 
-/** @param {number} value */
-const problems = (value) =>
-  h("span", value ? { class: "toned", "data-tone": "bad" } : { class: "muted" }, count(value));
-
-/** @type {import("../../components/content.js").Column<SourceList["sources"][number]>[]} */
+/** @type {import("../../components/content.js").Column<SourceStatus>[]} */
 const COLUMNS = [
   [
     "Source and last event",
     (source) =>
       h(
         "a.source",
-        { href: withQuery("history", { source: source.name }), "data-item": true },
+        { href: sourceLink(source), "data-item": true },
         statusIcon(source.connected ? "connected" : "away"),
         name(source.name, "who"),
         line(
@@ -45,13 +43,48 @@ const COLUMNS = [
             : `${source.lastEventType}, ${ago(source.lastEventAtMs, hub.now())}`,
           "note",
         ),
+        source.ignored > 0 &&
+          line(`${plural(source.ignored, "span")} ignored, as not about agents`, "note"),
       ),
   ],
   ["Events", (source) => compact(source.events), "number"],
-  ["Refused", (source) => problems(source.refused), "number"],
-  ["Dropped", (source) => problems(source.dropped), "number"],
-  ["Ignored spans", (source) => compact(source.ignored), "number"],
+  [
+    "Refused",
+    ({ name: source, refused }) =>
+      refused
+        ? h(
+            "a.figure-link",
+            {
+              href: hrefWith({ source }),
+              "data-tone": "bad",
+              "aria-label": `${count(refused)} refused`,
+            },
+            count(refused),
+          )
+        : h("span.muted", null, 0),
+    "number",
+  ],
+  [
+    "Dropped",
+    ({ dropped }) =>
+      h(
+        "span",
+        dropped
+          ? {
+              class: "toned",
+              "data-tone": "bad",
+              title: "Its own buffer was full, so these never left it",
+            }
+          : { class: "muted" },
+        count(dropped),
+      ),
+    "number",
+  ],
 ];
+
+/** A source with no event that was taken has no history. @param {SourceStatus} source */
+const sourceLink = ({ name: source, events }) =>
+  events ? withQuery("history", { source }) : hrefWith({ source });
 
 /** A hub that has never had an event has nothing to show on Live. */
 export async function openIfHubIsEmpty() {
@@ -66,7 +99,10 @@ export async function openIfHubIsEmpty() {
 /** @returns {import("../../app.js").View} */
 export function connectView() {
   /** @type {Remote<SourceList>} */
-  const remote = new Remote(900);
+  const remote = new Remote(900, { pauses: false });
+  /** @type {Remote<RunList>} */
+  const latest = new Remote(500, { pauses: false });
+  const pagers = { sources: pager(), refused: pager(), unknown: pager() };
   const guides = snippets(root.href.replace(/\/$/, ""), isSecured);
 
   function draw() {
@@ -93,69 +129,173 @@ export function connectView() {
         ),
         guide.steps.map(([label, code]) => block(label, code)),
       ),
-      h("div", null, data ? [sources(data), refused(data), unknown(data)] : pending(remote)),
+      h(
+        "div",
+        null,
+        latestRuns(latest.read("api/runs?limit=3")?.runs ?? []),
+        data
+          ? [
+              refused(data, pagers.refused),
+              unknown(data, pagers.unknown),
+              sources(data, pagers.sources),
+            ]
+          : pending(remote),
+      ),
     );
   }
 
-  return { draw };
+  return {
+    draw,
+    ignoresPause: true,
+    moving: () => true,
+    escape: () => setParams({ source: null }),
+  };
 }
 
-/** @param {SourceList} data */
-function sources({ sources: all }) {
-  const latest = all
-    .toSorted((a, b) => (b.lastEventAtMs ?? 0) - (a.lastEventAtMs ?? 0))
-    .slice(0, MOST_SOURCES);
-  latest.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+/** Shows the first items of a list, and more on request. */
+function pager() {
+  let shown = PAGE;
+  const more = () => {
+    shown += 5 * PAGE;
+    redraw();
+  };
+  /** @template T @param {T[]} items @param {string} key */
+  return (items, key) => ({
+    page: items.slice(0, shown),
+    button: moreButton({ hasMore: items.length > shown, more }, key),
+  });
+}
+
+/** @typedef {ReturnType<typeof pager>} Pager */
+
+/** What a snippet has just started, as it streams, and the way to it. @param {RunSummary[]} runs */
+function latestRuns(runs) {
+  /** @param {RunSummary} stored */
+  const item = (stored) => {
+    const live = hub.latest.runs.get(stored.id);
+    const run = live ?? stored;
+    return h(
+      "li",
+      { key: run.id },
+      h(
+        "a.latest-run",
+        { href: runPath(run.id), "data-item": true },
+        h(
+          "span.pair",
+          null,
+          status(run.status),
+          name(run.agent, "who"),
+          h("span.quiet-link", null, "Open the run"),
+        ),
+        h(
+          "span.cell-activity",
+          null,
+          live
+            ? activityLine(live, hub.now())
+            : line(lastWord(run) ?? run.prompt ?? run.runId, "muted"),
+        ),
+      ),
+    );
+  };
+  return (
+    runs.length > 0 && [
+      sectionHead("Latest runs", h("a.quiet-link", { href: "./" }, "Watch them all")),
+      h(
+        "div.panel",
+        { key: "runs" },
+        h("ul.stack", { "aria-label": "Latest runs", "data-steady": "latest" }, runs.map(item)),
+      ),
+    ]
+  );
+}
+
+/** @param {SourceList} data @param {Pager} paged */
+function sources({ sources: all }, paged) {
+  const latest = all.toSorted((a, b) => (b.lastEventAtMs ?? 0) - (a.lastEventAtMs ?? 0));
+  const { page, button } = paged(latest, "sources");
+  // By name, or busy sources would trade places with every event.
+  page.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
   return [
     sectionHead(
       ["Sources", tally(all.length)],
-      all.some((source) => source.liveRuns) &&
-        h("a.button.small", { href: "./" }, "Watch them live"),
+      button && h("span.hint", null, `The ${page.length} heard from last`),
     ),
     h(
       "div.panel",
-      null,
+      { key: "sources" },
       all.length
-        ? table("Sources", COLUMNS, latest, (source) => ({ key: source.name }))
+        ? table("Sources", COLUMNS, page, (source) => ({ key: source.name }))
         : empty(
             "ring",
             "Waiting for the first event",
             "Run a snippet, and its source appears here.",
           ),
-      all.length > MOST_SOURCES &&
-        h("p.nothing", null, `These are the ${MOST_SOURCES} heard from last.`),
     ),
+    button,
   ];
 }
 
-/** @param {SourceList} data */
-function refused({ refused: all }) {
-  const repeats = Map.groupBy(
-    all.toSorted((a, b) => b.atMs - a.atMs),
-    ({ source, reason }) => `${source} ${reason}`,
+/** @param {SourceList} data @param {Pager} paged */
+function refused({ refused: all, sources: known }, paged) {
+  const chosen = param("source");
+  const own = all.filter(({ source }) => !chosen || source === chosen);
+  const counted = sum(
+    known.filter((source) => !chosen || source.name === chosen).map((source) => source.refused),
   );
-  const items = [...repeats].map(([key, [{ source, reason, atMs }, ...earlier]]) =>
-    h(
-      "li",
-      { key },
-      h(
-        "div.pair",
-        null,
-        status("refused"),
-        name(source, "who"),
-        earlier.length > 0 && h("span.tag", null, plural(earlier.length + 1, "time")),
-        h("span.when", null, time(atMs)),
-      ),
-      prose(reason),
+  const listed = sum(own.map((refusal) => refusal.count));
+  if (!listed && !counted && !chosen) return null;
+  const { page, button } = paged(own, "refused");
+  return [
+    sectionHead(
+      ["Refused events", tally(Math.max(counted, listed))],
+      chosen && filterChip(`Source: ${chosen}`, "source"),
     ),
-  );
-  return listed("Refused events", items, "No event has been refused.");
+    h(
+      "div.panel",
+      { key: "refused" },
+      h("ul.stack", { "aria-label": "Refused events" }, page.map(refusalItem)),
+      counted > listed &&
+        h("p.nothing", null, `The reasons for ${count(counted - listed)} more are no longer kept.`),
+      !counted && !listed && h("p.nothing", null, "None of its events has been refused."),
+    ),
+    button,
+  ];
 }
 
-/** @param {SourceList} data */
-function unknown({ unknown: all }) {
-  const items = all.map(({ type, count: times, source, lastAtMs, suggestion }) =>
+/** @param {RefusedEvent} refusal */
+function refusalItem({ source, reason, count: times, atMs, type, runId, agent, excerpt }) {
+  const about = [type && `Type ${type}`, runId && `run ${runId}`, agent && `agent ${agent}`]
+    .filter(Boolean)
+    .join(", ");
+  return h(
+    "li",
+    { key: `${source} ${type} ${reason}` },
     h(
+      "div.pair",
+      null,
+      status("refused"),
+      name(source, "who"),
+      times > 1 && h("span.tag", null, plural(times, "time")),
+      h("span.when", null, time(atMs)),
+    ),
+    prose(reason),
+    about && prose(about, "note"),
+    excerpt &&
+      h(
+        "details",
+        null,
+        h("summary.quiet-link", null, times > 1 ? "The latest event" : "The event"),
+        block("Event", excerpt),
+      ),
+  );
+}
+
+/** @param {SourceList} data @param {Pager} paged */
+function unknown({ unknown: all }, paged) {
+  /** @param {UnknownType} unknown */
+  const item = ({ type, count: times, source, sources: senders, lastAtMs, suggestion }) => {
+    const each = Object.entries(senders).map(([sender, n]) => `${sender} (${count(n)})`);
+    return h(
       "li",
       { key: type },
       h(
@@ -169,19 +309,24 @@ function unknown({ unknown: all }) {
         "p.prose",
         null,
         suggestion && ["Did you mean ", h("code", null, suggestion), "? "],
-        h("span.muted", null, `Sent by ${source}. It is kept in history, and changes nothing.`),
+        h(
+          "span.muted",
+          null,
+          `Sent by ${each.length > 1 ? each.join(", ") : source}. It is kept in history, and changes nothing.`,
+        ),
       ),
-    ),
+    );
+  };
+  const { page, button } = paged(all, "unknown");
+  return (
+    all.length > 0 && [
+      sectionHead(["Unknown types", tally(all.length)]),
+      h(
+        "div.panel",
+        { key: "unknown" },
+        h("ul.stack", { "aria-label": "Unknown types" }, page.map(item)),
+      ),
+      button,
+    ]
   );
-  return listed("Unknown types", items, "Every event had a type that the hub knows.");
 }
-
-/** @param {string} title @param {import("../../lib/dom.js").VNode[]} items @param {string} otherwise */
-const listed = (title, items, otherwise) => [
-  sectionHead(title),
-  h(
-    "div.panel",
-    null,
-    items.length ? h("ul.stack", { "aria-label": title }, items) : h("p.nothing", null, otherwise),
-  ),
-];

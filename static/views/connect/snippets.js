@@ -17,14 +17,14 @@ export function snippets(url, secured) {
   const literal = JSON.stringify(url);
   const bearer = secured ? ' -H "Authorization: Bearer $HUB_TOKEN"' : "";
   /** @type {[string, string]} */
-  const install = ["Install, from a checkout of Livehub", "pip install ./livehub"];
-  /** @param {string} module @param {string} name @param {string} use @returns {Guide["steps"]} */
-  const framework = (module, name, use) => [
-    install,
-    [
-      "Python",
-      `from hub.client import Client\nfrom hub.integrations.${module} import ${name}\n\n${use}`,
-    ],
+  const install = [
+    "Install the client, from inside a checkout of Livehub",
+    "pip install ./packaging/client",
+  ];
+  /** @param {string} packages @param {string} code @returns {Guide["steps"]} */
+  const framework = (packages, code) => [
+    [install[0], `${install[1]} ${packages}`],
+    ["Python, with a stand-in model so that it runs as it is", code],
   ];
   return [
     {
@@ -34,44 +34,76 @@ export function snippets(url, secured) {
         install,
         [
           "Python",
-          `from hub.client import Client
+          `import time
+
+from hub.client import Client
 
 hub = Client(${literal})
 
 
 @hub.tool(slow_after=30)  # Alerts while it still hangs
 def search(query):
-    return ["06:12", "18:37"]
+    time.sleep(1)
+    return "06:12"
 
 
 with hub.run("planner"), hub.turn("When is high tide?"):
-    times = search("high tide")
+    answer = f"High tide is at {search('tides')}, so leave the harbour by five."
     with hub.model_call("my-model") as call:
-        for piece in ("High tide", " is at ", times[0]):
-            call.token(piece)`,
+        for word in answer.split():
+            call.token(word + " ")
+            time.sleep(0.25)`,
         ],
       ],
     },
     {
       id: "langchain",
       title: "LangChain",
-      steps: framework("langchain", "install", `install(Client(${literal}))`),
+      steps: framework(
+        "langchain",
+        `from langchain.agents import create_agent
+from langchain_core.language_models import FakeListChatModel
+
+from hub.client import Client
+from hub.integrations.langchain import install
+
+install(Client(${literal}))  # The one line that your agent needs
+
+model = FakeListChatModel(responses=["High tide is at 06:12."])
+agent = create_agent(model, name="planner")
+agent.invoke({"messages": "When is high tide?"})`,
+      ),
     },
     {
       id: "openai-agents",
       title: "OpenAI Agents",
-      steps: framework("openai_agents", "install", `install(Client(${literal}))`),
+      steps: framework(
+        "openai-agents",
+        `from agents import Agent, Runner
+from agents.testing import ScriptedModel, assistant_message
+
+from hub.client import Client
+from hub.integrations.openai_agents import install
+
+install(Client(${literal}))  # The one line that your agent needs
+
+model = ScriptedModel([[assistant_message("High tide is at 06:12.")]])
+Runner.run_sync(Agent("planner", model=model), "When is high tide?")`,
+      ),
     },
     {
       id: "pydantic-ai",
       title: "pydantic-ai",
       steps: framework(
-        "pydantic_ai",
-        "Livehub",
+        "pydantic-ai-slim",
         `from pydantic_ai import Agent
 
+from hub.client import Client
+from hub.integrations.pydantic_ai import Livehub
+
 livehub = Livehub(Client(${literal}))
-agent = Agent("test", name="planner", capabilities=[livehub])`,
+agent = Agent("test", name="planner", capabilities=[livehub])
+agent.run_sync("When is high tide?")`,
       ),
     },
     {
@@ -80,15 +112,19 @@ agent = Agent("test", name="planner", capabilities=[livehub])`,
       steps: [
         ["Fetch the module", `curl -O ${quoted(`${url}/static/livehub.mjs`)}`],
         [
-          "JavaScript",
-          `import { connect } from "./livehub.mjs";
+          "JavaScript, in a file such as agent.mjs",
+          `import { setTimeout as sleep } from "node:timers/promises";
+import { connect } from "./livehub.mjs";
 
 const hub = connect({ url: ${literal} });
 
 // With agentfootprint: runner.on("*", hub.send);
 const meta = { runId: crypto.randomUUID(), agent: "planner" };
 hub.send({ type: "llm_start", payload: { model: "my-model" }, meta });
-hub.send({ type: "token", payload: { content: "Hello" }, meta });
+for (const word of "High tide is at 06:12, so leave by five.".split(" ")) {
+  hub.send({ type: "token", payload: { content: word + " " }, meta });
+  await sleep(300);
+}
 hub.send({ type: "llm_end", meta });
 hub.send({ type: "run_end", meta });`,
         ],
@@ -103,12 +139,23 @@ hub.send({ type: "run_end", meta });`,
           `curl -O ${quoted(`${url}/static/livehub.mjs`)} -O ${quoted(`${url}/static/livehub-ai.mjs`)}`,
         ],
         [
-          "JavaScript",
+          "JavaScript, with a stand-in model so that it runs as it is",
           `import * as ai from "ai";
+import { MockLanguageModelV3 } from "ai/test";
 import { connect } from "./livehub.mjs";
 import { watch } from "./livehub-ai.mjs";
 
-const { generateText, streamText, ToolLoopAgent } = watch(ai, { hub: connect({ url: ${literal} }) });`,
+const hub = connect({ url: ${literal} });
+const { generateText, streamText, ToolLoopAgent } = watch(ai, { hub });
+
+const model = new MockLanguageModelV3({
+  doGenerate: {
+    content: [{ type: "text", text: "High tide is at 06:12." }],
+    finishReason: { unified: "stop" },
+    usage: { inputTokens: {}, outputTokens: {} },
+  },
+});
+await generateText({ model, prompt: "When is high tide?" });`,
         ],
       ],
     },
@@ -116,7 +163,7 @@ const { generateText, streamText, ToolLoopAgent } = watch(ai, { hub: connect({ u
       id: "claude-code",
       title: "Coding agents",
       steps: [
-        install,
+        ["Install Livehub, from inside a checkout of it", "pip install ."],
         ...CODING_AGENTS.map(
           ([program, title]) =>
             /** @type {[string, string]} */ ([
@@ -147,7 +194,11 @@ from hub.integrations.otel import HubSpanProcessor
 from opentelemetry.sdk.trace import TracerProvider
 
 provider = TracerProvider()
-provider.add_span_processor(HubSpanProcessor(Client(${literal})))`,
+provider.add_span_processor(HubSpanProcessor(Client(${literal})))
+
+agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "planner"}
+with provider.get_tracer("example").start_as_current_span("plan", attributes=agent):
+    pass`,
         ],
       ],
     },
@@ -156,8 +207,13 @@ provider.add_span_processor(HubSpanProcessor(Client(${literal})))`,
       title: "AG-UI",
       steps: [
         [
-          "Pipe an event stream in",
-          `python my_agent.py | curl -T - -X POST${bearer} \\\n  ${quoted(`${url}/api/ag-ui?agent=guide`)}`,
+          "Pipe an event stream in, such as this one",
+          `run="run-$(od -An -N6 -tx1 /dev/urandom | tr -d ' ')"
+printf '%s\\n' \\
+  '{"type": "RUN_STARTED", "threadId": "t1", "runId": "'$run'"}' \\
+  '{"type": "TEXT_MESSAGE_CHUNK", "messageId": "m1", "delta": "Hello"}' \\
+  '{"type": "RUN_FINISHED", "threadId": "t1", "runId": "'$run'"}' |
+  curl -sS -T - -X POST${bearer} ${quoted(`${url}/api/ag-ui?agent=guide`)}`,
         ],
       ],
     },
@@ -167,13 +223,20 @@ provider.add_span_processor(HubSpanProcessor(Client(${literal})))`,
       steps: [
         [
           "Shell",
-          `curl ${quoted(`${url}/api/events?source=cron`)}${bearer} -d '
-{"type": "tool_start", "meta": {"runId": "r1"},
- "payload": {"toolCallId": "c1", "toolName": "backup"}}'
+          `run="run-$(od -An -N6 -tx1 /dev/urandom | tr -d ' ')"
+send() {
+  curl -sS ${quoted(`${url}/api/events?source=shell`)}${bearer} \\
+    -d '{"type": "'"$1"'", "payload": '"$2"', "meta": {"runId": "'$run'"}}'
+  echo
+}
 
-curl ${quoted(`${url}/api/events?source=cron`)}${bearer} -d '[
-{"type": "tool_end", "meta": {"runId": "r1"}, "payload": {"toolCallId": "c1"}},
-{"type": "run_end", "meta": {"runId": "r1"}}]'`,
+send llm_start '{"model": "my-model"}'
+for word in High tide is at 06:12, so leave by five.; do
+  send token '{"content": "'$word' "}'
+  sleep 0.3
+done
+send llm_end '{}'
+send run_end '{}'`,
         ],
       ],
     },

@@ -41,8 +41,10 @@ export function decisionsView() {
   const sample = new Remote(30_000);
   /** @type {Remote<LoggedDecision>} */
   const one = new Remote(5000);
-  /** @type {Remote<{executions: Execution[]}>} */
-  const linked = new Remote(5000);
+  /** @type {Pages<Execution>} */
+  const linked = new Pages("executions", 5000);
+  /** The Type menu lists every type, whichever is chosen. @type {Remote<DecisionStats>} */
+  const everything = new Remote(30_000);
   /** Shown until another is chosen, so that newcomers do not replace what is being read. */
   let first = { path: "", id: "" };
 
@@ -51,15 +53,15 @@ export function decisionsView() {
     const loaded = one.read(`api/decisions/${encodeURIComponent(id)}`);
     const decision = loaded?.id === id ? loaded : list.data?.find((other) => other.id === id);
     const callsPath = withQuery("api/tool-executions", { decisionId: id, limit: 20 });
-    const calls = linked.read(callsPath)?.executions ?? [];
+    const calls = linked.read(callsPath) ?? [];
     return sidePanel(id, "Decision", param("decision") ? "decision" : null, [
       decision ? decisionDetail(decision) : pending(one),
       linked.path === callsPath &&
         calls.length > 0 &&
-        part(
-          "Tool calls that followed",
+        part("Tool calls that followed and have finished, last first", [
           executionList(calls, (call) => call.toolName),
-        ),
+          moreButton(linked),
+        ]),
       h(
         "div.actions",
         null,
@@ -81,13 +83,14 @@ export function decisionsView() {
 
   function draw() {
     const scope = { sessionId: param("sessionId"), decisionType: param("type") };
-    const totals = stats.read(withQuery("api/stats/decisions", { sessionId: scope.sessionId }));
+    const totals = stats.read(withQuery("api/stats/decisions", scope));
+    const types = scope.decisionType ? everything.read("api/stats/decisions") : totals;
     const found = list.read(
       withQuery("api/decisions", { ...scope, outcome: param("outcome"), limit: 50 }),
     );
     const plotted = sample.read(withQuery("api/decisions", { ...scope, limit: PLOTTED }));
     if (!totals) return pending(stats);
-    if (!totals.total && !scope.sessionId) {
+    if (!totals.total && !scope.sessionId && !scope.decisionType) {
       return h(
         "div.panel",
         null,
@@ -110,7 +113,7 @@ export function decisionsView() {
           "div",
           null,
           h("div.halves", null, outcomes(totals), calibration(plotted?.decisions ?? [])),
-          toolbar(totals),
+          toolbar(types ?? totals),
           h(
             "div.panel",
             null,

@@ -1,20 +1,25 @@
 // What a run is doing now, in the forms that cards and table rows share.
 
+import { runState } from "../../components/commands.js";
 import { line, name } from "../../components/content.js";
 import { icon } from "../../components/icon.js";
+import { look } from "../../components/status.js";
 import { toolMeter, toolTone } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
-import { elapsed, tail } from "../../lib/format.js";
+import { cause, elapsed, tail } from "../../lib/format.js";
 import { argsLine } from "../../lib/tool-args.js";
-import { isLive } from "../../store/mirror.js";
+
+// Nobody can tell one of these from another at a glance.
+const OPAQUE_ID = /[\da-f]{8}-[\da-f]{4}|[\da-f]{16}/i;
 
 /** An alert says more about a live run than its status does. @param {import("./rows.js").Row} row */
-export const rowState = ({ run, alerts }) =>
-  (run.status !== "waiting" && isLive(run) && alerts[0]?.kind) || run.status;
+export function rowState({ run, alerts }) {
+  const state = runState(run);
+  return ((state === "running" || state === "idle") && alerts[0]?.kind) || state;
+}
 
-/** Usage so far, with the tokens of open calls. @param {LiveRun} run */
-export const runTokens = ({ usage, llm }) =>
-  llm.reduce((total, call) => total + call.tokens, usage.input + usage.output);
+/** @param {import("./rows.js").Row} row */
+export const isTroubled = (row) => !["active", "good", "quiet"].includes(look(rowState(row)).tone);
 
 /** @param {LiveRun} run */
 export const runPrompt = (run) => run.turns.at(-1)?.userPrompt ?? run.prompt ?? run.name;
@@ -22,21 +27,25 @@ export const runPrompt = (run) => run.turns.at(-1)?.userPrompt ?? run.prompt ?? 
 /** What tells a run from its agent's others. A coding agent's is named after its session. @param {LiveRun} run */
 export function runContext(run) {
   const { project, runtime } = run.labels;
-  if (!project || !runtime) return run.sessionId ?? run.source;
-  return run.name && run.name !== runPrompt(run) ? `${run.name} · ${runtime}` : runtime;
+  const title = run.name !== runPrompt(run) && run.name !== run.agent && run.name;
+  if (project && runtime) return title ? `${title} · ${runtime}` : runtime;
+  const id = run.sessionId ?? run.source;
+  return title || (OPAQUE_ID.test(id) ? (runPrompt(run) ? "" : `…${id.slice(-6)}`) : id);
 }
 
 /** @param {LiveRun} run */
 export const runModel = (run) => run.llm.at(-1)?.model ?? run.model;
 
 /** How a run ended, or the last thing that it said. @param {RunSummary} run */
-export const lastWord = (run) => run.error ?? run.endReason ?? run.outcome ?? run.output;
+export const lastWord = (run) =>
+  (run.error && cause(run.error)) ?? run.endReason ?? run.outcome ?? run.output;
 
 /** The end of a model call's text as it arrives. @param {LiveLlm} call @param {number} chars @param {number} now */
 export function streamText(call, chars, now) {
   const text = call.partial || call.thinking;
+  const doing = call.progress || "Waiting for the first token";
   if (!text)
-    return h("span.muted", null, `Waiting for the first token, ${elapsed(now - call.startedAtMs)}`);
+    return h("span.muted", null, `${tail(doing, chars)}, ${elapsed(now - call.startedAtMs)}`);
   return h("span.streaming", { class: !call.partial && "thinking" }, tail(text, chars));
 }
 

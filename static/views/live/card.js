@@ -1,38 +1,66 @@
+import { actionButton } from "../../components/action-button.js";
+import { asksOf, openAsk } from "../../components/ask.js";
+import { endButton, giveUpButton, offers, runButtons } from "../../components/commands.js";
 import { followRowLink, line, name } from "../../components/content.js";
+import { runCost, runErrors, runTokens, tokenCount } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
 import { runTime } from "../../components/run-time.js";
 import { look, status, statusIcon } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
-import { compact, money, plural } from "../../lib/format.js";
+import { clamp, clip, compact, plural } from "../../lib/format.js";
 import { runPath } from "../../lib/page.js";
 import { isLive } from "../../store/mirror.js";
 import {
   activityLine,
+  isTroubled,
   lastWord,
   leadingTools,
   rowState,
   runContext,
   runModel,
   runPrompt,
-  runTokens,
   streamText,
   ticker,
   toolLine,
 } from "./activity.js";
 
-/** @typedef {import("./rows.js").Row} Row */
+/** @typedef {import("./rows.js").Row} Row @typedef {{height: number, lines: number}} CardSize */
 
-/** A few runs get tall cards. `lines` is how many open calls one can list. @param {number} rows */
-export const cardSize = (rows) =>
-  rows <= 2 ? { height: 300, lines: 6 } : { height: 200, lines: 3 };
+// In pixels: a card with no text and no calls, a line of its text, and one for an open call.
+const [BARE, TEXT_LINE, WORK_LINE] = [122, 20, 24];
+const CHARS_A_LINE = 60;
+
+/** @param {Row} row */
+const workCount = ({ run, descendants }) =>
+  run.tools.length + Math.max(0, run.llm.length - 1) + descendants.length;
+
+/**
+ * The size at which these cards show what they hold. `lines` is how many open calls one can list.
+ * @param {Row[]} rows @param {boolean} roomy whether there are only a few @returns {CardSize}
+ */
+export function cardSize(rows, roomy) {
+  const [maxWork, maxText] = roomy ? [6, 6] : [3, 3];
+  let [lines, content] = [1, WORK_LINE];
+  for (const row of rows.slice(0, 100)) {
+    const { llm, waitReason } = row.run;
+    const chars =
+      (waitReason ?? lastWord(row.run) ?? "").length + (llm.at(-1)?.partial.length ?? 0);
+    const text = clamp(Math.ceil(chars / CHARS_A_LINE), llm.length ? 2 : 0, maxText);
+    const work = Math.min(workCount(row), maxWork);
+    lines = Math.max(lines, work);
+    content = Math.max(content, text * TEXT_LINE + work * WORK_LINE);
+  }
+  return { height: BARE + Math.min(content, maxWork * WORK_LINE + TEXT_LINE), lines };
+}
 
 /** @param {Row} row @param {number} lines @param {number} now */
 export function runCard(row, lines, now) {
   const { run } = row;
   const state = rowState(row);
   const turn = run.turns.at(-1);
-  const tokens = runTokens(run);
   const work = workLines(row, lines, now);
+  const text = cardText(run, now);
+  const errors = runErrors(run);
   return h(
     "article.card",
     { class: !isLive(run) && "ended", "data-tone": look(state).tone, onclick: followRowLink },
@@ -47,49 +75,95 @@ export function runCard(row, lines, now) {
     h(
       "div.card-prompt",
       null,
-      turn && h("span.tag", null, `Turn ${turn.turnIndex + 1}`),
+      turn && turn.turnIndex > 0 && h("span.tag", null, `Turn ${turn.turnIndex + 1}`),
       line(runPrompt(run) ?? run.runId),
     ),
-    h("div.card-text", null, cardText(run, now)),
+    text && h("div.card-text", null, text),
     work.length > 0 && h("div.card-work", null, work),
     h(
       "div.card-foot",
       null,
       name(runModel(run) ?? "", "model"),
-      run.errors > 0 && h("span.toned", { "data-tone": "bad" }, plural(run.errors, "error")),
-      h("span", null, plural(run.toolCalls, "tool")),
-      h("span", null, tokens === 1 ? "1 token" : `${compact(tokens)} tokens`),
-      run.costUsd != null && h("span", null, money(run.costUsd)),
+      errors > 0 &&
+        h(
+          "a.toned",
+          { href: runPath(run.id, "error"), "data-tone": "bad" },
+          plural(errors, "error"),
+        ),
+      tokensPhrase(run),
+      run.totalCostUsd !== null && h("span", null, runCost(run, true)),
+      h("div.actions", null, cardButtons(run, now)),
     ),
   );
+}
+
+/** @param {LiveRun} run */
+function tokensPhrase(run) {
+  const tokens = tokenCount(run);
+  if (!tokens) return run.callsWithoutUsage > 0 && h("span", null, "Tokens unknown");
+  return h("span", null, runTokens(run, true), tokens === 1 ? " token" : " tokens");
+}
+
+/** @param {LiveRun} run @param {number} now */
+function cardButtons(run, now) {
+  if (!isLive(run)) return run.status === "lost" && endButton([run]);
+  const wait = offers(run, "answer") && asksOf(run).find((one) => !one.answeredBy);
+  const [tool] = leadingTools(run, now, 1);
+  return [
+    wait &&
+      actionButton(`${run.id} ${wait.n}`, wait.ask === "question" ? "Answer…" : "Review…", () =>
+        openAsk(run, wait),
+      ),
+    tool && giveUpButton(run, tool, "bare"),
+    runButtons(run, "bare"),
+  ];
 }
 
 /** @param {LiveRun} run @param {number} now */
 function cardText(run, now) {
   const call = run.llm.at(-1);
   if (run.status === "waiting")
-    return h("p.settled.ask", null, run.waitReason?.slice(0, 600) ?? "Waiting for a person");
+    return h("p.settled.urgent", null, clip(run.waitReason ?? "Waiting for a person", 600));
   // What it last said stays above the new text, so that a card does not blank between calls.
   if (call)
-    return h("p.flowing", null, h("span.earlier", null, run.output), streamText(call, 1200, now));
-  return h("p.settled", { class: run.error && "ask" }, lastWord(run)?.slice(0, 600));
+    return h(
+      "p.flowing",
+      null,
+      h("span.earlier", null, run.output),
+      streamText(call, 1200, now),
+      call.progress && (call.partial || call.thinking) && line(call.progress, "muted"),
+    );
+  const said = lastWord(run);
+  return said && h("p.settled", { class: run.error && "urgent" }, clip(said, 600));
 }
 
-/** Open tools, parallel model calls and sub-agents, as many as fit. @param {Row} row @param {number} most @param {number} now */
-function workLines({ run, descendants }, most, now) {
-  const total = run.tools.length + Math.max(0, run.llm.length - 1) + descendants.length;
+/** Open tools, parallel model calls and sub-agents, as many as fit, trouble first. @param {Row} row @param {number} most @param {number} now */
+function workLines(row, most, now) {
+  const { run, descendants } = row;
+  const total = workCount(row);
   const room = total > most ? most - 1 : most;
-  const children = descendants.slice(0, Math.max(room - run.tools.length, 1));
+  const troubled = descendants.filter(isTroubled);
+  const places = Math.max(room - run.tools.length, Math.min(troubled.length, room - 1), 1);
+  const children = [...new Set([...troubled, ...descendants])].slice(0, Math.min(places, room));
   const lines = [
     ...leadingTools(run, now, room - children.length).map((tool) => toolLine(tool, now)),
-    ...children.map((child) => childLine(child, now)),
+    ...children.map((child) => childLine(child, run, now)),
     ...run.llm
       .slice(0, -1)
       .slice(0, room)
       .map((call) => branchLine(call, now)),
   ].slice(0, room);
+  const unseen = troubled.filter((child) => !children.includes(child)).length;
   if (total > lines.length)
-    lines.push(h("span.more-work", null, `and ${compact(total - lines.length)} more`));
+    lines.push(
+      h(
+        "span.more-work",
+        null,
+        `and ${compact(total - lines.length)} more`,
+        unseen > 0 &&
+          h("span.toned", { "data-tone": "warn" }, `, ${compact(unseen)} of them in trouble`),
+      ),
+    );
   return lines;
 }
 
@@ -103,14 +177,14 @@ const branchLine = (call, now) =>
     ticker(call, now),
   );
 
-/** @param {Row} row @param {number} now */
-function childLine(row, now) {
+/** @param {Row} row @param {LiveRun} parent @param {number} now */
+function childLine(row, parent, now) {
   return h(
     "a.child-line",
     { key: row.key, href: runPath(row.key) },
     icon("child"),
     statusIcon(rowState(row)),
-    name(row.run.agent, "who"),
+    name((row.run.agent === parent.agent && row.run.name) || row.run.agent, "who"),
     activityLine(row.run, now),
   );
 }

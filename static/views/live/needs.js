@@ -1,26 +1,30 @@
-// "Needs you": what a person should look at, most urgent first.
+// "Needs you": what a person should look at. What can still be helped comes first.
 
 import { alertActions } from "../../components/alert-actions.js";
+import { ask, asksOf } from "../../components/ask.js";
+import { endButton, giveUpButton, runButtons, runState } from "../../components/commands.js";
 import { empty, followRowLink, line, name, sectionHead, tally } from "../../components/content.js";
-import { explain } from "../../components/need.js";
+import { alertSentence, explain } from "../../components/need.js";
 import { look, status, statusIcon } from "../../components/status.js";
 import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
 import { ago, count, elapsed, plural } from "../../lib/format.js";
+import { redraw } from "../../lib/frame.js";
 import { runPath, withQuery } from "../../lib/page.js";
 import { holdOf, pointedList, SteadyOrder } from "../../lib/steady.js";
 import { argsLine } from "../../lib/tool-args.js";
 import { chimeButton } from "../../shell/chime.js";
 import { attention } from "../../store/attention.js";
 import { hub } from "../../store/hub.js";
+import { isLive } from "../../store/mirror.js";
 
 /** @typedef {import("../../store/attention.js").Need} Need @typedef {ReturnType<typeof explain>} Explanation */
 
 // Beside the runs there is room for a long list. Above them there is not.
 const STACKED = matchMedia("(width < 1080px)");
-const mostShown = () => (STACKED.matches ? 4 : 10);
-
-const MAX_CHOICES = 8;
+const MORE_AT_ONCE = 20;
+const MAX_ASKS = 2;
+const MAX_RESOLVED = 5;
 
 export function needsPanel() {
   /** @type {SteadyOrder<Need>} */
@@ -29,26 +33,40 @@ export function needsPanel() {
   let element = null;
   /** What each card last said, which it keeps once resolved. @type {Map<string, Explanation>} */
   let said = new Map();
+  let extra = 0;
   const ref = (/** @type {HTMLElement} */ made) => {
     element = made;
+  };
+  const showMore = () => {
+    extra += MORE_AT_ONCE;
+    redraw();
   };
 
   /** @param {number} now */
   return (now) => {
     const { grouped: needs, unseen, silenced } = attention(hub.shown);
-
+    const room = (STACKED.matches ? 4 : 10) + extra;
+    const isAbovePointer = STACKED.matches && pointedList().endsWith(" runs");
     const shown = order
-      .arrange(needs.slice(0, mostShown()), holdOf("needs"), (need) => ({ ...need, gone: true }))
-      .slice(0, 2 * mostShown());
+      .arrange(needs.slice(0, room), holdOf("needs") || isAbovePointer, (need) => {
+        // It may only have been pushed down the list.
+        return needs.find(({ key }) => key === need.key) ?? { ...need, gone: true };
+      })
+      .slice(0, 2 * room);
     said = new Map(
       shown.map((need) => [need.key, (need.gone && said.get(need.key)) || explain(need, now)]),
     );
     const hidden = needs.length - shown.filter((need) => !need.gone).length;
-    // Where this panel sits above the runs, it must not push them from under the pointer.
-    const style = {
-      "--held-height":
-        pointedList().endsWith(" runs") && element ? `${element.offsetHeight}px` : "auto",
-    };
+    // The page can scroll to make up for a panel that grows, but not always for one that shrinks.
+    const style = { "min-height": isAbovePointer && element ? `${element.offsetHeight}px` : "0" };
+    const heights = new Map(
+      holdOf("needs")
+        ? [...(element?.querySelectorAll(".need") ?? [])].map((card) => [
+            card.getAttribute("data-key"),
+            card.getBoundingClientRect().height,
+          ])
+        : [],
+    );
     return h(
       "section.needs",
       { "aria-label": "Needs you", style, ref },
@@ -62,7 +80,12 @@ export function needsPanel() {
             "ul.need-list",
             { "data-steady": "needs" },
             shown.map((need) =>
-              needCard(need, /** @type {Explanation} */ (said.get(need.key)), now),
+              needCard(
+                need,
+                /** @type {Explanation} */ (said.get(need.key)),
+                now,
+                heights.get(need.key),
+              ),
             ),
           )
         : h(
@@ -74,31 +97,56 @@ export function needsPanel() {
               "Slow, stuck, waiting and failed runs show up here.",
             ),
           ),
-      hidden > 0 && h("a.button.more", { href: "alerts" }, `${plural(hidden, "more alert")}`),
+      hidden > 0 &&
+        h(
+          "button.button.more",
+          { type: "button", onclick: showMore },
+          `Show ${count(hidden)} more`,
+        ),
       resolvedList(
-        hub.shown.resolved.filter((alert) => alert.kind !== "your_turn"),
+        hub.shown.resolved.filter((alert) => alert.kind !== "your_turn").slice(0, MAX_RESOLVED),
         now,
       ),
     );
   };
 }
 
-/** @param {Need} need @param {Explanation} explanation @param {number} now */
-function needCard(need, { run, tool, sentence }, now) {
-  const { alert, gone } = need;
-
+/**
+ * @param {Need} need @param {Explanation} explanation @param {number} now
+ * @param {number} [heldHeight] under the pointer a card does not shrink, or the next would move up
+ */
+function needCard(need, { run, tool, sentence }, now, heldHeight = 0) {
+  const { alert, gone, kind } = need;
   const href = need.run
-    ? runPath(need.run, alert?.call)
-    : withQuery("history", { status: "lost", source: alert?.source });
-  const sinceMs = (need.kind === "input_needed" && run?.waitingSinceMs) || need.sinceMs;
-  const choices = need.kind === "input_needed" && run?.waits[0]?.options;
-  const title = alert?.title ?? run?.name;
+    ? runPath(
+        need.run,
+        kind === "input_needed" ? null : kind === "run_failed" ? "error" : alert?.call,
+      )
+    : withQuery("./", { show: "failed", q: alert?.source });
+  const live = !gone && run && isLive(run) ? run : undefined;
+  const asks = live && kind === "input_needed" ? asksOf(live) : [];
+  const state = live && runState(live);
+  const overriding = state === "stopping" || state === "disconnected" ? state : null;
+  const runs = need.repeats?.length ?? need.lost?.length ?? 1;
+  const named = alert?.title ?? run?.name;
+  const title = runs === 1 && ((named !== need.who && named) || run?.prompt);
+  const controls = need.lost
+    ? [!gone && endButton(need.lost)]
+    : live
+      ? [
+          tool && giveUpButton(live, tool),
+          kind !== "your_turn" && runButtons(live, asks.length || tool ? "bare" : "small"),
+        ]
+      : [!gone && run?.status === "lost" && endButton([run])];
+  const steers = controls.flat().some(Boolean);
   return h(
     "li.need",
     {
       key: need.key,
+      "data-key": need.key,
       class: (need.seen || gone) && "seen",
-      "data-tone": look(need.kind, need.severity).tone,
+      "data-tone": look(kind, need.severity).tone,
+      style: { "min-height": `${heldHeight}px` },
       onclick: followRowLink,
     },
     h(
@@ -106,25 +154,25 @@ function needCard(need, { run, tool, sentence }, now) {
       null,
       status(gone ? "resolved" : need),
       h("a.who", { href, "data-item": true }, name(need.who)),
-      need.repeats && h("span.tag", null, plural(need.repeats.length, "run")),
-      !need.repeats && need.severity === "critical" && h("span.tag", null, "Critical"),
+      runs > 1 && h("span.tag", null, plural(runs, "run")),
+      overriding && h("span.tag", null, look(overriding).word),
+      live && need.severity === "critical" && h("span.tag", null, "Critical"),
       h(
         "span.when",
         null,
-        need.kind === "input_needed" ? `for ${elapsed(now - sinceMs)}` : ago(sinceMs, now),
+        run?.status === "waiting" && !gone
+          ? `for ${elapsed(now - need.sinceMs)}`
+          : ago(need.sinceMs, now),
       ),
     ),
-    title && title !== need.who && line(title, "need-title"),
-    h("p.need-message", { class: need.kind === "your_turn" && "whole" }, h("bdi", null, sentence)),
-    choices &&
-      h(
-        "div.need-choices",
-        null,
-        choices.slice(0, MAX_CHOICES).map((choice) => name(choice, "tag")),
-        choices.length > MAX_CHOICES && `and ${count(choices.length - MAX_CHOICES)} more`,
-      ),
+    title && line(title, "need-title"),
+    live && asks.length
+      ? asks.slice(0, MAX_ASKS).map((wait) => ask(live, wait))
+      : h("p.need-message", { class: kind === "your_turn" && "whole" }, h("bdi", null, sentence)),
+    asks.length > MAX_ASKS &&
+      h("a.quiet-link", { href }, `${count(asks.length - MAX_ASKS)} more wait for you in this run`),
     tool &&
-      !choices &&
+      !asks.length &&
       h(
         "div.need-call",
         null,
@@ -136,11 +184,14 @@ function needCard(need, { run, tool, sentence }, now) {
         ),
         tool.state === "executing" && !gone && toolMeter(tool, now),
       ),
-    h(
-      "div.actions",
-      null,
-      alert ? alertActions(alert, gone, need.repeats) : h("a.button.small", { href }, "Open run"),
-    ),
+    (steers || alert) &&
+      h(
+        "div.actions.need-actions",
+        null,
+        controls,
+        steers && h("span.spacer", null),
+        alert && alertActions(alert, gone, need.repeats, steers ? "bare" : "small"),
+      ),
   );
 }
 
@@ -157,7 +208,7 @@ function resolvedList(alerts, now) {
         statusIcon("resolved"),
         name(alert.agent ?? alert.source, "who"),
         h("span.when", null, ago(alert.resolvedAtMs ?? now, now)),
-        line(alert.message, "muted"),
+        line(alertSentence(alert, now), "muted"),
       ),
     );
   return (

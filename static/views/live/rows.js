@@ -2,7 +2,7 @@
 
 import { attention } from "../../store/attention.js";
 import { derived } from "../../store/derived.js";
-import { hasFailed, isLive } from "../../store/mirror.js";
+import { hasFailed, isLive, leftAt } from "../../store/mirror.js";
 
 // A run that ends keeps its place for a moment, unless its agent has started another.
 const SETTLE_MS = 8000;
@@ -67,24 +67,46 @@ export function selectRows(filter, search, now) {
     }
     /** @type {Row[]} */
     const past = [];
-    for (const { run, atMs } of [...state.ended.values()].sort((a, b) => b.atMs - a.atMs)) {
-      const followed = (latestStart.get(run.agent) ?? 0) >= (run.endedAtMs ?? atMs);
-      if (now() - atMs < SETTLE_MS && !followed && filter !== "failed") current.push(toRow(run));
-      else past.push(toRow(run));
+    const ended = [...state.ended.values()].map(({ run }) => toRow(run));
+    for (const row of ended.sort((a, b) => leftAt(b.run) - leftAt(a.run) || byOrder(a, b))) {
+      const atMs = leftAt(row.run);
+      const followed = (latestStart.get(row.run.agent) ?? 0) >= atMs;
+      (now() - atMs < SETTLE_MS && !followed && filter !== "failed" ? current : past).push(row);
     }
     const all = [...current, ...past];
     const counts = Object.fromEntries(
       Object.entries(FILTERS).map(([name, test]) => [name, all.filter(test).length]),
     );
-    const sorted = current.filter(wanted).sort((a, b) => (a.order < b.order ? -1 : 1));
-    const rows = nest(sorted);
+    counts.failed += state.omitted.failed;
+    const shown = withDescendants(all.filter(wanted), all);
+    const rows = nest(current.filter((row) => shown.has(row)).sort(byOrder));
     return {
       counts,
       rows,
       roots: rows.filter((row) => row.depth === 0),
-      ended: past.filter(wanted),
+      // Under a count, only what it counts is listed as ended.
+      ended: past.filter((row) => shown.has(row) && passes(row)),
+      omitted:
+        filter === "failed"
+          ? state.omitted.failed
+          : filter
+            ? 0
+            : state.omitted.failed + state.omitted.others,
     };
   });
+}
+
+/** @param {Row} a @param {Row} b */
+const byOrder = (a, b) => (a.order < b.order ? -1 : 1);
+
+/** A filter never hides what is below a match. @param {Row[]} matches @param {Row[]} all */
+function withDescendants(matches, all) {
+  const shown = new Set(matches);
+  if (matches.length === all.length) return shown;
+  const children = Map.groupBy(all, ({ run }) => run.parentId);
+  // A set's loop also visits what is added during it.
+  for (const row of shown) for (const child of children.get(row.key) ?? []) shown.add(child);
+  return shown;
 }
 
 /** @param {LiveRun} run @param {string[]} terms */

@@ -19,7 +19,7 @@ export function summary(counts, pulse) {
     h(
       "div.pulse",
       null,
-      rate(pulse, "tokens", "Tokens", compact),
+      rate(pulse, "tokens", "Tokens out", compact),
       rate(pulse, "toolCalls", "Tool calls", compact),
       rate(pulse, "errors", "Errors", compact),
       rate(pulse, "costUsd", "Cost", money),
@@ -36,7 +36,9 @@ function countButton([filter, value]) {
       type: "button",
       "data-tone": look(filter).tone,
       "aria-pressed": String(chosen),
-      title: filter === "failed" && "Failed or lost in the last five minutes",
+      title:
+        filter === "failed" &&
+        "Failed or lost in the last five minutes, or with an alert that still fires",
       onclick: () => setParams({ show: chosen ? null : filter }),
     },
     status(filter, value ? undefined : "quiet"),

@@ -1,12 +1,12 @@
 import { line, name } from "../../components/content.js";
+import { runCost, runTokens } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
 import { runTime } from "../../components/run-time.js";
 import { look, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
-import { compact, money } from "../../lib/format.js";
 import { runPath } from "../../lib/page.js";
 import { isLive } from "../../store/mirror.js";
-import { activityLine, rowState, runModel, runPrompt, runTokens } from "./activity.js";
+import { activityLine, rowState, runModel, runPrompt } from "./activity.js";
 
 const DEEPEST_INDENT = 4;
 
@@ -50,8 +50,8 @@ export function runRow(row, now) {
     line(runPrompt(run) ?? run.runId, "cell-prompt"),
     h("span.cell-activity", null, activityLine(run, now)),
     name(runModel(run) ?? "", "cell-model"),
-    h("span.cell-tokens", null, compact(runTokens(run))),
-    h("span.cell-cost", null, money(run.costUsd)),
+    h("span.cell-tokens", null, runTokens(run, true)),
+    h("span.cell-cost", null, runCost(run, true)),
     h("span.cell-time", null, runTime(run, now)),
   );
 }

@@ -1,19 +1,14 @@
 // Run: everything that one run did, growing while it is live.
 
-import { alertActions } from "../../components/alert-actions.js";
-import { empty, facts, line, name, pending, time } from "../../components/content.js";
+import { empty, pending } from "../../components/content.js";
 import { segments } from "../../components/controls.js";
-import { icon } from "../../components/icon.js";
-import { explain } from "../../components/need.js";
-import { runTime } from "../../components/run-time.js";
-import { look, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
-import { clamp, compact, count, money } from "../../lib/format.js";
-import { hrefWith, lastList, navigate, numberParam, param, setParams } from "../../lib/router.js";
-import { attention } from "../../store/attention.js";
+import { clamp } from "../../lib/format.js";
+import { lastList, navigate, numberParam, param, setParams } from "../../lib/router.js";
 import { hub } from "../../store/hub.js";
 import { isLive } from "../../store/mirror.js";
 import { RunRecord } from "../../store/run-record.js";
+import { heading } from "./heading.js";
 import { inspector } from "./inspector.js";
 import { buildTimeline, reached, roundStep } from "./timeline.js";
 import { eventLog, transcript } from "./transcript.js";
@@ -31,11 +26,10 @@ import { isZoomed, waterfall } from "./waterfall.js";
  * @property {import("./timeline.js").Item | undefined} selected
  */
 
-const MOST_NOTICES = 3;
-
 /** @param {string} id @returns {import("../../app.js").View} */
 export function runView(id) {
   const record = new RunRecord(id);
+  const top = heading();
   const tabs = new Map([
     ["", waterfall()],
     ["transcript", transcript()],
@@ -58,7 +52,8 @@ export function runView(id) {
       head,
       end: isLive(run) ? Math.ceil((head * 1.05) / step) * step : head,
       at: at === null ? null : clamp(at, timeline.start, head),
-      selected: timeline.byKey.get(param("item")),
+      // A list knows that a run has errors, but not which calls they are.
+      selected: param("item") === "error" ? timeline.errors[0] : timeline.byKey.get(param("item")),
     };
   }
 
@@ -77,8 +72,7 @@ export function runView(id) {
     const scene = sceneOf(run);
     const tab = tabs.has(param("tab")) ? param("tab") : "";
     return [
-      heading(run),
-      notices(run),
+      top(scene),
       h(
         "div.split",
         null,
@@ -105,63 +99,6 @@ export function runView(id) {
 
 /** The list that was open before this run. @param {Maybe<RunDetail>} run */
 const cameFrom = (run) => lastList()?.href ?? (run && !isLive(run) ? "history" : "./");
-
-/** @param {RunDetail} run */
-function heading(run) {
-  const trajectory = `api/runs/${encodeURIComponent(run.id)}/trajectory?withContent=true`;
-  return h(
-    "div.run-heading",
-    null,
-    h(
-      "div.run-title",
-      null,
-      h("h1", null, name(run.agent)),
-      status(run.status),
-      run.name && run.name !== run.agent && line(run.name, "muted"),
-    ),
-    h(
-      "a.button",
-      { href: trajectory, download: `${run.id}.json` },
-      icon("download"),
-      h("span.wide-label", null, "Download trajectory"),
-    ),
-    run.prompt && h("p.run-prompt", null, h("bdi", null, run.prompt)),
-    facts(
-      [
-        ["Started", time(run.startedAtMs)],
-        ["Time", runTime(run, hub.now())],
-        ["Model calls", count(run.llmCalls)],
-        ["Tool calls", count(run.toolCalls)],
-        [
-          "Errors",
-          h("span", run.errors ? { class: "toned", "data-tone": "bad" } : null, count(run.errors)),
-        ],
-        ["Tokens", compact(run.usage.input + run.usage.output)],
-        ["Cost", money(run.costUsd)],
-      ],
-      "figures",
-    ),
-  );
-}
-
-/** Why the run needs a person, or why it stopped. @param {RunDetail} run */
-function notices(run) {
-  const needs = attention(hub.shown).needs.filter((need) => need.run === run.id);
-  /** @param {string} state @param {string} text @param {Maybe<Alert>} alert */
-  const notice = (state, text, alert) =>
-    h(
-      "div.notice",
-      { key: alert?.id, "data-tone": look(state, alert?.severity).tone },
-      status(alert ?? state),
-      h("p", null, alert?.call ? h("a", { href: hrefWith({ item: alert.call }) }, text) : text),
-      alert && h("div.actions", null, alertActions(alert)),
-    );
-  const stopped = run.error ?? (run.status === "completed" ? null : run.endReason);
-  if (!needs.length) return stopped && notice(run.status, stopped.slice(0, 1000), null);
-  return needs
-    .slice(0, MOST_NOTICES)
-    .map((need) => notice(need.kind, explain(need, hub.now()).sentence, need.alert));
-}
 
 /** @param {Scene} scene @param {string} tab */
 function toolbar(scene, tab) {

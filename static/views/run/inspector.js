@@ -1,24 +1,30 @@
 // The panel beside the waterfall: the selected step, the scrubbed moment, or the run itself.
 
 import { alertActions } from "../../components/alert-actions.js";
+import { giveUpButton } from "../../components/commands.js";
 import { block, copyButton, facts, line, name, prose, time } from "../../components/content.js";
 import { decisionDetail } from "../../components/decision.js";
+import { runCost } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
 import { runTime } from "../../components/run-time.js";
 import { part, sidePanel } from "../../components/side-panel.js";
 import { status, statusIcon } from "../../components/status.js";
 import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
-import { count, duration, money, offset } from "../../lib/format.js";
+import { count, duration, money, offset, percent, plural, sum } from "../../lib/format.js";
+import { redraw } from "../../lib/frame.js";
 import { runPath, withQuery } from "../../lib/page.js";
 import { hrefWith } from "../../lib/router.js";
 import { readArgs } from "../../lib/tool-args.js";
 import { hub } from "../../store/hub.js";
+import { commandLog } from "./command-log.js";
+import { latestAnswer, wholeText } from "./texts.js";
 import { isOpenAt } from "./timeline.js";
 
 /** @typedef {import("./index.js").Scene} Scene @typedef {import("../../lib/dom.js").Child} Child */
 
-const MOST_LISTED = 50;
+const MAX_LISTED = 50;
+let listsAll = false;
 
 /** @param {Scene} scene */
 export function inspector(scene) {
@@ -38,8 +44,33 @@ const copyable = (label, text, shown) => [
 ];
 
 /** @param {import("./timeline.js").Item} item @param {Scene} scene */
-function itemDetail({ span, decision, alert, state, start }, { run, live }) {
-  if (decision) return decisionDetail(decision);
+function itemDetail(
+  { span, decision, alert, command, error, state, start },
+  { run, live, timeline },
+) {
+  if (command) return commandLog([command], run);
+  if (decision) {
+    const calls = timeline.items.filter(
+      (item) => item.span?.kind === "tool" && item.span.decisionId === decision.id,
+    );
+    return [
+      decisionDetail(decision),
+      calls.length > 0 &&
+        part(
+          "Tool calls that followed",
+          itemLinks(calls, (item) => duration(item.span?.durationMs ?? null)),
+        ),
+      h(
+        "div.actions",
+        null,
+        h(
+          "a.button.small",
+          { href: withQuery("decisions", { decision: decision.id }) },
+          "See it in Decisions",
+        ),
+      ),
+    ];
+  }
   if (alert) return alertDetail(hub.shown.alerts.get(alert.id) ?? alert);
   if (!span) return null;
   /** @param {[string, Child][]} own */
@@ -62,6 +93,12 @@ function itemDetail({ span, decision, alert, state, start }, { run, live }) {
       return [
         withTiming(copyable("Tool call", span.toolCallId)),
         block("Reason", span.reason, "text"),
+        block("Choices", span.options?.join("\n"), "text"),
+        block("Answer", span.answer, "text"),
+        actions(
+          run.commands.filter((one) => one.waitId === span.waitId),
+          run,
+        ),
       ];
     case "tool": {
       const open = live?.tools.find(({ n }) => n === span.n);
@@ -70,8 +107,14 @@ function itemDetail({ span, decision, alert, state, start }, { run, live }) {
           ["So far", open && toolMeter(open, hub.now())],
           ["Slow after", span.thresholdMs === null ? null : duration(span.thresholdMs)],
           copyable("Call id", span.toolCallId),
+          ["Decision", span.decisionId && decisionLink(span.decisionId, run)],
         ),
-        block("Error", span.error, "error"),
+        live && open && h("div.actions", null, giveUpButton(live, open)),
+        block(span.denied ? "Reason" : "Error", error, span.denied ? "text" : "error"),
+        actions(
+          run.commands.filter((one) => one.toolCallId === span.toolCallId),
+          run,
+        ),
         subAgents(run.children.filter((child) => child.parentToolCallId === span.toolCallId)),
         block("Progress", open?.progress ?? span.progress, "text"),
         readArgs(span.args)?.parts.map(([label, text]) => block(label, text)),
@@ -91,14 +134,53 @@ function itemDetail({ span, decision, alert, state, start }, { run, live }) {
             span.usage && JSON.stringify(span.usage),
             span.usage && usageText(span.usage),
           ),
+          ["Usage", !open && !span.usage && h("span.muted", null, "Not reported")],
           copyable("Cost", span.costUsd?.toString() ?? null, money(span.costUsd)),
+          ["Cost", !open && span.costUsd === null && h("span.muted", null, "Unknown")],
         ),
-        block("Error", span.error, "error"),
-        block("Thinking", open?.thinking ?? span.thinking, "text"),
-        block("Text", open?.partial ?? span.content, "text"),
+        block("Error", error, "error"),
+        block("Progress", open?.progress, "text"),
+        block("Thinking", wholeText(span.thinking, open?.thinking), "text"),
+        block("Text", wholeText(span.content, open?.partial), "text"),
       ];
     }
   }
+}
+
+/** @param {Command[]} commands @param {RunDetail} run */
+const actions = (commands, run) =>
+  commands.length > 0 && part("Actions", commandLog(commands, run));
+
+/** @param {string} id @param {RunDetail} run */
+function decisionLink(id, run) {
+  const own = run.decisions.find((decision) => decision.id === id);
+  const href = own
+    ? hrefWith({ item: `decision-${id}` })
+    : withQuery("decisions", { decision: id });
+  return h("a.clip", { href }, own?.task ?? id);
+}
+
+/** Each model that the run itself called, dearest first. @param {RunDetail} run */
+function models({ calls, costUsd }) {
+  const byModel = Map.groupBy(
+    calls.filter((call) => call.kind === "llm"),
+    (call) => call.model ?? "Unnamed",
+  );
+  const rows = [...byModel]
+    .map(([model, own]) => ({ model, own, usd: sum(own.map((call) => call.costUsd ?? 0)) }))
+    .sort((a, b) => b.usd - a.usd || b.own.length - a.own.length);
+  return rows.map(({ model, own, usd }) => {
+    const unpriced = own.filter((call) => call.outcome && call.costUsd === null).length;
+    const notes = [
+      plural(own.length, "call"),
+      rows.length > 1 &&
+        costUsd &&
+        unpriced < own.length &&
+        `${money(usd)}, ${percent(usd / costUsd)} of the cost`,
+      unpriced > 0 && `${count(unpriced)} with no price`,
+    ];
+    return h("div.model-row", null, model, h("span.note", null, notes.filter(Boolean).join(" · ")));
+  });
 }
 
 /** @param {Usage} usage */
@@ -132,29 +214,40 @@ function alertDetail(alert) {
 function openAt({ timeline }, at) {
   const open = timeline.items.filter((item) => isOpenAt(item, at));
   if (!open.length) return h("p.muted", null, "Nothing was open at this moment.");
-  return links(
-    open,
+  return itemLinks(open, (item) => `for ${duration(at - item.start)}`);
+}
+
+/** @param {import("./timeline.js").Item[]} items @param {(item: import("./timeline.js").Item) => string} when */
+const itemLinks = (items, when) =>
+  links(
+    items,
     (item) => hrefWith({ item: item.key }),
     (item) => [
       icon(item.shape),
       line(item.label, "who"),
-      h("span.when", null, `for ${duration(at - item.start)}`),
+      h("span.when", null, when(item)),
       line(item.detail, "note"),
     ],
   );
-}
 
 /** @template T @param {T[]} items @param {(item: T) => string} href @param {(item: T) => Child} content */
 function links(items, href, content) {
-  const rest = items.length - MOST_LISTED;
-  return h(
-    "ul.link-list",
-    null,
-    items
-      .slice(0, MOST_LISTED)
-      .map((item) => h("li", null, h("a", { href: href(item) }, content(item)))),
-    rest > 0 && h("li.muted", null, `and ${count(rest)} more`),
-  );
+  const shown = listsAll ? items : items.slice(0, MAX_LISTED);
+  const onclick = () => {
+    listsAll = true;
+    redraw();
+  };
+  return [
+    h(
+      "ul.link-list",
+      null,
+      shown.map((item) =>
+        h("li", null, h("a", { href: href(item), "data-item": true }, content(item))),
+      ),
+    ),
+    shown.length < items.length &&
+      h("button.button.small.rest", { type: "button", onclick }, `Show all ${count(items.length)}`),
+  ];
 }
 
 /** @param {RunDetail} run */
@@ -168,14 +261,19 @@ function about(run) {
       copyable("Run id", run.runId),
       copyable("Session", run.sessionId, similar("sessionId")),
       copyable("Source", run.source, similar("source")),
-      ["Model", run.model],
-      ["Usage", usageText(run.usage)],
+      ["Models", run.llmCalls > 0 && models(run)],
+      [
+        run.children.length ? "Its own usage" : "Usage",
+        run.usage.input + run.usage.output > 0 && usageText(run.usage),
+      ],
+      ["No usage from", run.callsWithoutUsage > 0 && plural(run.callsWithoutUsage, "model call")],
       ["Outcome", run.outcome],
       ["Parent", run.parentId && h("a", { href: runPath(run.parentId) }, "Open the parent run")],
     ]),
+    actions(run.commands, run),
     Object.keys(run.labels).length > 0 && part("Labels", facts(Object.entries(run.labels))),
     subAgents(run.children),
-    block("Latest answer", run.output, "text"),
+    block("Latest answer", latestAnswer(run), "text"),
   ];
 }
 
@@ -185,7 +283,12 @@ function subAgents(children) {
   const content = (child) => [
     statusIcon(child.status),
     line(child.agent, "who"),
-    h("span.when", null, runTime(child, hub.now())),
+    h(
+      "span.when",
+      null,
+      child.totalCostUsd !== null && [runCost(child, true), " · "],
+      runTime(child, hub.now()),
+    ),
     line(child.prompt, "note"),
   ];
   return (

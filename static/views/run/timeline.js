@@ -1,9 +1,12 @@
 // A run's spans, decisions and alerts as one list in time order, each with a lane.
 
+import { alertSentence } from "../../components/need.js";
 import { look } from "../../components/status.js";
+import { cause, words } from "../../lib/format.js";
 import { preview } from "../../lib/json.js";
 import { argsLine } from "../../lib/tool-args.js";
 import { isLive } from "../../store/mirror.js";
+import { commandState, describeCommand } from "./command-log.js";
 
 /**
  * @typedef {object} Item
@@ -19,11 +22,14 @@ import { isLive } from "../../store/mirror.js";
  * @property {AnySpan} [span]
  * @property {LoggedDecision} [decision]
  * @property {Alert} [alert]
+ * @property {Command} [command]
+ * @property {Maybe<string>} [error]
  *
  * @typedef {object} Timeline
  * @property {Item[]} items
  * @property {Map<string, Item>} byKey
  * @property {Item[]} open
+ * @property {Item[]} errors the calls that failed, and those that the run's own failure cut short
  * @property {number} lanes
  * @property {number} start
  * @property {number} settled the last time at which something began or ended
@@ -37,28 +43,54 @@ export function buildTimeline(run) {
   const spans = [...run.turns, ...run.calls, ...run.waits].sort((a, b) => a.n - b.n);
   const byNumber = new Map(spans.map((span) => [span.n, span]));
   const openWaits = run.waits.filter((wait) => wait.outcome === null);
+  const abandoned = new Set(
+    run.commands.filter((one) => one.reason === "abandoned").map((one) => one.toolCallId),
+  );
+  const end = spans.reduce((last, span) => Math.max(last, span.endOffsetMs ?? 0), 0);
+  /** A call that was open when its run failed shares the run's error. @param {AnySpan} span */
+  const errorOf = (span) => {
+    if (span.kind === "turn" || span.kind === "wait") return null;
+    const cutShort =
+      run.status === "failed" && span.outcome === "interrupted" && span.endOffsetMs === end;
+    return span.error ?? (cutShort ? (run.error ?? run.outcome) : null);
+  };
   /** @param {AnySpan} span */
   const stateOf = (span) => {
+    if (span.kind === "tool" && span.denied) return "denied";
+    if (span.kind === "tool" && abandoned.has(span.toolCallId) && span.outcome) return "abandoned";
     if (span.outcome || !isLive(run)) return span.outcome ?? "lost";
     return openWaits.some((wait) => holdsUp(wait, span)) ? "waiting" : "running";
   };
+  const firstCalls = new Map(run.calls.toReversed().map((call) => [call.offsetMs, call.n]));
   const items = [
-    ...spans.map((span) => fromSpan(span, stateOf(span), troubled.has(span.n))),
+    ...spans.map((span) => fromSpan(span, stateOf(span), troubled.has(span.n), errorOf(span))),
     ...run.decisions.map((decision) => fromDecision(decision, run)),
-    ...run.alerts.map((alert) => fromAlert(alert, run, byNumber.get(alert.call ?? 0))),
-  ].sort((a, b) => a.start - b.start || precedence(a) - precedence(b));
+    ...run.alerts.map((alert) => {
+      const call = byNumber.get(alert.call ?? 0);
+      return fromAlert(alert, offsetOf(alert.firedAtMs, run, call ? [call] : spans));
+    }),
+    ...run.commands.map((command) =>
+      fromCommand(command, offsetOf(command.createdAtMs, run, spans)),
+    ),
+  ].sort((a, b) => a.start - b.start || precedence(a, firstCalls) - precedence(b, firstCalls));
   return {
     items,
     byKey: new Map(items.map((item) => [item.key, item])),
     open: items.filter((item) => item.end === null),
+    errors: items.filter((item) => item.error && item.state !== "denied"),
     lanes: assignLanes(items),
     start: Math.min(0, items[0]?.start ?? 0),
     settled: items.reduce((last, item) => Math.max(last, item.end ?? item.start), 0),
   };
 }
 
-/** Within one instant: a turn, then a decision, then the calls that follow from it. @param {Item} item */
-const precedence = (item) => (item.span?.kind === "turn" ? 0 : item.decision ? 1 : 2);
+/**
+ * Within one instant, spans go in the order that they started. A decision comes before the first
+ * call of that instant, and an alert or a command after the last.
+ * @param {Item} item @param {Map<number, number>} firstCalls by when they start
+ */
+const precedence = ({ span, decision, start }, firstCalls) =>
+  span?.n ?? (decision ? (firstCalls.get(start) ?? 2 ** 40) - 0.5 : 2 ** 41);
 
 /** A wait that names a tool call holds up no other call. @param {WaitSpan} wait @param {AnySpan} span */
 function holdsUp({ toolCallId, branch }, span) {
@@ -80,11 +112,18 @@ export function timeSoFar(span, waits, head) {
   return head - span.offsetMs - waited;
 }
 
-/** @param {AnySpan} span @param {string} state @param {boolean} troubled @returns {Item} */
-function fromSpan(span, state, troubled) {
+/** @param {AnySpan} span @param {string} state @param {boolean} troubled @param {Maybe<string>} error @returns {Item} */
+function fromSpan(span, state, troubled, error) {
   const slow = span.kind === "tool" && (span.durationMs ?? 0) > (span.thresholdMs ?? Infinity);
   const warned = (troubled || slow) && (state === "ok" || state === "running");
-  const tone = span.kind === "wait" ? "wait" : warned ? "warn" : look(state).tone;
+  const tone =
+    span.kind === "wait"
+      ? "wait"
+      : warned
+        ? "warn"
+        : error && state === "interrupted"
+          ? "bad"
+          : look(state).tone;
   const shared = {
     key: String(span.n),
     start: span.offsetMs,
@@ -93,6 +132,7 @@ function fromSpan(span, state, troubled) {
     tone,
     lane: 0,
     span,
+    error,
   };
   switch (span.kind) {
     case "turn":
@@ -107,17 +147,22 @@ function fromSpan(span, state, troubled) {
         ...shared,
         shape: "llm",
         label: span.model ?? "Model",
-        detail: preview(span.error ?? span.content),
+        detail: preview(error ? cause(error) : span.content),
       };
     case "tool":
       return {
         ...shared,
         shape: "tool",
         label: span.toolName,
-        detail: span.error ? preview(span.error) : argsLine(span.args),
+        detail: error && state === "error" ? preview(cause(error)) : argsLine(span.args),
       };
     case "wait":
-      return { ...shared, shape: "waiting", label: "Wait", detail: preview(span.reason) };
+      return {
+        ...shared,
+        shape: "waiting",
+        label: span.ask ? words(span.ask) : "Wait",
+        detail: preview(span.reason),
+      };
   }
 }
 
@@ -140,11 +185,50 @@ function fromDecision(decision, run) {
   };
 }
 
-/** @param {Alert} alert @param {RunDetail} run @param {AnySpan} [call] @returns {Item} */
-function fromAlert(alert, run, call) {
-  const start = (call?.offsetMs ?? 0) + alert.firedAtMs - (call ?? run).startedAtMs;
+/**
+ * Where a time of the hub's lies on the run's own axis. The two clocks run apart when events arrive
+ * in a batch, so it is counted from the last start or end that the hub had seen by then.
+ * @param {number} atMs @param {RunDetail} run @param {AnySpan[]} spans
+ */
+function offsetOf(atMs, run, spans) {
+  let seen = { at: run.startedAtMs, offset: 0 };
+  /** @param {Maybe<number>} at @param {Maybe<number>} offset */
+  const consider = (at, offset) => {
+    if (at !== null && offset !== null && at <= atMs && offset >= seen.offset)
+      seen = { at, offset };
+  };
+  for (const span of spans) {
+    consider(span.startedAtMs, span.offsetMs);
+    consider(span.endedAtMs, span.endOffsetMs);
+  }
+  return seen.offset + Math.max(0, atMs - seen.at);
+}
+
+/** @param {Command} command @param {number} start @returns {Item} */
+function fromCommand(command, start) {
+  const state = commandState(command);
+  const text = { label: `By ${command.by}`, detail: describeCommand(command) };
+  return {
+    key: `command-${command.id}`,
+    start,
+    end: start,
+    ...text,
+    shape: "person",
+    state,
+    tone: look(state).tone,
+    lane: 0,
+    command,
+  };
+}
+
+/** @param {Alert} alert @param {number} start @returns {Item} */
+function fromAlert(alert, start) {
   const { tone, word } = look(alert.kind, alert.severity);
-  const text = { label: `Alert: ${word}`, detail: alert.message };
+  // A row marks the moment that it fired, so its sentence has no figure that goes on growing.
+  const text = {
+    label: `Alert: ${word}`,
+    detail: alertSentence({ ...alert, state: "resolved" }, 0),
+  };
   return {
     key: `alert-${alert.id}`,
     start,

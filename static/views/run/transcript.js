@@ -5,52 +5,75 @@ import { moreButton } from "../../components/controls.js";
 import { icon } from "../../components/icon.js";
 import { statusIcon } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
-import { duration } from "../../lib/format.js";
+import { cause, count, duration } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";
-import { preview } from "../../lib/json.js";
+import { pretty, preview } from "../../lib/json.js";
 import { hrefWith } from "../../lib/router.js";
 import { Pages } from "../../store/remote.js";
+import { answersByStep, wholeText } from "./texts.js";
 
 /** @typedef {import("./index.js").Scene} Scene @typedef {import("./timeline.js").Item} Item */
 
 const PAGE = 150;
 
 export function transcript() {
-  let shown = PAGE;
-  const more = () => {
-    shown += PAGE;
-    redraw();
-  };
+  let [from, to] = [0, PAGE];
+  /** @type {{items?: Item[], byStep: ReturnType<typeof answersByStep>}} */
+  let answers = { byStep: new Map() };
+  /** @param {string} label @param {number} first @param {number} last @param {() => void} [then] */
+  const button = (label, first, last, then) =>
+    h(
+      "button.button",
+      {
+        key: label,
+        type: "button",
+        onclick() {
+          [from, to] = [Math.max(0, first), last];
+          redraw();
+          if (then) requestAnimationFrame(then);
+        },
+      },
+      label,
+    );
+  const scrollToEnd = () =>
+    document.querySelector(".transcript li:last-child")?.scrollIntoView({ block: "center" });
 
   /** @param {Scene} scene */
   return ({ run, live, timeline: { items } }) => {
     if (!items.length) return h("div.panel", null, empty("ring", "This run has said nothing"));
-    const entries = [];
-    const page = items.slice(0, shown);
-    const said = new Set(run.calls.map((call) => call.kind === "llm" && call.content));
-    /** Turns whose answer no model call holds. @type {Item[]} */
-    let unanswered = [];
-    /** @param {number} until */
-    const answers = (until) => {
-      const due = unanswered.filter((turn) => (turn.end ?? Infinity) <= until);
-      unanswered = unanswered.filter((turn) => !due.includes(turn));
-      return due.map(
-        ({ key, span }) =>
-          span?.kind === "turn" && message(`${key} end`, run.agent, prose(span.finalContent ?? "")),
-      );
-    };
-    for (const item of page) {
-      const { span } = item;
-      entries.push(answers(item.start), entry(item, run, live));
-      if (span?.kind === "turn" && span.finalContent && !said.has(span.finalContent))
-        unanswered.push(item);
-    }
-    const hasMore = items.length > shown;
+    if (answers.items !== items) answers = { items, byStep: answersByStep(items) };
+    const entries = items
+      .slice(from, to)
+      .map((item) => [
+        entry(item, run, live),
+        item.span &&
+          answers.byStep
+            .get(item.span)
+            ?.map((turn) => message(`${turn.n} end`, run.agent, prose(turn.finalContent ?? ""))),
+      ]);
+    const later = items.length - to;
+    const toEnd = () => button("Go to the end", items.length - PAGE, Infinity, scrollToEnd);
     return h(
       "div.panel.transcript",
       null,
-      h("ol", null, entries, !hasMore && answers(Infinity)),
-      moreButton({ hasMore, more }),
+      (from > 0 || later > 0) &&
+        h(
+          "div.actions",
+          { key: "before" },
+          from > 0
+            ? [
+                button(`Show earlier, of ${count(from)}`, from - PAGE, to),
+                button("Go to the start", 0, PAGE),
+              ]
+            : toEnd(),
+        ),
+      h("ol", null, entries),
+      later > 0 &&
+        h(
+          "div.actions",
+          { key: "after" },
+          button(`Show more, of ${count(later)}`, from, to + PAGE),
+        ),
     );
   };
 }
@@ -64,16 +87,34 @@ function entry(item, run, live) {
   const { span, key } = item;
   if (span?.kind === "turn")
     return span.userPrompt && message(key, "User", prose(span.userPrompt), "prompt");
-  if (span?.kind === "llm" && !span.error) {
+  if (span?.kind === "llm") {
     const open = live?.llm.find(({ n }) => n === span.n);
-    const text = open?.partial ?? span.content;
-    const thinking = open?.thinking ?? span.thinking;
-    if (!(text || thinking || open)) return null;
+    const text = wholeText(span.content, open?.partial);
+    const thinking = wholeText(span.thinking, open?.thinking);
+    const isCut = item.state === "interrupted" || item.state === "lost";
+    if (!(text || thinking || open || item.error || isCut)) return null;
+    const trouble = item.error
+      ? `The model call failed: ${cause(item.error)}`
+      : isCut && "The model call never finished.";
     return message(key, span.branch || run.agent, [
       thinking && prose(thinking, "thinking"),
-      prose(text, open && "streaming"),
+      (text || open) && prose(text, open && "streaming"),
+      open?.progress && prose(open.progress, "muted"),
+      trouble &&
+        h("a.failed-call", { href: hrefWith({ item: key }), "data-item": true }, prose(trouble)),
     ]);
   }
+  return [
+    step(item),
+    span?.kind === "wait" &&
+      span.answer != null &&
+      message(`${key} answer`, "User", prose(pretty(span.answer))),
+  ];
+}
+
+/** @param {Item} item */
+function step(item) {
+  const { span, key } = item;
   return h(
     "li.step",
     { key },

@@ -1,12 +1,13 @@
 // One row for each turn, call, wait, decision and alert, against a time axis.
 
-import { empty, line } from "../../components/content.js";
+import { empty, line, name } from "../../components/content.js";
+import { fieldValue } from "../../components/controls.js";
 import { icon } from "../../components/icon.js";
 import { look } from "../../components/status.js";
 import { toolElapsed } from "../../components/tool-meter.js";
 import { VirtualList } from "../../components/virtual-list.js";
 import { h } from "../../lib/dom.js";
-import { clamp, cssPercent, duration, elapsed, offset } from "../../lib/format.js";
+import { clamp, cssPercent, duration, elapsed, offset, parseOffset } from "../../lib/format.js";
 import { adjustParams, param, setParams } from "../../lib/router.js";
 import { pointedList } from "../../lib/steady.js";
 import { hub } from "../../store/hub.js";
@@ -28,6 +29,8 @@ export function waterfall() {
   const list = new VirtualList();
   const overview = overviewStrip();
   let revealed = "";
+  /** @type {Maybe<number>} */
+  let revealedAt = null;
   let rows = 0;
 
   /** Keep the newest row in sight, for someone who is watching the end. @param {number} length */
@@ -50,15 +53,19 @@ export function waterfall() {
       revealed = selected.key;
       if (!document.activeElement?.matches(".span-row")) list.reveal(items.indexOf(selected));
     }
+    if (scene.at !== null && scene.at !== revealedAt && list.width && !selected) {
+      const { at } = scene;
+      // A drag along a short run must not scroll the strip from under the pointer.
+      if (items.length > ZOOM_ABOVE || !document.activeElement?.matches("[type=range]"))
+        list.reveal(items.findLastIndex((item) => item.start <= at));
+      revealedAt = at;
+    }
     const zoom = isZoomed(scene) ? timesOf(items.slice(...list.visible), scene) : null;
     const [from, to] = zoom ?? [timeline.start, scene.end];
     /** @param {number} ms */
     const share = (ms) => clamp((ms - from) / (to - from), 0, 1);
     /** @param {number} at */
-    const scrub = (at) => {
-      adjustParams({ at, item: null });
-      if (items.length > ZOOM_ABOVE) list.reveal(items.findLastIndex((item) => item.start <= at));
-    };
+    const scrub = (at) => adjustParams({ at, item: null });
     const ticks = axisTicks(from, to, list.width < 640 ? 3 : 6);
     const rules = ticks.map(([ms]) => h("span", { style: { left: cssPercent(share(ms)) } }));
     const { at } = scene;
@@ -74,11 +81,11 @@ export function waterfall() {
           h(
             "p",
             null,
-            h("strong", null, offset(at ?? scene.head)),
+            timeField(scene, scrub),
             h(
               "span.note",
               null,
-              at === null ? "Drag along the run to see what was open" : `of ${offset(scene.head)}`,
+              at === null ? "Type or drag to a moment" : `of ${offset(scene.head)}`,
             ),
           ),
           overview(scene, zoom, scrub),
@@ -122,6 +129,26 @@ export function waterfall() {
   };
 }
 
+/** @param {Scene} scene @param {(at: number) => void} scrub */
+function timeField({ at, head }, scrub) {
+  /** @param {Event} event */
+  function onchange(event) {
+    const field = /** @type {HTMLInputElement} */ (event.target);
+    const typed = parseOffset(fieldValue(event));
+    field.setCustomValidity(
+      typed === null ? "Type a time such as 90, 12.5 s, 1:30 or 800 ms." : "",
+    );
+    if (typed === null) field.reportValidity();
+    else scrub(typed);
+  }
+  return h("input.time-field", {
+    "aria-label": "Go to a time in the run",
+    placeholder: offset(head),
+    value: at === null ? "" : offset(at, 1),
+    onchange,
+  });
+}
+
 /** The stretch of time that some rows cover. @param {Item[]} rows @param {Scene} scene */
 function timesOf(rows, { timeline, head, end }) {
   const calls = rows.filter((item) => item.span?.kind !== "turn");
@@ -141,11 +168,15 @@ function axisTicks(from, to, parts) {
 
 /** @param {Item} item @param {Scene} scene @param {(ms: number) => number} share */
 function row(item, scene, share) {
-  const { run, live, head, at, selected } = scene;
+  const { run, live, at, selected } = scene;
   const { span } = item;
-  const streaming = live?.llm.find(({ n }) => n === span?.n)?.partial;
-  const failed = item.state === "error" || item.state === "interrupted" || item.state === "lost";
-  const heldUp = item.state === "waiting" && span?.kind !== "wait";
+  const open = live?.llm.find(({ n }) => n === span?.n);
+  const streaming = open?.partial || open?.progress;
+  const failed = ["error", "interrupted", "lost", "denied", "abandoned"].includes(item.state);
+  const isTagged =
+    item.command ||
+    ["denied", "abandoned"].includes(item.state) ||
+    (item.state === "waiting" && span?.kind !== "wait");
   const classes = [
     span?.kind ?? "mark",
     run.turns.length && span?.kind !== "turn" && "inner",
@@ -166,16 +197,16 @@ function row(item, scene, share) {
       null,
       icon(failed ? look(item.state).shape : item.shape),
       line(item.label, "span-label"),
-      span?.branch && line(span.branch, "tag"),
+      span?.branch && name(span.branch, "tag"),
       line(streaming ? streaming.slice(0, 200) : item.detail, "span-detail"),
-      h("span", { class: heldUp ? "tag" : "unseen" }, look(item.state).word),
+      h("span", { class: isTagged ? "tag" : "unseen" }, look(item.state).word),
     ),
     h("span.span-time", null, span && took(span, scene)),
     h(
       "span.track",
       null,
       span
-        ? bar(item, span, head, share)
+        ? bar(item, span, scene, share)
         : h("span.pin", { style: { left: cssPercent(share(item.start)) } }, icon(item.shape)),
     ),
   );
@@ -189,16 +220,22 @@ function took(span, { run, live, head }) {
   return elapsed(tool ? toolElapsed(tool, hub.now()) : timeSoFar(span, run.waits, head));
 }
 
-/** @param {Item} item @param {AnySpan} span @param {number} head @param {(ms: number) => number} share */
-function bar({ start, end }, span, head, share) {
+/** @param {Item} item @param {AnySpan} span @param {Scene} scene @param {(ms: number) => number} share */
+function bar({ start, end, state }, span, { head, run }, share) {
   const left = share(start);
   const width = share(end ?? head) - left;
   const firstToken =
     span.kind === "llm" && span.firstTokenMs !== null && width > 0
       ? (share(start + span.firstTokenMs) - left) / width
       : 0;
+  // Waits do not count toward the threshold.
+  const waited = run.waits.length
+    ? (end ?? head) - start - (span.durationMs ?? timeSoFar(span, run.waits, head))
+    : 0;
   const threshold =
-    span.kind === "tool" && span.thresholdMs !== null ? start + span.thresholdMs : Infinity;
+    span.kind === "tool" && span.thresholdMs !== null && state !== "waiting"
+      ? start + waited + span.thresholdMs
+      : Infinity;
   const near = threshold <= (end ?? Infinity) && share(threshold) < 1;
   return [
     h("span.bar", {
