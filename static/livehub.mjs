@@ -6,12 +6,13 @@
  *
  * It is one file so that one download installs it. From the top: `Run` reports one run and obeys
  * its commands, `Sender` stores events with the hub exactly once, `Socket` is the WebSocket that
- * Node 20 lacks, and `encode` copies any value. Nothing here keeps Node running, except what the
- * program itself awaits: a flush, an answer or the end of a pause.
+ * Node 20 lacks, `Inputs` sends a conversation's messages once, and `encode` copies any value.
+ * Nothing here keeps Node running, except what the program itself awaits: a flush, an answer or
+ * the end of a pause.
  */
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { randomBytes, randomUUID } from "node:crypto";
+import { createHash, randomBytes, randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import http from "node:http";
 import https from "node:https";
@@ -72,6 +73,10 @@ const BATCH_BYTES = 1024 * 1024;
 const EVENT_CHARS = 1024 * 1024;
 const TEXT_CHARS = 256 * 1024;
 const DEPTH = 64;
+const INPUT_CHARS = 4 * 1024 * 1024;
+const MAX_MESSAGES = 10_000;
+const MAX_CONVERSATIONS = 200;
+const INPUTS_A_CONVERSATION = 4;
 const MAX_WARNINGS = 20;
 const MAX_COMMAND_IDS = 10_000;
 const TOKEN_TYPE = /^(agentfootprint\.stream\.)?(token|thinking_delta)$/;
@@ -483,6 +488,7 @@ class Sender {
   /** @type {Set<string>} */
   #warned = new Set();
   #wake = () => {};
+  #inputs = new Inputs();
   #options;
 
   /** @param {Options} options */
@@ -495,7 +501,8 @@ class Sender {
   /** @param {unknown} event */
   send(event) {
     try {
-      const entry = encode(event);
+      this.#inputs.noteLosses(this.dropped + this.#failures);
+      const entry = encode(event, this.#inputs);
       this.#queue.push(entry);
       this.#queuedBytes += entry.bytes;
       this.#makeRoom();
@@ -611,6 +618,7 @@ class Sender {
         if (status === 413) return await this.#deliverInHalves(batch);
         if (typeof answer.accepted === "number") {
           for (const { reason } of answer.rejected ?? []) this.warn(`refused: ${reason}`);
+          if (answer.inputMissing || answer.rejected?.length) this.#inputs.forget();
           for (const notice of answer.notices ?? []) this.warn(notice);
           return;
         }
@@ -692,6 +700,7 @@ class Sender {
   /** @param {Record<string, any>} frame */
   #receive(frame) {
     if (frame.type === "rejected") this.warn(`refused: ${frame.reason}`);
+    if (frame.type === "rejected" || frame.type === "input_missing") this.#inputs.forget();
     if (frame.type === "notice") this.warn(frame.message);
     if (frame.type === "command" && this.control) this.#obey(/** @type {Command} */ (frame));
   }
@@ -936,16 +945,112 @@ class Socket {
 }
 
 /**
+ * Leaves out of a model's input what the hub has from an earlier call of the conversation.
+ * @typedef {{id: string, parts: Map<string, string>, messages: string[]}} Digests
+ */
+class Inputs {
+  /** The latest first, since parallel branches each need their own. @type {Map<string, Digests[]>} */
+  #sent = new Map();
+  #losses = 0;
+
+  /** An earlier input may not have been stored, so the next ones go whole. */
+  forget() {
+    this.#sent.clear();
+  }
+
+  /** @param {number} losses How many events and attempts have been lost so far. */
+  noteLosses(losses) {
+    if (losses !== this.#losses) this.forget();
+    this.#losses = losses;
+  }
+
+  /**
+   * @param {Record<string, any>} input Plain JSON, which this takes apart.
+   * @param {Record<string, any>} meta
+   */
+  compact(input, { agent, sessionId, runId }) {
+    const messages = Array.isArray(input.messages) ? input.messages : [];
+    const parts = Object.entries(input).filter(([, part]) => part !== messages);
+    /** @type {Digests} */
+    const next = {
+      id: randomBytes(12).toString("base64url"),
+      parts: new Map(parts.map(([name, part]) => [name, digest(part)])),
+      messages: messages.map(digest),
+    };
+    const key = JSON.stringify(sessionId ? [agent, sessionId] : runId);
+    const earlier = this.#sent.get(key) ?? [];
+    this.#sent.delete(key);
+    this.#sent.set(key, [next, ...earlier].slice(0, INPUTS_A_CONVERSATION));
+    const [oldest] = this.#sent.keys();
+    if (this.#sent.size > MAX_CONVERSATIONS) this.#sent.delete(oldest);
+    const wanted = new Set(next.messages);
+    const overlap = (/** @type {Digests} */ sent) =>
+      sent.messages.filter((one) => wanted.has(one)).length;
+    const [base] = earlier.toSorted((a, b) => overlap(b) - overlap(a));
+    if (!base) return { input, inputRef: { id: next.id } };
+    const same = [...next.parts.keys()].filter(
+      (name) => base.parts.get(name) === next.parts.get(name),
+    );
+    for (const name of same) delete input[name];
+    const firstPlaces = new Map(
+      base.messages.map((one, place) => /** @type {const} */ ([one, place])).reverse(),
+    );
+    /** @type {number[][]} */
+    const ranges = [];
+    const fresh = messages.filter((_, at) => {
+      const [start, from, count] = ranges.at(-1) ?? [];
+      const place = firstPlaces.get(next.messages[at]);
+      if (start + count === at && base.messages[from + count] === next.messages[at])
+        ranges[ranges.length - 1][2]++;
+      else if (place !== undefined) ranges.push([at, place, 1]);
+      return place === undefined;
+    });
+    if (messages.length > 0) input.messages = fresh;
+    return { input, inputRef: { id: next.id, base: base.id, parts: same, ranges } };
+  }
+}
+
+/** @param {unknown} value */
+const digest = (value) =>
+  createHash("sha256").update(JSON.stringify(value)).digest("base64").slice(0, 22);
+
+/**
+ * Each message has its own allowance. Of too long a conversation, the latest messages stay.
+ * @param {Record<string, any>} input
+ */
+function copyInput({ messages, ...parts }) {
+  const copy = fields(Array.isArray(messages) ? parts : { messages, ...parts });
+  for (const name of Object.keys(copy)) if (copy[name] == null) delete copy[name];
+  if (!Array.isArray(messages)) return copy;
+  /** @type {unknown[]} */
+  const kept = [];
+  for (let room = INPUT_CHARS; kept.length < messages.length; ) {
+    const left = messages.length - kept.length;
+    if (room <= 0 || kept.length === MAX_MESSAGES - 1) {
+      kept.push({ role: "cut", content: `[cut: ${left} messages]` });
+      break;
+    }
+    const allowance = { chars: EVENT_CHARS };
+    kept.push(member(messages, left - 1, [messages], allowance) ?? null);
+    room -= EVENT_CHARS - allowance.chars;
+  }
+  return { ...copy, messages: kept.reverse() };
+}
+
+/**
  * @param {any} event
+ * @param {Inputs} inputs
  * @returns {Entry}
  */
-function encode(event) {
-  const { type, payload, meta } = event;
-  const json = JSON.stringify({
-    type,
-    payload: fields(payload),
-    meta: { wallClockMs: Date.now(), ...fields(meta) },
-  });
+function encode(event, inputs) {
+  const { type, payload } = event;
+  const meta = { wallClockMs: Date.now(), ...fields(event.meta) };
+  const input = type === "llm_start" && !payload?.inputRef && payload?.input;
+  const copy =
+    input?.constructor === Object
+      ? { ...fields({ ...payload, input: undefined }), ...inputs.compact(copyInput(input), meta) }
+      : fields(payload);
+  const json = JSON.stringify({ type, payload: copy, meta });
   return { json, bytes: Buffer.byteLength(json), isToken: TOKEN_TYPE.test(type) };
 }
 

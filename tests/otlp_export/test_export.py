@@ -57,7 +57,7 @@ def test_a_second_hub_gets_the_same_runs(start_hub):
         agents, runs = {run["id"]: run["agent"] for run in listed}, []
         for run in (hub.get(f"/api/runs/{id}") for id in agents):
             calls = [hub.get(f"/api/runs/{run['id']}/calls/{c['n']}") for c in run["calls"]]
-            of_call = "kind outcome model usage costUsd toolName args result error".split()  # noqa: SIM905
+            of_call = "kind outcome model usage costUsd input toolName args result error".split()  # noqa: SIM905
             of_run = "source agent sessionId status error usage costUsd totalCostUsd".split()  # noqa: SIM905
             # A span that failed needs a message, even if its run gave none.
             run["error"] = run["error"] or (run["status"] == "failed" and "failed")
@@ -71,6 +71,7 @@ def test_a_second_hub_gets_the_same_runs(start_hub):
                         if t["userPrompt"]
                     ]
                 }
+                | {"version": run["labels"].get("version")}
                 | {"calls": [{name: each.get(name) for name in of_call} for each in calls]}
             )
         return sorted(
