@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
-from hub.client import Answer, RunCancelled
+from hub.client import Answer, CallCancelled, Run, RunCancelled
 from hub.client.integration import Invocation
 
 # The tools that need approval: their names, or a test of a call's name and arguments.
@@ -25,6 +25,15 @@ def needs_approval(approve: Approve, name: str, args: Any) -> bool:
 def denial(answer: Answer) -> str:
     """What the model is told in place of the tool's result."""
     return "The call was denied and did not run" + (f": {answer.text}" if answer.text else ".")
+
+
+def given_up(run: Run, error: CallCancelled | RunCancelled) -> str:
+    """What the model is told of a call, or its sub-agent, that the hub has cancelled."""
+    if isinstance(error, CallCancelled):
+        return str(error)
+    if run.cancelled:
+        raise error
+    return "the sub-agent was cancelled before it finished"
 
 
 @asynccontextmanager

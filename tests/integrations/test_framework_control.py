@@ -1,17 +1,28 @@
 """Commands from the hub, in each framework. The agent's own record shows what really ran."""
 
 import asyncio
+import gc
 import threading
 
 import pydantic_ai
 import pytest
 
 from hub.client import Client, RunCancelled
+from hub.integrations.langchain import LivehubHandler
 from hub.testing import Hub
 from tests.client.support import PATIENT, View, calls, tools
-from tests.integrations.frameworks import agents_sdk, langchain, langchain_sync, pydantic
+from tests.integrations.frameworks import (
+    agents_sdk,
+    langchain,
+    langchain_model,
+    langchain_sync,
+    pydantic,
+)
 from tests.integrations.vendors import ARGS, Reply, use
 from tests.support import call as request
+
+# An HTTP client that is cancelled as it connects leaves its socket to the garbage collector.
+pytestmark = pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning")
 
 RULES = """
 [[rules]]
@@ -38,6 +49,7 @@ def hub(tmp_path_factory):
     config.write_text(RULES)
     with Hub("--config", config) as hub:
         yield hub
+    gc.collect()
 
 
 @pytest.fixture
@@ -70,8 +82,13 @@ class Scene:
             await asyncio.sleep(PATIENT)
             self.done.append("hang")
 
+        async def delegate(q: str):
+            await self._go(self._setup(name="helper", tools=[hang]))
+
         async def run():
-            made = self._setup(stream=self._stream, tools=[deploy, block, hang], **options)
+            made = self._setup(
+                stream=self._stream, tools=[deploy, block, hang, delegate], **options
+            )
             try:
                 return await self._go(made)
             except BaseException as error:
@@ -85,8 +102,8 @@ class Scene:
     async def wait(self):
         return (await self.until(lambda: [w for run in self.view.live() for w in run.waits]))[0]
 
-    def send(self, action, **fields):
-        (run,) = self.view.live()
+    def send(self, action, agent="planner", **fields):
+        (run,) = [run for run in self.view.live() if run.agent == agent]
         path = f"/api/runs/{run.id}/commands"
         return request(self.view.hub, "POST", path, json={"action": action, **fields})
 
@@ -219,3 +236,47 @@ async def test_cancel_while_held(scene, vendor, held_by):
         [("cancel", "applied", None)],
     )
     scene.view.assert_settled()
+
+
+@pytest.mark.parametrize("scene", ["langchain", "agents", "pydantic"], indirect=True)
+@pytest.mark.parametrize("agent", ["planner", "helper"])
+async def test_cancel_with_a_sub_agent(scene, vendor, agent):
+    vendor.script(use("delegate"), use("hang"), "done")
+    scene.start(control={})
+    await scene.until(scene.working.is_set)
+    scene.send("cancel", agent)
+    result = await scene.task
+    await scene.until(lambda: scene.view.live() == [])
+    planner, helper = scene.view.runs()
+    assert (scene.done, tools(planner)) == ([], [("delegate", "error")])
+    if agent == "helper":
+        assert (result, planner["status"], helper["status"]) == ("done", "completed", "cancelled")
+    else:
+        assert (type(result), planner["status"]) == (scene.cancelled_as, "cancelled")
+
+
+@pytest.mark.parametrize("scene", ["langchain"], indirect=True)
+@pytest.mark.parametrize("how", ["stream", "astream", "ainvoke"])
+async def test_cancel_stops_a_langchain_model_as_it_streams(scene, setup, vendor, client, how):
+    over = threading.Event()
+    vendor.script(Reply("At", before=lambda: scene.send("cancel", "bare"), until=over.is_set))
+    model = langchain_model(setup(stream=True), callbacks=[LivehubHandler(client, agent="bare")])
+    with pytest.raises(RunCancelled):
+        if how == "stream":
+            await asyncio.to_thread(list, model.stream("tides"))
+        elif how == "astream":
+            [chunk async for chunk in model.astream("tides")]
+        else:
+            await model.ainvoke("tides")
+    over.set()
+    assert (scene.view.run()["status"], asyncio.current_task().cancelling()) == ("cancelled", 0)
+
+
+@pytest.mark.parametrize("scene", ["langchain", "agents", "pydantic"], indirect=True)
+async def test_giving_up_a_call_is_offered_only_where_it_works(scene, vendor):
+    vendor.script(use("hang"))
+    scene.start()
+    await scene.until(scene.working.is_set)
+    offered = "cancel_call" in scene.view.live()[0].controls
+    scene.send("cancel")
+    assert offered == isinstance(await scene.task, pydantic_ai.RunCancelled)

@@ -16,7 +16,7 @@ from langgraph.types import Command, interrupt
 
 from hub.client import integration
 from hub.integrations.langchain import LivehubHandler, install
-from tests.client.support import PATIENT, calls, tools
+from tests.client.support import PATIENT, calls, run_python, tools
 
 ASK = {"messages": [{"role": "user", "content": "When is high tide?"}]}
 USAGE = {
@@ -290,3 +290,17 @@ def test_tokens_under_the_third_event_protocol(config, view):
     stream = agent_of([["High", " tide"]]).stream_events(ASK, config, version="v3")
     assert [text for message in stream.messages for text in message.text] == ["High", " tide"]
     assert view.run()["calls"][0]["tokens"] == 2
+
+
+def test_langchain_core_alone_is_enough(shared_hub):
+    code = """
+        import sys
+        sys.modules.update(langchain=None, langgraph=None)
+        from langchain_core.language_models import FakeListChatModel
+        from hub.integrations.langchain import install
+        install(agent="core alone")
+        FakeListChatModel(responses=["06:12"]).invoke("When is high tide?")
+    """
+    assert run_python(shared_hub.url, code=code).stderr == ""
+    (run,) = shared_hub.get("/api/runs", agent="core alone")["runs"]
+    assert run["status"] == "completed"

@@ -253,16 +253,10 @@ class Vendor(ThreadingHTTPServer):
         """A cancelled client hangs up, which is no fault."""
 
 
-@pytest.fixture(scope="session")
-def vendor_server():
+@pytest.fixture
+def vendor():
+    """A server for each test, so that a cancelled run's last request takes no other's reply."""
     with Vendor() as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
-
-
-@pytest.fixture
-def vendor(vendor_server):
-    vendor_server.replies.clear()
-    vendor_server.requests.clear()
-    return vendor_server

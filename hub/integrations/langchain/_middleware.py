@@ -8,7 +8,7 @@ from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from hub.client import Answer, CallCancelled, ToolCall
+from hub.client import Answer, CallCancelled, RunCancelled, ToolCall
 from hub.integrations import _control as control
 from hub.integrations.langchain._approvals import question
 from hub.integrations.langchain._steps import Step, current_step, end_tool
@@ -46,8 +46,8 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
                         return _denied(request, call, answer)
                 end_tool(call, output := call.abandonable(lambda: handler(request)))
                 return output
-        except CallCancelled as given_up:
-            return _error(request, str(given_up))
+        except (CallCancelled, RunCancelled) as error:
+            return _error(request, control.given_up(run, error))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
@@ -67,8 +67,8 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
                         return _denied(request, call, answer)
                 end_tool(call, output := await call.cancellable(handler(request)))
                 return output
-        except CallCancelled as given_up:
-            return _error(request, str(given_up))
+        except (CallCancelled, RunCancelled) as error:
+            return _error(request, control.given_up(run, error))
 
     def _approval_reason(self, request: ToolCallRequest) -> str | None:
         name, args = request.tool_call["name"], request.tool_call["args"]

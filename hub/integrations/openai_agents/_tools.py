@@ -12,7 +12,7 @@ from agents import (
 )
 from agents.tool_context import ToolContext
 
-from hub.client import CallCancelled
+from hub.client import CallCancelled, RunCancelled
 from hub.client.integration import parse_arguments
 from hub.integrations import _control as control
 from hub.integrations.openai_agents._report import current_call, current_report
@@ -40,8 +40,9 @@ def controlled(
         try:
             async with control.framework_cancels(report.invocation):
                 return await call.cancellable(invoke(context, arguments))
-        except CallCancelled as given_up:
-            return str(given_up)
+        except (CallCancelled, RunCancelled) as error:
+            call.error = reply = control.given_up(report.invocation.run, error)
+            return reply
 
     async def ask(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
         context, answer = data.context, control.UNREPORTED

@@ -14,7 +14,7 @@ from pydantic_ai.exceptions import (
 )
 from pydantic_ai.models import ModelRequestContext
 
-from hub.client import CallCancelled, Client, Run, ToolCall
+from hub.client import CallCancelled, Client, Run, RunCancelled, ToolCall
 from hub.client.integration import Invocation, guarded, is_cancellation, parse_arguments
 from hub.integrations import _control as control
 from hub.integrations import _frameworks as frameworks
@@ -153,8 +153,8 @@ class Livehub(AbstractCapability[Any]):
                     if asks:
                         await self._ask_approval(invocation.run, reported, name)
                     reported.result = await reported.cancellable(handler(args))
-            except CallCancelled as given_up:
-                raise ToolFailed(str(given_up)) from None
+            except (CallCancelled, RunCancelled) as error:
+                raise ToolFailed(control.given_up(invocation.run, error)) from None
             except (ApprovalRequired, CallDeferred) as signal:
                 _suspend(reported, call, approval=isinstance(signal, ApprovalRequired))
                 self._deferred.add(call.tool_call_id)
