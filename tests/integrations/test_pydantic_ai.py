@@ -25,7 +25,11 @@ from tests.integrations.frameworks import pydantic_model
 from tests.integrations.vendors import GPT_4O_COST, Reply
 
 ASK = "When is high tide?"
-models.ALLOW_MODEL_REQUESTS = False
+
+
+@pytest.fixture(autouse=True)
+def no_real_models(monkeypatch):
+    monkeypatch.setattr(models, "ALLOW_MODEL_REQUESTS", False)
 
 
 @pytest.fixture
