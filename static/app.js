@@ -24,7 +24,9 @@ import { decisionsView } from "./views/decisions/index.js";
 import { historyView } from "./views/history/index.js";
 import { liveView } from "./views/live/index.js";
 import { runView } from "./views/run/index.js";
+import { sessionView } from "./views/session.js";
 import { toolsView } from "./views/tools.js";
+import { usageView } from "./views/usage/index.js";
 
 /**
  * @typedef {object} View
@@ -42,6 +44,7 @@ const TICKS_WHEN_STILL = 4;
 const TABS = [
   { path: "", title: "Live", open: liveView },
   { path: "history", title: "History", open: historyView },
+  { path: "usage", title: "Usage", open: usageView },
   { path: "tools", title: "Tools", open: toolsView },
   { path: "decisions", title: "Decisions", open: decisionsView },
   { path: "alerts", title: "Alerts", open: alertsView },
@@ -57,6 +60,7 @@ let listView = null;
 function open(path) {
   const tab = TABS.find((one) => one.path === path);
   if (tab) return { title: () => tab.title, ...tab.open() };
+  if (path === "session") return sessionView();
   if (isRunPath(path)) return runView(path.slice("runs/".length));
   return { draw: () => empty("search", "There is no such page") };
 }

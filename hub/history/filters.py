@@ -1,7 +1,7 @@
 """Which runs a query is about, as SQL."""
 
 from datetime import date
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Self, get_args
 
 import msgspec
 
@@ -27,14 +27,21 @@ class RunFilter(Wire, kw_only=True):
     status: str | None = None
     since: Count | None = None
     until: Count | None = None
+    last_ms: Count | None = None
     ended_since: Count | None = None
     q: str | None = None
     label: Annotated[list[str], msgspec.Meta(max_length=64)] = []  # noqa: RUF012 (msgspec copies it)
-    model: str | None = None
+    model: Annotated[list[str], msgspec.Meta(max_length=64)] = []  # noqa: RUF012
     # These two give the runs of a usage group whose key is a day, or null.
     day: date | None = None
     without: str | None = None
     tz: str | None = None
+
+    def at(self, now: int) -> Self:
+        """The same filter, with `last_ms` as a time."""
+        if self.last_ms is None:
+            return self
+        return msgspec.structs.replace(self, since=max(self.since or 0, now - self.last_ms))
 
     @property
     def statuses(self) -> list[str] | None:
@@ -106,7 +113,8 @@ def _add_groups(where: Where, wanted: RunFilter, n: str) -> Where:
         pairs = _label_pairs(label)
         groups = " UNION ALL ".join([_IN_GROUP] * len(pairs))
         where.add(f"{n} IN ({groups})", *(each for pair in pairs for each in pair))
-    where.add(f"{n} IN ({_IN_GROUP})", "model", wanted.model)
+    for model in wanted.model:
+        where.add(f"{n} IN ({_IN_GROUP})", "model", model)
     zone = read_zone(wanted.tz)
     if wanted.day is not None:
         where.add(

@@ -20,7 +20,17 @@ if TYPE_CHECKING:
     import jinja2
 
 routes = Routes()
-VIEWS = ("/", "/runs/{id}", "/history", "/tools", "/decisions", "/alerts", "/connect")
+VIEWS = (
+    "/",
+    "/runs/{id}",
+    "/history",
+    "/usage",
+    "/session",
+    "/tools",
+    "/decisions",
+    "/alerts",
+    "/connect",
+)
 
 # A wheel carries the assets inside the package; a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parent.parent

@@ -42,13 +42,14 @@ class ThresholdQuery(Wire):
 @routes.add("GET", "/api/runs", "read")
 async def list_runs(hub: Hub, wanted: RunFilter, page: runs.RunPage) -> RunList:
     """Runs, newest first unless `sort` says otherwise."""
-    return await hub.queries.history(runs.list_runs, wanted, page)
+    return await hub.queries.history(runs.list_runs, wanted.at(hub.queries.now()), page)
 
 
 @routes.add("GET", "/api/runs/histogram", "read")
 async def run_histogram(hub: Hub, wanted: histogram.HistogramQuery) -> RunHistogram:
     """How many runs started in each step of time."""
-    return await hub.queries.history(histogram.histogram, wanted, hub.queries.now())
+    now = hub.queries.now()
+    return await hub.queries.history(histogram.histogram, wanted.at(now), now)
 
 
 @routes.add("GET", "/api/agents", "read")

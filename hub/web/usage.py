@@ -17,13 +17,13 @@ routes = Routes()
 @routes.add("GET", "/api/stats/usage", "read")
 async def usage_stats(hub: Hub, wanted: usage.UsageQuery) -> UsageStats:
     """Cost and tokens by agent, model, session, day or label, dearest first."""
-    return await hub.queries.history(usage.usage_stats, wanted)
+    return await hub.queries.history(usage.usage_stats, wanted.at(hub.queries.now()))
 
 
 @routes.add("GET", "/api/stats/usage.csv", "read", media="text/csv")
 async def download_usage(hub: Hub, wanted: usage.UsageQuery) -> Response:
     """Every group, for a spreadsheet."""
-    stats = await hub.queries.history(usage.usage_stats, replace(wanted, limit=2**48))
+    stats = await usage_stats(hub, replace(wanted, limit=2**48))
     content = await asyncio.to_thread(usage_csv, wanted.by, stats.groups)
     headers = {"content-disposition": 'attachment; filename="usage.csv"'}
     return Response(content, headers=headers, media_type="text/csv")

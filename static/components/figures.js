@@ -15,7 +15,7 @@ const atLeast = (value, why, short) =>
 /** @param {string} why @param {boolean} short */
 const unknown = (why, short) => h("span.muted", { title: why }, short ? "?" : "Unknown");
 
-/** @param {RunSummary} run @param {boolean} [short] for a narrow column */
+/** @param {Pick<RunSummary, "totalCostUsd" | "unpricedCalls">} run @param {boolean} [short] for a narrow column */
 export function runCost({ totalCostUsd: usd, unpricedCalls }, short = false) {
   if (!unpricedCalls) return money(usd);
   const why = `${plural(unpricedCalls, "model call")} had no price`;

@@ -1,6 +1,7 @@
 """What must hold on every view, with hostile text in every field that an agent fills."""
 
 from pathlib import Path
+from urllib.parse import urlencode
 
 import httpx2
 from playwright.sync_api import expect
@@ -23,11 +24,16 @@ def fill(hub):
     meta = {"sessionId": hostile("session"), "labels": {hostile("key"): hostile("label")}}
     agent = Agent(hub, hostile("agent"), hostile("run"), source, branch=hostile("branch"), **meta)
     tool = {"toolName": hostile("tool"), "args": {hostile("name"): hostile("args")}}
+    sent = {
+        "system": hostile("system"),
+        "messages": [{"role": hostile("role"), "content": hostile("sent")}],
+    }
+    asked = [{"name": hostile("asked"), "args": {}}]
     agent.send("run_start", name=hostile("title"), controls=["cancel", "cancel_call", "pause"])
     agent.send("turn_start", userPrompt=hostile("prompt"))
-    agent.send("llm_start", model=hostile("model"), provider=hostile("provider"))
+    agent.send("llm_start", model=hostile("model"), provider=hostile("provider"), input=sent)
     agent.send("token", content=hostile("thinking"), thinking=True)
-    agent.send("llm_end", content=hostile("content"), stopReason=hostile("stop"))
+    agent.send("llm_end", content=hostile("content"), stopReason=hostile("stop"), toolCalls=asked)
     agent.send(
         "decision",
         decisionId="d",
@@ -69,11 +75,13 @@ def views(run):
         "?layout=cards": "agent title prompt partial progress child question choice asked fatal",
         "?layout=table": "agent prompt tool question loser",
         f"{run}?at=0": "agent title prompt model branch tool task",
-        f"{run}?item=2": "provider stop thinking content",
+        f"{run}?item=2": "provider stop thinking content system sent asked",
         f"{run}?item=3": "id name args result bad",
         f"{run}?tab=transcript": "run session key label child thinking content partial",
         f"{run}?tab=events": "type progress",
         "history": "agent prompt fatal",
+        "usage?by=model": "model",
+        "session?" + urlencode({"id": hostile("session")}): "session agent prompt content child",
         "tools": "tool agent bad",
         "decisions": "task reasoning expectedOutcome chosen option reason actual notes",
         "alerts": "tool fatal why",

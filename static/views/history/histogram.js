@@ -5,6 +5,7 @@ import {
   clamp,
   count,
   cssPercent,
+  DAY,
   dayAndTime,
   MINUTE,
   moment,
@@ -12,20 +13,25 @@ import {
   sum,
 } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";
-import { setParams } from "../../lib/router.js";
+import { hrefWith, setParams } from "../../lib/router.js";
 import { hub } from "../../store/hub.js";
+
+const dayAlone = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
 export function histogram() {
   /** The bars at the two ends of a drag. @type {Maybe<number[]>} */
   let drag = null;
 
-  /** @param {Maybe<RunHistogram>} data */
-  return (data) => {
+  /** @param {Maybe<RunHistogram>} data @param {import("../../lib/dom.js").Child} link */
+  return (data, link) => {
     const { buckets, bucketMs } = data ?? { buckets: [], bucketMs: 0 };
     const top = Math.max(1, ...buckets.map((bucket) => bucket.runs));
     const [low, high] = drag?.toSorted((a, b) => a - b) ?? [-1, -1];
     /** @param {number} atMs */
-    const when = (atMs) => (bucketMs < MINUTE ? moment(atMs, hub.now()) : dayAndTime.format(atMs));
+    const when = (atMs) =>
+      bucketMs < MINUTE
+        ? moment(atMs, hub.now())
+        : (bucketMs < DAY ? dayAndTime : dayAlone).format(atMs);
     /** @param {PointerEvent} event */
     const barAt = (event) => {
       const box = /** @type {Element} */ (event.currentTarget).getBoundingClientRect();
@@ -49,15 +55,16 @@ export function histogram() {
       onpointermove: (/** @type {PointerEvent} */ event) => drag && dragTo([drag[0], barAt(event)]),
       onpointercancel: () => dragTo(null),
       onpointerup() {
-        const ends = drag?.map((i) => buckets[Math.min(i, buckets.length - 1)].startMs);
-        if (ends)
-          setParams({ since: Math.min(...ends), until: Math.max(...ends) + bucketMs, last: null });
+        const [first, last] = (drag ?? [])
+          .toSorted((a, b) => a - b)
+          .map((i) => buckets[Math.min(i, buckets.length - 1)]);
+        if (first) setParams({ since: first.startMs, until: last.endMs - 1, last: null });
         dragTo(null);
       },
     };
     const total = sum(buckets.map((bucket) => bucket.runs));
     const failed = sum(buckets.map((bucket) => bucket.failed));
-    const start = buckets[0]?.startMs;
+    const end = buckets.at(-1)?.endMs;
     return h(
       "figure.panel.chart",
       null,
@@ -65,7 +72,13 @@ export function histogram() {
         "figcaption",
         null,
         h("strong", null, data ? plural(total, "run") : "Runs"),
-        failed > 0 && h("span.key", { "data-tone": "bad" }, `${count(failed)} failed`),
+        failed > 0 &&
+          h(
+            "span.key",
+            { "data-tone": "bad" },
+            h("a", { href: hrefWith({ status: "failed" }) }, `${count(failed)} failed`),
+          ),
+        total > 0 && link,
         h("span.hint", null, "Drag to pick a range"),
       ),
       h(
@@ -91,9 +104,9 @@ export function histogram() {
       h(
         "div.scale",
         null,
-        start != null &&
+        end != null &&
           [0, 0.25, 0.5, 0.75, 1].map((share) =>
-            h("span", null, when(start + Math.round(share * buckets.length) * bucketMs)),
+            h("span", null, when(buckets[Math.round(share * buckets.length)]?.startMs ?? end)),
           ),
       ),
     );

@@ -8,6 +8,7 @@ import { runCost, runErrors, runTokens } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
 import { explain } from "../../components/need.js";
 import { runTime } from "../../components/run-time.js";
+import { sessionLinks } from "../../components/session-links.js";
 import { look, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { ago, cause, clip, count, MINUTE, money } from "../../lib/format.js";
@@ -52,6 +53,7 @@ export function heading() {
         "div.actions.run-controls",
         null,
         live && runButtons(live, ""),
+        sessionLinks(run),
         (run.status === "lost" || (live && live.disconnectedAtMs !== null)) && endButton([run], ""),
         h(
           "a.button",

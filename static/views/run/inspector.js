@@ -6,6 +6,7 @@ import { block, copyButton, facts, line, name, prose, time } from "../../compone
 import { decisionDetail } from "../../components/decision.js";
 import { runCost } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
+import { askedCalls, modelInput } from "../../components/model-input.js";
 import { runTime } from "../../components/run-time.js";
 import { part, sidePanel } from "../../components/side-panel.js";
 import { status, statusIcon } from "../../components/status.js";
@@ -142,6 +143,8 @@ function itemDetail(
         block("Progress", open?.progress, "text"),
         block("Thinking", wholeText(span.thinking, open?.thinking), "text"),
         block("Text", wholeText(span.content, open?.partial), "text"),
+        askedCalls(span.toolCalls),
+        modelInput(run.id, span.n),
       ];
     }
   }

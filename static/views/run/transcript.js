@@ -8,13 +8,18 @@ import { h } from "../../lib/dom.js";
 import { cause, count, duration } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";
 import { pretty, preview } from "../../lib/json.js";
-import { hrefWith } from "../../lib/router.js";
+import { runPath } from "../../lib/page.js";
+import { currentPath, hrefWith, isRunPath } from "../../lib/router.js";
 import { Pages } from "../../store/remote.js";
 import { answersByStep, wholeText } from "./texts.js";
 
 /** @typedef {import("./index.js").Scene} Scene @typedef {import("./timeline.js").Item} Item */
 
 const PAGE = 150;
+
+/** A session shows transcripts too, and has no inspector. @param {RunDetail} run @param {string} item */
+const hrefOf = (run, item) =>
+  isRunPath(currentPath()) ? hrefWith({ item }) : runPath(run.id, item);
 
 export function transcript() {
   let [from, to] = [0, PAGE];
@@ -38,7 +43,7 @@ export function transcript() {
   const scrollToEnd = () =>
     document.querySelector(".transcript li:last-child")?.scrollIntoView({ block: "center" });
 
-  /** @param {Scene} scene */
+  /** @param {Pick<Scene, "run" | "live" | "timeline">} scene */
   return ({ run, live, timeline: { items } }) => {
     if (!items.length) return h("div.panel", null, empty("ring", "This run has said nothing"));
     if (answers.items !== items) answers = { items, byStep: answersByStep(items) };
@@ -100,27 +105,26 @@ function entry(item, run, live) {
       thinking && prose(thinking, "thinking"),
       (text || open) && prose(text, open && "streaming"),
       open?.progress && prose(open.progress, "muted"),
-      trouble &&
-        h("a.failed-call", { href: hrefWith({ item: key }), "data-item": true }, prose(trouble)),
+      trouble && h("a.failed-call", { href: hrefOf(run, key), "data-item": true }, prose(trouble)),
     ]);
   }
   return [
-    step(item),
+    step(item, run),
     span?.kind === "wait" &&
       span.answer != null &&
       message(`${key} answer`, "User", prose(pretty(span.answer))),
   ];
 }
 
-/** @param {Item} item */
-function step(item) {
+/** @param {Item} item @param {RunDetail} run */
+function step(item, run) {
   const { span, key } = item;
   return h(
     "li.step",
     { key },
     h(
       "a",
-      { href: hrefWith({ item: key }), "data-item": true },
+      { href: hrefOf(run, key), "data-item": true },
       icon(item.shape),
       line(item.label, "span-label"),
       line(item.detail, "span-detail"),
