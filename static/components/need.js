@@ -29,6 +29,8 @@ export function alertSentence(alert, now) {
   const run = alert.state === "firing" ? hub.shown.find(alert.run ?? "") : undefined;
   const live = run && isLive(run) ? run : undefined;
   if (isAboutSlowness(alert)) return slowness(alert, live, now);
+  if (kind === "tool_loop" && live)
+    return `${clip(alert.toolName ?? "A tool", 100)} keeps being called with the same arguments, and getting the same result.`;
   if (kind === "input_needed")
     return (
       live?.waitReason ?? message.replace(/ has waited .*? for a person/, " waited for a person")

@@ -46,7 +46,11 @@ export function keepingPointedInPlace(draw) {
   const before = place();
   draw();
   const shift = anchor?.isConnected ? place() - before : 0;
-  if (Math.abs(shift) >= 1) scrollBy(0, shift);
+  if (!anchor) document.body.style.removeProperty("min-height");
+  if (Math.abs(shift) < 1) return;
+  // A short page has nowhere to scroll to.
+  document.body.style.minHeight = `${scrollY + shift + innerHeight}px`;
+  scrollBy(0, shift);
 }
 
 /** @template {{key: string}} T */

@@ -15,7 +15,7 @@ import { filterMenu, moreButton, searchBox } from "../../components/controls.js"
 import { alertSentence } from "../../components/need.js";
 import { status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
-import { DAY, duration, elapsed, HOUR, MINUTE, NOTHING, words } from "../../lib/format.js";
+import { ago, DAY, duration, HOUR, MINUTE, NOTHING, words } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";
 import { runPath, withQuery } from "../../lib/page.js";
 import { navigate, param } from "../../lib/router.js";
@@ -91,7 +91,7 @@ const SHARED = [
 const FIRING = [
   ["Kind", (alert) => status(alert, alert.silenced ? "quiet" : undefined), "status-column"],
   ...SHARED,
-  ["For", (alert) => elapsed(hub.now() - alert.firedAtMs), "number"],
+  ["Fired", (alert) => ago(alert.firedAtMs, hub.now()), "number wide"],
   [
     "Actions",
     (alert) =>

@@ -58,7 +58,7 @@ export function decisionsView() {
       decision ? decisionDetail(decision) : pending(one),
       linked.path === callsPath &&
         calls.length > 0 &&
-        part("Tool calls that followed and have finished, last first", [
+        part("Finished tool calls that followed", [
           executionList(calls, (call) => call.toolName),
           moreButton(linked),
         ]),

@@ -30,7 +30,14 @@ export function runContext(run) {
   const title = run.name !== runPrompt(run) && run.name !== run.agent && run.name;
   if (project && runtime) return title ? `${title} · ${runtime}` : runtime;
   const id = run.sessionId ?? run.source;
-  return title || (OPAQUE_ID.test(id) ? (runPrompt(run) ? "" : `…${id.slice(-6)}`) : id);
+  return (
+    title ||
+    (OPAQUE_ID.test(id) || id.startsWith(`${run.agent}-`)
+      ? runPrompt(run)
+        ? ""
+        : `…${id.slice(-6)}`
+      : id)
+  );
 }
 
 /** @param {LiveRun} run */

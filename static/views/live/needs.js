@@ -135,7 +135,8 @@ function needCard(need, { run, tool, sentence }, now, heldHeight = 0) {
     : live
       ? [
           tool && giveUpButton(live, tool),
-          kind !== "your_turn" && runButtons(live, asks.length || tool ? "bare" : "small"),
+          kind !== "your_turn" &&
+            runButtons(live, tool && !asks.length ? "bare" : asks.length ? "small plain" : "small"),
         ]
       : [!gone && run?.status === "lost" && endButton([run])];
   const steers = controls.flat().some(Boolean);
