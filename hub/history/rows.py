@@ -107,7 +107,7 @@ def search_rows(changes: Changes) -> Iterator[Row]:
 
 
 def search_text(given: Iterable[str | ToolValue]) -> str:
-    texts = (each if isinstance(each, str) else values_in(each.value) for each in given)
+    texts = [each if isinstance(each, str) else values_in(each.value) for each in given]
     return indexable("\n".join(dict.fromkeys(texts)))
 
 

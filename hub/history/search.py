@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import deque
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -33,7 +32,8 @@ _ACCENTS = re.compile(
 # Letters whose accent Unicode does not set apart.
 _STROKED = {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "\u0131": "i", "æ": "ae", "œ": "oe"}
 _HAS_WORD = re.compile(r"[^\W_]")
-_BASE64 = re.compile(r"(?:data:[^,]{0,100},)?[A-Za-z0-9+/]{256}")
+_MIN_BASE64_CHARS = 256
+_BASE64 = re.compile(rf"(?:data:[^,]{{0,100}},)?[A-Za-z0-9+/]{{{_MIN_BASE64_CHARS}}}")
 
 
 def indexable(text: str) -> str:
@@ -51,22 +51,27 @@ def indexable(text: str) -> str:
 
 def values_in(value: Any) -> str:
     """The strings and numbers in a value, shallowest first. JSON in a string counts as JSON."""
-    if type(value) is str and not value.startswith(("{", "[")):
-        return "" if _BASE64.match(value) else value[:_MAX_STRING_CHARS]
     found: list[str] = []
-    waiting, room, members = deque([value]), _MAX_VALUE_CHARS, _MAX_MEMBERS
-    while waiting and room > 0:
-        item = waiting.popleft()
+    # It grows as it is read.
+    waiting, room = [value], _MAX_VALUE_CHARS
+    for item in waiting:
         kind = type(item)
-        if kind is str and item.startswith(("{", "[")):
+        if kind is str and item[:1] in "{[":
             with suppress(msgspec.DecodeError, RecursionError):
                 kind = type(item := decode(item))
-        if kind is dict or kind is list:
-            waiting.extend(islice(item.values() if kind is dict else item, max(0, members)))
-            members -= len(item)
-        elif kind is int or kind is float or (kind is str and not _BASE64.match(item)):
-            found.append(str(item)[: min(room, _MAX_STRING_CHARS)])
-            room -= len(found[-1])
+        if kind is str:
+            if len(item) < _MIN_BASE64_CHARS:
+                found.append(item)
+            elif not _BASE64.match(item):
+                found.append(item := item[: min(room, _MAX_STRING_CHARS)])
+            else:
+                continue
+            if (room := room - len(item)) <= 0:
+                break
+        elif kind is dict or kind is list:
+            waiting += islice(item.values() if kind is dict else item, _MAX_MEMBERS - len(waiting))
+        elif kind is int or kind is float:
+            found.append(str(item))
     return "\n".join(found)
 
 

@@ -39,7 +39,10 @@ def released(tmp_path_factory, events):
     folder = tmp_path_factory.mktemp("backfill")
     (folder / "events.json").write_text(json.dumps(events))
     source = release.unpack(folder / "source")
-    release.run_python(source, "-c", WRITE, folder / "data", folder / "events.json")
+    # The release runs on the system's SQLite, even when these tests are given an older one.
+    release.run_python(
+        source, "-c", WRITE, folder / "data", folder / "events.json", LD_LIBRARY_PATH=""
+    )
     return folder / "data"
 
 

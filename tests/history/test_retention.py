@@ -1,4 +1,6 @@
+import base64
 import contextlib
+import random
 import sqlite3
 
 import pytest
@@ -11,7 +13,8 @@ from hub.wire.decisions import NewExecution
 from tests.engine.bench import HOUR, Bench
 from tests.support import event, tool_start
 
-BULK = "x" * 10_000
+# Random, so that it takes room even where it is compressed.
+BULK = base64.b64encode(random.Random(1).randbytes(7500)).decode()
 
 
 class Folder:
