@@ -86,6 +86,17 @@ def test_signing_out_ends_every_tab_and_socket_at_once(start_hub, page, complain
     forgive(complaints, "401", "WebSocket connection")
 
 
+def test_an_operator_steers_runs_under_its_own_name(start_hub, page, tmp_path):
+    token, settings = "operator-token-for-this-test", tmp_path / "hub.toml"
+    settings.write_text(f'[[tokens]]\nname = "on-call"\ntoken = "{token}"\nrole = "operator"\n')
+    hub = start_hub("--token", ADMIN, "--config", settings)
+    agent = Agent(hub, "planner").send("run_start", controls=["answer"])
+    page.goto(agent.send("wait_start", waitId="w", ask="approval").url)
+    sign_in(page, token)
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("list", name="Actions")).to_contain_text("By on-call at")
+
+
 def test_a_socket_ends_with_its_cookie(start_hub):
     hub = start_hub("--token", ADMIN)
     (name,) = httpx2.post(f"{hub.url}/sign-in", data={"token": ADMIN}).cookies

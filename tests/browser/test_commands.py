@@ -129,6 +129,7 @@ def test_one_thumb_approves_from_an_alerts_link(shared, browser):
         expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
         for target in (button(page, "Approve"), page.get_by_role("link", name="Alerts")):
             assert target.bounding_box()["height"] >= 44
+        expect(page.get_by_role("link", name="Connect")).to_be_in_viewport(ratio=1)
         button(page, "Approve").tap()
         assert obey(agent, "approve")["waitId"] == "w"
 

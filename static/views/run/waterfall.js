@@ -172,10 +172,11 @@ function row(item, scene, share) {
   const { span } = item;
   const open = live?.llm.find(({ n }) => n === span?.n);
   const streaming = open?.partial || open?.progress;
-  const failed = ["error", "interrupted", "lost", "denied", "abandoned"].includes(item.state);
+  const failed =
+    span && ["error", "interrupted", "lost", "denied", "abandoned"].includes(item.state);
   const isTagged =
     item.command ||
-    ["denied", "abandoned"].includes(item.state) ||
+    (span && ["denied", "abandoned"].includes(item.state)) ||
     (item.state === "waiting" && span?.kind !== "wait");
   const classes = [
     span?.kind ?? "mark",
