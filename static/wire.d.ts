@@ -63,6 +63,7 @@ interface LiveLlm {
   thinking: string;
   tokens: number;
   progress: string | null;
+  previewed: boolean;
 }
 
 interface LiveTool {
@@ -78,6 +79,7 @@ interface LiveTool {
   waitedMs: number;
   waitingSinceMs: number | null;
   background: boolean;
+  previewed: boolean;
 }
 
 interface LiveTurn {
@@ -86,6 +88,7 @@ interface LiveTurn {
   startedAtMs: number;
   turnIndex: number;
   userPrompt: string | null;
+  previewed: boolean;
 }
 
 interface LiveWait {
@@ -98,6 +101,7 @@ interface LiveWait {
   ask: "approval" | "question" | null;
   options: string[] | null;
   answeredBy: string | null;
+  previewed: boolean;
 }
 
 interface LiveRun {
@@ -208,6 +212,7 @@ interface Snapshot {
   runs: LiveRun[];
   alerts: Alert[];
   problem: string | null;
+  warning: string | null;
   demo: boolean;
 }
 
@@ -275,6 +280,7 @@ interface Heartbeat {
   type: "heartbeat";
   atMs: number;
   problem: string | null;
+  warning: string | null;
 }
 
 interface AlertFrame {
@@ -404,6 +410,7 @@ interface LlmSpan {
   stopReason: string | null;
   error: string | null;
   toolCalls: unknown;
+  previewed?: boolean;
 }
 
 interface ToolSpan {
@@ -425,6 +432,7 @@ interface ToolSpan {
   thresholdMs: number | null;
   decisionId: string | null;
   denied: boolean;
+  previewed?: boolean;
 }
 
 interface TurnSpan {
@@ -440,6 +448,7 @@ interface TurnSpan {
   turnIndex: number;
   userPrompt: string | null;
   finalContent: string | null;
+  previewed?: boolean;
 }
 
 interface WaitSpan {
@@ -458,6 +467,7 @@ interface WaitSpan {
   ask: "approval" | "question" | null;
   options: string[] | null;
   answer: unknown;
+  previewed?: boolean;
 }
 
 interface CallPlace {
@@ -494,6 +504,7 @@ interface LlmCallDetail {
   stopReason: string | null;
   error: string | null;
   toolCalls: unknown;
+  previewed?: boolean;
   input: Record<string, unknown> | null;
   inputComplete: boolean;
   inputChanges: InputChanges | null;

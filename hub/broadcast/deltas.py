@@ -97,9 +97,13 @@ class DeltaBuilder:
             patch.setdefault("closed", []).append(change.span.n)
             told.discard(change.span.n)
         elif name := _LISTS.get(type(item)):
-            patch.setdefault(name, []).append(replace(item, args=UNSET) if item.n in told else item)
+            patch.setdefault(name, []).append(_without_args(item) if item.n in told else item)
             if type(item) is LiveTool:
                 told.add(item.n)
+
+
+def _without_args(tool: Any) -> Any:
+    return replace(tool, args=UNSET, previewed=UNSET)
 
 
 def _joined(tokens: list[str]) -> str:

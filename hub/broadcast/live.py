@@ -1,14 +1,19 @@
 """Live state for viewers: a snapshot, then deltas on a short tick.
 
-Viewers with the same filter share each encoded frame. Each has a queue capped in bytes; one that
-overflows is emptied, and its viewer gets a new snapshot when it next reads.
+A snapshot's values are bounded (see `wire/previews.py`), and it is built in slices, so that a large
+state does not hold up the loop. Viewers with the same filter share each encoded frame.
+
+A viewer's queue holds a little more than its last snapshot took, so one that can read faster than
+state changes catches up. One whose queue overflows gets a new snapshot when it next reads.
 """
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -16,14 +21,18 @@ from hub.broadcast.deltas import DeltaBuilder
 from hub.engine import views
 from hub.engine.changes import Changes, RunRef
 from hub.engine.engine import Engine
+from hub.wire import previews
 from hub.wire.alerts import Alert
 from hub.wire.base import Frozen
-from hub.wire.live import Delta, Heartbeat, LiveState, Snapshot
+from hub.wire.live import Delta, Heartbeat, LiveRun, LiveState, Snapshot
 
 QUEUE_BYTES = 2 * 1024 * 1024
 _TICK_SECONDS = 0.015
 # More than a send costs, so that a crowd of viewers leaves time for producers.
 _TICK_SECONDS_A_VIEWER = 0.000025
+_RUNS_A_SLICE = 500
+# Below this many runs and bytes of values, a thread would cost more than it spares the loop.
+_FEW_RUNS, _FEW_BYTES = 200, 256 * 1024
 SendNow = Callable[[str], bool]
 _encode = msgspec.json.Encoder().encode
 
@@ -33,6 +42,15 @@ class LiveFilter(Frozen, frozen=True):
     agent: str | None = None
     session_id: str | None = None
     run_id: str | None = None
+    brief: bool = False
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """Its narrowest condition. Whatever it admits has this among its `_keys`."""
+        given = (
+            (name, getattr(self, name)) for name in ("run_id", "session_id", "agent", "source")
+        )
+        return next(((name, value) for name, value in given if value is not None), _ANY)
 
     def admits(self, item: RunRef | Alert) -> bool:
         agents = [item.agent] if isinstance(item, RunRef) else item.agents
@@ -43,20 +61,31 @@ class LiveFilter(Frozen, frozen=True):
         return any(self.source in (None, s) and self.run_id in (None, id) for s, id in names)
 
 
-_EVERYTHING = LiveFilter()
+_ANY = ("", None)
+
+
+def _keys(item: RunRef | Alert) -> set[tuple[str, str | None]]:
+    agents = [item.agent] if isinstance(item, RunRef) else item.agents
+    names = item.names if isinstance(item, RunRef) else [(item.source, item.run_id or "")]
+    keys: set[tuple[str, str | None]] = {("agent", agent) for agent in agents}
+    for source, run_id in names:
+        keys |= {("source", source), ("run_id", run_id)}
+    return keys | {("session_id", item.session_id)}
 
 
 class Viewer:
     """`send_now` sends a frame if it can without waiting, which spares waking a task for it."""
 
-    def __init__(self, snapshot: Callable[[], str], send_now: SendNow | None = None) -> None:
+    def __init__(
+        self, snapshot: "Callable[[Viewer], Awaitable[str]]", send_now: SendNow | None = None
+    ) -> None:
         self._send_now = send_now
         self._snapshot = snapshot
         self._loop = asyncio.get_running_loop()
         self._frames: deque[str] = deque()
         # Pending while the viewer's task has sent everything and waits for more.
         self._waiter: asyncio.Future[None] | None = None
-        self.queued_bytes = 0
+        self.queued_bytes = self._snapshot_bytes = 0
         self.needs_snapshot = True
 
     def offer(self, frame: str) -> None:
@@ -65,7 +94,10 @@ class Viewer:
         caught_up = self._waiter is not None and not self._waiter.done()
         if caught_up and self._send_now is not None and self._send_now(frame):
             return
-        if self.queued_bytes and self.queued_bytes + len(frame) > QUEUE_BYTES:
+        if (
+            self.queued_bytes
+            and self.queued_bytes + len(frame) > QUEUE_BYTES + self._snapshot_bytes
+        ):
             self.start_over()
             return
         self._frames.append(frame)
@@ -86,8 +118,10 @@ class Viewer:
             self._waiter = self._loop.create_future()
             await self._waiter
         if self.needs_snapshot:
-            snapshot = self._snapshot()
-            self.needs_snapshot = False
+            # Deltas already gather while it is being encoded.
+            self._snapshot_bytes = previews.LIVE_BYTES
+            snapshot = await self._snapshot(self)
+            self._snapshot_bytes = len(snapshot)
             return snapshot
         frame = self._frames.popleft()
         self.queued_bytes -= len(frame)
@@ -99,35 +133,34 @@ class LiveFeed:
         self,
         engine: Engine,
         clock: Callable[[], int],
-        problem: Callable[[], str | None],
+        trouble: Callable[[], tuple[str | None, str | None]],
         *,
         demo: bool = False,
     ) -> None:
+        """`trouble` gives the hub's problem and its warning."""
         self.viewers = 0
-        self._engine, self._clock, self._problem, self._demo = engine, clock, problem, demo
+        self._engine, self._clock, self._trouble, self._demo = engine, clock, trouble, demo
         self._channels: dict[LiveFilter, set[Viewer]] = {}
+        # The filters in use by their keys, so that a change is tested only against likely ones.
+        self._filters: dict[tuple[str, str | None], set[LiveFilter]] = {}
         self._builder = DeltaBuilder()
-        self._snapshots: dict[LiveFilter, str] = {}
+        # The snapshots that are still true, or will be once they have been encoded.
+        self._snapshots: dict[LiveFilter, asyncio.Future[str]] = {}
+        self._viewing_many = asyncio.Lock()
+        self._changed_meanwhile: set[int] | None = None
         self._tick: asyncio.TimerHandle | None = None
         self._flushed_at = 0.0
 
-    def state(self, wanted: LiveFilter) -> LiveState:
-        state, index = self._engine.state, self._engine.runs
-        runs = list(state.runs.values())
-        if wanted.source is not None and wanted.run_id is not None:
-            run = index.by_source.get(wanted.source, {}).get(wanted.run_id)
-            runs = [] if run is None else [run]
-        runs = [run for run in runs if run.status != "lost" and wanted.admits(index.refs[run.n])]
-        return LiveState(
-            self._clock(),
-            [views.live_run(run) for run in runs],
-            [firing.alert for firing in state.firing.values() if wanted.admits(firing.alert)],
-        )
+    async def state(self, wanted: LiveFilter) -> str:
+        """A `LiveState`, as JSON."""
+        runs = await self._view(wanted)
+        return await _bounded(LiveState(self._clock(), runs, self._alerts(wanted)), wanted.brief)
 
     @contextmanager
     def watch(self, wanted: LiveFilter, send_now: SendNow | None = None) -> Iterator[Viewer]:
-        viewer = Viewer(lambda: self._snapshot(wanted), send_now)
+        viewer = Viewer(partial(self._snapshot, wanted), send_now)
         self._channels.setdefault(wanted, set()).add(viewer)
+        self._filters.setdefault(wanted.key, set()).add(wanted)
         self.viewers += 1
         try:
             yield viewer
@@ -137,18 +170,24 @@ class LiveFeed:
             if not self._channels[wanted]:
                 del self._channels[wanted]
                 self._snapshots.pop(wanted, None)
+                self._filters[wanted.key].discard(wanted)
+                if not self._filters[wanted.key]:
+                    del self._filters[wanted.key]
             if not self._channels:
                 self._builder = DeltaBuilder()
 
     def publish(self, changes: Changes) -> None:
+        if self._changed_meanwhile is not None:
+            self._changed_meanwhile.update(changes.run_numbers())
         if not self._channels:
             return
         self._snapshots.clear()
         self._builder.add(changes)
-        if changes.renamed:
-            for wanted, viewers in self._channels.items():
-                if wanted != _EVERYTHING:
-                    for viewer in viewers:
+        for run in (changes.runs[n].ref for n in changes.renamed):
+            # A run with no agent of its own had its source's name, and may have left that filter.
+            for key in _keys(run) | {("agent", run.names[0][0])}:
+                for wanted in self._filters.get(key, ()):
+                    for viewer in self._channels[wanted]:
                         viewer.start_over()
         if self._tick is None and self._builder:
             tick = max(_TICK_SECONDS, self.viewers * _TICK_SECONDS_A_VIEWER)
@@ -161,29 +200,97 @@ class LiveFeed:
         self._tick, self._flushed_at = None, time.monotonic()
         if not self._builder:
             return
-        delta, now = self._builder.take(), self._clock()
-        for wanted, viewers in self._channels.items():
-            whole = wanted == _EVERYTHING
-            runs = [patch for run, patch in delta.runs if whole or wanted.admits(run)]
-            text = [text for run, text in delta.text if whole or wanted.admits(run)]
-            alerts = [alert for alert in delta.alerts if wanted.admits(alert)]
-            if runs or text or alerts or delta.deleted:
-                frame = _encode(Delta(now, runs, text, alerts, delta.deleted)).decode()
-                for viewer in viewers:
-                    viewer.offer(frame)
+        parts, now = self._builder.take(), self._clock()
+        deltas = defaultdict[LiveFilter, Delta](lambda: Delta(now, [], [], [], parts.deleted))
+        unfiltered = self._filters.get(_ANY, set())
+        alerts = [(alert, alert) for alert in parts.alerts]
+        lists: dict[str, list[Any]] = {"runs": parts.runs, "text": parts.text, "alerts": alerts}
+        for name, pairs in lists.items():
+            for wanted in unfiltered if pairs else ():
+                setattr(deltas[wanted], name, [patch for _, patch in pairs])
+            for about, patch in pairs if len(self._channels) > len(unfiltered) else ():
+                for key in self._filters.keys() & _keys(about):
+                    for wanted in filter(lambda each: each.admits(about), self._filters[key]):
+                        getattr(deltas[wanted], name).append(patch)
+        for wanted in self._channels if parts.deleted else list(deltas):
+            delta = deltas[wanted]
+            if wanted.brief:
+                delta.runs = [_brief(patch) for patch in delta.runs]
+            frame = _encode(delta).decode()
+            for viewer in self._channels[wanted]:
+                viewer.offer(frame)
 
     def heartbeat(self) -> None:
         self._snapshots.clear()
-        frame = _encode(Heartbeat(self._clock(), self._problem())).decode()
+        frame = _encode(Heartbeat(self._clock(), *self._trouble())).decode()
         for viewers in self._channels.values():
             for viewer in viewers:
                 viewer.offer(frame)
 
-    def _snapshot(self, wanted: LiveFilter) -> str:
-        # The next delta must start exactly where this snapshot ends.
+    async def _snapshot(self, wanted: LiveFilter, viewer: Viewer) -> str:
+        runs = None if wanted in self._snapshots else await self._view(wanted)
+        # Nothing waits from here until the viewer's queue is open, so the next delta starts
+        # exactly where this snapshot ends.
         self.flush()
-        if wanted not in self._snapshots:
-            state = self.state(wanted)
-            snapshot = Snapshot(state.at_ms, state.runs, state.alerts, self._problem(), self._demo)
-            self._snapshots[wanted] = _encode(snapshot).decode()
-        return self._snapshots[wanted]
+        if runs is not None and wanted not in self._snapshots:
+            snapshot = Snapshot(
+                self._clock(), runs, self._alerts(wanted), *self._trouble(), self._demo
+            )
+            self._snapshots[wanted] = asyncio.ensure_future(_bounded(snapshot, wanted.brief))
+        viewer.needs_snapshot = False
+        return await asyncio.shield(self._snapshots[wanted])
+
+    async def _view(self, wanted: LiveFilter) -> list[LiveRun]:
+        """The runs that a filter admits, all as they are at the moment when this returns."""
+        index, runs = self._engine.runs, self._engine.state.runs
+
+        def admitted(numbers: Iterable[int]) -> list[int]:
+            live = (n for n in numbers if n in runs and runs[n].status != "lost")
+            return [n for n in live if wanted.key is _ANY or wanted.admits(index.refs[n])]
+
+        named = (each.get(wanted.run_id or "") for each in index.by_source.values())
+        numbers = admitted(runs if wanted.run_id is None else sorted({r.n for r in named if r}))
+        if len(numbers) <= _RUNS_A_SLICE:
+            return [views.live_run(runs[n]) for n in numbers]
+        async with self._viewing_many:
+            seen: dict[int, LiveRun] = {}
+            changed = self._changed_meanwhile = set()
+            try:
+                numbers = list(runs)
+                for at in range(0, len(numbers), _RUNS_A_SLICE):
+                    part = admitted(numbers[at : at + _RUNS_A_SLICE])
+                    changed.difference_update(part)
+                    seen |= {n: views.live_run(runs[n]) for n in part}
+                    await asyncio.sleep(0)
+            finally:
+                self._changed_meanwhile = None
+            seen = {n: run for n, run in seen.items() if n not in changed}
+            seen |= {n: views.live_run(runs[n]) for n in admitted(changed)}
+            return [seen[n] for n in sorted(seen)]
+
+    def _alerts(self, wanted: LiveFilter) -> list[Alert]:
+        return [f.alert for f in self._engine.state.firing.values() if wanted.admits(f.alert)]
+
+
+async def _bounded(state: LiveState, brief: bool) -> str:
+    def encode() -> str:
+        previews.limit_runs(state.runs, brief=brief)
+        return _encode(state).decode()
+
+    calls = (tool.args for run in state.runs for tool in run.tools)
+    is_small = len(state.runs) < _FEW_RUNS and sum(map(_raw_bytes, calls)) < _FEW_BYTES
+    return encode() if is_small else await asyncio.to_thread(encode)
+
+
+def _raw_bytes(value: object) -> int:
+    return len(value) if isinstance(value, msgspec.Raw) else 0
+
+
+def _brief(patch: Any) -> Any:
+    lists = {name: getattr(patch, name) for name in ("llm", "tools", "turns", "waits")}
+    shorter = {
+        name: [previews.within(item, previews.BRIEF_BYTES) for item in items]
+        for name, items in lists.items()
+        if items
+    }
+    return msgspec.structs.replace(patch, **shorter)

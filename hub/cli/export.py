@@ -125,5 +125,10 @@ def _details(
 ) -> Iterator[RunDetail]:
     for run in runs:
         with unless_gone():
-            yield remote.get(f"/api/runs/{segment(run.id)}", RunDetail)
+            detail = remote.get(path := f"/api/runs/{segment(run.id)}", RunDetail)
+            detail.calls = [
+                remote.get(f"{path}/calls/{call.n}", type(call)) if call.previewed else call
+                for call in detail.calls
+            ]
+            yield detail
         advance()

@@ -75,7 +75,7 @@ def describe(ctx: FoldContext, run: Run, source: Source, meta: Meta) -> None:
 
 def _rename(ctx: FoldContext, run: Run, **fields: object) -> None:
     ctx.runs.update(run, **fields)
-    ctx.tracker.changes.renamed = True
+    ctx.tracker.changes.renamed.append(run.n)
 
 
 def _set_parent(ctx: FoldContext, run: Run, source: str, run_id: str) -> None:

@@ -127,8 +127,12 @@ class Changes:
     executions: list[PostedExecution] = field(default_factory=list)
     deliveries: list[Delivery] = field(default_factory=list)
     deleted: list[DeleteRun] = field(default_factory=list)
-    # A run got another name, so it may match other filters now.
-    renamed: bool = False
+    # The runs that got another name, and so may match other filters now.
+    renamed: list[int] = field(default_factory=list)
+
+    def run_numbers(self) -> list[int]:
+        """Every run that has changed, perhaps more than once."""
+        return [*self.runs, *(text.run.n for text in self.streamed.values())]
 
     def merge(self, later: "Changes") -> None:
         """Later states replace earlier ones, so a short call is written once, not twice."""

@@ -1,4 +1,8 @@
-"""Reads a checkpoint of any released version as today's state.
+"""Takes checkpoints of the state, and reads those of any released version.
+
+A checkpoint costs in proportion to what has changed. Each live run, each ended run and each call's
+large arguments are a part of their own, which is encoded again only if it has changed. An unchanged
+part is the very same object in the next checkpoint, so that storage can skip it.
 
 A new field with a default needs nothing here. Only state that has moved does.
 """
@@ -6,11 +10,13 @@ A new field with a default needs nothing here. Only state that has moved does.
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from hub.engine.index import MAX_ANCESTORS
-from hub.engine.state import Link, Run, State, Totals
+from hub.engine.state import Link, Run, State, TimerKey, Totals
 
 _VERSION = 2
+_encode, _decode_run = msgspec.json.Encoder().encode, msgspec.json.Decoder(Run).decode
 # By the flags `attached` and `stranded` of version 1.
 _LINKS = {
     (True, False): Link.SOCKET,
@@ -20,11 +26,76 @@ _LINKS = {
 }
 
 
-def load(checkpoint: bytes | None) -> State:
-    state = State() if checkpoint is None else msgspec.json.decode(checkpoint, type=State)
-    if checkpoint is not None and state.version == 1:
-        _from_version_1(state, msgspec.json.decode(checkpoint))
-    state.version = _VERSION
+Parts = dict[str, msgspec.Raw]
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    """It is immutable, so it can be compressed and written on another thread."""
+
+    # All of `State` but its runs.
+    state: bytes
+    # Live runs as `r` and their `n`, arguments as `a` and their call's serial, and ended runs
+    # under their keys, which start with a digit.
+    parts: Parts
+    # How many bytes had to be encoded to take it.
+    cost: int = 0
+
+    def packed(self) -> bytes:
+        """As one JSON text, for another node."""
+        return msgspec.json.encode({"state": msgspec.Raw(self.state), "parts": self.parts})
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Checkpoint":
+        fields = msgspec.json.decode(data, type=Parts)
+        if "parts" not in fields:
+            return cls(data, {})
+        parts = msgspec.json.decode(fields["parts"], type=Parts)
+        return cls(bytes(fields["state"]), {key: part.copy() for key, part in parts.items()})
+
+
+class Checkpointer:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._live: Parts = {}
+        self._keys_of: dict[int, list[str]] = {}
+        # The runs that have changed since the last checkpoint.
+        self.changed: set[int] = set(state.runs)
+
+    def take(self, timers: list[tuple[int, TimerKey]]) -> Checkpoint:
+        state, cost = self._state, 0
+        for n in self.changed:
+            for key in self._keys_of.pop(n, ()):
+                del self._live[key]
+            if (run := state.runs.get(n)) is not None:
+                self._live |= (parts := _parts_of(run))
+                self._keys_of[n] = list(parts)
+                cost += len(parts[f"r{n}"])
+        self.changed.clear()
+        rest = replace(state, runs={}, ended={}, ended_order=list(state.ended), timers=timers)
+        encoded = _encode(rest)
+        return Checkpoint(encoded, state.ended | self._live, cost + len(encoded))
+
+
+def _parts_of(run: Run) -> Parts:
+    large = [call for call in run.tools.values() if type(call.args) is msgspec.Raw]
+    parts = {f"a{call.serial}": call.args for call in large}
+    if large:
+        run = replace(run, tools=run.tools | {call.key: replace(call, args=None) for call in large})
+    return parts | {f"r{run.n}": msgspec.Raw(_encode(run))}
+
+
+def load(checkpoint: Checkpoint | None) -> State:
+    if checkpoint is None:
+        return State(version=_VERSION)
+    state, parts = msgspec.json.decode(checkpoint.state, type=State), checkpoint.parts
+    if state.version == 1:
+        _from_version_1(state, msgspec.json.decode(checkpoint.state))
+        return replace(state, version=_VERSION)
+    for n in sorted(int(key[1:]) for key in parts if key[0] == "r"):
+        run = state.runs[n] = _decode_run(parts[f"r{n}"])
+        for call in run.tools.values():
+            call.args = parts.get(f"a{call.serial}", call.args)
+    state.ended, state.ended_order = {key: parts[key] for key in state.ended_order}, []
     return state
 
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import msgspec
-
 from hub.engine import (
     checkpoints,
     costs,
@@ -28,21 +26,24 @@ _MAX_TIMERS_A_TICK = 500
 
 
 class Engine:
-    def __init__(self, checkpoint: bytes | None = None) -> None:
+    def __init__(self, checkpoint: checkpoints.Checkpoint | None = None) -> None:
         self.state = checkpoints.load(checkpoint)
         self.context = FoldContext(self.state)
         self.runs = self.context.runs
+        self._checkpointer = checkpoints.Checkpointer(self.state)
 
-    def checkpoint(self) -> bytes:
-        timers = list(self.context.timers)
-        return msgspec.json.encode(msgspec.structs.replace(self.state, timers=timers))
+    def checkpoint(self) -> checkpoints.Checkpoint:
+        """Call only between entries, once their changes have been taken."""
+        return self._checkpointer.take(list(self.context.timers))
 
     def next_deadline(self) -> int | None:
         """When the driver should next log a `Tick`."""
         return self.context.timers.next_deadline()
 
     def take_changes(self) -> Changes:
-        return self.context.tracker.take()
+        changes = self.context.tracker.take()
+        self._checkpointer.changed.update(changes.run_numbers())
+        return changes
 
     def begin(self, entry: Entry[Any]) -> bool:
         """Move to an entry's time. False means that its records were folded before."""

@@ -7,6 +7,7 @@ end belongs to: the open one, one that was interrupted earlier, or one that has 
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from hub.engine import boundaries, costs, text, timing, totals, updates, views
@@ -29,12 +30,14 @@ from hub.engine.state import (
 )
 from hub.wire import events
 from hub.wire.events import Event
+from hub.wire.previews import BRIEF_BYTES
 from hub.wire.units import clip, clip_middle
 
 SUMMARY_CHARS = 300
 _MAX_EARLY_ENDS = 100
 _MAX_RECENT_ENDS = 32
 _ONE_TOOL_CALL = Totals(tool_calls=1)
+_encode = msgspec.json.Encoder().encode
 _CallEnd = events.LlmEndPayload | events.ToolEndPayload
 
 
@@ -161,7 +164,7 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
         return
     key, name = key_of(branch, payload.tool_call_id), payload.tool_name
     if (announced := run.tools.get(key)) and announced.pending:
-        announced.name, announced.args = name, payload.args
+        announced.name, announced.args = name, _compact(payload.args)
         announced.threshold = payload.slow_after_ms
         ctx.tracker.mark(run, announced)
         if not payload.pending:
@@ -172,17 +175,22 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
         boundaries.close_waits_on(ctx, run, key, moment)
     numbers = boundaries.make_room(ctx, run, ToolCall, key, moment)
     call = ToolCall(*numbers, key, branch, moment, call_id=payload.tool_call_id, name=name)
-    call.args, call.decision_id = payload.args, payload.decision_id
+    call.args, call.decision_id = _compact(payload.args), payload.decision_id
     call.threshold, call.pending = payload.slow_after_ms, bool(payload.pending)
     run.tool_calls += 1
     ctx.counters(run).tool_calls += 1
     boundaries.add(ctx, run, call)
     ctx.tracker.make_searchable(run, name)
-    if call.args:
-        ctx.tracker.make_searchable(run, ToolValue(call.args))
+    if payload.args:
+        ctx.tracker.make_searchable(run, ToolValue(payload.args))
     totals.add(ctx, run, _ONE_TOOL_CALL)
     if run.early_ends:
         _pair_early_end(ctx, run, call)
+
+
+def _compact(args: Any) -> Any:
+    encoded = _encode(args)
+    return msgspec.Raw(encoded) if len(encoded) > BRIEF_BYTES else args
 
 
 def _tool_progress(ctx: FoldContext, run: Run, event: events.ToolProgress, moment: Moment) -> None:

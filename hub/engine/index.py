@@ -47,8 +47,6 @@ class RunIndex:
         self.unstored: dict[str, Run] = {}
         for run in state.runs.values():
             self._index(run)
-        # Each is a view of the checkpoint, and would keep the whole of that in memory.
-        state.ended = {key: raw.copy() for key, raw in state.ended.items()}
 
     def add(self, run: Run) -> None:
         self._state.runs[run.n] = run

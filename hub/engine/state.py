@@ -107,6 +107,7 @@ class LlmCall(Boundary):
 class ToolCall(Boundary):
     call_id: str = ""
     name: str = ""
+    # Large arguments are kept as encoded JSON, in a `Raw`, which no checkpoint or view copies.
     args: Any = None
     decision_id: str | None = None
     threshold: Number | None = None
@@ -410,7 +411,8 @@ class State(Data):
     refused: list[RefusedEvent] = []
     unknown: dict[str, Unknown] = {}
     counters: Counters = field(default_factory=Counters, name="totals")
-    # Filled only while a checkpoint is written.
+    # These two are filled only in a checkpoint.
+    ended_order: list[str] = []
     timers: list[tuple[int, TimerKey]] = []
 
 

@@ -1,25 +1,24 @@
 """Moves a history on to a checkpoint of the cluster's, over entries that it will never see."""
 
 import sqlite3
-import zlib
 
 from hub.engine.boundaries import all_open
 from hub.engine.changes import Changes
+from hub.engine.checkpoints import Checkpoint
 from hub.engine.state import State
 from hub.engine.tracker import ChangeTracker
-from hub.history import retention, writer
+from hub.history import checkpoints, retention, writer
 from hub.storage import transaction
 
 _RUNS_A_STEP = 500
 
 
-def adopt(db: sqlite3.Connection, position: int, checkpoint: bytes, state: State) -> None:
+def adopt(db: sqlite3.Connection, position: int, checkpoint: Checkpoint, state: State) -> None:
     """The position moves last, so after a crash part of the way this is simply done again."""
     (recorded,) = db.execute("SELECT position FROM progress").fetchone()
     if position <= recorded:
-        db.execute(
-            "REPLACE INTO checkpoint VALUES (1, ?, ?)", (position, zlib.compress(checkpoint))
-        )
+        with transaction(db):
+            checkpoints.write(db, position, checkpoint, checkpoints.Stored())
         return
     with transaction(db):
         db.execute("UPDATE progress SET since_ms = ?", (state.now,))

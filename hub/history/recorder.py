@@ -14,9 +14,10 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from hub.engine.changes import Changes
+from hub.engine.checkpoints import Checkpoint
 from hub.engine.engine import Engine
 from hub.history import retention, writer
-from hub.history.store import Store
+from hub.history.store import Saved, Store
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,10 @@ _REPLAY_BYTES_A_SPAN = 800
 # Past either of these the fold waits for the writer, and so, in turn, do producers.
 _MAX_SPANS = 2000
 _MAX_BYTES = 8 * 1024 * 1024
+_OVER_CAP = (
+    "The data folder is over --max-size, and only runs that have not ended are left in it. "
+    "End some, or raise the limit."
+)
 
 
 class Recorder:
@@ -37,11 +42,12 @@ class Recorder:
         store: Store,
         engine: Engine,
         *,
-        position: int,
+        saved: Saved,
         clock: Callable[[], int],
-        on_checkpoint: Callable[[int, bytes], Awaitable[None]],
+        on_checkpoint: Callable[[int, Callable[[], bytes]], Awaitable[None]],
     ) -> None:
         self.problem: str | None = None
+        self.warning: str | None = None
         # For a log that drops its oldest entries, however large a checkpoint is.
         self.max_replay_bytes = math.inf
         # Told of the sources whose inputs referred to something that history does not have.
@@ -51,10 +57,11 @@ class Recorder:
         self._log_bytes = store.retention.log_bytes
         self._pending = Changes()
         self._pending_bytes = 0
-        self._recovering_to = self._written = position
+        self._recovering_to = self._written = saved.position
+        self._stored = saved.stored
         self._position = 0
         # The changes, position and checkpoint of a write that has yet to succeed.
-        self._unwritten: tuple[Changes, int, bytes | None] | None = None
+        self._unwritten: tuple[Changes, int, Checkpoint | None] | None = None
         self._since_checkpoint = self._checkpoint_bytes = 0
         self._checkpointed_at = self._expired_at = time.monotonic()
         self._writing = asyncio.Lock()
@@ -72,7 +79,7 @@ class Recorder:
             self._has_work.set()
 
     async def room(self) -> None:
-        max_bytes = min(_MAX_BYTES, self._log_bytes)
+        max_bytes = min(_MAX_BYTES, self._log_bytes // 2)
         while len(self._pending.boundaries) > _MAX_SPANS or self._pending_bytes > max_bytes:
             self._has_room.clear()
             self._hurry.set()
@@ -92,9 +99,8 @@ class Recorder:
             elif not expiring:
                 await _wait(self._has_work, _EXPIRE_SECONDS)
                 await _wait(self._hurry, _GATHER_SECONDS)
-            grown = self._pending_bytes > self._log_bytes // 2
             await asyncio.shield(self._try_write(self._position))
-            if expiring or grown or time.monotonic() - self._expired_at > _EXPIRE_SECONDS:
+            if expiring or time.monotonic() - self._expired_at > _EXPIRE_SECONDS:
                 expiring = await self._expire()
 
     async def finish(self) -> None:
@@ -136,33 +142,48 @@ class Recorder:
             await self._commit(*self._unwritten)
         if self._position < self._recovering_to:
             return
+        if self._pending_bytes:
+            await self._retain(retention.make_room, self._clock(), self._pending_bytes)
         changes, self._pending, self._pending_bytes = self._pending, Changes(), 0
         self._has_work.clear()
         self._hurry.clear()
         self._has_room.set()
         state = self._engine.checkpoint() if checkpoint else None
         if state is not None:
-            self._since_checkpoint, self._checkpoint_bytes = 0, len(state)
+            self._since_checkpoint, self._checkpoint_bytes = 0, state.cost
             self._checkpointed_at = time.monotonic()
         await self._commit(changes, self._position, state)
 
-    async def _commit(self, changes: Changes, position: int, checkpoint: bytes | None) -> None:
+    async def _commit(self, changes: Changes, position: int, checkpoint: Checkpoint | None) -> None:
         self._unwritten = changes, position, checkpoint
-        self.on_unresolved(await self._store.write(writer.write, changes, position, checkpoint))
+        writing = self._store.write(writer.write, changes, position, checkpoint, self._stored)
+        unresolved, self._stored = await writing
+        self.on_unresolved(unresolved)
+        if changes.deleted:
+            # A large run is deleted by expiry, in steps.
+            self._expired_at = -math.inf
+            self._has_work.set()
         self._unwritten, self._written = None, position
         if checkpoint is not None:
-            await self._on_checkpoint(position, checkpoint)
+            await self._on_checkpoint(position, checkpoint.packed)
 
     async def _expire(self) -> bool:
         self._expired_at = time.monotonic()
+        async with self._writing:
+            more = await self._retain(retention.expire, self._clock())
+            over = not more and await self._retain(retention.is_over_cap)
+        if over and self.warning is None:
+            logger.warning(_OVER_CAP)
+        self.warning = _OVER_CAP if over else None
+        return bool(more)
+
+    async def _retain(self, step: Callable[..., bool | None], *args: int) -> bool | None:
         try:
-            async with self._writing:
-                folder, keep = self._store.folder, self._store.retention
-                return await self._store.write(retention.expire, folder, keep, self._clock())
+            return await self._store.write(step, self._store.folder, self._store.retention, *args)
         except (sqlite3.Error, OSError) as error:
             if self.problem is None:
                 logger.warning("Cannot expire old runs: %s.", error)
-            return False
+            return None
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

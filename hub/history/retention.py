@@ -12,6 +12,8 @@ from hub.storage import transaction
 
 _RUNS_A_STEP = 200
 _ROWS_A_STEP = 2000
+# What a step deletes also passes through the journal, since SQLite may overwrite it with zeros.
+_BYTES_A_STEP = 2 * 1024 * 1024
 _PAGES_A_STEP = 2000
 # With too few, the index gives back space so late that expiry for size deletes too much.
 _MERGE_PAGES = 500
@@ -19,7 +21,8 @@ _SPARED = 100
 # Expiry starts below the cap, to leave room for what arrives meanwhile.
 _FULL = 0.8
 _URGENT = 0.9
-_URGENT_STEPS = 8
+# A change is stored as events and as spans, and both are in the journal and the file for a while.
+_ROOM_FOR_A_BYTE = 4
 
 # What belongs to no run, oldest first, with the column that dates it.
 _LOOSE = {
@@ -47,15 +50,18 @@ class Retention:
         return max(64 * 1024, min(20 * 1024 * 1024, self.max_bytes // 16))
 
 
-def expire(db: sqlite3.Connection, folder: Path, retention: Retention, now: int) -> bool:
-    """Do one step, and say whether there may be more to do."""
-    more = _step(db, folder, retention, now)
-    # Near the cap, writing has to wait for expiry, or a flood would outrun it.
-    for _ in range(_URGENT_STEPS):
-        if not more or _used_bytes(db, folder, retention) < _URGENT * retention.max_bytes:
-            break
-        more = _step(db, folder, retention, now)
-    return more
+def make_room(
+    db: sqlite3.Connection, folder: Path, retention: Retention, now: int, incoming: int
+) -> None:
+    """Expire until changes of this size fit. Writing waits meanwhile, or a flood would win."""
+    most = _URGENT * retention.max_bytes - _ROOM_FOR_A_BYTE * incoming
+    while (excess := _used_bytes(db, folder, retention) - most) > 0:
+        if not expire(db, folder, retention, now, excess):
+            return
+
+
+def is_over_cap(db: sqlite3.Connection, folder: Path, retention: Retention) -> bool:
+    return _used_bytes(db, folder, retention) > retention.max_bytes
 
 
 def _used_bytes(db: sqlite3.Connection, folder: Path, retention: Retention) -> int:
@@ -69,9 +75,12 @@ def _used_bytes(db: sqlite3.Connection, folder: Path, retention: Retention) -> i
     return int(stored) + journal + _file_bytes(folder, "log.db*")
 
 
-def _step(db: sqlite3.Connection, folder: Path, retention: Retention, now: int) -> bool:
+def expire(
+    db: sqlite3.Connection, folder: Path, retention: Retention, now: int, excess: float = 0
+) -> bool:
+    """Do one step, and say whether there may be more to do."""
     used = _used_bytes(db, folder, retention)
-    excess = used - _FULL * retention.max_bytes
+    excess = max(excess, used - _FULL * retention.max_bytes)
     horizon, count = now - retention.max_age_ms, _RUNS_A_STEP
     cutoff = horizon
     if excess > 0:
@@ -107,21 +116,30 @@ def merge_search(db: sqlite3.Connection) -> None:
     # Never force that with a negative number: SQLite 3.40 adds a level each time, and breaks at
     # 2,000.
     db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (_MERGE_PAGES,))
+def start_deleting(db: sqlite3.Connection, runs: list[int]) -> None:
+    """Delete runs, or leave the rest of large ones to expiry, which then takes them first."""
+    if not delete_runs(db, runs):
+        db.execute(f"UPDATE runs SET ended_at = 0 WHERE n IN ({','.join(map(str, runs))})")
 
 
 def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
     """Delete part of what the runs hold, and the runs themselves once that is all."""
     among = f"IN ({','.join(map(str, runs))})"
-    if _delete_spans(db, f"SELECT serial FROM spans WHERE run {among} LIMIT {_ROWS_A_STEP}"):
-        return False
-    events = f"SELECT rowid FROM events WHERE run {among} LIMIT {_ROWS_A_STEP}"
-    if db.execute(f"DELETE FROM events WHERE rowid IN ({events})").rowcount == _ROWS_A_STEP:
-        return False
-    texts = f"""SELECT search.rowid FROM runs CROSS JOIN search WHERE runs.n {among}
-        AND search.rowid >= runs.n << {SEARCH_BITS} AND search.rowid < (runs.n + 1) << {SEARCH_BITS}
-        LIMIT {_ROWS_A_STEP}"""
-    if db.execute(f"DELETE FROM search WHERE rowid IN ({texts})").rowcount == _ROWS_A_STEP:
-        return False
+    texts = f"""SELECT search.rowid, length(text) FROM runs CROSS JOIN search WHERE runs.n {among}
+        AND search.rowid >= runs.n << {SEARCH_BITS}
+        AND search.rowid < (runs.n + 1) << {SEARCH_BITS}"""
+    for table, query in (
+        ("spans", f"SELECT serial, length(body) FROM spans WHERE run {among}"),
+        ("events", f"SELECT rowid, length(body) FROM events WHERE run {among}"),
+        ("search", texts),
+    ):
+        keys, is_all = _one_step_of(db, query)
+        if table == "spans":
+            _delete_spans(db, keys)
+        else:
+            db.execute(f"DELETE FROM {table} WHERE rowid IN ({keys})")
+        if not is_all:
+            return False
     inputs.delete_runs(db, among)
     for table in ("aliases", "commands", "decisions", "model_calls", "usage", "endings"):
         db.execute(f"DELETE FROM {table} WHERE run {among}")
@@ -130,8 +148,22 @@ def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
     return True
 
 
-def _delete_spans(db: sqlite3.Connection, serials: str) -> bool:
-    """Delete the spans that a query selects. True if it reached the limit."""
+def _one_step_of(db: sqlite3.Connection, query: str) -> tuple[str, bool]:
+    """From a query for keys and sizes: the keys for one step, and whether that is all of them."""
+    rows = db.execute(f"{query} LIMIT {_ROWS_A_STEP + 1}")
+    keys: list[str] = []
+    size = 0
+    with contextlib.closing(rows):
+        for key, length in rows:
+            if size > _BYTES_A_STEP or len(keys) == _ROWS_A_STEP:
+                return ",".join(keys), False
+            keys.append(str(key))
+            size += length or 0
+    return ",".join(keys), True
+
+
+def _delete_spans(db: sqlite3.Connection, serials: str) -> None:
+    """`serials` is a list of them, or a query that selects them."""
     db.execute(
         f"""INSERT INTO tool_totals SELECT tool, bucket, -count(*), -sum(ok), -sum(duration)
         FROM spans WHERE serial IN ({serials}) AND +tool IS NOT NULL GROUP BY +tool, bucket
@@ -142,7 +174,7 @@ def _delete_spans(db: sqlite3.Connection, serials: str) -> bool:
         f"""DELETE FROM tool_totals WHERE calls <= 0
         AND tool IN (SELECT tool FROM spans WHERE serial IN ({serials}))"""
     )
-    return db.execute(f"DELETE FROM spans WHERE serial IN ({serials})").rowcount == _ROWS_A_STEP
+    db.execute(f"DELETE FROM spans WHERE serial IN ({serials})")
 
 
 def _loose_date(db: sqlite3.Connection, table: str, place: int, way: str = "ASC") -> int | None:

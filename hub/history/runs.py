@@ -1,6 +1,7 @@
 """Queries for runs, their calls and their events."""
 
 import sqlite3
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -10,6 +11,7 @@ from hub.history.filters import RunFilter
 from hub.history.keys import SEARCH_BITS, number_in
 from hub.history.paging import MAX_ROWS, Page, split_page
 from hub.history.rows import events_json
+from hub.wire import previews
 from hub.wire.alerts import Alert
 from hub.wire.commands import Command
 from hub.wire.decisions import LoggedDecision
@@ -32,6 +34,8 @@ _FIRST_WINDOW = 256
 _MAX_EVENT_BYTES = 8 * 1024 * 1024
 # A sorted list's cursor is the last run's sort key, and then its number in this many digits.
 _NUMBER_DIGITS = 10
+# How a run's detail gives large values: within a budget, as short previews, or whole.
+Values = Literal["bounded", "brief", "whole"]
 _summary = msgspec.json.Decoder(RunSummary).decode
 _span = msgspec.json.Decoder(LlmSpan | ToolSpan | TurnSpan | WaitSpan).decode
 
@@ -134,15 +138,34 @@ def ids_in_session(db: sqlite3.Connection, run: RunSummary) -> list[str]:
 
 
 def run_detail(
-    db: sqlite3.Connection, id: str, after: int, streaming: dict[int, Span]
+    db: sqlite3.Connection,
+    id: str,
+    after: int,
+    streaming: dict[int, Span],
+    values: Values = "bounded",
 ) -> RunDetail | None:
     """`streaming` has the run's open model calls, whose rows are not rewritten for each token."""
     if (summary := find_run(db, id)) is None:
         return None
     n = number_in(id)
     (first,) = db.execute("SELECT first_offset FROM runs WHERE n = ?", (n,)).fetchone()
-    query = "SELECT body, decision_id FROM spans WHERE run = ? AND n > ? ORDER BY serial"
-    spans = [_stored_span(body, to, first, streaming) for body, to in db.execute(query, (n, after))]
+
+    def read_spans() -> Iterator[Span]:
+        query = "SELECT body, decision_id FROM spans WHERE run = ? AND n > ? ORDER BY serial"
+        return (
+            _stored_span(row[0], row[1], first, streaming) for row in db.execute(query, (n, after))
+        )
+
+    limit = previews.BRIEF_BYTES if values == "brief" else None
+    query = "SELECT total(length(body)) FROM spans WHERE run = ? AND n > ?"
+    (stored,) = db.execute(query, (n, after)).fetchone()
+    stored += sum(sum(previews.sizes_of(span)) for span in streaming.values())
+    if values != "whole" and stored > previews.DETAIL_BYTES:
+        # Measured in a pass of its own, so that only one whole span is in memory at a time.
+        sizes = (size for span in read_spans() for size in previews.sizes_of(span))
+        fitting = previews.largest_whole(sizes, previews.DETAIL_BYTES)
+        limit = min(filter(None, (limit, fitting)), default=None)
+    spans = [previews.within(span, limit) if limit else span for span in read_spans()]
     decisions = _bodies(db, LoggedDecision, "decisions WHERE run = ?", n)
     if first:
         for decision in decisions:

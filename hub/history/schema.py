@@ -214,5 +214,6 @@ SCHEMA = Schema(
         CREATE INDEX spans_interrupted ON spans (interrupted, duration)
             WHERE interrupted IS NOT NULL
         """,
+        "CREATE TABLE checkpoint_parts (n INTEGER PRIMARY KEY, body BLOB NOT NULL)",
     ],
 )

@@ -11,6 +11,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
+import msgspec
+
+from hub.engine.checkpoints import Checkpoint
+from hub.history import checkpoints
 from hub.history.retention import Retention
 from hub.history.schema import FILE, SCHEMA
 from hub.storage import damaged, peek
@@ -28,7 +32,8 @@ class Saved(NamedTuple):
     position: int = 0
     since_ms: int | None = None
     checkpoint_position: int = 0
-    checkpoint: bytes | None = None
+    checkpoint: Checkpoint | None = None
+    stored: checkpoints.Stored = checkpoints.Stored()
 
 
 def read_saved(folder: Path) -> Saved:
@@ -41,12 +46,10 @@ def read_saved(folder: Path) -> Saved:
         with closing(peek(path)) as db:
             if db.execute("PRAGMA user_version").fetchone() == (0,):
                 return Saved()
-            progress = db.execute("SELECT log_id, position, since_ms FROM progress").fetchone()
-            checkpoint = db.execute("SELECT position, state FROM checkpoint").fetchone()
-        if checkpoint is None:
-            return Saved(*progress)
-        return Saved(*progress, checkpoint[0], zlib.decompress(checkpoint[1]))  # type: ignore[call-arg]
-    except (sqlite3.Error, zlib.error, TypeError) as error:
+            query = "SELECT log_id, position, since_ms FROM progress"
+            log_id, position, since_ms = db.execute(query).fetchone()
+            return Saved(log_id, position, since_ms, *checkpoints.read(db))
+    except (sqlite3.Error, zlib.error, TypeError, msgspec.DecodeError) as error:
         raise damaged(path, error) from None
 
 

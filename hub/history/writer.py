@@ -1,14 +1,15 @@
 """Writes rows and the log position that they reach in one transaction, so each counts once."""
 
 import sqlite3
-import zlib
 from itertools import starmap
+from typing import NamedTuple
 
 import msgspec
 
 from hub.engine.changes import Changes, DecisionChange
+from hub.engine.checkpoints import Checkpoint
 from hub.engine.permissions import permits
-from hub.history import inputs, retention, rows, usage_rows
+from hub.history import checkpoints, inputs, retention, rows, usage_rows
 from hub.history.keys import number_in
 from hub.history.rows import SpanRow
 from hub.history.sql import encode, insert, json_text, select_all
@@ -17,14 +18,24 @@ from hub.wire.decisions import LoggedDecision
 from hub.wire.events import OutcomeFields
 from hub.wire.history import LlmSpan
 
+_NOTHING_STORED = checkpoints.Stored()
 _ADD_TO_TOTALS = """ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + excluded.calls,
     ok = ok + excluded.ok, duration = duration + excluded.duration"""
 
 
+class Written(NamedTuple):
+    # The sources whose inputs referred to something that the hub does not have.
+    unresolved: set[str]
+    stored: checkpoints.Stored
+
+
 def write(
-    db: sqlite3.Connection, changes: Changes, position: int, checkpoint: bytes | None = None
-) -> set[str]:
-    """Returns the sources whose inputs referred to something that the hub does not have."""
+    db: sqlite3.Connection,
+    changes: Changes,
+    position: int,
+    checkpoint: Checkpoint | None = None,
+    stored: checkpoints.Stored = _NOTHING_STORED,
+) -> Written:
     runs = changes.runs.values()
     aliases = [(run.ref.n, run_id) for run in runs for _, run_id in run.ref.names[1:]]
     spans = [rows.span_row(serial, change) for serial, change in changes.boundaries.items()]
@@ -32,7 +43,6 @@ def write(
     deliveries = [(d.change, d.target, d.at_ms, encode(d)) for d in changes.deliveries]
     commands = [(number_in(id), number_in(c.run), encode(c)) for id, c in changes.commands.items()]
     deleted = [number_in(record.id) for record in changes.deleted]
-    state = None if checkpoint is None else zlib.compress(checkpoint, 1)
     with transaction(db):
         _write_runs(db, changes, position)
         insert(db, "INSERT OR IGNORE INTO aliases", aliases)
@@ -48,14 +58,13 @@ def write(
         insert(db, "REPLACE INTO deliveries", deliveries)
         insert(db, "REPLACE INTO commands", commands)
         unresolved = inputs.write(db, changes.inputs)
-        while deleted and not retention.delete_runs(db, deleted):
-            pass
         if deleted:
+            retention.start_deleting(db, deleted)
             retention.merge_search(db)
         db.execute("UPDATE progress SET position = ?", (position,))
-        if state is not None:
-            db.execute("REPLACE INTO checkpoint VALUES (1, ?, ?)", (position, state))
-    return unresolved
+        if checkpoint is not None:
+            stored = checkpoints.write(db, position, checkpoint, stored)
+    return Written(unresolved, stored)
 
 
 def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> None:

@@ -1,6 +1,6 @@
 """The ordered, durable log that every change passes through before it is applied."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Protocol
 
 from hub.wire.base import UnavailableError
@@ -20,7 +20,10 @@ class Log(Protocol):
     def follow(self, after: int) -> AsyncIterator[tuple[int, bytes]]:
         """Every entry past a position, in order and for ever, each with its own position."""
 
-    async def release(self, position: int, checkpoint: bytes) -> None:
-        """This hub has a checkpoint at the position, and needs no entry up to it again."""
+    async def release(self, position: int, checkpoint: Callable[[], bytes]) -> None:
+        """This hub has a checkpoint at the position, and needs no entry up to it again.
+
+        `checkpoint` gives it as bytes. That may be slow, so call it in a thread.
+        """
 
     async def close(self) -> None: ...

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import secrets
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -101,7 +101,7 @@ class SqliteLog:
         except (sqlite3.Error, TypeError):
             raise damaged(Path(FILE), f"entry {position} cannot be read") from None
 
-    async def release(self, position: int, checkpoint: bytes) -> None:
+    async def release(self, position: int, checkpoint: Callable[[], bytes]) -> None:
         # In steps, so that appends go on between them.
         step = (position - self._released) // _RELEASE_STEPS + 1
         # A failure only leaves the entries for the next time.

@@ -50,7 +50,7 @@ class SpanReader:
             if self._waiting:
                 taken.append(self._waiting.popleft()(db))
                 room -= taken[-1].span.ByteSize()
-            elif run := runs.run_detail(db, self._ids.popleft(), 0, {}):
+            elif run := runs.run_detail(db, self._ids.popleft(), 0, {}, "whole"):
                 trace = _id(endings.root_of(db, run), 16)
                 self._waiting += (partial(self._of_call, run, trace, call) for call in run.calls)
                 self._waiting.append(partial(self._of_run, run, trace))

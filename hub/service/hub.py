@@ -32,7 +32,9 @@ class Hub:
         # Begins the id of every run and alert, and tells this hub's cookie from another's.
         self.id = pipeline.log.id[:6]
         state, clock = pipeline.engine.state, pipeline.clock
-        self._live = LiveFeed(pipeline.engine, clock, lambda: pipeline.problem, demo=demo)
+        self._live = LiveFeed(
+            pipeline.engine, clock, lambda: (pipeline.problem, pipeline.recorder.warning), demo=demo
+        )
         self.alerts = AlertFeed(
             pipeline.log.id,
             state,

@@ -124,13 +124,13 @@ async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
             yield hub
         if log.rejoin is None:
             return
-        log_id, position, checkpoint = log.rejoin
+        log_id, position, packed = log.rejoin
         with _explained(folder):
-            if checkpoint is None:
+            if packed is None:
                 storage.create_private(folder / _CLUSTER_FILE)
                 store.bind(log_id, None)
                 return
-            state = checkpoints.load(checkpoint)
+            state = checkpoints.load(checkpoint := checkpoints.Checkpoint.unpack(packed))
             await store.write(adoption.adopt, position, checkpoint, state)
         logger.warning(
             "The stream has dropped entries that this hub needed, so it goes on from the "

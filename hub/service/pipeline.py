@@ -35,7 +35,7 @@ class Pipeline:
         self._prices = PriceLookup(self.engine)
         self.sequencer = Sequencer(log, self.clock, on_recovery=self.report_sources)
         self.recorder = Recorder(
-            store, self.engine, position=saved.position, clock=self.clock, on_checkpoint=log.release
+            store, self.engine, saved=saved, clock=self.clock, on_checkpoint=log.release
         )
         self.driver = Driver(
             self.engine, log, self.sequencer, self.recorder, self.clock, self._prices

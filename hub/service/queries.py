@@ -117,8 +117,10 @@ class Queries:
     def is_unended(self, id: str) -> bool:
         return self._engine.runs.by_id(id) is not None
 
-    async def run_detail(self, id: str, after: int = 0) -> RunDetail | None:
-        return await self.history(runs.run_detail, id, after, self._streaming(id))
+    async def run_detail(
+        self, id: str, after: int = 0, values: runs.Values = "bounded"
+    ) -> RunDetail | None:
+        return await self.history(runs.run_detail, id, after, self._streaming(id), values)
 
     async def call_detail(self, id: str, n: int) -> LlmCallDetail | ToolSpan | None:
         return await self.history(runs.call_detail, id, n, self._streaming(id))

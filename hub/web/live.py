@@ -10,7 +10,7 @@ from hub.service import Hub
 from hub.service.metrics import CONTENT_TYPE
 from hub.web.access import Access
 from hub.web.protocol import SEND_NOW
-from hub.web.routing import Routes, json_response
+from hub.web.routing import JSON, Routes, json_response
 from hub.web.sockets import push, send_all
 from hub.wire.live import LiveState, RecentRuns
 from hub.wire.status import Health, Identity, Pulse, SourceList
@@ -34,10 +34,10 @@ async def whoami(request: Request) -> Identity:
     return Identity(access.secured, caller.name, caller.role, list(caller.sources) or None)
 
 
-@routes.add("GET", "/api/live", "read")
-async def live_state(hub: Hub, wanted: LiveFilter) -> LiveState:
+@routes.add("GET", "/api/live", "read", gives=LiveState)
+async def live_state(hub: Hub, wanted: LiveFilter) -> Response:
     """The runs that are running, waiting or idle, and the alerts now firing."""
-    return hub.queries.live_state(wanted)
+    return Response(await hub.queries.live_state(wanted), media_type=JSON)
 
 
 @routes.add("GET", "/api/live/recent", "read")

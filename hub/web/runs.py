@@ -24,6 +24,7 @@ routes = Routes()
 
 class DetailQuery(Wire):
     after: Count = 0
+    brief: bool = False
 
 
 class EventQuery(Page, kw_only=True):
@@ -61,7 +62,8 @@ async def list_agents(hub: Hub) -> AgentList:
 @routes.add("GET", "/api/runs/{id}", "read")
 async def run_detail(hub: Hub, id: str, query: DetailQuery) -> RunDetail:
     """A run with its calls, turns, waits, decisions, alerts and children."""
-    return found(await hub.queries.run_detail(id, query.after), "run", id)
+    values: runs.Values = "brief" if query.brief else "bounded"
+    return found(await hub.queries.run_detail(id, query.after, values), "run", id)
 
 
 @routes.add("GET", "/api/runs/{id}/calls/{n}", "read")

@@ -23,14 +23,14 @@ async def download_trajectory(hub: Hub, id: str, query: TrajectoryQuery) -> Resp
     """The run's session as a Hodoscope file."""
     run = found(await hub.queries.history(runs.find_run, id), "run", id)
     first_id, *later_ids = await hub.queries.history(runs.ids_in_session, run)
-    first = found(await hub.queries.run_detail(first_id), "run", first_id)
+    first = found(await hub.queries.run_detail(first_id, values="whole"), "run", first_id)
     writer = TrajectoryWriter(with_content=query.with_content)
 
     async def text() -> AsyncIterator[str]:
         yield await asyncio.to_thread(writer.add, first)
         for later_id in later_ids:
             # A run may have expired or been deleted since the session was listed.
-            if later := await hub.queries.run_detail(later_id):
+            if later := await hub.queries.run_detail(later_id, values="whole"):
                 yield await asyncio.to_thread(writer.add, later)
         yield writer.finish()
 

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from msgspec import UNSET, UnsetType
+
 from hub.wire.alerts import Alert
 from hub.wire.base import Number, Wire
 from hub.wire.commands import Command
@@ -40,6 +42,7 @@ class LlmSpan(Span, tag="llm"):
     stop_reason: str | None
     error: str | None
     tool_calls: Any = None
+    previewed: bool | UnsetType = UNSET
 
 
 class ToolSpan(Span, tag="tool"):
@@ -52,12 +55,14 @@ class ToolSpan(Span, tag="tool"):
     threshold_ms: Number | None
     decision_id: str | None
     denied: bool = False
+    previewed: bool | UnsetType = UNSET
 
 
 class TurnSpan(Span, tag="turn"):
     turn_index: int
     user_prompt: str | None
     final_content: str | None
+    previewed: bool | UnsetType = UNSET
 
 
 class WaitSpan(Span, tag="wait"):
@@ -67,6 +72,7 @@ class WaitSpan(Span, tag="wait"):
     ask: Ask | None = None
     options: list[str] | None = None
     answer: Any = None
+    previewed: bool | UnsetType = UNSET
 
 
 class CallPlace(Wire):

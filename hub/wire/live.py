@@ -77,6 +77,7 @@ class LiveLlm(OpenBoundary):
     tokens: int
     # What its latest `llm_progress` said.
     progress: str | None
+    previewed: bool = False
 
 
 class LiveTool(OpenBoundary):
@@ -91,11 +92,13 @@ class LiveTool(OpenBoundary):
     waiting_since_ms: int | None
     # Whether the agent has gone on without its result.
     background: bool = False
+    previewed: bool = False
 
 
 class LiveTurn(OpenBoundary):
     turn_index: int
     user_prompt: str | None
+    previewed: bool = False
 
 
 class LiveWait(OpenBoundary):
@@ -106,6 +109,7 @@ class LiveWait(OpenBoundary):
     options: list[str] | None
     # The id of the command that has answered it, if one has.
     answered_by: str | None
+    previewed: bool = False
 
 
 class LiveRun(RunSummary, kw_only=True):
@@ -142,6 +146,8 @@ class RecentRuns(Wire):
 class Snapshot(LiveState, tag="snapshot"):
     # Why the hub cannot do its job, if it cannot.
     problem: str | None
+    # What an operator should know, though the hub can still do its job.
+    warning: str | None
     # True when the hub shows the demo's simulated agents.
     demo: bool
 
@@ -181,6 +187,7 @@ class Delta(Sparse, tag="delta"):
 class Heartbeat(Wire, tag="heartbeat"):
     at_ms: int
     problem: str | None
+    warning: str | None
 
 
 def partial_tail(text: str) -> str:

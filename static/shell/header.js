@@ -98,6 +98,7 @@ export function banners(staleness, paused) {
         icon("play"),
         `Paused at ${moment(hub.now(), hub.now())}. Click to catch up`,
       ),
+    hub.warning && banner("warn", "warning", hub.warning),
   ];
 }
 

@@ -22,6 +22,8 @@ class Hub {
   heardAtMs = 0;
   /** @type {Maybe<string>} */
   problem = null;
+  /** @type {Maybe<string>} */
+  warning = null;
   demo = false;
   /** @type {Maybe<{state: Mirror, atMs: number}>} */
   #frozen = null;
@@ -78,6 +80,7 @@ class Hub {
       this.link = "live";
       this.demo = frame.demo;
       this.problem = frame.problem;
+      this.warning = frame.warning;
       this.#recallDueAt = 0;
       this.recallEnded();
     } else if (frame.type === "delta") {

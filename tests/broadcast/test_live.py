@@ -85,7 +85,11 @@ def test_a_stalled_viewer_delays_nobody_and_starts_over(hub):
 
 
 async def test_a_viewers_queue_is_capped_in_bytes():
-    viewer = Viewer(lambda: "snapshot")
+    async def snapshot(viewer):
+        viewer.needs_snapshot = False
+        return "snapshot"
+
+    viewer = Viewer(snapshot)
     assert await viewer.next_frame() == "snapshot"
     for _ in range(100):
         viewer.offer("x" * 100_000)

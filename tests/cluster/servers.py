@@ -8,10 +8,10 @@ import socket
 import sqlite3
 import subprocess
 import urllib.request
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from hub.history import checkpoints
 from hub.testing import Hub
 from tests.support import call, free_ports
 
@@ -136,6 +136,6 @@ def whole_state(hub, scratch: Path):
     """All of the engine's state, except for what moves with every beat."""
     scratch.write_bytes(call(hub, "GET", "/api/backup").content)
     with contextlib.closing(sqlite3.connect(scratch)) as db:
-        (packed,) = db.execute("SELECT state FROM checkpoint").fetchone()
-    state = json.loads(zlib.decompress(packed))
+        checkpoint = checkpoints.read(db)[1]
+    state = json.loads(checkpoint.state) | {"parts": json.loads(checkpoint.packed())["parts"]}
     return {key: state[key] for key in state.keys() - {"now", "writers", "members"}}

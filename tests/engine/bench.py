@@ -19,6 +19,10 @@ SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 LIST_PRICES = records.ListPrices({price_key("listed", None): [records.Rate(Price(1000, 0))]})
 
 
+def as_json(value):
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
 def rule(kind, **options):
     return {"kind": kind, **options}
 
@@ -103,7 +107,7 @@ class Bench:
         return state.runs.get(change.ref.n) or (ended and msgspec.json.decode(ended, type=Run))
 
     def run(self, run_id="r1", source=None):
-        return msgspec.to_builtins(views.live_run(self.stored(self._change(run_id, source))))
+        return as_json(views.live_run(self.stored(self._change(run_id, source))))
 
     def status(self, run_id="r1", source=None):
         return self._change(run_id, source).summary.status
@@ -116,7 +120,7 @@ class Bench:
             {call.serial: views.span(call) for call in stored.llm.values()} if stored else {}
         )
         own = (streaming.get(n, b.span) for n, b in self.spans.items() if b.run == run.ref.n)
-        spans = map(msgspec.to_builtins, own)
+        spans = map(as_json, own)
         return [span for span in spans if span["kind"] in kinds]
 
     def outcomes(self, run_id="r1"):

@@ -10,6 +10,7 @@ import pytest
 from hub.broadcast.live import LiveFeed, LiveFilter
 from hub.engine import records, timers, views
 from hub.engine.boundaries import all_open
+from hub.engine.checkpoints import Checkpoint
 from hub.engine.engine import Engine
 from hub.wire.alerts import Matchers, NewSilence
 from hub.wire.events import NATIVE_TYPES
@@ -32,7 +33,8 @@ POLICY = {
     ),
 }
 TYPES = [
-    *NATIVE_TYPES,
+    # The posted types belong to no run.
+    *(name for name in NATIVE_TYPES if not name.startswith("posted_")),
     *("token", "tool_start", "tool_end", "llm_start", "run_start") * 3,
     *("agentfootprint.pause.request", "agentfootprint.pause.resume", "misspelt"),
 ]
@@ -65,7 +67,7 @@ def random_event(rng, sources, run_ids, agents):
         "turnIndex": maybe(0.3, 1),
         "content": rng.choice(["a ", "", "\ud83c", "\udf31", "é" * 200, "sk-", "a1" * 8]),
         "thinking": maybe(0.2, True),
-        "args": maybe(0.7, 1, {"a": 2**70}),
+        "args": maybe(0.7, 1, {"a": 2**70}, {"a": "x" * 3000}),
         "error": maybe(0.2, True, "boom"),
         "status": "refused" if kind == "command_result" else maybe(0.5, "failed", "cancelled"),
         "durationMs": maybe(0.4, 0, 7.5, 2**48),
@@ -158,7 +160,8 @@ def test_nothing_raises_nothing_is_left_open_and_everything_ends(seed):
 
 @pytest.mark.parametrize("seed", SEEDS[:60])
 def test_a_checkpoint_and_the_tail_give_the_same_state(seed):
-    rng, bench = random.Random(seed), Bench(**POLICY)
+    # Some seeds leave large arguments whole, which makes them parts of their own.
+    rng, bench = random.Random(seed), Bench(**POLICY | ({"limits": Limits()} if seed % 2 else {}))
     replica = [Engine(bench.engine.checkpoint())]
 
     def follow(entry, changes):
@@ -166,12 +169,15 @@ def test_a_checkpoint_and_the_tail_give_the_same_state(seed):
         replica[0].apply(records.decode_entry(records.encode_entry(entry)).records[0])
         assert replica[0].take_changes().announced == changes.announced
         if rng.random() < 0.2:
-            replica[0] = Engine(replica[0].checkpoint())
+            bench.engine.checkpoint()
+            replica[0] = Engine(Checkpoint.unpack(replica[0].checkpoint().packed()))
 
     bench.listeners.append(follow)
     for step in random_steps(rng):
         step(bench)
-    assert json.loads(replica[0].checkpoint()) == json.loads(bench.engine.checkpoint())
+    assert json.loads(replica[0].checkpoint().packed()) == json.loads(
+        bench.engine.checkpoint().packed()
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS[:40])
@@ -219,7 +225,7 @@ def test_runners_never_affect_each_other(seed):
 @pytest.mark.parametrize("seed", SEEDS[:100])
 async def test_a_snapshot_and_its_deltas_equal_the_later_snapshot(seed):
     rng, bench = random.Random(seed), Bench(**POLICY)
-    feed = LiveFeed(bench.engine, lambda: bench.now, lambda: None)
+    feed = LiveFeed(bench.engine, lambda: bench.now, lambda: (None, None))
     bench.listeners.append(lambda entry, changes: feed.publish(changes))
     steps = list(random_steps(rng))
     for step in steps[:20]:
@@ -233,7 +239,7 @@ async def test_a_snapshot_and_its_deltas_equal_the_later_snapshot(seed):
                 feed.flush()
                 while viewer.needs_snapshot or viewer.queued_bytes:
                     mirror.apply(json.loads(await asyncio.wait_for(viewer.next_frame(), 30)))
-                state = json.loads(msgspec.json.encode(feed.state(wanted)))
+                state = json.loads(await feed.state(wanted))
                 assert mirror.runs == {run["id"]: run for run in state["runs"]}
                 assert mirror.alerts == {alert["id"]: alert for alert in state["alerts"]}
                 assert all(run["status"] in LIVE_STATUSES for run in state["runs"])

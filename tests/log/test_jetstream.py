@@ -64,12 +64,13 @@ async def test_a_follower_that_was_left_behind_waits_for_a_checkpoint_past_it(na
         for _ in range(20):
             await writer.append(b"x" * 10_000)
         assert nats.stream(stream)["state"]["bytes"] <= 100_000
-        await writer.release(3, b"too old")
+        await writer.release(3, lambda: b"too old")
         async with jetstream_log(nats.url, stream) as late, running(take(late, 1, after=5)):
             assert "waiting for a checkpoint" in await eventually(lambda: late.problem)
             with pytest.raises(UnavailableError):
                 await late.append(b"unseen")
-            await writer.release(20, checkpoint := bytes(range(256)) * 4000)
+            checkpoint = bytes(range(256)) * 4000
+            await writer.release(20, lambda: checkpoint)
             assert await eventually(lambda: late.rejoin) == (writer.id, 20, checkpoint)
         # One chunk and its description: earlier checkpoints are gone.
         kept = f"OBJ_{stream}-checkpoint"

@@ -21,9 +21,9 @@ async def test_a_fault_on_one_event_refuses_that_event_alone(tmp_path, monkeypat
     async with open_hub(Settings(data=tmp_path)) as hub:
         frame = await hub.ingest.read_frame(msgspec.json.encode(sent))
         answer = await hub.ingest.commit_frame("w1", frame, 0)
-        (run,) = hub.queries.live_state(LiveFilter()).runs
+        (run,) = msgspec.json.decode(await hub.queries.live_state(LiveFilter()))["runs"]
     assert (answer.accepted, [refusal.index for refusal in answer.rejected]) == (2, [1])
-    assert [tool.tool_call_id for tool in run.tools] == ["c1", "c2"]
+    assert [tool["toolCallId"] for tool in run["tools"]] == ["c1", "c2"]
     assert "ZeroDivisionError" in caplog.text
 
 

@@ -72,5 +72,6 @@ def _fingerprint(call: ToolCall) -> str:
     """Empty for a call sent without its content: those all look alike, which proves nothing."""
     if call.args is None and call.result is None:
         return ""
-    content = _canonical((call.name, call.args, call.result, call.error))
+    args = msgspec.json.decode(call.args) if type(call.args) is msgspec.Raw else call.args
+    content = _canonical((call.name, args, call.result, call.error))
     return blake2b(content, digest_size=8).hexdigest()

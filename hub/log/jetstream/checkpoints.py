@@ -3,6 +3,7 @@
 import asyncio
 import io
 import zlib
+from collections.abc import Callable
 
 from nats.js import api
 from nats.js.errors import NotFoundError
@@ -19,8 +20,8 @@ class Checkpoints:
         self._connection, self._log_id = connection, log_id
         self._bucket = f"{stream}-checkpoint"
 
-    async def put(self, position: int, checkpoint: bytes, replicas: int) -> None:
-        packed = await asyncio.to_thread(zlib.compress, checkpoint, 1)
+    async def put(self, position: int, checkpoint: Callable[[], bytes], replicas: int) -> None:
+        packed = await asyncio.to_thread(lambda: zlib.compress(checkpoint(), 1))
         async with self._connection.jetstream() as js:
             try:
                 store = await js.object_store(self._bucket)

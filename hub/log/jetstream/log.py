@@ -11,7 +11,7 @@ import contextlib
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
 from nats.js import JetStreamContext, api
@@ -64,7 +64,7 @@ class JetStreamLog:
         self._verified = self._left_behind = False
         self._failing_since: float | None = None
         self._appended_at = 0.0
-        self._to_upload: tuple[int, bytes] | None = None
+        self._to_upload: tuple[int, Callable[[], bytes]] | None = None
 
     @property
     def problem(self) -> str | None:
@@ -205,7 +205,7 @@ class JetStreamLog:
             async with asyncio.timeout(_SYNC_SECONDS):
                 await self._reader.reach(info.state.last_seq)
 
-    async def release(self, position: int, checkpoint: bytes) -> None:
+    async def release(self, position: int, checkpoint: Callable[[], bytes]) -> None:
         self._to_upload = position, checkpoint
 
     async def share_checkpoints(self) -> None:
