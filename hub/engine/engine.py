@@ -70,6 +70,8 @@ class Engine:
     def _apply_other(self, record: Record) -> Receipt | None:
         ctx, state, changes = self.context, self.state, self.context.tracker.changes
         match record:
+            case records.MergedTokens():
+                return intake.apply_merged(ctx, record)
             case records.Tick():
                 for _ in range(_MAX_TIMERS_A_TICK):
                     if (key := ctx.timers.pop_due(state.now)) is None:

@@ -4,6 +4,8 @@ The receipt is exact. Each event that it lists was refused, and every other one 
 if the hub itself failed on one of them.
 """
 
+from bisect import bisect_right
+
 from msgspec.structs import asdict, replace
 
 from hub.engine import (
@@ -21,7 +23,7 @@ from hub.engine.context import FoldContext
 from hub.engine.handlers import HANDLERS
 from hub.engine.index import runner_of
 from hub.engine.policy import DAY
-from hub.engine.records import LAST_PART, EventBatch, LogExecution
+from hub.engine.records import LAST_PART, EventBatch, LogExecution, MergedTokens
 from hub.engine.state import Link, LlmCall, Moment, Run, Source, State, Unknown, join_key, trim
 from hub.wire import events, refusals
 from hub.wire.base import InvalidInputError
@@ -101,6 +103,25 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
             _note_refused(state, source, 1, [RefusedEvent(0, "", reason, 1, *about)])
         runs = ctx.runs.by_source.get(batch.source, _NO_RUNS)
     state.counters.tokens += tokens
+    return receipt
+
+
+def apply_merged(ctx: FoldContext, merged: MergedTokens) -> Receipt | None:
+    """Some of its batches may be stored already, through a socket that the producer gave up."""
+    seq, part = ctx.state.seqs.get(join_key(merged.source, merged.epoch), (0, LAST_PART))
+    stored = seq if part == LAST_PART else seq - 1
+    tokens: list[Event] = []
+    folded_away = 0
+    for stream in merged.streams:
+        if new := stream.texts[bisect_right(stream.seqs, stored) :]:
+            payload = events.TokenPayload("".join(new), stream.thinking, len(new))
+            tokens.append(Token(stream.meta, payload))
+            folded_away += len(new) - 1
+    batch = EventBatch(merged.source, tokens, True, merged.epoch, merged.seq)
+    batch.sent_at_ms = merged.sent_at_ms
+    receipt = apply_batch(ctx, batch)
+    ctx.state.counters.events += folded_away
+    ctx.state.sources[merged.source].events += folded_away
     return receipt
 
 

@@ -13,7 +13,7 @@ from hub.wire.alerts import Delivery, NewSilence
 from hub.wire.base import Number
 from hub.wire.commands import NewCommand
 from hub.wire.decisions import NewDecision, NewExecution, Timing
-from hub.wire.events import Event, OutcomeFields
+from hub.wire.events import Event, Meta, OutcomeFields
 from hub.wire.status import RefusedEvent
 
 ENTRY_VERSION = 2
@@ -43,6 +43,25 @@ class EventBatch(BaseRecord, tag="Batch"):
     # The patterns of the sources that its token is limited to, if it is.
     sources: tuple[str, ...] = ()
     ignored: int = 0
+
+
+class TokenStream(msgspec.Struct, array_like=True, gc=False):
+    """Tokens of one model call, with the first one's `meta` and the `seq` of each one's batch."""
+
+    meta: Meta
+    thinking: bool
+    texts: list[str]
+    seqs: list[int]
+
+
+class MergedTokens(BaseRecord):
+    """Consecutive batches from one socket, up to `seq`, that held nothing but tokens."""
+
+    source: str
+    epoch: str
+    seq: int
+    streams: list[TokenStream]
+    sent_at_ms: Number | None = None
 
 
 class SourceConnected(BaseRecord, tag="Joined"):
@@ -195,6 +214,7 @@ class DeleteRun(BaseRecord, tag="Forget"):
 
 Record = (
     EventBatch
+    | MergedTokens
     | SourceConnected
     | SourceDisconnected
     | ConnectedSources

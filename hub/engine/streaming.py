@@ -27,8 +27,11 @@ def add_token(
     if chunk and (
         thinking is not call.chunk_thinking
         or len(chunk) >= _CHUNK_TOKENS
-        or len(content) > _LONG_TOKEN
-        or (at - call.chunk_at >= _CHUNK_MS and _between_words(chunk[-1], content))
+        or call.tokens - call.chunk_after >= 2 * _CHUNK_TOKENS
+        or (
+            (at - call.chunk_at >= _CHUNK_MS or len(content) > _LONG_TOKEN)
+            and (_between_words(chunk[-1], content) or len(content) > _LONG_TOKEN * token.count)
+        )
     ):
         _save_chunk(ctx, run, call)
     if not chunk:

@@ -10,7 +10,7 @@ from hub.engine.records import LAST_PART, EventBatch
 from hub.wire.events import Event, Token
 from hub.wire.frames import Refusal
 
-_PART_EVENTS = 256
+PART_EVENTS = 256
 _EVENT_WEIGHT = 8
 _BYTES_A_WEIGHT = 512
 
@@ -29,8 +29,8 @@ def split(
     )
     last.sources = sources
     parts: list[Part] = []
-    if len(events) > _PART_EVENTS:
-        *cuts, rest = (slice(n, n + _PART_EVENTS) for n in range(0, len(events), _PART_EVENTS))
+    if len(events) > PART_EVENTS:
+        *cuts, rest = (slice(n, n + PART_EVENTS) for n in range(0, len(events), PART_EVENTS))
         size //= len(cuts) + 1
         for number, cut in enumerate(cuts):
             batch = replace(last, events=events[cut], part=number)

@@ -4,22 +4,37 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 
+import msgspec
+
 from hub.dialects.frame import ParsedFrame
 from hub.engine.changes import Receipt
 from hub.engine.records import LAST_PART
 from hub.service import batches
 from hub.service.pipeline import Pipeline
 from hub.service.sequencer import ENTRY_WEIGHT
+from hub.service.tokens import TokenMerger, can_merge
 from hub.wire.base import UnavailableError
 from hub.wire.frames import Ack, InputMissing, Notice, Rejected
 
 # One entry on its way to disk and one being folded. Past this the socket is not read, so a
 # flood waits in its own buffers and not ahead of everyone else.
 _WINDOW = 2 * ENTRY_WEIGHT
+_MERGED_BYTES_A_WEIGHT = 1024
 _MAX_REPLIES = 2000
 _LOOK_SECONDS = 0.25
 
 Reply = Ack | Rejected | Notice | InputMissing
+
+
+class _Part(msgspec.Struct, gc=False):
+    """What is needed to answer a record. Not its events, which can be freed."""
+
+    epoch: str
+    seq: int | None
+    is_last: bool
+    weight: int
+    # Where its events stood in their frame. None for tokens of several frames.
+    indexes: Sequence[int] | None
 
 
 class Producer:
@@ -33,8 +48,9 @@ class Producer:
         self.source, self._sources = source, sources
         self._pipeline, self._held = pipeline, held
         self._replaced = False
-        # Each part's epoch, seq, number, weight and indexes. Not its events, which can be freed.
-        self._unapplied: deque[tuple[str, int | None, int, int, Sequence[int]]] = deque()
+        self._unapplied: deque[_Part] = deque()
+        # The latest part, if it holds only tokens. More can join it until the log takes it.
+        self._merger: TokenMerger | None = None
         self._weight = 0
         self._has_room = asyncio.Event()
         # A producer that never reads loses its oldest answers, and nothing else.
@@ -46,13 +62,27 @@ class Producer:
     async def submit(self, frame: ParsedFrame, size: int) -> None:
         for refusal in frame.refusals:
             self._reply(Rejected(frame.numbering.seq, refusal.index, refusal.reason))
+        # Under an access token that is limited by source, each event is checked by itself.
+        only_tokens = not self._sources and can_merge(frame)
+        if only_tokens and self._merger is not None and self._merger.add(frame, size):
+            latest = self._unapplied[-1]
+            latest.seq, latest.indexes = frame.numbering.seq, None
+            latest.weight += (weight := size // _MERGED_BYTES_A_WEIGHT)
+            self._weight += weight
+            return
+        self._merger = None
         for batch, weight, indexes in batches.split(frame, self.source, size, True, self._sources):
             if self._weight > _WINDOW or self._pipeline.write_problem:
                 await self._wait_for_room(batch.epoch)
-            await self._pipeline.prepare(batch)
+            if only_tokens:
+                self._merger = TokenMerger(batch, weight)
+                self._pipeline.sequencer.submit_growing(self._merger.seal, self._applied)
+            else:
+                await self._pipeline.prepare(batch)
+                self._pipeline.sequencer.submit(batch, self._applied, None, weight)
             self._weight += weight
-            self._unapplied.append((batch.epoch, batch.seq, batch.part, weight, indexes))
-            self._pipeline.sequencer.submit(batch, self._applied, None, weight)
+            is_last = batch.part == LAST_PART
+            self._unapplied.append(_Part(batch.epoch, batch.seq, is_last, weight, indexes))
 
     async def _wait_for_room(self, epoch: str) -> None:
         """Raises `UnavailableError` if the producer gives up on this socket during an outage.
@@ -76,7 +106,7 @@ class Producer:
         self._held.pop(key, None)
 
     def _applied(self, receipt: Receipt | None) -> None:
-        epoch, seq, part, weight, indexes = self._unapplied.popleft()
+        epoch, seq, is_last, weight, indexes = msgspec.structs.astuple(self._unapplied.popleft())
         if self._weight > _WINDOW:
             self._has_room.set()
         self._weight -= weight
@@ -84,11 +114,11 @@ class Producer:
             self._reply(InputMissing())
         if receipt is not None:
             self._pipeline.inputs.forget()
-            for refusal in batches.refusals(indexes, receipt):
-                self._reply(Rejected(seq, refusal.index, refusal.reason))
+            for index, reason in receipt.refusals:
+                self._reply(Rejected(seq, None if indexes is None else indexes[index], reason))
             for message in receipt.notices:
                 self._reply(Notice(message))
-        if seq is None or part != LAST_PART:
+        if seq is None or not is_last:
             return
         seq = seq if receipt is None else max(seq, receipt.highest_seq)
         if self._ack is not None and epoch == self._ack_epoch:

@@ -37,6 +37,8 @@ OnDropped = Callable[[UnavailableError], None]
 # Records wait for the log as bytes, and are decoded again one by one for the fold. Thousands of
 # events waiting as objects outgrow the processor's cache, which costs more than decoding twice.
 Submission = tuple[Raw, int, OnApplied | None, OnDropped | None]
+# Gives a record and its weight at the last moment, so that the record can grow while it waits.
+Seal = Callable[[], tuple[Record, int]]
 
 
 class _Attempt(NamedTuple):
@@ -51,7 +53,7 @@ class Sequencer:
         self._log, self._clock, self._on_recovery = log, clock, on_recovery
         self._writer = secrets.token_hex(6)
         self._serial = 0
-        self._waiting: deque[Submission] = deque()
+        self._waiting: deque[Submission | tuple[Seal, int, OnApplied, None]] = deque()
         self._sent: list[_Attempt] = []
         self._has_work = asyncio.Event()
 
@@ -67,6 +69,10 @@ class Sequencer:
             self._has_work.set()
         self._waiting.append((Raw(encode_record(record)), weight, on_applied, on_dropped))
 
+    def submit_growing(self, seal: Seal, on_applied: OnApplied) -> None:
+        self._has_work.set()
+        self._waiting.append((seal, 0, on_applied, None))
+
     def recognise(self, data: bytes) -> tuple[Entry[Raw] | Entry[Record], Sequence[Submission]]:
         """Decode an entry. One that this node wrote also comes with those who wait for it."""
         for attempt in self._sent:
@@ -80,7 +86,7 @@ class Sequencer:
             await self._has_work.wait()
             group, weight = [], 0
             while self._waiting and weight < ENTRY_WEIGHT:
-                group.append(self._waiting.popleft())
+                group.append(_sealed(self._waiting.popleft()))
                 weight += group[-1][1]
             if not self._waiting:
                 self._has_work.clear()
@@ -98,7 +104,7 @@ class Sequencer:
                 if self.problem is None:
                     logger.error("Nothing is being acknowledged: %s. Retrying.", error)
                 self.problem = str(error)
-                self._waiting = deque(_keep_retried(self._waiting, error))
+                self._waiting = deque(_keep_retried([*map(_sealed, self._waiting)], error))
                 # The same serial: if the failed append did land, the fold skips this one.
                 if len(kept := _keep_retried(group, error)) < len(group):
                     group, attempt = kept, self._attempt(stamp, kept)
@@ -113,6 +119,13 @@ class Sequencer:
         entry = Entry(at, self._writer, self._serial, records, ENTRY_VERSION, suspended_ms)
         self._sent.append(_Attempt(encode_entry(entry), entry, group))
         return self._sent[-1]
+
+
+def _sealed(waiting: Submission | tuple[Seal, int, OnApplied, None]) -> Submission:
+    if isinstance(waiting[0], Raw):
+        return waiting
+    record, weight = waiting[0]()
+    return Raw(encode_record(record)), weight, waiting[2], None
 
 
 def _keep_retried(submissions: Sequence[Submission], error: UnavailableError) -> list[Submission]:
