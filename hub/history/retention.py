@@ -116,6 +116,8 @@ def merge_search(db: sqlite3.Connection) -> None:
     # Never force that with a negative number: SQLite 3.40 adds a level each time, and breaks at
     # 2,000.
     db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (_MERGE_PAGES,))
+
+
 def start_deleting(db: sqlite3.Connection, runs: list[int]) -> None:
     """Delete runs, or leave the rest of large ones to expiry, which then takes them first."""
     if not delete_runs(db, runs):

@@ -119,6 +119,8 @@ class SqliteLog:
         (free,) = self._db.execute("PRAGMA freelist_count").fetchone()
         if free > self._spare_pages:
             self._db.executescript(f"PRAGMA incremental_vacuum({free - self._spare_pages})")
+            # The file itself shrinks only when the journal is copied into it.
+            self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     async def close(self) -> None:
         await asyncio.wrap_future(self._thread.submit(self._close))

@@ -29,7 +29,9 @@ def test_a_viewer_gets_a_snapshot_then_small_deltas_of_what_it_asked_for(hub):
         hub.send([event("token", content="!"), tool_start("c2", "small")])
         (run,) = mirror.runs.values()
         (delta,) = follow(ws, mirror, lambda: run["partial"].endswith("!"))
-        assert len(json.dumps(delta)) < 1000
+        assert len(json.dumps(delta)) < 1500
+        assert "xx" not in json.dumps(delta)
+        assert "yy" not in json.dumps(delta)
         assert [run] == hub.get("/api/live", source="test")["runs"]
         for message in "12":
             hub.send([event("tool_progress", toolCallId="c1", message=message)])

@@ -1,6 +1,7 @@
 """Large runs: what their detail holds, how they are deleted, and what checkpoints write again."""
 
 import contextlib
+import itertools
 import json
 
 import pytest
@@ -60,10 +61,12 @@ def written(tmp_path):
 def test_a_step_of_deletion_is_measured_in_bytes(written):
     bench, db = written
     bench.send(*calls("r1", range(50)), event("run_end"))
-    stored = [db.execute("SELECT total(length(body)) FROM spans").fetchone()[0]]
-    while not retention.delete_runs(db, [1]):
-        stored.append(db.execute("SELECT total(length(body)) FROM spans").fetchone()[0])
-    steps = [before - after for before, after in zip(stored, stored[1:], strict=False)]  # noqa: RUF007
+    size = "SELECT total(length(body)) FROM spans"
+    stored, is_done = [db.execute(size).fetchone()[0]], False
+    while not is_done:
+        is_done = retention.delete_runs(db, [1])
+        stored.append(db.execute(size).fetchone()[0])
+    steps = [before - after for before, after in itertools.pairwise(stored)]
     assert (max(steps) < 2.5e6, stored[0] > 10e6, stored[-1]) == (True, True, 0)
 
 
