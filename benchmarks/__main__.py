@@ -7,11 +7,14 @@ import sys
 
 import uvloop
 
-from benchmarks import latency, memory, scaling, throughput
+from benchmarks import large, latency, memory, scaling, throughput
 
 HUB = {
     "tokens": throughput.tokens,
     "tool-calls": throughput.tool_calls,
+    "large-results": large.results,
+    "otlp": large.otlp,
+    "large-state": large.state,
     "many-runs": latency.many_runs,
     "commands": latency.commands,
     "many-viewers": latency.many_viewers,

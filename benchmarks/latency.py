@@ -132,8 +132,8 @@ async def many_runs() -> None:
         await _arm_timers(hub)
         await _watch(hub, 10, delays)
         await asyncio.gather(_measure(hub, 10, 100, delays, lateness), _time_alerts(hub, lateness))
-    _report("Event to viewer: 1,000 runs at 50 tokens/s, 10 viewers", delays, "p99 50 ms")
-    _report("Alert lateness under that load, 10,000 timers armed", lateness, "p99 50 ms")
+    _report("Event to viewer: 1,000 runs at 50 tokens/s, 10 viewers", delays, "p99 25 ms")
+    _report("Alert lateness under that load, 10,000 timers armed", lateness, "p99 25 ms")
 
 
 async def commands() -> None:

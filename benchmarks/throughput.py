@@ -51,7 +51,7 @@ async def tokens() -> None:
                 hub_rates.append(await _tokens_a_second(hub.ws_url, a_frame))
         own, base = statistics.median(hub_rates), statistics.median(base_rates)
         figure = f"{own:,.0f}/s, {own / base:.2f} of the baseline's {base:,.0f}/s"
-        load.report(f"Tokens acknowledged, {a_frame} a frame", figure, "0.5")
+        load.report(f"Tokens acknowledged, {a_frame} a frame", figure, "0.7")
 
 
 async def tool_calls() -> None:
@@ -65,4 +65,4 @@ async def tool_calls() -> None:
         rate = 25 * (producer.sent - first) / (time.perf_counter() - began)
         if not found or hub.get("/api/stats/tools")["totalExecutions"] != last_call + 1:
             raise RuntimeError("the calls were acknowledged, but are not all in history")
-    load.report("Finished tool calls stored and searchable", f"{rate:,.0f}/s", "10,000/s")
+    load.report("Finished tool calls stored and searchable", f"{rate:,.0f}/s", "20,000/s")

@@ -1,11 +1,11 @@
-"""The bodies of OTLP/HTTP: trace and log exports in, and the specification's replies out.
-
-Protobuf is first turned into its JSON form, so one reader serves both and they cannot differ.
-"""
+"""The bodies of OTLP/HTTP: trace and log exports in, and the specification's replies out."""
 
 import base64
 import re
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -123,60 +123,68 @@ class Export(NamedTuple):
 
 def read_export(body: bytes, content_type: str) -> Export:
     export = Export([], [])
-    for message in _read_messages(body, content_type, "trace"):
-        for group in convert(message, _Request).resource_spans or ():
-            named = _attributes(group.resource and group.resource.attributes).get("service.name")
-            service = named if isinstance(named, str) else None
-            for sent in (span for scope in group.scope_spans or () for span in scope.spans or ()):
-                try:
-                    export.spans.append((service, _read_span(convert(sent, _Span))))
-                except InvalidInputError as error:
-                    export.refusals.append(str(error))
+    if content_type == JSON:
+        sent = _json_spans(body, export.refusals)
+    else:
+        sent = _protobuf(content_type).spans(body)
+    for resource, span, flags in sent:
+        if len(span.trace_id) != 32 or len(span.span_id) != 16:
+            export.refusals.append("a span needs a trace id of 16 bytes and a span id of 8")
+            continue
+        parent_id = (span.parent_id or "")[:16]
+        is_root = flags & _PARENT_IS_REMOTE or not parent_id.strip("0")
+        named = resource.get("service.name")
+        service = named if isinstance(named, str) else None
+        export.spans.append((service, replace(span, parent_id=None if is_root else parent_id)))
     return export
 
 
 def read_logs(body: bytes, content_type: str) -> list[tuple[Any, Json]]:
     """The body and the attributes of each log record."""
+    if content_type != JSON:
+        return list(_protobuf(content_type).logs(body))
     return [
         (_value(record.body), _attributes(record.attributes))
-        for message in _read_messages(body, content_type, "log")
+        for message in _json_messages(body)
         for group in convert(message, _LogsRequest).resource_logs or ()
         for scope in group.scope_logs or ()
         for record in scope.log_records or ()
     ]
 
 
-def _read_messages(body: bytes, content_type: str, signal: Literal["trace", "log"]) -> list[Any]:
-    if content_type == JSON:
-        return [repair(readable(value)) for value in read_values(body)]
+def _protobuf(content_type: str) -> ModuleType:
     if content_type not in _PROTOBUF_TYPES:
         raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}")
     try:
-        from google.protobuf import json_format, message
-        from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
-        from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+        from hub.dialects import otlp_protobuf
     except ImportError:
         advice = "install livehub with its otlp extra for protobuf"
         raise HTTPException(415, f"this hub reads OTLP as JSON only: {advice}") from None
-    try:
-        # The same bytes as an export's request, with fewer modules to load.
-        data = (TracesData if signal == "trace" else LogsData).FromString(body)
-        return [json_format.MessageToDict(data)]
-    except message.DecodeError:
-        raise InvalidInputError(f"the body is not an OTLP {signal} export in protobuf") from None
+    return otlp_protobuf
 
 
-def _read_span(sent: _Span) -> Span:
-    trace_id, span_id = _hex(sent.trace_id), _hex(sent.span_id)
-    if len(trace_id) != 32 or len(span_id) != 16:
-        raise InvalidInputError("a span needs a trace id of 16 bytes and a span id of 8")
-    parent_id = _hex(sent.parent_span_id or "")[:16]
-    is_root = _unsigned(sent.flags) & _PARENT_IS_REMOTE or not parent_id.strip("0")
+def _json_messages(body: bytes) -> list[Any]:
+    return [repair(readable(value)) for value in read_values(body)]
+
+
+def _json_spans(body: bytes, refusals: list[str]) -> Iterator[tuple[Json, Span, int]]:
+    for message in _json_messages(body):
+        for group in convert(message, _Request).resource_spans or ():
+            resource = _attributes(group.resource and group.resource.attributes)
+            for sent in (span for scope in group.scope_spans or () for span in scope.spans or ()):
+                try:
+                    fields = convert(sent, _Span)
+                    yield resource, _json_span(fields), _unsigned(fields.flags)
+                except InvalidInputError as error:
+                    refusals.append(str(error))
+
+
+def _json_span(sent: _Span) -> Span:
     status = sent.status or _Status()
     return Span(
-        trace_id=trace_id,
-        span_id=span_id,
-        parent_id=None if is_root else parent_id,
+        trace_id=_hex(sent.trace_id),
+        span_id=_hex(sent.span_id),
+        parent_id=_hex(sent.parent_span_id or ""),
         name=sent.name or "",
         start_ns=_unsigned(sent.start_time_unix_nano),
         end_ns=_unsigned(sent.end_time_unix_nano),

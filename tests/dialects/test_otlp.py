@@ -219,6 +219,21 @@ def test_other_traces_leave_nothing(send):
     assert send(span(2, 1), span(1, None)) == []
 
 
+def test_every_kind_of_value_reads_the_same_from_protobuf_and_json():
+    request = ExportTraceServiceRequest.FromString(recording("pydantic-ai-tool-error"))
+    add = request.resource_spans[0].scope_spans[0].spans[0].attributes.add
+    add(key="none")
+    add(key="bytes").value.bytes_value = b"\xff\x00"
+    add(key="large").value.int_value = -(2**62)
+    add(key="nan").value.double_value = float("nan")
+    add(key="list").value.array_value.values.add().bool_value = False
+    add(key="map").value.kvlist_value.values.add(key="half").value.double_value = 0.5
+    read = otlp_body.read_export(request.SerializeToString(), PROTOBUF)
+    assert read == otlp_body.read_export(json_format.MessageToJson(request).encode(), JSON)
+    added = list(read.spans[0][1].attributes.values())[-6:]
+    assert added == [None, "/wA=", -(2**62), "NaN", [False], {"half": 0.5}]
+
+
 def test_bad_spans_are_a_partial_success(hub, source):
     spans = [span(1, None, "chat"), span(2, None) | {"spanId": "xyz"}, 7]
     spans.append(span(3, None, "execute_tool", 2, tool_name="n" * 2000))
