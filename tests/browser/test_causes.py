@@ -167,3 +167,14 @@ def test_an_answer_that_no_longer_loads_is_called_out_of_date(shared, page, comp
     page.unroute("**/api/alerts?*")
     expect(page.get_by_role("alert")).to_have_count(0)
     forgive(complaints, "500")
+
+
+def test_a_call_that_came_as_a_preview_is_fetched_whole(shared, page):
+    agent, result = fresh(shared, "reader"), "word " * 2000 + "The end"
+    agent.send_all(agent.call("a", "read", result=result)).send("run_end")
+    # The hub gives the same previews as it does for a run that is too large.
+    detail = agent.url.replace("/runs/", "/api/runs/")
+    page.route(detail, lambda route: route.continue_(url=f"{detail}?brief=true"))
+    assert page.request.get(f"{detail}?brief=true").json()["calls"][0]["previewed"]
+    page.goto(f"{agent.url}?item=1")
+    expect(details(page)).to_contain_text("The end")

@@ -76,7 +76,8 @@ def portable(hub):
         run["id"], run["parentId"] = order[run["id"]], order.get(run["parentId"])
         run["previousId"], run["nextId"] = order.get(run["previousId"]), order.get(run["nextId"])
         run["children"] = [order[child["id"]] for child in run["children"]]
-        del run["alerts"], run["endReason"]
+        # When a hub found a run lost or disconnected is that hub's own observation.
+        del run["alerts"], run["endReason"], run["lostAtMs"], run["disconnectedAtMs"]
     return runs
 
 

@@ -18,6 +18,7 @@ import { runPath, withQuery } from "../../lib/page.js";
 import { hrefWith } from "../../lib/router.js";
 import { readArgs } from "../../lib/tool-args.js";
 import { hub } from "../../store/hub.js";
+import { Remote } from "../../store/remote.js";
 import { commandLog } from "./command-log.js";
 import { latestAnswer, wholeText } from "./texts.js";
 import { isOpenAt } from "./timeline.js";
@@ -32,10 +33,28 @@ export function inspector(scene) {
   const { selected, at } = scene;
   if (selected) {
     const title = [icon(selected.shape), name(selected.label)];
-    return sidePanel(selected.key, title, "item", itemDetail(selected, scene));
+    return sidePanel(
+      selected.key,
+      title,
+      "item",
+      itemDetail(withWholeCall(selected, scene.run), scene),
+    );
   }
   if (at !== null) return sidePanel("moment", `Open at ${offset(at)}`, "at", openAt(scene, at));
   return sidePanel("run", "About this run", null, about(scene.run));
+}
+
+/** @type {Remote<LlmSpan | ToolSpan>} */
+const wholeCall = new Remote(10_000);
+
+/** A very large run holds only previews of its largest calls. @param {import("./timeline.js").Item} item @param {RunDetail} run */
+function withWholeCall(item, run) {
+  if (!(item.span && "previewed" in item.span && item.span.previewed)) return item;
+  const path = `api/runs/${encodeURIComponent(run.id)}/calls/${item.span.n}`;
+  const span = wholeCall.read(path);
+  return span && wholeCall.path === path
+    ? { ...item, span, error: span.error ?? item.error }
+    : item;
 }
 
 /** @param {string} label @param {Maybe<string>} text @param {Child} [shown] @returns {[string, Child]} */
