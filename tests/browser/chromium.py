@@ -13,12 +13,21 @@ QUIET = [
     "--no-pings",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+# Chromium draws its own toolbar and address bar as web pages, which triples the cost of a new tab.
+# This flag replaces Playwright's, so the last two lines repeat what matters of that.
+_UNUSED_FEATURES = [
+    *("InitialWebUI", "PreloadTopChromeWebUI", "SpareRendererForSitePerProcess"),
+    *("WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup", "WebUIOmniboxPopup", "WebUIReloadButton"),
+    *("DestroyProfileOnBrowserClose", "HttpsUpgrades", "MediaRouter", "OptimizationHints"),
+    *("AimEnabled", "LensOverlay", "NetworkTimeServiceQuerying", "PaintHolding"),
+]
 
 
 @contextmanager
 def launch(executable: str) -> Iterator[Browser]:
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=QUIET)
+        flags = [*QUIET, f"--disable-features={','.join(_UNUSED_FEATURES)}"]
+        browser = playwright.chromium.launch(executable_path=executable, args=flags)
         try:
             yield browser
         finally:

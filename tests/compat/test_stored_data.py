@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import os
 import shutil
 
 import pytest
 
+from hub.history.schema import SCHEMA
 from hub.testing import Hub
 from tests.compat import scene
 from tests.compat.release import STORED, differences
@@ -18,12 +20,35 @@ FIRST_CURSOR = "8ba56b75-1"
 each_part = pytest.mark.parametrize("part", PARTS)
 
 
-@contextlib.contextmanager
-def opened(folder):
-    shutil.unpack_archive(STORED / "folder.zip", folder / "data")
+# As `sitecustomize`, this kills a hub just before it runs a statement that starts with `KILL_AT`.
+KILLER = """
+import os, sqlite3
+
+def kill_at(statement):
+    if statement.startswith(os.environ["KILL_AT"]):
+        os.write(1, b"killed on cue")
+        os.kill(os.getpid(), 9)
+
+def connect(*args, real=sqlite3.connect, **options):
+    db = real(*args, **options)
+    db.set_trace_callback(kill_at)
+    return db
+
+sqlite3.connect = connect
+"""
+
+
+def released_hub(folder, **env):
+    if not (folder / "data").exists():
+        shutil.unpack_archive(STORED / "folder.zip", folder / "data")
     (folder / "hub.toml").write_text(scene.SETTINGS)
     flags = ("--config", folder / "hub.toml", "--lost-after", scene.NEVER)
-    with Hub(*flags, data=folder / "data") as hub:
+    return Hub(*flags, data=folder / "data", env=env)
+
+
+@contextlib.contextmanager
+def opened(folder):
+    with released_hub(folder) as hub:
         yield hub
         assert "Traceback" not in hub.log
 
@@ -66,6 +91,21 @@ def test_it_answers_as_the_released_hub_did_and_again_after_each_kind_of_restart
             end()
             hub.start()
             assert list(differences(RELEASED, scene.answers(hub))) == [], end.__name__
+
+
+def test_a_kill_inside_each_migration_and_inside_a_checkpoint_loses_nothing(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(KILLER)
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    for version in range(2, len(SCHEMA.migrations) + 1):
+        hub = released_hub(tmp_path, PYTHONPATH=path, KILL_AT=f"PRAGMA user_version = {version}")
+        with pytest.raises(RuntimeError, match="killed on cue"), hub:
+            pass
+    # A checkpoint's parts are written by now, and its main row is not.
+    with released_hub(tmp_path, PYTHONPATH=path, KILL_AT="REPLACE INTO checkpoint ") as hub:
+        hub.stop()
+        assert "killed on cue" in hub.log
+    with opened(tmp_path) as hub:
+        assert list(differences(RELEASED, scene.answers(hub))) == []
 
 
 def test_a_released_cursor_gives_every_later_change(hub):

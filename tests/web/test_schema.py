@@ -17,7 +17,7 @@ from hub.testing import Hub
 from hub.web import pages
 from hub.web.app import ENDPOINTS
 from hub.wire.events import NATIVE_TYPES
-from tests.support import DATA, event, only_run, tool_end, tool_start
+from tests.support import DATA, call, event, only_run, tool_end, tool_start
 
 CHECKS = [
     not_a_server_error,
@@ -70,6 +70,9 @@ def test_the_document_is_valid_and_has_every_route(hub, api):
 
 def test_answers_about_real_things_match_it(hub, api):
     ids = {"runs": only_run(hub, source="story")["id"], "decisions": "d1"}
+    hub.send([event("turn_start")], "commanded")
+    path = f"/api/runs/{only_run(hub, source='commanded')['id']}/commands"
+    ids["commands"] = call(hub, "POST", path, json={"action": "end"}).json()["id"]
     for method, path in ANSWERING:
         if method == "GET":
             id = {"id": ids[path.split("/")[2]]} if "{id}" in path else {}
