@@ -7,6 +7,7 @@ import msgspec
 from hub.history.alerts import StoredAlertFilter, list_alerts
 from hub.history.keys import number_in
 from hub.history.paging import Page
+from hub.history.rows import events_json
 from hub.history.runs import find_run
 from hub.wire.history import RunEnding
 from hub.wire.live import RecentRuns, RunSummary
@@ -53,13 +54,12 @@ def run_ending(db: sqlite3.Connection, id: str) -> RunEnding | None:
     if find_run(db, id) is None:
         return None
     ending = RunEnding()
-    for (body,) in db.execute(
-        """SELECT body FROM events WHERE run = ? AND (
-            instr(body, CAST('"error.fatal"' AS BLOB)) OR instr(body, CAST('"run_end"' AS BLOB))
-        ) ORDER BY last""",
-        (number_in(id),),
-    ):
-        for _, event in msgspec.json.decode(body):
+    query = "SELECT body FROM events WHERE run = ? ORDER BY last"
+    for (body,) in db.execute(query, (number_in(id),)):
+        text = events_json(body)
+        if b'"error.fatal"' not in text and b'"run_end"' not in text:
+            continue
+        for _, event in msgspec.json.decode(text):
             if event["type"] == "error.fatal" and isinstance(event["payload"].get("error"), str):
                 ending.error = ending.error or event["payload"]["error"]
             elif event["type"] == "run_end":
