@@ -107,9 +107,8 @@ def test_stats(hub):
     lines = livehub(hub.url, "stats", "--session", "s1").out.splitlines()
     assert ["search", "1", "100.0%", "1.5s"] in [cells(line)[:4] for line in lines]
     assert "By type: verification 1" in lines
-    assert (
-        livehub(hub.url, "stats", "--session", "none").out == "0 calls of 0 tools\n\n0 decisions\n"
-    )
+    nothing = livehub(hub.url, "stats", "--session", "none").out
+    assert nothing == "0 calls of 0 tools\n\n0 decisions\n\n0 model calls\n"
 
 
 def test_what_agents_wrote_stays_text(hub):

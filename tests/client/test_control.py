@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import suppress
 from contextvars import Context
+from urllib.error import HTTPError
 
 import pytest
 
@@ -302,10 +303,13 @@ def test_an_integration_offers_what_it_names_and_is_told_once(client, operator):
     assert operator.run()["status"] == "cancelled"
 
 
-def test_a_resumed_run_takes_commands_and_a_suspended_one_refuses(client, operator):
+def test_a_resumed_run_takes_commands_and_a_suspended_one_offers_none(client, operator):
     with client.run() as first:
         first.pause("Later")
-    assert operator.do(operator.find(), "cancel")[0] == "refused"
+    suspended = operator.find(lambda run: run["waits"] and not run["controls"])
+    with pytest.raises(HTTPError, match="409") as refusal:
+        operator.send(suspended, "cancel")
+    refusal.value.close()
     with pytest.raises(RunCancelled), client.run(resumes=first.id) as second:
         cancel = operator.send(operator.find(lambda run: not run["waits"]), "cancel")
         operator.until(lambda: second.cancelled)
