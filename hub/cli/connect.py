@@ -8,6 +8,7 @@ from pathlib import Path
 from cyclopts import App
 
 from hub.cli.agents import PROGRAMS, edits
+from hub.cli.agents.control import check_control
 from hub.cli.agents.program import Connection, Program, installed_version, parse_version
 from hub.cli.options import Flag
 from hub.cli.remote import LOCAL, Remote
@@ -23,6 +24,7 @@ def command_for(program: Program) -> Callable[..., None]:
         *,
         write: Flag = False,
         remove: Flag = False,
+        control: Flag = False,
         settings: Path | None = None,
         program_version: str | None = None,
         remote: Remote = LOCAL,
@@ -35,6 +37,8 @@ def command_for(program: Program) -> Callable[..., None]:
             Merge them into its settings, leaving everything else there as it is.
         remove
             Take them out of its settings.
+        control
+            Let the hub answer its permission prompts. Needs a running hub, and its ingest token.
         settings
             The settings file, if not your own: a project's, for example.
         program_version
@@ -46,7 +50,10 @@ def command_for(program: Program) -> Callable[..., None]:
         if remove:
             _remove(program, path)
             return
+        if control:
+            check_control(program, remote)
         connection = _connection(program, program_version, remote)
+        connection.control = control
         token = connection.headers.get("Authorization", "")
         if write:
             _write(program, path, connection, token)
@@ -79,6 +86,9 @@ def _write(program: Program, path: Path, connection: Connection, token: str) -> 
         return
     say(f"Added the hub's settings to {path}.")
     say(f"New {program.title} sessions will report to {connection.base_url}.")
+    if connection.control:
+        say("The hub can answer their permission prompts. Keep its other tokens from the agent,")
+        say("which can read your files and variables: see docs/security.md.")
     if token and token.encode() in (edit.after or b""):
         say("The file now holds the token: keep it out of version control.")
 

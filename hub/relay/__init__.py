@@ -6,4 +6,6 @@ The hook only writes a file, so it takes the same few milliseconds whether the h
 frozen. One relay for each spool folder sends the payloads in order, retries while the hub is away,
 and reports what no hook says, such as the agent's process being killed. The first hook starts the
 relay, and the relay exits once its agents have.
+
+With `connect --control`, the hook for a permission request stays open for an answer: see `holds`.
 """

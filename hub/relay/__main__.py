@@ -13,6 +13,8 @@ from pathlib import Path
 
 from hub.relay import hook
 from hub.relay.command import LOG_FILE
+from hub.relay.holds import Holds
+from hub.relay.poller import CommandPoller
 from hub.relay.sender import PayloadSender
 from hub.relay.watcher import Watcher
 
@@ -25,19 +27,21 @@ _GIVE_UP_SECONDS = 600
 _log = logging.getLogger("livehub")
 
 
-def _take_payloads(folder: Path, watcher: Watcher, sender: PayloadSender) -> None:
+def _take_payloads(folder: Path, watcher: Watcher, holds: Holds, sender: PayloadSender) -> None:
     for path in sorted(folder.glob(f"*{hook.SUFFIX}")):
         content = path.read_bytes()
         path.unlink()
         try:
-            at_ns, _, agent_pid = map(int, path.stem.split("-"))
+            at_ns, hook_pid, agent_pid = map(int, path.stem.split("-"))
             payload = {**json.loads(content)}
         except (ValueError, TypeError, RecursionError) as error:
             _log.warning("Dropped a payload that is not a JSON object: %s", error)
+            path.with_suffix(hook.HELD_SUFFIX).unlink(missing_ok=True)
             continue
         # Gemini CLI repeats the whole conversation with every chunk of an answer.
         if isinstance(request := payload.get("llm_request"), dict):
             request.pop("messages", None)
+        holds.note(path, payload, hook_pid, agent_pid)
         for earlier in watcher.note(payload, agent_pid, at_ns / 1e9):
             sender.add(earlier, at_ns / 1e9)
         sender.add(payload, at_ns / 1e9)
@@ -52,10 +56,12 @@ def _open_wake_pipe(folder: Path) -> int:
 
 def _relay(url: str, folder: Path, lock: int) -> None:
     wake, watcher, sender = _open_wake_pipe(folder), Watcher(), PayloadSender(url, folder)
+    holds = Holds(folder, sender, CommandPoller(url, folder, lambda: os.write(wake, b".")))
     last_needed = time.monotonic()
     # `livehub connect --remove` deletes the folder, and the lock's file with it.
     while os.fstat(lock).st_nlink:
-        _take_payloads(folder, watcher, sender)
+        _take_payloads(folder, watcher, holds, sender)
+        holds.settle()
         for observation in watcher.observe(time.time(), heartbeats=sender.is_empty):
             sender.add(observation, time.time())
         if watcher.has_sessions:

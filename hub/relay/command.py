@@ -11,6 +11,8 @@ import platformdirs
 TOKEN_FILE = "token"
 TOKEN_VARIABLE = "LIVEHUB_AUTHORIZATION"
 LOG_FILE = "relay.log"
+# How long a hook waits for the hub's answer while the program shows no prompt of its own.
+BLOCKING_SECONDS = 60
 
 _SCRIPT = Path(__file__).with_name("hook.py")
 
@@ -30,13 +32,13 @@ def hook_arguments(url: str, folder: Path) -> list[str]:
     return [sys.executable, "-I", "-S", str(_SCRIPT), url, str(folder)]
 
 
-def hook_command(url: str, folder: Path, token: str | None = None) -> str:
+def hook_command(url: str, folder: Path, token: str | None = None, *, hold: bool = False) -> str:
     """A line for any shell. Without `token`, the relay reads the folder's token file, if any.
 
     The test keeps the hook silent after Livehub is uninstalled: Python would exit with 2, which
     agents read as "block this call". `exec` makes the agent the hook's parent process.
     """
-    arguments = hook_arguments(url, folder)
+    arguments = hook_arguments(url, folder) + (["--hold"] if hold else [])
     if token:
         arguments = ["env", f"{TOKEN_VARIABLE}={token}", *arguments]
     installed = shlex.join(["test", "-x", sys.executable, "-a", "-f", str(_SCRIPT)])

@@ -1,11 +1,12 @@
-"""The command that a coding agent runs for each hook: `hook.py URL FOLDER [--lines]`.
+"""The command that a coding agent runs for each hook: `hook.py URL FOLDER [--lines | --hold]`.
 
 It saves the payload on standard input in FOLDER, for the relay that posts it to URL. With `--lines`
-each line is a payload, until the input ends.
+each line is a payload, until the input ends. With `--hold` it then waits for the relay to give it
+a decision, or to release it.
 
-The agent waits for this script and reads its output as a decision. So it prints nothing, always
-exits with 0, and imports only modules that load in no time. Agents' settings hold its path and its
-arguments, so neither may change.
+The agent waits for this script and reads its output as a decision. So it prints nothing else,
+always exits with 0, and imports only modules that load in no time. Agents' settings hold its path
+and its arguments, so neither may change.
 """
 
 import fcntl
@@ -14,10 +15,12 @@ import sys
 import time
 
 SUFFIX = ".payload"
+HELD_SUFFIX = ".held"
 LOCK = "relay.lock"
 WAKE = "relay.wake"
 # A relay empties the folder at once, so this many files mean that none can start.
 _MAX_FILES = 2000
+_HOLD_POLL_SECONDS = 0.05
 
 
 def try_lock(descriptor: int) -> bool:
@@ -29,25 +32,26 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
-def _save(folder: str, payload: bytes, agent_pid: int, at_ns: int) -> None:
+def _save(folder: str, name: str, payload: bytes, *, hold: bool) -> None:
     if len(os.listdir(folder)) < _MAX_FILES:
-        name = f"{folder}/{at_ns:020}-{os.getpid()}-{agent_pid}"
         try:
             with open(name, "wb") as file:
                 file.write(payload)
         except OSError:
             os.unlink(name)
             raise
+        if hold:
+            open(name + HELD_SUFFIX, "wb").close()
         os.rename(name, name + SUFFIX)
 
 
-def _wake_or_start_relay(url: str, folder: str) -> None:
+def _start_missing_relay(url: str, folder: str) -> bool:
+    """True if there was none."""
     lock = os.open(f"{folder}/{LOCK}", os.O_RDWR | os.O_CREAT)
     try:
-        if try_lock(lock):
+        if was_missing := try_lock(lock):
             _start_relay(url, folder, lock)
-        else:
-            _wake_relay(folder)
+        return was_missing
     finally:
         os.close(lock)
 
@@ -82,19 +86,35 @@ def _start_relay(url: str, folder: str, lock: int) -> None:
         os._exit(0)
 
 
+def _print_decision(url: str, folder: str, path: str, agent_pid: int) -> None:
+    """Gives up if the agent or the relay goes. The relay releases it by deleting the file."""
+    while not os.path.getsize(path):
+        if os.getppid() != agent_pid or _start_missing_relay(url, folder):
+            break
+        time.sleep(_HOLD_POLL_SECONDS)
+    with open(path, "rb") as decision:
+        os.unlink(path)
+        sys.stdout.buffer.write(decision.read())
+        sys.stdout.buffer.flush()
+
+
 def _main(url: str, folder: str, *options: str) -> None:
-    agent_pid, at_ns = os.getppid(), 0
+    agent_pid, at_ns, name, hold = os.getppid(), 0, "", "--hold" in options
     os.umask(0o077)
     for payload in sys.stdin.buffer if "--lines" in options else [sys.stdin.buffer.read()]:
         # The names give the order, and some clocks give the same time twice.
         at_ns = max(at_ns + 1, time.time_ns())
+        name = f"{folder}/{at_ns:020}-{os.getpid()}-{agent_pid}"
         try:
             os.makedirs(folder, exist_ok=True)
-            _save(folder, payload, agent_pid, at_ns)
-            _wake_or_start_relay(url, folder)
+            _save(folder, name, payload, hold=hold)
+            if not _start_missing_relay(url, folder):
+                _wake_relay(folder)
         except OSError:
             # A full disk loses this payload. A relay that is still starting finds it by itself.
             continue
+    if hold:
+        _print_decision(url, folder, name + HELD_SUFFIX, agent_pid)
 
 
 if __name__ == "__main__":

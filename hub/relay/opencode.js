@@ -3,7 +3,7 @@
 
 import { spawn } from "node:child_process";
 
-/** @type {{command: string[], env: Record<string, string>}} */
+/** @type {{command: string[], control: boolean, env: Record<string, string>}} */
 const HOOK = JSON.parse("__HOOK__");
 
 const SENT =
@@ -15,18 +15,24 @@ const MERGE_MS = 100;
 /** A running command sends all its output so far with each new line. @param {any} part */
 const repeatsOutput = (part) => part?.state?.status === "running" && part.state.metadata?.output;
 
-/** @param {{directory: string}} context */
-export const Livehub = async ({ directory }) => {
+/** @param {"--lines" | "--hold"} mode */
+const startHook = (mode) => {
   const [program, ...args] = HOOK.command;
   // Detached, so that it outlives opencode for long enough to save the last lines.
-  const hook = spawn(program, args, {
+  const hook = spawn(program, [...args, mode], {
     detached: true,
     env: { ...process.env, ...HOOK.env },
-    stdio: ["pipe", "ignore", "ignore"],
+    stdio: ["pipe", mode === "--hold" ? "pipe" : "ignore", "ignore"],
   });
   hook.on("error", () => {});
   hook.stdin?.on("error", () => {});
   hook.unref();
+  return hook;
+};
+
+/** @param {{directory: string, client: any}} context */
+export const Livehub = async ({ directory, client }) => {
+  const hook = startHook("--lines");
 
   /** A sub-agent has a session of its own. @type {Map<string, string>} */
   const roots = new Map();
@@ -34,6 +40,8 @@ export const Livehub = async ({ directory }) => {
   const sessions = new Set();
   /** The unsent text of each part that is streaming. @type {Map<string, any>} */
   const merged = new Map();
+  /** The hook that awaits the hub's answer to each permission. @type {Map<string, typeof hook>} */
+  const held = new Map();
 
   /** @param {string} id @param {object} fields */
   const write = (id, fields) => {
@@ -50,6 +58,30 @@ export const Livehub = async ({ directory }) => {
     merged.clear();
   };
 
+  /** opencode's own prompt shows meanwhile. @param {{id: string, sessionID: string}} permission */
+  const hold = async ({ id, sessionID }) => {
+    const waiting = startHook("--hold");
+    held.set(id, waiting);
+    const session_id = roots.get(sessionID) ?? sessionID;
+    const payload = { hook_event_name: "livehub.held", session_id, wait_id: id };
+    waiting.stdin?.end(JSON.stringify(payload));
+    let printed = "";
+    for await (const chunk of waiting.stdout ?? []) printed += chunk;
+    if (held.delete(id) && printed) {
+      const { behavior } = JSON.parse(printed).hookSpecificOutput.decision;
+      await client.postSessionIdPermissionsPermissionId({
+        path: { id: sessionID, permissionID: id },
+        body: { response: behavior === "allow" ? "once" : "reject" },
+      });
+    }
+  };
+
+  /** @param {string} id */
+  const release = (id) => {
+    held.get(id)?.kill();
+    held.delete(id);
+  };
+
   /** @param {any} event */
   const take = (event) => {
     const { sessionID, info, part, partID, delta } = event.properties;
@@ -64,12 +96,16 @@ export const Livehub = async ({ directory }) => {
       flush();
       write(sessionID, event);
     }
+    // Whatever goes wrong with a hold, the prompt is still there to answer.
+    if (HOOK.control && event.type === "permission.asked") hold(event.properties).catch(() => {});
+    if (event.type === "permission.replied") release(event.properties.requestID);
   };
 
   const leave = () => {
     flush();
     for (const id of [...sessions]) write(id, { hook_event_name: "SessionEnd" });
     sessions.clear();
+    for (const id of [...held.keys()]) release(id);
   };
   process.once("exit", leave);
 

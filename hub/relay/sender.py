@@ -36,9 +36,23 @@ class _Waiting(NamedTuple):
     payload: bytes
 
 
+def http_client(url: str, timeout: float) -> httpx2.Client:
+    # A proxy from the environment cannot reach this machine's loopback.
+    return httpx2.Client(timeout=timeout, trust_env=not is_local(urlsplit(url).hostname or ""))
+
+
+def token_headers(folder: Path) -> dict[str, str]:
+    try:
+        # Read each time, so that a new token reaches agents that are already running.
+        token = (folder / TOKEN_FILE).read_text()
+    except OSError:
+        token = os.environ.get(TOKEN_VARIABLE, "")
+    return {"Authorization": token} if token else {}
+
+
 class PayloadSender:
     def __init__(self, url: str, folder: Path) -> None:
-        self._url, self._token_file = url, folder / TOKEN_FILE
+        self._url, self._folder = url, folder
         epoch = secrets.token_hex(4)
         self._ids = (f"{epoch}-{number}" for number in itertools.count())
         self._waiting: deque[_Waiting] = deque()
@@ -68,9 +82,7 @@ class PayloadSender:
         self._waiting_bytes -= len(self._waiting.popleft().payload)
 
     def _send_forever(self) -> None:
-        # A proxy from the environment cannot reach this machine's loopback.
-        trust_env = not is_local(urlsplit(self._url).hostname or "")
-        with httpx2.Client(timeout=_TIMEOUT_SECONDS, trust_env=trust_env) as client:
+        with http_client(self._url, _TIMEOUT_SECONDS) as client:
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._waiting)
@@ -87,7 +99,7 @@ class PayloadSender:
         query = {"id": item.id, "atMs": str(item.at_ms), "sentAtMs": str(time.time_ns() // 10**6)}
         try:
             response = client.post(
-                self._url, params=query, content=item.payload, headers=self._headers()
+                self._url, params=query, content=item.payload, headers=token_headers(self._folder)
             )
         except httpx2.RequestError as error:
             self._report(f"Cannot reach the hub ({type(error).__name__}); trying again.")
@@ -97,14 +109,6 @@ class PayloadSender:
         else:
             self._report(f"The hub answered {response.status_code}: {response.text[:200]!r}")
         return response.status_code not in _RETRIED_STATUSES
-
-    def _headers(self) -> dict[str, str]:
-        try:
-            # Read each time, so that a new token reaches agents that are already running.
-            token = self._token_file.read_text()
-        except OSError:
-            token = os.environ.get(TOKEN_VARIABLE, "")
-        return {"Authorization": token} if token else {}
 
     def _report(self, problem: str) -> None:
         if problem != self._last_problem:

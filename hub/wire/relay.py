@@ -20,3 +20,10 @@ CANCELLED = "livehub.cancelled"
 FAILED = "livehub.failed"
 # The agent has given the session the title in `message`.
 TITLED = "livehub.titled"
+# A hook is holding the wait `wait_id` open for an answer from the hub, or is no longer. A
+# `PermissionRequest` that has a `wait_id` says the first by itself.
+HELD = "livehub.held"
+RELEASED = "livehub.released"
+# That hook was given the command `command_id`, with its `action` and its text as `message`. With
+# an `error`, it was not.
+ANSWERED = "livehub.answered"

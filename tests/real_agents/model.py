@@ -31,6 +31,7 @@ def bash(**arguments):
 
 DONE = Step("All done.")
 HELPER = {"description": "Check", "prompt": "[tool] Check the tides"}
+MARKER = {"description": "Mark", "prompt": "[mark] Mark the tide"}
 QUESTION = {
     "question": "Which colour?",
     "header": "Colour",
@@ -43,6 +44,8 @@ SCRIPTS = {
     "three": [*(Step(command=f"./ok.sh 0 {n}") for n in range(3)), DONE],
     "hang": [Step(command="./ok.sh 300"), DONE],
     "ask": [Step(command="./ask.sh 300"), DONE],
+    "mark": [Step(command="./mark.sh"), DONE],
+    "delegate": [Step(tool=("Agent", {**MARKER, "subagent_type": "general-purpose"})), DONE],
     "stall": [Step("One.\nTwo.", pause=300)],
     "timeout": [bash(command="./ok.sh 12", timeout=1000), DONE],
     "helper": [Step(tool=("Agent", {**HELPER, "subagent_type": "general-purpose"})), DONE],
@@ -110,7 +113,7 @@ def responses(step, model):
         yield {"type": "response.output_item.done", "item": {**item, "content": content}}
     if step.command:
         arguments = {"cmd": step.command}
-        if "ask.sh" in step.command:
+        if not step.command.startswith("./ok.sh"):
             arguments |= {"sandbox_permissions": "require_escalated", "justification": "May I?"}
         call = {"type": "function_call", "call_id": new_id("call"), "name": "exec_command"}
         item = {**call, "arguments": json.dumps(arguments)}

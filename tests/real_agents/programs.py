@@ -43,6 +43,9 @@ class Program:
         for script in ("ok.sh", "ask.sh"):
             (self.project / script).write_text('#!/bin/sh\nsleep "$1"\necho "tide is 06:12"\n')
             (self.project / script).chmod(0o755)
+        self.mark = self.project / "marked"
+        (self.project / "mark.sh").write_text("#!/bin/sh\ntouch marked\n")
+        (self.project / "mark.sh").chmod(0o755)
         self.env = {
             "HOME": str(self.home),
             "PATH": f"{scratch / 'bin'}:/usr/bin:/bin",

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from hub.client import Operator
 from hub.testing import Hub
 from tests.dialects.runtimes import model_calls, runs, tools
 from tests.real_agents.model import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedModel
@@ -20,30 +21,34 @@ from tests.real_agents.programs import PROGRAMS, ClaudeCode, Codex, GeminiCli, O
 
 PATIENCE_SECONDS = 60
 COMPLAINT = re.compile("hook|error|fail|warning:|refused|livehub|otel|telemetry", re.IGNORECASE)
-TOKEN = "made-up-ingest-token"
+TOKEN, ADMIN_TOKEN = "made-up-ingest-token", "made-up-admin-token"
 
 
 @pytest.fixture(scope="module")
 def hub():
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "use scripts/coding-agents"
     slow = ("--slow-default", "4s", "--slow-min-samples", "200")
-    with Hub(*slow, "--token", "made-up-admin-token", "--ingest-token", TOKEN) as hub:
+    with Hub(*slow, "--token", ADMIN_TOKEN, "--ingest-token", TOKEN) as hub:
         yield hub
         assert hub.get("/api/sources")["refused"] == []
         assert "Traceback" not in hub.log
 
 
-@pytest.fixture(scope="module", params=PROGRAMS, ids=lambda program: program.name)
-def terminal(request, hub, tmp_path_factory):
+def open_terminal(request, hub, tmp_path_factory, *flags):
     model = ScriptedModel()
     scratch = tmp_path_factory.mktemp(request.param.name)
     program = request.param(Path(os.environ["CODING_AGENTS_DIR"]), scratch, model.url)
-    program.connect("--write", "--url", hub.url, "--token", TOKEN)
+    program.connect("--write", "--url", hub.url, "--token", TOKEN, *flags)
     program.start()
     yield program, model
     program.kill()
     model.shutdown()
     model.server_close()
+
+
+@pytest.fixture(scope="module", params=PROGRAMS, ids=lambda program: program.name)
+def terminal(request, hub, tmp_path_factory):
+    yield from open_terminal(request, hub, tmp_path_factory)
 
 
 class Agent:
@@ -80,6 +85,14 @@ class Agent:
         return self.hub.wait_for(
             lambda: (run := self.live()) and check(run) and run, PATIENCE_SECONDS
         )
+
+    def send(self, action, *text):
+        """Answers its one wait from the hub. Returns the command once it is settled."""
+        run = self.until_live(lambda run: run["controls"] == ["answer"])
+        (wait,) = run["waits"]
+        operator = Operator(self.hub.url, token=ADMIN_TOKEN)
+        command = getattr(operator, action)(run["id"], wait["waitId"], *text)
+        return operator.result(command, timeout=PATIENCE_SECONDS)
 
     def only(self, *kinds):
         if not isinstance(self.program, kinds):
@@ -287,3 +300,84 @@ def test_a_killed_program(agent):
     killed = time.monotonic()
     assert "process ended" in agent.until_status("failed")["error"]
     assert time.monotonic() - killed < 30
+
+
+@pytest.fixture(scope="class", params=(ClaudeCode, Codex, Opencode), ids=lambda p: p.name)
+def controlled(request, hub, tmp_path_factory):
+    yield from open_terminal(request, hub, tmp_path_factory, "--control")
+
+
+class TestControl:
+    """The same programs after `connect --control`. The marker file shows whether a call ran."""
+
+    @pytest.fixture
+    def agent(self, hub, controlled):
+        agent = Agent(hub, *controlled)
+        agent.program.mark.unlink(missing_ok=True)
+        yield agent
+        print(agent.program.screen()[-3000:], agent.family())
+
+    def test_an_approval_from_the_hub(self, agent):
+        agent.prompt("mark")
+        agent.until_status("waiting")
+        time.sleep(3)
+        assert not agent.program.mark.exists()
+        assert agent.send("approve").state == "applied"
+        assert [outcome for _, outcome in tools(agent.until_status("completed"))] == ["ok"]
+        assert agent.program.mark.exists()
+
+    def test_a_denial_from_the_hub(self, agent):
+        agent.prompt("mark")
+        agent.until_status("waiting")
+        # Past the point at which Codex would have gone on with a command that was running.
+        time.sleep(9 if isinstance(agent.program, Codex) else 0)
+        assert agent.send("deny", "Not at low tide").state == "applied"
+        run = agent.until_status(
+            "cancelled" if isinstance(agent.program, Opencode) else "completed"
+        )
+        assert [call["denied"] for call in run["calls"] if call["kind"] == "tool"] == [True]
+        assert not agent.program.mark.exists()
+
+    def test_an_answer_from_the_hub(self, agent):
+        agent.only(ClaudeCode)
+        agent.prompt("question")
+        assert agent.send("answer", "Green").state == "applied"
+        agent.until_status("completed")
+        agent.program.expect("Green")
+
+    def test_a_sub_agents_approval_from_the_hub(self, agent):
+        agent.only(ClaudeCode)
+        agent.prompt("delegate")
+        parent, agent.text = agent.text, "[mark] Mark the tide"
+        assert agent.send("approve").state == "applied"
+        agent.text = parent
+        agent.until_status("completed")
+        assert agent.program.mark.exists()
+
+    def test_no_terminal_and_no_hub_is_no_approval(self, agent):
+        agent.only(ClaudeCode)
+        with away(agent.hub, "frozen"):
+            started = time.monotonic()
+            assert "All done." in agent.program.run_once("[mark]")
+            assert time.monotonic() - started < 30
+        assert not agent.program.mark.exists()
+
+    def test_the_terminal_answers_first(self, agent):
+        agent.only(ClaudeCode, Opencode)
+        agent.prompt("ask")
+        agent.until_live(lambda run: run["controls"])
+        time.sleep(2)
+        agent.program.press("Enter")
+        agent.until_live(lambda run: run["status"] == "running" and not run["controls"])
+        agent.end_hang()
+
+    @pytest.mark.parametrize("absence", ["down", "frozen"])
+    def test_the_terminal_asks_while_the_hub_is_away(self, agent, absence):
+        with away(agent.hub, absence):
+            agent.prompt("mark")
+            agent.hub.wait_for(lambda: agent.program.asks in agent.program.screen(), 20)
+            time.sleep(3)
+            assert not agent.program.mark.exists()
+            agent.program.press("Enter")
+            agent.hub.wait_for(agent.program.mark.exists, PATIENCE_SECONDS)
+        agent.until_status("completed")

@@ -8,6 +8,7 @@ from pathlib import Path
 from hub.cli.agents import json_settings
 from hub.cli.agents.json_settings import Json
 from hub.cli.agents.program import Connection, Program
+from hub.relay.command import BLOCKING_SECONDS
 from hub.wire.base import InvalidInputError
 
 # The first version that is known to have each hook, from the changelog or from running it.
@@ -31,6 +32,8 @@ _HOOKS = {
     "SessionEnd": (1, 0, 85),
 }
 _ASSUMED_VERSION = (2, 1, 119)
+# The relay lets a hold last this long only while Claude Code's own prompt is showing.
+_HOLD_SECONDS = 24 * 3600
 
 _ENABLE = "CLAUDE_CODE_ENABLE_TELEMETRY"
 _ENDPOINT = "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"
@@ -58,8 +61,17 @@ def _add(text: str, connection: Connection) -> str:
     if os.name == "nt":
         hook = {"type": "http", "url": connection.hook_url, "timeout": 2}
         hook |= {"headers": connection.headers} if connection.headers else {}
-    names = connection.known_hooks(_HOOKS, _ASSUMED_VERSION)
-    settings = json_settings.with_hooks(json_settings.parse(text), names, hook)
+    hooks = dict.fromkeys(connection.known_hooks(_HOOKS, _ASSUMED_VERSION), hook)
+    if connection.control:
+        if "PermissionRequest" not in hooks:
+            raise InvalidInputError("cannot take --control until Claude Code is upgraded")
+        held = {"command": connection.hold_command, "timeout": _HOLD_SECONDS}
+        hooks["PermissionRequest"] = hook | held
+        connection.notes.append(
+            "A background sub-agent's prompt shows in the terminal only once the hub has had "
+            f"{BLOCKING_SECONDS} s to answer, or is found to be away."
+        )
+    settings = json_settings.with_hooks(json_settings.parse(text), hooks)
     return json_settings.rewrite(text, _with_logs(settings, connection))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hub.cli.agents import json_settings
 from hub.cli.agents.program import Connection, Program
+from hub.relay.command import BLOCKING_SECONDS
 
 _RUN_WITH = (0, 177, 3)
 _HOOKS = {
@@ -24,11 +25,21 @@ def _default_path() -> Path:
 
 def _add(text: str, connection: Connection) -> str:
     hook = {"type": "command", "command": connection.command, "timeout": 3}
-    names = connection.known_hooks(_HOOKS, _RUN_WITH)
+    hooks = dict.fromkeys(connection.known_hooks(_HOOKS, _RUN_WITH), hook)
+    if connection.control:
+        hooks["PermissionRequest"] = hook | {
+            "command": connection.hold_command,
+            "timeout": BLOCKING_SECONDS + 10,
+            "statusMessage": f"Waiting up to {BLOCKING_SECONDS} s for an answer from Livehub",
+        }
+        connection.notes.append(
+            f"Codex shows its own prompt only once the hub has had {BLOCKING_SECONDS} s to answer, "
+            "or is found to be away."
+        )
     connection.notes.append(
         "Codex runs new hooks only once you trust them: it asks when it starts."
     )
-    settings = json_settings.with_hooks(json_settings.parse(text), names, hook)
+    settings = json_settings.with_hooks(json_settings.parse(text), hooks)
     return json_settings.rewrite(text, settings)
 
 

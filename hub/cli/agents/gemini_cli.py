@@ -11,6 +11,7 @@ _HOOKS = [
     *("SessionStart", "BeforeAgent", "BeforeModel", "AfterModel", "BeforeTool", "Notification"),
     *("AfterTool", "AfterAgent", "SessionEnd"),
 ]
+_NO_CONTROL = "Gemini CLI lets no hook answer its permission prompt."
 
 
 def _default_path() -> Path:
@@ -19,8 +20,10 @@ def _default_path() -> Path:
 
 def _add(text: str, connection: Connection) -> str:
     hook = {"name": "livehub", "type": "command", "command": connection.command, "timeout": 5000}
-    settings = json_settings.with_hooks(json_settings.parse(text), _HOOKS, hook)
+    settings = json_settings.with_hooks(json_settings.parse(text), dict.fromkeys(_HOOKS, hook))
     return json_settings.rewrite(text, settings)
 
 
-PROGRAM = Program("gemini-cli", "Gemini CLI", None, _default_path, _add, json_settings.remove_hooks)
+PROGRAM = Program(
+    "gemini-cli", "Gemini CLI", None, _default_path, _add, json_settings.remove_hooks, _NO_CONTROL
+)

@@ -32,14 +32,14 @@ def rewrite(text: str, settings: Json) -> str:
     return written.replace("\n", "\r\n") if "\r\n" in text else written
 
 
-def with_hooks(settings: Json, names: list[str], hook: Json) -> Json:
-    """The hook under each name, in place of any that a Livehub wrote before."""
-    before, ours = settings.get("hooks", {}), {"hooks": [hook]}
+def with_hooks(settings: Json, by_name: dict[str, Json]) -> Json:
+    """Each hook under its name, in place of any that a Livehub wrote before."""
+    before = settings.get("hooks", {})
     hooks = dict(without_hooks(settings).get("hooks", {}))
-    for name in names:
+    for name, hook in by_name.items():
         if not isinstance(others := hooks.get(name, []), list):
             raise InvalidInputError(f'should have a list under "hooks", "{name}"')
-        groups = before.get(name, [])
+        groups, ours = before.get(name, []), {"hooks": [hook]}
         # Where nothing but this very hook is ours, it keeps its place.
         unchanged = [group for group in groups if group not in others] == [ours]
         hooks[name] = groups if unchanged else [*others, ours]

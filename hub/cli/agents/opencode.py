@@ -20,7 +20,8 @@ def _add(text: str, connection: Connection) -> str:
     if _remove(text):
         raise InvalidInputError("is not Livehub's plugin")
     hook = {
-        "command": [*hook_arguments(connection.hook_url, connection.spool), "--lines"],
+        "command": hook_arguments(connection.hook_url, connection.spool),
+        "control": connection.control,
         "env": {TOKEN_VARIABLE: connection.inline_token} if connection.inline_token else {},
     }
     plugin = resources.files("hub.relay").joinpath("opencode.js").read_text(encoding="utf-8")

@@ -27,6 +27,8 @@ class Connection:
     version: Version | None
     # Settings that are only printed have no token file to rely on, so their hook holds the token.
     inline_token: str | None = None
+    # Whether the hub may answer its permission requests.
+    control: bool = False
     # What the person should be told about these settings.
     notes: list[str] = field(default_factory=list)
 
@@ -37,6 +39,10 @@ class Connection:
     @property
     def command(self) -> str:
         return hook_command(self.hook_url, self.spool, self.inline_token)
+
+    @property
+    def hold_command(self) -> str:
+        return hook_command(self.hook_url, self.spool, self.inline_token, hold=True)
 
     def known_hooks(self, since: Mapping[str, Version], assumed: Version) -> list[str]:
         """The hooks that this version has. An unknown name makes some programs warn at start."""
@@ -62,6 +68,8 @@ class Program:
     # Both take the file's text, which is "" for no file, and give its new text.
     add: Callable[[str, Connection], str]
     remove: Callable[[str], str]
+    # Why the hub cannot answer for it, if it cannot.
+    no_control: str | None = None
 
 
 def parse_version(text: str) -> Version:

@@ -43,7 +43,6 @@ class ClaudeHook(Hook):
     final: Any = None
     mcp_server_name: Any = None
     requested_schema: Any = None
-    action: Any = None
 
 
 class ClaudeCode(CodingAgent):

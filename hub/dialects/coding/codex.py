@@ -91,7 +91,9 @@ def _start_model_call(tracker: Tracker, hook: CodexHook) -> None:
     tools, session = tracker.tools, tracker.session
     for call in tools.foreground(run_id):
         is_old = tracker.out.at_ms - call.started_at_ms >= _SURELY_RAN_MS
-        if call.ran or (is_old and not (call.waiting and session.has_logs)):
+        if call.answer and call.answer.action == "deny":
+            tools.deny(call, _DENIED)
+        elif call.ran or (is_old and not (call.waiting and session.has_logs)):
             call.ran = True
             tools.move_to_background(call, on_purpose=False)
         elif call.waiting or tracker.relayed:

@@ -11,6 +11,7 @@ from starlette.responses import Response
 from hub.dialects.base import json_response, state_key
 from hub.dialects.coding.output import Output
 from hub.dialects.coding.state import Session
+from hub.dialects.coding.tool_calls import has_input
 from hub.dialects.coding.tracker import Tracker
 from hub.dialects.frame import Numbering
 from hub.dialects.webhook import AgentHook, read_payload
@@ -45,6 +46,9 @@ class Hook(msgspec.Struct):
     last_assistant_message: Any = None
     reason: Any = None
     command: Any = None
+    action: Any = None
+    wait_id: Any = None
+    command_id: Any = None
 
     @property
     def required_tool_name(self) -> str:
@@ -171,13 +175,20 @@ def short_id(value: Any) -> str | None:
 
 def ask_permission(tracker: Tracker, hook: Hook) -> None:
     """`PermissionRequest`, as Claude Code and Codex send it: without the id of its call."""
-    run_id = tracker.working_run(hook.agent_id)
-    calls = tracker.tools.alike(run_id, hook.tool_name, hook.tool_input)
-    if call := next((call for call in calls if not call.waiting), None):
+    tools, args, wait_id = tracker.tools, hook.tool_input, short_id(hook.wait_id)
+    calls = tools.alike(tracker.working_run(hook.agent_id), hook.tool_name, args)
+    if wait_id and hook.tool_name == "AskUserQuestion":
+        # Its wait began with the call, and must begin again under the id that the relay knows.
+        if call := next((call for call in calls if not call.held), None):
+            tools.ask_questions(call, args, wait_id)
+    elif call := next((call for call in calls if not call.waiting), None):
         is_reported = tracker.session.has_logs or tracker.watches(call)
-        tracker.tools.ask_permission(call, hook.tool_input, grant_is_reported=is_reported)
+        tools.ask_permission(call, args, grant_is_reported=is_reported, wait_id=wait_id)
     elif not calls and not hook.agent_id:
         tracker.start_prompting(f"Permission to use {hook.tool_name or 'a tool'}", ask="approval")
+    # Where the call was only guessed, a person would approve one thing and another would run.
+    if wait_id and call and call.waiting and has_input(call, args):
+        tools.answers.offer(call)
 
 
 def stop_subagent(tracker: Tracker, hook: Hook) -> None:
@@ -193,6 +204,20 @@ def project_name(hook: Hook) -> str | None:
         if re.sub("[^A-Za-z0-9]", "-", "/".join(folders[:depth])) in filed_under:
             return folders[depth - 1] or None
     return folders[-1] or None
+
+
+def _take_hold(tracker: Tracker, hook: Hook) -> None:
+    answers, command_id = tracker.tools.answers, short_id(hook.command_id)
+    if (call := tracker.tools.with_wait(short_id(hook.wait_id))) is None:
+        return
+    if hook.hook_event_name == relay.HELD:
+        answers.offer(call)
+    elif hook.hook_event_name == relay.RELEASED:
+        answers.withdraw(call)
+    elif command_id and (error := optional_text(hook.error)):
+        answers.refuse(call, command_id, error)
+    elif command_id:
+        answers.expect(call, command_id, short_id(hook.action) or "", optional_text(hook.message))
 
 
 def _take_observation(tracker: Tracker, hook: Hook) -> None:
@@ -212,7 +237,11 @@ def _take_observation(tracker: Tracker, hook: Hook) -> None:
             tracker.set_title(optional_text(hook.message) or "")
         case relay.GRANTED:
             for call in [call for call in tracker.session.calls if call.waiting]:
-                tools.grant(call)
+                # A prompt also goes when the hub denies it or answers it.
+                if call.answer is None or call.answer.action == "approve":
+                    tools.grant(call)
+        case relay.HELD | relay.RELEASED | relay.ANSWERED:
+            _take_hold(tracker, hook)
         case relay.COMMAND_STARTED:
             for call in [c for c in tools.with_command(hook.command) if not c.watched][:1]:
                 call.watched = True

@@ -172,8 +172,7 @@ def _ask_permission(tracker: Tracker, agent_id: str | None, fields: Json) -> Non
 
 
 def _take_reply(tracker: Tracker, fields: Json) -> None:
-    wait_id = short_id(fields.get("requestID"))
-    call = next((c for c in tracker.session.calls if c.waiting and c.wait_id == wait_id), None)
+    call = tracker.tools.with_wait(short_id(fields.get("requestID")))
     if call is None:
         tracker.end_prompting(optional_text(fields.get("reply")))
     elif fields.get("reply") == "reject":

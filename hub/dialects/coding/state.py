@@ -24,6 +24,14 @@ class _Saved(msgspec.Struct, omit_defaults=True):
     pass
 
 
+class Answer(_Saved):
+    """A command that the program has been given, and is not yet known to have obeyed."""
+
+    command_id: str
+    action: str
+    text_digest: str | None = None
+
+
 class Call(_Saved):
     """An open tool call."""
 
@@ -50,6 +58,9 @@ class Call(_Saved):
     background: bool = False
     task_id: str | None = None
     timed_out: bool = False
+    # Whether a hook is holding its wait open for an answer from the hub.
+    held: bool = False
+    answer: Answer | None = None
 
 
 class ModelCall(_Saved):

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from hub.dialects.coding.answers import Answers
 from hub.dialects.coding.output import Output, new_id
 from hub.dialects.coding.state import Call, digest
 from hub.wire import events as ev
@@ -15,9 +16,13 @@ _SUBJECT_FIELDS = ("command", "file_path", "filePath", "path", "url")
 class ToolCalls:
     def __init__(self, out: Output) -> None:
         self._out, self._session = out, out.session
+        self.answers = Answers(out)
 
     def find(self, call_id: str | None) -> Call | None:
         return next((call for call in self._session.calls if call.id == call_id), None)
+
+    def with_wait(self, wait_id: str | None) -> Call | None:
+        return next((c for c in self._session.calls if c.waiting and c.wait_id == wait_id), None)
 
     def foreground(self, run_id: str | None) -> list[Call]:
         return [c for c in self._session.calls if c.run_id == run_id and not c.background]
@@ -52,6 +57,8 @@ class ToolCalls:
         calls = self._session.calls
         for earlier in calls[: calls.index(call)]:
             earlier.overtaken |= earlier.waiting and earlier.run_id == call.run_id
+        action = "deny" if outcome.get("denied") else "answer" if answer else "approve"
+        self.answers.settle(call, action, answer)
         self.forget(call)
         self.end_wait(call, answer)
         outcome.setdefault("timed_out", call.timed_out)
@@ -63,6 +70,7 @@ class ToolCalls:
 
     def forget(self, call: Call) -> None:
         """For a call that the end of its turn or run will interrupt."""
+        self.answers.withdraw(call)
         self._session.calls.remove(call)
         self._session.first_sight("ended", call.id)
 
@@ -94,13 +102,14 @@ class ToolCalls:
         reason = f"Permission to use {call.name}{doubt}{': ' if subject else ''}{subject}"
         self.start_wait(call, reason, "approval", wait_id=wait_id)
 
-    def ask_questions(self, call: Call, args: Any) -> None:
+    def ask_questions(self, call: Call, args: Any, wait_id: str | None = None) -> None:
         """All three programs that have a tool for questions give it the same arguments."""
         questions = objects_in(as_object(args).get("questions"))
         texts = [optional_text(question.get("question")) or "" for question in questions]
         choices = objects_in(questions[0].get("options")) if len(questions) == 1 else []
         labels = [optional_text(choice.get("label")) or "" for choice in choices]
-        self.start_wait(call, "\n".join(texts) or "Waiting for an answer", "question", labels)
+        reason = "\n".join(texts) or "Waiting for an answer"
+        self.start_wait(call, reason, "question", labels, wait_id)
 
     def start_wait(
         self,
@@ -119,6 +128,9 @@ class ToolCalls:
 
     def end_wait(self, call: Call, answer: str | None = None) -> None:
         if call.waiting:
+            if answer == APPROVED:
+                self.answers.settle(call, "approve")
+            self.answers.withdraw(call)
             payload = ev.WaitPayload(call.id, wait_id=call.wait_id, answer=answer)
             self._out.emit(ev.WaitEnd, call.run_id, payload)
             call.waiting, call.wait_id = False, None
@@ -135,6 +147,12 @@ class ToolCalls:
             self.grant(call)
         elif by_person:
             self._session.first_sight("granted", call_id)
+
+
+def has_input(call: Call, args: Any) -> bool:
+    """Whether a request is for exactly what the call shows. Codex adds its reason for asking."""
+    bare = {name: value for name, value in as_object(args).items() if name != "description"}
+    return call.input_digest in (digest([call.name, args]), digest([call.name, bare]))
 
 
 def _command_digest(args: Any) -> str | None:
