@@ -45,6 +45,7 @@ SCRIPTS = {
     "hang": [Step(command="./ok.sh 300"), DONE],
     "ask": [Step(command="./ask.sh 300"), DONE],
     "mark": [Step(command="./mark.sh"), DONE],
+    "write": [Step(tool=("Write", {"file_path": "marked", "content": "06:12"})), DONE],
     "delegate": [Step(tool=("Agent", {**MARKER, "subagent_type": "general-purpose"})), DONE],
     "stall": [Step("One.\nTwo.", pause=300)],
     "timeout": [bash(command="./ok.sh 12", timeout=1000), DONE],

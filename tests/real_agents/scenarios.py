@@ -326,6 +326,13 @@ class TestControl:
         assert [outcome for _, outcome in tools(agent.until_status("completed"))] == ["ok"]
         assert agent.program.mark.exists()
 
+    def test_a_files_approval_from_the_hub(self, agent):
+        agent.only(ClaudeCode)
+        agent.prompt("write")
+        assert agent.send("approve").state == "applied"
+        agent.until_status("completed")
+        assert agent.program.mark.read_text() == "06:12"
+
     def test_a_denial_from_the_hub(self, agent):
         agent.prompt("mark")
         agent.until_status("waiting")

@@ -14,6 +14,7 @@ from hub.cli.remote import Remote
 from hub.client import CommandConflictError, HubError, Operator
 from hub.relay.command import state_folder
 from hub.testing import Hub
+from hub.wire import relay
 from hub.wire.base import InvalidInputError
 from tests.dialects.runtimes import live, runs
 
@@ -70,7 +71,7 @@ class Agent:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         process = subprocess.Popen(self.hooks[name][0]["hooks"][0]["command"], shell=True, **pipes)
         with process.stdin:
-            json.dump({**payload, "hook_event_name": name}, process.stdin)
+            json.dump({"hook_event_name": name, **payload}, process.stdin)
         return process
 
     def hook(self, name, **fields):
@@ -134,6 +135,8 @@ def test_a_denial_is_applied_unless_the_terminal_had_said_yes(agent, ran, state)
     command = agent.send("deny", "Not on a Friday")
     message = "The user denied this from Livehub: Not on a Friday"
     assert decision(held) == {"behavior": "deny", "message": message}
+    # The relay says this whenever the prompt has gone, and it must not be taken for a Yes.
+    agent.hook("PreToolUse", hook_event_name=relay.GRANTED)
     if ran:
         agent.hook("PostToolUse", tool_use_id="a", **BASH)
     agent.hook("PostToolBatch", tool_calls=[{"tool_use_id": "a"}])
