@@ -67,6 +67,7 @@ def test_a_wait_keeps_its_question_and_its_answer(bench):
         "ask": "question",
         "answeredBy": None,
         "options": ["Dover", "key [redacted]"],
+        "previewed": False,
     }
     bench.send(end(7, answer="Dover"))
     (stored,) = bench.calls(kinds=("wait",))
