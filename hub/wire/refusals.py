@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from hub.wire.clean import Cleaner
-from hub.wire.decode import Unreadable, as_text
+from hub.wire.decode import Unreadable, as_text, repair
 from hub.wire.status import RefusedEvent
 from hub.wire.units import clip
 
@@ -28,6 +28,8 @@ def describe(value: Any, reason: str, cleaner: Cleaner) -> RefusedEvent:
     """What can be told of a value that is not a valid event. The fold adds its time and source."""
     if isinstance(value, Unreadable):
         return RefusedEvent(0, "", reason)
+    # A dialect may have left half characters in it, to join them to the next piece.
+    value = repair(value)
     meta = value.get("meta") if isinstance(value, dict) else None
     names = type_of(value), _name(meta, "runId"), _name(meta, "agent")
     type, run_id, agent = (name and cleaner.text(name) for name in names)
