@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.agents import Agent, button, details, fresh
 from tests.notify.receiver import Receiver
 from tests.support import call
+
+pytestmark = pytest.mark.slow
 
 
 def hang(agent, tool="search"):

@@ -57,6 +57,7 @@ def copy_snippets(page):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.slow
 def test_a_snippet_gives_a_new_run_each_time(shared, page, require, tmp_path, runtime):
     command, streams = RUNTIMES[runtime]
     require("curl")

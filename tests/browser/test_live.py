@@ -99,6 +99,9 @@ def test_silence_a_lost_source_with_several_agents(start_hub, page):
     hub = start_hub("--lost-after", "100ms")
     with socket(hub, "/ws/ingest?source=laptop") as ws:
         send_batch(ws, 1, [Agent(hub, name).event("llm_start") for name in "ab"])
+    # The page ignores a click on a row that has only just moved, so let the list settle first.
+    hub.wait_for(lambda: len(hub.get("/api/runs", status="lost")["runs"]) == 2)
+    hub.wait_for(lambda: hub.get("/api/live")["alerts"])
     page.goto(hub.url)
     needs(page).get_by_role("button", name="Silence").click()
     page.get_by_role("dialog").get_by_role("button", name="Silence").click()
@@ -216,6 +219,7 @@ def test_a_silent_link_is_replaced_and_times_ignore_the_browsers_clock(hub, page
     expect(live_runs(page).locator(".when")).to_have_text(re.compile(r"^[1-9]\d? s$"))
 
 
+@pytest.mark.slow
 def test_a_storm_of_alerts_leaves_nothing_behind(hub, page):
     Agent(hub, "quiet").send("llm_start")
     page.goto(hub.url)

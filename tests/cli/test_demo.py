@@ -6,10 +6,13 @@ from pathlib import Path
 
 import httpx2
 import msgspec
+import pytest
 from websockets.sync.client import connect
 
 from hub.wire.mirror import Mirror
 from tests.cli.commands import livehub, running
+
+pytestmark = pytest.mark.slow
 
 KINDS = (
     *("tool_slow", "tool_unusual", "llm_stalled", "tool_loop"),
