@@ -99,7 +99,6 @@ def test_silence_a_lost_source_with_several_agents(start_hub, page):
     hub = start_hub("--lost-after", "100ms")
     with socket(hub, "/ws/ingest?source=laptop") as ws:
         send_batch(ws, 1, [Agent(hub, name).event("llm_start") for name in "ab"])
-    # The page ignores a click on a row that has only just moved, so let the list settle first.
     hub.wait_for(lambda: len(hub.get("/api/runs", status="lost")["runs"]) == 2)
     hub.wait_for(lambda: hub.get("/api/live")["alerts"])
     page.goto(hub.url)
