@@ -22,7 +22,11 @@ each_part = pytest.mark.parametrize("part", PARTS)
 
 # As `sitecustomize`, this kills a hub just before it runs a statement that starts with `KILL_AT`.
 KILLER = """
-import os, sqlite3
+import os, sys
+
+# This file hides the one of scripts/test-oldest-sqlite, which needs the same.
+sys.setdlopenflags(os.RTLD_LAZY)
+import sqlite3
 
 def kill_at(statement):
     if statement.startswith(os.environ["KILL_AT"]):
