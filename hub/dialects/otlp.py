@@ -12,6 +12,7 @@ from hub.dialects.otlp_trace import Trace, translate
 from hub.wire.base import ForbiddenError
 from hub.wire.convert import read_event
 from hub.wire.decode import Json
+from hub.wire.events import Event, RunEnd
 from hub.wire.spans import Span
 
 
@@ -62,6 +63,7 @@ class OtlpTraces(Dialect):
             # `Span` gives JSON events, because the client's span processor uses it too.
             frame = await self.parse(size, caused, lambda pair: [read_event(pair[1])])
             frame.ignored = ignored
+            _restore_exported_statuses(frame.events, caused)
             result = await self.commit(frame, size, changed)
         # A span counts once, however many of its events were refused.
         why = {caused[r.index][0].run_id: r.reason for r in result.rejected if r.index is not None}
@@ -72,3 +74,15 @@ class OtlpTraces(Dialect):
 
     def error_reply(self, status: int, message: str) -> Response:
         return otlp_body.failure(self.content_type, status, message)
+
+
+def _restore_exported_statuses(events: list[Event], caused: list[tuple[Span, Json]]) -> None:
+    """No producer's event may give these statuses, so they are set after the events are checked."""
+    statuses = {
+        event["meta"]["runId"]: span.ended_by_hub
+        for span, event in caused
+        if event["type"] == "run_end" and span.ended_by_hub
+    }
+    for event in events if statuses else ():
+        if type(event) is RunEnd:
+            event.payload.status = statuses.get(event.meta.run_id) or event.payload.status

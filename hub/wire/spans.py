@@ -6,7 +6,7 @@ The span processor and OTLP ingest both use this. They differ only in how they f
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from hub.wire import span_attributes as names
 from hub.wire.span_attributes import Role
@@ -126,7 +126,7 @@ class Span:
 
     def run_end(self, meta: Json, *, may_wait: bool = False) -> list[Json]:
         """With `may_wait`, a run that stopped for approval waits and does not end."""
-        if self.failed and self._cancelled():
+        if self.failed and (self._cancelled() or self.ended_by_hub):
             return [_event("run_end", {"status": "cancelled"}, meta, self.end_ns)]
         if self.failed:
             return [_event("error.fatal", {"error": self._error()}, meta, self.end_ns)]
@@ -137,6 +137,12 @@ class Span:
         if pending and may_wait:
             return [turn_end, _event("wait_start", {"reason": reason}, meta, self.end_ns)]
         return [turn_end, _event("run_end", {"outcome": reason}, meta, self.end_ns)]
+
+    @property
+    def ended_by_hub(self) -> Literal["interrupted", "lost"] | None:
+        """How another hub ended this run, before it exported it."""
+        status = self._text("livehub.status")
+        return "interrupted" if status == "interrupted" else "lost" if status == "lost" else None
 
     def tool_start(self, meta: Json, call_id: str) -> Json:
         name = self._text(*names.TOOL_NAME) or self.name.removeprefix("execute_tool ") or "tool"

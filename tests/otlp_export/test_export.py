@@ -50,6 +50,10 @@ def test_a_second_hub_gets_the_same_runs(start_hub):
     hub = start_hub("--otlp-export", copy.url, *header, *FOREVER)
     send_worked_case(hub)
     hub.send(delegation())
+    hub.send([event("run_end", "stopped", {"agent": "stopped"}, status="cancelled")], "other")
+    hub.send([event("turn_start", "gone", {"agent": "gone"}, userPrompt="Dig")], "other")
+    ending = f"/api/runs/{only_run(hub, runId='gone')['id']}/commands"
+    call(hub, "POST", ending, json={"action": "end"})
     status(hub, behind=0, state="ok", rejectedSpans=0)
 
     def comparable(hub):
@@ -79,7 +83,8 @@ def test_a_second_hub_gets_the_same_runs(start_hub):
         )
 
     assert comparable(copy) == comparable(hub)
-    assert len(comparable(hub)) == 8
+    assert len(comparable(hub)) == 10
+    assert only_run(copy, agent="gone")["status"] == "interrupted"
 
 
 def test_spans_follow_the_conventions(start_hub):
