@@ -295,7 +295,8 @@ class Call {
     if (part.type === "tool-approval-request" && !part.isAutomatic) {
       const waitId = part.approvalId;
       this.run.send("tool_start", { toolCallId, toolName, args });
-      this.run.send("wait_start", { waitId, toolCallId, reason: `Approve ${toolName}?` });
+      const reason = `Approve ${toolName}?`;
+      this.run.send("wait_start", { waitId, toolCallId, reason, answerable: false });
       this.run.leaveWaiting();
       waitingRuns.set(waitId, this.run.id);
       const [oldest] = waitingRuns.keys();

@@ -303,7 +303,7 @@ class Run {
    * @returns {Promise<Awaited<T>>}
    */
   async #wait({ waitId, toolCallId, reason }, work) {
-    this.send("wait_start", { waitId, toolCallId, reason });
+    this.send("wait_start", { waitId, toolCallId, reason, answerable: false });
     try {
       return await work();
     } finally {

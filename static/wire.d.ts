@@ -102,6 +102,7 @@ interface LiveWait {
   options: string[] | null;
   answeredBy: string | null;
   previewed: boolean;
+  answerable: boolean;
 }
 
 interface LiveRun {
@@ -467,6 +468,7 @@ interface WaitSpan {
   ask: "approval" | "question" | null;
   options: string[] | null;
   answer: unknown;
+  answerable: boolean;
   previewed?: boolean;
 }
 

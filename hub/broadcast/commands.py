@@ -33,9 +33,7 @@ class CommandFeed:
             while not self._closed:
                 changed.clear()
                 pending = self._store.pending_by_source.get(source, {})
-                new = [
-                    CommandFrame.of(command) for id, command in pending.items() if id not in sent
-                ]
+                new = [self._store.frame_of(each) for id, each in pending.items() if id not in sent]
                 sent = set(pending)
                 if new:
                     yield new

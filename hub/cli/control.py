@@ -163,6 +163,7 @@ def _open_wait(run: RunDetail, action: Action, wait_id: str | None) -> WaitSpan:
     """A wait with an answer on its way still counts, or a repeated command would take the next."""
     waits = open_waits(run)
     chosen = [wait for wait in waits if wait_id in (None, wait.wait_id)]
+    chosen = [wait for wait in chosen if wait.answerable] or chosen
     if len(chosen) != 1:
         problem = "has several open waits" if chosen else "has no open wait"
         problem += "" if wait_id is None else f" with the id {wait_id!r}"

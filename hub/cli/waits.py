@@ -39,12 +39,14 @@ def print_open_waits(run: RunDetail) -> None:
             say(f"- {option}")
         if command := answered.get(wait.wait_id):
             say(f"{command.by} has sent {command.action}, and the agent has not confirmed it yet.")
-        elif "answer" in run.controls:
+        elif "answer" not in run.controls:
+            say("This run takes no answers from the hub.")
+        elif not wait.answerable:
+            say("Answer this one where the agent runs.")
+        else:
             verb = "answer {} TEXT" if wait.ask == "question" else "approve {}"
             which = f"--wait-id={shlex.quote(wait.wait_id or '')}"
             say(f"Run `livehub {verb.format(run.id)} {which}`, or `livehub deny`.")
-        else:
-            say("This run takes no answers from the hub.")
 
 
 def _call_of(run: RunDetail, wait: WaitSpan) -> ToolSpan | None:

@@ -321,10 +321,13 @@ class Wait(Boundary):
         id: str | None,
         ask: str | None = None,
         options: Sequence[str] | None = None,
+        answerable: bool | None = None,
     ) -> None:
         super().__init__(context)
         self._ids = {"waitId": id, "toolCallId": tool_call_id}
         payload: Json = {**self._ids, "reason": context.text(reason), "ask": ask}
+        if answerable is not None and context.control is not None:
+            payload["answerable"] = answerable
         if isinstance(options, Iterable):
             choices = [options] if isinstance(options, str) else options
             payload["options"] = [context.text(choice) or "" for choice in choices]

@@ -127,7 +127,9 @@ class Opener:
         """
         context, own_run = self._target()
         call = _waiting_call(context, tool_call_id)
-        return Wait(context, reason, call, new_id(), ask, options)._owning(own_run)
+        return Wait(context, reason, call, new_id(), ask, options, answerable=False)._owning(
+            own_run
+        )
 
     def ask_approval(
         self,

@@ -12,7 +12,7 @@ from hub.engine.state import Run, State, ToolCall, Wait, trim
 from hub.engine.timers import COMMAND, Timers
 from hub.engine.tracker import ChangeTracker
 from hub.wire.base import ConflictError, InvalidInputError
-from hub.wire.commands import ANSWERS, CONTROL_FOR, Command, NewCommand
+from hub.wire.commands import ANSWERS, CONTROL_FOR, Command, CommandFrame, NewCommand
 from hub.wire.events import CommandResultPayload
 
 _MAX_PENDING_A_RUN = 1000
@@ -29,15 +29,20 @@ class CommandStore:
         for id, command in state.pending_commands.items():
             self.pending_by_source.setdefault(command.source, {})[id] = command
 
-    def issue(self, run: Run, new: NewCommand, by: str) -> Command:
+    def issue(self, run: Run, new: NewCommand, by: str, exact_text: str | None = None) -> Command:
         """Raises `ConflictError` if the run cannot take it. A `cancel` reaches descendants too."""
-        command = self._issue_one(run, new, by)
+        command = self._issue_one(run, new, by, exact_text)
         for member in self._runs.family_of(run)[1:] if new.action == "cancel" else ():
             if "cancel" in member.controls and len(member.commands) < _MAX_PENDING_A_RUN:
-                self._issue_one(member, new, by)
+                self._issue_one(member, new, by, exact_text)
         return command
 
-    def _issue_one(self, run: Run, new: NewCommand, by: str) -> Command:
+    def frame_of(self, command: Command) -> CommandFrame:
+        """What the producer is sent. Nothing else has a text as it was typed."""
+        exact = self._state.exact_texts.get(command.id, command.text)
+        return CommandFrame.of(replace(command, text=exact))
+
+    def _issue_one(self, run: Run, new: NewCommand, by: str, exact_text: str | None) -> Command:
         action, control = new.action, CONTROL_FOR.get(new.action)
         if control is not None and control not in run.controls:
             raise ConflictError(f"the run does not offer {control}")
@@ -64,6 +69,8 @@ class CommandStore:
         )
         if control is None:
             return self._put(replace(command, state="applied", settled_at_ms=self._state.now))
+        if exact_text is not None:
+            self._state.exact_texts[command.id] = exact_text
         if wait is not None:
             wait.answered_by = command.id
         for stopping in [call] if call else run.tools.values() if action == "cancel" else ():
@@ -124,7 +131,9 @@ class CommandStore:
         if command.state == "pending":
             state.pending_commands[id] = command
             self.pending_by_source.setdefault(command.source, {})[id] = command
-        elif command.state == "expired":
+        else:
+            state.exact_texts.pop(id, None)
+        if command.state == "expired":
             state.expired_commands[id] = command
             trim(state.expired_commands, _MAX_EXPIRED)
         self._tracker.changes.commands[id] = command
@@ -140,9 +149,12 @@ def check_shape(new: NewCommand) -> None:
         raise InvalidInputError("text is required for answer")
 
 
+def find_wait(run: Run, wait_id: str | None) -> Wait | None:
+    return next((wait for wait in run.waits.values() if wait.id == wait_id), None)
+
+
 def _unanswered_wait(run: Run, wait_id: str | None) -> Wait:
-    wait = next((wait for wait in run.waits.values() if wait.id == wait_id), None)
-    if wait is None:
+    if (wait := find_wait(run, wait_id)) is None:
         raise ConflictError(f"the run has no open wait with the id {wait_id!r}")
     if wait.answered_by is not None:
         raise ConflictError(f"the wait has an answer already, from the command {wait.answered_by}")

@@ -145,7 +145,7 @@ class Engine:
         try:
             if (run := self.runs.by_id(record.run)) is None:
                 raise ConflictError("the run has ended")
-            command = self.context.commands.issue(run, record.command, record.by)
+            command = self.context.commands.issue(run, record.command, record.by, record.exact_text)
         except ConflictError as error:
             return Receipt(refusals=[(0, str(error))])
         if command.action == "end":

@@ -130,6 +130,8 @@ class SendCommand(BaseRecord):
     run: str
     command: NewCommand
     by: str
+    # What the producer is told, if `command.text` has been masked.
+    exact_text: str | None = None
 
 
 class Acknowledge(BaseRecord):

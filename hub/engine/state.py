@@ -143,6 +143,12 @@ class Wait(Boundary):
     answer: Any = None
     # The id of the command that has answered it.
     answered_by: str | None = None
+    takes_answers: bool = True
+
+    @property
+    def answerable(self) -> bool:
+        """A producer does not know the id that the hub gave, so it could match no answer to it."""
+        return self.named and self.takes_answers
 
 
 Call = LlmCall | ToolCall
@@ -387,6 +393,8 @@ class State(Data):
     command_count: int = 0
     pending_commands: dict[str, Command] = {}
     expired_commands: dict[str, Command] = {}
+    # The texts of the pending commands whose own `text` is masked, for their producers alone.
+    exact_texts: dict[str, str] = {}
     # Live and lost runs.
     runs: dict[int, Run] = {}
     # Ended runs, kept encoded: they are many, and seldom read again.

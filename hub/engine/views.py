@@ -128,6 +128,7 @@ def _live_wait(wait: Wait) -> LiveWait:
         ask=wait.ask,
         options=wait.options,
         answered_by=wait.answered_by,
+        answerable=wait.answerable,
     )
 
 
@@ -200,4 +201,5 @@ def span(item: AnyBoundary) -> Span:
         ask=item.ask,
         options=item.options,
         answer=item.answer,
+        answerable=item.answerable,
     )

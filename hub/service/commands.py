@@ -5,12 +5,15 @@ import secrets
 import sqlite3
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from hub.engine import records, timing
 from hub.engine.alerts import MAX_SILENCES
 from hub.engine.changes import Receipt
-from hub.engine.commands import check_shape
+from hub.engine.commands import check_shape, find_wait
 from hub.engine.policy import matches
 from hub.engine.rules import KINDS
+from hub.engine.state import Wait
 from hub.history import runs
 from hub.log import UnavailableError
 from hub.service.delivery import Deliveries
@@ -18,7 +21,7 @@ from hub.service.pipeline import Pipeline
 from hub.wire.alerts import SEVERITIES, Matchers, NewSilence, Silence
 from hub.wire.base import ConflictError, InvalidInputError
 from hub.wire.clean import Cleaner
-from hub.wire.commands import Command, NewCommand
+from hub.wire.commands import ANSWERS, NOT_ANSWERABLE, Command, NewCommand
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import OutcomeFields
 from hub.wire.live import LIVE_STATUSES, RunSummary
@@ -37,13 +40,30 @@ class Commands:
         limits = self._cleaner.limits
         if max(len(new.wait_id or ""), len(new.tool_call_id or "")) > limits.id_chars:
             raise InvalidInputError(f"an id is over the limit of {limits.id_chars} characters")
-        # The agent acts on this text, so it is neither cut nor masked.
+        # The agent acts on this text, so it is never cut, and is masked only for everyone else.
         if len((new.text or "").encode()) > limits.value_bytes:
             raise InvalidInputError(f"text is over the limit of {limits.value_bytes} bytes")
-        receipt = await self._commit(records.SendCommand(run, new, by))
+        if new.action in ANSWERS:
+            await self._check_answerable(run, new.wait_id)
+        masked = replace(new, text=new.text and self._cleaner.text(new.text))
+        exact_text = None if masked.text == new.text else new.text
+        receipt = await self._commit(records.SendCommand(run, masked, by, exact_text))
         if receipt.command is None:
             raise ConflictError(receipt.refusals[0][1])
         return receipt.command
+
+    async def _check_answerable(self, id: str, wait_id: str | None) -> None:
+        """Not left to the fold, which must still take the commands that older logs hold."""
+
+        def offered_wait() -> Wait | None:
+            run = self._pipeline.engine.runs.by_id(id)
+            return find_wait(run, wait_id) if run and "answer" in run.controls else None
+
+        if (wait := offered_wait()) is None or not wait.answerable:
+            # Another node may know more.
+            await self._pipeline.sync()
+            if (wait := offered_wait()) is not None and not wait.answerable:
+                raise ConflictError(NOT_ANSWERABLE)
 
     async def acknowledge(self, alert_id: str) -> None:
         if alert_id in self._state.firing:

@@ -14,6 +14,7 @@ CONTROL_FOR: dict[Action, str] = {
     "resume": "pause",
     **dict.fromkeys(ANSWERS, "answer"),
 }
+NOT_ANSWERABLE = "the agent takes no answer to this wait from the hub: answer it where it runs"
 
 
 class NewCommand(Frozen, frozen=True, omit_defaults=True):
@@ -37,6 +38,7 @@ class Command(Frozen, kw_only=True, frozen=True):
     run_id: str
     tool_call_id: str | None = None
     wait_id: str | None = None
+    # With credentials masked. Only the producer's frame has them.
     text: str | None = None
     settled_at_ms: int | None = None
     # What the producer said with its result, or why the command expired.

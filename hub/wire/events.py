@@ -199,6 +199,8 @@ class WaitPayload(Sparse, gc=False):
     ask: Ask | None = None
     options: list[str] | None = None
     answer: Any = None
+    # False if the producer takes no answer to it from the hub. A repeated start may change this.
+    answerable: bool | None = None
 
 
 class CommandResultPayload(Sparse, gc=False):

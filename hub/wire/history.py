@@ -72,6 +72,7 @@ class WaitSpan(Span, tag="wait"):
     ask: Ask | None = None
     options: list[str] | None = None
     answer: Any = None
+    answerable: bool = True
     previewed: bool | UnsetType = UNSET
 
 

@@ -110,6 +110,8 @@ class LiveWait(OpenBoundary):
     # The id of the command that has answered it, if one has.
     answered_by: str | None
     previewed: bool = False
+    # Whether the hub may answer it, while its run offers `answer`.
+    answerable: bool = True
 
 
 class LiveRun(RunSummary, kw_only=True):

@@ -6,12 +6,13 @@
 import { h } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
 import { pretty } from "../lib/json.js";
+import { mayOperate } from "../lib/page.js";
 import { readArgs } from "../lib/tool-args.js";
-import { isPause } from "../store/attention.js";
+import { isAnswerable, isPause } from "../store/attention.js";
 import { hub } from "../store/hub.js";
 import { Remote } from "../store/remote.js";
 import { actionButton } from "./action-button.js";
-import { identity, offers, pendingCommands, send } from "./commands.js";
+import { identity, pendingCommands, send } from "./commands.js";
 import { bounded, copyButton, name, prose } from "./content.js";
 import { icon } from "./icon.js";
 import { attempt, openDialog, openForm } from "./overlay.js";
@@ -32,8 +33,9 @@ const visible = (text) =>
     (mark) => `⟨U+${mark.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}⟩`,
   );
 
-/** The waits that a person can settle, oldest first. @param {LiveRun} run */
-export const asksOf = (run) => run.waits.filter((wait) => !isPause(wait));
+/** The waits for a person, oldest first, after any that the hub can answer. @param {LiveRun} run */
+export const asksOf = (run) =>
+  run.waits.filter((wait) => !isPause(wait)).sort((a, b) => +b.answerable - +a.answerable);
 
 /** @param {LiveRun} run @param {LiveWait} wait */
 export function ask(run, wait) {
@@ -43,7 +45,7 @@ export function ask(run, wait) {
   const call = tool && wholeCall(run, tool);
   const isQuestion = wait.ask ? wait.ask === "question" : wait.options !== null;
   const sent = pendingCommands(run).find((one) => one.waitId === wait.waitId);
-  const answerable = offers(run, "answer");
+  const answerable = isAnswerable(run, wait);
   // A question's choices may be all that its call holds.
   const asked = isQuestion && !wait.options && readArgs(call?.args)?.parts[0][1];
   return h(
@@ -78,7 +80,7 @@ export function ask(run, wait) {
             ? `${SENT[sent.action]} by ${sent.by}. The agent has not confirmed it yet.`
             : "It has its answer, and has not gone on yet.",
         )
-      : answerable
+      : answerable && mayOperate
         ? isQuestion
           ? answerControls(run, wait)
           : approvalControls(run, wait, Boolean(tool && !call))
@@ -89,8 +91,7 @@ export function ask(run, wait) {
                 null,
                 wait.options.map((option) => h("li", null, prose(option))),
               ),
-            !run.controls.includes("answer") &&
-              h("p.note", null, "Answer it where the agent runs."),
+            !answerable && h("p.note", null, "Answer it where the agent runs."),
           ],
   );
 }

@@ -42,6 +42,10 @@ const ID = /(?=[\w-]*\d)[\w-]{6,}/g;
 /** A pause is a wait that asks nothing. @param {LiveWait} wait */
 export const isPause = (wait) => !wait.ask && wait.waitId.startsWith("pause");
 
+/** Whether its agent takes an answer from the hub. @param {LiveRun} run @param {LiveWait} wait */
+export const isAnswerable = (run, wait) =>
+  run.controls.includes("answer") && wait.answerable && !isPause(wait);
+
 /** @param {LiveRun} run */
 export const isPaused = (run) => run.waits.length > 0 && run.waits.every(isPause);
 
@@ -152,7 +156,7 @@ function fromWait(run) {
       : (run.waitReason ?? "It waits for a person to answer."),
     who: run.agent,
     sinceMs: run.waitingSinceMs ?? run.startedAtMs,
-    rank: paused ? NOTABLE : run.controls.includes("answer") ? ANSWERABLE : STUCK,
+    rank: paused ? NOTABLE : run.waits.some((wait) => isAnswerable(run, wait)) ? ANSWERABLE : STUCK,
     run: run.id,
     alert: null,
     seen: false,

@@ -100,7 +100,7 @@ def test_an_approval_is_shown_whole_and_says_what_is_hidden(shared, page):
 
 
 def test_a_question_shows_its_choices_and_keeps_what_is_typed(shared, page):
-    agent = obedient(shared, "asker")
+    agent = obedient(shared, "asker").send("wait_start", ask="approval", reason="A framework's own")
     agent.send("wait_start", waitId="a", ask="question", reason="Which?", options=["Red", "Blue"])
     agent.send("wait_start", waitId="b", ask="question", reason="How many?")
     page.goto(shared.url)
@@ -116,6 +116,9 @@ def test_a_question_shows_its_choices_and_keeps_what_is_typed(shared, page):
     assert (command["waitId"], command["text"]) == ("a", "Blue")
     agent.send("wait_end", waitId="a", answer="Blue")
     expect(page.get_by_role("dialog")).to_have_count(0)
+    own = needs(page).get_by_role("group", name="Approval")
+    expect(own).to_contain_text("Answer it where the agent runs.")
+    expect(own.get_by_role("button")).to_have_count(0)
 
 
 def test_one_thumb_approves_from_an_alerts_link(shared, browser):

@@ -1,6 +1,7 @@
 """Approvals and questions, through a real hub. No answer is never a yes."""
 
 import asyncio
+from urllib.error import HTTPError
 
 import pytest
 
@@ -85,4 +86,7 @@ def test_questions_in_parallel_each_get_their_own_answer(client, operator, start
 
 def test_a_wait_that_the_hub_cannot_answer_refuses(client, operator):
     with client.run(), client.wait("Type yes in the terminal", ask="approval"):
-        assert operator.answer("approve")[0] == "refused"
+        with pytest.raises(HTTPError, match="409") as refusal:
+            operator.answer("approve")
+        with refusal.value as answer:
+            assert b"answer it where it runs" in answer.read()

@@ -66,6 +66,7 @@ def test_a_wait_keeps_its_question_and_its_answer(bench):
         "reason": "Which port?",
         "ask": "question",
         "answeredBy": None,
+        "answerable": True,
         "options": ["Dover", "key [redacted]"],
         "previewed": False,
     }

@@ -129,6 +129,15 @@ def test_an_approval_is_applied_only_once_the_call_has_run(agent):
     agent.until(lambda run: run["controls"] == [])
 
 
+def test_only_the_wait_that_a_hook_holds_can_be_answered(agent):
+    agent.hook("PreToolUse", tool_use_id="q", tool_name="AskUserQuestion", tool_input={})
+    held = agent.ask()
+    run = agent.until(lambda run: run["controls"] == ["answer"])
+    assert [wait["answerable"] for wait in run["waits"]] == [False, True]
+    agent.send("approve")
+    assert decision(held) == {"behavior": "allow"}
+
+
 @pytest.mark.parametrize(("ran", "state"), [(False, "applied"), (True, "refused")])
 def test_a_denial_is_applied_unless_the_terminal_had_said_yes(agent, ran, state):
     held = agent.ask()

@@ -11,6 +11,7 @@ from hub.testing import Hub
 from tests.support import PATIENCE, call, event
 
 START = event("run_start", controls=["cancel", "answer"])
+KEY = "sk-ant-api03-" + "aB3" * 20
 
 
 @pytest.fixture(scope="module")
@@ -41,11 +42,11 @@ def test_a_command_comes_again_after_a_crash_until_its_result_does():
     with Hub() as hub:
         run, url = waiting_run(hub, "w1"), f"{hub.ws_url}/ws/ingest?source="
         with connect(url + "w1") as own, connect(url + "w2") as other:
-            answer = post(hub, run, action="answer", waitId="w", text="Dover")
+            answer = post(hub, run, action="answer", waitId="w", text=f"Use {KEY}")
             assert (answer.status_code, answer.json()["state"]) == (202, "pending")
             id = answer.json()["id"]
             wanted = {"type": "command", "id": id, "action": "answer", "runId": "r1"}
-            wanted |= {"toolCallId": None, "waitId": "w", "text": "Dover"}
+            wanted |= {"toolCallId": None, "waitId": "w", "text": f"Use {KEY}"}
             assert frames(own, 2)[1] == wanted
             other.send(json.dumps({"epoch": "e", "seq": 1, "events": []}))
             assert [frame["type"] for frame in frames(other, 2)] == ["hello", "ack"]
@@ -53,10 +54,13 @@ def test_a_command_comes_again_after_a_crash_until_its_result_does():
         hub.start()
         with connect(url + "w1") as own:
             assert frames(own, 2)[1] == wanted
+        (live,) = hub.get("/api/live")["runs"][0]["pendingCommands"]
+        assert answer.json()["text"] == live["text"] == "Use [redacted]"
         hub.send([event("command_result", commandId=id, status="applied")], "w1")
         assert hub.get("/api/commands/pending", source="w1") == {"commands": []}
         assert hub.get(f"/api/runs/{run}")["commands"] == [hub.get(f"/api/commands/{id}")]
         assert hub.get(f"/api/commands/{id}")["state"] == "applied"
+        assert hub.get(f"/api/commands/{id}")["text"] == "Use [redacted]"
 
 
 def test_a_producer_with_no_socket_waits_for_its_command(hub, source):
@@ -66,6 +70,20 @@ def test_a_producer_with_no_socket_waits_for_its_command(hub, source):
         id = post(hub, run, action="cancel").json()["id"]
         assert [command["id"] for command in asking.result()["commands"]] == [id]
     assert hub.get("/api/commands/pending", source="nobody", wait="10ms") == {"commands": []}
+
+
+def test_a_wait_that_its_agent_cannot_answer_is_a_conflict(hub, source):
+    run = waiting_run(hub, source)
+    hub.send([event("wait_start"), event("wait_start", waitId="own", answerable=False)], source)
+    waits = hub.get("/api/live", source=source)["runs"][0]["waits"]
+    assert [wait["answerable"] for wait in waits] == [True, False, False]
+    for wait in waits[1:]:
+        answer = post(hub, run, action="approve", waitId=wait["waitId"])
+        assert (answer.status_code, "where it runs" in answer.json()["error"]) == (409, True)
+
+    hub.send([event("wait_start", waitId="own", answerable=True)], source)
+    assert [wait["answerable"] for wait in hub.get(f"/api/runs/{run}")["waits"]][-1]
+    assert post(hub, run, action="approve", waitId="own").status_code == 202
 
 
 def test_of_many_answers_at_once_one_is_taken(hub, source):

@@ -18,12 +18,21 @@ class Answers:
 
     def offer(self, call: Call) -> None:
         call.held = True
+        self._tell_if_answerable(call)
         self._out.emit(ev.RunStart, call.run_id, ev.RunStartPayload(controls=["answer"]))
 
     def withdraw(self, call: Call) -> None:
         was_held, call.held = call.held, False
+        if was_held:
+            self._tell_if_answerable(call)
         if was_held and not any(c.held for c in self._out.session.calls if c.run_id == call.run_id):
             self._out.emit(ev.RunStart, call.run_id, ev.RunStartPayload(controls=[]))
+
+    def _tell_if_answerable(self, call: Call) -> None:
+        """A run may have several waits, of which a hook holds only some."""
+        if call.waiting:
+            payload = ev.WaitPayload(call.id, wait_id=call.wait_id, answerable=call.held)
+            self._out.emit(ev.WaitStart, call.run_id, payload)
 
     def expect(self, call: Call, command_id: str, action: str, text: str | None) -> None:
         call.answer = Answer(command_id, action, digest(text) if action == "answer" else None)

@@ -122,18 +122,24 @@ class ToolCalls:
         self.end_wait(call)
         call.waiting, call.asked, call.wait_id = True, True, wait_id or new_id()
         payload = ev.WaitPayload(
-            call.id, reason, wait_id=call.wait_id, ask=ask, options=options or None
+            call.id,
+            reason,
+            wait_id=call.wait_id,
+            ask=ask,
+            options=options or None,
+            answerable=False,
         )
         self._out.emit(ev.WaitStart, call.run_id, payload)
 
     def end_wait(self, call: Call, answer: str | None = None) -> None:
         if call.waiting:
+            call.waiting = False
             if answer == APPROVED:
                 self.answers.settle(call, "approve")
             self.answers.withdraw(call)
             payload = ev.WaitPayload(call.id, wait_id=call.wait_id, answer=answer)
             self._out.emit(ev.WaitEnd, call.run_id, payload)
-            call.waiting, call.wait_id = False, None
+            call.wait_id = None
 
     def grant(self, call: Call) -> None:
         """A late report of the grant must not end a question that the call has asked since."""

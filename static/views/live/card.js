@@ -107,7 +107,8 @@ function tokensPhrase(run) {
 /** @param {LiveRun} run @param {number} now */
 function cardButtons(run, now) {
   if (!isLive(run)) return run.status === "lost" && endButton([run]);
-  const wait = offers(run, "answer") && asksOf(run).find((one) => !one.answeredBy);
+  const wait =
+    offers(run, "answer") && asksOf(run).find((one) => one.answerable && !one.answeredBy);
   const [tool] = leadingTools(run, now, 1);
   return [
     wait &&
