@@ -6,7 +6,8 @@
  *
  * It is one file so that one download installs it. From the top: `Run` reports one run and obeys
  * its commands, `Sender` stores events with the hub exactly once, `Socket` is the WebSocket that
- * Node 20 lacks, `Inputs` sends a conversation's messages once, and `encode` copies any value.
+ * Node 20 lacks, `Inputs` sends a conversation's messages once, `mergeTokens` makes one event of a
+ * call's tokens, and `encode` copies any value.
  * Nothing here keeps Node running, except what the program itself awaits: a flush, an answer or
  * the end of a pause.
  */
@@ -53,7 +54,8 @@ import { hostname } from "node:os";
  * @typedef {{action: string, text?: string}} Answer
  * @typedef {Answer & {id: string, runId: string, toolCallId: string, waitId: string}} Command
  * @typedef {{status?: number, answer: Record<string, any>}} Reply
- * @typedef {{json: string, bytes: number, isToken: boolean}} Entry
+ * @typedef {{json: string, bytes: number, isToken: boolean, run: string, call?: string}} Entry
+ *   Only a token that can be merged has a `call`.
  * @typedef {{seq: number, entries: Entry[], dropped: number}} Batch
  */
 
@@ -80,6 +82,18 @@ const INPUTS_A_CONVERSATION = 4;
 const MAX_WARNINGS = 20;
 const MAX_COMMAND_IDS = 10_000;
 const TOKEN_TYPE = /^(agentfootprint\.stream\.)?(token|thinking_delta)$/;
+const MERGEABLE_TYPE = /^(agentfootprint\.stream\.)?token$/;
+const MODEL_CALL_TYPE = /^(agentfootprint\.stream\.)?llm_(start|end)$/;
+const MAX_STREAMING_CALLS = 10_000;
+/** The hub starts a new stored event at longer text, which could part a credential from its name. */
+const MAX_MERGED_BYTES = 256;
+/** Merged tokens have one time, so a backlog must not become one moment. */
+const MAX_MERGED_MS = 1000;
+/**
+ * The hub masks each event as it comes. If it masked the start of a credential, it could no longer
+ * recognise the rest. Every credential has one of these, so no merged text may have one.
+ */
+const MIGHT_BE_MASKED = /[:=]|--|whsec_|[Bb]earer|BEARER|[\w-]{19}/;
 const CONTROLS = ["cancel", "cancel_call", "pause", "answer"];
 
 /**
@@ -489,6 +503,8 @@ class Sender {
   #warned = new Set();
   #wake = () => {};
   #inputs = new Inputs();
+  /** The model calls that have had their first token. @type {Set<string>} */
+  #streaming = new Set();
   #options;
 
   /** @param {Options} options */
@@ -502,7 +518,7 @@ class Sender {
   send(event) {
     try {
       this.#inputs.noteLosses(this.dropped + this.#failures);
-      const entry = encode(event, this.#inputs);
+      const entry = encode(event, this.#inputs, this.#streaming);
       this.#queue.push(entry);
       this.#queuedBytes += entry.bytes;
       this.#makeRoom();
@@ -668,7 +684,7 @@ class Sender {
   /** @param {Batch} batch */
   #body({ seq, entries, dropped }) {
     const head = JSON.stringify({ epoch: this.#epoch, seq, sentAtMs: Date.now(), dropped });
-    return `${head.slice(0, -1)},"events":[${entries.map((entry) => entry.json).join()}]}`;
+    return `${head.slice(0, -1)},"events":[${mergeTokens(entries).join()}]}`;
   }
 
   /**
@@ -1038,11 +1054,87 @@ function copyInput({ messages, ...parts }) {
 }
 
 /**
+ * A batch's events as JSON, with each call's tokens merged. A token never passes another event of
+ * its run. Merged tokens have the time of the last, from which the hub counts a stall.
+ * @typedef {{first: any, last: any, json: string, content: string, count: number}} Merged
+ * @param {Entry[]} entries
+ */
+function mergeTokens(entries) {
+  /** @type {(string | Merged)[]} */
+  const events = [];
+  /** What can take more tokens, by run and call. @type {Map<string, Map<string, Merged>>} */
+  const open = new Map();
+  for (const { json, run, call } of entries) {
+    if (call === undefined) {
+      events.push(json);
+      // The hub gives agentfootprint's events of this name to whichever run is the latest.
+      if (run === "consumer-scope") open.clear();
+      else open.delete(run);
+      continue;
+    }
+    const token = JSON.parse(json);
+    const calls = open.get(run) ?? new Map();
+    let merged = calls.get(call);
+    if (!merged || !canJoin(merged, token)) {
+      merged = { first: token, json, content: "", count: 0 };
+      events.push(merged);
+      open.set(run, calls.set(call, merged));
+    }
+    merged.last = token;
+    merged.content += token.payload.content;
+    merged.count += 1;
+  }
+  return events.map((event) => {
+    if (typeof event === "string") return event;
+    const { last, json, content, count } = event;
+    if (count === 1) return json;
+    return JSON.stringify({ ...last, payload: { ...last.payload, content, count } });
+  });
+}
+
+/**
+ * @param {Merged} merged
+ * @param {any} token
+ */
+function canJoin({ first, content }, { payload, meta }) {
+  const joined = content + payload.content;
+  return (
+    payload.thinking === first.payload.thinking &&
+    Buffer.byteLength(joined) <= MAX_MERGED_BYTES &&
+    meta.wallClockMs - first.meta.wallClockMs <= MAX_MERGED_MS &&
+    !MIGHT_BE_MASKED.test(joined)
+  );
+}
+
+/**
+ * The key of the call with whose other tokens this event can be merged, if any. A call's first
+ * token is not merged, so that the hub has its time.
+ * @param {{type: string, payload: any, meta: any}} event
+ * @param {Set<string>} streaming The calls that have had their first token, which this updates.
+ */
+function mergeKey({ type, payload, meta }, streaming) {
+  const isToken = MERGEABLE_TYPE.test(type);
+  if (!isToken && !MODEL_CALL_TYPE.test(type)) return undefined;
+  const { runId, source, branch, subflowPath, runtimeStageId } = meta;
+  const call = [runId, source, branch, subflowPath, runtimeStageId].join("\0");
+  if (!isToken) {
+    streaming.delete(call);
+  } else if (!streaming.has(call)) {
+    if (streaming.size >= MAX_STREAMING_CALLS) streaming.clear();
+    streaming.add(call);
+  } else if (typeof payload?.content === "string" && payload.count == null) {
+    return call;
+  }
+  return undefined;
+}
+
+/**
  * @param {any} event
  * @param {Inputs} inputs
+ * @param {Set<string>} streaming
  * @returns {Entry}
  */
-function encode(event, inputs) {
+function encode(event, inputs, streaming) {
   const { type, payload } = event;
   const meta = { wallClockMs: Date.now(), ...fields(event.meta) };
   const input = type === "llm_start" && !payload?.inputRef && payload?.input;
@@ -1050,8 +1142,15 @@ function encode(event, inputs) {
     input?.constructor === Object
       ? { ...fields({ ...payload, input: undefined }), ...inputs.compact(copyInput(input), meta) }
       : fields(payload);
-  const json = JSON.stringify({ type, payload: copy, meta });
-  return { json, bytes: Buffer.byteLength(json), isToken: TOKEN_TYPE.test(type) };
+  const copied = { type, payload: copy, meta };
+  const json = JSON.stringify(copied);
+  return {
+    json,
+    bytes: Buffer.byteLength(json),
+    isToken: TOKEN_TYPE.test(type),
+    run: String(meta.runId),
+    call: mergeKey(copied, streaming),
+  };
 }
 
 /**

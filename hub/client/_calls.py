@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from hub.client._boundaries import Boundary, Call, Enclosing, RunContext, as_amount, error_text
 from hub.client._current import current_task
-from hub.client._encode import Json, as_id, encode_half_characters, to_json, token_templates
+from hub.client._encode import Json, as_id, to_json
 from hub.client._interrupt import Scope, TaskScope
+from hub.client._tokens import encode_half_characters, token_templates
 
 T = TypeVar("T")
 ModelInput = Mapping[str, Any] | Callable[[], Mapping[str, Any] | None]

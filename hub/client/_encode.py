@@ -64,20 +64,6 @@ def copy_payload(payload: Mapping[str, Any], limit: int) -> Json:
     return copied
 
 
-def token_templates(meta: Json) -> tuple[bytes, bytes]:
-    """A model call's token and thinking token, each with `%b` in place of its text."""
-    needed = {
-        key: meta[key] for key in ("runId", "runtimeStageId", "concurrent", "branch") if key in meta
-    }
-    start = b'{"type":"token","meta":%b,"payload":{' % to_json(needed).replace(b"%", b"%%")
-    return start + b'"content":%b}}', start + b'"thinking":true,"content":%b}}'
-
-
-def encode_half_characters(text: str) -> bytes:
-    """The hub joins a character that is split over two tokens. Only escapes can carry a half."""
-    return json.dumps(text).encode()
-
-
 def strip_encoded(data: bytes) -> bytes:
     """The same event without content, for one that is too large to send whole."""
     event = json.loads(data)

@@ -55,7 +55,7 @@ class EventSender:
         self._failover = failover
         self._reached = False
         self._failing_since: float | None = None
-        self._session = IngestSession(self.buffer)
+        self._session = IngestSession(self.buffer, merge=True)
         self._apply_limits()
         self._socket: Socket | None = None
         self._thread: threading.Thread | None = None

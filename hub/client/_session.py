@@ -14,6 +14,7 @@ import msgspec
 
 from hub.client._buffer import EventBuffer
 from hub.client._encode import Json, strip_encoded
+from hub.client._tokens import merge_tokens
 from hub.wire.frames import Limits
 
 # Taking a batch holds the buffer's lock, so a small one keeps the agent's worst wait short.
@@ -26,6 +27,7 @@ _ENVELOPE_BYTES = 256
 class SealedBatch:
     seq: int
     events: bytes
+    # How many events it took from the buffer, before tokens were merged.
     count: int
     dropped: int
     # The buffer's position that this batch reaches.
@@ -33,8 +35,11 @@ class SealedBatch:
 
 
 class IngestSession:
-    def __init__(self, buffer: EventBuffer) -> None:
+    """Without `merge`, a batch's events are exactly the buffer's, so a refusal's index is too."""
+
+    def __init__(self, buffer: EventBuffer, *, merge: bool = False) -> None:
         self.buffer = buffer
+        self._merge = merge
         self.limits = Limits()
         self.unacknowledged: deque[SealedBatch] = deque()
         self.acknowledged_through = 0
@@ -60,7 +65,8 @@ class IngestSession:
         self._drops_reported += dropped
         self._sealed_through = through
         self._seq += 1
-        batch = SealedBatch(self._seq, b",".join(events), len(events), dropped, through)
+        joined = b",".join(merge_tokens(events) if self._merge else events)
+        batch = SealedBatch(self._seq, joined, len(events), dropped, through)
         self.unacknowledged.append(batch)
         return batch
 

@@ -51,6 +51,8 @@ def test_it_forwards_agentfootprint_and_flushes_at_exit(run, hub, source):
         (r["runId"], r["status"], [list(t) for t in tools(r)]) for r in runs(hub, source=source)
     ]
     assert found == [(r["runId"], r["status"], r["tools"]) for r in expected]
+    tokens = sum(call["tokens"] for r in runs(hub, source=source) for call in model_calls(r))
+    assert tokens == events.count('"agentfootprint.stream.token"') > 2
 
 
 def test_any_value_can_be_sent_and_is_copied_at_once(run, hub, source):
@@ -166,6 +168,57 @@ def test_a_full_buffer_drops_tokens_first_and_tells_the_hub(run, hub, source):
     assert [s["dropped"] for s in hub.get("/api/sources")["sources"] if s["name"] == source] == [
         dropped
     ]
+
+
+def test_a_calls_tokens_are_merged_and_keep_their_order_and_times(run, hub, source):
+    script = """
+        const start = Date.now() - 5000;
+        const at = (ms, runId, type, payload) =>
+          hub.send({ type, payload, meta: { runId, concurrent: true, wallClockMs: start + ms } });
+        const token = (ms, runId, content, thinking) =>
+          at(ms, runId, "token", { content, thinking });
+        for (const runId of "ab") at(0, runId, "llm_start");
+        for (const n of [1, 2, 3]) for (const runId of "ab") token(n * 10, runId, `${n} `);
+        at(40, "a", "llm_progress");
+        for (const runId of "ab") token(50, runId, "4 ");
+        for (const content of ["H", "m"]) token(60, "a", content, true);
+        for (const content of ["\\ud83c", "\\udf0a"]) token(70, "a", content);
+        for (const content of [" pass", "word", "=", "sword", "fish9"]) token(2000, "b", content);
+        for (const runId of "ab") at(3000, runId, "llm_end");
+    """
+    bodies = []
+
+    def lose_the_first_answer(body, forward):
+        bodies.append(json.loads(body)["events"])
+        answer = forward()
+        return answer if len(bodies) > 1 else (502, b"")
+
+    with proxy(hub, lose_the_first_answer) as url:
+        run(script, url=url)
+    sent, resent = bodies
+    start = sent[0]["meta"]["wallClockMs"]
+    assert resent == sent
+    assert [
+        (e["meta"]["runId"], e["meta"]["wallClockMs"] - start, *e.get("payload", {}).values())
+        for e in sent[2:-2]
+    ] == [
+        ("a", 10, "1 "),
+        ("b", 10, "1 "),
+        ("a", 30, "2 3 ", 2),
+        ("b", 50, "2 3 4 ", 3),
+        ("a", 40),
+        ("a", 50, "4 "),
+        ("a", 60, "Hm", True, 2),
+        ("a", 70, "🌊", 2),
+        ("b", 2000, " password", 2),
+        ("b", 2000, "="),
+        ("b", 2000, "swordfish9", 2),
+    ]
+    found = {each["runId"]: model_calls(each)[0] for each in runs(hub, source=source)}
+    assert {name: (c["content"], c["tokens"], c["firstTokenMs"]) for name, c in found.items()} == {
+        "a": ("1 2 3 4 🌊", 8, 10),
+        "b": ("1 2 3 4  password=[redacted]", 9, 10),
+    }
 
 
 def test_it_sends_its_token_and_says_when_that_is_wrong(run):
