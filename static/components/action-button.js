@@ -18,6 +18,7 @@ export function actionButton(subject, content, act, options = {}) {
     if (subject === null) return act();
     if (busy.has(subject)) return;
     busy.add(subject);
+    redraw();
     try {
       await act();
     } finally {
@@ -25,6 +26,8 @@ export function actionButton(subject, content, act, options = {}) {
       redraw();
     }
   }
+  // A button that would ignore a click must look it.
+  const isIdle = spent || (subject !== null && busy.has(subject));
   return h(
     "button.button",
     {
@@ -35,7 +38,7 @@ export function actionButton(subject, content, act, options = {}) {
       title: allowed ? label : "Your token may not do this",
       disabled: !allowed,
       // Unlike `disabled`, this lets the button keep the focus.
-      ...(spent ? { "aria-disabled": "true" } : { onclick }),
+      ...(isIdle ? { "aria-disabled": "true" } : { onclick }),
     },
     content,
   );

@@ -14,14 +14,16 @@ const SAME_SPOT_PX = 24;
 let vacated = [];
 let lastPress = { at: -Infinity, x: 0, y: 0 };
 
-/** @returns {Map<Element, Place>} */
-const places = () =>
-  new Map(
-    [...document.querySelectorAll("[data-acts-on]")].map((button) => [
+/** Nobody can be aiming at what moves behind a dialog. @returns {Map<Element, Place>} */
+function places() {
+  const front = [...document.querySelectorAll("dialog:modal")].at(-1) ?? document;
+  return new Map(
+    [...front.querySelectorAll("[data-acts-on]")].map((button) => [
       button,
       { subject: button.getAttribute("data-acts-on") ?? "", box: button.getBoundingClientRect() },
     ]),
   );
+}
 
 /** Only what a drawing moves counts: whoever scrolls expects things to move. @param {() => void} draw */
 export function notingMovedButtons(draw) {

@@ -182,3 +182,29 @@ def test_end_the_runs_of_a_dead_process(shared, page):
     button(page.get_by_role("dialog"), "End 2 runs").click()
     expect(page.get_by_role("button", name="Failed 0")).to_be_visible()
     assert [run["status"] for run in shared.get("/api/runs")["runs"]] == ["interrupted"] * 2
+
+
+def test_a_click_is_never_lost_on_a_button_that_has_not_moved(shared, page):
+    agent = asking(shared, "steady", {})
+    page.goto(shared.url)
+    button(live_runs(page), "Review…").click()
+    approve = button(page.get_by_role("dialog"), "Approve")
+    held = []
+    page.route("**/commands", lambda route: held.append(route))
+    approve.hover()
+    # Behind the dialog, another run's button leaves the place under the pointer.
+    approve.evaluate("""async (approve) => {
+      const { notingMovedButtons } = await import(
+        new URL("lib/presses.js", document.querySelector("script[type=module]").src)
+      );
+      const other = document.body.appendChild(document.createElement("button"));
+      other.dataset.actsOn = "another run";
+      Object.assign(other.style, { position: "fixed", inset: 0, width: "100%", height: "100%" });
+      notingMovedButtons(() => other.remove());
+    }""")
+    page.mouse.down()
+    page.mouse.up()
+    # Until the hub answers, the wait's other buttons do nothing, and say so.
+    expect(button(page.get_by_role("dialog"), "Deny")).to_be_disabled()
+    shared.wait_for(lambda: page.wait_for_timeout(1) or held)[0].continue_()
+    assert obey(agent, "approve")["waitId"] == "w"
