@@ -141,13 +141,15 @@ def test_a_long_session_goes_on_live_and_yesterday_is_a_click_away(page, start_h
     page.get_by_role("link", name="Go to the latest").click()
     said = page.locator(".message .prose")
     expect(said.last).to_have_text("q29")
-    hub.send([event("turn_start", "new", meta, userPrompt="And now?"), event("llm_start", "new")])
-    hub.send([event("token", "new", content="Ris")])
+    node = {"branch": "model"}
+    hub.send([event("turn_start", "new", meta, userPrompt="And now?")])
+    hub.send([event("llm_start", "new", node), event("token", "new", node, content="Ris")])
     expect(said.last).to_have_text("Ris")
+    expect(page.locator(".message .label").last).to_have_text("test")
     hub.send(
         [
-            event("token", "new", content="ing"),
-            model_call("new", "m", 2)[1],
+            event("token", "new", node, content="ing"),
+            event("llm_end", "new", node, costUsd=2),
             event("run_end", "new"),
         ]
     )

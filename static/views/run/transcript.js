@@ -87,6 +87,9 @@ export function transcript() {
 const message = (key, speaker, content, className) =>
   h("li.message", { key, class: className }, line(speaker, "label"), h("div", null, content));
 
+/** LangGraph's prebuilt agents call their model's node "model" or "agent". @param {string} branch */
+const speakerOf = (branch) => branch.replace(/(^|\/)(model|agent)$/, "");
+
 /** @param {Item} item @param {RunDetail} run @param {LiveRun} [live] */
 function entry(item, run, live) {
   const { span, key } = item;
@@ -101,7 +104,7 @@ function entry(item, run, live) {
     const trouble = item.error
       ? `The model call failed: ${cause(item.error)}`
       : isCut && "The model call never finished.";
-    return message(key, span.branch || run.agent, [
+    return message(key, speakerOf(span.branch) || run.agent, [
       thinking && prose(thinking, "thinking"),
       (text || open) && prose(text, open && "streaming"),
       open?.progress && prose(open.progress, "muted"),
