@@ -171,6 +171,10 @@ await generateText({ model, prompt: "When is high tide?" });`,
               `livehub connect ${program} --write --url ${quoted(url)}`,
             ]),
         ),
+        [
+          `To also approve calls from this page (not for Gemini CLI)${secured ? "" : ", once the hub has tokens"}`,
+          `livehub connect claude-code --write --control --token "$INGEST_TOKEN" --url ${quoted(url)}`,
+        ],
       ],
     },
     {
