@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hub.testing import Hub
-from tests.history.worked_case import SYSTEM, model_call, send_worked_case
+from tests.history.worked_case import SYSTEM, send_worked_case
 from tests.support import event, only_run
 
 
