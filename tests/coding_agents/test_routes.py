@@ -7,6 +7,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
 from hub.dialects import otlp_body
 from hub.testing import Hub
+from hub.wire import relay
 from tests.coding_agents.replay import recording
 from tests.dialects.runtimes import model_calls, post, runs, tools
 
@@ -102,3 +103,18 @@ def test_a_secret_is_masked_before_a_title_is_cut(hub):
     post(hub, "/hooks/codex", json.dumps(hook), id="1")
     (run,) = runs(hub, sessionId="secret")
     assert run["name"].startswith("xxx") and "a1B2" not in json.dumps(run)
+
+
+@pytest.mark.parametrize(
+    ("early", "controls"), [([relay.HELD], ["answer"]), ([relay.HELD, relay.RELEASED], [])]
+)
+def test_opencodes_hold_may_arrive_before_its_request(hub, early, controls):
+    session = {"session_id": f"early-{len(early)}"}
+    asked = {"sessionID": session["session_id"], "id": "p", "permission": "bash"}
+    for payload in (
+        *({"hook_event_name": name, "wait_id": "p"} for name in early),
+        {"type": "permission.asked", "properties": {**asked, "tool": {"callID": "a"}}},
+    ):
+        post(hub, "/hooks/opencode", json.dumps(session | payload))
+    (run,) = hub.wait_for(lambda: runs(hub, sessionId=session["session_id"], status="waiting"))
+    assert (run["controls"], run["waits"][0]["answerable"]) == (controls, bool(controls))

@@ -208,9 +208,10 @@ def project_name(hook: Hook) -> str | None:
 
 def _take_hold(tracker: Tracker, hook: Hook) -> None:
     answers, command_id = tracker.tools.answers, short_id(hook.command_id)
-    if (call := tracker.tools.with_wait(short_id(hook.wait_id))) is None:
-        return
-    if hook.hook_event_name == relay.HELD:
+    if (call := tracker.tools.with_wait(wait_id := short_id(hook.wait_id))) is None:
+        # opencode's hold comes through a process of its own, and may overtake its request.
+        tracker.session.first_sight(str(hook.hook_event_name), wait_id or "")
+    elif hook.hook_event_name == relay.HELD:
         answers.offer(call)
     elif hook.hook_event_name == relay.RELEASED:
         answers.withdraw(call)

@@ -11,6 +11,7 @@ from hub.dialects.coding.state import Call
 from hub.dialects.coding.tool_calls import APPROVED
 from hub.dialects.coding.tracker import Tracker
 from hub.dialects.webhook import read_payload
+from hub.wire import relay
 from hub.wire.convert import convert
 from hub.wire.decode import Json, as_object, optional_text
 from hub.wire.events import Usage
@@ -169,6 +170,9 @@ def _ask_permission(tracker: Tracker, agent_id: str | None, fields: Json) -> Non
     elif call := _start_tool(tracker, agent_id, str(call_id), name, args):
         wait_id = short_id(fields.get("id"))
         tracker.tools.ask_permission(call, args, grant_is_reported=True, wait_id=wait_id)
+        seen = tracker.session.has_seen
+        if wait_id and seen(relay.HELD, wait_id) and not seen(relay.RELEASED, wait_id):
+            tracker.tools.answers.offer(call)
 
 
 def _take_reply(tracker: Tracker, fields: Json) -> None:
