@@ -64,18 +64,18 @@ def make_room(
 def add(ctx: FoldContext, run: Run, boundary: AnyBoundary) -> None:
     table_of(run, type(boundary))[boundary.key] = boundary
     ctx.tracker.mark(run, boundary)
-    if type(boundary) is Wait:
-        run.waits_by_scope.setdefault(boundary.scope, []).append(boundary.key)
-        _sync_pauses(ctx, run, boundary, boundary.start)
-    elif type(boundary) is Turn:
-        ctx.rules.on_turn_start(run, boundary)
-    elif isinstance(boundary, Call):
+    if type(boundary) is ToolCall or type(boundary) is LlmCall:
         if _is_held(run, boundary):
             boundary.paused = boundary.start
         elif boundary.start.at < ctx.state.suspension[1] and not run.imported:
             suspension.allow_for(ctx.state, boundary)
         ctx.rules.on_call_start(run, boundary)
-        ctx.rules.arm_call(run, boundary)
+        ctx.calls_to_arm.append((run, boundary))
+    elif type(boundary) is Wait:
+        run.waits_by_scope.setdefault(boundary.scope, []).append(boundary.key)
+        _sync_pauses(ctx, run, boundary, boundary.start)
+    elif type(boundary) is Turn:
+        ctx.rules.on_turn_start(run, boundary)
 
 
 def begin(ctx: FoldContext, run: Run, call: ToolCall, moment: Moment) -> None:
@@ -103,7 +103,8 @@ def close(
     boundary.duration = took if took > 0 else 0
     ctx.tracker.mark(run, boundary)
     if was_open:
-        ctx.rules.resolve_about(run, boundary, outcome)
+        if run.alerts:
+            ctx.rules.resolve_about(run, boundary, outcome)
         if run.commands and isinstance(boundary, ToolCall | Wait):
             ctx.commands.on_close(run, boundary)
     if type(boundary) is Wait:
@@ -118,7 +119,7 @@ def close(
             ctx.tracker.make_searchable(run, text.full_text(boundary))
     if was_open and type(boundary) is Turn and run.end is None:
         ctx.rules.on_turn_end(run, boundary)
-    if was_open and isinstance(boundary, Call):
+    if was_open and (type(boundary) is ToolCall or type(boundary) is LlmCall):
         ctx.rules.disarm_call(run, boundary)
         if kind is ToolCall and run.waits:
             ending: CallOutcome = "interrupted" if outcome == "interrupted" else "ok"

@@ -6,7 +6,7 @@ from hub.engine.index import RunIndex
 from hub.engine.policy import Policy
 from hub.engine.rules import RULES
 from hub.engine.rules.dispatch import RuleSet
-from hub.engine.state import Counters, Run, State
+from hub.engine.state import Call, Counters, Run, State
 from hub.engine.timers import Timers
 from hub.engine.tracker import ChangeTracker
 from hub.wire.redact import Redactor
@@ -23,6 +23,9 @@ class FoldContext:
         self.alerts = Alerts(state, self.timers, self.tracker)
         # The `sources` of the batch that is being folded.
         self.sources: tuple[str, ...] = ()
+        # What that batch has touched. Their timers are set at its end, when many need none.
+        self.runs_to_arm: dict[int, Run] = {}
+        self.calls_to_arm: list[tuple[Run, Call]] = []
         self.commands = CommandStore(state, self.runs, self.timers, self.tracker)
         self.set_policy(state.policy)
 

@@ -36,17 +36,25 @@ def estimate(state: State, call: LlmCall) -> float | None:
     usage, model = call.usage, call.model
     if usage is None or not model:
         return None
-    names = (model, call.requested_model) if call.requested_model else (model,)
-    own = [(n, price) for n in names for glob, price in state.policy.prices if matches(glob, n)]
     rates = state.list_prices.get(price_key(model, call.provider))
-    for name, price in sorted(own, key=lambda found: not found[1].override)[:1]:
+    if state.policy.prices and (own := _own_price(state, call, model)):
+        name, price = own
         listed = state.list_prices.get(price_key(name, call.provider))
         if price.override or not rates or not listed or listed[0].respelt:
             return _cost(price, usage)
     if not rates:
         return None
-    applying = (rate for rate in reversed(rates) if _applies(rate, usage, call.start.at))
-    return _cost(next(applying, rates[0]).price, usage)
+    for rate in reversed(rates):
+        if _applies(rate, usage, call.start.at):
+            return _cost(rate.price, usage)
+    return _cost(rates[0].price, usage)
+
+
+def _own_price(state: State, call: LlmCall, model: str) -> tuple[str, Price] | None:
+    """The price in the settings for a call, with the name that it matched."""
+    names = (model, call.requested_model) if call.requested_model else (model,)
+    own = [(n, price) for n in names for glob, price in state.policy.prices if matches(glob, n)]
+    return min(own, key=lambda found: not found[1].override, default=None)
 
 
 def _applies(rate: Rate, usage: Usage, at: int) -> bool:

@@ -41,7 +41,6 @@ _MAX_UNKNOWN_TYPES = 200
 _MAX_UNKNOWN_SOURCES = 20
 HUB_FAILED = "the hub failed to apply it; its log says why"
 _NO_RUNS: dict[str, Run] = {}
-_RUNLESS = (events.Pause, events.Resume, events.PostedDecision, events.PostedExecution)
 _STARTS = (events.TurnStart, events.LlmStart, events.ToolStart)
 _CONCURRENT_RUNS = (
     "run {run_id!r} was reset by a newer run of the same agent, but is still working: "
@@ -103,6 +102,10 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
             _note_refused(state, source, 1, [RefusedEvent(0, "", reason, 1, *about)])
         runs = ctx.runs.by_source.get(batch.source, _NO_RUNS)
     state.counters.tokens += tokens
+    try:
+        lifecycle.arm_touched(ctx)
+    except Exception as error:
+        (receipt := receipt or Receipt()).error = error
     return receipt
 
 
@@ -157,10 +160,14 @@ def _type_name(event: Event) -> str:
 
 def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -> str | None:
     """Apply one event, and return a notice for its producer, if any."""
-    if isinstance(event, _RUNLESS) or (type(event) is Other and event.names_no_run):
-        if isinstance(event, events.PostedDecision | events.PostedExecution):
-            _log_posted(ctx, event, at)
-            return None
+    if type(event) is events.PostedDecision or type(event) is events.PostedExecution:
+        _log_posted(ctx, event, at)
+        return None
+    if (
+        type(event) is events.Pause
+        or type(event) is events.Resume
+        or (type(event) is Other and event.names_no_run)
+    ):
         placed = unaddressed.place(ctx.runs, source, event)
         return None if placed is None else _apply(ctx, source, placed, at, link)
     meta = event.meta

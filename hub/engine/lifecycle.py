@@ -73,6 +73,7 @@ def note_event(ctx: FoldContext, run: Run, link: Link) -> None:
     run.last_seen = ctx.state.now
     if run.status == "lost":
         _set_status(ctx, run, "running", run.last)
+        arm(ctx, run)
         for boundary in boundaries.all_open(run):
             ctx.tracker.mark(run, boundary)
         for call in run.calls:
@@ -96,9 +97,20 @@ def follow_boundaries(ctx: FoldContext, run: Run, moment: Moment) -> None:
     )
     if status != run.status:
         _set_status(ctx, run, status, moment)
-    else:
-        # A rule's deadline may depend on what has just opened or closed.
-        arm(ctx, run)
+    # A rule's deadline may depend on what has just opened or closed.
+    ctx.runs_to_arm[run.n] = run
+
+
+def arm_touched(ctx: FoldContext) -> None:
+    """End a batch: set the timers of the runs and calls in it that are still open."""
+    runs, calls = ctx.runs_to_arm, ctx.calls_to_arm
+    ctx.runs_to_arm, ctx.calls_to_arm = {}, []
+    for run in runs.values():
+        if run.end is None:
+            arm(ctx, run)
+    for run, call in calls:
+        if call.end is None and run.status != "lost":
+            ctx.rules.arm_call(run, call)
 
 
 def end(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> None:
@@ -248,8 +260,6 @@ def _set_status(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -
     else:
         ctx.runs.update(run, status=status, waiting=moment if status == "waiting" else None)
     ctx.rules.on_status_change(run, before)
-    if run.end is None:
-        arm(ctx, run)
 
 
 def _lose_one(ctx: FoldContext, run: Run, reason: str) -> None:
@@ -258,6 +268,7 @@ def _lose_one(ctx: FoldContext, run: Run, reason: str) -> None:
         ctx.rules.disarm_call(run, call)
         ctx.tracker.mark(run, call)
     _set_status(ctx, run, "lost", run.last)
+    arm(ctx, run)
     run.end_reason, run.lost_at = reason, ctx.state.now
 
 

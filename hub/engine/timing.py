@@ -40,11 +40,13 @@ def learn(state: State, agent: str, tool: str, duration: float) -> None:
     samples.total += duration
 
 
-def note_asked(state: State, agent: str, tool: str, threshold: float | None) -> None:
+def note_asked(state: State, agent: str, tool: str, threshold: float | None) -> Samples | None:
     """Remember the threshold that a call came with, or that it came with none."""
     known = samples_of(state, agent, tool)
     if threshold != (known.asked if known else None):
-        (known or _samples_for(state, agent, tool)).asked = threshold
+        known = known or _samples_for(state, agent, tool)
+        known.asked = threshold
+    return known
 
 
 def import_timing(state: State, agent: str, tools: dict[str, Timing]) -> None:

@@ -150,32 +150,37 @@ _LIVE: dict[type, Any] = {
 
 def span(item: AnyBoundary) -> Span:
     start, end = item.start, item.end
-    shared: dict[str, Any] = {
-        "n": item.n,
-        "branch": item.branch,
-        "outcome": item.outcome,
-        "started_at_ms": start.at,
-        "ended_at_ms": max(start.at, end.at) if end else None,
-        "offset_ms": start.offset,
-        "end_offset_ms": max(start.offset, end.offset) if end else None,
-        "duration_ms": item.duration,
-    }
+    ended_at = end_offset = None
+    if end is not None:
+        ended_at = end.at if end.at > start.at else start.at
+        end_offset = end.offset if end.offset > start.offset else start.offset
+    # The fields of `Span`. Tool calls are the most numerous, so all of theirs go by position.
+    shared = (
+        item.n,
+        item.branch,
+        item.outcome,
+        start.at,
+        ended_at,
+        start.offset,
+        end_offset,
+        item.duration,
+    )
     if isinstance(item, ToolCall):
         return ToolSpan(
-            **shared,
-            tool_name=item.name,
-            tool_call_id=item.call_id,
-            args=item.args,
-            result=item.result,
-            error=item.error,
-            progress=item.progress,
-            threshold_ms=item.threshold,
-            decision_id=item.decision_id,
-            denied=item.denied,
+            *shared,
+            item.name,
+            item.call_id,
+            item.args,
+            item.result,
+            item.error,
+            item.progress,
+            item.threshold,
+            item.decision_id,
+            item.denied,
         )
     if isinstance(item, LlmCall):
         return LlmSpan(
-            **shared,
+            *shared,
             model=item.model,
             provider=item.provider,
             iteration=item.iteration,
@@ -191,10 +196,10 @@ def span(item: AnyBoundary) -> Span:
         )
     if isinstance(item, Turn):
         return TurnSpan(
-            **shared, turn_index=item.index, user_prompt=item.prompt, final_content=item.final
+            *shared, turn_index=item.index, user_prompt=item.prompt, final_content=item.final
         )
     return WaitSpan(
-        **shared,
+        *shared,
         tool_call_id=item.call_id,
         reason=item.reason,
         wait_id=item.id,

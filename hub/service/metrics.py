@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter as Tally
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 
 import prometheus_client as prometheus
@@ -15,13 +15,14 @@ from hub.engine.rules import KINDS
 from hub.engine.state import State
 from hub.service.usage_metrics import UsageMetrics
 from hub.wire.alerts import SEVERITIES, Target
-from hub.wire.history import LlmSpan
+from hub.wire.history import ToolSpan
 from hub.wire.status import ExportStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Agents choose tool names, so only the first few become labels.
 MAX_TOOLS = 50
 _MAX_TOOL_CHARS = 80
+_CACHED_SERIES = 1000
 _CALL_SECONDS = (0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0)
 _LAG_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 _LAG_STEP_SECONDS = 0.25
@@ -40,10 +41,13 @@ class Metrics:
         self._tools = timer("tool_duration_seconds", "Finished tool calls.", ["tool", "outcome"])
         self._models = timer("llm_duration_seconds", "Finished model calls.", ["outcome"])
         self._lag = timer("event_loop_lag_seconds", "How late a timer ran.", buckets=_LAG_SECONDS)
-        for outcome in ("ok", "error"):
-            self._models.labels(outcome)
         self._usage = UsageMetrics(self._registry, labels)
         self._tool_names: set[str] = set()
+        # The library takes longer to find a series than to add to it.
+        self._tool_series = lru_cache(_CACHED_SERIES)(
+            lambda tool, outcome: self._tools.labels(self._label(tool), outcome)
+        )
+        self._model_series = {outcome: self._models.labels(outcome) for outcome in ("ok", "error")}
         self._announced: Tally[tuple[str, str]] = Tally()
         self._attempts: Tally[tuple[str, str]] = Tally()
 
@@ -51,13 +55,14 @@ class Metrics:
         # What a restart replays was counted by the process before.
         if not self._ready.is_set():
             return
-        self._usage.observe(changes)
+        if changes.costs or changes.finished:
+            self._usage.observe(changes)
         for call in changes.finished:
             outcome = "error" if call.error else "ok"
-            if isinstance(call, LlmSpan):
-                series = self._models.labels(outcome)
+            if isinstance(call, ToolSpan):
+                series = self._tool_series(call.tool_name, outcome)
             else:
-                series = self._tools.labels(self._label(call.tool_name), outcome)
+                series = self._model_series[outcome]
             series.observe((call.duration_ms or 0) / 1000)
         for _, alert in changes.announced:
             self._announced[alert.kind, alert.state] += 1

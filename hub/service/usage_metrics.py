@@ -1,8 +1,9 @@
 """Prometheus counters of what model calls have used, by agent, model and some chosen labels."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 from prometheus_client import CollectorRegistry, Counter
 
@@ -30,20 +31,23 @@ class UsageMetrics:
         self._overcounted: dict[tuple[str, ...], float] = {}
 
     def observe(self, changes: Changes) -> None:
+        # Summed first, because the library is slow to find a series.
+        rises = defaultdict[tuple[Counter, tuple[str, ...]], float](float)
+        key_of = cache(lambda n, model: self._key(changes.runs[n].summary, model))
         for n, model, more in changes.costs:
-            key = self._key(changes.runs[n].summary, model)
-            due = more - self._overcounted[key]
+            due = more - self._overcounted[key := key_of(n, model)]
             self._overcounted[key] = max(0, -due)
-            self._cost.labels(*key).inc(max(0, due))
-        if not (finished := {id(call) for call in changes.finished if type(call) is LlmSpan}):
-            return
-        for change in changes.boundaries.values():
-            if isinstance(call := change.span, LlmSpan) and id(call) in finished:
-                key = self._key(changes.runs[change.run].summary, call.model)
-                self._calls.labels(*key).inc()
-                self._unpriced.labels(*key).inc(call.cost_usd is None)
+            rises[self._cost, key] += max(0, due)
+        finished = {id(call) for call in changes.finished if type(call) is LlmSpan}
+        for change in changes.boundaries.values() if finished else ():
+            if type(call := change.span) is LlmSpan and id(call) in finished:
+                key = key_of(change.run, call.model)
+                rises[self._calls, key] += 1
+                rises[self._unpriced, key] += call.cost_usd is None
                 for kind in _TOKENS if call.usage else ():
-                    self._tokens.labels(*key, kind).inc(getattr(call.usage, kind))
+                    rises[self._tokens, (*key, kind)] += getattr(call.usage, kind)
+        for (counter, key), rise in rises.items():
+            counter.labels(*key).inc(rise)
 
     def _key(self, run: RunSummary, model: str | None) -> tuple[str, ...]:
         names = run.agent, model or "", *(run.labels.get(n, "") for n in self._labels.values())

@@ -54,9 +54,16 @@ class Usage(Frozen, frozen=True, gc=False):
     )
 
     def __add__(self, other: "Usage") -> "Usage":
-        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
-        sums = [min((a or 0) + (b or 0), 2**48) for a, b in pairs]
-        return Usage(*(sums if sums[-1] else sums[:-1]))
+        sums = [
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.thinking + other.thinking,
+        ]
+        if self.cache_write_1h or other.cache_write_1h:
+            sums.append((self.cache_write_1h or 0) + (other.cache_write_1h or 0))
+        return Usage(*(sums if max(sums) <= 2**48 else (min(part, 2**48) for part in sums)))
 
     def with_whole_totals(self, cache_apart: bool = False, thinking_apart: bool = False) -> "Usage":
         """Some providers count the parts apart. A part that exceeds its total also shows that."""

@@ -65,7 +65,7 @@ class RuleSet:
         self.arm_call(run, call, RETRY_MS)
 
     def resolve_about(self, run: Run, boundary: AnyBoundary, resolution: str) -> None:
-        for rule in self._rules if run.alerts else ():
+        for rule in self._rules:
             rule.resolve(run, resolution, boundary)
 
     def run_deadline(self, run: Run) -> int | None:
@@ -88,11 +88,14 @@ class RuleSet:
         return [rule for rule in self._rules if getattr(type(rule), hook.__name__) is not hook]
 
     def _hook(self, hook: Callable[Concatenate[Any, P], None]) -> Callable[P, None]:
+        methods: list[Callable[P, None]]
         methods = [getattr(rule, hook.__name__) for rule in self._overriding(hook)]
+        if len(methods) == 1:
+            return methods[0]
 
-        def call_each(*args: P.args, **_: P.kwargs) -> None:
+        def call_each(*args: P.args, **kwargs: P.kwargs) -> None:
             for method in methods:
-                method(*args)
+                method(*args, **kwargs)
 
         return call_each
 

@@ -41,16 +41,17 @@ class ToolLoop(Rule[Options]):
             return
         options, memory = self.options(run, call), self.memory(run, _Memory)
         fingerprint = _fingerprint(call)
-        memory.window = max(memory.window, options.window)
+        if options.window > memory.window:
+            memory.window = options.window
         memory.recent.append(fingerprint)
         del memory.recent[: -memory.window]
-        for looping, (repeats, window) in list(memory.loops.items()):
+        for looping, (repeats, window) in list(memory.loops.items()) if memory.loops else ():
             if memory.recent[-window:].count(looping) < repeats:
                 del memory.loops[looping]
                 self.resolve(run, "stopped repeating", looping)
-        recent = memory.recent[-options.window :]
-        if not fingerprint or recent.count(fingerprint) < options.repeats:
+        if not fingerprint or memory.recent.count(fingerprint) < options.repeats:
             return
+        recent = memory.recent[-options.window :]
         count = _since_new_work(recent).count(fingerprint)
         if count >= options.repeats and not self.firing(run, fingerprint):
             memory.loops[fingerprint] = count, options.window

@@ -21,8 +21,8 @@ class ToolSlow(Rule[Options]):
 
     def on_call_start(self, run: Run, call: Call) -> None:
         if type(call) is ToolCall:
-            timing.note_asked(self.state, run.agent, call.name, call.threshold)
-            call.threshold = self._threshold(run.agent, call.name, call.threshold)
+            samples = timing.note_asked(self.state, run.agent, call.name, call.threshold)
+            call.threshold = self._threshold(run.agent, call.name, samples)
 
     def call_deadline(self, run: Run, call: Call) -> int | None:
         if type(call) is not ToolCall or call.threshold is None or self.firing(run, call):
@@ -34,13 +34,15 @@ class ToolSlow(Rule[Options]):
         message, evidence = timing.explain_slow(self.state, run, call, call.threshold)
         self.fire(run, message, evidence, about=call, threshold=call.threshold)
 
-    def _threshold(self, agent: str, tool: str, asked: float | None = None) -> float | None:
+    def _threshold(self, agent: str, tool: str, samples: Samples | None) -> float | None:
         policy, options = self.state.policy, self.options_for(agent, tool)
         if not policy.slow_alerts or not options.enabled:
             return None
-        if asked is not None or options.after:
-            return options.after if asked is None else asked
-        count, longest = timing.evidence(timing.samples_of(self.state, agent, tool))
+        if samples is not None and samples.asked is not None:
+            return samples.asked
+        if options.after:
+            return options.after
+        count, longest = timing.evidence(samples)
         if count < policy.slow_min_samples:
             return policy.slow_default
         return max(policy.slow_floor, math.ceil(policy.slow_multiplier * longest))
@@ -48,7 +50,7 @@ class ToolSlow(Rule[Options]):
     def describe(self, samples: Samples) -> Threshold:
         """The threshold that the tool's next call would get, and why."""
         policy, agent, tool = self.state.policy, samples.agent, samples.tool
-        threshold = self._threshold(agent, tool, samples.asked)
+        threshold = self._threshold(agent, tool, samples)
         count, longest = timing.evidence(samples)
         learned = f"{policy.slow_multiplier:g} times the longest of {count} calls"
         if threshold is None:
