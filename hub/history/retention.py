@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hub.history import inputs
 from hub.history.keys import SEARCH_BITS
-from hub.history.schema import FILE
+from hub.history.schema import ADD_TO_TOTALS, FILE
 from hub.storage import transaction
 
 _RUNS_A_STEP = 200
@@ -18,6 +18,8 @@ _PAGES_A_STEP = 2000
 # With too few, the index gives back space so late that expiry for size deletes too much.
 _MERGE_PAGES = 500
 _SPARED = 100
+# The `ended_at` of a run whose deletion has begun: older than any other.
+_EXPIRES_FIRST = 0
 # Expiry starts below the cap, to leave room for what arrives meanwhile.
 _FULL = 0.8
 _URGENT = 0.9
@@ -121,7 +123,8 @@ def merge_search(db: sqlite3.Connection) -> None:
 def start_deleting(db: sqlite3.Connection, runs: list[int]) -> None:
     """Delete runs, or leave the rest of large ones to expiry, which then takes them first."""
     if not delete_runs(db, runs):
-        db.execute(f"UPDATE runs SET ended_at = 0 WHERE n IN ({','.join(map(str, runs))})")
+        among = ",".join(map(str, runs))
+        db.execute(f"UPDATE runs SET ended_at = {_EXPIRES_FIRST} WHERE n IN ({among})")
 
 
 def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
@@ -169,8 +172,7 @@ def _delete_spans(db: sqlite3.Connection, serials: str) -> None:
     db.execute(
         f"""INSERT INTO tool_totals SELECT tool, bucket, -count(*), -sum(ok), -sum(duration)
         FROM spans WHERE serial IN ({serials}) AND +tool IS NOT NULL GROUP BY +tool, bucket
-        ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + excluded.calls,
-            ok = ok + excluded.ok, duration = duration + excluded.duration"""
+        {ADD_TO_TOTALS}"""
     )
     db.execute(
         f"""DELETE FROM tool_totals WHERE calls <= 0

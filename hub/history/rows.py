@@ -46,9 +46,6 @@ class SpanRow(NamedTuple):
     # The tool of a call that never finished.
     interrupted: str | None = None
 
-    def finished(self, tool: str, ok: bool, duration: float) -> "SpanRow":
-        return SpanRow(*self[:7], tool, ok, duration, bucket_of(duration))
-
 
 def run_row(change: RunChange) -> Row:
     run = change.summary
@@ -64,13 +61,15 @@ def derived_columns(run: RunSummary) -> tuple[int, int, int]:
 
 def span_row(serial: int, change: BoundaryChange) -> SpanRow:
     span = change.span
-    decision_id = span.decision_id if type(span) is ToolSpan else None
-    row = SpanRow(serial, change.run, span.n, span.started_at_ms, encode(span), decision_id)
-    if type(span) is ToolSpan and span.outcome in ("ok", "error") and not span.denied:
-        return row.finished(span.tool_name, span.outcome == "ok", span.duration_ms or 0)
-    if type(span) is ToolSpan and span.outcome == "interrupted":
-        return row._replace(interrupted=span.tool_name, duration=span.duration_ms or 0)
-    return row
+    row = serial, change.run, span.n, span.started_at_ms, encode(span)
+    if type(span) is not ToolSpan:
+        return SpanRow(*row)
+    tool, took = span.tool_name, span.duration_ms or 0
+    if span.outcome == "interrupted":
+        return SpanRow(*row, span.decision_id, duration=took, interrupted=tool)
+    if span.outcome is None or span.denied:
+        return SpanRow(*row, span.decision_id)
+    return SpanRow(*row, span.decision_id, None, tool, span.outcome == "ok", took, bucket_of(took))
 
 
 def tool_total_rows(changes: Changes) -> list[Row]:
@@ -132,9 +131,8 @@ def execution_row(posted: PostedExecution) -> SpanRow:
         tool_call_id=None,
         **msgspec.structs.asdict(new),
     )
-    body = encode(execution)
-    row = SpanRow(posted.serial, None, 0, posted.at, body, new.decision_id, new.session_id)
-    return row.finished(new.tool_name, new.success, new.duration_ms)
+    row = posted.serial, None, 0, posted.at, encode(execution), new.decision_id, new.session_id
+    return SpanRow(*row, new.tool_name, new.success, new.duration_ms, bucket_of(new.duration_ms))
 
 
 def logged_decision(

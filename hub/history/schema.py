@@ -7,6 +7,9 @@ from hub.history import backfill
 from hub.storage import Schema
 
 FILE = "history.db"
+# Ends an insert into `tool_totals`, so that its rows add to those that are there.
+ADD_TO_TOTALS = """ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + excluded.calls,
+    ok = ok + excluded.ok, duration = duration + excluded.duration"""
 
 _COUNTS = """calls INTEGER, unpriced INTEGER, without_usage INTEGER, input INTEGER, output INTEGER,
     cache_read INTEGER, cache_write INTEGER, thinking INTEGER, cache_write_1h INTEGER"""

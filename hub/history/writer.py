@@ -12,6 +12,7 @@ from hub.engine.permissions import permits
 from hub.history import checkpoints, inputs, retention, rows, usage_rows
 from hub.history.keys import number_in
 from hub.history.rows import SpanRow
+from hub.history.schema import ADD_TO_TOTALS
 from hub.history.sql import encode, insert, json_text, select_all
 from hub.storage import transaction
 from hub.wire.decisions import LoggedDecision
@@ -19,8 +20,6 @@ from hub.wire.events import OutcomeFields
 from hub.wire.history import LlmSpan
 
 _NOTHING_STORED = checkpoints.Stored()
-_ADD_TO_TOTALS = """ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + excluded.calls,
-    ok = ok + excluded.ok, duration = duration + excluded.duration"""
 
 
 class Written(NamedTuple):
@@ -50,7 +49,7 @@ def write(
             _write_decision(db, decision)
         linked = (_with_decision(db, changes, span) if span.decision_id else span for span in spans)
         insert(db, f"REPLACE INTO spans ({', '.join(SpanRow._fields)})", linked)
-        insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), _ADD_TO_TOTALS)
+        insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), ADD_TO_TOTALS)
         insert(db, "REPLACE INTO events", rows.event_rows(changes))
         insert(db, "REPLACE INTO search (rowid, text)", rows.search_rows(changes))
         insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
