@@ -51,6 +51,7 @@ class Gateway(Protocol):
         self, source: str, frame: ParsedFrame, size: int, state: dict[str, str | None]
     ) -> IngestResult: ...
     def dialect_state(self, key: str) -> contextlib.AbstractAsyncContextManager[str | None]: ...
+    def mask_json(self, text: str) -> str: ...
     def note_refused(self, source: str, reason: str) -> None: ...
 
 
@@ -69,6 +70,8 @@ class Dialect:
     query_type: ClassVar[type[Wire]] = SourceQuery
     # Whether a body names its own sources. `commit` then checks each against the token.
     source_in_body: ClassVar[bool] = False
+    # False if its saved state holds only ids, which are never masked.
+    state_holds_content: ClassVar[bool] = True
     # The limit of a body, where that is to be higher than `--max-frame`.
     max_body_bytes: ClassVar[int] = 0
     # If `receive` takes more seconds than this, the sender gets an empty 200 while it goes on.
@@ -116,7 +119,7 @@ class Dialect:
     # What a dialect may call.
 
     async def parse(
-        self, size: int, values: Sequence[Any], translate: Callable[[Any], Iterable[Event]]
+        self, size: int, values: Sequence[Any], translate: Callable[[Any], Iterable[Event | Json]]
     ) -> ParsedFrame:
         """`translate_each`, in a thread if the values came from a large input."""
         return await self.hub.offload(size, translate_each, values, translate, self.hub.cleaner)
@@ -137,6 +140,8 @@ class Dialect:
     ) -> IngestResult:
         """Store events and state together. A key whose state is None is deleted."""
         texts = {k: None if v is None else encode_state(v) for k, v in (state or {}).items()}
+        if self.state_holds_content:
+            texts = {key: text and self.hub.mask_json(text) for key, text in texts.items()}
         return await self.hub.commit_frame(self.source, frame, size, texts)
 
 

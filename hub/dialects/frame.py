@@ -10,7 +10,7 @@ from hub.wire import refusals
 from hub.wire.base import Count, Frozen, InvalidInputError, Millis
 from hub.wire.clean import Cleaner
 from hub.wire.convert import check_event
-from hub.wire.decode import readable
+from hub.wire.decode import Json, readable
 from hub.wire.events import Event
 from hub.wire.frames import Refusal
 from hub.wire.status import RefusedEvent
@@ -59,7 +59,7 @@ def unreadable_frame(error: InvalidInputError, numbering: Numbering = UNNUMBERED
 
 
 def translate_each(
-    values: Sequence[Any], translate: Callable[[Any], Iterable[Event]], cleaner: Cleaner
+    values: Sequence[Any], translate: Callable[[Any], Iterable[Event | Json]], cleaner: Cleaner
 ) -> ParsedFrame:
     """Translate each value, then validate, limit and mask the events that it gives.
 
@@ -70,7 +70,7 @@ def translate_each(
     frame = ParsedFrame(indexes=indexes)
     causes: dict[tuple[str, str | None], list[Any]] = {}
     for index, value in enumerate(values):
-        events: list[Event] = []
+        events: list[Event | Json] = []
         reason = None
         try:
             events.extend(translate(readable(value)))

@@ -10,7 +10,6 @@ from hub.dialects.base import Dialect, state_key
 from hub.dialects.coding.logs import without_hooked_sessions
 from hub.dialects.otlp_trace import Trace, translate
 from hub.wire.base import ForbiddenError
-from hub.wire.convert import read_event
 from hub.wire.decode import Json
 from hub.wire.events import Event, RunEnd
 from hub.wire.spans import Span
@@ -22,6 +21,7 @@ class OtlpTraces(Dialect):
     name = "otlp"
     path = "/v1/traces"
     source_in_body = True
+    state_holds_content = False
     operation_id = "post_traces"
     gives = Json
     # As the specification recommends. An exporter drops a batch that gets 413.
@@ -32,10 +32,13 @@ class OtlpTraces(Dialect):
         export = await asyncio.to_thread(otlp_body.read_export, data, self.content_type)
         if export.refusals:
             self.hub.note_refused(self.source, export.refusals[0])
-        by_source: dict[str, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
+        by_trace: dict[tuple[str, str], list[Span]] = defaultdict(list)
+        by_source: dict[str, dict[str, list[Span]]] = defaultdict(dict)
         for service, span in await without_hooked_sessions(self, export.spans):
             source = self.query.source or (service or self.name)[: self.hub.cleaner.limits.id_chars]
-            by_source[source][state_key(self.name, source, span.trace_id)].append(span)
+            by_trace[source, span.trace_id].append(span)
+        for (source, trace_id), of_trace in by_trace.items():
+            by_source[source][state_key(self.name, source, trace_id)] = of_trace
         self._refusals = export.refusals
         forbidden = []
         for source, spans in by_source.items():
@@ -61,7 +64,7 @@ class OtlpTraces(Dialect):
                 return
             caused = [pair for pairs in events.values() for pair in pairs or ()]
             # `Span` gives JSON events, because the client's span processor uses it too.
-            frame = await self.parse(size, caused, lambda pair: [read_event(pair[1])])
+            frame = await self.parse(size, caused, lambda pair: pair[1:])
             frame.ignored = ignored
             _restore_exported_statuses(frame.events, caused)
             result = await self.commit(frame, size, changed)

@@ -3,9 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator
-from dataclasses import replace
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -121,6 +119,13 @@ class Export(NamedTuple):
     refusals: list[str]
 
 
+class _Reader(Protocol):
+    """`otlp_protobuf`, which is loaded only when it is needed."""
+
+    def spans(self, body: bytes) -> Iterator[tuple[Json, Span, int]]: ...
+    def logs(self, body: bytes) -> list[tuple[Any, Json]]: ...
+
+
 def read_export(body: bytes, content_type: str) -> Export:
     export = Export([], [])
     if content_type == JSON:
@@ -135,14 +140,15 @@ def read_export(body: bytes, content_type: str) -> Export:
         is_root = flags & _PARENT_IS_REMOTE or not parent_id.strip("0")
         named = resource.get("service.name")
         service = named if isinstance(named, str) else None
-        export.spans.append((service, replace(span, parent_id=None if is_root else parent_id)))
+        span.parent_id = None if is_root else parent_id
+        export.spans.append((service, span))
     return export
 
 
 def read_logs(body: bytes, content_type: str) -> list[tuple[Any, Json]]:
     """The body and the attributes of each log record."""
     if content_type != JSON:
-        return list(_protobuf(content_type).logs(body))
+        return _protobuf(content_type).logs(body)
     return [
         (_value(record.body), _attributes(record.attributes))
         for message in _json_messages(body)
@@ -152,7 +158,7 @@ def read_logs(body: bytes, content_type: str) -> list[tuple[Any, Json]]:
     ]
 
 
-def _protobuf(content_type: str) -> ModuleType:
+def _protobuf(content_type: str) -> _Reader:
     if content_type not in _PROTOBUF_TYPES:
         raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}")
     try:

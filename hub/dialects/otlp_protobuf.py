@@ -71,6 +71,8 @@ def _attributes(pairs: Iterable[KeyValue]) -> Json:
 def _value(value: AnyValue) -> Any:
     kind = value.WhichOneof("value")
     held = getattr(value, kind) if kind else None
+    if type(held) is str:
+        return held
     if kind == "array_value":
         return [_value(item) for item in value.array_value.values]
     if kind == "kvlist_value":

@@ -102,9 +102,7 @@ class Ingest:
         """Store a frame that came over HTTP, and a dialect's state in the same record."""
         self.check_source(source)
         parts = batches.split(frame, source, size, False, self.sources)
-        if state:
-            masked = {key: text and self._mask(text) for key, text in state.items()}
-            parts[-1][0].dialect_state = masked
+        parts[-1][0].dialect_state = state or None
         # By index, so that what the producer sent is refused once, however many events it gave.
         refused, notices = {refusal.index: refusal for refusal in frame.refusals}, []
         # A later batch must not overtake an earlier one's parts, which would then be duplicates.
@@ -151,5 +149,6 @@ class Ingest:
     def _lock(self, *name: str) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())
 
-    def _mask(self, text: str) -> str:
+    def mask_json(self, text: str) -> str:
+        """A dialect's state, with the credentials in it masked."""
         return msgspec.json.encode(self._state_cleaner.value(msgspec.json.decode(text))).decode()

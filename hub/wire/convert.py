@@ -119,12 +119,12 @@ def read_event(value: Json) -> Event:
     return event
 
 
-def check_event(event: Event) -> Event:
-    """A validated copy of an event that code has built, since constructors check nothing."""
+def check_event(event: Event | Json) -> Event:
+    """A validated copy of an event that the hub's code has built, as a struct or as JSON."""
     try:
         checked: Event = _decode_event(msgspec.json.encode(event))
     except DECODE_ERRORS:
-        return read_event(msgspec.to_builtins(event))
+        return read_event(event if isinstance(event, dict) else msgspec.to_builtins(event))
     return checked
 
 

@@ -64,6 +64,8 @@ def _decimal(digits: str) -> float | str:
 
 
 _decoder = json.JSONDecoder(parse_constant=str, parse_int=_integer, parse_float=_decimal)
+# `json.loads`, with text in place of the numbers that strict JSON has no room for.
+loads = _decoder.decode
 
 
 def to_text(data: bytes, errors: str = "replace") -> str:

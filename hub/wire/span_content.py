@@ -4,12 +4,11 @@ They come as JSON text in an attribute, as attributes with numbered names, or as
 value may have any type, since spans come from outside: what does not fit is passed over.
 """
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from hub.wire.decode import loads
+from hub.wire.lazy import cached_property
 from hub.wire.span_attributes import PARAMETERS
 
 Json = dict[str, Any]
@@ -20,6 +19,13 @@ _NUMBERED = (
     *("llm.input_messages.", "llm.output_messages.", "llm.tools."),
     *("gen_ai.prompt.", "gen_ai.completion.", "llm.request.functions."),
 )
+# How the name of every attribute that holds content begins.
+_CONTENT = (
+    *("gen_ai.input.", "gen_ai.output.", "gen_ai.system_instructions", "gen_ai.tool.definitions"),
+    *("llm.invocation_parameters", "ai.prompt", "ai.response.", "gcp.vertex.agent.llm_"),
+    *_NUMBERED,
+)
+_PARAMETERS = {f"gen_ai.request.{name}": name for name in PARAMETERS}
 _MAX_NAME_PARTS = 10
 
 
@@ -54,14 +60,21 @@ class Message(NamedTuple):
         return [*results, given(rest)] if len(results) < max(1, len(self.parts)) else results
 
 
-@dataclass
 class Content:
-    attributes: Mapping[str, Any]
-    events: Sequence[SpanEvent]
+    def __init__(self, attributes: Mapping[str, Any], events: Sequence[SpanEvent]) -> None:
+        self.attributes = {k: v for k, v in attributes.items() if k.startswith(_CONTENT)}
+        self.events = events
+        # Instrumentations send no content unless they are asked to, so this is the common case.
+        self._is_empty = not (self.attributes or events)
+        self._given_parameters = {
+            _PARAMETERS[name]: value for name, value in attributes.items() if name in _PARAMETERS
+        }
 
     @cached_property
     def sent(self) -> list[Message]:
         """What a model or an agent was given, system messages included."""
+        if self._is_empty:
+            return []
         prompt = as_object(self._parsed("ai.prompt"))
         system = (
             self._parsed("gen_ai.system_instructions")
@@ -86,6 +99,8 @@ class Content:
 
     @cached_property
     def answered(self) -> list[Message]:
+        if self._is_empty:
+            return []
         messages = (
             as_items(self._parsed("gen_ai.output.messages"))
             or self._numbered("llm.output_messages")
@@ -99,6 +114,8 @@ class Content:
         return [call for message in self.answered for call in message.tool_calls]
 
     def model_input(self) -> Json:
+        if self._is_empty and not self._given_parameters:
+            return {}
         system = [message.text for message in self.sent if message.role in _SYSTEM_ROLES]
         messages = [
             one for m in self.sent if m.role not in _SYSTEM_ROLES for one in m.in_hub_form()
@@ -127,11 +144,10 @@ class Content:
         return [parsed(tool) for tool in tools]
 
     def _parameters(self) -> Json:
-        found = {name: self.attributes.get(f"gen_ai.request.{name}") for name in PARAMETERS}
         others = as_object(self._parsed("llm.invocation_parameters")) | self._adk_config
         for name in ("model", "messages", "tools", "system_instruction", "labels"):
             others.pop(name, None)
-        return given(others) | given(found)
+        return given(others) | given(self._given_parameters)
 
     def _sent_in_events(self) -> Iterator[Json]:
         for name, attributes in self.events:
@@ -284,7 +300,7 @@ def parsed(value: Any, starts: tuple[str, ...] = ("{", "[")) -> Any:
     """Attributes cannot always nest, so objects and arrays often come as JSON text."""
     if isinstance(value, str) and value.startswith(starts):
         try:
-            return json.loads(value)
+            return loads(value)
         except (ValueError, RecursionError):
             pass
     return value

@@ -5,10 +5,10 @@ The span processor and OTLP ingest both use this. They differ only in how they f
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal
 
 from hub.wire import span_attributes as names
+from hub.wire.lazy import cached_property
 from hub.wire.span_attributes import Role
 from hub.wire.span_content import (
     Content,
@@ -112,8 +112,9 @@ class Span:
 
     def meta(self, run_id: str) -> Json:
         """Traces overlap freely, so none of their runs takes part in the run-id guard."""
-        in_metadata = (as_text(self._metadata.get(name)) for name in names.SESSION_IN_METADATA)
-        session = self._text(*names.SESSION) or next(filter(None, in_metadata), None)
+        session = self._text(*names.SESSION)
+        for name in names.SESSION_IN_METADATA if self._metadata else ():
+            session = session or as_text(self._metadata.get(name))
         return {"runId": run_id, "agent": self.agent_name, "sessionId": session, "concurrent": True}
 
     def run_start(self, meta: Json) -> Json:
@@ -182,7 +183,11 @@ class Span:
         return self._content.model_input() or None
 
     def llm_end(self, meta: Json) -> Json:
-        counts = {field: self._number(*attributes) for field, attributes in names.USAGE.items()}
+        counts = {
+            field: self._number(*attributes)
+            for field, attributes in names.USAGE.items()
+            if not self.attributes.keys().isdisjoint(attributes)
+        }
         reasons = self._first(*names.STOP_REASON)
         payload = {
             **self._model(*names.ANSWERING_MODEL, *names.MODEL),
@@ -235,6 +240,8 @@ class Span:
 
     @cached_property
     def _labels(self) -> dict[str, str]:
+        if not self._metadata and self.attributes.keys().isdisjoint(names.USER + names.TAGS):
+            return {}
         known = given({"userId": self._text(*names.USER), "tags": parsed(self._first(*names.TAGS))})
         labels = {}
         for name, value in (known | self._metadata | known).items():
@@ -297,8 +304,10 @@ class Span:
         return None
 
     def _number(self, *attributes: str) -> float | None:
+        if (value := self._first(*attributes)) is None:
+            return None
         try:
-            number = float(self._first(*attributes))
+            number = float(value)
         except (TypeError, ValueError, OverflowError):
             return None
         return number if 0 <= number <= _MAX_NUMBER else None
@@ -306,9 +315,14 @@ class Span:
 
 def _last_text(messages: list[Message], role: str) -> str | None:
     """The text of the last message from `role` that has any."""
-    return next((m.text for m in reversed(messages) if m.role == role and m.text), None)
+    for message in reversed(messages):
+        if message.role == role and message.text:
+            return message.text
+    return None
 
 
 def _event(kind: str, payload: Json, meta: Json, at_ns: int) -> Json:
-    meta = {**meta, "wallClockMs": at_ns / 1e6 if at_ns > 0 else None}
-    return {"type": kind, "payload": given(payload), "meta": given(meta)}
+    meta = given(meta)
+    if at_ns > 0:
+        meta["wallClockMs"] = at_ns / 1e6
+    return {"type": kind, "payload": given(payload), "meta": meta}
