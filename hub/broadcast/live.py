@@ -27,13 +27,13 @@ from hub.wire.base import Frozen
 from hub.wire.live import Delta, Heartbeat, LiveRun, LiveState, Snapshot
 
 QUEUE_BYTES = 2 * 1024 * 1024
-_TICK_SECONDS = 0.015
+_TICK_SECONDS = 0.008
 # More than a send costs, so that a crowd of viewers leaves time for producers.
 _TICK_SECONDS_A_VIEWER = 0.000025
-_RUNS_A_SLICE = 500
+_RUNS_A_SLICE = 250
 # Below this many runs and bytes of values, a thread would cost more than it spares the loop.
 _FEW_RUNS, _FEW_BYTES = 200, 256 * 1024
-SendNow = Callable[[str], bool]
+SendNow = Callable[[bytes], bool]
 _encode = msgspec.json.Encoder().encode
 
 
@@ -77,18 +77,18 @@ class Viewer:
     """`send_now` sends a frame if it can without waiting, which spares waking a task for it."""
 
     def __init__(
-        self, snapshot: "Callable[[Viewer], Awaitable[str]]", send_now: SendNow | None = None
+        self, snapshot: "Callable[[Viewer], Awaitable[bytes]]", send_now: SendNow | None = None
     ) -> None:
         self._send_now = send_now
         self._snapshot = snapshot
         self._loop = asyncio.get_running_loop()
-        self._frames: deque[str] = deque()
+        self._frames: deque[bytes] = deque()
         # Pending while the viewer's task has sent everything and waits for more.
         self._waiter: asyncio.Future[None] | None = None
         self.queued_bytes = self._snapshot_bytes = 0
         self.needs_snapshot = True
 
-    def offer(self, frame: str) -> None:
+    def offer(self, frame: bytes) -> None:
         if self.needs_snapshot:
             return
         caught_up = self._waiter is not None and not self._waiter.done()
@@ -113,7 +113,7 @@ class Viewer:
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
 
-    async def next_frame(self) -> str:
+    async def next_frame(self) -> bytes:
         while not self._frames and not self.needs_snapshot:
             self._waiter = self._loop.create_future()
             await self._waiter
@@ -145,13 +145,13 @@ class LiveFeed:
         self._filters: dict[tuple[str, str | None], set[LiveFilter]] = {}
         self._builder = DeltaBuilder()
         # The snapshots that are still true, or will be once they have been encoded.
-        self._snapshots: dict[LiveFilter, asyncio.Future[str]] = {}
+        self._snapshots: dict[LiveFilter, asyncio.Future[bytes]] = {}
         self._viewing_many = asyncio.Lock()
         self._changed_meanwhile: set[int] | None = None
         self._tick: asyncio.TimerHandle | None = None
         self._flushed_at = 0.0
 
-    async def state(self, wanted: LiveFilter) -> str:
+    async def state(self, wanted: LiveFilter) -> bytes:
         """A `LiveState`, as JSON."""
         runs = await self._view(wanted)
         return await _bounded(LiveState(self._clock(), runs, self._alerts(wanted)), wanted.brief)
@@ -216,18 +216,18 @@ class LiveFeed:
             delta = deltas[wanted]
             if wanted.brief:
                 delta.runs = [_brief(patch) for patch in delta.runs]
-            frame = _encode(delta).decode()
+            frame = _encode(delta)
             for viewer in self._channels[wanted]:
                 viewer.offer(frame)
 
     def heartbeat(self) -> None:
         self._snapshots.clear()
-        frame = _encode(Heartbeat(self._clock(), *self._trouble())).decode()
+        frame = _encode(Heartbeat(self._clock(), *self._trouble()))
         for viewers in self._channels.values():
             for viewer in viewers:
                 viewer.offer(frame)
 
-    async def _snapshot(self, wanted: LiveFilter, viewer: Viewer) -> str:
+    async def _snapshot(self, wanted: LiveFilter, viewer: Viewer) -> bytes:
         runs = None if wanted in self._snapshots else await self._view(wanted)
         # Nothing waits from here until the viewer's queue is open, so the next delta starts
         # exactly where this snapshot ends.
@@ -264,7 +264,8 @@ class LiveFeed:
                     await asyncio.sleep(0)
             finally:
                 self._changed_meanwhile = None
-            seen = {n: run for n, run in seen.items() if n not in changed}
+            for n in changed:
+                seen.pop(n, None)
             seen |= {n: views.live_run(runs[n]) for n in admitted(changed)}
             return [seen[n] for n in sorted(seen)]
 
@@ -272,10 +273,20 @@ class LiveFeed:
         return [f.alert for f in self._engine.state.firing.values() if wanted.admits(f.alert)]
 
 
-async def _bounded(state: LiveState, brief: bool) -> str:
-    def encode() -> str:
-        previews.limit_runs(state.runs, brief=brief)
-        return _encode(state).decode()
+async def _bounded(state: LiveState, brief: bool) -> bytes:
+    """The state as JSON. This empties its list of runs."""
+
+    def encode() -> bytes:
+        runs, state.runs = state.runs, []
+        previews.limit_runs(runs, brief=brief)
+        # To encode or free them all in one call would hold the GIL for that long. `join` does not.
+        head, opening, tail = _encode(state).partition(b'"runs":[')
+        pieces = [head, opening]
+        while runs:
+            pieces.append(_encode(runs[:_RUNS_A_SLICE])[1:-1])
+            del runs[:_RUNS_A_SLICE]
+            pieces.append(b"," if runs else b"")
+        return b"".join([*pieces, tail])
 
     calls = (tool.args for run in state.runs for tool in run.tools)
     is_small = len(state.runs) < _FEW_RUNS and sum(map(_raw_bytes, calls)) < _FEW_BYTES

@@ -7,6 +7,7 @@ part is the very same object in the next checkpoint, so that storage can skip it
 A new field with a default needs nothing here. Only state that has moved does.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -58,19 +59,24 @@ class Checkpointer:
         self._state = state
         self._live: Parts = {}
         self._keys_of: dict[int, list[str]] = {}
-        # The runs that have changed since the last checkpoint.
+        # The runs that have changed since they were last encoded.
         self.changed: set[int] = set(state.runs)
+        self._cost = 0
 
-    def take(self, timers: list[tuple[int, TimerKey]]) -> Checkpoint:
-        state, cost = self._state, 0
-        for n in self.changed:
+    def encode_runs(self, numbers: Iterable[int]) -> None:
+        """Do part of the next checkpoint's work. Like `take`, it is for between entries."""
+        for n in self.changed.intersection(numbers):
+            self.changed.remove(n)
             for key in self._keys_of.pop(n, ()):
                 del self._live[key]
-            if (run := state.runs.get(n)) is not None:
+            if (run := self._state.runs.get(n)) is not None:
                 self._live |= (parts := _parts_of(run))
                 self._keys_of[n] = list(parts)
-                cost += len(parts[f"r{n}"])
-        self.changed.clear()
+                self._cost += len(parts[f"r{n}"])
+
+    def take(self, timers: list[tuple[int, TimerKey]]) -> Checkpoint:
+        self.encode_runs(self.changed)
+        state, cost, self._cost = self._state, self._cost, 0
         rest = replace(state, runs={}, ended={}, ended_order=list(state.ended), timers=timers)
         encoded = _encode(rest)
         return Checkpoint(encoded, state.ended | self._live, cost + len(encoded))

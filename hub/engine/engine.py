@@ -30,11 +30,11 @@ class Engine:
         self.state = checkpoints.load(checkpoint)
         self.context = FoldContext(self.state)
         self.runs = self.context.runs
-        self._checkpointer = checkpoints.Checkpointer(self.state)
+        self.checkpointer = checkpoints.Checkpointer(self.state)
 
     def checkpoint(self) -> checkpoints.Checkpoint:
         """Call only between entries, once their changes have been taken."""
-        return self._checkpointer.take(list(self.context.timers))
+        return self.checkpointer.take(list(self.context.timers))
 
     def next_deadline(self) -> int | None:
         """When the driver should next log a `Tick`."""
@@ -42,7 +42,7 @@ class Engine:
 
     def take_changes(self) -> Changes:
         changes = self.context.tracker.take()
-        self._checkpointer.changed.update(changes.run_numbers())
+        self.checkpointer.changed.update(changes.run_numbers())
         return changes
 
     def begin(self, entry: Entry[Any]) -> bool:

@@ -82,6 +82,7 @@ class LlmCall(Boundary):
     chunk: list[str] = []
     chunk_thinking: bool = False
     chunk_at: int = 0
+    chunk_until: int = 0
     chunk_wall: Number | None = None
     chunk_after: int = 0  # the value of `tokens` before it
     # The first half of a character that was split over two tokens.

@@ -14,6 +14,8 @@ from hub.wire.events import Meta, SplitToken, Token, TokenPayload
 # History merges a call's tokens into one event for about this long, or this many.
 _CHUNK_MS = 1000
 _CHUNK_TOKENS = 1000
+# Each call's time is shorter by up to this, or calls that began together would save together.
+_STAGGER_MS = 251
 # A longer token starts a new chunk, which bounds a chunk's size.
 _LONG_TOKEN = 256
 
@@ -29,7 +31,7 @@ def add_token(
         or len(chunk) >= _CHUNK_TOKENS
         or call.tokens - call.chunk_after >= 2 * _CHUNK_TOKENS
         or (
-            (at - call.chunk_at >= _CHUNK_MS or len(content) > _LONG_TOKEN)
+            (at >= call.chunk_until or len(content) > _LONG_TOKEN)
             and (_between_words(chunk[-1], content) or len(content) > _LONG_TOKEN * token.count)
         )
     ):
@@ -37,6 +39,7 @@ def add_token(
     if not chunk:
         call.chunk_thinking, call.chunk_at, call.chunk_wall = thinking, at, wall
         call.chunk_after = call.tokens
+        call.chunk_until = at + _CHUNK_MS - call.serial % _STAGGER_MS
         if call.key not in run.streaming:
             run.streaming.append(call.key)
     chunk.append(content)

@@ -27,6 +27,9 @@ _EXPIRE_SECONDS = 2
 _CHECKPOINT_SECONDS = 60
 # A call takes as long to replay as this many bytes of tokens.
 _REPLAY_BYTES_A_SPAN = 800
+# A run takes about 5 µs to encode.
+_RUNS_AT_ONCE = 1500
+_RUNS_A_SLICE = 500
 # Past either of these the fold waits for the writer, and so, in turn, do producers.
 _MAX_SPANS = 2000
 _MAX_BYTES = 8 * 1024 * 1024
@@ -142,6 +145,8 @@ class Recorder:
             await self._commit(*self._unwritten)
         if self._position < self._recovering_to:
             return
+        if checkpoint:
+            await self._prepare_checkpoint()
         if self._pending_bytes:
             await self._retain(retention.make_room, self._clock(), self._pending_bytes)
         changes, self._pending, self._pending_bytes = self._pending, Changes(), 0
@@ -153,6 +158,14 @@ class Recorder:
             self._since_checkpoint, self._checkpoint_bytes = 0, state.cost
             self._checkpointed_at = time.monotonic()
         await self._commit(changes, self._position, state)
+
+    async def _prepare_checkpoint(self) -> None:
+        """Encode the changed runs in slices, so that only the busy ones are left to do at once."""
+        checkpointer = self._engine.checkpointer
+        changed = list(checkpointer.changed)
+        for at in range(0, len(changed), _RUNS_A_SLICE) if len(changed) > _RUNS_AT_ONCE else ():
+            checkpointer.encode_runs(changed[at : at + _RUNS_A_SLICE])
+            await asyncio.sleep(0)
 
     async def _commit(self, changes: Changes, position: int, checkpoint: Checkpoint | None) -> None:
         self._unwritten = changes, position, checkpoint

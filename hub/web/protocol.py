@@ -6,22 +6,27 @@ frame is too large is sure to get close code 1009, rather than a reset connectio
 Both need uvicorn's internals, so `hub.versions` bounds its version.
 """
 
-from functools import lru_cache
+import struct
 from typing import Any, cast
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import CloseCode, Frame, Opcode
+from websockets.frames import CloseCode
 from websockets.protocol import State
 
 # The key, in a socket's scope, of its `send_now`.
 SEND_NOW = "livehub.send_now"
 _QUIET_SECONDS = 1
+# The first byte of a frame that holds a whole text message.
+_WHOLE_TEXT = 0x81
 
 
-@lru_cache(maxsize=1)
-def _framed(text: str) -> bytes:
-    """Viewers are served one after another, so all but the first find it here."""
-    return Frame(Opcode.TEXT, text.encode()).serialize(mask=False)
+def _text_header(size: int) -> bytes:
+    """The library would copy the text behind its header, once for each viewer."""
+    if size < 126:
+        return struct.pack("!BB", _WHOLE_TEXT, size)
+    if size < 2**16:
+        return struct.pack("!BBH", _WHOLE_TEXT, 126, size)
+    return struct.pack("!BBQ", _WHOLE_TEXT, 127, size)
 
 
 class HubSocketProtocol(WebSocketsSansIOProtocol):
@@ -31,11 +36,11 @@ class HubSocketProtocol(WebSocketsSansIOProtocol):
         cast(dict[str, Any], self.scope)[SEND_NOW] = self.send_now
         await super().run_asgi()
 
-    def send_now(self, text: str) -> bool:
-        """Send a text frame, unless the peer is behind or leaving."""
+    def send_now(self, text: bytes) -> bool:
+        """Send UTF-8 as a text frame, unless the peer is behind or leaving."""
         ready = self.writable.is_set() and self.conn.state is State.OPEN
         if ready := ready and not self.transport.is_closing():
-            self.transport.write(_framed(text))
+            self.transport.writelines((_text_header(len(text)), text))
         return ready
 
     def data_received(self, data: bytes) -> None:

@@ -7,18 +7,24 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from hub.web.protocol import SEND_NOW
+
 # Starlette and uvicorn say "the peer has gone" in all of these ways.
 GONE = (WebSocketDisconnect, OSError, RuntimeError)
 
 
-async def send_all(websocket: WebSocket, next_frame: Callable[[], Awaitable[str]]) -> None:
-    send = websocket.send
+async def send_all(websocket: WebSocket, next_frame: Callable[[], Awaitable[bytes]]) -> None:
+    """Send each as text. Where it can, it avoids the copies that ASGI needs."""
+    send_now = websocket.scope.get(SEND_NOW)
     while True:
         frame = await next_frame()
         try:
-            await send({"type": "websocket.send", "text": frame})
+            if send_now is None or not send_now(frame):
+                await websocket.send({"type": "websocket.send", "text": frame.decode()})
         except GONE:
             return
+        # A snapshot is large, and the next frame may be long in coming.
+        del frame
 
 
 async def push(websocket: WebSocket, sending: Coroutine[Any, Any, None]) -> None:

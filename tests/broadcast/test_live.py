@@ -89,14 +89,14 @@ def test_a_stalled_viewer_delays_nobody_and_starts_over(hub):
 async def test_a_viewers_queue_is_capped_in_bytes():
     async def snapshot(viewer):
         viewer.needs_snapshot = False
-        return "snapshot"
+        return b"snapshot"
 
     viewer = Viewer(snapshot)
-    assert await viewer.next_frame() == "snapshot"
+    assert await viewer.next_frame() == b"snapshot"
     for _ in range(100):
-        viewer.offer("x" * 100_000)
+        viewer.offer(b"x" * 100_000)
         assert viewer.queued_bytes <= QUEUE_BYTES
-    assert await viewer.next_frame() == "snapshot"
+    assert await viewer.next_frame() == b"snapshot"
 
 
 def test_a_killed_producers_run_is_lost_and_an_event_brings_it_back(start_hub):
