@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hub.engine.index import MAX_ANCESTORS
-from hub.engine.state import Link, Run, State, TimerKey, Totals
+from hub.engine.state import Link, Run, State, TimerKey, Totals, keepable
 
 _VERSION = 2
 _encode, _decode_run = msgspec.json.Encoder().encode, msgspec.json.Decoder(Run).decode
@@ -87,7 +87,7 @@ def _parts_of(run: Run) -> Parts:
     parts = {f"a{call.serial}": call.args for call in large}
     if large:
         run = replace(run, tools=run.tools | {call.key: replace(call, args=None) for call in large})
-    return parts | {f"r{run.n}": msgspec.Raw(_encode(run))}
+    return parts | {f"r{run.n}": keepable(_encode(run))}
 
 
 def load(checkpoint: Checkpoint | None) -> State:

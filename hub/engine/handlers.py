@@ -26,6 +26,7 @@ from hub.engine.state import (
     Totals,
     Turn,
     Wait,
+    keepable,
     trim,
 )
 from hub.wire import events
@@ -190,7 +191,7 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
 
 def _compact(args: Any) -> Any:
     encoded = _encode(args)
-    return msgspec.Raw(encoded) if len(encoded) > BRIEF_BYTES else args
+    return keepable(encoded) if len(encoded) > BRIEF_BYTES else args
 
 
 def _tool_progress(ctx: FoldContext, run: Run, event: events.ToolProgress, moment: Moment) -> None:

@@ -14,7 +14,7 @@ import msgspec
 
 from hub.engine import views
 from hub.engine.changes import RunRef
-from hub.engine.state import Run, State, join_key, trim
+from hub.engine.state import Run, State, join_key, keepable, trim
 from hub.engine.tracker import ChangeTracker
 
 MAX_ENDED_RUNS = 20_000
@@ -149,7 +149,7 @@ class RunIndex:
                 kept = list(run.interrupted.items())[len(run.interrupted) // 2 + 1 :]
                 run.early_ends, run.provisional, run.interrupted = {}, {}, dict(kept)
             self._drop(key)
-            state.ended[key] = msgspec.Raw(data)
+            state.ended[key] = keepable(data)
             state.ended_bytes += len(data)
         self.unstored.clear()
         trim(state.ended_aliases, MAX_ENDED_RUNS)

@@ -430,6 +430,11 @@ def join_key(first: str, second: str) -> str:
     return f"{len(first)}:{first}{second}"
 
 
+def keepable(encoded: bytes) -> msgspec.Raw:
+    """A copy to hold for long. What msgspec's encoder returns has up to half as much room spare."""
+    return msgspec.Raw(bytes(memoryview(encoded)))
+
+
 def trim(table: dict[str, Any], limit: int) -> None:
     """Drop the oldest entries, a tenth at a time: a dict is slow to lose its first one by one."""
     if len(table) > limit:

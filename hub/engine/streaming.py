@@ -79,7 +79,7 @@ def as_whole_token(event: SplitToken) -> Token:
     before = REPLACEMENT * (event.leading_half is not None)
     after = REPLACEMENT * (event.trailing_half is not None)
     token = event.payload
-    return Token(event.meta, TokenPayload(before + token.content + after, token.thinking))
+    return Token(event.meta, TokenPayload(before + token.content + after, token.thinking, token.count))
 
 
 def _note_output(ctx: FoldContext, run: Run, call: LlmCall, at: int, wall: float | None) -> None:
@@ -109,7 +109,7 @@ def chunk_event(run: Run, call: LlmCall) -> Token:
 
 def _save_chunk(ctx: FoldContext, run: Run, call: LlmCall) -> None:
     event = chunk_event(run, call)
-    if (masked := ctx.redactor.text(event.payload.content)) != event.payload.content:
+    if (masked := ctx.redactor.joined(event.payload.content)) != event.payload.content:
         event.payload.content = masked
         # Viewers have had the pieces, so they get the call again, whole.
         ctx.tracker.mark(run, call)
@@ -123,4 +123,4 @@ def seal(ctx: FoldContext, call: LlmCall) -> None:
     """Mask what only the whole text shows to be a credential."""
     for text in (call.text, call.thought):
         if len(text.head) > 1:
-            text.head = [ctx.redactor.text("".join(text.head))]
+            text.head = [ctx.redactor.joined("".join(text.head))]

@@ -15,7 +15,7 @@ class Timers:
         self._rebuild()
 
     def __iter__(self) -> Iterator[tuple[int, TimerKey]]:
-        return ((at, key) for key, at in self._due.items())
+        return zip(self._due.values(), self._due, strict=True)
 
     def set(self, key: TimerKey, at: int) -> None:
         self._due[key] = at

@@ -73,7 +73,8 @@ def _set_up_process() -> None:
     logging.getLogger("hub").setLevel(logging.INFO)
     # The threads that write to disk need the GIL briefly but often.
     sys.setswitchinterval(0.0005)
-    gc.set_threshold(20_000, 20, 100)
+    # A collection stops everything, so the young generations are small and the old one is rare.
+    gc.set_threshold(10_000, 3, 500)
     with contextlib.suppress(ImportError, ValueError, OSError):
         import resource
 

@@ -15,6 +15,7 @@ _SECRET_KEY = re.compile(
     r"|authorization|cookie|credential|(?:apikey|password|secret|cookie|credential)s|^auth)"
     r"(?:value|hash|base|header|confirm|confirmation)?[0-9]*$"
 )
+_MASK_AND_REST = re.compile(re.escape(MASK) + r"[A-Za-z0-9_+/=-]+")
 
 
 @lru_cache(maxsize=4096)
@@ -62,3 +63,7 @@ class Redactor:
         for pattern in self._own:
             text = pattern.sub(_mask_own, text)
         return text
+
+    def joined(self, text: str) -> str:
+        """For pieces that were masked one by one, where a mask may stand for a key's start only."""
+        return self.text(_MASK_AND_REST.sub(MASK, text) if self.enabled else text)

@@ -159,6 +159,14 @@ def test_a_credential_streamed_slowly_is_masked_in_the_final_text(bench):
     assert bench.calls()[0]["content"] == "Use Bearer [redacted] now"
 
 
+def test_the_rest_of_a_key_is_masked_when_its_start_alone_was(bench):
+    key = "sk-proj-" + "h1Jc5Fs0Ga" * 6
+    bench.send(event("llm_start"), token(f"Use {key[:50]}"), token(key[50:]), token(" now"))
+    bench.send(event("run_end"))
+    assert bench.calls()[0]["content"] == "Use [redacted] now"
+    assert "h1Jc" not in str(bench.events)
+
+
 def test_thinking_is_kept_apart(bench):
     bench.send(event("llm_start"), token("hm", thinking=True), token("Yes"))
     (call,) = bench.run()["llm"]
