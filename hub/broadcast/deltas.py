@@ -4,6 +4,7 @@ A snapshot followed by its deltas equals the next snapshot; `wire/mirror.py` app
 holds only what differs from what viewers were last told, so its size follows what changed.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -13,6 +14,7 @@ from hub.engine.changes import BoundaryChange, Changes, RunChange, RunRef, Strea
 from hub.wire.alerts import Alert
 from hub.wire.live import (
     LIVE_STATUSES,
+    PARTIAL_BYTES,
     LiveLlm,
     LiveTool,
     LiveTurn,
@@ -26,12 +28,16 @@ _FIELDS = (*RunSummary.__struct_fields__, "waits", "pending_commands")
 _LISTS: dict[type, str] = {LiveLlm: "llm", LiveTool: "tools", LiveTurn: "turns"}
 
 
-class DeltaParts(NamedTuple):
-    """Each patch is paired with the run that filters judge it by."""
+class Patches(NamedTuple):
+    items: list[Any]
+    # For each item, what filters judge it by.
+    subjects: Iterable[RunRef | Alert]
 
-    runs: list[tuple[RunRef, Any]]
-    text: list[tuple[RunRef, TextPatch]]
-    alerts: list[Alert]
+
+class DeltaParts(NamedTuple):
+    runs: Patches
+    text: Patches
+    alerts: Patches
     # The ids of deleted runs. Too little is left of those to filter them by.
     deleted: list[str]
 
@@ -57,12 +63,12 @@ class DeltaBuilder:
         # A call that changed in another way is sent whole, with its text so far, or is gone.
         for serial in changes.boundaries.keys() & pending.streamed.keys():
             del pending.streamed[serial]
-        for serial, more in changes.streamed.items():
-            if (text := pending.streamed.get(serial)) is None:
-                text = pending.streamed[serial] = StreamedText(more.run, more.n, [], [])
-            text.text += more.text
-            text.thinking += more.thinking
-            text.tokens = more.tokens
+        joined = {
+            serial: _joined(pending.streamed[serial], changes.streamed[serial])
+            for serial in changes.streamed.keys() & pending.streamed.keys()
+        }
+        pending.streamed |= changes.streamed
+        pending.streamed |= joined
 
     def take(self) -> DeltaParts:
         pending, self._pending = self._pending, Changes()
@@ -70,14 +76,16 @@ class DeltaBuilder:
         for boundary in pending.boundaries.values():
             if pending.runs[boundary.run].summary.status in LIVE_STATUSES:
                 self._add_boundary(patches[boundary.run], boundary)
-        runs = [(pending.runs[n].ref, fields) for n, fields in patches.items() if fields]
+        runs = [pending.runs[n].ref for n, fields in patches.items() if fields]
+        streamed, alerts = pending.streamed.values(), list(pending.alerts.values())
+        text = [TextPatch(s.run.id, s.n, s.text, s.thinking, s.tokens) for s in streamed]
+        for patch in text:
+            if len(patch.partial) + len(patch.thinking) > PARTIAL_BYTES // 4:
+                patch.partial, patch.thinking = map(partial_tail, (patch.partial, patch.thinking))
         return DeltaParts(
-            [(run, RunPatch(**{"id": run.id, **fields})) for run, fields in runs],
-            [
-                (s.run, TextPatch(s.run.id, s.n, _joined(s.text), _joined(s.thinking), s.tokens))
-                for s in pending.streamed.values()
-            ],
-            list(pending.alerts.values()),
+            Patches([RunPatch(**{"id": run.id, **patches[run.n]}) for run in runs], runs),
+            Patches(text, (each.run for each in streamed)),
+            Patches(alerts, alerts),
             [record.id for record in pending.deleted],
         )
 
@@ -106,5 +114,6 @@ def _without_args(tool: Any) -> Any:
     return replace(tool, args=UNSET, previewed=UNSET)
 
 
-def _joined(tokens: list[str]) -> str:
-    return partial_tail("".join(tokens)) if tokens else ""
+def _joined(first: StreamedText, then: StreamedText) -> StreamedText:
+    text, thinking = first.text + then.text, first.thinking + then.thinking
+    return StreamedText(then.run, then.n, text, thinking, then.tokens)

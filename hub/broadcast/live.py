@@ -203,11 +203,11 @@ class LiveFeed:
         parts, now = self._builder.take(), self._clock()
         deltas = defaultdict[LiveFilter, Delta](lambda: Delta(now, [], [], [], parts.deleted))
         unfiltered = self._filters.get(_ANY, set())
-        alerts = [(alert, alert) for alert in parts.alerts]
-        lists: dict[str, list[Any]] = {"runs": parts.runs, "text": parts.text, "alerts": alerts}
-        for name, pairs in lists.items():
-            for wanted in unfiltered if pairs else ():
-                setattr(deltas[wanted], name, [patch for _, patch in pairs])
+        for name in ("runs", "text", "alerts"):
+            items, subjects = getattr(parts, name)
+            for wanted in unfiltered if items else ():
+                setattr(deltas[wanted], name, items)
+            pairs = zip(subjects, items, strict=True)
             for about, patch in pairs if len(self._channels) > len(unfiltered) else ():
                 for key in self._filters.keys() & _keys(about):
                     for wanted in filter(lambda each: each.admits(about), self._filters[key]):

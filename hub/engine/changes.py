@@ -51,9 +51,9 @@ class StreamedText(msgspec.Struct, gc=False):
 
     run: RunRef
     n: int
-    text: list[str]
-    thinking: list[str]
-    tokens: int = 0
+    text: str
+    thinking: str
+    tokens: int
 
 
 class AlertChange(NamedTuple):
@@ -105,41 +105,46 @@ class PostedExecution(NamedTuple):
     record: LogExecution
 
 
-@dataclass
-class Changes:
+class Changes(msgspec.Struct):
     """Runs are keyed by their `n`, and boundaries and streamed text by the boundary's `serial`."""
 
-    runs: dict[int, RunChange] = field(default_factory=dict)
-    boundaries: dict[int, BoundaryChange] = field(default_factory=dict)
+    runs: dict[int, RunChange] = {}
+    boundaries: dict[int, BoundaryChange] = {}
     # Only for calls that are not in `boundaries`, which hold their text whole.
-    streamed: dict[int, StreamedText] = field(default_factory=dict)
-    events: dict[int, RunEvents] = field(default_factory=dict)
+    streamed: dict[int, StreamedText] = {}
+    events: dict[int, RunEvents] = {}
     # Calls that ran, and whose end came from their producer. Each is listed once, ever.
-    finished: list[LlmSpan | ToolSpan] = field(default_factory=list)
-    inputs: list[InputChange] = field(default_factory=list)
+    finished: list[LlmSpan | ToolSpan] = []
+    inputs: list[InputChange] = []
     # Each change in a run's cost, with the model that it is for.
-    costs: list[tuple[int, str | None, float]] = field(default_factory=list)
-    searchable: dict[int, list[str | ToolValue]] = field(default_factory=dict)
-    alerts: dict[str, Alert] = field(default_factory=dict)
-    commands: dict[str, Command] = field(default_factory=dict)
-    announced: list[AlertChange] = field(default_factory=list)
-    decisions: list[DecisionChange] = field(default_factory=list)
-    executions: list[PostedExecution] = field(default_factory=list)
-    deliveries: list[Delivery] = field(default_factory=list)
-    deleted: list[DeleteRun] = field(default_factory=list)
+    costs: list[tuple[int, str | None, float]] = []
+    searchable: dict[int, list[str | ToolValue]] = {}
+    alerts: dict[str, Alert] = {}
+    commands: dict[str, Command] = {}
+    announced: list[AlertChange] = []
+    decisions: list[DecisionChange] = []
+    executions: list[PostedExecution] = []
+    deliveries: list[Delivery] = []
+    deleted: list[DeleteRun] = []
     # The runs that got another name, and so may match other filters now.
-    renamed: list[int] = field(default_factory=list)
+    renamed: list[int] = []
 
     def run_numbers(self) -> list[int]:
         """Every run that has changed, perhaps more than once."""
-        return [*self.runs, *(text.run.n for text in self.streamed.values())]
+        return [*self.runs, *[text.run.n for text in self.streamed.values()]]
 
     def merge(self, later: "Changes") -> None:
         """Later states replace earlier ones, so a short call is written once, not twice."""
-        for name in ("runs", "boundaries", "alerts", "commands"):
-            getattr(self, name).update(getattr(later, name))
-        for name in ("finished", "announced", "decisions", "executions", "deliveries", "deleted"):
-            getattr(self, name).extend(getattr(later, name))
+        self.runs |= later.runs
+        self.boundaries |= later.boundaries
+        self.alerts |= later.alerts
+        self.commands |= later.commands
+        self.finished += later.finished
+        self.announced += later.announced
+        self.decisions += later.decisions
+        self.executions += later.executions
+        self.deliveries += later.deliveries
+        self.deleted += later.deleted
         self.inputs += later.inputs
         for n, (first, events) in later.events.items():
             self.events.setdefault(n, RunEvents(first, [])).events.extend(events)

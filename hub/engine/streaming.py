@@ -1,4 +1,4 @@
-"""Tokens: the hot path. One costs two list appends, and never a timer, a row or a send.
+"""Tokens: the hot path. One costs two appends, and never a timer, a row or a send.
 
 A token goes to viewers as it is. For history, a call's tokens gather in a chunk, which becomes one
 `token` event. Any other event of the run saves the chunk first, so history keeps the true order.
@@ -50,8 +50,11 @@ def add_token(
         _note_output(ctx, run, call, at, wall)
     all_streamed = ctx.tracker.changes.streamed
     if (streamed := all_streamed.get(call.serial)) is None:
-        streamed = all_streamed[call.serial] = StreamedText(ctx.runs.refs[run.n], call.n, [], [])
-    (streamed.thinking if thinking else streamed.text).append(content)
+        streamed = all_streamed[call.serial] = StreamedText(ctx.runs.refs[run.n], call.n, "", "", 0)
+    if thinking:
+        streamed.thinking += content
+    else:
+        streamed.text += content
     streamed.tokens = call.tokens
 
 
@@ -79,7 +82,9 @@ def as_whole_token(event: SplitToken) -> Token:
     before = REPLACEMENT * (event.leading_half is not None)
     after = REPLACEMENT * (event.trailing_half is not None)
     token = event.payload
-    return Token(event.meta, TokenPayload(before + token.content + after, token.thinking, token.count))
+    return Token(
+        event.meta, TokenPayload(before + token.content + after, token.thinking, token.count)
+    )
 
 
 def _note_output(ctx: FoldContext, run: Run, call: LlmCall, at: int, wall: float | None) -> None:

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import secrets
 import sqlite3
+import zlib
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,6 +21,10 @@ _RELEASE_STEPS = 16
 _PAGE_BYTES = 4096
 # Small, because appends wait while it is copied into the file.
 _JOURNAL_BYTES = 4 * 1024 * 1024
+# Entries of these sizes are stored compressed. Tokens shrink tenfold, which keeps the journal's
+# copying short. A larger entry would take longer to compress than to write.
+_COMPRESSED_BYTES = range(2 * 1024, 128 * 1024)
+_ZLIB_START = b"\x78\x01"
 SCHEMA = Schema(
     application_id=0x4C484C47,
     migrations=[
@@ -85,8 +90,10 @@ class SqliteLog:
         self._appended.put_nowait(entry)
 
     def _insert(self, entry: tuple[int, bytes]) -> None:
+        position, data = entry
+        stored = zlib.compress(data, 1) if len(data) in _COMPRESSED_BYTES else data
         # REPLACE, since a commit that reported a failure may yet have reached the disk.
-        self._db.execute("REPLACE INTO entries VALUES (?, ?)", entry)
+        self._db.execute("REPLACE INTO entries VALUES (?, ?)", (position, stored))
 
     async def follow(self, after: int) -> AsyncIterator[tuple[int, bytes]]:
         for position in range(after + 1, self._last_at_open + 1):
@@ -97,8 +104,9 @@ class SqliteLog:
     def _read(self, position: int) -> bytes:
         try:
             row = self._db.execute("SELECT data FROM entries WHERE position = ?", (position,))
-            return bytes(row.fetchone()[0])
-        except (sqlite3.Error, TypeError):
+            stored = bytes(row.fetchone()[0])
+            return zlib.decompress(stored) if stored.startswith(_ZLIB_START) else stored
+        except (sqlite3.Error, TypeError, zlib.error):
             raise damaged(Path(FILE), f"entry {position} cannot be read") from None
 
     async def release(self, position: int, checkpoint: Callable[[], bytes]) -> None:

@@ -168,7 +168,7 @@ RunPatch: Any = msgspec.defstruct(
 )
 
 
-class TextPatch(Wire, array_like=True):
+class TextPatch(Wire, array_like=True, gc=False):
     """Text to append to model call `n` of a run, and its new count of tokens."""
 
     run: str
