@@ -11,41 +11,40 @@ SOURCE, RUN, TOOL, LLM, ALERT, SILENCE, COMMAND = range(7)
 
 class Timers:
     def __init__(self, saved: Iterable[tuple[int, TimerKey]] = ()) -> None:
-        self._due = {key: at for at, key in saved}
+        # Each key's entry in the heap, so that a checkpoint lists them without making any.
+        self._due = {key: (at, key) for at, key in saved}
         self._rebuild()
 
     def __iter__(self) -> Iterator[tuple[int, TimerKey]]:
-        return zip(self._due.values(), self._due, strict=True)
+        return iter(self._due.values())
 
     def set(self, key: TimerKey, at: int) -> None:
-        self._due[key] = at
-        heapq.heappush(self._heap, (at, key))
+        entry = self._due[key] = at, key
+        heapq.heappush(self._heap, entry)
         # Cancelled entries stay in the heap until they outnumber the rest.
         if len(self._heap) > 2 * len(self._due) + 1024:
             self._rebuild()
 
     def no_later_than(self, key: TimerKey, at: int) -> None:
         """For deadlines that keep moving back: the owner sets the next one when this fires."""
-        due = self._due.get(key)
-        if due is None or at < due:
+        entry = self._due.get(key)
+        if entry is None or at < entry[0]:
             self.set(key, at)
 
     def cancel(self, key: TimerKey) -> None:
         self._due.pop(key, None)
 
     def hold_until(self, at: int) -> None:
-        for key, due in self._due.items():
-            if due < at and key[0] < ALERT:
-                self._due[key] = at
+        self._due |= {key: (at, key) for due, key in self if due < at and key[0] < ALERT}
         self._rebuild()
 
     def delay_sources(self, ms: int) -> None:
-        self._due |= {key: due + ms for key, due in self._due.items() if key[0] == SOURCE}
+        self._due |= {key: (due + ms, key) for due, key in self if key[0] == SOURCE}
         self._rebuild()
 
     def next_deadline(self) -> int | None:
         heap = self._heap
-        while heap and self._due.get(heap[0][1]) != heap[0][0]:
+        while heap and self._due.get(heap[0][1]) is not heap[0]:
             heapq.heappop(heap)
         return heap[0][0] if heap else None
 
