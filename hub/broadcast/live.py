@@ -30,7 +30,7 @@ QUEUE_BYTES = 2 * 1024 * 1024
 _TICK_SECONDS = 0.008
 # More than a send costs, so that a crowd of viewers leaves time for producers.
 _TICK_SECONDS_A_VIEWER = 0.000025
-_RUNS_A_SLICE = 250
+_RUNS_AT_ONCE, _RUNS_A_SLICE = 500, 100
 # Below this many runs and bytes of values, a thread would cost more than it spares the loop.
 _FEW_RUNS, _FEW_BYTES = 200, 256 * 1024
 SendNow = Callable[[bytes], bool]
@@ -250,7 +250,7 @@ class LiveFeed:
 
         named = (each.get(wanted.run_id or "") for each in index.by_source.values())
         numbers = admitted(runs if wanted.run_id is None else sorted({r.n for r in named if r}))
-        if len(numbers) <= _RUNS_A_SLICE:
+        if len(numbers) <= _RUNS_AT_ONCE:
             return [views.live_run(runs[n]) for n in numbers]
         async with self._viewing_many:
             seen: dict[int, LiveRun] = {}

@@ -17,8 +17,14 @@ from hub.wire.usage import Facets, UsageGroup, UsageStats, UsageSums
 
 _MAX_LABEL_NAMES = 200
 _MAX_LABEL_VALUES = 50
-_SUMS = ", ".join(["sum(cost) AS cost", *(f"total({name}) AS {name}" for name in COUNTS)])
-_RUNS = "count(*) AS runs, total(failed) AS failed, group_concat(duration) AS durations"
+# These are zero in most rows, and SQLite passes over a value in half the time that it adds one.
+_MOSTLY_ZERO = ("failed", "unpriced", "without_usage", "cache_write", "thinking", "cache_write_1h")
+_TOTAL = {
+    name: f"total({name})" + f" FILTER (WHERE {name})" * (name in _MOSTLY_ZERO)
+    for name in ("failed", *COUNTS)
+}
+_SUMS = ", ".join(["sum(cost) AS cost", *(f"{_TOTAL[name]} AS {name}" for name in COUNTS)])
+_RUNS = f"count(*) AS runs, {_TOTAL['failed']} AS failed, group_concat(duration) AS durations"
 _AS_ROW = f"json_array(key, runs, failed, durations, cost, {', '.join(COUNTS)}) AS row"
 
 
@@ -78,7 +84,7 @@ def _by_day(db: sqlite3.Connection, where: Where, tz: str | None) -> list[Any]:
         SELECT (
             SELECT json_array(day, count(run) {first}, total(failed) {first},
                 group_concat(duration) {first}, sum(cost),
-                {", ".join(f"total({name})" for name in COUNTS)})
+                {", ".join(_TOTAL[name] for name in COUNTS)})
             FROM usage WHERE dimension = 'day' AND key BETWEEN low AND high AND {where}
         ) AS row FROM days"""
     return select_all(db, query, json_text(days), *where.values)

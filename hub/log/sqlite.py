@@ -91,7 +91,8 @@ class SqliteLog:
 
     def _insert(self, entry: tuple[int, bytes]) -> None:
         position, data = entry
-        stored = zlib.compress(data, 1) if len(data) in _COMPRESSED_BYTES else data
+        as_it_is = len(data) not in _COMPRESSED_BYTES and not data.startswith(_ZLIB_START)
+        stored = data if as_it_is else zlib.compress(data, 1)
         # REPLACE, since a commit that reported a failure may yet have reached the disk.
         self._db.execute("REPLACE INTO entries VALUES (?, ?)", (position, stored))
 

@@ -73,6 +73,7 @@ async def test_a_brief_viewer_gets_previews_in_snapshots_and_in_deltas(bench):
 
 async def test_a_snapshot_that_is_built_in_slices_misses_no_change(bench, monkeypatch):
     monkeypatch.setattr(live, "_RUNS_A_SLICE", 3)
+    monkeypatch.setattr(live, "_RUNS_AT_ONCE", 3)
     bench.send(*(event("llm_start", str(n), ALONE) for n in range(30)))
     mirror = Mirror()
     with bench.feed.watch(LiveFilter()) as viewer:

@@ -197,6 +197,13 @@ def test_calls_with_no_agent_belong_to_their_root(send):
     assert tools(run) == [("a", "ok"), ("b", "ok")]
 
 
+def test_json_in_an_attribute_keeps_what_strict_json_has_no_room_for(hub, send):
+    arguments = r'{"a": NaN, "b": -1e999, "c": "half \ud83d", "d": null}'
+    (run,) = send(span(1, None, "execute_tool", tool_name="t", tool_call_arguments=arguments))
+    (call,) = hub.get(f"/api/runs/{run['id']}")["calls"]
+    assert call["args"] == {"a": "NaN", "b": "-1e999", "c": "half \ufffd", "d": None}
+
+
 def test_a_lone_call_under_a_remote_parent_is_a_whole_run(send):
     (run,) = send(span(2, 1, "chat") | {"flags": 0x300})
     assert (run["status"], run["llmCalls"]) == ("completed", 1)

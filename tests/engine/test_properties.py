@@ -168,6 +168,8 @@ def test_a_checkpoint_and_the_tail_give_the_same_state(seed):
         replica[0].begin(entry)
         replica[0].apply(records.decode_entry(records.encode_entry(entry)).records[0])
         assert replica[0].take_changes().announced == changes.announced
+        # The hub does part of a checkpoint's work ahead of it.
+        bench.engine.checkpointer.encode_runs(rng.sample(range(20), 5))
         if rng.random() < 0.2:
             bench.engine.checkpoint()
             replica[0] = Engine(Checkpoint.unpack(replica[0].checkpoint().packed()))

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import zlib
 
 import pytest
 
@@ -44,6 +45,14 @@ async def test_an_entry_of_any_size_and_content_is_unchanged(open_log, size):
     assert [data for _, data in entries] == [data, b"next"]
     async with open_log() as log:
         assert await take(log, 2) == entries
+
+
+async def test_an_entry_that_looks_compressed_is_unchanged(open_log):
+    data = zlib.compress(b"words", 1)
+    async with open_log() as log:
+        await log.append(data)
+    async with open_log() as log:
+        assert [found for _, found in await take(log, 1)] == [data]
 
 
 async def test_a_reopened_log_has_its_id_and_goes_on_from_any_position(open_log):
