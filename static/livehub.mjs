@@ -684,7 +684,9 @@ class Sender {
   /** @param {Batch} batch */
   #body({ seq, entries, dropped }) {
     const head = JSON.stringify({ epoch: this.#epoch, seq, sentAtMs: Date.now(), dropped });
-    return `${head.slice(0, -1)},"events":[${mergeTokens(entries).join()}]}`;
+    const merge = this.#socket?.takesMergedTokens;
+    const events = merge ? mergeTokens(entries) : entries.map(({ json }) => json);
+    return `${head.slice(0, -1)},"events":[${events.join()}]}`;
   }
 
   /**
@@ -820,6 +822,7 @@ class Socket {
   /** @type {Buffer[]} */
   #fragments = [];
   #maxBytes = Number.POSITIVE_INFINITY;
+  takesMergedTokens = false;
   /** The batch that awaits its ack. @type {{seq: number, settle: (reply: Reply | Error) => void} | null} */
   #pending = null;
 
@@ -952,7 +955,10 @@ class Socket {
     this.#fragments.push(payload);
     if (!isFinal) return;
     const frame = parse(Buffer.concat(this.#fragments.splice(0)).toString());
-    if (frame.type === "hello") this.#maxBytes = frame.limits?.frameBytes ?? this.#maxBytes;
+    if (frame.type === "hello") {
+      this.#maxBytes = frame.limits?.frameBytes ?? this.#maxBytes;
+      this.takesMergedTokens = frame.mergeTokens === true;
+    }
     if (frame.type === "ack" && this.#pending && frame.seq >= this.#pending.seq) {
       this.#pending.settle({ answer: { accepted: 0 } });
     }

@@ -280,7 +280,7 @@ class ToolCall(Call, Enclosing):
         Its `with` block then ends nothing.
         """
         self._ended = True
-        Wait(self._context, reason, self.id, None, ask)
+        Wait(self._context, reason, self.id, None, ask, answerable=False)
         self._context.open_tools.pop(self.id, None)
         self._context.work_ended(self)
 

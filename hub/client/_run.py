@@ -360,7 +360,7 @@ class Run(Enclosing, Opener):
                 self._context.control.close(cancelled=False)
                 # No code is running that could obey a command.
                 self._context.send("run_start", {"controls": []})
-            Wait(self._context, reason, as_id(tool_call_id), None, ask, options)
+            Wait(self._context, reason, as_id(tool_call_id), None, ask, options, answerable=False)
             self._ended = self._context.ended = self._context.paused = True
 
     def _close(self, error: BaseException | str | None) -> None:

@@ -39,7 +39,7 @@ class IngestSession:
 
     def __init__(self, buffer: EventBuffer, *, merge: bool = False) -> None:
         self.buffer = buffer
-        self._merge = merge
+        self._wants_merge = self._merge = merge
         self.limits = Limits()
         self.unacknowledged: deque[SealedBatch] = deque()
         self.acknowledged_through = 0
@@ -86,6 +86,7 @@ class IngestSession:
         frame = msgspec.json.decode(message, type=Json)
         if frame.get("type") == "hello":
             self.limits = msgspec.convert(frame.get("limits"), Limits)
+            self._merge = self._wants_merge and frame.get("mergeTokens") is True
         elif frame.get("type") == "ack":
             self.acknowledge(frame["seq"])
         return frame

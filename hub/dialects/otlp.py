@@ -66,7 +66,7 @@ class OtlpTraces(Dialect):
             # `Span` gives JSON events, because the client's span processor uses it too.
             frame = await self.parse(size, caused, lambda pair: pair[1:])
             frame.ignored = ignored
-            _restore_exported_statuses(frame.events, caused)
+            _restore_interrupted(frame.events, caused)
             result = await self.commit(frame, size, changed)
         # A span counts once, however many of its events were refused.
         why = {caused[r.index][0].run_id: r.reason for r in result.rejected if r.index is not None}
@@ -79,13 +79,11 @@ class OtlpTraces(Dialect):
         return otlp_body.failure(self.content_type, status, message)
 
 
-def _restore_exported_statuses(events: list[Event], caused: list[tuple[Span, Json]]) -> None:
-    """No producer's event may give these statuses, so they are set after the events are checked."""
-    statuses = {
-        event["meta"]["runId"]: span.ended_by_hub
-        for span, event in caused
-        if event["type"] == "run_end" and span.ended_by_hub
+def _restore_interrupted(events: list[Event], caused: list[tuple[Span, Json]]) -> None:
+    """No producer's event may give this status, so it is set after the events are checked."""
+    runs = {
+        e["meta"]["runId"] for span, e in caused if e["type"] == "run_end" and span.was_interrupted
     }
-    for event in events if statuses else ():
-        if type(event) is RunEnd:
-            event.payload.status = statuses.get(event.meta.run_id) or event.payload.status
+    for event in events if runs else ():
+        if type(event) is RunEnd and event.meta.run_id in runs:
+            event.payload.status = "interrupted"

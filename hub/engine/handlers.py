@@ -260,10 +260,10 @@ def _wait_start(ctx: FoldContext, run: Run, event: events.WaitStart, moment: Mom
         wait.id, wait.named = payload.wait_id or f"~{wait.n}", bool(payload.wait_id)
         wait.call_id, wait.reason = payload.tool_call_id, payload.reason
         wait.ask, wait.options = payload.ask, payload.options
-        wait.takes_answers = payload.answerable is not False
+        wait.answerable = payload.answerable is not False
         boundaries.add(ctx, run, wait)
     elif key in run.waits and payload.answerable is not None:
-        run.waits[key].takes_answers = payload.answerable
+        run.waits[key].answerable = payload.answerable
         ctx.tracker.mark(run, run.waits[key])
 
 

@@ -102,10 +102,11 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
             _note_refused(state, source, 1, [RefusedEvent(0, "", reason, 1, *about)])
         runs = ctx.runs.by_source.get(batch.source, _NO_RUNS)
     state.counters.tokens += tokens
-    try:
-        lifecycle.arm_touched(ctx)
-    except Exception as error:
-        (receipt := receipt or Receipt()).error = error
+    while ctx.runs_to_arm or ctx.calls_to_arm:
+        try:
+            lifecycle.arm_touched(ctx)
+        except Exception as error:
+            (receipt := receipt or Receipt()).error = error
     return receipt
 
 

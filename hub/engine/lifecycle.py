@@ -102,13 +102,15 @@ def follow_boundaries(ctx: FoldContext, run: Run, moment: Moment) -> None:
 
 
 def arm_touched(ctx: FoldContext) -> None:
-    """End a batch: set the timers of the runs and calls in it that are still open."""
-    runs, calls = ctx.runs_to_arm, ctx.calls_to_arm
-    ctx.runs_to_arm, ctx.calls_to_arm = {}, []
-    for run in runs.values():
-        if run.end is None:
+    """End a batch: set the timers of the runs and calls in it that are still open.
+
+    If a rule raises, calling this again goes on with the rest.
+    """
+    while ctx.runs_to_arm:
+        if (run := ctx.runs_to_arm.popitem()[1]).end is None:
             arm(ctx, run)
-    for run, call in calls:
+    while ctx.calls_to_arm:
+        run, call = ctx.calls_to_arm.pop()
         if call.end is None and run.status != "lost":
             ctx.rules.arm_call(run, call)
 

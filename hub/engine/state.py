@@ -82,7 +82,8 @@ class LlmCall(Boundary):
     chunk: list[str] = []
     chunk_thinking: bool = False
     chunk_at: int = 0
-    chunk_until: int = 0
+    # How much sooner than usual the chunk is saved.
+    chunk_early_ms: int = 0
     chunk_wall: Number | None = None
     chunk_after: int = 0  # the value of `tokens` before it
     # The first half of a character that was split over two tokens.
@@ -144,12 +145,8 @@ class Wait(Boundary):
     answer: Any = None
     # The id of the command that has answered it.
     answered_by: str | None = None
-    takes_answers: bool = True
-
-    @property
-    def answerable(self) -> bool:
-        """A producer does not know the id that the hub gave, so it could match no answer to it."""
-        return self.named and self.takes_answers
+    # False if its producer takes the answer elsewhere.
+    answerable: bool = True
 
 
 Call = LlmCall | ToolCall

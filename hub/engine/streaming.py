@@ -14,8 +14,6 @@ from hub.wire.events import Meta, SplitToken, Token, TokenPayload
 # History merges a call's tokens into one event for about this long, or this many.
 _CHUNK_MS = 1000
 _CHUNK_TOKENS = 1000
-# Each call's time is shorter by up to this, or calls that began together would save together.
-_STAGGER_MS = 251
 # A longer token starts a new chunk, which bounds a chunk's size.
 _LONG_TOKEN = 256
 
@@ -31,7 +29,7 @@ def add_token(
         or len(chunk) >= _CHUNK_TOKENS
         or call.tokens - call.chunk_after >= 2 * _CHUNK_TOKENS
         or (
-            (at >= call.chunk_until or len(content) > _LONG_TOKEN)
+            (at - call.chunk_at + call.chunk_early_ms >= _CHUNK_MS or len(content) > _LONG_TOKEN)
             and (_between_words(chunk[-1], content) or len(content) > _LONG_TOKEN * token.count)
         )
     ):
@@ -39,7 +37,7 @@ def add_token(
     if not chunk:
         call.chunk_thinking, call.chunk_at, call.chunk_wall = thinking, at, wall
         call.chunk_after = call.tokens
-        call.chunk_until = at + _CHUNK_MS - call.serial % _STAGGER_MS
+        call.chunk_early_ms = call.serial % (ctx.state.policy.chunk_stagger + 1)
         if call.key not in run.streaming:
             run.streaming.append(call.key)
     chunk.append(content)
@@ -114,7 +112,7 @@ def chunk_event(run: Run, call: LlmCall) -> Token:
 
 def _save_chunk(ctx: FoldContext, run: Run, call: LlmCall) -> None:
     event = chunk_event(run, call)
-    if (masked := ctx.redactor.joined(event.payload.content)) != event.payload.content:
+    if (masked := ctx.redactor.joined(call.chunk)) != event.payload.content:
         event.payload.content = masked
         # Viewers have had the pieces, so they get the call again, whole.
         ctx.tracker.mark(run, call)
@@ -128,4 +126,4 @@ def seal(ctx: FoldContext, call: LlmCall) -> None:
     """Mask what only the whole text shows to be a credential."""
     for text in (call.text, call.thought):
         if len(text.head) > 1:
-            text.head = [ctx.redactor.joined("".join(text.head))]
+            text.head = [ctx.redactor.text("".join(text.head))]

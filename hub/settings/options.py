@@ -150,10 +150,14 @@ class Settings:
 
     @property
     def policy(self) -> Policy:
-        shared = {name: getattr(self, name) for name in Policy.__struct_fields__}
+        shared = {
+            name: getattr(self, name)
+            for name in Policy.__struct_fields__
+            if name != "chunk_stagger"
+        }
         if self.slow_floor is None:
             shared["slow_floor"] = self.slow_default
-        return Policy(**shared)
+        return Policy(**shared, chunk_stagger=250)
 
 
 OPTIONS: dict[str, Option] = {

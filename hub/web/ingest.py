@@ -137,7 +137,8 @@ async def _send_to_producer(hub: Hub, websocket: WebSocket, producer: Producer) 
                     await send(command)
 
     try:
-        await send(Hello(PROTOCOL, producer.source, hub.settings.limits))
+        may_merge = not hub.settings.redact_pattern
+        await send(Hello(PROTOCOL, producer.source, hub.settings.limits, may_merge))
         async with asyncio.TaskGroup() as group:
             group.create_task(send_commands())
             while True:

@@ -23,6 +23,8 @@ class Hello(Wire, tag="hello"):
     protocol: int
     source: str
     limits: Limits
+    # Whether a call's tokens may come as one event without harm to masking.
+    merge_tokens: bool = False
 
 
 class Ack(Wire, tag="ack"):

@@ -1,7 +1,7 @@
 """Masks credentials, by the name of their key and by their look inside text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from hub.wire.credentials import HARMLESS_NAME, Span, find_credentials
@@ -15,7 +15,7 @@ _SECRET_KEY = re.compile(
     r"|authorization|cookie|credential|(?:apikey|password|secret|cookie|credential)s|^auth)"
     r"(?:value|hash|base|header|confirm|confirmation)?[0-9]*$"
 )
-_MASK_AND_REST = re.compile(re.escape(MASK) + r"[A-Za-z0-9_+/=-]+")
+_REST_OF_KEY = re.compile(r"[A-Za-z0-9_-]*")
 
 
 @lru_cache(maxsize=4096)
@@ -41,6 +41,14 @@ def _mask_own(match: re.Match[str]) -> str:
     return match.string[match.start() : start] + mask + match.string[end : match.end()]
 
 
+def _without_rests_of_keys(pieces: list[str]) -> Iterator[str]:
+    in_key = False
+    for piece in pieces:
+        rest = _REST_OF_KEY.sub("", piece, count=1) if in_key else piece
+        in_key = rest.endswith(MASK) or (in_key and not rest)
+        yield rest
+
+
 class Redactor:
     def __init__(self, patterns: Iterable[str] = (), *, enabled: bool = True) -> None:
         self.enabled = enabled
@@ -64,6 +72,9 @@ class Redactor:
             text = pattern.sub(_mask_own, text)
         return text
 
-    def joined(self, text: str) -> str:
-        """For pieces that were masked one by one, where a mask may stand for a key's start only."""
-        return self.text(_MASK_AND_REST.sub(MASK, text) if self.enabled else text)
+    def joined(self, pieces: list[str]) -> str:
+        """For tokens that were masked one by one. A mask that ends one may hide half of a key."""
+        text = "".join(pieces)
+        if self.enabled and MASK in text:
+            text = "".join(_without_rests_of_keys(pieces))
+        return self.text(text)

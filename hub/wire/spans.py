@@ -5,7 +5,7 @@ The span processor and OTLP ingest both use this. They differ only in how they f
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from hub.wire import span_attributes as names
 from hub.wire.lazy import cached_property
@@ -127,7 +127,7 @@ class Span:
 
     def run_end(self, meta: Json, *, may_wait: bool = False) -> list[Json]:
         """With `may_wait`, a run that stopped for approval waits and does not end."""
-        if self.failed and (self._cancelled() or self.ended_by_hub):
+        if self.failed and (self._cancelled() or self.was_interrupted):
             return [_event("run_end", {"status": "cancelled"}, meta, self.end_ns)]
         if self.failed:
             return [_event("error.fatal", {"error": self._error()}, meta, self.end_ns)]
@@ -140,10 +140,9 @@ class Span:
         return [turn_end, _event("run_end", {"outcome": reason}, meta, self.end_ns)]
 
     @property
-    def ended_by_hub(self) -> Literal["interrupted", "lost"] | None:
-        """How another hub ended this run, before it exported it."""
-        status = self._text("livehub.status")
-        return "interrupted" if status == "interrupted" else "lost" if status == "lost" else None
+    def was_interrupted(self) -> bool:
+        """Whether another hub ended this run, before it exported it."""
+        return self._text("livehub.status") == "interrupted"
 
     def tool_start(self, meta: Json, call_id: str) -> Json:
         name = self._text(*names.TOOL_NAME) or self.name.removeprefix("execute_tool ") or "tool"

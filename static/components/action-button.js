@@ -27,7 +27,7 @@ export function actionButton(subject, content, act, options = {}) {
     }
   }
   // A button that would ignore a click must look it.
-  const isIdle = spent || (subject !== null && busy.has(subject));
+  const ignoresClicks = spent || (subject !== null && busy.has(subject));
   return h(
     "button.button",
     {
@@ -38,7 +38,7 @@ export function actionButton(subject, content, act, options = {}) {
       title: allowed ? label : "Your token may not do this",
       disabled: !allowed,
       // Unlike `disabled`, this lets the button keep the focus.
-      ...(isIdle ? { "aria-disabled": "true" } : { onclick }),
+      ...(ignoresClicks ? { "aria-disabled": "true" } : { onclick }),
     },
     content,
   );

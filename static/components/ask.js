@@ -33,7 +33,10 @@ const visible = (text) =>
     (mark) => `⟨U+${mark.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}⟩`,
   );
 
-/** The waits for a person, oldest first, after any that the hub can answer. @param {LiveRun} run */
+/**
+ * The waits for a person: those that the hub can answer first, and then the oldest first.
+ * @param {LiveRun} run
+ */
 export const asksOf = (run) =>
   run.waits.filter((wait) => !isPause(wait)).sort((a, b) => +b.answerable - +a.answerable);
 

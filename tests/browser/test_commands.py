@@ -100,7 +100,8 @@ def test_an_approval_is_shown_whole_and_says_what_is_hidden(shared, page):
 
 
 def test_a_question_shows_its_choices_and_keeps_what_is_typed(shared, page):
-    agent = obedient(shared, "asker").send("wait_start", ask="approval", reason="A framework's own")
+    agent = obedient(shared, "asker")
+    agent.send("wait_start", ask="approval", reason="A framework's own", answerable=False)
     agent.send("wait_start", waitId="a", ask="question", reason="Which?", options=["Red", "Blue"])
     agent.send("wait_start", waitId="b", ask="question", reason="How many?")
     page.goto(shared.url)

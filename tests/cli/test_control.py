@@ -161,9 +161,10 @@ def test_nothing_is_sent_unless_it_is_clear_what_is_meant(agent, events, args, w
 
 
 def test_a_second_answer_is_refused_and_so_is_a_reader_s(agent):
-    id = agent.send(START, event("wait_start", waitId="w", reason="Go on?"), event("wait_start"))
+    own = event("wait_start", waitId="own", answerable=False)
+    id = agent.send(START, event("wait_start", reason="Go on?"), own)
     assert "Answer this one where the agent runs." in agent.cli("show", id).out
-    assert "takes no answer to this wait" in agent.cli("deny", id, "--wait-id", "~2").err
+    assert "takes no answer to this wait" in agent.cli("deny", id, "--wait-id", "own").err
     assert "needs the operator role" in agent.cli("approve", id, token="viewer-token").err
     assert agent.cli("deny", id, "--timeout", "0").code == 0
     assert "has an answer already" in agent.cli("approve", id).err

@@ -9,6 +9,7 @@ from hub.client import Client
 from hub.client._buffer import EventBuffer
 from hub.client._session import IngestSession
 from hub.client._tokens import _MIGHT_BE_MASKED, merge_tokens, token_templates
+from hub.testing import Hub
 from hub.wire.frames import Limits
 from hub.wire.redact import Redactor
 from tests.client.support import View, calls
@@ -84,6 +85,19 @@ def test_a_merged_batch_is_resent_unchanged_and_dropped_token_by_token():
     session.limits = Limits(frame_bytes=300)
     session.frame(batch)
     assert session.buffer.dropped == 50
+
+
+def test_a_hub_with_patterns_of_its_own_gets_single_tokens():
+    with Hub("--redact-pattern", r"card (?P<secret>\d[\d ]+\d)") as hub:
+        with Client(hub.url, token="") as client, client.run(), client.model_call() as call:
+            assert client.flush(30)
+            with client._emitter.sender.buffer._lock:
+                for piece in ("card", " 411", "1"):
+                    call.token(piece)
+            assert client.flush(30)
+            call.token(" 2222")
+        (run,) = hub.get("/api/runs")["runs"]
+        assert hub.get(f"/api/runs/{run['id']}")["calls"][0]["content"] == "card [redacted]"
 
 
 @pytest.mark.parametrize("content", [True, False])

@@ -167,6 +167,27 @@ def test_the_rest_of_a_key_is_masked_when_its_start_alone_was(bench):
     assert "h1Jc" not in str(bench.events)
 
 
+@pytest.mark.parametrize("text", ["[redacted]_final-v2.txt", "AKIAIOSFODNN7EXAMPLQ/2024/s3"])
+def test_text_after_a_whole_mask_is_kept(bench, text):
+    bench.send(event("llm_start"), token(f"See {text}"), token(" "))
+    bench.advance(2 * SECOND)
+    bench.send(token("now"), event("run_end"))
+    masked = text.replace("AKIAIOSFODNN7EXAMPLQ", "[redacted]")
+    assert bench.calls()[0]["content"] == f"See {masked} now"
+
+
+@pytest.mark.parametrize(("policy", "counts"), [({}, {10}), ({"chunk_stagger": 250}, {8, 9, 10})])
+def test_only_a_log_that_says_so_has_its_streamed_text_cut_early(policy, counts):
+    bench, runs = Bench(**policy), [f"r{n}" for n in range(250)]
+    bench.send(
+        *(event("llm_start", run) | {"meta": {"runId": run, "concurrent": True}} for run in runs)
+    )
+    for _ in range(11):
+        bench.send(*(event("token", run, content="word ") for run in runs))
+        bench.advance(100)
+    assert {events[1].payload.count for events in bench.events.values()} == counts
+
+
 def test_thinking_is_kept_apart(bench):
     bench.send(event("llm_start"), token("hm", thinking=True), token("Yes"))
     (call,) = bench.run()["llm"]

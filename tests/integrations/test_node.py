@@ -1,10 +1,12 @@
 """static/livehub.mjs, under Node, as the hub serves it."""
 
+import contextlib
 import json
 import queue
 import socket
 
 import pytest
+from websockets import ConnectionClosed
 
 from hub.testing import Hub
 from tests.dialects.runtimes import RECORDINGS, live, model_calls, runs, tools
@@ -172,6 +174,8 @@ def test_a_full_buffer_drops_tokens_first_and_tells_the_hub(run, hub, source):
 
 def test_a_calls_tokens_are_merged_and_keep_their_order_and_times(run, hub, source):
     script = """
+        hub.send({ type: "heartbeat", payload: { everyMs: 1000 }, meta: { runId: "a" } });
+        await hub.flush(60_000);
         const start = Date.now() - 5000;
         const at = (ms, runId, type, payload) =>
           hub.send({ type, payload, meta: { runId, concurrent: true, wallClockMs: start + ms } });
@@ -188,16 +192,18 @@ def test_a_calls_tokens_are_merged_and_keep_their_order_and_times(run, hub, sour
     """
     bodies = []
 
-    def lose_the_first_answer(body, forward):
-        bodies.append(json.loads(body)["events"])
-        answer = forward()
-        return answer if len(bodies) > 1 else (502, b"")
+    def record_and_forward(socket):
+        socket.send(json.dumps({"type": "hello", "mergeTokens": True}))
+        with contextlib.suppress(ConnectionClosed):
+            for batch in map(json.loads, socket):
+                bodies.append(batch["events"])
+                hub.send(batch["events"], source)
+                socket.send(json.dumps({"type": "ack", "seq": batch["seq"]}))
 
-    with proxy(hub, lose_the_first_answer) as url:
+    with scripted_hub(record_and_forward) as url:
         run(script, url=url)
-    sent, resent = bodies
+    sent = bodies[1]
     start = sent[0]["meta"]["wallClockMs"]
-    assert resent == sent
     assert [
         (e["meta"]["runId"], e["meta"]["wallClockMs"] - start, *e.get("payload", {}).values())
         for e in sent[2:-2]

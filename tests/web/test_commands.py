@@ -76,10 +76,10 @@ def test_a_wait_that_its_agent_cannot_answer_is_a_conflict(hub, source):
     run = waiting_run(hub, source)
     hub.send([event("wait_start"), event("wait_start", waitId="own", answerable=False)], source)
     waits = hub.get("/api/live", source=source)["runs"][0]["waits"]
-    assert [wait["answerable"] for wait in waits] == [True, False, False]
-    for wait in waits[1:]:
-        answer = post(hub, run, action="approve", waitId=wait["waitId"])
-        assert (answer.status_code, "where it runs" in answer.json()["error"]) == (409, True)
+    assert [wait["answerable"] for wait in waits] == [True, True, False]
+    assert post(hub, run, action="approve", waitId=waits[1]["waitId"]).status_code == 202
+    answer = post(hub, run, action="approve", waitId="own")
+    assert (answer.status_code, "where it runs" in answer.json()["error"]) == (409, True)
 
     hub.send([event("wait_start", waitId="own", answerable=True)], source)
     assert [wait["answerable"] for wait in hub.get(f"/api/runs/{run}")["waits"]][-1]

@@ -264,7 +264,8 @@ class Tracker:
         session = self.session
         if session.running and session.run_id and not session.prompting:
             session.prompting = True
-            self.out.emit(ev.WaitStart, session.run_id, ev.WaitPayload(None, reason, **asked))
+            payload = ev.WaitPayload(None, reason, answerable=False, **asked)
+            self.out.emit(ev.WaitStart, session.run_id, payload)
 
     def end_prompting(self, answer: str | None = None) -> None:
         if self.session.prompting and self.session.run_id:

@@ -122,7 +122,7 @@ class Rule(Generic[OptionsT]):
         """The call is still open at its deadline, and is not waiting for a person."""
 
     def run_deadline(self, run: Run) -> int | None:
-        """When `on_run_deadline` is due. Asked after each event of the run, other than a token."""
+        """When `on_run_deadline` is due. Asked after each batch of its events, but for tokens."""
         return None
 
     def on_run_deadline(self, run: Run) -> None:
