@@ -197,13 +197,20 @@ _SEARCHES = [
     _search(("si", "g=", "", _signature), ("si", "gnature=", "", _signature)),
     _search(("", "://", "", _address)),
 ]
-# Every credential needs one of these, so most short text is done after one search.
-_MIGHT_HOLD_ONE = re.compile(rf"[:=]|--|whsec_|[Bb]earer|BEARER|[\w-]{{{SHORTEST_KEY}}}")
+
+
+def _might_hold_one(text: str) -> bool:
+    """Every credential needs one of these. On prose, a pattern for them is five times slower."""
+    if ":" in text or "=" in text or "--" in text:
+        return True
+    if "whsec_" in text or "earer" in text or "BEARER" in text:
+        return True
+    return len(text) >= SHORTEST_KEY and max(map(len, text.split()), default=0) >= SHORTEST_KEY
 
 
 def find_credentials(text: str) -> list[Span]:
     """Where each credential starts and ends, in no order. They may overlap."""
-    if not _MIGHT_HOLD_ONE.search(text):
+    if not _might_hold_one(text):
         return []
     # One byte for each character, so that a position in it is one in the text.
     lowered = text.encode("ascii", "replace").lower()
