@@ -4,6 +4,8 @@ A token then costs two list appends here, and the log and the fold handle each c
 is held back for this: frames merge only for as long as they would have waited for the log anyway.
 """
 
+from msgspec.structs import replace
+
 from hub.dialects.frame import ParsedFrame
 from hub.engine.records import EventBatch, MergedTokens, Record, TokenStream
 from hub.service.batches import PART_EVENTS
@@ -63,9 +65,11 @@ class TokenMerger:
     def seal(self) -> tuple[Record, int]:
         """The record and its weight. Nothing can be added afterwards."""
         first, self._room = self._first, -1
+        # This outlives its tokens, which are freed fastest while they are in the cache.
+        self._first = replace(first, events=[])
         if self._seq == first.seq:
             return first, self._weight
-        streams = list(self._streams.values())
+        streams, self._streams = list(self._streams.values()), {}
         merged = MergedTokens(first.source, first.epoch, self._seq, streams, first.sent_at_ms)
         return merged, 2 * len(streams) + sum(len(stream.texts) for stream in streams) // 8
 
