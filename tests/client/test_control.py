@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import suppress
 from contextvars import Context
+from http.client import HTTPException
 from urllib.error import HTTPError
 
 import pytest
@@ -336,7 +337,7 @@ def test_a_killed_hub_loses_no_command_and_doubles_none(start, release, monkeypa
             receive(command)
 
         def command_and_restart(run, action, **fields):
-            with suppress(OSError):  # It may die before it has answered.
+            with suppress(OSError, HTTPException):  # It may die before or while it answers.
                 operator.send(run, action, **fields)
             operator.until(lambda: action in received)
             hub.kill()

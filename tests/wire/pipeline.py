@@ -114,5 +114,6 @@ def _fold(engine, db, record, after_ms):
     assert_strict_json(receipt)
     changes = engine.take_changes()
     (deltas := DeltaBuilder()).add(changes)
-    assert_strict_json(deltas.take())
+    parts = deltas.take()
+    assert_strict_json([parts.runs.items, parts.text.items, parts.alerts.items, parts.deleted])
     writer.write(db, changes, serial)
