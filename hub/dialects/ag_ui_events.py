@@ -13,15 +13,17 @@ from msgspec.structs import replace
 from hub.dialects.ag_ui_run import Events, OpenCalls, OpenRun
 from hub.wire import events as ev
 from hub.wire.base import InvalidInputError
-from hub.wire.decode import Json, as_object, objects_in, optional_text, whole_characters
+from hub.wire.decode import Json, as_object, objects_in, optional_text, parse, whole_characters
 from hub.wire.events import Meta
+from hub.wire.units import clip
 
 _MAX_NESTED_RUNS = 32
 _MAX_SUBAGENTS = 256
 _MAX_ID_CHARS = 1024
+_MAX_QUESTION_CHARS = 10_000
 _LABELS = {"runtime": "ag-ui"}
 _NO_RUN = "no run is open on this stream: send RUN_STARTED first"
-# The rest of the protocol is about the user interface, and changes nothing here.
+# The rest of the protocol is about the user interface.
 _TRANSLATED = ("TEXT_MESSAGE_", "TOOL_CALL_", "REASONING_MESSAGE_", "SUBAGENT_", "RUN_")
 _HIDDEN_REASONING = ("REASONING_", "THINKING_")
 _USAGE = {
@@ -64,9 +66,7 @@ class Translator:
         elif kind in ("RUN_FINISHED", "RUN_ERROR"):
             yield from self._end(event, failed=kind == "RUN_ERROR")
         elif not kind.startswith(_TRANSLATED):
-            if kind.startswith(_HIDDEN_REASONING) and self.runs:
-                run = self.runs[-1].subagent_or_self(_id(event, "subagentRunId"))
-                yield from run.calls.note_progress(self._meta(run))
+            yield from self._read_hints(kind, event, self.runs[-1]) if self.runs else ()
         elif not self.runs:
             raise InvalidInputError(_NO_RUN)
         elif kind.startswith("SUBAGENT_"):
@@ -83,6 +83,16 @@ class Translator:
     def _meta(self, run: OpenRun, **more: Any) -> Meta:
         return replace(run.meta, wall_clock_ms=self._at_ms, **more)
 
+    def _read_hints(self, kind: str, event: Json, run: OpenRun) -> Events:
+        """Events that are meant for the user interface, but tell what no other event does."""
+        if kind.startswith(_HIDDEN_REASONING):
+            run = run.subagent_or_self(_id(event, "subagentRunId"))
+            yield from run.calls.note_progress(self._meta(run))
+        elif kind == "MESSAGES_SNAPSHOT":
+            yield from run.calls.finish_resumed(self._meta(run), objects_in(event.get("messages")))
+        elif kind == "CUSTOM" and event.get("name") == "on_interrupt":
+            run.question = run.question or _question(event.get("value"))
+
     def _start(self, event: Json) -> Events:
         run_id, thread = _required(event, "runId"), _id(event, "threadId")
         parent_id = _id(event, "parentRunId")
@@ -97,7 +107,7 @@ class Translator:
         self.runs[:] = [*self.runs[-_MAX_NESTED_RUNS:], run]
 
     def _resume(self, run: OpenRun, run_id: str, refused: set[str | None]) -> Events:
-        waiting_id, run.meta.run_id = run.meta.run_id, run_id
+        waiting_id, run.meta.run_id, run.question = run.meta.run_id, run_id, None
         if run_id != waiting_id:
             yield ev.RunStart(self._meta(run, resumes_run_id=waiting_id))
         for each in run.with_subagents():
@@ -127,10 +137,10 @@ class Translator:
         outcome = as_object(event.get("outcome"))
         if failed:
             yield _failure(self._meta(run), event)
-        elif "interrupt" in (outcome.get("type"), event.get("outcome")):
-            yield from self._pause(run, objects_in(outcome.get("interrupts")))
         elif outcome.get("type") == "cancelled":
             yield ev.RunEnd(self._meta(run), ev.RunEndPayload("cancelled"))
+        elif run.question or "interrupt" in (outcome.get("type"), event.get("outcome")):
+            yield from self._pause(run, objects_in(outcome.get("interrupts")))
         else:
             for subagent in run.subagents:
                 yield from _completion(self._meta(subagent), {})
@@ -138,9 +148,12 @@ class Translator:
 
     def _pause(self, run: OpenRun, interrupts: list[Json]) -> Events:
         """Nothing runs between an interrupt and its answer, so every open call waits."""
-        asked = {_id(i, "toolCallId"): i.get("message") or i.get("reason") for i in interrupts}
+        asked = {
+            _id(i, "toolCallId"): i.get("message") or run.question or i.get("reason")
+            for i in interrupts
+        }
         interrupt_ids = {_id(i, "toolCallId"): _id(i, "id") for i in interrupts}
-        first_reason = next(iter(asked.values()), None)
+        first_reason = next(iter(asked.values()), run.question)
         for each in run.with_subagents():
             meta = self._meta(each)
             yield from each.calls.interrupt(meta, interrupt_ids)
@@ -240,6 +253,14 @@ def _refused_interrupts(event: Json) -> set[str | None]:
         if answer.get("status") == "cancelled"
         or as_object(answer.get("payload")).get("approved") is False
     }
+
+
+def _question(value: Any) -> str:
+    """An interrupt's value is any JSON, sent as text. LangChain's approvals describe each call."""
+    text = optional_text(value) or "an interrupt"
+    requests = objects_in(as_object(parse(text)).get("action_requests"))
+    described = "\n\n".join(optional_text(each.get("description")) or "" for each in requests)
+    return clip(whole_characters(described.strip() or text), _MAX_QUESTION_CHARS)
 
 
 def _prompt(event: Json) -> str | None:

@@ -11,16 +11,18 @@ from msgspec.structs import replace
 
 from hub.wire import events as ev
 from hub.wire.base import InvalidInputError
-from hub.wire.decode import Unreadable, parse, repair
+from hub.wire.decode import Json, Unreadable, objects_in, optional_text, parse, repair
 from hub.wire.events import Meta
 
 Events = Iterator[ev.Event]
 
 _MAX_OPEN = 1000
-# One event shows progress on this many open messages at most, so that it stays cheap.
-_MAX_PROGRESS = 8
+# One event updates this many open messages or calls at most, so that it stays cheap.
+_MAX_UPDATES = 8
 # Above the default limit of a value, so that the hub's own mark shows the cut.
 _MAX_ARGUMENT_CHARS = 300_000
+# A resumed run need not repeat the person's answer. These are pydantic-ai's results for a refusal.
+_REFUSALS = ("The tool call was denied.", "Cancelled by user.")
 
 
 class _Message(msgspec.Struct):
@@ -69,6 +71,7 @@ class OpenCalls(msgspec.Struct):
         if message.stage is None:
             message.stage, self.thinking = self.thinking, None
         if message.stage is None:
+            yield from self._stop_timing_resumed(meta)
             message.stage = message_id
             at_ms = meta.wall_clock_ms if message.started_at_ms is None else message.started_at_ms
             yield ev.LlmStart(replace(meta, runtime_stage_id=message_id, wall_clock_ms=at_ms))
@@ -83,6 +86,7 @@ class OpenCalls(msgspec.Struct):
         if not text:
             return
         if self.thinking is None:
+            yield from self._stop_timing_resumed(meta)
             self.thinking = f"reasoning:{message_id}"
             yield ev.LlmStart(replace(meta, runtime_stage_id=self.thinking))
         yield ev.Token(replace(meta, runtime_stage_id=self.thinking), ev.TokenPayload(text, True))
@@ -92,7 +96,7 @@ class OpenCalls(msgspec.Struct):
         self.thinking = None
 
     def note_progress(self, meta: Meta) -> Events:
-        stages = [self.thinking, *(message.stage for message in self.messages[-_MAX_PROGRESS:])]
+        stages = [self.thinking, *(message.stage for message in self.messages[-_MAX_UPDATES:])]
         for stage in filter(None, stages):
             yield ev.LlmProgress(replace(meta, runtime_stage_id=stage))
 
@@ -117,6 +121,7 @@ class OpenCalls(msgspec.Struct):
             yield from _end_model_call(meta, message.stage)
             message.stage = message.started_at_ms = None
         if draft.id not in self.resumed:
+            yield from self._stop_timing_resumed(meta)
             self.executing = [*self.executing[-_MAX_OPEN:], draft.id]
             args = _parsed(draft.arguments)
             yield ev.ToolStart(meta, ev.ToolStartPayload(draft.id, draft.name, args))
@@ -124,10 +129,28 @@ class OpenCalls(msgspec.Struct):
     def finish_call(self, meta: Meta, call_id: str, result: Any) -> Events:
         yield from self.execute(meta, call_id)
         self.executing = [other for other in self.executing if other != call_id]
+        denied = call_id in self.denied or (call_id in self.resumed and result in _REFUSALS)
         self.resumed = [other for other in self.resumed if other != call_id]
-        denied = call_id in self.denied
         self.denied = [other for other in self.denied if other != call_id]
         yield ev.ToolEnd(meta, ev.ToolEndPayload(call_id, repair(result), denied=denied))
+
+    def finish_resumed(self, meta: Meta, messages: list[Json]) -> Events:
+        """End the resumed calls whose result is in a snapshot of the conversation, and in no event.
+
+        Such a call never ran: the person refused it, or answered in its place.
+        """
+        results: dict[str | None, Json] = {}
+        for message in messages if self.resumed else ():
+            # Ids repeat, so a result from before its call is another call's.
+            for call in objects_in(message.get("toolCalls")):
+                results.pop(optional_text(call.get("id")), None)
+            if message.get("role") == "tool":
+                results[optional_text(message.get("toolCallId"))] = message
+        for call_id in [each for each in self.resumed if each in results]:
+            if results[call_id].get("error"):
+                self.denied.append(call_id)
+            yield ev.ToolUpdate(meta, ev.ToolUpdatePayload(call_id, untimed=True))
+            yield from self.finish_call(meta, call_id, results[call_id].get("content"))
 
     def interrupt(self, meta: Meta, interrupt_ids: dict[str | None, str | None]) -> Events:
         """A call that is asked about has all its arguments, even if no event said so."""
@@ -174,6 +197,11 @@ class OpenCalls(msgspec.Struct):
         while self.messages:
             yield from _end_model_call(meta, self.messages.pop(0).stage)
 
+    def _stop_timing_resumed(self, meta: Meta) -> Events:
+        """The model has gone on without these calls. LangGraph sends no event for a refused one."""
+        for call_id in self.resumed[-_MAX_UPDATES:]:
+            yield ev.ToolUpdate(meta, ev.ToolUpdatePayload(call_id, untimed=True))
+
     def _message(self, message_id: str | None) -> _Message | None:
         return next((m for m in reversed(self.messages) if m.id == message_id), None)
 
@@ -188,6 +216,8 @@ class OpenRun(msgspec.Struct):
     subagent_id: str | None = msgspec.field(default=None, name="id")
     calls: OpenCalls = msgspec.field(default_factory=OpenCalls, name="agent")
     subagents: "list[OpenRun]" = []
+    # What LangGraph's `on_interrupt` event asked. The run's end then means that it waits.
+    question: str | None = None
 
     def with_subagents(self) -> "list[OpenRun]":
         return [self, *self.subagents]

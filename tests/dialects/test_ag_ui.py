@@ -331,6 +331,61 @@ def test_an_approval_shows_its_arguments_and_a_refusal_is_a_denial(hub, source, 
     assert (done["outcome"], bool(done.get("denied"))) == ("error" if denied else "ok", denied)
 
 
+# As ag-ui-langgraph 0.0.47 sends them, around a call that LangChain holds for approval.
+HELD = json.dumps({"action_requests": [{"name": "book", "description": "Approve book?"}]})
+WANTED = {"role": "assistant", "toolCalls": [{"id": "c"}]}
+UNNAMED_INTERRUPT = {"type": "interrupt", "interrupts": [{"reason": "langgraph:interrupt"}]}
+
+
+def interrupted(thread, value=HELD, **ending):
+    asks = event("CUSTOM", name="on_interrupt", value=value)
+    return [started(thread=thread), *call("c", "book"), asks, finished(**ending)]
+
+
+def snapshot(*messages):
+    return event("MESSAGES_SNAPSHOT", messages=messages)
+
+
+@pytest.mark.parametrize("ending", [{}, {"outcome": UNNAMED_INTERRUPT}], ids=["plain", "outcome"])
+@pytest.mark.parametrize(
+    ("value", "reason"), [(HELD, "Approve book?"), ("Port?", "Port?")], ids=["approval", "question"]
+)
+def test_langgraphs_interrupt_event_makes_the_run_wait(hub, source, value, reason, ending):
+    send(hub, source, *interrupted(source, value, **ending))
+    assert [(r["status"], r["waitReason"]) for r in live(hub, source=source)] == [
+        ("waiting", reason)
+    ]
+    result = event("TOOL_CALL_RESULT", toolCallId="c")
+    send(hub, source, started("r2", source), *call("c", "book"), result, finished("r2"))
+    (run,) = runs(hub, source=source)
+    assert (run["status"], tools(run)) == ("completed", [("book", "ok")])
+
+
+@pytest.mark.parametrize("error", ["error", None])
+def test_a_resumed_call_takes_its_result_from_a_snapshot(hub, source, error):
+    earlier = {"role": "tool", "toolCallId": "c", "content": "of an earlier turn"}
+    send(hub, source, *interrupted(source))
+    send(hub, source, started("r2", source), snapshot(WANTED, earlier, WANTED))
+    assert [run["toolNames"] for run in live(hub, source=source)] == [["book"]]
+    answer = {**earlier, "content": "Not today", "error": error}
+    send(hub, source, snapshot(WANTED, earlier, WANTED, answer), finished("r2"))
+    ((done,),) = [run["calls"] for run in runs(hub, source=source)]
+    assert (done["result"], bool(done.get("denied"))) == ("Not today", bool(error))
+
+
+@pytest.mark.parametrize(
+    ("then", "hangs"),
+    [([], True), (call("c", "book"), True), ([SPEAKS], False), ([THINKS], False)],
+    ids=["silence", "announced again", "text", "reasoning"],
+)
+def test_a_resumed_call_hangs_only_until_the_model_goes_on(then, hangs):
+    bench, translator = Bench(), Translator([], {})
+    values = [*interrupted("t1"), started("r2"), *then]
+    bench.apply(EventBatch("w1", parse(values, translator.translate).events, True))
+    bench.advance(10 * 60 * SECOND)
+    assert ("tool_slow" in [alert.kind for alert in bench.announced]) is hangs
+
+
 def test_usage_with_no_counts_is_unknown(hub, source):
     body = json.dumps([started(), finished(usage=[{"model": "gpt-4o"}])])
     assert "no usage" in post(hub, "/api/ag-ui", body, source=source).json()["notices"][0]
@@ -363,13 +418,17 @@ KINDS = [
     *(f"TEXT_MESSAGE_{part}" for part in ("START", "CONTENT", "END", "CHUNK")),
     *(f"TOOL_CALL_{part}" for part in ("START", "ARGS", "END", "CHUNK")),
     *(f"SUBAGENT_{part}" for part in ("STARTED", "FINISHED", "ERROR")),
+    *("CUSTOM", "MESSAGES_SNAPSHOT"),
 ]
 ODD_FIELDS = [*FIELDS, "delta", "timestamp", "outcome", "usage", "input", "result", "message"]
+ODD_FIELDS += ["value", "content", "toolCalls"]
 plausible_events = st.builds(
     lambda kind, name, delta, outcome, odd: {
         **dict.fromkeys(FIELDS, name),
         "type": kind,
         "delta": delta,
+        "name": "on_interrupt",
+        "messages": [{"role": "tool", "toolCallId": name, **odd}],
         "outcome": {"type": outcome, "interrupts": [odd]},
         **odd,
     },
