@@ -163,6 +163,7 @@ def test_a_cursor_older_than_retention_is_a_gap(start_hub):
         assert (gap, agents(firing)) == ({"type": "gap"}, ["still"])
 
 
+@pytest.mark.slow
 def test_acknowledgements_and_silences_survive_restarts(hub):
     def silence(agent):
         body = {"matchers": {"agent": agent}, "durationMs": 600_000, "comment": "known"}

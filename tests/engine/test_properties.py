@@ -19,7 +19,7 @@ from hub.wire.live import LIVE_STATUSES
 from hub.wire.mirror import Mirror
 from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, rule
 
-SEEDS = [seed if seed < 30 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(150)]
+SEEDS = [seed if seed < 15 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(150)]
 POLICY = {
     "slow_default": 3 * SECOND,
     "slow_floor": 10,
