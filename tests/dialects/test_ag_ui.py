@@ -386,6 +386,16 @@ def test_a_resumed_call_hangs_only_until_the_model_goes_on(then, hangs):
     assert ("tool_slow" in [alert.kind for alert in bench.announced]) is hangs
 
 
+def test_the_wait_for_a_langgraph_approval_is_not_the_calls_time():
+    bench, translator = Bench(), Translator([], {})
+    for values, seconds in ((interrupted("t1"), 600), ([started("r2"), *call("c", "book")], 1)):
+        bench.apply(EventBatch("w1", parse(values, translator.translate).events, True))
+        bench.advance(seconds * SECOND)
+    assert "tool_slow" not in [alert.kind for alert in bench.announced]
+    bench.advance(600 * SECOND)
+    assert "tool_slow" in [alert.kind for alert in bench.announced]
+
+
 def test_usage_with_no_counts_is_unknown(hub, source):
     body = json.dumps([started(), finished(usage=[{"model": "gpt-4o"}])])
     assert "no usage" in post(hub, "/api/ag-ui", body, source=source).json()["notices"][0]
