@@ -86,6 +86,7 @@ class Flaky:
         return False
 
 
+@pytest.mark.slow
 def test_a_subscriber_that_is_cut_off_hears_the_same_as_one_that_is_not(hub):
     dice = random.Random(4)
     filters = [{}, {"agent": "agent1"}]

@@ -27,6 +27,7 @@ def sign_in(page, token):
     page.get_by_role("button", name="Sign in").click()
 
 
+@pytest.mark.slow
 def test_a_reader_may_only_look_and_a_lost_session_leads_to_sign_in(start_hub, page, complaints):
     hub = start_hub("--token", ADMIN, "--read-token", READER)
     failure = Agent(hub, "planner").event("error.fatal", error="Out of credit")
