@@ -28,7 +28,7 @@ _COMMANDS = {
     "runs": "List runs.",
     "show": "Show one run.",
     **_CONTROL,
-    "stats": "Show tool and decision statistics.",
+    "stats": "Show cost and tokens, and tool and decision statistics.",
     "alerts": "List, follow or test alerts.",
     "silence": "Add, list or remove silences.",
     "export": "Write history to files.",
