@@ -279,7 +279,7 @@ async def _bounded(state: LiveState, brief: bool) -> bytes:
     def encode() -> bytes:
         runs, state.runs = state.runs, []
         previews.limit_runs(runs, brief=brief)
-        # To encode or free them all in one call would hold the GIL for that long. `join` does not.
+        # Runs are encoded and freed in slices, so that the event loop gets the GIL between them.
         head, opening, tail = _encode(state).partition(b'"runs":[')
         pieces = [head, opening]
         while runs:

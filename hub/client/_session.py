@@ -35,7 +35,7 @@ class SealedBatch:
 
 
 class IngestSession:
-    """Without `merge`, a batch's events are exactly the buffer's, so a refusal's index is too."""
+    """With `merge`, tokens are merged, so a refusal's index no longer matches the buffer's."""
 
     def __init__(self, buffer: EventBuffer, *, merge: bool = False) -> None:
         self.buffer = buffer

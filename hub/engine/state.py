@@ -428,7 +428,7 @@ def join_key(first: str, second: str) -> str:
 
 
 def keepable(encoded: bytes) -> msgspec.Raw:
-    """A copy to hold for long. What msgspec's encoder returns has up to half as much room spare."""
+    """A copy of exact size, for keeping. msgspec's encoder allocates up to 50% more."""
     return msgspec.Raw(bytes(memoryview(encoded)))
 
 

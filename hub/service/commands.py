@@ -53,7 +53,7 @@ class Commands:
         return receipt.command
 
     async def _check_answerable(self, id: str, wait_id: str | None) -> None:
-        """Not left to the fold, which must still take the commands that older logs hold."""
+        """The fold cannot check this, because older logs hold such commands and must replay."""
 
         def offered_wait() -> Wait | None:
             run = self._pipeline.engine.runs.by_id(id)

@@ -65,7 +65,7 @@ class TokenMerger:
     def seal(self) -> tuple[Record, int]:
         """The record and its weight. Nothing can be added afterwards."""
         first, self._room = self._first, -1
-        # This outlives its tokens, which are freed fastest while they are in the cache.
+        # Let go of the tokens now: they are freed fastest while they are still in the CPU's cache.
         self._first = replace(first, events=[])
         if self._seq == first.seq:
             return first, self._weight

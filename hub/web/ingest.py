@@ -164,7 +164,7 @@ async def _receive_all(websocket: WebSocket, producer: Producer, dialect: Dialec
         except InvalidInputError as error:
             frame = unreadable_frame(error)
         await producer.submit(frame, len(data))
-        # Or an idle socket would hold its last frame, however large.
+        # Without this, an idle socket would keep its last frame in memory, however large.
         del message, data, frame
         if time.monotonic() > turn_ends:
             await asyncio.sleep(0)

@@ -21,7 +21,7 @@ _WHOLE_TEXT = 0x81
 
 
 def _text_header(size: int) -> bytes:
-    """The library would copy the text behind its header, once for each viewer."""
+    """A text frame's header alone. The library would also copy the text, for each viewer."""
     if size < 126:
         return struct.pack("!BB", _WHOLE_TEXT, size)
     if size < 2**16:

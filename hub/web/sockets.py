@@ -14,7 +14,7 @@ GONE = (WebSocketDisconnect, OSError, RuntimeError)
 
 
 async def send_all(websocket: WebSocket, next_frame: Callable[[], Awaitable[bytes]]) -> None:
-    """Send each as text. Where it can, it avoids the copies that ASGI needs."""
+    """Send each frame as text. `send_now` is tried first, because sending through ASGI copies."""
     send_now = websocket.scope.get(SEND_NOW)
     while True:
         frame = await next_frame()

@@ -200,9 +200,13 @@ _SEARCHES = [
 
 
 def _might_hold_one(text: str) -> bool:
-    """Every credential needs one of these. On prose, a pattern for them is five times slower."""
+    """Every credential needs one of these marks. On prose, a pattern is five times slower.
+
+    The Python and Node clients merge only tokens without them: see their `MIGHT_BE_MASKED`.
+    """
     if ":" in text or "=" in text or "--" in text:
         return True
+    # One search finds both "Bearer" and "bearer".
     if "whsec_" in text or "earer" in text or "BEARER" in text:
         return True
     return len(text) >= SHORTEST_KEY and max(map(len, text.split()), default=0) >= SHORTEST_KEY

@@ -122,7 +122,7 @@ class Rule(Generic[OptionsT]):
         """The call is still open at its deadline, and is not waiting for a person."""
 
     def run_deadline(self, run: Run) -> int | None:
-        """When `on_run_deadline` is due. Asked after each batch of its events, but for tokens."""
+        """When `on_run_deadline` is due. Asked after each batch that has more than tokens."""
         return None
 
     def on_run_deadline(self, run: Run) -> None:
