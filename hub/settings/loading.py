@@ -3,6 +3,7 @@
 import difflib
 import logging
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from functools import partial
@@ -18,9 +19,15 @@ from hub.wire.decode import to_text
 
 logger = logging.getLogger(__name__)
 
+# Kubernetes describes each service to the containers beside it, in variables named after it. So a
+# service named `hub` or `hub-nats` sets HUB_PORT=tcp://10.0.0.7:80, HUB_NATS_SERVICE_HOST and more.
+_SERVICE_NAME = re.compile(r"_(SERVICE_(HOST|PORT)|PORT_\d+_(TCP|UDP|SCTP))(_|$)")
+_SERVICE_ADDRESS = ("tcp://", "udp://", "sctp://")
+
 
 def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.environ) -> Settings:
     """`flags` is keyed by field name, with `config` for the file. None means not given."""
+    environ = {name: text for name, text in environ.items() if not _is_about_a_service(name, text)}
     config = flags.get("config") or environ.get("HUB_CONFIG")
     chosen = _read_file(named("--config", values.path, str(config))) if config else {}
     for name, option in OPTIONS.items():
@@ -40,6 +47,12 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
     settings = Settings(**chosen)
     check_distinct(settings.all_tokens)
     return settings
+
+
+def _is_about_a_service(variable: str, text: str) -> bool:
+    if variable.endswith("_PORT") and text.startswith(_SERVICE_ADDRESS):
+        return True
+    return _SERVICE_NAME.search(variable) is not None
 
 
 def _warn_of_misspelt_variables(environ: Mapping[str, str]) -> None:

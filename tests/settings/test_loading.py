@@ -142,3 +142,30 @@ def test_only_a_near_miss_of_a_variable_gets_a_warning(caplog):
 def test_a_pattern_that_is_not_text_is_refused():
     with pytest.raises(InvalidInputError, match=r"--redact-pattern: .* UTF-8"):
         load_settings({"redact_pattern": ["caf\udce9"]}, {})
+
+
+def beside_service(name, address="tcp://10.0.0.7:80"):
+    """The variables that Kubernetes sets for one service."""
+    protocol, _, place = address.partition("://")
+    host, _, port = place.rpartition(":")
+    link = f"{name}_PORT_{port}_{protocol.upper()}"
+    return {
+        f"{name}_SERVICE_HOST": host,
+        f"{name}_SERVICE_PORT": port,
+        f"{name}_SERVICE_PORT_HTTP": port,
+        f"{name}_PORT": address,
+        link: address,
+        f"{link}_PROTO": protocol,
+        f"{link}_PORT": port,
+        f"{link}_ADDR": host,
+    }
+
+
+@pytest.mark.parametrize("name", ["HUB", "HUB_NATS", "HUB_PUBLIC", "HUB_OTLP_EXPORT"])
+@pytest.mark.parametrize("address", ["tcp://10.0.0.7:80", "udp://[fd00::7]:53"])
+def test_what_kubernetes_says_of_a_service_is_no_setting(name, address, caplog):
+    environ = beside_service(name, address)
+    assert load_settings({}, environ) == Settings()
+    assert load_settings({}, environ | {"PORT": "5000"}).port == 5000
+    assert load_settings({}, environ | {"HUB_PORT": "6000"}).port == 6000
+    assert caplog.text == ""
