@@ -147,6 +147,7 @@ def _http_handler(
 async def _admit(hub: Hub, access: Access, connection: HTTPConnection, endpoint: Endpoint) -> None:
     try:
         await access.check(connection, endpoint.role)
+        endpoint.check_query(connection)
     except HTTPException as error:
         if endpoint.role == "ingest":
             # Its sender may never look at the answer, so the operator is told as well.

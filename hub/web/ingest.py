@@ -30,6 +30,7 @@ _TURN_SECONDS = 0.002
 # 1005 is a close frame with no code, as browsers and Node send by default.
 _GOODBYE_CODES = (1000, 1001, 1005)
 _TOO_BIG = 1009
+_HOOKS_AND_OTLP = ("/hooks/", "/v1/")
 _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
@@ -51,7 +52,9 @@ def _add_routes(kind: type[Dialect]) -> None:
     post.__name__ = kind.operation_id or f"post_{kind.name.replace('-', '_')}"
     post.__doc__ = kind.__doc__
     if kind.path:
-        routes.add("POST", kind.path, "ingest", takes=kind.takes, gives=kind.gives)(post)
+        details = {"takes": kind.takes, "gives": kind.gives}
+        any_query = kind.path.startswith(_HOOKS_AND_OTLP)
+        routes.add("POST", kind.path, "ingest", any_query=any_query, **details)(post)
     if kind.socket_path:
         routes.add("WS", kind.socket_path, "ingest")(socket)
 

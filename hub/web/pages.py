@@ -74,7 +74,7 @@ async def view(request: Request) -> Response:
 
 
 for path in VIEWS:
-    routes.add("GET", path, "read")(view)
+    routes.add("GET", path, "read", any_query=True)(view)
 
 
 def to_sign_in(request: Request) -> Response:
@@ -96,7 +96,7 @@ def _own_page(wanted: str) -> str:
     return wanted if _OWN_PAGE.fullmatch(wanted) else ""
 
 
-@routes.add("GET", "/sign-in", "none")
+@routes.add("GET", "/sign-in", "none", any_query=True)
 async def sign_in_page(request: Request) -> Response:
     wanted = _own_page(request.query_params.get("next", ""))
     if may(await request.app.state.access.identify(request), "read"):
@@ -104,7 +104,7 @@ async def sign_in_page(request: Request) -> Response:
     return _render(request, "sign_in.html", error=None, next=wanted)
 
 
-@routes.add("POST", "/sign-in", "none")
+@routes.add("POST", "/sign-in", "none", any_query=True)
 async def sign_in(request: Request) -> Response:
     access: Access = request.app.state.access
     form = parse_qs((await read_bytes(request, 16_384)).decode(errors="replace"))
@@ -128,7 +128,7 @@ async def sign_in(request: Request) -> Response:
     return response
 
 
-@routes.add("POST", "/sign-out", "none")
+@routes.add("POST", "/sign-out", "none", any_query=True)
 async def sign_out(request: Request) -> Response:
     request.app.state.streams.end(request)
     response = RedirectResponse("./sign-in", 303)

@@ -2,8 +2,11 @@
 
 A handler's parameters are filled by name: `hub`, `request` or `websocket`, `id` and `n` from the
 path, `body` from the JSON body, and any other, which must be a struct, from the query string.
+A query parameter that none of those structs has is refused: a filter that was ignored would give
+a wrong answer that looks right.
 """
 
+import difflib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -64,6 +67,15 @@ def _all_given(connection: HTTPConnection, key: str) -> list[str]:
     return [value for value in connection.query_params.getlist(key) if value]
 
 
+def _unknown_parameter(name: str, taken: list[str]) -> str:
+    problem = f"this route has no query parameter {name[:100]!r}"
+    if not taken:
+        return f"{problem}; it takes none"
+    by_lower_case = {each.lower(): each for each in taken}
+    (nearest,) = difflib.get_close_matches(name[:100].lower(), by_lower_case, 1, 0)
+    return f"{problem}; the nearest is {by_lower_case[nearest]!r}, of {', '.join(taken)}"
+
+
 def _read_json(data: bytes, kind: type[T]) -> T:
     return read_body(read_value(data), kind)
 
@@ -75,6 +87,8 @@ class Endpoint:
     role: Role
     handler: Callable[..., Awaitable[Any]]
     status: int = 200
+    # For addresses that other programs write, and add parameters of their own to.
+    any_query: bool = False
     # For the schema, where the handler reads its own body or makes its own response.
     takes: Any = None
     gives: Any = None
@@ -87,6 +101,19 @@ class Endpoint:
     @cached_property
     def queries(self) -> dict[str, Any]:
         return {name: kind for name, kind in self.hints.items() if name not in _GIVEN}
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        kinds = self.queries.values()
+        return [field.encode_name for kind in kinds for field in msgspec.structs.fields(kind)]
+
+    def check_query(self, connection: HTTPConnection) -> None:
+        if self.any_query:
+            return
+        for name in connection.query_params:
+            # Such names are left free for callers, as to get past a cache.
+            if name not in self.parameters and not name.startswith("_"):
+                raise HTTPException(400, _unknown_parameter(name, self.parameters))
 
     async def arguments(self, hub: Hub, connection: HTTPConnection) -> dict[str, Any]:
         given = {"hub": hub, "request": connection, "websocket": connection}

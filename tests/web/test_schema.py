@@ -77,7 +77,8 @@ def test_answers_about_real_things_match_it(hub, api):
         if method == "GET":
             id = {"id": ids[path.split("/")[2]]} if "{id}" in path else {}
             id |= {"n": "2"} if "{n}" in path else {}
-            case = api[path][method].Case(path_parameters=id, query={"agent": "story"})
+            query = {"agent": "story"} if path == "/api/timing" else {}
+            case = api[path][method].Case(path_parameters=id, query=query)
             assert case.call_and_validate(checks=CHECKS).status_code == 200, path
 
 
