@@ -103,6 +103,11 @@ interface LiveWait {
   answeredBy: string | null;
   previewed: boolean;
   answerable: boolean;
+  resolution: string | null;
+  resolvedBy: string | null;
+  processGone: boolean;
+  approveRefusal: string | null;
+  pause: boolean;
 }
 
 interface LiveRun {
@@ -167,6 +172,7 @@ interface Command {
   text: string | null;
   settledAtMs: number | null;
   reason: string | null;
+  key: string | null;
 }
 
 interface LiveState {
@@ -195,6 +201,7 @@ interface Alert {
   thresholdMs: number | null;
   evidence: Record<string, unknown>;
   resolution: string | null;
+  resolvedBy: string | null;
   resolvedAtMs: number | null;
   acknowledgedAtMs: number | null;
   silenced: boolean;
@@ -470,6 +477,11 @@ interface WaitSpan {
   answer: unknown;
   answerable: boolean;
   previewed?: boolean;
+  resolution: string | null;
+  resolvedBy: string | null;
+  processGone: boolean;
+  approveRefusal: string | null;
+  pause: boolean;
 }
 
 interface CallPlace {

@@ -50,12 +50,13 @@ class Alerts:
     def in_group(self, kind: str, group: str) -> list[Firing]:
         return list(self._groups.get((kind, group), {}).values())
 
-    def resolve(self, id: str | None, resolution: str) -> None:
+    def resolve(self, id: str | None, resolution: str, by: str | None = None) -> None:
         """Does nothing unless the alert is firing."""
         now = self._state.now
         if (firing := self._state.firing.pop(id or "", None)) is None:
             return
         alert = replace(firing.alert, state="resolved", resolution=resolution, resolved_at_ms=now)
+        alert = replace(alert, resolved_by=by)
         self._tracker.changes.alerts[alert.id] = alert
         self._timers.cancel((ALERT, 0, alert.id))
         if firing.announced is not None:

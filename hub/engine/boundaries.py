@@ -7,7 +7,7 @@ open and not paused, and its duration leaves the pauses out.
 
 from typing import Any
 
-from hub.engine import streaming, suspension, text
+from hub.engine import streaming, suspension, text, waits
 from hub.engine.context import FoldContext
 from hub.engine.state import (
     WHOLE_RUN,
@@ -73,9 +73,21 @@ def add(ctx: FoldContext, run: Run, boundary: AnyBoundary) -> None:
         ctx.calls_to_arm.append((run, boundary))
     elif type(boundary) is Wait:
         run.waits_by_scope.setdefault(boundary.scope, []).append(boundary.key)
+        waits.note_cut(run, boundary)
         _sync_pauses(ctx, run, boundary, boundary.start)
     elif type(boundary) is Turn:
         ctx.rules.on_turn_start(run, boundary)
+
+
+def note_new_arguments(ctx: FoldContext, run: Run, call: ToolCall, *, changed: bool) -> None:
+    """The waits that hold up a call now ask about these arguments, and no earlier answer counts."""
+    for key in run.waits_by_scope.get(call.key, ()):
+        wait = run.waits[key]
+        waits.note_cut(run, wait)
+        if changed and ctx.state.checks_answers and not wait.confirmed:
+            ctx.commands.take_back_answer(run, wait, "the call changed before the answer came")
+            wait.id = f"~{wait.n}.{run.events}"
+        ctx.tracker.mark(run, wait)
 
 
 def begin(ctx: FoldContext, run: Run, call: ToolCall, moment: Moment) -> None:
@@ -102,6 +114,8 @@ def close(
     took = moment.offset - boundary.start.offset - boundary.waited_offset
     boundary.duration = took if took > 0 else 0
     ctx.tracker.mark(run, boundary)
+    if type(boundary) is Wait:
+        waits.note_end(boundary)
     if was_open:
         if run.alerts:
             ctx.rules.resolve_about(run, boundary, outcome)

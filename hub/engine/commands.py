@@ -7,17 +7,20 @@ state for as long as it is pending, so no restart or reconnection can lose it.
 
 from msgspec.structs import replace
 
+from hub.engine import waits
 from hub.engine.index import RunIndex
 from hub.engine.state import Run, State, ToolCall, Wait, trim
 from hub.engine.timers import COMMAND, Timers
 from hub.engine.tracker import ChangeTracker
 from hub.wire.base import ConflictError, InvalidInputError
-from hub.wire.commands import ANSWERS, CONTROL_FOR, Command, CommandFrame, NewCommand
+from hub.wire.commands import ANSWERS, CONTROL_FOR, RESOLUTION_OF, Command, CommandFrame, NewCommand
 from hub.wire.events import CommandResultPayload
 
 _MAX_PENDING_A_RUN = 1000
 # Expired commands are remembered, since a result may still come for them.
 _MAX_EXPIRED = 10_000
+_MAX_KEYS_A_RUN = 1000
+_MAX_UNCONFIRMED_A_RUN = 100
 
 
 class CommandStore:
@@ -31,7 +34,12 @@ class CommandStore:
 
     def issue(self, run: Run, new: NewCommand, by: str, exact_text: str | None = None) -> Command:
         """Raises `ConflictError` if the run cannot take it. A `cancel` reaches descendants too."""
+        if new.key in run.command_keys:
+            raise ConflictError("the run has had a command with this key")
         command = self._issue_one(run, new, by, exact_text)
+        if new.key is not None and command.key == new.key:
+            run.command_keys[new.key] = None
+            trim(run.command_keys, _MAX_KEYS_A_RUN)
         for member in self._runs.family_of(run)[1:] if new.action == "cancel" else ():
             if "cancel" in member.controls and len(member.commands) < _MAX_PENDING_A_RUN:
                 self._issue_one(member, new, by, exact_text)
@@ -40,13 +48,16 @@ class CommandStore:
     def frame_of(self, command: Command) -> CommandFrame:
         """What the producer is sent. Nothing else has a text as it was typed."""
         exact = self._state.exact_texts.get(command.id, command.text)
-        return CommandFrame.of(replace(command, text=exact))
+        run = self._runs.by_id(command.run)
+        wait = run and waits.find(run, command.wait_id)
+        wait_id = wait.producer_id if wait else command.wait_id
+        return CommandFrame.of(replace(command, text=exact, wait_id=wait_id))
 
     def _issue_one(self, run: Run, new: NewCommand, by: str, exact_text: str | None) -> Command:
         action, control = new.action, CONTROL_FOR.get(new.action)
         if control is not None and control not in run.controls:
             raise ConflictError(f"the run does not offer {control}")
-        wait = _unanswered_wait(run, new.wait_id) if action in ANSWERS else None
+        wait = self._wait_to_answer(run, new) if action in ANSWERS else None
         call = _open_call(run, new.tool_call_id) if action == "cancel_call" else None
         call_id = call.call_id if call else wait.call_id if wait else None
         for command, _ in run.commands.values() if action in ("cancel", "cancel_call") else ():
@@ -54,9 +65,8 @@ class CommandStore:
                 return command
         if control is not None and len(run.commands) >= _MAX_PENDING_A_RUN:
             raise ConflictError(f"the run already has {_MAX_PENDING_A_RUN} commands pending")
-        self._state.command_count += 1
         command = Command(
-            id=f"{self._state.hub_id}-c{self._state.command_count}",
+            id=self._next_id(),
             action=action,
             by=by,
             created_at_ms=self._state.now,
@@ -66,19 +76,50 @@ class CommandStore:
             tool_call_id=call_id,
             wait_id=wait.id if wait else None,
             text=new.text,
+            key=new.key,
         )
         if control is None:
             return self._put(replace(command, state="applied", settled_at_ms=self._state.now))
         if exact_text is not None:
             self._state.exact_texts[command.id] = exact_text
         if wait is not None:
-            wait.answered_by = command.id
+            self._set_answer(run, wait, command)
         for stopping in [call] if call else run.tools.values() if action == "cancel" else ():
             stopping.asked_to_stop = True
         about = wait or call
         run.commands[command.id] = command, about.serial if about else 0
         self._tracker.mark(run)
         return self._put(command)
+
+    def _next_id(self) -> str:
+        """Restoring a backup sets the count back, so the time keeps an id from coming twice."""
+        state = self._state
+        state.command_count += 1
+        time = f"-{state.now:x}" if state.checks_answers else ""
+        return f"{state.hub_id}{time}-c{state.command_count}"
+
+    def _wait_to_answer(self, run: Run, new: NewCommand) -> Wait:
+        if (wait := waits.find(run, new.wait_id)) is None:
+            raise ConflictError("the run has no open wait with that id: it has ended, or changed")
+        waits.check_unanswered(wait)
+        if self._state.checks_answers:
+            waits.check_takes(wait, new.action)
+        return wait
+
+    def _set_answer(self, run: Run, wait: Wait, command: Command | None) -> None:
+        if command is None:
+            wait.answered_by = wait.resolution = wait.resolved_by = None
+        else:
+            wait.answered_by, wait.resolved_by = command.id, command.by
+            wait.resolution = RESOLUTION_OF[command.action]
+        self._tracker.mark(run, wait)
+
+    def take_back_answer(self, run: Run, wait: Wait, reason: str) -> None:
+        """Expire an open wait's pending answer, if it has one. The wait can then take another."""
+        if wait.answered_by in run.commands:
+            del run.commands[wait.answered_by]
+            self.expire(wait.answered_by, reason)
+            self._set_answer(run, wait, None)
 
     def on_result(self, run: Run, result: CommandResultPayload) -> None:
         """A result for a command that is settled, or that is another run's, changes nothing."""
@@ -87,9 +128,14 @@ class CommandStore:
         if command is None or command.run != run.id:
             return
         run.commands.pop(id, None)
-        for wait in run.waits.values() if result.status == "refused" else ():
-            if wait.answered_by == id:
-                wait.answered_by = None
+        wait = run.unconfirmed.pop(id, None) or waits.find(run, command.wait_id)
+        if wait is not None and result.status == "applied":
+            wait.confirmed = True
+            self._set_answer(run, wait, command)
+        elif wait is not None and wait.answered_by == id:
+            self._set_answer(run, wait, None)
+            if wait.end is not None:
+                waits.note_end(wait)
         self._put(
             replace(command, state=result.status, reason=result.reason, settled_at_ms=state.now)
         )
@@ -98,6 +144,9 @@ class CommandStore:
         for id, (_, serial) in list(run.commands.items()):
             if serial == about.serial:
                 del run.commands[id]
+                if type(about) is Wait:
+                    run.unconfirmed[id] = about
+                    trim(run.unconfirmed, _MAX_UNCONFIRMED_A_RUN)
                 self.expire(id, f"the {'wait' if type(about) is Wait else 'call'} ended first")
 
     def on_run_end(self, run: Run, *, with_parent: bool) -> None:
@@ -147,18 +196,6 @@ def check_shape(new: NewCommand) -> None:
         raise InvalidInputError("toolCallId is required for cancel_call")
     if new.action == "answer" and new.text is None:
         raise InvalidInputError("text is required for answer")
-
-
-def find_wait(run: Run, wait_id: str | None) -> Wait | None:
-    return next((wait for wait in run.waits.values() if wait.id == wait_id), None)
-
-
-def _unanswered_wait(run: Run, wait_id: str | None) -> Wait:
-    if (wait := find_wait(run, wait_id)) is None:
-        raise ConflictError(f"the run has no open wait with the id {wait_id!r}")
-    if wait.answered_by is not None:
-        raise ConflictError(f"the wait has an answer already, from the command {wait.answered_by}")
-    return wait
 
 
 def _open_call(run: Run, call_id: str | None) -> ToolCall:

@@ -51,6 +51,7 @@ class Engine:
         last = state.writers.pop(entry.writer, 0)
         state.writers[entry.writer] = max(last, entry.serial)
         trim(state.writers, _MAX_WRITERS)
+        state.entry_version = entry.version
         members.allow_for_outage(self.context, entry.at)
         state.now = max(state.now, entry.at)
         # In a cluster other nodes may have been listening, and `members` allows for outages.

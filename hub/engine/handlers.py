@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from hub.engine import boundaries, costs, text, timing, totals, updates, views
+from hub.engine import boundaries, costs, text, timing, totals, updates, views, waits
 from hub.engine.boundaries import key_of, slot_of
 from hub.engine.changes import DecisionChange, InputChange, ToolValue
 from hub.engine.context import FoldContext
@@ -165,10 +165,13 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
         return
     key, name = key_of(branch, payload.tool_call_id), payload.tool_name
     if (announced := run.tools.get(key)) and announced.pending:
+        changed = _encode((announced.name, announced.args)) != _encode((name, payload.args))
         announced.name, announced.args = name, _compact(payload.args)
         announced.threshold = payload.slow_after_ms
         ctx.tracker.mark(run, announced)
-        if not payload.pending:
+        if payload.pending:
+            boundaries.note_new_arguments(ctx, run, announced, changed=changed)
+        else:
             boundaries.begin(ctx, run, announced, moment)
         return
     if run.waits and key not in run.tools and not payload.pending:
@@ -181,6 +184,8 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     run.tool_calls += 1
     ctx.counters(run).tool_calls += 1
     boundaries.add(ctx, run, call)
+    if run.waits:
+        boundaries.note_new_arguments(ctx, run, call, changed=False)
     ctx.tracker.make_searchable(run, name)
     if payload.args:
         ctx.tracker.make_searchable(run, ToolValue(payload.args))
@@ -257,7 +262,8 @@ def _wait_start(ctx: FoldContext, run: Run, event: events.WaitStart, moment: Mom
     if key not in run.waits and run.end is None:
         numbers = boundaries.make_room(ctx, run, Wait, key, moment)
         wait = Wait(*numbers, key, event.meta.branch, moment, scope=scope)
-        wait.id, wait.named = payload.wait_id or f"~{wait.n}", bool(payload.wait_id)
+        wait.id = waits.new_id(ctx.state, run, wait, payload.wait_id)
+        wait.named = bool(payload.wait_id)
         wait.call_id, wait.reason = payload.tool_call_id, payload.reason
         wait.ask, wait.options = payload.ask, payload.options
         wait.answerable = payload.answerable is not False
@@ -276,7 +282,7 @@ def _wait_end(ctx: FoldContext, run: Run, event: events.WaitEnd, moment: Moment)
         unnamed = (wait for wait in run.waits.values() if not wait.named)
         ending = [wait for wait in unnamed if key in (WHOLE_RUN, f"#{wait.id}")]
     for wait in ending:
-        wait.answer = event.payload.answer
+        wait.answer, wait.unanswered = event.payload.answer, event.payload.resolution
         boundaries.close(ctx, run, wait, moment, "ok")
 
 

@@ -16,7 +16,7 @@ from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import Event, Meta, OutcomeFields
 from hub.wire.status import RefusedEvent
 
-ENTRY_VERSION = 2
+ENTRY_VERSION = 3
 LAST_PART = 2**31
 
 
@@ -254,7 +254,7 @@ class Entry(msgspec.Struct, Generic[R], omit_defaults=True):
     writer: str
     serial: int
     records: list[R]
-    # Version 1 logged no prices.
+    # Version 1 logged no prices. For version 2, see `State.checks_answers`.
     version: int = 1
     # For how long before `at` the hub did not run at all, if that was long.
     suspended_ms: int = 0

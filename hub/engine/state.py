@@ -133,7 +133,7 @@ class Turn(Boundary):
 
 
 class Wait(Boundary):
-    # The producer's `waitId`, or else one from the hub.
+    # The producer's `waitId`, or else one from the hub. `waits.py` says when.
     id: str = ""
     named: bool = False
     # The key of the tool call that it holds up, or `WHOLE_RUN`.
@@ -147,6 +147,27 @@ class Wait(Boundary):
     answered_by: str | None = None
     # False if its producer takes the answer elsewhere.
     answerable: bool = True
+    # How it was answered or has ended, by whom, and whether the agent has confirmed that answer.
+    resolution: str | None = None
+    resolved_by: str | None = None
+    confirmed: bool = False
+    # Why nobody answered, if its producer said.
+    unanswered: str | None = None
+    # Part of what it asks about was cut.
+    is_cut: bool = False
+    # The epoch of the process that waits, if it gave one over a socket. See `presence.py`.
+    epoch: str = ""
+    away_since: int | None = None
+    process_gone: bool = False
+
+    @property
+    def producer_id(self) -> str:
+        """The id that its producer knows it by."""
+        return self.key[1:] if self.named else self.id
+
+    @property
+    def is_pause(self) -> bool:
+        return self.ask is None and self.producer_id.startswith("pause")
 
 
 Call = LlmCall | ToolCall
@@ -257,6 +278,11 @@ class Run(Data):
     controls: tuple[Control, ...] = ()
     # Its pending commands, each with the serial of the call or wait that it is about, or 0.
     commands: dict[str, tuple[Command, int]] = {}
+    # The keys of its latest commands, and the ids that its producer has given to waits.
+    command_keys: dict[str, None] = {}
+    wait_ids: dict[str, None] = {}
+    # The waits that ended before their answer's result came, by that command's id.
+    unconfirmed: dict[str, Wait] = {}
     # Its latest model calls whose ends said that an update may follow, by key.
     provisional: dict[str, LlmCall] = {}
     # What each alert rule remembers of it, by kind.
@@ -378,6 +404,10 @@ class State(Data):
     hub_id: str = ""
     policy: Policy = Policy()
     now: int = 0
+    # The version of the entry that is being folded.
+    entry_version: int = 1
+    # When the hub last began to listen, after a time in which it could not.
+    listening_since: int = 0
     # When the hub was last suspended, from and to.
     suspension: tuple[int, int] = (0, 0)
     writers: dict[str, int] = {}
@@ -420,6 +450,11 @@ class State(Data):
     # These two are filled only in a checkpoint.
     ended_order: list[str] = []
     timers: list[tuple[int, TimerKey]] = []
+
+    @property
+    def checks_answers(self) -> bool:
+        """Older entries hold answers that are refused today, and must replay as they first did."""
+        return self.entry_version >= 3
 
 
 def join_key(first: str, second: str) -> str:

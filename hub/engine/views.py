@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from hub.engine import text
 from hub.engine.changes import BoundaryChange, RunChange, RunRef
 from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn, Wait
-from hub.wire.commands import Command
+from hub.wire.commands import CUT_CALL, Command
 from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import LiveLlm, LiveRun, LiveTool, LiveTurn, LiveWait, RunSummary
 from hub.wire.units import clip
@@ -128,8 +128,19 @@ def _live_wait(wait: Wait) -> LiveWait:
         ask=wait.ask,
         options=wait.options,
         answered_by=wait.answered_by,
-        answerable=wait.answerable,
+        **_answer_fields(wait),
     )
+
+
+def _answer_fields(wait: Wait) -> dict[str, Any]:
+    return {
+        "answerable": wait.answerable and not wait.process_gone,
+        "resolution": wait.resolution,
+        "resolved_by": wait.resolved_by,
+        "process_gone": wait.process_gone,
+        "approve_refusal": CUT_CALL if wait.is_cut else None,
+        "pause": wait.is_pause,
+    }
 
 
 def _pending(run: Run) -> list[Command]:
@@ -206,5 +217,5 @@ def span(item: AnyBoundary) -> Span:
         ask=item.ask,
         options=item.options,
         answer=item.answer,
-        answerable=item.answerable,
+        **_answer_fields(item),
     )

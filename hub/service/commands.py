@@ -10,18 +10,17 @@ from msgspec.structs import replace
 from hub.engine import records, timing
 from hub.engine.alerts import MAX_SILENCES
 from hub.engine.changes import Receipt
-from hub.engine.commands import check_shape, find_wait
+from hub.engine.commands import check_shape
 from hub.engine.policy import matches
 from hub.engine.rules import KINDS
-from hub.engine.state import Wait
-from hub.history import runs
+from hub.history import commands, runs
 from hub.log import UnavailableError
 from hub.service.delivery import Deliveries
 from hub.service.pipeline import Pipeline
 from hub.wire.alerts import SEVERITIES, Matchers, NewSilence, Silence
 from hub.wire.base import ConflictError, InvalidInputError
 from hub.wire.clean import Cleaner
-from hub.wire.commands import ANSWERS, NOT_ANSWERABLE, Command, NewCommand
+from hub.wire.commands import ANSWERS, RESOLUTION_OF, Command, NewCommand, already
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import OutcomeFields
 from hub.wire.live import LIVE_STATUSES, RunSummary
@@ -38,32 +37,21 @@ class Commands:
     async def send(self, run: str, new: NewCommand, *, by: str) -> Command:
         check_shape(new)
         limits = self._cleaner.limits
-        if max(len(new.wait_id or ""), len(new.tool_call_id or "")) > limits.id_chars:
+        if max(len(id or "") for id in (new.wait_id, new.tool_call_id, new.key)) > limits.id_chars:
             raise InvalidInputError(f"an id is over the limit of {limits.id_chars} characters")
         # The agent acts on this text, so it is never cut, and is masked only for everyone else.
         if len((new.text or "").encode()) > limits.value_bytes:
             raise InvalidInputError(f"text is over the limit of {limits.value_bytes} bytes")
-        if new.action in ANSWERS:
-            await self._check_answerable(run, new.wait_id)
         masked = replace(new, text=new.text and self._cleaner.text(new.text))
         exact_text = None if masked.text == new.text else new.text
         receipt = await self._commit(records.SendCommand(run, masked, by, exact_text))
-        if receipt.command is None:
+        if receipt.command is not None:
+            return receipt.command
+        if new.key is None and new.action not in ANSWERS:
             raise ConflictError(receipt.refusals[0][1])
-        return receipt.command
-
-    async def _check_answerable(self, id: str, wait_id: str | None) -> None:
-        """The fold cannot check this, because older logs hold such commands and must replay."""
-
-        def offered_wait() -> Wait | None:
-            run = self._pipeline.engine.runs.by_id(id)
-            return find_wait(run, wait_id) if run and "answer" in run.controls else None
-
-        if (wait := offered_wait()) is None or not wait.answerable:
-            # Another node may know more.
-            await self._pipeline.sync()
-            if (wait := offered_wait()) is not None and not wait.answerable:
-                raise ConflictError(NOT_ANSWERABLE)
+        # Only history knows the commands that are settled, and the runs that have ended.
+        earlier = await self._pipeline.read(commands.commands_of, run)
+        return _repeat_or_refusal(masked, earlier, receipt.refusals[0][1])
 
     async def acknowledge(self, alert_id: str) -> None:
         if alert_id in self._state.firing:
@@ -127,6 +115,21 @@ class Commands:
         if receipt.error is not None:
             raise RuntimeError("the record is in the log, but could not be applied")
         return receipt
+
+
+def _repeat_or_refusal(new: NewCommand, earlier: list[Command], reason: str) -> Command:
+    """The command that a refused one repeats. Otherwise raises, and says who answered first."""
+    for command in earlier:
+        if new.key is not None and command.key == new.key:
+            asked = command.action, command.wait_id, command.text
+            other_call = new.action == "cancel_call" and command.tool_call_id != new.tool_call_id
+            if asked != (new.action, new.wait_id, new.text) or other_call:
+                raise ConflictError("the run has had another command with this key")
+            return command
+    for command in earlier:
+        if new.action in ANSWERS and (command.wait_id, command.state) == (new.wait_id, "applied"):
+            raise ConflictError(already(RESOLUTION_OF[command.action], command.by))
+    raise ConflictError(reason)
 
 
 def _check_matchers(matchers: Matchers, longest: int) -> None:

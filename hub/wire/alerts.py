@@ -32,6 +32,8 @@ class Alert(Frozen, kw_only=True, frozen=True):
     threshold_ms: Number | None = None
     evidence: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies empty defaults)
     resolution: str | None = None
+    # Who answered the wait that it was about, if that was through the hub.
+    resolved_by: str | None = None
     resolved_at_ms: int | None = None
     acknowledged_at_ms: int | None = None
     silenced: bool = False

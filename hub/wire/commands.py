@@ -15,6 +15,18 @@ CONTROL_FOR: dict[Action, str] = {
     **dict.fromkeys(ANSWERS, "answer"),
 }
 NOT_ANSWERABLE = "the agent takes no answer to this wait from the hub: answer it where it runs"
+PROCESS_GONE = "the agent's process is gone, so no answer can reach it"
+CUT_CALL = (
+    "part of this call was cut, because it is over the limits of --max-value or --max-depth. "
+    "Nobody can see all of it, so it can only be denied"
+)
+# A wait's `resolution` after each answer.
+RESOLUTION_OF: dict[Action, str] = {"approve": "approved", "deny": "denied", "answer": "answered"}
+
+
+def already(resolution: str, by: str | None) -> str:
+    """Why a second answer is refused."""
+    return f"{by or 'someone'} has already {resolution} this"
 
 
 class NewCommand(Frozen, frozen=True, omit_defaults=True):
@@ -23,6 +35,8 @@ class NewCommand(Frozen, frozen=True, omit_defaults=True):
     wait_id: Name | None = None
     # The answer, or the reason for a denial.
     text: str | None = None
+    # The sender's own name for it. Sent again with the same key, it is not issued twice.
+    key: Name | None = None
 
 
 class Command(Frozen, kw_only=True, frozen=True):
@@ -43,6 +57,7 @@ class Command(Frozen, kw_only=True, frozen=True):
     settled_at_ms: int | None = None
     # What the producer said with its result, or why the command expired.
     reason: str | None = None
+    key: str | None = None
 
 
 class CommandFrame(Wire, tag="command"):

@@ -198,6 +198,9 @@ class ToolEndPayload(Sparse, gc=False):
     args: Any = None
 
 
+WaitResolution = Literal["timed out", "withdrawn"]
+
+
 class WaitPayload(Sparse, gc=False):
     tool_call_id: str | None = None
     reason: str | None = None
@@ -208,6 +211,8 @@ class WaitPayload(Sparse, gc=False):
     answer: Any = None
     # False if the producer takes no answer to it from the hub. A repeated start may change this.
     answerable: bool | None = None
+    # An end may say why there was no answer.
+    resolution: WaitResolution | None = None
 
 
 class CommandResultPayload(Sparse, gc=False):

@@ -74,6 +74,12 @@ class WaitSpan(Span, tag="wait"):
     answer: Any = None
     answerable: bool = True
     previewed: bool | UnsetType = UNSET
+    # How it ended, and who answered if that was through the hub. The rest are as in `LiveWait`.
+    resolution: str | None = None
+    resolved_by: str | None = None
+    process_gone: bool = False
+    approve_refusal: str | None = None
+    pause: bool = False
 
 
 class CallPlace(Wire):

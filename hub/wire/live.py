@@ -112,6 +112,15 @@ class LiveWait(OpenBoundary):
     previewed: bool = False
     # Whether the hub may answer it, while its run offers `answer`.
     answerable: bool = True
+    # How that command answers it (`approved`, `denied` or `answered`), and who sent it.
+    resolution: str | None = None
+    resolved_by: str | None = None
+    # The process that waited has stayed away, which makes it not `answerable`.
+    process_gone: bool = False
+    # Why `approve` would be refused, though `deny` would not.
+    approve_refusal: str | None = None
+    # It shows that the run is paused, and asks nothing.
+    pause: bool = False
 
 
 class LiveRun(RunSummary, kw_only=True):

@@ -38,6 +38,7 @@ class Bench:
         self.spans = {}
         self.events = {}
         self._serial = 0
+        self.version = records.ENTRY_VERSION
         self.configure(**policy)
         self.apply(LIST_PRICES)
         self.join()
@@ -49,7 +50,7 @@ class Bench:
 
     def apply(self, record, suspended_ms=0):
         self._serial += 1
-        entry = records.Entry(self.now, "w", self._serial, [record], suspended_ms=suspended_ms)
+        entry = records.Entry(self.now, "w", self._serial, [record], self.version, suspended_ms)
         entry = records.decode_entry(records.encode_entry(entry))
         assert self.engine.begin(entry)
         receipt = self.engine.apply(entry.records[0])

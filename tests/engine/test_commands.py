@@ -71,11 +71,11 @@ def test_the_first_answer_wins_unless_the_producer_refuses_it(bench):
     bench.send(start(), *APPROVAL)
     first = send(bench, "approve", wait_id="w")
     assert (first.tool_call_id, bench.run()["waits"][0]["answeredBy"]) == ("c1", first.id)
-    assert "an answer already" in send(bench, "deny", wait_id="w")
+    assert "on-call has already approved this" in send(bench, "deny", wait_id="w")
     bench.send(result(first, "refused"))
     second = send(bench, "deny", wait_id="w", text="No")
     bench.send(result(second))
-    assert "an answer already" in send(bench, "approve", wait_id="w")
+    assert "on-call has already denied this" in send(bench, "approve", wait_id="w")
 
 
 @pytest.mark.parametrize(

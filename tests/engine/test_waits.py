@@ -67,6 +67,11 @@ def test_a_wait_keeps_its_question_and_its_answer(bench):
         "ask": "question",
         "answeredBy": None,
         "answerable": True,
+        "resolution": None,
+        "resolvedBy": None,
+        "processGone": False,
+        "approveRefusal": None,
+        "pause": False,
         "options": ["Dover", "key [redacted]"],
         "previewed": False,
     }

@@ -197,8 +197,14 @@ class Rule(Generic[OptionsT]):
             if (firing.alert.kind, firing.alert.run) == (self.kind, run_id):
                 self.alerts.resolve(firing.alert.id, resolution)
 
-    def resolve(self, run: Run, resolution: str, about: AnyBoundary | str | None = None) -> None:
-        self.alerts.resolve(run.alerts.pop(self._slot(about), None), resolution)
+    def resolve(
+        self,
+        run: Run,
+        resolution: str,
+        about: AnyBoundary | str | None = None,
+        by: str | None = None,
+    ) -> None:
+        self.alerts.resolve(run.alerts.pop(self._slot(about), None), resolution, by)
 
     def _slot(self, about: AnyBoundary | str | None) -> str:
         """The alert's key in `Run.alerts`."""

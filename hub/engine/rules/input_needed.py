@@ -30,7 +30,7 @@ class InputNeeded(Rule[Options]):
 
     def on_wait_end(self, run: Run, wait: Wait) -> None:
         if not run.waits or wait.n < _oldest(run).n:
-            self.resolve(run, "answered")
+            self.resolve(run, wait.resolution or "ended", by=wait.resolved_by)
 
 
 def _oldest(run: Run) -> Wait:
