@@ -167,7 +167,7 @@ def test_a_second_answer_is_refused_and_so_is_a_reader_s(agent):
     assert "takes no answer to this wait" in agent.cli("deny", id, "--wait-id", "own").err
     assert "needs the operator role" in agent.cli("approve", id, token="viewer-token").err
     assert agent.cli("deny", id, "--timeout", "0").code == 0
-    assert "has an answer already" in agent.cli("approve", id).err
+    assert "has already approved this" in agent.cli("approve", id).err
     assert "ana has sent deny, and the agent has not confirmed it yet." in agent.cli("show", id).out
     assert [command["action"] for command in agent.pending()] == ["deny"]
 

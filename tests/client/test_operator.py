@@ -43,7 +43,7 @@ def test_a_result_is_pending_until_the_agent_gives_one(shared_hub, run):
     operator = Operator(shared_hub.url)
     command = operator.approve(run.id, "x")
     assert operator.result(command, timeout=0.1).state == "pending"
-    with pytest.raises(CommandConflictError, match="has an answer already"):
+    with pytest.raises(CommandConflictError, match="has already approved this"):
         operator.deny(run.id, "x")
     with pytest.raises(HubError, match="404"):
         operator.cancel("no such run")
