@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
+from hub.client._arguments import Arguments
 from hub.client._boundaries import Boundary, Call, Enclosing, RunContext, as_amount, error_text
 from hub.client._current import current_task
 from hub.client._encode import Json, as_id, to_json
@@ -189,8 +190,12 @@ class ToolCall(Call, Enclosing):
     result: Any = None
     error: str | None = None
     _denied = False
+    # What an approval of this call would be for. They are kept only where the hub can approve.
+    _arguments: Arguments | None = None
 
-    def __init__(self, context: RunContext, id: str, payload: Json, branch: str | None) -> None:
+    def __init__(
+        self, context: RunContext, id: str, payload: Json, branch: str | None, exact: bool
+    ) -> None:
         super().__init__(context)
         self._branch = branch
         # Models reuse ids, and a second start under an open one would interrupt the first.
@@ -200,8 +205,20 @@ class ToolCall(Call, Enclosing):
             self.id = f"{id[:1000]}#{copies}"
         payload["toolCallId"] = self._tool_call_id = self.id
         self._name: str = payload["toolName"]
-        self._start = context.send("tool_start", payload, branch=branch)
+        self._start = self._send_start(payload, exact)
         context.open_work.add(self)
+
+    def begin(self, args: Any, *, exact: bool = False) -> None:
+        """Begin a `pending` call, with the arguments that it has now."""
+        self._send_start({"toolCallId": self.id, "toolName": self._name, "args": args}, exact)
+
+    def _send_start(self, payload: Json, exact: bool) -> int:
+        context = self._context
+        if context.control is not None and context.emitter.content:
+            self._arguments = Arguments(payload["args"], context.sender.value_bytes, exact=exact)
+            if exact:
+                payload["args"] = self._arguments.shown
+        return context.send("tool_start", payload, branch=self._branch)
 
     def progress(self, message: str) -> None:
         """Show how far it has come. This does not hold off its slow alert."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from hub.client._arguments import Parameters
 from hub.client._ask import Answer
 from hub.client._calls import ToolCall
 from hub.client._control import Denied
@@ -31,24 +32,30 @@ class Tool:
     def begin(self, args: dict[str, Any]) -> ToolCall:
         """Open a call, and return it once it may run."""
         self.client.checkpoint()
-        call = self.client.tool_call(self.name, args, slow_after=self.slow_after)
+        call = self._open(args)
         if self.needs_approval:
             with _before_running(call):
-                self._obey(
-                    call, self.client.ask_approval(self._reason, timeout=self.approval_timeout)
+                answer = self.client.ask_approval(
+                    self._reason, tool_call_id=call.id, timeout=self.approval_timeout
                 )
-                self.client.checkpoint()
-        return call
+                self._obey(call, answer)
+        return _running(call)
 
     async def begin_async(self, args: dict[str, Any]) -> ToolCall:
         await self.client.checkpoint_async()
-        call = self.client.tool_call(self.name, args, slow_after=self.slow_after)
+        call = self._open(args)
         if self.needs_approval:
             with _before_running(call):
-                asking = self.client.ask_approval_async(self._reason, timeout=self.approval_timeout)
-                self._obey(call, await asking)
-                await self.client.checkpoint_async()
-        return call
+                answer = await self.client.ask_approval_async(
+                    self._reason, tool_call_id=call.id, timeout=self.approval_timeout
+                )
+                self._obey(call, answer)
+        return _running(call)
+
+    def _open(self, args: dict[str, Any]) -> ToolCall:
+        return self.client.tool_call(
+            self.name, args, slow_after=self.slow_after, exact=self.needs_approval
+        )
 
     @property
     def _reason(self) -> str:
@@ -58,6 +65,12 @@ class Tool:
         if not answer:
             call.deny(answer.text)
             raise Denied(f"{self.name} was denied" + (f": {answer.text}" if answer.text else ""))
+
+
+def _running(call: ToolCall) -> ToolCall:
+    # The function may now change its arguments. What it asks from here on is its own question.
+    call._arguments = None
+    return call
 
 
 @contextmanager
@@ -73,15 +86,15 @@ def _before_running(call: ToolCall) -> Iterator[None]:
 
 
 def wrap_tool(function: Function, tool: Tool) -> Function:
-    names = _positional_names(function)
+    parameters = Parameters(function)
+    name_them = parameters.received if tool.needs_approval else parameters.given
+    receiver = _receiver(function, parameters)
 
     def by_name(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        named = dict(zip(names, args, strict=False))
-        if names and names[0] in ("self", "cls"):
-            named.pop(names[0], None)
-        if len(args) > len(names):
-            named["*"] = args[len(names) :]
-        return named | kwargs
+        named = name_them(args, kwargs)
+        if receiver is not None:
+            named.pop(receiver, None)
+        return named
 
     kinds = (function, type(function).__call__)
     if any(map(inspect.iscoroutinefunction, kinds)):
@@ -95,12 +108,12 @@ def wrap_tool(function: Function, tool: Tool) -> Function:
     return functools.wraps(function)(wrap(function, tool, by_name))
 
 
-def _positional_names(function: Function) -> list[str]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return []
-    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+def _receiver(function: Function, parameters: Parameters) -> str | None:
+    """A method's `self` or `cls`. In a plain function, those are arguments like any other."""
+    owner = getattr(function, "__qualname__", "").rpartition(".")[0]
+    is_in_class = bool(owner) and not owner.endswith("<locals>")
+    first = parameters.positional[0] if parameters.positional else None
+    return first if is_in_class and first in ("self", "cls") else None
 
 
 def _wrap_function(function: Function, tool: Tool, by_name: _Namer) -> Function:

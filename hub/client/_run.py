@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from hub.client._approval import Approval
 from hub.client._ask import DEFAULT_TIMEOUT, Answer, Question
 from hub.client._boundaries import (
     Boundary,
@@ -97,10 +98,12 @@ class Opener:
         decision: Decision | None = None,
         branch: str | None = None,
         pending: bool = False,
+        exact: bool = False,
     ) -> ToolCall:
         """Open one execution of a tool. `slow_after` is its own alert threshold, in seconds.
 
         A `pending` call has not begun. Suspend it, and a later call with its id continues it.
+        `exact` is for a call that will need approval: it also shows the fields that `repr` omits.
         """
         context, own_run = self._target_for_call()
         payload = {"toolName": as_id(name) or "tool", "args": args}
@@ -111,7 +114,7 @@ class Opener:
         if decision is not None:
             payload["decisionId"] = as_id(getattr(decision, "id", decision))
         id = as_id(id) or context.new_call_id()
-        return ToolCall(context, id, payload, as_id(branch))._owning(own_run)
+        return ToolCall(context, id, payload, as_id(branch), exact)._owning(own_run)
 
     def wait(
         self,
@@ -138,9 +141,18 @@ class Opener:
         tool_call_id: str | None = None,
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> Answer:
-        """Block until a person approves or denies. A time-out or an absent hub denies."""
-        with self._asking("approval", reason, None, tool_call_id, timeout) as question:
-            return question.answer()
+        """Block until a person approves or denies. A time-out or an absent hub denies.
+
+        So do arguments of the call that cannot be shown whole, or that change while it waits.
+        """
+        approval = Approval(self._control(), reason, tool_call_id)
+        if approval.refusal is not None:
+            return approval.refusal
+        with self._asking("approval", approval.reason, None, tool_call_id, timeout) as question:
+            answer = question.answer()
+        if answer:
+            self.checkpoint()
+        return approval.confirm(answer)
 
     async def ask_approval_async(
         self,
@@ -150,8 +162,14 @@ class Opener:
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> Answer:
         """`ask_approval`, for a task."""
-        with self._asking("approval", reason, None, tool_call_id, timeout) as question:
-            return await question.answer_async()
+        approval = Approval(self._control(), reason, tool_call_id)
+        if approval.refusal is not None:
+            return approval.refusal
+        with self._asking("approval", approval.reason, None, tool_call_id, timeout) as question:
+            answer = await question.answer_async()
+        if answer:
+            await self.checkpoint_async()
+        return approval.confirm(answer)
 
     def ask(
         self,

@@ -23,12 +23,23 @@ _RESERVED_BYTES = 512
 _SHORT_TEXT = 64
 # Python refuses to write integers of more than 4,300 digits.
 _MAX_INTEGER_BITS = 14_000
+# JavaScript rounds a larger integer, so the page would show other digits.
+_MAX_EXACT_INTEGER_BITS = 53
 _PRINTABLE_MODULES = frozenset({"decimal", "fractions", "ipaddress", "pathlib", "uuid"})
 
 
 def snapshot(value: Any, limit: int) -> Any:
     """A copy made of JSON's types, visibly cut at about `limit` bytes. It never raises."""
     return _Copier(limit - _RESERVED_BYTES).copy(value)
+
+
+def checked_snapshot(value: Any, limit: int, *, exact: bool) -> tuple[Any, bool]:
+    """A `snapshot`, and whether nothing was cut from it.
+
+    `exact` keeps every field of a record, and every digit of an integer.
+    """
+    copier = _Copier(limit - _RESERVED_BYTES, exact)
+    return copier.copy(value), copier.is_whole
 
 
 def as_text(value: Any, limit: int) -> str:
@@ -71,9 +82,11 @@ def _unreadable(value: Any) -> str:
 
 
 class _Copier:
-    __slots__ = ("left", "path")
+    __slots__ = ("exact", "is_whole", "left", "path")
 
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, exact: bool = False) -> None:
+        self.exact = exact
+        self.is_whole = True
         self.left = budget
         self.path: list[int] = []
 
@@ -90,7 +103,9 @@ class _Copier:
         if kind is int:
             bits = value.bit_length()
             if bits > _MAX_INTEGER_BITS:
-                return self._text(f"<an integer of {bits} bits>")
+                return self._in_place_of_value(f"<an integer of {bits} bits>")
+            if self.exact and bits > _MAX_EXACT_INTEGER_BITS:
+                return self._text(str(value))
             self.left -= bits // 3
             return value
         if kind is float:
@@ -101,19 +116,24 @@ class _Copier:
         if id(value) in self.path:
             return self._text("[cycle]")
         if len(self.path) >= _MAX_DEPTH:
-            return self._text("[cut: nested too deeply]")
+            return self._in_place_of_value("[cut: nested too deeply]")
         self.path.append(id(value))
         try:
             if kind is dict:
                 return self._mapping(value)
             return self._items(value, len(value)) if kind is list else self._object(value)
         except Exception:
-            return self._text(_unreadable(value))
+            return self._in_place_of_value(_unreadable(value))
         finally:
             self.path.pop()
 
-    def _text(self, text: str) -> str:
-        text = _cut(text, max(self.left, _SHORT_TEXT))
+    def _in_place_of_value(self, mark: str) -> str:
+        self.is_whole = False
+        return self._text(mark)
+
+    def _text(self, whole: str) -> str:
+        text = _cut(whole, max(self.left, _SHORT_TEXT))
+        self.is_whole &= text == whole
         self.left -= 3 + (len(text) if text.isascii() else len(text.encode()))
         return text
 
@@ -126,11 +146,14 @@ class _Copier:
                 break
             plain = type(key) is str and len(key) < _MAX_KEY_BYTES and key.isascii()
             name = key if plain else as_text(key, _MAX_KEY_BYTES)
+            if not plain and isinstance(key, str):
+                self.is_whole &= name == key
             if name in copied:
                 name = f"{name} ({len(copied)})"
             self.left -= len(name) + 3
             copied[name] = self.copy(item)
         if len(copied) < len(value):
+            self.is_whole = False
             copied["…"] = f"[cut: {len(value)} items in all]"
         return copied
 
@@ -138,6 +161,7 @@ class _Copier:
         copied = []
         for item in value:
             if self.left < 0:
+                self.is_whole = False
                 copied.append(f"… [cut: {count} items in all]")
                 break
             copied.append(self.copy(item))
@@ -151,6 +175,7 @@ class _Copier:
         except UnicodeDecodeError:
             text = repr(head)
         if len(head) < view.nbytes:
+            self.is_whole = False
             text = f"{text[: max(self.left - 128, 0)]}… [cut: {view.nbytes} bytes in all]"
         return self._text(text)
 
@@ -160,7 +185,7 @@ class _Copier:
             return self.copy(value.value)
         if isinstance(value, str):
             return self._text(_plain_str(value))
-        if (names := _field_names(value)) is not None:
+        if (names := _field_names(value, self.exact)) is not None:
             return self._mapping({name: getattr(value, name, None) for name in names})
         if isinstance(value, Mapping):
             return self._mapping(value)
@@ -178,13 +203,13 @@ class _Copier:
         return self._text(_plain_str(repr(value)))
 
 
-def _field_names(value: Any) -> list[str] | None:
-    """A record's fields, without those that its author keeps out of `repr` or of dumps."""
+def _field_names(value: Any, every: bool) -> list[str] | None:
+    """A record's fields. Only `every` has those that its author keeps out of `repr` or of dumps."""
     kind = type(value)
     if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind) if field.repr]
+        return [field.name for field in dataclasses.fields(kind) if every or field.repr]
     if isinstance(fields := getattr(kind, "__pydantic_fields__", None), dict):
         shown = [name for name, field in fields.items() if field.repr and not field.exclude]
-        return [*shown, *(value.__pydantic_extra__ or ())]
+        return [*(fields if every else shown), *(value.__pydantic_extra__ or ())]
     names = getattr(kind, "_fields" if isinstance(value, tuple) else "__struct_fields__", None)
     return None if names is None else list(names)

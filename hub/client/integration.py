@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from hub.client._address import log
+from hub.client._arguments import Parameters
 from hub.client._boundaries import enclosing, error_text, is_cancellation
 from hub.client._calls import ModelCall, ModelInput, ToolCall, Turn, model_calls_in_context
 from hub.client._client import Client, default_client
@@ -23,6 +24,7 @@ from hub.client._values import snapshot
 __all__ = [
     "ANY_WAITING",
     "Invocation",
+    "Parameters",
     "add_context_finder",
     "awaits_thread",
     "current_run",
