@@ -14,10 +14,10 @@ from hub.cli.options import AsJson
 from hub.cli.remote import LOCAL, Remote, segment
 from hub.cli.show import find_run
 from hub.cli.terminal import one_line, print_json, say
-from hub.cli.waits import open_waits, subject_of
+from hub.cli.waits import open_waits, print_whole, subject_of
 from hub.client._address import HubError, RefusedError
 from hub.wire.base import InvalidInputError
-from hub.wire.commands import CONTROL_FOR, Action, Command, NewCommand
+from hub.wire.commands import CONTROL_FOR, NOT_ANSWERABLE, PROCESS_GONE, Action, Command, NewCommand
 from hub.wire.history import RunDetail, ToolSpan, WaitSpan
 from hub.wire.live import LIVE_STATUSES, RunSummary
 from hub.wire.units import parse_duration
@@ -29,7 +29,8 @@ RunName = Annotated[
     str, Parameter(help="An id from `livehub runs`, a runId, or an agent that has one live run.")
 ]
 WaitId = Annotated[
-    str | None, Parameter(help="Which wait, as `livehub show` names it. By default the only one.")
+    str | None,
+    Parameter(help="Which wait, as `livehub show` names it. Without it, a terminal asks you."),
 ]
 
 
@@ -75,7 +76,7 @@ def resume(run: RunName, /, *, how: Reporting = _USUAL, remote: Remote = LOCAL) 
 def approve(
     run: RunName, /, *, wait_id: WaitId = None, how: Reporting = _USUAL, remote: Remote = LOCAL
 ) -> None:
-    """Approve what a run is waiting to do. `livehub show` prints it whole."""
+    """Approve what a run is waiting to do."""
     _answer_wait(remote, run, "approve", wait_id, None, how)
 
 
@@ -182,8 +183,30 @@ def _answer_wait(
 ) -> None:
     run = _run_that_takes(remote, name, action)
     wait = _open_wait(run, action, wait_id)
+    if wait_id is None:
+        _confirm(remote, run, wait, action)
     new = NewCommand(action, wait_id=wait.wait_id, text=text)
     _send(remote, run, new, f"{action} {one_line(subject_of(run, wait), 300)}", how)
+
+
+def _confirm(remote: Remote, run: RunDetail, wait: WaitSpan, action: Action) -> None:
+    """The wait that is open now may not be the one that the person looked at, so show it."""
+    if not wait.answerable:
+        raise InvalidInputError(
+            f"{_name(run)}: {PROCESS_GONE if wait.process_gone else NOT_ANSWERABLE}."
+        )
+    if action == "approve" and wait.approve_refusal:
+        raise InvalidInputError(f"{_name(run)}: {wait.approve_refusal}.")
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        raise InvalidInputError(
+            f"Without a terminal, {action} needs --wait-id. "
+            f"`livehub show {run.id}` prints each wait whole, with its id."
+        )
+    say(f"{_name(run)} is waiting:", stderr=True)
+    print_whole(remote, run, wait, stderr=True)
+    print(f"{action.capitalize()} this? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InvalidInputError("Nothing was sent.")
 
 
 def _post(remote: Remote, run: RunDetail, new: NewCommand) -> Command:

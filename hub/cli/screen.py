@@ -10,7 +10,6 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from hub.cli.terminal import cost, duration, one_line, state
-from hub.cli.waits import is_pause
 from hub.wire.alerts import SEVERITIES
 from hub.wire.live import LIVE_STATUSES
 from hub.wire.mirror import Mirror
@@ -173,7 +172,7 @@ def _status(run: Json) -> str:
     status: str = run["status"]
     if status in LIVE_STATUSES and any(c["action"] == "cancel" for c in run["pendingCommands"]):
         return "stopping"
-    paused = status == "waiting" and all(is_pause(w["waitId"], w["ask"]) for w in run["waits"])
+    paused = status == "waiting" and all(wait.get("pause") for wait in run["waits"])
     return "paused" if paused else status
 
 

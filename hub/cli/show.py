@@ -20,7 +20,7 @@ from hub.cli.terminal import (
     print_table,
     state,
 )
-from hub.cli.waits import is_pause, print_open_waits
+from hub.cli.waits import print_open_waits
 from hub.client._address import RefusedError
 from hub.wire.base import InvalidInputError
 from hub.wire.commands import Command
@@ -74,7 +74,7 @@ def show(run: str, /, *, json: AsJson = False, remote: Remote = LOCAL) -> None:
     if detail.children:
         print_heading("Sub-agents")
         print_runs(detail.children)
-    print_open_waits(detail)
+    print_open_waits(remote, detail)
 
 
 def find_run(remote: Remote, name: str, *, by_agent: bool = False, live: bool = False) -> RunDetail:
@@ -176,9 +176,11 @@ def _step_row(step: Step) -> list[Cell]:
             parts = [as_text(part)[:200] for part in (step.reason, step.answer) if part is not None]
             kind, name, detail = (
                 "wait",
-                "pause" if is_pause(step.wait_id, step.ask) else step.ask or "",
+                "pause" if step.pause else step.ask or "",
                 " → ".join(parts),
             )
+            if step.outcome and step.resolution:
+                outcome = " by ".join(filter(None, (step.resolution, step.resolved_by)))
         case LlmSpan():
             kind, name, detail = "model", step.model or "", step.error or step.content
         case ToolSpan():

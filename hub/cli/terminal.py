@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
@@ -18,6 +19,12 @@ from hub.wire.units import clip
 _UNSAFE = "\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE_IN_TEXT = re.compile(f"[\x00-\x1f{_UNSAFE}]")
 _UNSAFE_IN_JSON = re.compile(f"[{_UNSAFE}]")
+_NOT_PLAIN = re.compile(r"[^\n -~]")
+# These draw nothing, though Unicode files them with letters, marks and symbols.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    "\U000e0100-\U000e01ef]"
+)
 _STYLES = {
     "running": "cyan",
     "waiting": "yellow",
@@ -51,6 +58,19 @@ def one_line(text: str, limit: int | None = None) -> str:
     """Text on one line, with a visible mark in place of each control character."""
     line = _UNSAFE_IN_TEXT.sub("\ufffd", " ".join(text.split()))
     return line if limit is None else clip(line, limit)
+
+
+def revealed(text: str, encoding: str = "utf-8") -> str:
+    """The whole text, with an escape for each character that would not be seen as itself."""
+
+    def escape(match: re.Match[str]) -> str:
+        hidden = unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0])
+        if not hidden:
+            return match[0]
+        code = ord(match[0])
+        return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+    return _NOT_PLAIN.sub(escape, text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def console(*, stderr: bool = False) -> Console:

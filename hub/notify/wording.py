@@ -16,6 +16,7 @@ from hub.wire.units import clip
 
 # Discord takes 2,000 characters, the least of the common chat services.
 _MAX_CHARS = 1700
+_MESSAGE_CHARS = 400
 # Each service escapes differently, and some not at all. Look-alikes mean nothing to any of them.
 _MARKUP = re.compile(
     r"""[@<>&*`~\[\]{}|#\\]
@@ -69,6 +70,12 @@ def compose(items: Sequence[Notification], public_url: str | None) -> Message:
     return Message(title, body, "failure" if worst == "critical" else worst)
 
 
+def _shows_only_part(alert: Alert) -> bool:
+    """Whether the rule or `plain_text` has left out some of a wait's reason."""
+    line = " ".join(alert.message.split())
+    return "reasonCut" in alert.evidence or len(plain_text(line, _MESSAGE_CHARS)) < len(line)
+
+
 def _describe(group: list[Alert], public_url: str | None) -> str:
     first = with_absolute_link(group[0], public_url)
     lead = first.severity.capitalize()
@@ -77,7 +84,9 @@ def _describe(group: list[Alert], public_url: str | None) -> str:
     who = plain_text(first.agent or first.source, 60)
     if first.title and first.title != first.agent:
         who += f" ({plain_text(first.title, 80)})"
-    line = f"{lead}, {who}: {plain_text(first.message, 400)}"
+    line = f"{lead}, {who}: {plain_text(first.message, _MESSAGE_CHARS)}"
+    if first.state == "firing" and "waitId" in first.evidence and _shows_only_part(first):
+        line += " (This is cut. Read all of it in Livehub before you answer.)"
     if len(group) > 1:
         line += f" ({len(group) - 1:,} more like it)"
     return f"{line} {first.link}" if public_url and first.link else line

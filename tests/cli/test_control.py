@@ -1,17 +1,21 @@
 """The commands that act on runs, and what `show` and `top` say of them."""
 
+import os
+import pty
 import secrets
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
 from hub.testing import Hub
-from tests.cli.commands import HOSTILE, assert_only_text, livehub
+from tests.cli.commands import HOSTILE, assert_only_text, livehub, running
 from tests.support import event, only_run, tool_end, tool_start
 from tests.web.clients import named_tokens
 
 START = event("run_start", controls=["cancel", "cancel_call", "pause", "answer"])
 DEPLOY = tool_start("c1", "deploy", args={"to": "production"})
+CUT = tool_start("c1", "deploy", args={"script": "x " * 200_000})
 APPROVAL = event("wait_start", waitId="w1", toolCallId="c1", ask="approval")
 QUESTION = event("wait_start", waitId="w2", ask="question", reason="Which?", options=["a", "b"])
 
@@ -70,13 +74,13 @@ def agent(hub):
             "give up deploy",
         ),
         (
-            ["approve"],
+            ["approve", "--wait-id", "w1"],
             [APPROVAL],
             {"action": "approve", "waitId": "w1"},
             'approve deploy {"to":"production"}',
         ),
         (
-            ["deny", "Not today"],
+            ["deny", "Not today", "--wait-id", "w1"],
             [APPROVAL],
             {"action": "deny", "text": "Not today"},
             'deny deploy {"to":"production"}',
@@ -144,6 +148,10 @@ def test_what_the_agent_says_of_a_command_is_passed_on(agent):
             ["deny", "--wait-id", "w9"],
             "no open wait with the id 'w9'. Give --wait-id one of: w2",
         ),
+        ([START, DEPLOY, APPROVAL], ["approve"], "Without a terminal, approve needs --wait-id"),
+        ([START, QUESTION], ["answer", "a"], "Without a terminal, answer needs --wait-id"),
+        ([START, CUT, APPROVAL], ["approve"], "it can only be denied"),
+        ([START, CUT, APPROVAL], ["approve", "--wait-id", "w1"], "it can only be denied"),
         ([START, QUESTION], ["approve"], "asks a question: use `livehub answer`"),
         ([START, DEPLOY, APPROVAL], ["answer", "no"], "asks for approval"),
         (
@@ -165,11 +173,48 @@ def test_a_second_answer_is_refused_and_so_is_a_reader_s(agent):
     id = agent.send(START, event("wait_start", reason="Go on?"), own)
     assert "Answer this one where the agent runs." in agent.cli("show", id).out
     assert "takes no answer to this wait" in agent.cli("deny", id, "--wait-id", "own").err
-    assert "needs the operator role" in agent.cli("approve", id, token="viewer-token").err
-    assert agent.cli("deny", id, "--timeout", "0").code == 0
-    assert "has already approved this" in agent.cli("approve", id).err
+    wait = id, "--wait-id", "~1"
+    assert "needs the operator role" in agent.cli("approve", *wait, token="viewer-token").err
+    assert agent.cli("deny", *wait, "--timeout", "0").code == 0
+    assert "ana has already denied this" in agent.cli("approve", *wait).err
     assert "ana has sent deny, and the agent has not confirmed it yet." in agent.cli("show", id).out
     assert [command["action"] for command in agent.pending()] == ["deny"]
+
+
+@contextmanager
+def asked_on_a_terminal(agent, *args):
+    """Gives what the command has shown by its question, and a function that types a reply."""
+    screen, terminal = pty.openpty()
+    options = "--url", agent.hub.url, "--token", "ana-token", "--timeout", "0"
+    with running(*args, *options, stdin=terminal, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while not shown.endswith(b"[y/N] "):
+            shown += os.read(screen, 65536)
+
+        def reply(text):
+            os.write(screen, text.encode())
+            return process.wait(60)
+
+        yield shown.decode(), reply
+    os.close(screen)
+
+
+def test_a_terminal_shows_the_call_and_sends_only_a_yes_to_that_call(agent):
+    script = "ls" + "\n" * 20 + "\u200b\u202e\U000e0041\u3164 rm -r é"
+    agent.send(START, tool_start("c1", "shell", args={"script": script}), APPROVAL)
+    with asked_on_a_terminal(agent, "approve", agent.name) as (shown, reply):
+        assert "ls" + "\\n" * 20 + "\\u200b\\u202e\\U000e0041\\u3164 rm -r é" in shown
+        assert reply("\n") == 1
+    with asked_on_a_terminal(agent, "approve", agent.name) as (shown, reply):
+        # While the person reads, another call takes its place, under the same ids.
+        agent.send(tool_end("c1", denied=True), DEPLOY, APPROVAL)
+        assert reply("y\n") == 1
+    assert agent.pending() == []
+    with asked_on_a_terminal(agent, "approve", agent.name) as (shown, reply):
+        assert '"to": "production"' in shown
+        assert reply("y\n") == 0
+    assert [(each["action"], each["waitId"]) for each in agent.pending()] == [("approve", "w1")]
 
 
 def test_a_name_finds_the_one_live_run_and_never_guesses_between_two(hub, agent):

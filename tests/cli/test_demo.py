@@ -81,7 +81,9 @@ def test_the_demo_fills_every_view_and_leaves_nothing_behind(tmp_path):
             assert "toolName" in sources["refused"][0]["reason"]
             assert [unknown["suggestion"] for unknown in sources["unknown"]] == ["tool_start"]
 
-        approved = livehub(url, "approve", "release-manager", "--timeout", "30s")
+        (wait,) = livehub(url, "show", "release-manager", "--json").json["waits"][-1:]
+        which = f"--wait-id={wait['waitId']}"
+        approved = livehub(url, "approve", "release-manager", which, "--timeout", "30s")
         assert approved.out.startswith("Applied: approve promote_build"), approved
         stopped = livehub(url, "cancel", "docs-indexer", "--timeout", "30s")
         assert stopped.out.endswith("is cancelled.\n"), stopped

@@ -6,9 +6,10 @@ from hub.notify.chat import Chat
 from hub.notify.targets import Target
 from hub.notify.transport import Notification
 from hub.notify.wording import compose, plain_text
+from tests.engine.bench import MINUTE, Bench
 from tests.notify.alerts import alert
 from tests.notify.receiver import Receiver, failure
-from tests.support import PATIENCE, call, tool_start
+from tests.support import PATIENCE, call, event, tool_start
 
 MARKUP = (
     "@everyone <!channel> <@U123> *bold* _slanted_ __under__ `code` ~gone~ ||hidden|| &lt;\n"
@@ -97,3 +98,14 @@ def test_a_long_message_counts_what_it_leaves_out():
     assert len(body) < 1900
     assert "expired" in gap
     assert last == f"And {500 - len(lines)} more: https://hub.example/alerts"
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_cut"),
+    [("Run ls?", False), ("ls " * 200 + "; rm -r /", True), ("Run l\u200bs?", True)],
+)
+def test_a_message_about_an_approval_says_when_it_is_cut(reason, is_cut):
+    bench = Bench()
+    bench.send(event("wait_start", ask="approval", reason=reason))
+    bench.advance(MINUTE)
+    assert ("This is cut" in compose(letters(*bench.announced), None).body) == is_cut

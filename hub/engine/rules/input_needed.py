@@ -5,6 +5,8 @@ from hub.engine.rules.base import Duration, Rule, RuleOptions
 from hub.engine.state import Run, Wait
 from hub.wire.units import clip, say_duration
 
+_REASON_CHARS = 300
+
 
 class Options(RuleOptions, kw_only=True):
     after: Duration = 30 * SECOND
@@ -22,9 +24,11 @@ class InputNeeded(Rule[Options]):
     def on_run_deadline(self, run: Run) -> None:
         wait = _oldest(run)
         waited = self.now - wait.start.at
-        reason = f": {clip(wait.reason, 300)}" if wait.reason else "."
+        reason = f": {clip(wait.reason, _REASON_CHARS)}" if wait.reason else "."
         message = f"{clip(run.agent, 100)} has waited {say_duration(waited)} for a person{reason}"
         evidence = {"waitedMs": waited, "waitId": wait.id}
+        if len(wait.reason or "") > _REASON_CHARS:
+            evidence["reasonCut"] = True
         call = run.tools.get(wait.scope)
         self.fire(run, message, evidence, call=call, threshold=self.options(run).after)
 
