@@ -8,7 +8,7 @@ import logging
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +55,11 @@ def locked(folder: Path) -> Iterator[None]:
 def create_private(path: Path) -> None:
     """SQLite gives a file's journals the permissions of the file."""
     os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    # A copy, such as a restored backup, has whatever permissions its copier gave it.
+    for file in (path, *path.parent.glob(f"{path.name}-*")):
+        # A volume may fix its own permissions, or belong to a group that the hub is in.
+        with suppress(OSError):
+            file.chmod(0o600)
 
 
 def kept_secret(path: Path, new: str) -> str:

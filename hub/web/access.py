@@ -11,13 +11,15 @@ from starlette.requests import HTTPConnection
 
 from hub.settings import Settings
 from hub.settings.tokens import Token
+from hub.web import peers
 from hub.web.routing import Role
 from hub.web.throttle import Throttle
 from hub.wire.hosts import is_local
 from hub.wire.status import TokenRole
 
+TOKEN_FILE = "token"
 SESSION_SECONDS = 30 * 24 * 3600
-_CHALLENGE = {"www-authenticate": "Bearer"}
+CHALLENGE = {"www-authenticate": "Bearer"}
 _MAY = {
     "ingest": "only send",
     "read": "only read",
@@ -29,7 +31,7 @@ _GRANTS: dict[TokenRole, tuple[Role, ...]] = {
     "operator": ("read", "operator"),
     "admin": ("ingest", "read", "operator", "admin"),
 }
-# The caller of a hub that has no tokens.
+# The account that runs a hub with no tokens.
 _LOCAL = Token("admin", "", "admin")
 
 
@@ -67,11 +69,6 @@ def _bearer(connection: HTTPConnection) -> str | None:
     return token.strip() if scheme.lower() == "bearer" else None
 
 
-def _unknown(connection: HTTPConnection) -> HTTPException:
-    problem = "a token is needed" if _bearer(connection) is None else "the token is wrong"
-    return HTTPException(401, f"{problem}; send Authorization: Bearer TOKEN", _CHALLENGE)
-
-
 def _check_local(connection: HTTPConnection) -> None:
     if not is_loopback(_host_name(connection.headers.get("host", ""))):
         raise HTTPException(
@@ -86,11 +83,14 @@ def _check_local(connection: HTTPConnection) -> None:
 
 
 class Access:
-    def __init__(self, settings: Settings, hub_name: str) -> None:
+    def __init__(self, settings: Settings, hub_name: str, made_token: str | None = None) -> None:
+        """`made_token` lets other accounts in to a hub that has no tokens."""
+        self.secured = bool(settings.all_tokens)
+        self.token_file = (settings.folder / TOKEN_FILE).absolute()
+        tokens = [Token("admin", made_token, "admin")] if made_token else settings.all_tokens
         # By digest, so the time that a lookup takes says nothing of any token.
-        self._tokens = {_digest(token.token): token for token in settings.all_tokens}
+        self._tokens = {_digest(token.token): token for token in tokens}
         self._throttle = Throttle()
-        self.secured = bool(self._tokens)
         # Browsers share cookies between ports, so each hub's has its own name.
         self.cookie = f"livehub_{hub_name}"
         public = urlsplit(settings.public_url or "")
@@ -117,9 +117,12 @@ class Access:
     async def try_token(self, connection: HTTPConnection, given: str) -> Token | None:
         return await self._in_turn(connection, given, self._tokens.get(_digest(given)))
 
+    async def needs_token(self, connection: HTTPConnection) -> bool:
+        return self.secured or not await peers.is_own(connection)
+
     async def identify(self, connection: HTTPConnection) -> Token | None:
         """The caller's token, or None if it sent none that is right."""
-        if not self.secured:
+        if not await self.needs_token(connection):
             return _LOCAL
         if (given := _bearer(connection)) is not None:
             return await self.try_token(connection, given)
@@ -129,27 +132,37 @@ class Access:
         return None
 
     async def identify_if_given(self, connection: HTTPConnection) -> Token | None:
-        """As `identify`, but a wrong token is refused."""
+        """As `identify`, but a wrong token is refused, and so is a stranger to a hub with none."""
         caller = await self.identify(connection)
-        if caller is None and _bearer(connection) is not None:
-            raise _unknown(connection)
+        if caller is None and (_bearer(connection) is not None or not self.secured):
+            raise self._unknown(connection)
         return caller
 
     async def check(self, connection: HTTPConnection, needed: Role) -> None:
         """Refuse a request that may not use a route, and else keep its token for `caller_of`."""
+        needs_token = await self.needs_token(connection)
         # A page cannot add a token by itself, so its origin matters only without one.
-        if not self.secured or _bearer(connection) is None:
+        if not needs_token or _bearer(connection) is None:
             self._check_origin(connection)
-        if not self.secured:
+        if not needs_token:
             _check_local(connection)
         if needed == "none":
             return
         if (caller := await self.identify(connection)) is None:
-            raise _unknown(connection)
+            raise self._unknown(connection)
         if not may(caller, needed):
             allowed = _MAY[caller.role]
             raise HTTPException(403, f"this token may {allowed}; this needs the {needed} role")
         connection.state.caller = caller
+
+    def _unknown(self, connection: HTTPConnection) -> HTTPException:
+        problem = "a token is needed" if _bearer(connection) is None else "the token is wrong"
+        if not self.secured:
+            problem += (
+                ": only the account that runs this hub may do without one, "
+                f"and it keeps the token for others in {self.token_file}"
+            )
+        return HTTPException(401, f"{problem}; send Authorization: Bearer TOKEN", CHALLENGE)
 
     async def _in_turn(
         self, connection: HTTPConnection, given: str, found: Token | None

@@ -67,13 +67,13 @@ _STATUSES = {ConflictError: 409, ForbiddenError: 403, InvalidInputError: 400, Un
 _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
-def create_app(hub: Hub) -> ASGIApp:
+def create_app(hub: Hub, made_token: str | None) -> ASGIApp:
     prefix = unquote(urlsplit(hub.settings.public_url or "").path).rstrip("/")
-    return _outermost(routed_app(hub), prefix)
+    return _outermost(routed_app(hub, made_token), prefix)
 
 
-def routed_app(hub: Hub) -> Starlette:
-    access = Access(hub.settings, hub.id)
+def routed_app(hub: Hub, made_token: str | None = None) -> Starlette:
+    access = Access(hub.settings, hub.id, made_token)
     routes: list[BaseRoute] = [
         WebSocketRoute(endpoint.path, _socket_handler(hub, access, endpoint))
         for endpoint in ENDPOINTS
@@ -135,7 +135,7 @@ def _http_handler(
         except _REFUSALS as error:
             unknown = isinstance(error, HTTPException) and error.status_code == 401
             if unknown and endpoint.path in pages.VIEWS:
-                return pages.to_sign_in(request)
+                return pages.ask_for_token(request)
             return _refuse(request, error)
         if isinstance(result, StreamingResponse) and endpoint.media == "text/event-stream":
             return _until_signed_out(result, request, access, endpoint)

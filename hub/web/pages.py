@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from hub import __version__
 from hub.service import ALERT_KINDS
-from hub.web.access import SESSION_SECONDS, Access, caller_of, may
+from hub.web.access import CHALLENGE, SESSION_SECONDS, Access, caller_of, may
 from hub.web.bodies import read_bytes
 from hub.web.routing import Routes
 
@@ -68,7 +68,7 @@ async def view(request: Request) -> Response:
         request,
         "index.html",
         role=caller_of(request).role,
-        secured=access.secured,
+        secured=await access.needs_token(request),
         alert_kinds=ALERT_KINDS,
     )
 
@@ -77,9 +77,20 @@ for path in VIEWS:
     routes.add("GET", path, "read", any_query=True)(view)
 
 
-def to_sign_in(request: Request) -> Response:
+def _sign_in_form(request: Request, status: int, wanted: str, error: str | None = None) -> Response:
+    access: Access = request.app.state.access
+    token_file = None if access.secured else access.token_file
+    form = _render(request, "sign_in.html", status, error=error, next=wanted, token_file=token_file)
+    form.headers.update(CHALLENGE if status == 401 else {})
+    return form
+
+
+def ask_for_token(request: Request) -> Response:
     query = request.scope["query_string"].decode("latin-1")
     wanted = request.scope["path"][1:] + (f"?{query}" if query else "")
+    if not request.app.state.access.secured:
+        # Nobody expects a sign-in here, so a program too is told plainly that it was refused.
+        return _sign_in_form(request, 401, _own_page(wanted))
     return RedirectResponse(f"{_base(request)}sign-in?next={quote(wanted, safe='')}", 303)
 
 
@@ -101,7 +112,7 @@ async def sign_in_page(request: Request) -> Response:
     wanted = _own_page(request.query_params.get("next", ""))
     if may(await request.app.state.access.identify(request), "read"):
         return RedirectResponse(f"./{wanted}", 303)
-    return _render(request, "sign_in.html", error=None, next=wanted)
+    return _sign_in_form(request, 200, wanted)
 
 
 @routes.add("POST", "/sign-in", "none", any_query=True)
@@ -112,7 +123,7 @@ async def sign_in(request: Request) -> Response:
     token = await access.try_token(request, form.get("token", [""])[0].strip())
     if token is None or not may(token, "read"):
         error = "That token is not right." if token is None else "That token can only send events."
-        return _render(request, "sign_in.html", 401, error=error, next=wanted)
+        return _sign_in_form(request, 401, wanted, error)
     response = RedirectResponse(f"./{wanted}", 303)
     over_tls = request.headers.get("origin", "").startswith("https:")
     # With no path, the cookie covers the folder of this page: the hub's root, prefix and all.

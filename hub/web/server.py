@@ -19,13 +19,14 @@ from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from hub import storage
 from hub.service import open_hub
 from hub.service.journal import log_alerts
 from hub.settings import Settings
-from hub.web import full_disk
-from hub.web.access import is_loopback
+from hub.web import full_disk, peers
+from hub.web.access import TOKEN_FILE, is_loopback
 from hub.web.app import create_app
 from hub.web.protocol import HubSocketProtocol
 from hub.wire.base import InvalidInputError
@@ -33,7 +34,6 @@ from hub.wire.base import InvalidInputError
 logger = logging.getLogger(__name__)
 
 Alongside = Callable[[str], Coroutine[Any, Any, None]]
-_TOKEN_FILE = "token"
 _PONG_SECONDS = 20
 # For the data folder's files, for deliveries, and for connections on their way to a refusal.
 _SPARE_DESCRIPTORS = 128
@@ -107,14 +107,18 @@ def needs_own_token(settings: Settings, listening_on: str) -> bool:
     return "admin" not in roles and bool(exposed or roles)
 
 
+def _made_token(settings: Settings) -> str:
+    path = settings.folder / TOKEN_FILE
+    try:
+        return storage.kept_secret(path, secrets.token_urlsafe(24))
+    except (OSError, UnicodeError) as error:
+        raise InvalidInputError(f"cannot keep a token in {path} ({error}); set --token") from None
+
+
 def _with_admin_token(settings: Settings, listening_on: str) -> Settings:
     if not needs_own_token(settings, listening_on):
         return settings
-    path = settings.folder / _TOKEN_FILE
-    try:
-        token = storage.kept_secret(path, secrets.token_urlsafe(24))
-    except (OSError, UnicodeError) as error:
-        raise InvalidInputError(f"cannot keep a token in {path} ({error}); set --token") from None
+    token, path = _made_token(settings), settings.folder / TOKEN_FILE
     print(f"No --token is set, so this hub uses the one in {path}: {token}", flush=True)
     return dataclasses.replace(settings, token=token)
 
@@ -136,8 +140,9 @@ async def _serve(
             async with open_hub(settings, demo=demo) as hub:
                 hub.settings = _with_admin_token(settings, host)
                 hub.pipeline.driver.listeners.append(log_alerts)
+                made_token = None if hub.settings.all_tokens else _made_token(settings)
                 gc.freeze()
-                async with _serving(create_app(hub), settings, listener, stop):
+                async with _serving(create_app(hub, made_token), hub.settings, listener, stop):
                     announce()
                     companion = asyncio.create_task(
                         alongside(url) if alongside else asyncio.sleep(0)
@@ -162,7 +167,7 @@ async def _serve(
 async def _serving(
     app: ASGIApp, settings: Settings, listener: socket.socket, stop: asyncio.Event
 ) -> AsyncIterator[None]:
-    server = _Server(_configuration(app, settings))
+    server = _Server(_configuration(app, settings, listener))
     logging.getLogger("uvicorn.error").disabled = False
     # The server closes the socket that it is given.
     serving = asyncio.create_task(server.serve([listener.dup()]))
@@ -192,7 +197,7 @@ def _http_protocol() -> Any:
         from hub.web.http_limits import CappedProtocol
     except ImportError:
         # It is slower than httptools, and has a cap of its own.
-        return "h11"
+        return H11Protocol
     with contextlib.suppress(ImportError):
         import resource
 
@@ -202,12 +207,15 @@ def _http_protocol() -> Any:
     return CappedProtocol
 
 
-def _configuration(app: ASGIApp, settings: Settings) -> uvicorn.Config:
+def _configuration(app: ASGIApp, settings: Settings, listener: socket.socket) -> uvicorn.Config:
+    protocol = _http_protocol()
+    if not settings.all_tokens:
+        protocol = peers.checking_peers(protocol, peers.best_check(listener))
     return uvicorn.Config(
         app,
         interface="asgi3",
         lifespan="off",
-        http=_http_protocol(),
+        http=protocol,
         log_config=None,
         log_level="warning",
         # Query strings hold what people search for.
