@@ -378,7 +378,9 @@ class Run {
       this.#questions.set(waitId, { ask: wait.ask, settle });
     });
     const said = answer && ({ approve: "approved", deny: "denied" }[answer.action] ?? answer.text);
-    this.send("wait_end", { waitId, toolCallId: wait.toolCallId, answer: said });
+    const unanswered = signal.aborted ? "withdrawn" : "timed out";
+    const ending = answer ? { answer: said } : { resolution: unanswered };
+    this.send("wait_end", { waitId, toolCallId: wait.toolCallId, ...ending });
     signal.throwIfAborted();
     return answer;
   }

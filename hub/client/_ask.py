@@ -88,12 +88,13 @@ class Question:
             self._end(Answer(action == expected, text))
 
     def give_up(self, reason: str) -> None:
-        self._end(Answer(False, reason))
+        self._end(Answer(False, reason), "withdrawn")
 
-    def _end(self, answer: Answer) -> None:
+    def _end(self, answer: Answer, resolution: str | None = None) -> None:
         if self._control is not None:
             with self._control.monitor.lock:
                 if self._control.questions.pop(self._id, None) is not None:
+                    self._wait._resolution = resolution
                     self._wait.end()
                     self._answer = answer
 
@@ -101,7 +102,7 @@ class Question:
         if self._control is not None and self._control.cancelled:
             self.give_up("the run was cancelled")
         elif time.monotonic() >= self._deadline:
-            self.give_up(f"nobody answered within {self._timeout:g} s")
+            self._end(Answer(False, f"nobody answered within {self._timeout:g} s"), "timed out")
         elif self._context.sender.hub_is_absent():
             self.give_up("the hub could not be reached")
         return self._answer is not None

@@ -330,6 +330,8 @@ class Wait(Boundary):
     """
 
     answer: Any = None
+    # Why there was no answer, for a wait that the hub could have answered.
+    _resolution: str | None = None
 
     def __init__(
         self,
@@ -354,5 +356,5 @@ class Wait(Boundary):
         self._start = context.send("wait_start", payload, branch=self._branch)
 
     def _close(self, error: BaseException | str | None) -> None:
-        payload = {**self._ids, "answer": self.answer}
+        payload = {**self._ids, "answer": self.answer, "resolution": self._resolution}
         self._context.send("wait_end", payload, self._start, self._branch)

@@ -18,7 +18,7 @@ _NAMES_AND_NUMBERS = frozenset(
         *("name", "status", "turnIndex", "model", "provider", "iteration", "thinking", "count"),
         *("usage", "costUsd", "stopReason", "durationMs", "toolCallId", "toolName"),
         *("slowAfterMs", "decisionId", "decisionType", "selectedTools", "confidence", "sessionId"),
-        *("waitId", "ask", "denied", "controls", "pending"),
+        *("waitId", "ask", "denied", "controls", "pending", "answerable", "resolution"),
     }
 )
 _REQUIRED_CONTENT = {
@@ -67,5 +67,8 @@ def copy_payload(payload: Mapping[str, Any], limit: int) -> Json:
 def strip_encoded(data: bytes) -> bytes:
     """The same event without content, for one that is too large to send whole."""
     event = json.loads(data)
-    event["payload"] = without_content(event["type"], event["payload"])
+    # A call must not look as if it had no arguments, or it could be approved unseen.
+    shown = {"args", "reason"} & event["payload"].keys()
+    marks = dict.fromkeys(shown, f"… [cut: {len(data)} bytes in all]")
+    event["payload"] = without_content(event["type"], event["payload"]) | marks
     return to_json(event)

@@ -26,6 +26,7 @@ def test_an_approved_tool_runs_only_after_its_approval(client, operator, start, 
     assert operator.answer("approve") == APPLIED
     assert (done(), deployed) == (None, ["production"])
     assert tools(operator.run()) == [("deploy", "ok")]
+    assert [wait["resolution"] for wait in operator.run()["waits"]] == ["approved"]
     operator.assert_settled()
 
 
@@ -43,6 +44,7 @@ def test_a_denied_tool_never_runs(client, operator, start, kind):
 def test_a_time_out_denies(client, operator, kind):
     agent, deployed = deployer(client, kind, approval_timeout=0.01)
     assert (agent(), deployed) == ("deploy was denied: nobody answered within 0.01 s", [])
+    assert [wait["resolution"] for wait in operator.run()["waits"]] == ["timed out"]
     operator.assert_settled()
 
 

@@ -166,7 +166,8 @@ def test_each_answer_reaches_its_own_hook(agent):
 
 def test_a_question_takes_an_answer_and_no_approval(agent):
     held = agent.ask({"tool_name": "AskUserQuestion", "tool_input": {"questions": [QUESTION]}})
-    agent.until_state(agent.send("approve"), "refused")
+    with pytest.raises(CommandConflictError, match="takes answer or deny"):
+        agent.send("approve")
     command, answers = agent.send("answer", "Grün"), {"Which colour?": "Grün"}
     updated = {"questions": [QUESTION], "answers": answers}
     assert decision(held) == {"behavior": "allow", "updatedInput": updated}
