@@ -27,13 +27,9 @@ def backup(file: Path, /, *, force: Flag = False, remote: Remote = LOCAL) -> Non
     force
         Replace the file if it exists.
     """
-    with (
-        new_file(file, replace=force) as copy,
-        remote.stream("GET", "/api/backup", {}) as response,
-        progress(DownloadColumn()) as bar,
-    ):
-        size = int(response.headers.get("Content-Length", 0))
-        task, chunks = bar.add_task("Copying", total=size or None), response.iter_bytes(65_536)
+    with new_file(file, replace=force) as copy, progress(DownloadColumn()) as bar:
+        size, chunks = remote.download("/api/backup", {})
+        task = bar.add_task("Copying", total=size)
         chunk = next(chunks, b"")
         if not chunk.startswith(_SQLITE_HEADER):
             raise InvalidInputError(f"{remote.base_url} did not answer with a hub's data.")

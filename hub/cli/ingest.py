@@ -16,21 +16,26 @@ from hub.cli.eventfile import Broken, Found
 from hub.cli.remote import Remote
 from hub.cli.terminal import say
 from hub.client._buffer import EventBuffer
+from hub.client._http import proxy_of
 from hub.client._session import IngestSession
-from hub.client._socket import CONNECTION_ERRORS, raise_if_final
+from hub.client._socket import CONNECTION_ERRORS, final_refusal
 
 _RETRY_SECONDS = 30
 
 
 class IngestConnection(ExitStack):
-    """It connects at once, and raises `HubError` if it cannot."""
+    """It connects at once, and raises `HubError` if it cannot.
 
-    def __init__(self, remote: Remote, source: str) -> None:
+    A token that is refused is tried again for a while, except at the start of a file: nothing is
+    lost by stopping there, whereas what a pipe holds cannot be read again.
+    """
+
+    def __init__(self, remote: Remote, source: str, *, is_pipe: bool) -> None:
         super().__init__()
         self._remote, self._source = remote, source
         self._session = IngestSession(EventBuffer(sys.maxsize))
         self._socket: ClientConnection | None = None
-        self._exchange(retry_seconds=0)
+        self._exchange(outage_seconds=0, refusal_seconds=_RETRY_SECONDS if is_pipe else 0)
 
     def store(self, events: list[Found]) -> Iterator[Broken]:
         """Send events and wait until they are stored. Yields those that were refused."""
@@ -43,18 +48,18 @@ class IngestConnection(ExitStack):
                 queued.append(event)
         while batch := session.seal():
             sent, queued = queued[: batch.count], queued[batch.count :]
-            reasons = self._exchange(_RETRY_SECONDS)
+            reasons = self._exchange(_RETRY_SECONDS, _RETRY_SECONDS)
             if batch.count < len(sent):
                 reasons[None] = "the hub came back with a lower limit"
             for index, event in enumerate(sent):
                 if reason := reasons.get(index, reasons.get(None)):
                     yield Broken(event.line, reason)
 
-    def _exchange(self, retry_seconds: float) -> dict[int | None, str]:
+    def _exchange(self, outage_seconds: float, refusal_seconds: float) -> dict[int | None, str]:
         """Get what is sealed acknowledged. Returns the refusals by index; None is for all."""
         session, failover = self._session, self._remote.failover
         reasons: dict[int | None, str] = {}
-        give_up_at = time.monotonic() + retry_seconds
+        started_at, was_refused = time.monotonic(), False
         while True:
             try:
                 socket = self._socket = self._socket or self._connect()
@@ -74,15 +79,23 @@ class IngestConnection(ExitStack):
             except (*CONNECTION_ERRORS, msgspec.DecodeError) as error:
                 self._socket = None
                 self.close()
-                raise_if_final(error, failover.current)
-                if time.monotonic() >= give_up_at:
-                    raise self._remote.unreachable(error) from None
+                waited = time.monotonic() - started_at
+                refusal = final_refusal(error, failover.current)
+                if refusal is None:
+                    # A hub that is being given the token restarts, and is away for a moment.
+                    if waited >= (refusal_seconds if was_refused else outage_seconds):
+                        raise self._remote.unreachable(error) from None
+                elif not refusal.is_about_token or waited >= refusal_seconds:
+                    raise refusal from None
+                elif not was_refused:
+                    was_refused = True
+                    say(f"{refusal}. Trying again for {refusal_seconds:.0f} s.", stderr=True)
                 time.sleep(failover.failed())
 
     def _connect(self) -> ClientConnection:
         address = self._remote.failover.current
         url = address.socket_url("/ws/ingest", {"source": self._source})
-        proxy = address.use_proxy or None
+        proxy = proxy_of(address)
         opening = connect(url, additional_headers=address.headers, proxy=proxy, compression=None)
         socket = self.enter_context(opening)
         self._session.receive(socket.recv(_RETRY_SECONDS))

@@ -4,24 +4,25 @@ import atexit
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
+from http.client import HTTPResponse, IncompleteRead
 from typing import Annotated, Any, TypeVar, cast
 from urllib.parse import quote
 
-import httpx2
 import msgspec
 from cyclopts import Parameter
 
 from hub.cli.terminal import one_line
 from hub.client._address import DEFAULT_URL, Failover, HubError, Query
+from hub.client._http import HTTP_ERRORS, Connection, request
 from hub.wire.base import InvalidInputError
 from hub.wire.decode import repair
 
 T = TypeVar("T")
 # A backup or a test of slow targets can take a while before its first byte.
-_TIMEOUT = httpx2.Timeout(300, connect=10)
+_TIMEOUT_SECONDS = 300
 _HEALTH_SECONDS = 3
-_HTTP_ERRORS = (httpx2.RequestError, httpx2.InvalidURL, UnicodeError)
+_CHUNK_BYTES = 65_536
 
 
 @Parameter(name="*", group="Hub")
@@ -46,14 +47,12 @@ class Remote:
             failover = Failover(self.url, self.token or "")
         except ValueError as error:
             raise InvalidInputError(f"Check --url and --token: {error}.") from None
-        for address in failover.addresses if len(failover.addresses) > 1 else ():
-            with suppress(*_HTTP_ERRORS):
-                if (
-                    _http(address.use_proxy)
-                    .get(f"{address.url}/healthz", headers=address.headers, timeout=_HEALTH_SECONDS)
-                    .is_success
-                ):
-                    break
+        if len(failover.addresses) == 1:
+            return failover
+        for address in failover.addresses:
+            with suppress(*HTTP_ERRORS, HubError):
+                request(address, "/healthz", {}, timeout=_HEALTH_SECONDS)
+                break
             failover.failed()
         failover.succeeded()
         return failover
@@ -73,8 +72,8 @@ class Remote:
         self, method: str, path: str, shape: Any = None, body: object = None, /, **query: object
     ) -> Any:
         """The answer as a `shape`, if one is given."""
-        with self.stream(method, path, query, body) as response:
-            content = response.read()
+        with self._reaching():
+            content = self._send(method, path, query, body).read()
         try:
             return shape and msgspec.json.decode(content, type=shape)
         except msgspec.DecodeError as error:
@@ -93,21 +92,38 @@ class Remote:
                 return
             query["cursor"] = page.next
 
+    def download(self, path: str, query: Query) -> tuple[int | None, Iterator[bytes]]:
+        """The size of an answer, if it is known, and its body as it arrives."""
+        with self._reaching():
+            response = self._send("GET", path, query, None)
+
+        def chunks() -> Iterator[bytes]:
+            with self._reaching():
+                while chunk := response.read(_CHUNK_BYTES):
+                    yield chunk
+                # Read in parts, a body that was cut short ends as a whole one does.
+                if response.length:
+                    raise IncompleteRead(b"", response.length)
+
+        return response.length, chunks()
+
+    @cached_property
+    def _connection(self) -> Connection:
+        """One for all of a command's requests."""
+        connection = Connection(self.failover.current)
+        atexit.register(connection.close)
+        return connection
+
+    def _send(self, method: str, path: str, query: Query, body: object) -> HTTPResponse:
+        content = None if body is None else msgspec.json.encode(repair(msgspec.to_builtins(body)))
+        return self._connection.send(method, path, query, content, _TIMEOUT_SECONDS)
+
     @contextmanager
-    def stream(
-        self, method: str, path: str, query: Query, body: object = None
-    ) -> Iterator[httpx2.Response]:
-        """A successful response, with its body still to be read."""
-        address = self.failover.current
-        url, content = address.http_url(path, query), repair(msgspec.to_builtins(body))
+    def _reaching(self) -> Iterator[None]:
         try:
-            with _http(address.use_proxy).stream(
-                method, url, headers=address.headers, json=content
-            ) as response:
-                if not response.is_success:
-                    raise address.refusal(response.status_code, response.read())
-                yield response
-        except _HTTP_ERRORS as error:
+            yield
+        except HTTP_ERRORS as error:
+            self._connection.close()
             raise self.unreachable(error) from error
 
     def unreachable(self, cause: Exception) -> HubError:
@@ -124,11 +140,3 @@ LOCAL = Remote()
 def segment(text: str) -> str:
     """Text as one step of a URL's path, whatever it holds."""
     return quote(text, safe="", errors="replace").replace(".", "%2E")
-
-
-@cache
-def _http(use_proxy: bool) -> httpx2.Client:
-    """One client for all of a command's requests, so that they share a connection."""
-    client = httpx2.Client(timeout=_TIMEOUT, trust_env=use_proxy)
-    atexit.register(client.close)
-    return client

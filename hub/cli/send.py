@@ -47,7 +47,7 @@ def send(
     name = source or ("stdin" if file == "-" else Path(file).stem)
     with (
         open_input(file) as stream,
-        IngestConnection(remote, name) as connection,
+        IngestConnection(remote, name, is_pipe=not stream.seekable()) as connection,
         closing(_chunks(stream)) as chunks,
     ):
         tally = _Tally(connection)

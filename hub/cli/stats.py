@@ -41,8 +41,8 @@ def stats(
     zone = (tz or _local_zone()) if key == "day" else None
     query = {**only.query(), "by": key, "tz": zone}
     if csv:
-        with remote.stream("GET", "/api/stats/usage.csv", query) as response:
-            sys.stdout.buffer.write(response.read())
+        _, chunks = remote.download("/api/stats/usage.csv", query)
+        sys.stdout.buffer.write(b"".join(chunks))
         return
     # Days are shown by date, so all of them are needed to find the latest.
     usage = remote.get("/api/stats/usage", UsageStats, **query, limit=2**31 if zone else limit)

@@ -57,9 +57,7 @@ async def _watch(screen: Screen, remote: Remote, query: dict[str, Any]) -> None:
         screen.connected = False
 
     async def follow() -> None:
-        stream = FrameStream(
-            remote.failover, "/ws/live", lambda: query, show_outage, use_proxy=True
-        )
+        stream = FrameStream(remote.failover, "/ws/live", lambda: query, show_outage)
         async for frame in stream.frames_async():
             screen.url = remote.base_url
             screen.apply(frame)

@@ -16,10 +16,10 @@ from urllib.parse import quote, unquote_to_bytes, urlencode, urlsplit
 import msgspec
 
 from hub.wire.base import Problem
-from hub.wire.hosts import is_local
 
 DEFAULT_URL = "http://127.0.0.1:8700"
 _SCHEMES = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
+_PROXY_SIGN_IN = "the proxy wants a user and a password, as in http://USER:PASSWORD@proxy:3128"
 _MIN_DELAY = 0.1
 _MAX_DELAY = 5.0
 
@@ -41,6 +41,8 @@ class RefusedError(HubError):
         self.status = status
         # Whether asking again would get the same answer. 408 and 429 only mean "not now".
         self.final = 400 <= status < 500 and status not in (408, 429)
+        # A token may be refused for a moment, as while a hub restarts with new ones.
+        self.is_about_token = status in (401, 403, 429)
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,6 @@ class Address:
 
     url: str
     headers: dict[str, str] = field(repr=False)
-
-    @property
-    def use_proxy(self) -> bool:
-        """Whether a proxy from the environment could reach it. Only commands use one."""
-        return not is_local(urlsplit(self.url).hostname or "")
 
     def http_url(self, path: str, query: Query) -> str:
         given = {name: value for name, value in query.items() if value is not None}
@@ -69,7 +66,7 @@ class Address:
         try:
             reason = msgspec.json.decode(body, type=Problem).error.rstrip(".")
         except (msgspec.DecodeError, UnicodeError):
-            reason = "not as a hub would answer"
+            reason = _PROXY_SIGN_IN if status == 407 else "not as a hub would answer"
         reason = "".join(char if char.isprintable() else " " for char in reason[:1000])
         return RefusedError(f"{self.url} answered HTTP {status}: {reason}", status)
 

@@ -1,13 +1,14 @@
 """Sends commands to runs, for services that act on alerts."""
 
 import time
-from http.client import HTTPException
 from urllib.parse import quote
 
 import msgspec
 
 from hub.client._address import HubError, RefusedError
-from hub.client._reader import Reader, request
+from hub.client._http import HTTP_ERRORS, request
+from hub.client._reader import Reader
+from hub.client._stream import TIMEOUT
 from hub.wire.commands import Command, NewCommand
 
 _POLL_SECONDS = 0.05
@@ -69,9 +70,10 @@ class Operator(Reader):
         self._get("/healthz", {}, object, f"send {new.action}")
         path = f"/api/runs/{quote(run, safe='')}/commands"
         try:
-            answer = request(self._failover.current, path, {}, msgspec.json.encode(new))
+            body = msgspec.json.encode(new)
+            answer = request(self._failover.current, path, {}, body, timeout=TIMEOUT)
             return msgspec.json.decode(answer, type=Command)
-        except (OSError, HTTPException, msgspec.DecodeError, RefusedError) as error:
+        except (*HTTP_ERRORS, msgspec.DecodeError, RefusedError) as error:
             if isinstance(error, RefusedError) and error.status < 500:
                 if error.status == 409:
                     raise CommandConflictError(str(error)) from None

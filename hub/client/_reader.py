@@ -6,14 +6,13 @@ import math
 import time
 from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from contextlib import aclosing, closing
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import TypeVar
-from urllib.parse import urlsplit
 
 import msgspec
 
-from hub.client._address import Address, Failover, HubError, Query, RefusedError, log
+from hub.client._address import Failover, HubError, Query, RefusedError, log
 from hub.client._encode import Json
+from hub.client._http import HTTP_ERRORS, request
 from hub.client._stream import TIMEOUT, FrameStream
 from hub.wire.alerts import Alert
 from hub.wire.live import LiveRun
@@ -52,10 +51,10 @@ class Reader:
         failover, problems = copy.copy(self._failover), []
         for _ in failover.addresses:
             try:
-                body = request(failover.current, path, query)
+                body = request(failover.current, path, query, timeout=TIMEOUT)
                 self._failover = failover
                 return msgspec.json.decode(body, type=shape)
-            except (OSError, HTTPException, ValueError, msgspec.DecodeError, HubError) as error:
+            except (*HTTP_ERRORS, ValueError, msgspec.DecodeError, HubError) as error:
                 if isinstance(error, RefusedError) and error.final:
                     raise
                 problems.append(f"{failover.current.url}: {error}")
@@ -149,16 +148,3 @@ class AlertStream:
 
 def _joined(words: str | Sequence[str] | None) -> str | None:
     return words if words is None or isinstance(words, str) else ",".join(words)
-
-
-def request(address: Address, path: str, query: Query, body: bytes | None = None) -> bytes:
-    """A GET, or a POST of `body`. By the standard library, so the client needs no HTTP package."""
-    parts = urlsplit(address.http_url(path, query))
-    connect = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-    with closing(connect(parts.netloc, timeout=TIMEOUT)) as connection:
-        method = "GET" if body is None else "POST"
-        connection.request(method, f"{parts.path}?{parts.query}", body, address.headers)
-        response = connection.getresponse()
-        if response.status not in (200, 202):
-            raise address.refusal(response.status, response.read())
-        return response.read()

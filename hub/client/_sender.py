@@ -2,8 +2,8 @@
 
 The agent's threads only ever append to the buffer, so a slow or absent hub cannot block them. This
 thread does all the I/O for an `IngestSession`. It moves to the next hub when one refuses the
-connection, goes silent or stops acknowledging. Once stopped, it gives each hub one more try and
-ends within `exit_timeout`.
+connection, goes silent or stops acknowledging. Once stopped, it gives each hub one more try, or
+more while its token is refused, and ends within `exit_timeout`.
 """
 
 import queue
@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hub.client._address import Failover, log
+from hub.client._address import Failover, RefusedError, log
 from hub.client._buffer import EventBuffer
 from hub.client._commands import Commands
 from hub.client._encode import now_ms
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # Events gather for this long, so that a stream of tokens is not a stream of frames.
 LINGER = 0.01
 _IDLE_POLL = 0.5
+_EXIT_RETRY = 0.25
 # How long a hub may stay silent before the next is tried. It grows while all of them fail.
 SILENCE_TIMEOUT = 3.0
 _MAX_SILENCE_TIMEOUT = 30.0
@@ -161,17 +162,23 @@ class EventSender:
             except Exception as error:
                 self._failing_since = self._failing_since or time.monotonic()
                 self._timeouts += isinstance(error, TimeoutError)
+                # What is queued from now on may reach a hub with other data.
+                self.inputs.in_doubt |= self._reached
                 url, reason = failover.current.url, self._explain(error, failover.current)
+                token_refused = isinstance(reason, RefusedError) and reason.is_about_token
                 hint = "; set HUB_TOKEN" if getattr(reason, "status", None) == 401 else ""
                 self.warn(f"cannot send to {url} ({reason}{hint}); events are kept for now")
             finally:
                 if self._socket is not None:
                     self._socket.release()
-            # At exit each hub gets one more try, so that an absent one delays nothing.
-            last_tries -= closing
             delay = failover.failed()
             if self._give_up_at is None:
                 self._sleep(delay)
+            elif token_refused:
+                self._sleep(min(delay, _EXIT_RETRY))
+            elif closing:
+                # At exit each hub gets one more try, so that an absent one delays nothing.
+                last_tries -= 1
 
     def _done(self) -> bool:
         if self._give_up_at is None:

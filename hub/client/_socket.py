@@ -18,10 +18,11 @@ from websockets.protocol import State
 from websockets.uri import parse_uri
 
 from hub.client._address import Address, Query, RefusedError
+from hub.client._http import HTTP_ERRORS, open_stream
 
 PING_AFTER = 1.0
 _CLOSE_WAIT = 0.25
-CONNECTION_ERRORS = (OSError, EOFError, WebSocketException)
+CONNECTION_ERRORS = (*HTTP_ERRORS, EOFError, WebSocketException)
 
 # At DEBUG, websockets would write the token and every frame into the agent's own log.
 socket_log = logging.getLogger("hub.client.socket")
@@ -31,20 +32,16 @@ socket_log.setLevel(logging.CRITICAL)
 class Socket:
     def __init__(self, address: Address, path: str, query: Query, timeout: float) -> None:
         self._address = address
-        self._uri = parse_uri(address.socket_url(path, query))
+        uri = parse_uri(address.socket_url(path, query))
         self._timeout = timeout
-        self._protocol = ClientProtocol(self._uri, max_size=None, logger=socket_log)
+        self._protocol = ClientProtocol(uri, max_size=None, logger=socket_log)
         self._socket: socket.socket | None = None
         self._message = b""
         self._heard_at = time.monotonic()
         self._pinged_at: float | None = None
 
     def open(self) -> None:
-        self._socket = socket.create_connection((self._uri.host, self._uri.port), self._timeout)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        if self._uri.secure:
-            context = ssl.create_default_context()
-            self._socket = context.wrap_socket(self._socket, server_hostname=self._uri.host)
+        self._socket = open_stream(self._address, self._timeout)
         request = self._protocol.connect()
         request.headers.update(self._address.headers)
         self._protocol.send_request(request)
@@ -132,7 +129,7 @@ def explain(error: Exception, address: Address) -> Exception:
     return error
 
 
-def raise_if_final(error: Exception, address: Address) -> None:
-    """Raise a refusal that another attempt would only repeat."""
-    if isinstance(refusal := explain(error, address), RefusedError) and refusal.final:
-        raise refusal from None
+def final_refusal(error: Exception, address: Address) -> RefusedError | None:
+    """The refusal, if another attempt would only repeat it."""
+    refusal = explain(error, address)
+    return refusal if isinstance(refusal, RefusedError) and refusal.final else None

@@ -14,7 +14,8 @@ from websockets.asyncio.client import connect
 
 from hub.client._address import Failover, Query
 from hub.client._encode import Json
-from hub.client._socket import CONNECTION_ERRORS, PING_AFTER, Socket, raise_if_final, socket_log
+from hub.client._http import proxy_of
+from hub.client._socket import CONNECTION_ERRORS, PING_AFTER, Socket, final_refusal, socket_log
 
 TIMEOUT = 5.0
 
@@ -26,8 +27,6 @@ class FrameStream:
     query: Callable[[], Query]
     # Called once for each outage, with the address and the cause.
     on_outage: Callable[[str, Exception], None]
-    # Whether `frames_async` honours the environment's proxy variables.
-    use_proxy: bool = False
     # The `time.monotonic()` at which to raise `TimeoutError`. Its owner may move it.
     deadline: float = float("inf")
 
@@ -52,7 +51,7 @@ class FrameStream:
                 async with connect(
                     address.socket_url(self.path, self.query()),
                     additional_headers=address.headers,
-                    proxy=True if self.use_proxy and address.use_proxy else None,
+                    proxy=proxy_of(address),
                     logger=socket_log,
                     max_size=None,
                     open_timeout=self._wait(TIMEOUT),
@@ -76,7 +75,9 @@ class FrameStream:
         return max(0.0, min(seconds, self.deadline - time.monotonic()))
 
     def _retry_after(self, error: Exception) -> float:
-        raise_if_final(error, self.failover.current)
+        refusal = final_refusal(error, self.failover.current)
+        if refusal is not None:
+            raise refusal from None
         if time.monotonic() >= self.deadline:
             raise TimeoutError(f"no alert came from {self.failover.current.url} in time") from error
         if not self.failover.failures:

@@ -1,6 +1,6 @@
 """Posts payloads to the hub one at a time, in order, from a thread of its own.
 
-A payload is sent until the hub has answered it, so it may arrive twice. Each has an id by which
+A payload is sent until the hub has taken it, so it may arrive twice. Each has an id by which
 the hub drops the repeat. While the hub is away payloads wait in memory, and the oldest make room.
 """
 
@@ -14,18 +14,18 @@ import time
 from collections import deque
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import httpx2
 
 from hub.relay.command import TOKEN_FILE, TOKEN_VARIABLE
-from hub.wire.hosts import is_local
+from hub.wire.proxies import proxy_for
 
 _MAX_WAITING_BYTES = 32 * 2**20
 _TIMEOUT_SECONDS = 10
 _RETRY_SECONDS = 1
-# Any other refusal would only be repeated, and would hold up all the payloads behind it.
-_RETRIED_STATUSES = (429, 502, 503, 504)
+# These are about one payload, which would hold up all those behind it. Any other refusal, such as
+# that of a token, would meet every payload alike, and may be put right.
+_FINAL_STATUSES = (400, 413, 422, 500)
 
 _log = logging.getLogger("livehub")
 
@@ -37,8 +37,7 @@ class _Waiting(NamedTuple):
 
 
 def http_client(url: str, timeout: float) -> httpx2.Client:
-    # A proxy from the environment cannot reach this machine's loopback.
-    return httpx2.Client(timeout=timeout, trust_env=not is_local(urlsplit(url).hostname or ""))
+    return httpx2.Client(timeout=timeout, transport=httpx2.HTTPTransport(proxy=proxy_for(url)))
 
 
 def token_headers(folder: Path) -> dict[str, str]:
@@ -104,11 +103,12 @@ class PayloadSender:
         except httpx2.RequestError as error:
             self._report(f"Cannot reach the hub ({type(error).__name__}); trying again.")
             return False
-        if response.is_success:
+        # The hub's own answer is empty. A page comes from something in between, such as a sign-in.
+        if response.is_success and not response.content:
             self._last_problem = None
-        else:
-            self._report(f"The hub answered {response.status_code}: {response.text[:200]!r}")
-        return response.status_code not in _RETRIED_STATUSES
+            return True
+        self._report(f"The hub answered {response.status_code}: {response.text[:200]!r}")
+        return response.status_code in _FINAL_STATUSES
 
     def _report(self, problem: str) -> None:
         if problem != self._last_problem:
