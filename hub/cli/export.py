@@ -19,10 +19,11 @@ from hub.cli.remote import LOCAL, Remote, segment
 from hub.cli.terminal import json_line, progress, say
 from hub.wire.history import RunDetail
 from hub.wire.live import RunSummary
+from hub.wire.status import ExportStatus
 from hub.wire.trajectory import TrajectoryWriter, file_names
 from hub.wire.units import counted
 
-export = App(name="export", help="Write history to files.")
+export = App(name="export", help="Write history to files, or check the OTLP export.")
 
 
 @export.command
@@ -104,6 +105,31 @@ def jsonl(
     where = "" if piped else f" to {file}"
     also = f", and {counted(posted, 'posted record')}{where and ','}" if posted else ""
     say(f"Wrote {counted(events, 'event')} of {counted(runs, 'run')}{also}{where}.", stderr=piped)
+
+
+@export.command
+def otlp(*, resend: Flag = False, remote: Remote = LOCAL) -> None:
+    """Show how the export to a tracing backend is doing.
+
+    Parameters
+    ----------
+    resend
+        Send again the runs that it gave up.
+    """
+    if resend:
+        status = remote.request("POST", "/api/otlp-export/resend", ExportStatus)
+    else:
+        status = remote.get("/api/otlp-export", ExportStatus)
+    if status.state == "off":
+        say("The export is off. Start the hub with --otlp-export.")
+        return
+    sent = counted(status.exported_runs, "run")
+    say(f"{sent} sent to {status.collector}, {status.behind:,} waiting.")
+    if status.error:
+        say(f"Retrying: {status.error}.")
+    if status.given_up_runs:
+        given_up = counted(status.given_up_runs, "run")
+        say(f"{given_up} given up ({status.given_up_reason}). --resend sends them again.")
 
 
 @contextmanager

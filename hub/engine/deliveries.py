@@ -1,5 +1,6 @@
 """How far each webhook and chat target, and the OTLP export, has got."""
 
+from hub.engine import ranges
 from hub.engine.records import Delivered, Exported, RegisterTargets, TargetTested
 from hub.engine.state import Progress, State, trim
 from hub.wire.alerts import TargetTest
@@ -48,5 +49,16 @@ def note_export(state: State, record: Exported) -> None:
     export.error = record.error
     if (through := record.through) is not None:
         export.through = through if export.through is None else max(export.through, through)
-        export.runs, export.last_at = export.runs + record.runs, state.now
         export.rejected_spans += record.rejected_spans
+    if record.runs:
+        export.runs, export.last_at = export.runs + record.runs, state.now
+    if record.taken or record.given_up:
+        export.resend = ranges.without(export.resend, record.taken + record.given_up)
+        still_missing = ranges.without(export.given_up, record.taken)
+        export.given_up = ranges.union(still_missing, [(n, n) for n in record.given_up])
+        export.reason = record.reason or export.reason
+
+
+def resend_export(state: State) -> None:
+    export = state.export
+    export.resend, export.given_up = ranges.union(export.resend, export.given_up), []

@@ -115,6 +115,8 @@ class Engine:
                 changes.deliveries += record.deliveries
             case records.Exported():
                 deliveries.note_export(state, record)
+            case records.ResendExport():
+                deliveries.resend_export(state)
             case records.LogDecision(id, content) | records.LogOutcome(id, content):
                 changes.decisions.append(DecisionChange(id, state.now, content))
             case records.LogExecution():

@@ -178,12 +178,20 @@ class Delivered(BaseRecord):
 
 
 class Exported(BaseRecord):
-    """The OTLP collector has taken the runs that ended up to position `through`, or has failed."""
+    """The OTLP export has settled the runs that ended up to position `through`, or has failed."""
 
     through: int | None = None
     runs: int = 0
     rejected_spans: int = 0
     error: str | None = None
+    # The numbers of runs. Those taken are listed only while any are given up or to be resent.
+    taken: list[int] = []
+    given_up: list[int] = []
+    reason: str | None = None
+
+
+class ResendExport(BaseRecord):
+    """Queue the runs that the OTLP export has given up."""
 
 
 class LogDecision(BaseRecord):
@@ -233,6 +241,7 @@ Record = (
     | TargetTested
     | Delivered
     | Exported
+    | ResendExport
     | LogDecision
     | LogOutcome
     | LogExecution

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import field
 
 from hub.engine.policy import Policy
+from hub.engine.ranges import Ranges
 from hub.engine.records import Rate
 from hub.wire.alerts import Alert, Delivery, Silence, TargetTest
 from hub.wire.base import Number
@@ -376,6 +377,10 @@ class ExportProgress(Data):
     rejected_spans: int = 0
     error: str | None = None
     last_at: int | None = None
+    # The numbers of runs that the collector may lack, and why it refused the latest.
+    given_up: Ranges = []
+    reason: str | None = None
+    resend: Ranges = []
 
 
 class Unknown(Data):

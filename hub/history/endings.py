@@ -9,8 +9,9 @@ import sqlite3
 from typing import NamedTuple
 
 from hub.engine.index import MAX_ANCESTORS
+from hub.engine.ranges import Ranges
 from hub.history.keys import number_in
-from hub.history.sql import select_all
+from hub.history.sql import json_text, select_all
 from hub.wire.live import RunSummary
 
 
@@ -38,6 +39,22 @@ def following(db: sqlite3.Connection, after: Ending, limit: int) -> tuple[list[E
 def count_past(db: sqlite3.Connection, through: int | None) -> int:
     query = "SELECT count(*) FROM endings WHERE position > ?"
     return int(db.execute(query, (past(through).position,)).fetchone()[0])
+
+
+_IN_RANGES = """json_each(?1) AS range CROSS JOIN endings
+    ON run BETWEEN json_extract(range.value, '$[0]') AND json_extract(range.value, '$[1]')"""
+
+
+def among(db: sqlite3.Connection, ranges: Ranges, skip: list[int], limit: int) -> list[Ending]:
+    """The ended runs whose numbers are in the ranges, but not in `skip`."""
+    query = f"""SELECT json_array(position, n, runs.id) AS row
+        FROM {_IN_RANGES} CROSS JOIN runs ON n = run
+        WHERE run NOT IN (SELECT value FROM json_each(?2)) LIMIT {limit}"""
+    return [Ending(*row) for row in select_all(db, query, json_text(ranges), json_text(skip))]
+
+
+def count_among(db: sqlite3.Connection, ranges: Ranges) -> int:
+    return int(db.execute(f"SELECT count(*) FROM {_IN_RANGES}", (json_text(ranges),)).fetchone()[0])
 
 
 def root_of(db: sqlite3.Connection, run: RunSummary) -> str:

@@ -13,7 +13,6 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
@@ -33,6 +32,8 @@ _ERROR_TYPES = {"cancelled": "CancelledError", "interrupted": "interrupted"}
 
 class SourceSpan(NamedTuple):
     source: str
+    # The hub's id for its run.
+    run: str
     span: Span
 
 
@@ -41,16 +42,21 @@ class SpanReader:
 
     def __init__(self, ids: Iterable[str], content: bool) -> None:
         self._ids, self._content = deque(ids), content
+        self._current = ""
         self._waiting: deque[Callable[[sqlite3.Connection], SourceSpan]] = deque()
 
     def take(self, db: sqlite3.Connection) -> list[SourceSpan]:
         taken: list[SourceSpan] = []
         room = _MAX_REQUEST_BYTES
+        # A large run may be deleted between two of its parts.
+        if self._waiting and runs.find_run(db, self._current) is None:
+            self._waiting.clear()
         while (self._waiting or self._ids) and room > 0 and len(taken) < _MAX_REQUEST_SPANS:
             if self._waiting:
                 taken.append(self._waiting.popleft()(db))
                 room -= taken[-1].span.ByteSize()
             elif run := runs.run_detail(db, self._ids.popleft(), 0, {}, "whole"):
+                self._current = run.id
                 trace = _id(endings.root_of(db, run), 16)
                 self._waiting += (partial(self._of_call, run, trace, call) for call in run.calls)
                 self._waiting.append(partial(self._of_run, run, trace))
@@ -103,7 +109,7 @@ def _placed(run: RunDetail, span: Span, start_ms: float, end_ms: float) -> Sourc
         min(max(0, run.started_at_ms * 10**6 + round(ms * 10**6)), 2**63 - 1)
         for ms in (start_ms, end_ms)
     )
-    return SourceSpan(run.source, span)
+    return SourceSpan(run.source, run.id, span)
 
 
 def _key_values(found: Json) -> list[KeyValue]:
@@ -128,12 +134,3 @@ def encode_request(spans: list[SourceSpan]) -> bytes:
         scope = resource.scope_spans.add(spans=[each.span for each in own])
         scope.scope.name, scope.scope.version = "livehub", __version__
     return bytes(request.SerializeToString())
-
-
-def rejected_spans(answer: bytes) -> int:
-    """How many spans a successful answer says that it did not keep."""
-    try:
-        reply = service.ExportTraceServiceResponse.FromString(answer)
-    except DecodeError:
-        return 0
-    return max(0, int(reply.partial_success.rejected_spans))

@@ -16,6 +16,7 @@ from hub.engine.rules import KINDS
 from hub.history import commands, runs
 from hub.log import UnavailableError
 from hub.service.delivery import Deliveries
+from hub.service.otlp_export import OtlpExport
 from hub.service.pipeline import Pipeline
 from hub.wire.alerts import SEVERITIES, Matchers, NewSilence, Silence
 from hub.wire.base import ConflictError, InvalidInputError
@@ -29,10 +30,13 @@ _DELETE_POLL_SECONDS = 0.05
 
 
 class Commands:
-    def __init__(self, pipeline: Pipeline, cleaner: Cleaner, deliveries: Deliveries) -> None:
+    def __init__(
+        self, pipeline: Pipeline, cleaner: Cleaner, deliveries: Deliveries, export: OtlpExport
+    ) -> None:
         self._pipeline, self._state = pipeline, pipeline.engine.state
         self._cleaner = cleaner
         self.try_targets, self.retry_target = deliveries.try_each, deliveries.retry
+        self.resend_export = export.resend
 
     async def send(self, run: str, new: NewCommand, *, by: str) -> Command:
         check_shape(new)

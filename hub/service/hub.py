@@ -52,8 +52,8 @@ class Hub:
         pipeline.driver.listeners += self._publish, self._metrics.observe
         self._command_feed = CommandFeed(pipeline.engine.context.commands)
         self.ingest = Ingest(settings, pipeline, self._command_feed)
-        self.commands = Commands(pipeline, self.ingest.cleaner, self.deliveries)
         self._export = OtlpExport(settings, pipeline)
+        self.commands = Commands(pipeline, self.ingest.cleaner, self.deliveries, self._export)
         self.queries = Queries(
             pipeline,
             self._live,

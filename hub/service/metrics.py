@@ -131,7 +131,8 @@ class Metrics:
             for state in ("delivered", "retrying", "failed"):
                 attempts.labels(target.name, state).inc(self._attempts[target.id, state])
         if export.state != "off":
-            gauge("otlp_export_up", "1 unless the collector is failing.").set(export.state == "ok")
+            gauge("otlp_export_up", "1 unless the collector is failing.").set(export.error is None)
+            gauge("otlp_export_given_up_runs", "Runs that it may lack.").set(export.given_up_runs)
             gauge("otlp_export_backlog", "Ended runs that it has yet to take.").set(export.behind)
             counter("otlp_export_runs", "Runs that it has taken.").inc(export.exported_runs)
             counter("otlp_export_rejected_spans", "Spans it refused.").inc(export.rejected_spans)

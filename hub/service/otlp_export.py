@@ -1,14 +1,18 @@
 """Connects `--otlp-export` to the hub's history and its log."""
 
 import asyncio
+import copy
 import importlib
+import sqlite3
 from functools import partial
 
+from hub.engine.records import ResendExport
+from hub.engine.state import ExportProgress
 from hub.history import endings
 from hub.notify.targets import public_part
 from hub.service.pipeline import Pipeline
 from hub.settings import Settings
-from hub.wire.base import InvalidInputError
+from hub.wire.base import ConflictError, InvalidInputError
 from hub.wire.status import ExportStatus
 
 
@@ -36,13 +40,29 @@ class OtlpExport:
         """As the log has it, and so the same on every node."""
         if self._url is None:
             return ExportStatus("off")
-        progress = self._pipeline.engine.state.export
+        # A copy, because the fold goes on while history is read.
+        progress = copy.copy(self._pipeline.engine.state.export)
+        behind, given_up = await self._pipeline.read(_count, progress)
         return ExportStatus(
-            state="retrying" if progress.error else "ok",
+            state="retrying" if progress.error else "incomplete" if given_up else "ok",
             collector=public_part(self._url),
             error=progress.error,
-            behind=await self._pipeline.read(endings.count_past, progress.through),
+            behind=behind,
             exported_runs=progress.runs,
             rejected_spans=progress.rejected_spans,
             last_export_at_ms=progress.last_at,
+            given_up_runs=given_up,
+            given_up_reason=progress.reason if given_up else None,
         )
+
+    async def resend(self) -> None:
+        """Queue the runs that were given up."""
+        if self._url is None:
+            raise ConflictError("the export is off; start the hub with --otlp-export")
+        await self._pipeline.commit(ResendExport())
+
+
+def _count(db: sqlite3.Connection, progress: ExportProgress) -> tuple[int, int]:
+    """The runs that wait, and those given up. One that has been deleted is neither."""
+    behind = endings.count_past(db, progress.through) + endings.count_among(db, progress.resend)
+    return behind, endings.count_among(db, progress.given_up)

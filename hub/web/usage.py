@@ -39,3 +39,10 @@ async def facets(hub: Hub) -> Facets:
 async def export_status(hub: Hub) -> ExportStatus:
     """How the export of runs to a tracing backend is doing."""
     return await hub.queries.export_status()
+
+
+@routes.add("POST", "/api/otlp-export/resend", "operator", status=202)
+async def resend_export(hub: Hub) -> ExportStatus:
+    """Send again the runs that the export gave up."""
+    await hub.commands.resend_export()
+    return await hub.queries.export_status()

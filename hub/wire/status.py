@@ -88,7 +88,7 @@ class Pulse(Wire):
 class ExportStatus(Wire):
     """How `--otlp-export` is doing."""
 
-    state: Literal["off", "ok", "retrying"]
+    state: Literal["off", "ok", "retrying", "incomplete"]
     # Its address without the path or any credentials.
     collector: str | None = None
     error: str | None = None
@@ -97,3 +97,6 @@ class ExportStatus(Wire):
     exported_runs: int = 0
     rejected_spans: int = 0
     last_export_at_ms: int | None = None
+    # Runs that it may lack, whole or in part. They go again only when somebody asks.
+    given_up_runs: int = 0
+    given_up_reason: str | None = None

@@ -5,7 +5,7 @@ import pytest
 from tests.cluster.servers import healthy, healthy_hubs, lease_holder, until
 from tests.notify.receiver import Receiver
 from tests.otlp_export.test_export import attributes, spans_in
-from tests.support import event
+from tests.support import call, event
 
 pytestmark = pytest.mark.slow
 
@@ -22,6 +22,9 @@ def test_the_next_lease_holder_sends_what_is_owed(nats, stream):
             first = event("llm_start", "taken", input={"system": "kelp"}, inputRef={"id": "a"})
             victim.send([first, event("run_end", "taken")])
             until(lambda: other.get("/api/otlp-export")["exportedRuns"] == 1)
+            collector.answer = lambda request: 400
+            victim.send([event("run_end", "refused")])
+            until(lambda: other.get("/api/otlp-export")["givenUpRuns"] == 1)
             collector.answer = lambda request: 503
             victim.send([event("run_end", "owed")])
             until(lambda: other.get("/api/otlp-export")["state"] == "retrying")
@@ -30,5 +33,8 @@ def test_the_next_lease_holder_sends_what_is_owed(nats, stream):
             start = event("llm_start", "later", inputRef={"base": "a", "parts": ["system"]})
             healthy(other).send([start, event("run_end", "later")])
             until(lambda: other.get("/api/otlp-export")["behind"] == 0)
-    assert {span.get("livehub.run_id") for span in exported()} == {None, "taken", "owed", "later"}
-    assert "kelp" in exported()[-2]["gen_ai.system_instructions"]
+            assert call(other, "POST", "/api/otlp-export/resend").status_code == 202
+            until(lambda: other.get("/api/otlp-export")["exportedRuns"] == 4)
+    runs = {span.get("livehub.run_id") for span in exported()}
+    assert runs == {None, "taken", "refused", "owed", "later"}
+    assert "kelp" in exported()[-3]["gen_ai.system_instructions"]

@@ -34,7 +34,7 @@ class Request(NamedTuple):
 
 
 class Receiver(ThreadingHTTPServer):
-    """`answer(request)` gives a status, a status and headers, or None to hang until the end."""
+    """`answer(request)` gives a status, with headers and a body if it likes, or None to hang."""
 
     request_queue_size = 128
 
@@ -72,7 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.path, headers, body, time.monotonic())
         answer = self.server.answer(request)
-        status, headers = answer if isinstance(answer, tuple) else (answer, {})
+        status, headers, *content = answer if isinstance(answer, tuple) else (answer, {})
+        content = b"".join(content)
         self.server.requests.append(request)
         if status is None:
             self.server.over.wait()
@@ -80,9 +81,10 @@ class _Handler(BaseHTTPRequestHandler):
         if status < 300:
             self.server.accepted.append(request)
         self.send_response(status)
-        for name, value in {"content-length": "0", **headers}.items():
+        for name, value in {"content-length": str(len(content)), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
+        self.wfile.write(content)
 
     def log_message(self, *_):
         pass

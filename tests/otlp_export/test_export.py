@@ -130,9 +130,9 @@ def test_a_failing_collector_delays_nothing_shows_and_misses_nothing_across_a_cr
         hub = start_hub("--otlp-export", f"http://user:hunter2@{collector.address}/x")
         hub.send([event("run_end", "taken")])
         status(hub, behind=0)
-        collector.answer = lambda request: 400
+        collector.answer = lambda request: 401
         hub.send([event("run_end", "owed")])
-        failing = status(hub, state="retrying", behind=1, error="answered 400 Bad Request")
+        failing = status(hub, state="retrying", behind=1, error="answered 401 Unauthorized")
         assert failing["collector"] == collector.url
         metrics = call(hub, "GET", "/metrics").text
         assert "livehub_otlp_export_up 0.0" in metrics
@@ -159,7 +159,7 @@ def test_large_runs_go_in_parts_and_a_span_that_is_refused_costs_only_itself(sta
             result = "poison" if n == 7 else "x " * 50_000
             hub.send([tool_start(str(n)), tool_end(str(n), result=result)])
         hub.send([event("run_end")])
-        status(hub, behind=0, rejectedSpans=1, state="ok")
+        status(hub, behind=0, rejectedSpans=1, givenUpRuns=1, state="incomplete")
     assert len(spans_in(collector.accepted)) == 30
     assert max(len(request.body) for request in collector.requests) < 1_300_000
 

@@ -1,8 +1,10 @@
 // Usage: what runs cost, and how agents, models, sessions, days and labels compare.
 
+import { actionButton } from "../../components/action-button.js";
 import { facts, name, pending, table } from "../../components/content.js";
 import { fieldValue, options, segments } from "../../components/controls.js";
 import { icon } from "../../components/icon.js";
+import { attempt } from "../../components/overlay.js";
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import {
@@ -220,11 +222,16 @@ function exportState(status) {
     `${plural(exportedRuns, "run")} sent${lastExportAtMs ? `, the latest ${ago(lastExportAtMs, hub.now())}` : ""}.`,
     behind > 0 && `${count(behind)} waiting.`,
     rejectedSpans > 0 && `It has refused ${plural(rejectedSpans, "span")}.`,
+    status.givenUpRuns > 0 &&
+      `It may lack ${plural(status.givenUpRuns, "run")}, whole or in part: ${status.givenUpReason}.`,
   ];
+  const resend = () => attempt(api("api/otlp-export/resend", "POST"), "Sending them again");
+  const isOk = status.state === "ok";
   return h(
     "p.notice.export-state",
-    { "data-tone": error ? "warn" : "quiet" },
-    icon(error ? "warning" : "info"),
+    { "data-tone": isOk ? "quiet" : "warn" },
+    icon(isOk ? "info" : "warning"),
     sentences.filter(Boolean).join(" "),
+    status.givenUpRuns > 0 && actionButton("otlp-export", "Send again", resend),
   );
 }
