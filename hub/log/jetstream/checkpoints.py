@@ -5,14 +5,19 @@ import io
 import zlib
 from collections.abc import Callable
 
-from nats.js import api
+from nats.js import JetStreamContext, api
 from nats.js.errors import NotFoundError
+from nats.js.object_store import ObjectStore
 
 from hub.log.jetstream.connection import Connection
+from hub.log.jetstream.stream import explaining_limits
 
 # A download can stall without failing, so it gets a time that goes with its size.
 _MIN_SECONDS = 5
 _MIN_BYTES_A_SECOND = 1_000_000
+# Some accounts refuse a bucket that has no limit, and NATS sets aside all that a limit allows.
+# So the bucket starts at this size, and grows as checkpoints do.
+_SPARE_BYTES = 4 * 1024 * 1024
 
 
 class Checkpoints:
@@ -20,16 +25,29 @@ class Checkpoints:
         self._connection, self._log_id = connection, log_id
         self._bucket = f"{stream}-checkpoint"
 
+    async def open(self, js: JetStreamContext, replicas: int) -> ObjectStore:
+        """The checkpoints' bucket, which is made if there is none."""
+        try:
+            return await js.object_store(self._bucket)
+        except NotFoundError:
+            with explaining_limits(self._bucket):
+                return await js.create_object_store(
+                    self._bucket, replicas=replicas, max_bytes=_SPARE_BYTES
+                )
+
     async def put(self, position: int, checkpoint: Callable[[], bytes], replicas: int) -> None:
         packed = await asyncio.to_thread(lambda: zlib.compress(checkpoint(), 1))
         async with self._connection.jetstream() as js:
-            try:
-                store = await js.object_store(self._bucket)
-            except NotFoundError:
-                store = await js.create_object_store(self._bucket, replicas=replicas)
+            store = await self.open(js, replicas)
             before = (await store.status()).stream_info
-            if before.config.num_replicas != replicas:
-                await js.update_stream(before.config.evolve(num_replicas=replicas))
+            wanted = before.config.evolve(num_replicas=replicas)
+            # The checkpoint before stays until this one is whole, and each part has a header.
+            needed = before.state.bytes + len(packed) * 5 // 4 + _SPARE_BYTES // 2
+            if 0 < (wanted.max_bytes or 0) < needed:
+                wanted = wanted.evolve(max_bytes=needed + _SPARE_BYTES)
+            if wanted != before.config:
+                with explaining_limits(self._bucket):
+                    await js.update_stream(wanted)
             options = api.ObjectMetaOptions(max_chunk_size=self._connection.part_bytes)
             meta = api.ObjectMeta(description=str(position), options=options)
             await store.put(self._log_id, packed, meta)

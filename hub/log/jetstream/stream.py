@@ -1,15 +1,39 @@
 """The stream that holds the log: how it is made, and how it is recognised."""
 
+import contextlib
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
 
 from hub.storage import UnusableDataError
+from hub.wire.base import UnavailableError
 
 _DEFAULT_BYTES = 1_000_000_000
 _NOT_CLUSTERED = 10074
+# What to do about the limits that NATS can set on an account, by the code of its error.
+_TOO_LARGE = "allow the account more storage, or lower --nats-max-size"
+_CURES = {
+    10027: "a cluster needs three streams, so raise the account's max_streams",
+    10002: _TOO_LARGE,
+    10047: _TOO_LARGE,
+    10122: _TOO_LARGE,
+}
+
+
+@contextlib.contextmanager
+def explaining_limits(name: str) -> Iterator[None]:
+    """For making or growing a stream or a bucket."""
+    try:
+        yield
+    except APIError as error:
+        if (cure := _CURES.get(error.err_code or 0)) is None:
+            raise
+        raise UnavailableError(
+            f"NATS has no room for {name}: {error.description}; {cure}"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -79,5 +103,6 @@ class StreamPlan:
                 "raise --nats-max-size"
             )
         if wanted != config:
-            await js.update_stream(wanted)
+            with explaining_limits(self.name):
+                await js.update_stream(wanted)
         return wanted
