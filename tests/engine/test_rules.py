@@ -239,7 +239,24 @@ def test_a_later_loss_from_a_shared_source_gets_its_own_alert(bench):
         bench.send(event("turn_start", agent, {"agent": agent}), source="http", socket=False)
         bench.advance(gap)
     told = [(alert.agent, alert.resolution) for alert in bench.announced]
-    assert told == [("a", None), ("a", "superseded"), ("c", None)]
+    ended = [("a", "superseded"), ("b", "superseded")]
+    assert told == [("a", None), ("b", None), *ended, ("c", None)]
+
+
+def test_an_agents_runs_that_fall_silent_in_turn_are_one_loss(bench):
+    for run in "abc":
+        bench.send(event("turn_start", run, {"sessionId": run}), source="http", socket=False)
+        bench.advance(SECOND)
+    bench.advance(HOUR)
+    assert bench.heard() == [("source_lost", "firing")]
+
+
+def test_every_agent_of_a_lost_source_is_named(bench):
+    agents = [f"a{n:04}" for n in range(1200)]
+    bench.send(*(tool_start(run=name, meta={"agent": name}) for name in agents))
+    bench.leave()
+    bench.advance(MINUTE)
+    assert [one.evidence["agents"] for one in bench.announced] == [agents[:1000], agents[1000:]]
 
 
 def test_a_source_that_leaves_no_work_open_is_not_lost(bench):

@@ -2,11 +2,11 @@
 
 from hub.engine.policy import MINUTE
 from hub.engine.rules.base import LastingOptions, Rule
-from hub.engine.state import Run, Source
+from hub.engine.state import Firing, Run, Source
 from hub.wire.live import RunStatus
 from hub.wire.units import clip, counted
 
-_MAX_AGENTS_NAMED = 100
+_AGENTS_AN_ALERT = 1000
 
 
 class SourceLost(Rule[LastingOptions]):
@@ -16,14 +16,28 @@ class SourceLost(Rule[LastingOptions]):
     def on_runs_lost(self, runs: list[Run], why: str) -> None:
         source = runs[0].host
         runs = [run for run in runs if not run.imported and self.options(run).enabled]
-        # Runs that fall silent one after another are one loss, if people have just been told.
-        told = (f.alert for f in self.alerts.in_group(self.kind, source) if f.announced)
-        if not runs or any(self.now - alert.fired_at_ms < MINUTE for alert in told):
+        # An agent's runs that fall silent one after another are one loss, if people have just been
+        # told. Another agent's are news to whoever follows that agent alone.
+        firing = self.alerts.in_group(self.kind, source)
+        told = {agent for one in firing if self._is_fresh(one) for agent in one.alert.agents}
+        runs = [run for run in runs if run.agent not in told]
+        if not runs:
             return
-        self._resolve_for(source, "superseded")
-        calls = sum(len(run.calls) for run in runs)
+        for one in firing:
+            if not self._is_fresh(one):
+                self.alerts.resolve(one.alert.id, "superseded")
+        agents = sorted({run.agent for run in runs})
+        for at in range(0, len(agents), _AGENTS_AN_ALERT):
+            named = set(agents[at : at + _AGENTS_AN_ALERT])
+            self._fire_for([run for run in runs if run.agent in named], why)
+
+    def _is_fresh(self, firing: Firing) -> bool:
+        return firing.announced is not None and self.now - firing.alert.fired_at_ms < MINUTE
+
+    def _fire_for(self, runs: list[Run], why: str) -> None:
+        source, calls = runs[0].host, sum(len(run.calls) for run in runs)
         left_open = f"{counted(len(runs), 'run')} and {counted(calls, 'call')}"
-        agents = sorted({run.agent for run in runs})[:_MAX_AGENTS_NAMED]
+        agents = sorted({run.agent for run in runs})
         self.fire_lasting(
             runs[0],
             f"Source {clip(source, 100)} {why}, with {left_open} open.",
