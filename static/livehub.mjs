@@ -94,6 +94,10 @@ const MAX_MERGED_MS = 1000;
  * recognise the rest. Every credential has one of these, so no merged text may have one.
  */
 const MIGHT_BE_MASKED = /[:=]|--|whsec_|[Bb]earer|BEARER|[\w-]{19}/;
+const NO_UPGRADE =
+  "a proxy drops the WebSocket's Upgrade header, so events are posted, and the hub is slow to " +
+  "notice if this process dies. In nginx, add: proxy_http_version 1.1; " +
+  "proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $http_connection;";
 const CONTROLS = ["cancel", "cancel_call", "pause", "answer"];
 
 /**
@@ -671,12 +675,15 @@ class Sender {
   async #transmit(batch) {
     if (!this.#socket && Date.now() >= this.#socketRetryAt) {
       const onFrame = (/** @type {any} */ frame) => this.#receive(frame);
-      this.#socket = await Socket.open(this.#request("GET", "/ws/ingest"), onFrame, () => {
+      const opened = await Socket.open(this.#request("GET", "/ws/ingest"), onFrame, () => {
         this.#socket = null;
         this.#mustReconnect = !this.#isReleased || this.runs.size > 0;
         this.#pump(FIRST_RETRY_MS * (1 + Math.random()));
       });
-      if (!this.#socket) this.#socketRetryAt = Date.now() + SOCKET_RETRY_MS;
+      if (opened instanceof Socket) this.#socket = opened;
+      // A refused token says nothing of sockets, so the next batch tries one again.
+      else if (opened.status !== 401) this.#socketRetryAt = Date.now() + SOCKET_RETRY_MS;
+      if (!(opened instanceof Socket) && opened.status === 426) this.warn(NO_UPGRADE);
     }
     const body = this.#body(batch);
     if (this.#socket) return this.#socket.store(batch.seq, body);
@@ -829,23 +836,23 @@ class Socket {
   #pending = null;
 
   /**
-   * Gives null if something on the way takes no sockets, and throws if nothing can be reached.
+   * Gives the status, if any, with which a socket was refused. Throws if nothing can be reached.
    * @param {http.ClientRequest} request
    * @param {(frame: Record<string, any>) => void} onFrame
    * @param {() => void} onClose
-   * @returns {Promise<Socket | null>}
+   * @returns {Promise<Socket | {status?: number}>}
    */
   static open(request, onFrame, onClose) {
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => request.destroy(), REQUEST_TIMEOUT_MS).unref();
       request.on("close", () => clearTimeout(timer));
-      request.on("response", () => {
-        resolve(null);
+      request.on("response", (response) => {
+        resolve({ status: response.statusCode });
         request.destroy();
       });
       request.on("error", (error) => {
         const wasDropped = /** @type {NodeJS.ErrnoException} */ (error).code === "ECONNRESET";
-        wasDropped ? resolve(null) : reject(error);
+        wasDropped ? resolve({}) : reject(error);
       });
       request.on("upgrade", (_, stream, head) => {
         clearTimeout(timer);

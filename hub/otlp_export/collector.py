@@ -6,6 +6,7 @@ headers hold a credential for this address alone.
 
 import asyncio
 import contextlib
+import json
 from collections.abc import Callable
 from http.client import responses
 from typing import Literal, NamedTuple, Self
@@ -96,13 +97,16 @@ def _read_success(content_type: str, body: bytes) -> Answer:
     reply = ExportTraceServiceResponse()
     try:
         if body.lstrip().startswith(b"{") and "protobuf" not in content_type:
-            json_format.Parse(body, reply, ignore_unknown_fields=True)
+            fields = json.loads(body)
+            if fields.get("error") or fields.get("errors"):
+                return Answer("unavailable", _NOT_OTLP)
+            json_format.ParseDict(fields, reply, ignore_unknown_fields=True)
         elif body.strip().lower() not in (b"", b"ok"):
             reply.ParseFromString(body)
             # Plain words can happen to be valid protobuf, with fields that OTLP does not have.
             if "protobuf" not in content_type and not reply.HasField("partial_success"):
                 return Answer("unavailable", _NOT_OTLP)
-    except (DecodeError, json_format.ParseError, UnicodeError):
+    except (DecodeError, json_format.ParseError, ValueError):
         return Answer("unavailable", _NOT_OTLP)
     partial = reply.partial_success
     return Answer(

@@ -81,7 +81,9 @@ def routed_app(hub: Hub, made_token: str | None = None) -> Starlette:
     ]
     by_path: dict[str, dict[str, Endpoint]] = {}
     for endpoint in ENDPOINTS:
-        if endpoint.method != "WS":
+        if endpoint.method == "WS":
+            routes.append(Route(endpoint.path, _upgrade_required))
+        else:
             by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
     for path, methods in by_path.items():
         routes.append(Route(path, _http_handler(hub, access, methods), methods=list(methods)))
@@ -93,6 +95,16 @@ def routed_app(hub: Hub, made_token: str | None = None) -> Starlette:
     app.state.streams = BrowserStreams(access.cookie)
     app.state.api = tuple(endpoint for endpoint in ENDPOINTS if endpoint not in pages.routes)
     return app
+
+
+async def _upgrade_required(request: Request) -> Response:
+    """A socket's handshake arrives as a plain request when a proxy has dropped its headers."""
+    message = (
+        "this route takes a WebSocket, but the request has no Upgrade header. A proxy in front of "
+        "the hub must pass it on; in nginx, add: proxy_http_version 1.1; "
+        "proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $http_connection;"
+    )
+    raise HTTPException(426, message, {"upgrade": "websocket"})
 
 
 class _StaticFiles(StaticFiles):

@@ -62,6 +62,7 @@ def test_only_an_otlp_answer_counts_as_taken(hub, collector):
         (200, {"content-type": "text/html"}, b"<html>Sign in</html>"),
         (302, {"location": "/sign-in"}),
         (200, {}, b"Please sign in"),
+        (200, {"content-type": "application/json"}, b'{"error": "sign in first"}'),
         (307, {"location": "/elsewhere"}),
     ]
     for number, answer in enumerate(answers):
