@@ -13,7 +13,7 @@ from hub.cli.agents.program import Connection, Program, installed_version, parse
 from hub.cli.options import Flag
 from hub.cli.remote import LOCAL, Remote
 from hub.cli.terminal import say
-from hub.relay.command import TOKEN_FILE, spool_folder
+from hub.relay.command import TOKEN_FILE, printed_spool_folder, spool_folder
 from hub.wire.base import InvalidInputError
 
 connect = App(name="connect", help="Point a coding agent at the hub.")
@@ -58,8 +58,7 @@ def command_for(program: Program) -> Callable[..., None]:
         if write:
             _write(program, path, connection, token)
         else:
-            connection.inline_token = token
-            sys.stdout.write(program.add("", connection))
+            _print(program, connection, token)
         for note in connection.notes:
             say(note, stderr=True)
 
@@ -76,6 +75,14 @@ def _connection(program: Program, version: str | None, remote: Remote) -> Connec
         found = installed_version(program.executable)
     spool = spool_folder(program.name, remote.base_url)
     return Connection(program.name, remote.base_url, remote.headers, spool, found)
+
+
+def _print(program: Program, connection: Connection, token: str) -> None:
+    if token:
+        connection.spool = printed_spool_folder(connection.spool, token)
+        edits.store_token(connection.spool / TOKEN_FILE, token)
+        connection.notes.append(f"The hooks read the token from {connection.spool / TOKEN_FILE}.")
+    sys.stdout.write(program.add("", connection))
 
 
 def _write(program: Program, path: Path, connection: Connection, token: str) -> None:

@@ -1,6 +1,7 @@
 """How an agent's settings call the hook, and the files that its relay uses."""
 
 import hashlib
+import itertools
 import shlex
 import sys
 from pathlib import Path
@@ -27,20 +28,25 @@ def spool_folder(program: str, url: str) -> Path:
     return state_folder() / f"{program}-{digest}"
 
 
+def printed_spool_folder(shared: Path, token: str) -> Path:
+    """One for each token, so that printing settings never changes the token of those in use."""
+    folders = (shared.with_name(f"{shared.name}-printed-{n}") for n in itertools.count(1))
+    files = (folder / TOKEN_FILE for folder in folders)
+    return next(file for file in files if not file.exists() or file.read_text() == token).parent
+
+
 def hook_arguments(url: str, folder: Path) -> list[str]:
     # Without -S, Python spends longer on its site packages than the whole hook takes.
     return [sys.executable, "-I", "-S", str(_SCRIPT), url, str(folder)]
 
 
-def hook_command(url: str, folder: Path, token: str | None = None, *, hold: bool = False) -> str:
-    """A line for any shell. Without `token`, the relay reads the folder's token file, if any.
+def hook_command(url: str, folder: Path, *, hold: bool = False) -> str:
+    """A line for any shell. It holds no token, since other accounts can see a command line.
 
     The test keeps the hook silent after Livehub is uninstalled: Python would exit with 2, which
     agents read as "block this call". `exec` makes the agent the hook's parent process.
     """
     arguments = hook_arguments(url, folder) + (["--hold"] if hold else [])
-    if token:
-        arguments = ["env", f"{TOKEN_VARIABLE}={token}", *arguments]
     installed = shlex.join(["test", "-x", sys.executable, "-a", "-f", str(_SCRIPT)])
     return f"{installed} && exec {shlex.join(arguments)}; true"
 

@@ -3,7 +3,7 @@
 
 import { spawn } from "node:child_process";
 
-/** @type {{command: string[], control: boolean, env: Record<string, string>}} */
+/** @type {{command: string[], control: boolean}} */
 const HOOK = JSON.parse("__HOOK__");
 
 const SENT =
@@ -21,7 +21,6 @@ const startHook = (mode) => {
   // Detached, so that it outlives opencode for long enough to save the last lines.
   const hook = spawn(program, [...args, mode], {
     detached: true,
-    env: { ...process.env, ...HOOK.env },
     stdio: ["pipe", mode === "--hold" ? "pipe" : "ignore", "ignore"],
   });
   hook.on("error", () => {});

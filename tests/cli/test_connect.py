@@ -47,6 +47,10 @@ def test_the_printed_settings_reach_a_hub_with_a_token(path):
         command = ["connect", "claude-code", "--url", hub.url, "--token", "send-only-secret"]
         printed = subprocess.check_output([sys.executable, "-m", "hub", *command])
         (hook,) = json.loads(printed)["hooks"]["UserPromptSubmit"][0]["hooks"]
+        # Other accounts can see a command line.
+        assert "send-only-secret" not in hook["command"]
+        # Printing again, as with another HUB_TOKEN, leaves these settings their token.
+        claude_code(remote=Remote(url=hub.url, token="wrong"))
         body = json.dumps({"session_id": "s1", "hook_event_name": "UserPromptSubmit"})
         subprocess.run(hook["command"], shell=True, input=body, text=True, env={}, check=True)
         assert hub.wait_for(lambda: hub.get("/api/live", sessionId="s1")["runs"], 60)

@@ -61,11 +61,10 @@ def readable_by_stranger(folder):
 
 @contextlib.contextmanager
 def owners_hub(folder, *flags):
-    python = folder.parent / f"{folder.name}.python"
-    python.write_text(f'#!/bin/sh\nexec {shlex.join(python_as(OWNER))} "$@"\n')
-    python.chmod(0o700)
     with contextlib.ExitStack() as stack:
-        stack.callback(python.unlink)
+        python = Path(stack.enter_context(tempfile.TemporaryDirectory()), "python")
+        python.write_text(f'#!/bin/sh\nexec {shlex.join(python_as(OWNER))} "$@"\n')
+        python.chmod(0o700)
         with mock.patch("sys.executable", str(python)):
             hub = stack.enter_context(Hub(*flags, data=folder))
         yield hub

@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hub.relay.command import hook_arguments
 from hub.web import pages, peers, socket_owners
 from hub.web.app import ENDPOINTS
 from hub.web.socket_owners import Ends, end
@@ -226,6 +227,35 @@ def test_a_backup_that_was_restored_with_open_permissions_is_closed(hub):
         assert accounts.readable_by_stranger(folder) == [str(restored)]
         with accounts.owners_hub(folder):
             assert accounts.readable_by_stranger(folder) == []
+
+
+def test_a_relay_reaches_its_owners_hub_and_keeps_its_files_private(connect):
+    with accounts.open_folder() as home, accounts.owners_hub(home / "data") as hub:
+        spool = home / "spool"
+        hook = hook_arguments(f"{hub.url}/hooks/claude-code", spool)[1:]
+        prompt = {"session_id": "s1", "hook_event_name": "UserPromptSubmit", "prompt": PRIVATE}
+        command = [*accounts.python_as(OWNER), *hook]
+        subprocess.run(command, input=json.dumps(prompt), text=True, umask=0, check=True)
+        hub.wait_for(lambda: hub.get("/api/runs", q=PRIVATE)["runs"], PATIENCE)
+        assert (spool / "relay.log").exists()
+        assert accounts.readable_by_stranger(home) == []
+
+
+def test_the_demo_serves_only_its_own_account(connect):
+    with accounts.open_folder() as scratch:
+        command = [*accounts.python_as(OWNER), "-m", "hub", "demo", "--no-browser", "--port", "0"]
+        options = {"env": os.environ | {"TMPDIR": str(scratch)}, "umask": 0, "text": True}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as demo:
+            try:
+                port = int(re.search(r":(\d+),", demo.stdout.readline())[1])
+                assert "simulated" in demo.stdout.readline()
+                for uid, status in ((OWNER, 200), (STRANGER, 401)):
+                    with client_on(connect[uid]("127.0.0.1", port)) as client:
+                        assert ask(client, "GET", "/api/runs").status == status
+                assert list(scratch.glob("*/history.db"))
+                assert accounts.readable_by_stranger(scratch) == []
+            finally:
+                demo.terminate()
 
 
 _PEER = """

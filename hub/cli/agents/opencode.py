@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 
 from hub.cli.agents.program import Connection, Program
-from hub.relay.command import TOKEN_VARIABLE, hook_arguments
+from hub.relay.command import hook_arguments
 from hub.wire.base import InvalidInputError
 
 _FIRST_WORDS = "// Written by `livehub connect opencode"
@@ -22,7 +22,6 @@ def _add(text: str, connection: Connection) -> str:
     hook = {
         "command": hook_arguments(connection.hook_url, connection.spool),
         "control": connection.control,
-        "env": {TOKEN_VARIABLE: connection.inline_token} if connection.inline_token else {},
     }
     plugin = resources.files("hub.relay").joinpath("opencode.js").read_text(encoding="utf-8")
     return plugin.replace('JSON.parse("__HOOK__")', json.dumps(hook))

@@ -25,8 +25,6 @@ class Connection:
     spool: Path
     # None if the program was not found.
     version: Version | None
-    # Settings that are only printed have no token file to rely on, so their hook holds the token.
-    inline_token: str | None = None
     # Whether the hub may answer its permission requests.
     control: bool = False
     # What the person should be told about these settings.
@@ -38,11 +36,11 @@ class Connection:
 
     @property
     def command(self) -> str:
-        return hook_command(self.hook_url, self.spool, self.inline_token)
+        return hook_command(self.hook_url, self.spool)
 
     @property
     def hold_command(self) -> str:
-        return hook_command(self.hook_url, self.spool, self.inline_token, hold=True)
+        return hook_command(self.hook_url, self.spool, hold=True)
 
     def known_hooks(self, since: Mapping[str, Version], assumed: Version) -> list[str]:
         """The hooks that this version has. An unknown name makes some programs warn at start."""
