@@ -23,6 +23,8 @@ class FoldContext:
         self.alerts = Alerts(state, self.timers, self.tracker)
         # The `sources` of the batch that is being folded.
         self.sources: tuple[str, ...] = ()
+        # Its epoch, which tells the processes of one source apart.
+        self.epoch = ""
         # What that batch has touched. Their timers are set at its end, when many need none.
         self.runs_to_arm: dict[int, Run] = {}
         self.calls_to_arm: list[tuple[Run, Call]] = []

@@ -9,6 +9,7 @@ from hub.engine import (
     intake,
     lifecycle,
     members,
+    presence,
     records,
     suspension,
     timing,
@@ -17,7 +18,7 @@ from hub.engine.changes import Changes, DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
 from hub.engine.records import Entry, Record
 from hub.engine.state import TimerKey, trim
-from hub.engine.timers import ALERT, COMMAND, LLM, RUN, SILENCE, SOURCE, TOOL
+from hub.engine.timers import ALERT, COMMAND, LLM, RUN, SILENCE, SOURCE, TOOL, WAITS
 from hub.wire.base import ConflictError
 
 _MAX_WRITERS = 1000
@@ -82,6 +83,8 @@ class Engine:
                 members.connect(ctx, record.node, record.source)
             case records.SourceDisconnected():
                 members.disconnect(ctx, record.node, record.source, clean=record.clean)
+            case records.EpochsChanged():
+                members.change_epochs(ctx, record)
             case records.ConnectedSources():
                 members.set_connected(ctx, record)
             case records.NodeHeartbeat():
@@ -92,6 +95,8 @@ class Engine:
                     ctx.set_policy(record.policy)
                     for run in state.runs.values():
                         lifecycle.arm(ctx, run)
+                for source in state.sources.values():
+                    presence.on_sockets(ctx, source)
             case records.ListPrices():
                 costs.set_list_prices(state, record)
             case records.SendCommand():
@@ -132,6 +137,8 @@ class Engine:
         ctx, (kind, n, name) = self.context, key
         if kind == SOURCE:
             lifecycle.source_stayed_away(ctx, name)
+        elif kind == RUN and name == WAITS:
+            presence.on_timer(ctx, self.state.runs[n])
         elif kind == RUN:
             lifecycle.on_timer(ctx, self.state.runs[n])
         elif kind in (TOOL, LLM):
@@ -151,6 +158,7 @@ class Engine:
             command = self.context.commands.issue(run, record.command, record.by, record.exact_text)
         except ConflictError as error:
             return Receipt(refusals=[(0, str(error))])
+        presence.watch(self.context, run)
         if command.action == "end":
             lifecycle.end_by_hub(self.context, run, "interrupted", f"{record.by} ended it")
         return Receipt(command=command)

@@ -259,11 +259,12 @@ def _wait_keys(event: events.WaitStart | events.WaitEnd) -> tuple[str, str]:
 
 def _wait_start(ctx: FoldContext, run: Run, event: events.WaitStart, moment: Moment) -> None:
     payload, (key, scope) = event.payload, _wait_keys(event)
-    if key not in run.waits and run.end is None:
+    is_new = key not in run.waits or waits.is_of_other_process(ctx.state, run.waits[key], ctx.epoch)
+    if is_new and run.end is None:
         numbers = boundaries.make_room(ctx, run, Wait, key, moment)
         wait = Wait(*numbers, key, event.meta.branch, moment, scope=scope)
         wait.id = waits.new_id(ctx.state, run, wait, payload.wait_id)
-        wait.named = bool(payload.wait_id)
+        wait.named, wait.epoch = bool(payload.wait_id), ctx.epoch
         wait.call_id, wait.reason = payload.tool_call_id, payload.reason
         wait.ask, wait.options = payload.ask, payload.options
         wait.answerable = payload.answerable is not False

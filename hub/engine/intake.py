@@ -14,6 +14,7 @@ from hub.engine import (
     lifecycle,
     members,
     permissions,
+    presence,
     streaming,
     unaddressed,
 )
@@ -67,6 +68,7 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
     runs, sent_at = ctx.runs.by_source.get(batch.source, _NO_RUNS), batch.sent_at_ms
     receipt, tokens = None, 0
     limited = ctx.sources = batch.sources
+    ctx.epoch = batch.epoch
     for index, event in enumerate(batch.events):
         meta = event.meta
         at = now
@@ -102,6 +104,9 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
             _note_refused(state, source, 1, [RefusedEvent(0, "", reason, 1, *about)])
         runs = ctx.runs.by_source.get(batch.source, _NO_RUNS)
     state.counters.tokens += tokens
+    for run in list(ctx.runs_to_arm.values()):
+        if run.waits:
+            presence.on_events(ctx, run)
     while ctx.runs_to_arm or ctx.calls_to_arm:
         try:
             lifecycle.arm_touched(ctx)
@@ -182,6 +187,8 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
         ctx.rules.on_your_turn_end(runner, event.payload.reason)
         return None
     run = ctx.runs.find(source.name, meta.run_id) or admission.admit(ctx, source, meta, at, link)
+    if type(event) is events.CommandResult and presence.is_from_bystander(ctx, run, event.payload):
+        return None
     lifecycle.note_event(ctx, run, link)
     if type(event) is Token or type(event) is events.SplitToken:
         if call := run.llm.get(key_of(meta.branch, meta.runtime_stage_id)):

@@ -9,6 +9,7 @@ The status follows what is open, until something ends the run:
                             v   |
                             lost
 
+    waiting <--> lost                                  see `presence.py`
     any of these --> completed, failed or cancelled    its producer says so
     any of these --> completed if idle, else           a newer run on its runner
                      interrupted
@@ -33,7 +34,7 @@ from hub.engine import boundaries, streaming
 from hub.engine.context import FoldContext
 from hub.engine.rules.dispatch import RETRY_MS
 from hub.engine.state import Link, Moment, Run, Source
-from hub.engine.timers import RUN, SOURCE
+from hub.engine.timers import RUN, SOURCE, WAITS
 from hub.wire.events import Meta, RunEnd, RunEndPayload
 from hub.wire.live import RunStatus
 from hub.wire.units import say_duration
@@ -60,9 +61,13 @@ def _on_silence(ctx: FoldContext, run: Run) -> tuple[int, RunStatus]:
         return policy.idle_after, "completed"
     if run.status == "running" and run.link not in _HAS_SOCKET:
         if run.heartbeat_ms is not None:
-            return max(policy.lost_after, _MISSED_HEARTBEATS * run.heartbeat_ms), "lost"
+            return heartbeat_limit(ctx, run.heartbeat_ms), "lost"
         return policy.silent_after, "lost"
     return policy.abandon_after, "interrupted"
+
+
+def heartbeat_limit(ctx: FoldContext, every_ms: int) -> int:
+    return max(ctx.state.policy.lost_after, _MISSED_HEARTBEATS * every_ms)
 
 
 # What a run's own events do.
@@ -72,7 +77,7 @@ def note_event(ctx: FoldContext, run: Run, link: Link) -> None:
     """An event came for the run, over this kind of link."""
     run.last_seen = ctx.state.now
     if run.status == "lost":
-        _set_status(ctx, run, "running", run.last)
+        _set_status(ctx, run, "waiting" if run.waits else "running", run.last)
         arm(ctx, run)
         for boundary in boundaries.all_open(run):
             ctx.tracker.mark(run, boundary)
@@ -87,7 +92,7 @@ def note_heartbeat(ctx: FoldContext, run: Run, link: Link, every_ms: int) -> Non
     run.heartbeat_ms = every_ms
     ctx.tracker.mark(run)
     note_event(ctx, run, link)
-    arm(ctx, run)
+    ctx.runs_to_arm[run.n] = run
 
 
 def follow_boundaries(ctx: FoldContext, run: Run, moment: Moment) -> None:
@@ -175,7 +180,7 @@ def source_disconnected(ctx: FoldContext, source: Source, *, clean: bool) -> Non
 
 
 def source_stayed_away(ctx: FoldContext, name: str) -> None:
-    """A waiting run is left alone: it outlives its source's connection."""
+    """A waiting run is left to `presence.py`, since some waits outlive their process."""
     runs = [run for run in ctx.runs.hosted_by(name) if run.link is Link.DISCONNECTED]
     for run in runs:
         if run.status == "idle":
@@ -214,7 +219,7 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
 
 
 def lose(ctx: FoldContext, runs: list[Run], why: str) -> None:
-    """Take running runs of one source out of live state. `why` says what that source did."""
+    """Take runs of one source out of live state. `why` says what that source did."""
     for run in runs:
         ctx.alerts.resolve_all(run, "lost")
         _lose_one(ctx, run, f"its source {why}")
@@ -254,7 +259,7 @@ def _set_status(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -
     if run.waiting is not None:
         run.waited_ms += max(0, moment.at - run.waiting.at)
         run.waited_offset = boundaries.waited_offset(run, moment)
-    if before == "lost" and status == "running":
+    if before == "lost" and status in ("running", "waiting"):
         run.end_reason = None
     if before in ("idle", "running") and status in ("idle", "running"):
         # The commonest change, and no index depends on it.
@@ -302,6 +307,7 @@ def _add_run_end(ctx: FoldContext, run: Run, status: RunStatus, reason: str) -> 
 def _end_one(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> None:
     ctx.runs.update(run, end=moment, last_llm=None)
     ctx.timers.cancel((RUN, run.n, ""))
+    ctx.timers.cancel((RUN, run.n, WAITS))
     boundaries.interrupt_all(ctx, run, moment)
     ctx.alerts.resolve_all(run, f"run {status}")
     _set_status(ctx, run, status, moment)

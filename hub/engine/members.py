@@ -4,10 +4,10 @@ The log alone decides both, so every node reaches the same answer. A node is dea
 logged heartbeats for a while and it has not. Its sources then count as disconnected.
 """
 
-from hub.engine import lifecycle
+from hub.engine import lifecycle, presence
 from hub.engine.changes import Receipt
 from hub.engine.context import FoldContext
-from hub.engine.records import ConnectedSources, NodeHeartbeat
+from hub.engine.records import UNKNOWN_EPOCH, ConnectedSources, EpochsChanged, NodeHeartbeat
 from hub.engine.state import Source
 
 HEARTBEAT_MS = 1000
@@ -29,14 +29,27 @@ def source_named(ctx: FoldContext, name: str) -> Source:
     return sources[name]
 
 
-def connect(ctx: FoldContext, node: str, name: str) -> None:
+def connect(ctx: FoldContext, node: str, name: str, epochs: list[str] | None = None) -> None:
     if ctx.state.members:
         # If this node was taken for dead, the next heartbeat must look at it again.
         ctx.state.members.setdefault(node, 0)
     source = source_named(ctx, name)
     if node not in source.nodes:
         source.nodes.append(node)
+    source.epochs[node] = dict.fromkeys(epochs or [UNKNOWN_EPOCH])
     lifecycle.source_connected(ctx, source)
+    presence.on_sockets(ctx, source)
+
+
+def change_epochs(ctx: FoldContext, record: EpochsChanged) -> None:
+    source = ctx.state.sources.get(record.source)
+    if source is None or (epochs := source.epochs.get(record.node)) is None:
+        return
+    if record.came is not None:
+        epochs[record.came] = None
+    if record.went is not None:
+        epochs.pop(record.went, None)
+    presence.on_sockets(ctx, source, unknown_closed=record.closed and record.went == UNKNOWN_EPOCH)
 
 
 def disconnect(ctx: FoldContext, node: str, name: str, *, clean: bool) -> None:
@@ -45,6 +58,8 @@ def disconnect(ctx: FoldContext, node: str, name: str, *, clean: bool) -> None:
         source.nodes.remove(node)
         if not source.nodes:
             lifecycle.source_disconnected(ctx, source, clean=clean)
+        epochs = source.epochs.pop(node, {})
+        presence.on_sockets(ctx, source, unknown_closed=UNKNOWN_EPOCH in epochs)
 
 
 def set_connected(ctx: FoldContext, record: ConnectedSources) -> None:
@@ -55,8 +70,9 @@ def set_connected(ctx: FoldContext, record: ConnectedSources) -> None:
     for name in [name for name in state.sources if name not in present]:
         disconnect(ctx, record.node, name, clean=False)
     for name in record.sources:
-        connect(ctx, record.node, name)
+        connect(ctx, record.node, name, record.epochs.get(name))
     if record.grace:
+        state.listening_since = state.now
         ctx.timers.hold_until(state.now + state.policy.lost_after)
 
 
@@ -65,12 +81,14 @@ def allow_for_outage(ctx: FoldContext, now: int) -> None:
     state = ctx.state
     if state.members and (gap := now - state.now) > _OUTAGE_AFTER_MS:
         state.members = {node: seen and seen + gap for node, seen in state.members.items()}
+        state.listening_since = now
         ctx.timers.hold_until(now + min(gap, state.policy.lost_after))
 
 
 def heartbeat(ctx: FoldContext, record: NodeHeartbeat) -> Receipt | None:
     state = ctx.state
     if not state.members and not record.leaving:
+        state.listening_since = state.now
         ctx.timers.hold_until(state.now + state.policy.lost_after)
     for node, seen in list(state.members.items()):
         if state.now - seen > DEAD_AFTER_MS:

@@ -18,6 +18,8 @@ from hub.wire.status import RefusedEvent
 
 ENTRY_VERSION = 3
 LAST_PART = 2**31
+# Stands for the sockets that have not shown which process they belong to.
+UNKNOWN_EPOCH = ""
 
 
 class BaseRecord(msgspec.Struct, tag=True, omit_defaults=True, gc=False):
@@ -79,6 +81,17 @@ class SourceDisconnected(BaseRecord, tag="Left"):
     clean: bool
 
 
+class EpochsChanged(BaseRecord):
+    """Of a source's sockets on a node, the first with one epoch came, or the last with one went."""
+
+    node: str
+    source: str
+    came: str | None = None
+    went: str | None = None
+    # False if it went only because its socket has now shown its epoch.
+    closed: bool = False
+
+
 class ConnectedSources(BaseRecord, tag="Rollcall"):
     """Exactly these sources are connected to a node.
 
@@ -88,6 +101,8 @@ class ConnectedSources(BaseRecord, tag="Rollcall"):
     node: str
     sources: list[str]
     grace: bool = False
+    # The epochs of each source's sockets.
+    epochs: dict[str, list[str]] = {}
 
 
 class NodeHeartbeat(BaseRecord, tag="Beat"):
@@ -227,6 +242,7 @@ Record = (
     | MergedTokens
     | SourceConnected
     | SourceDisconnected
+    | EpochsChanged
     | ConnectedSources
     | NodeHeartbeat
     | Configure

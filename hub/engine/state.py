@@ -156,8 +156,9 @@ class Wait(Boundary):
     unanswered: str | None = None
     # Part of what it asks about was cut.
     is_cut: bool = False
-    # The epoch of the process that waits, if it gave one over a socket. See `presence.py`.
+    # The process that waits, for `presence.py`. `by_socket` is null in older checkpoints.
     epoch: str = ""
+    by_socket: bool | None = None
     away_since: int | None = None
     process_gone: bool = False
 
@@ -318,6 +319,8 @@ class Run(Data):
 class Source(Data):
     name: str
     nodes: list[str] = []
+    # By node, the epochs of its sockets there.
+    epochs: dict[str, dict[str, None]] = {}
     last_event_at: int | None = None
     last_event_type: str | None = None
     events: int = 0

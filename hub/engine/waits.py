@@ -36,6 +36,13 @@ def new_id(state: State, run: Run, wait: Wait, given: str | None) -> str:
     return given
 
 
+def is_of_other_process(state: State, wait: Wait, epoch: str) -> bool:
+    """A new process that starts the same wait asks anew, and gets no answer given before."""
+    return (
+        state.checks_answers and wait.answerable and wait.epoch not in ("", epoch) and epoch != ""
+    )
+
+
 def note_cut(run: Run, wait: Wait) -> None:
     """Look at what a person would approve: the wait's reason, and its call's arguments."""
     call = run.tools.get(wait.scope)
