@@ -17,6 +17,7 @@ from hub.wire.base import InvalidInputError
 logger = logging.getLogger(__name__)
 
 _MAGIC = b"SQLite format 3\0"
+_READER_MS = 100
 
 
 class UnusableDataError(InvalidInputError):
@@ -124,6 +125,7 @@ class Schema:
                 db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA secure_delete = ON")
             # On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this is unused.
             db.execute("PRAGMA fullfsync = ON")
             db.execute(f"PRAGMA journal_size_limit = {journal_bytes}")
@@ -142,6 +144,18 @@ class Schema:
             db.close()
             raise UnusableDataError(f"cannot write to {path} ({error})") from None
         return db
+
+
+def empty_journal(db: sqlite3.Connection) -> bool:
+    """Move the write-ahead file into the database and cut it off, unless a reader needs it."""
+    (usual,) = db.execute("PRAGMA busy_timeout").fetchone()
+    # Nothing can be written during this wait.
+    db.execute(f"PRAGMA busy_timeout = {_READER_MS}")
+    try:
+        is_blocked, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {usual}")
+    return not is_blocked
 
 
 def peek(path: Path) -> sqlite3.Connection:

@@ -529,6 +529,11 @@ interface RunList {
   next: string | null;
 }
 
+interface Deletion {
+  deleted: number;
+  skipped: number;
+}
+
 interface AgentList {
   agents: string[];
 }
@@ -809,13 +814,15 @@ interface Pulse {
 }
 
 interface ExportStatus {
-  state: "off" | "ok" | "retrying";
+  state: "incomplete" | "off" | "ok" | "retrying";
   collector: string | null;
   error: string | null;
   behind: number;
   exportedRuns: number;
   rejectedSpans: number;
   lastExportAtMs: number | null;
+  givenUpRuns: number;
+  givenUpReason: string | null;
 }
 
 interface UsageSums {

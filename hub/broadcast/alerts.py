@@ -9,14 +9,16 @@ import asyncio
 import contextlib
 import re
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from itertools import islice
 
+from hub.engine.alerts import without_content
 from hub.engine.changes import AlertChange
-from hub.engine.state import State
+from hub.engine.state import State, trim
 from hub.wire.alerts import Alert, AlertFrame, AlertHeartbeat, Gap
 
 _RECENT = 2000
+_MAX_DELETED = 100_000
 # In a cluster, a cursor may come from a node that was a moment ahead of this one.
 _CATCH_UP_SECONDS = 2
 _CURSOR = re.compile(r"(.+?)-([0-9]{1,15})(?:-([0-9]{1,15}))?")
@@ -39,6 +41,8 @@ class AlertFeed:
         self._log_id, self._state, self._clock = log_id, state, clock
         self._stored_after, self._stored_firing = stored_after, stored_firing
         self._recent: deque[AlertChange] = deque(maxlen=_RECENT)
+        # The ids of the runs deleted lately, whose alerts a slow reader may already hold.
+        self._deleted: dict[str, None] = {}
         self._changed = asyncio.Event()
         self._closed = False
 
@@ -54,6 +58,15 @@ class AlertFeed:
         self._recent += changes
         self._changed.set()
         self._changed = asyncio.Event()
+
+    def note_deleted(self, run_ids: Iterable[str]) -> None:
+        self._deleted |= dict.fromkeys(run_ids)
+        self._recent = deque((AlertChange(n, self.sendable(a)) for n, a in self._recent), _RECENT)
+        trim(self._deleted, _MAX_DELETED)
+
+    def sendable(self, alert: Alert) -> Alert:
+        """Call this just before sending an alert, since its run may have been deleted."""
+        return without_content(alert) if alert.run in self._deleted else alert
 
     def close(self) -> None:
         """End every subscription."""
@@ -94,7 +107,7 @@ class AlertFeed:
                 owed = [change for change in owed if wanted(change.alert)]
                 for change in owed:
                     rest = "" if change is owed[-1] else f"-{change.n}"
-                    yield AlertFrame(self.cursor(n) + rest, change.alert)
+                    yield AlertFrame(self.cursor(n) + rest, self.sendable(change.alert))
                 async for frame in self._follow(n, wanted):
                     yield frame
                 place = None
@@ -128,7 +141,7 @@ class AlertFeed:
             for change in changes:
                 n = change.n
                 if wanted(change.alert):
-                    yield AlertFrame(self.cursor(n), change.alert)
+                    yield AlertFrame(self.cursor(n), self.sendable(change.alert))
             if (now := self._clock()) >= heartbeat_at:
                 heartbeat_at = now + self._heartbeat_ms
                 yield AlertHeartbeat(self.cursor(n), now)

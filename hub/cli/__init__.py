@@ -33,7 +33,7 @@ _COMMANDS = {
     "silence": "Add, list or remove silences.",
     "export": "Write history to files.",
     "backup": "Copy a running hub's data.",
-    "delete": "Delete a run.",
+    "delete": "Erase a run, or all that filters choose.",
     "timing": "Export or import tool timing.",
 }
 

@@ -3,7 +3,7 @@
 from hub.engine import lifecycle, streaming, totals
 from hub.engine.context import FoldContext
 from hub.engine.handlers import HANDLERS
-from hub.engine.index import runner_of
+from hub.engine.index import digest_key, runner_of
 from hub.engine.permissions import permits
 from hub.engine.state import Link, Moment, Run, Source, join_key, trim
 from hub.wire.base import InvalidInputError
@@ -19,7 +19,7 @@ _MAX_SIBLINGS = 1000
 def admit(ctx: FoldContext, source: Source, meta: Meta, at: int, link: Link) -> Run:
     state, agent = ctx.state, meta.agent or source.name
     runner = runner_of(source.name, agent, meta.session_id)
-    was_deleted = join_key(source.name, meta.run_id) in state.deleted
+    was_deleted = digest_key(join_key(source.name, meta.run_id)) in state.deleted
     guarded = not (meta.concurrent or meta.parent_run_id or was_deleted)
     previous = ctx.runs.current.get(runner) if guarded else None
     if previous is not None and not permits(ctx.sources, previous.host):

@@ -16,6 +16,12 @@ from hub.wire.alerts import Alert, Matchers, NewSilence, Silence
 MAX_SILENCES = 1000
 _MAX_GROUPS = 5000
 _MAX_ALERTS_A_GROUP = 1000
+# These kinds are about many runs, and go on firing when the one that they name is deleted.
+# Their evidence holds only figures and agents' names.
+_ABOUT_MANY_RUNS = {
+    "source_lost": "The source was lost with work open.",
+    "spend_exceeded": "Spending passed its limit.",
+}
 
 
 class Alerts:
@@ -71,6 +77,13 @@ class Alerts:
             self.resolve(id, resolution)
         run.alerts.clear()
 
+    def on_runs_deleted(self, ids: set[str]) -> None:
+        for id, firing in list(self._state.firing.items()):
+            if firing.alert.run in ids:
+                firing.alert = self._tracker.changes.alerts[id] = without_content(firing.alert)
+                if firing.alert.kind not in _ABOUT_MANY_RUNS:
+                    self.resolve(id, "deleted")
+
     def acknowledge(self, id: str) -> None:
         firing = self._state.firing.get(id)
         if firing is not None and firing.alert.acknowledged_at_ms is None:
@@ -108,6 +121,27 @@ class Alerts:
         self._state.alert_changes += 1
         self._tracker.changes.announced.append(AlertChange(self._state.alert_changes, alert))
         return self._state.alert_changes
+
+
+def without_content(alert: Alert) -> Alert:
+    """What is kept of a deleted run's alert: enough to route it, and to resolve it elsewhere."""
+    about_many = _ABOUT_MANY_RUNS.get(alert.kind)
+    return Alert(
+        id=alert.id,
+        kind=alert.kind,
+        state=alert.state,
+        severity=alert.severity,
+        message=f"{about_many or ''} The run that this alert named has been deleted.".lstrip(),
+        fired_at_ms=alert.fired_at_ms,
+        source=alert.source,
+        agent=alert.agent,
+        run=alert.run,
+        evidence=alert.evidence if about_many else {},
+        resolution=alert.resolution and "deleted",
+        resolved_at_ms=alert.resolved_at_ms,
+        acknowledged_at_ms=alert.acknowledged_at_ms,
+        silenced=alert.silenced,
+    )
 
 
 def _covers(matchers: Matchers, alert: Alert) -> bool:

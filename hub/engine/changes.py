@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from hub.engine.records import DeleteRun, LogExecution
+from hub.engine.records import LogExecution, RunName
 from hub.wire.alerts import Alert, Delivery
 from hub.wire.commands import Command
 from hub.wire.decisions import NewDecision
@@ -125,7 +125,9 @@ class Changes(msgspec.Struct):
     decisions: list[DecisionChange] = []
     executions: list[PostedExecution] = []
     deliveries: list[Delivery] = []
-    deleted: list[DeleteRun] = []
+    deleted: list[RunName] = []
+    # Whether the log or the last checkpoint holds a secret that the state has now let go of.
+    secret_in_log: bool = False
     # The runs that got another name, and so may match other filters now.
     renamed: list[int] = []
 

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from hub.engine.index import MAX_ANCESTORS
+from hub.engine.index import MAX_ANCESTORS, digest_key
 from hub.engine.state import Link, Run, State, TimerKey, Totals, keepable
 
 _VERSION = 2
@@ -94,6 +94,7 @@ def load(checkpoint: Checkpoint | None) -> State:
     if checkpoint is None:
         return State(version=_VERSION)
     state, parts = msgspec.json.decode(checkpoint.state, type=State), checkpoint.parts
+    _digest_plain_keys(state)
     if state.version == 1:
         _from_version_1(state, msgspec.json.decode(checkpoint.state))
         return replace(state, version=_VERSION)
@@ -103,6 +104,21 @@ def load(checkpoint: Checkpoint | None) -> State:
             call.args = parts.get(f"a{call.serial}", call.args)
     state.ended, state.ended_order = {key: parts[key] for key in state.ended_order}, []
     return state
+
+
+def _digest_plain_keys(state: State) -> None:
+    """Formats 1 and 2 kept these keys as text, which holds run ids and labels."""
+
+    def digested(key: str) -> str:
+        return key if key.isalnum() else digest_key(key)
+
+    state.deleted = dict.fromkeys(map(digested, state.deleted))
+    spending = state.rule_state.get("spend_exceeded", {})
+    if "spent" in spending:
+        spending["spent"] = {digested(key): steps for key, steps in spending["spent"].items()}
+    for firing in state.firing.values():
+        if firing.alert.kind == "spend_exceeded" and firing.group is not None:
+            firing.group = digested(firing.group)
 
 
 def _from_version_1(state: State, old: dict[str, Any]) -> None:

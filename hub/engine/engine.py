@@ -5,6 +5,7 @@ from typing import Any
 from hub.engine import (
     checkpoints,
     costs,
+    deletion,
     deliveries,
     intake,
     lifecycle,
@@ -129,8 +130,12 @@ class Engine:
                 changes.executions.append(PostedExecution(state.boundary_count, state.now, record))
             case records.ImportTiming():
                 timing.import_timing(state, record.agent, record.tools)
-            case records.DeleteRun():
-                self._delete(record)
+            case records.DeleteRuns():
+                return deletion.delete(ctx, record)
+            case records.ForgetRuns():
+                deletion.forget(ctx, record.runs)
+            case records.DeleteRun(id, source, run_id):
+                deletion.delete(ctx, records.DeleteRuns([records.RunName(id, source, run_id)]))
         return None
 
     def _on_timer(self, key: TimerKey) -> None:
@@ -162,12 +167,3 @@ class Engine:
         if command.action == "end":
             lifecycle.end_by_hub(self.context, run, "interrupted", f"{record.by} ended it")
         return Receipt(command=command)
-
-    def _delete(self, record: records.DeleteRun) -> None:
-        run = self.runs.find(record.source, record.run_id)
-        if run is not None and run.id == record.id:
-            if run.end is None:
-                lifecycle.end_by_hub(self.context, run, "interrupted", "it was deleted")
-            self.runs.delete(run)
-        self.context.rules.on_run_deleted(record.id)
-        self.context.tracker.changes.deleted.append(record)

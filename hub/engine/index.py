@@ -7,6 +7,7 @@ Ended runs are many and seldom needed again, so the state holds them encoded. On
 found during a record stays an object until `store_ended` runs at the end of that record.
 """
 
+import hashlib
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -25,6 +26,11 @@ MAX_ANCESTORS = 64
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Run).decode
 K = TypeVar("K")
+
+
+def digest_key(key: str) -> str:
+    """A key that can outlive the text that it was made from."""
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:24]
 
 
 def runner_of(source: str, agent: str, session_id: str | None) -> str:
@@ -158,11 +164,13 @@ class RunIndex:
                 self._drop(oldest)
 
     def delete(self, run: Run) -> None:
-        """Forget an ended run, but not its names: its late events must reset no other run."""
+        """Forget an ended run but for its names' digests: its late events must reset no run."""
         key = join_key(run.source, run.run_id)
         del self.unstored[key]
         self._drop(key)
-        self._state.deleted |= dict.fromkeys(join_key(*name) for name in run.names)
+        for name in run.names:
+            self._state.ended_aliases.pop(join_key(*name), None)
+            self._state.deleted[digest_key(join_key(*name))] = None
         trim(self._state.deleted, MAX_ENDED_RUNS)
 
     def _drop(self, key: str) -> None:

@@ -229,8 +229,27 @@ class ImportTiming(BaseRecord):
     tools: dict[str, Timing]
 
 
+class RunName(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    id: str
+    source: str
+    run_id: str
+
+
+class DeleteRuns(BaseRecord):
+    """A person deleted these runs. `dialect_state` is what dialects keep without them."""
+
+    runs: list[RunName]
+    dialect_state: dict[str, str | None] = {}
+
+
+class ForgetRuns(BaseRecord):
+    """These runs have expired from a node's history."""
+
+    runs: list[RunName]
+
+
 class DeleteRun(BaseRecord, tag="Forget"):
-    """A person deleted a run."""
+    """How formats 1 and 2 logged a deletion."""
 
     id: str
     source: str
@@ -262,6 +281,8 @@ Record = (
     | LogOutcome
     | LogExecution
     | ImportTiming
+    | DeleteRuns
+    | ForgetRuns
     | DeleteRun
 )
 

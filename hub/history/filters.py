@@ -11,7 +11,7 @@ from hub.history.keys import QUARTER_MS, SEARCH_BITS
 from hub.history.paging import Where, read_words
 from hub.history.usage_rows import LABEL, NO_KEY
 from hub.wire.base import Count, InvalidInputError, Wire
-from hub.wire.live import RunStatus
+from hub.wire.live import LIVE_STATUSES, RunStatus
 
 _NAMED = "SELECT n FROM runs WHERE run_id = ? UNION SELECT run FROM aliases WHERE run_id = ?"
 _IN_GROUP = "SELECT run FROM usage WHERE dimension = ? AND key = ?"
@@ -50,6 +50,15 @@ class RunFilter(Wire, kw_only=True):
     @property
     def phrases(self) -> list[str]:
         return search.phrases(self.q or "")
+
+    @property
+    def narrows(self) -> bool:
+        """Whether it could leave out any run that is not live."""
+        every_status = set(get_args(RunStatus)) - LIVE_STATUSES
+        by_status = self.statuses and not every_status <= set(self.statuses)
+        by_time = self.since or self.ended_since or (self.until, self.last_ms) != (None, None)
+        names = self.source, self.run_id, self.agent, self.session_id, self.label, self.model
+        return any((*names, by_status, by_time, self.day, self.without, self.phrases))
 
 
 def by_columns(wanted: RunFilter, *, by_time: bool = False) -> Where:

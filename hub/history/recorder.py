@@ -16,7 +16,7 @@ from pathlib import Path
 from hub.engine.changes import Changes
 from hub.engine.checkpoints import Checkpoint
 from hub.engine.engine import Engine
-from hub.history import retention, writer
+from hub.history import deletion, retention, writer
 from hub.history.store import Saved, Store
 
 logger = logging.getLogger(__name__)
@@ -55,6 +55,8 @@ class Recorder:
         self.max_replay_bytes = math.inf
         # Told of the sources whose inputs referred to something that history does not have.
         self.on_unresolved: Callable[[set[str]], None] = lambda sources: None
+        # Told of the runs that have left history, whether they were deleted or expired.
+        self.on_removed: Callable[[deletion.Removed], None] = lambda removed: None
         self._store, self._engine, self._clock = store, engine, clock
         self._on_checkpoint = on_checkpoint
         self._log_bytes = store.retention.log_bytes
@@ -109,6 +111,21 @@ class Recorder:
     async def finish(self) -> None:
         """Write everything with a checkpoint, so that the next start has nothing to replay."""
         await self._try_write(self._position, checkpoint=True)
+
+    async def checkpoint(self) -> None:
+        """Write everything with a checkpoint, or raise `sqlite3.Error`."""
+
+        async def write() -> None:
+            async with self._writing:
+                await self._write(checkpoint=True)
+
+        # Shielded, so that a hub that is stopping does not abandon a write half-way.
+        await asyncio.shield(write())
+
+    async def report_removed(self) -> None:
+        removed = await self._store.write(deletion.take_removed)
+        if removed.runs:
+            self.on_removed(removed)
 
     async def backup(self) -> Path:
         """A copy whose checkpoint and history stand at the same entry, so that it needs no log."""
@@ -172,10 +189,6 @@ class Recorder:
         writing = self._store.write(writer.write, changes, position, checkpoint, self._stored)
         unresolved, self._stored = await writing
         self.on_unresolved(unresolved)
-        if changes.deleted:
-            # A large run is deleted by expiry, in steps.
-            self._expired_at = -math.inf
-            self._has_work.set()
         self._unwritten, self._written = None, position
         if checkpoint is not None:
             await self._on_checkpoint(position, checkpoint.packed)
@@ -185,6 +198,9 @@ class Recorder:
         async with self._writing:
             more = await self._retain(retention.expire, self._clock())
             over = not more and await self._retain(retention.is_over_cap)
+        # After a failure the notes stay, and are taken the next time.
+        with contextlib.suppress(sqlite3.Error):
+            await self.report_removed()
         if over and self.warning is None:
             logger.warning(_OVER_CAP)
         self.warning = _OVER_CAP if over else None

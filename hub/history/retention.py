@@ -5,18 +5,21 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from hub.history import inputs
+import msgspec
+
+from hub.engine.alerts import without_content
+from hub.history import deletion, inputs, search_merge
 from hub.history.keys import SEARCH_BITS
 from hub.history.schema import ADD_TO_TOTALS, FILE
+from hub.history.sql import encode, insert, select_all
 from hub.storage import transaction
+from hub.wire.alerts import Alert
 
 _RUNS_A_STEP = 200
 _ROWS_A_STEP = 2000
-# What a step deletes also passes through the journal, since SQLite may overwrite it with zeros.
+# What a step deletes also passes through the journal, since SQLite overwrites it with zeros.
 _BYTES_A_STEP = 2 * 1024 * 1024
 _PAGES_A_STEP = 2000
-# With too few, the index gives back space so late that expiry for size deletes too much.
-_MERGE_PAGES = 500
 _SPARED = 100
 # The `ended_at` of a run whose deletion has begun: older than any other.
 _EXPIRES_FIRST = 0
@@ -104,7 +107,7 @@ def expire(
     with transaction(db):
         if oldest:
             delete_runs(db, [n for n, _ in oldest])
-            merge_search(db)
+            search_merge.merge_some(db)
         _delete_loose(db, horizon, cutoff)
     deleted = db.total_changes > before
     if (free := _free_bytes(db)) > 0:
@@ -113,18 +116,35 @@ def expire(
     return deleted or free > 0
 
 
-def merge_search(db: sqlite3.Connection) -> None:
-    """Deleted text leaves the index only when its segments merge."""
-    # Never force that with a negative number: SQLite 3.40 adds a level each time, and breaks at
-    # 2,000.
-    db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (_MERGE_PAGES,))
-
-
 def start_deleting(db: sqlite3.Connection, runs: list[int]) -> None:
-    """Delete runs, or leave the rest of large ones to expiry, which then takes them first."""
-    if not delete_runs(db, runs):
-        among = ",".join(map(str, runs))
-        db.execute(f"UPDATE runs SET ended_at = {_EXPIRES_FIRST} WHERE n IN ({among})")
+    """Delete one step's worth, and leave the rest to expiry, which then takes those runs first."""
+    among = f"IN ({','.join(map(str, runs))})"
+    db.execute("UPDATE progress SET unerased = unerased + 1")
+    db.execute(f"DELETE FROM endings WHERE run {among}")
+    _blank_alert_changes(db, among)
+    delete_runs(db, runs[:_RUNS_A_STEP])
+    db.execute(f"UPDATE runs SET ended_at = {_EXPIRES_FIRST} WHERE n {among}")
+
+
+def go_on_deleting(db: sqlite3.Connection) -> bool:
+    """Do one step of what `start_deleting` left, and say whether there was any."""
+    query = f"SELECT n AS row FROM runs WHERE ended_at = {_EXPIRES_FIRST} LIMIT {_RUNS_A_STEP}"
+    runs = select_all(db, query)
+    if runs:
+        with transaction(db):
+            delete_runs(db, runs)
+    return bool(runs)
+
+
+def _blank_alert_changes(db: sqlite3.Connection, among: str) -> None:
+    """The changes themselves stay, or every subscriber's cursor would meet a gap."""
+    query = f"""SELECT json_array(n, alert, at, firing, json(CAST(body AS TEXT))) AS row
+        FROM alert_changes WHERE alert IN (SELECT n FROM alerts WHERE run {among})"""
+    blanked = [
+        (*columns, encode(without_content(msgspec.convert(alert, Alert))))
+        for *columns, alert in select_all(db, query)
+    ]
+    insert(db, "REPLACE INTO alert_changes", blanked)
 
 
 def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
@@ -145,6 +165,7 @@ def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
             db.execute(f"DELETE FROM {table} WHERE rowid IN ({keys})")
         if not is_all:
             return False
+    deletion.note_removed(db, among)
     inputs.delete_runs(db, among)
     for table in ("aliases", "commands", "decisions", "model_calls", "usage", "endings"):
         db.execute(f"DELETE FROM {table} WHERE run {among}")

@@ -218,5 +218,12 @@ SCHEMA = Schema(
             WHERE interrupted IS NOT NULL
         """,
         "CREATE TABLE checkpoint_parts (n INTEGER PRIMARY KEY, body BLOB NOT NULL)",
+        """
+        -- `deletion.py` explains the first two. Earlier formats erased nothing that they deleted.
+        CREATE TABLE removed (id TEXT, source TEXT NOT NULL, run_id TEXT, input INTEGER);
+        ALTER TABLE progress ADD COLUMN unerased INTEGER NOT NULL DEFAULT 0;
+        ALTER TABLE progress ADD COLUMN needs_vacuum INTEGER NOT NULL DEFAULT 0;
+        UPDATE progress SET unerased = 1, needs_vacuum = 1 WHERE position > 0
+        """,
     ],
 )

@@ -10,7 +10,7 @@ import msgspec
 
 from hub.history.sql import decode
 
-_MAX_WORDS = 16
+MAX_WORDS = 16
 # How much of a tool's arguments or result is indexed: of each string, and of all of them.
 _MAX_STRING_CHARS = 2000
 _MAX_VALUE_CHARS = 8000
@@ -80,5 +80,5 @@ def phrases(typed: str) -> list[str]:
     words = [word for word in dict.fromkeys(typed.split()) if _HAS_WORD.search(word)]
     return [
         '"' + indexable(word).replace('"', '""') + '"' + "*" * word.endswith("*")
-        for word in words[:_MAX_WORDS]
+        for word in words[:MAX_WORDS]
     ]

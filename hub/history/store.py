@@ -1,6 +1,7 @@
 """The history file, with one thread that writes and two that read."""
 
 import asyncio
+import logging
 import sqlite3
 import tempfile
 import threading
@@ -14,10 +15,12 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 import msgspec
 
 from hub.engine.checkpoints import Checkpoint
-from hub.history import checkpoints
+from hub.history import checkpoints, page_gaps
 from hub.history.retention import Retention
 from hub.history.schema import FILE, SCHEMA
-from hub.storage import damaged, peek
+from hub.storage import damaged, empty_journal, peek
+
+logger = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -58,6 +61,9 @@ class Store:
         self.retention = keep
         self.folder, self._path = folder, folder / FILE
         self._db = SCHEMA.open(self._path, keep.journal_bytes)
+        self._vacuum_once()
+        # Open until SQLite has closed the file: closing any descriptor drops the process's locks.
+        self._file = self._path.open("r+b", buffering=0)
         self._db.execute("PRAGMA cache_size = -8192")
         self._db.execute("PRAGMA temp_store = MEMORY")
         self._writer = ThreadPoolExecutor(1, "history")
@@ -66,6 +72,33 @@ class Store:
         self._connections: list[sqlite3.Connection] = []
         for leftover in folder.glob(_BACKUP_PREFIX + "*"):
             leftover.unlink()
+
+    def _vacuum_once(self) -> None:
+        """Earlier formats did not zero what they deleted, so it may be anywhere in the file."""
+        if self._db.execute("SELECT needs_vacuum FROM progress").fetchone() == (0,):
+            return
+        try:
+            self._db.execute("VACUUM")
+            self._db.execute("UPDATE progress SET needs_vacuum = 0")
+            empty_journal(self._db)
+        except sqlite3.OperationalError as error:
+            logger.warning(
+                "Cannot rewrite %s (%s), so deleted text may stay in it. That needs free space "
+                "of twice its size, and is tried again at the next start.",
+                self._path,
+                error,
+            )
+
+    async def empty_journal_and_zero(self, maps: list[int]) -> bool:
+        """Zero the gaps in some pages. False means that a reader is in the way, so try again."""
+
+        def step(db: sqlite3.Connection) -> bool:
+            if not empty_journal(db):
+                return False
+            page_gaps.zero(db, self._file, maps)
+            return True
+
+        return await self.write(step)
 
     def bind(self, log_id: str, since_ms: int | None) -> None:
         """Note which log this history follows, and since when if not from its start."""
@@ -125,3 +158,4 @@ class Store:
         self._writer.shutdown()
         for db in (*self._connections, self._db):
             db.close()
+        self._file.close()

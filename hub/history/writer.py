@@ -59,7 +59,6 @@ def write(
         unresolved = inputs.write(db, changes.inputs)
         if deleted:
             retention.start_deleting(db, deleted)
-            retention.merge_search(db)
         db.execute("UPDATE progress SET position = ?", (position,))
         if checkpoint is not None:
             stored = checkpoints.write(db, position, checkpoint, stored)

@@ -26,4 +26,7 @@ class Log(Protocol):
         `checkpoint` gives it as bytes. That may be slow, so call it in a thread.
         """
 
+    async def erase_released(self) -> None:
+        """Leave no trace of the released entries in this hub's data folder."""
+
     async def close(self) -> None: ...

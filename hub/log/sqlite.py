@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hub.storage import Schema, UnusableDataError, damaged, peek, transaction
+from hub.storage import Schema, UnusableDataError, damaged, empty_journal, peek, transaction
 from hub.wire.base import UnavailableError
 
 FILE = "log.db"
@@ -73,9 +73,10 @@ class SqliteLog:
             found = secrets.token_hex(4), start, start
             self._db.execute("INSERT INTO log VALUES (?, ?)", found[:2])
         self.id, self._released, self._last = found
-        # Debian's SQLite zeroes what it deletes, which would write every entry twice.
+        # To zero each released entry would be to write it twice, so `erase_released` does that.
         self._db.execute("PRAGMA secure_delete = FAST")
-        self._last_at_open = self._last
+        self._db.execute("PRAGMA temp_store = MEMORY")
+        self._last_at_open, self._releasable = self._last, self._released
         self._spare_pages = usual_bytes * 5 // 4 // _PAGE_BYTES
         self._thread = ThreadPoolExecutor(1, "log")
         self._appended: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue()
@@ -111,6 +112,7 @@ class SqliteLog:
             raise damaged(Path(FILE), f"entry {position} cannot be read") from None
 
     async def release(self, position: int, checkpoint: Callable[[], bytes]) -> None:
+        self._releasable = position
         # In steps, so that appends go on between them.
         step = (position - self._released) // _RELEASE_STEPS + 1
         # A failure only leaves the entries for the next time.
@@ -130,6 +132,17 @@ class SqliteLog:
             self._db.executescript(f"PRAGMA incremental_vacuum({free - self._spare_pages})")
             # The file itself shrinks only when the journal is copied into it.
             self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    async def erase_released(self) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._rewrite))
+
+    def _rewrite(self) -> None:
+        """This is quick just after a checkpoint, when the file holds next to nothing."""
+        if self._released < self._releasable:
+            self._delete_through(self._releasable)
+        self._db.execute("VACUUM")
+        if not empty_journal(self._db):
+            raise sqlite3.OperationalError(f"another program is reading {FILE}")
 
     async def close(self) -> None:
         await asyncio.wrap_future(self._thread.submit(self._close))

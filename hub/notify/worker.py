@@ -83,6 +83,8 @@ class DeliveryWorker:
                 await self._save(record)
 
     async def _attempt(self, items: list[Notification]) -> None:
+        for item in items:
+            item.alert = item.alert and self._feed.sendable(item.alert)
         failure = await self._transport.send(items)
         now, error = self._clock(), failure.reason if failure else None
         for item in items:

@@ -1,6 +1,5 @@
 """What people and services ask the hub to do. Each checks its input, then commits one record."""
 
-import asyncio
 import secrets
 import sqlite3
 from pathlib import Path
@@ -13,7 +12,7 @@ from hub.engine.changes import Receipt
 from hub.engine.commands import check_shape
 from hub.engine.policy import matches
 from hub.engine.rules import KINDS
-from hub.history import commands, runs
+from hub.history import commands
 from hub.log import UnavailableError
 from hub.service.delivery import Deliveries
 from hub.service.otlp_export import OtlpExport
@@ -24,9 +23,6 @@ from hub.wire.clean import Cleaner
 from hub.wire.commands import ANSWERS, RESOLUTION_OF, Command, NewCommand, already
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import OutcomeFields
-from hub.wire.live import LIVE_STATUSES, RunSummary
-
-_DELETE_POLL_SECONDS = 0.05
 
 
 class Commands:
@@ -97,15 +93,6 @@ class Commands:
         if max(map(len, (agent, *tools))) > max_chars:
             raise InvalidInputError(f"a name is over the limit of {max_chars} characters")
         await self._commit(records.ImportTiming(agent, tools))
-
-    async def delete_run(self, run: RunSummary) -> None:
-        if run.status in LIVE_STATUSES:
-            raise ConflictError(f"the run is {run.status}; end it before you delete it")
-        self._pipeline.inputs.forget()
-        await self._commit(records.DeleteRun(run.id, run.source, run.run_id))
-        # A large run goes in steps, between which reads and writes go on.
-        while await self._pipeline.read(runs.find_run, run.id) and not self._pipeline.problem:  # noqa: ASYNC110
-            await asyncio.sleep(_DELETE_POLL_SECONDS)
 
     async def back_up(self) -> Path:
         """A consistent copy of the hub's data, in a file that the caller deletes."""

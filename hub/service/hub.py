@@ -1,4 +1,4 @@
-"""Assembles a running hub. Routes use its `ingest`, `queries` and `commands`, and nothing else."""
+"""Assembles a running hub. Routes use only its `ingest`, `queries`, `commands` and `deletions`."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,7 @@ from hub.history import alerts as stored_alerts
 from hub.log import UnavailableError
 from hub.service import pulse
 from hub.service.commands import Commands
+from hub.service.deletion import Deletions
 from hub.service.delivery import Deliveries
 from hub.service.ingest import Ingest
 from hub.service.metrics import Metrics
@@ -52,6 +53,7 @@ class Hub:
         pipeline.driver.listeners += self._publish, self._metrics.observe
         self._command_feed = CommandFeed(pipeline.engine.context.commands)
         self.ingest = Ingest(settings, pipeline, self._command_feed)
+        self.deletions = Deletions(pipeline, self.ingest)
         self._export = OtlpExport(settings, pipeline)
         self.commands = Commands(pipeline, self.ingest.cleaner, self.deliveries, self._export)
         self.queries = Queries(
@@ -69,7 +71,8 @@ class Hub:
         pipeline = self.pipeline
         loops = pipeline.driver.run(pipeline.replay_after), pipeline.sequencer.run()
         watches = pipeline.clock.watch(pipeline.report_resume), self._metrics.watch_loop()
-        return [*loops, *watches, pipeline.recorder.run(), self._start()]
+        storing = pipeline.recorder.run(), pipeline.eraser.run(pipeline.ready)
+        return [*loops, *watches, *storing, self._start()]
 
     async def deliver(self) -> None:
         """Send alerts and runs to others. In a cluster, one hub at a time does this."""
@@ -105,6 +108,8 @@ class Hub:
     def _publish(self, changes: Changes) -> None:
         self._live.publish(changes)
         self._command_feed.publish(changes)
+        if changes.deleted:
+            self.alerts.note_deleted(run.id for run in changes.deleted)
         if changes.announced:
             self.alerts.publish(changes.announced)
 

@@ -7,6 +7,7 @@ Age ends a chain too, since expiry and the other nodes' gaps give no sign.
 """
 
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -27,6 +28,32 @@ class Inputs:
         self._chain_seconds = min(_MAX_CHAIN_SECONDS, retain_ms / 2000)
         self._began = time.monotonic()
         self._untold: set[str] = set()
+        # For each source's sockets: how to tell one, and the last serial from before it opened.
+        self._sockets: dict[str, dict[Callable[[], None], int]] = {}
+
+    def add_socket(self, source: str, tell: Callable[[], None], serial: int) -> None:
+        self._sockets.setdefault(source, {})[tell] = serial
+
+    def remove_socket(self, source: str, tell: Callable[[], None]) -> None:
+        del self._sockets[source][tell]
+        if not self._sockets[source]:
+            del self._sockets[source]
+
+    def withdraw(self, latest: dict[str, int]) -> bool:
+        """Tell sources that inputs up to these serials are going, before they refer to one.
+
+        Returns whether any socket was told. A client refers to nothing from before its socket
+        opened, so the steady expiry of old runs costs it nothing.
+        """
+        told = False
+        for source, serial in latest.items():
+            if source not in self._sockets and len(self._untold) < _MAX_UNRESOLVED:
+                self._untold.add(source)
+            for tell, opened_after in self._sockets.get(source, {}).items():
+                if serial > opened_after:
+                    tell()
+                    told = True
+        return told
 
     def compact(self, batch: EventBatch) -> None:
         """Call this in the order that batches are submitted, with no `await` before the submit."""

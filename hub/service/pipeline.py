@@ -11,12 +11,15 @@ from typing import ParamSpec, TypeVar
 
 from hub.engine.changes import Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import EventBatch, Record, Tick
+from hub.engine.records import EventBatch, ForgetRuns, Record, Tick
+from hub.engine.state import join_key
+from hub.history.deletion import Removed
 from hub.history.recorder import Recorder
 from hub.history.store import Query, Saved, Store
 from hub.log import Log, UnavailableError
 from hub.service.clock import Clock
 from hub.service.driver import Driver
+from hub.service.eraser import Eraser
 from hub.service.inputs import Inputs
 from hub.service.prices import PriceLookup
 from hub.service.sequencer import Sequencer
@@ -42,7 +45,9 @@ class Pipeline:
         )
         self.inputs = Inputs(store.retention.max_age_ms)
         self.recorder.on_unresolved = self.inputs.report_unresolved
-        self.driver.listeners.append(self.inputs.observe)
+        self.recorder.on_removed = self._on_removed
+        self.eraser = Eraser(store, self.recorder, log, self.engine.state)
+        self.driver.listeners += self.inputs.observe, self.eraser.observe
         # How many sockets each source has open on this node.
         self.sockets: Counter[str] = Counter()
         # Set once all that the log held at start-up has been folded.
@@ -62,6 +67,14 @@ class Pipeline:
         """Why the hub cannot do its job, if it cannot."""
         starting = None if self.ready.is_set() else CATCHING_UP
         return self.write_problem or self.topology.problem() or starting
+
+    def _on_removed(self, removed: Removed) -> None:
+        self.inputs.withdraw(removed.inputs)
+        ended = self.engine.state.ended
+        remembered = [run for run in removed.runs if join_key(run.source, run.run_id) in ended]
+        if remembered:
+            self.sequencer.submit(ForgetRuns(remembered))
+        self.eraser.note_expiry()
 
     def report_sources(self) -> None:
         """Tell the log who is connected here, after a time in which it could not be told."""

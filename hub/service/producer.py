@@ -58,6 +58,14 @@ class Producer:
         self._has_replies = asyncio.Event()
         self._ack: Ack | None = None
         self._ack_epoch = ""
+        serial = pipeline.engine.state.boundary_count
+        pipeline.inputs.add_socket(source, self._ask_for_whole_input, serial)
+
+    def close(self) -> None:
+        self._pipeline.inputs.remove_socket(self.source, self._ask_for_whole_input)
+
+    def _ask_for_whole_input(self) -> None:
+        self._reply(InputMissing())
 
     async def submit(self, frame: ParsedFrame, size: int) -> None:
         for refusal in frame.refusals:
@@ -111,7 +119,7 @@ class Producer:
             self._has_room.set()
         self._weight -= weight
         if self._pipeline.inputs.take_unresolved(self.source):
-            self._reply(InputMissing())
+            self._ask_for_whole_input()
         if receipt is not None:
             self._pipeline.inputs.forget()
             for index, reason in receipt.refusals:

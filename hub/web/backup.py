@@ -1,5 +1,6 @@
 """A copy of the hub's data, as a download."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -29,6 +30,9 @@ class _ScratchDownload(StreamingResponse):
             "content-length": str(path.stat().st_size),
             "content-disposition": 'attachment; filename="history.db"',
         }
+        # A slow download must not keep a run in the folder after its deletion. Windows refuses.
+        with suppress(PermissionError):
+            path.unlink()
         chunks = iter(partial(self._file.read, _CHUNK_BYTES), b"")
         super().__init__(chunks, headers=headers, media_type=_MEDIA_TYPE)
 

@@ -124,6 +124,7 @@ async def _serve_socket(hub: Hub, ingest: Ingest, websocket: WebSocket, dialect:
         if code == _TOO_BIG:
             limit = hub.settings.max_frame
             hub.ingest.note_refused(source, f"a frame was over the limit of {limit} bytes")
+        producer.close()
         hub.ingest.disconnect(source, clean=code in _GOODBYE_CODES)
 
 

@@ -1,15 +1,18 @@
 """Stored runs and tool timing."""
 
-from hub.history import histogram, recent, runs
+from starlette.requests import Request
+
+from hub.history import histogram, recent, runs, search
 from hub.history.filters import RunFilter
 from hub.history.keys import number_in
 from hub.history.paging import Page
 from hub.service import Hub
 from hub.web.routing import Routes, found
-from hub.wire.base import Count, Name, Wire
+from hub.wire.base import Count, InvalidInputError, Name, Wire
 from hub.wire.decisions import ThresholdList, Timing
 from hub.wire.history import (
     AgentList,
+    Deletion,
     EventList,
     LlmCallDetail,
     RunDetail,
@@ -29,6 +32,10 @@ class DetailQuery(Wire):
 
 class EventQuery(Page, kw_only=True):
     with_input: bool = False
+
+
+class DeleteQuery(Wire):
+    dry_run: bool = False
 
 
 class AgentQuery(Wire):
@@ -87,9 +94,25 @@ async def run_ending(hub: Hub, id: str) -> RunEnding:
 
 @routes.add("DELETE", "/api/runs/{id}", "admin")
 async def delete_run(hub: Hub, id: str) -> None:
-    """Delete a run that is no longer live."""
+    """Erase a run and its descendants, if none of them is live."""
     run = found(await hub.queries.history(runs.find_run, id), "run", id)
-    await hub.commands.delete_run(run)
+    await hub.deletions.delete_one(run.id)
+
+
+@routes.add("DELETE", "/api/runs", "admin")
+async def delete_runs(
+    hub: Hub, request: Request, wanted: RunFilter, query: DeleteQuery
+) -> Deletion:
+    """Erase the runs that the filters choose, and their descendants. Live runs are skipped."""
+    # A list overlooks each of these mistakes, and shows more runs. Here that would lose them.
+    for name, value in request.query_params.multi_items():
+        if not value.strip():
+            raise InvalidInputError(f"{name[:100]} is empty, so nothing was deleted")
+    if len(set((wanted.q or "").split())) > search.MAX_WORDS:
+        raise InvalidInputError(f"q has more than {search.MAX_WORDS} words")
+    if not wanted.narrows:
+        raise InvalidInputError("give a filter that narrows, such as label=userId:u1")
+    return await hub.deletions.delete_matching(wanted.at(hub.queries.now()), dry_run=query.dry_run)
 
 
 @routes.add("GET", "/api/timing", "read")

@@ -111,6 +111,12 @@ class RunList(Wire):
     next: str | None
 
 
+class Deletion(Wire):
+    deleted: int
+    # Live runs, which are never deleted.
+    skipped: int
+
+
 class AgentList(Wire):
     agents: list[str]
 

@@ -228,7 +228,7 @@ def test_unknown_types_are_counted_and_kept(bench):
 
 def test_a_late_event_of_a_deleted_run_resets_no_other(bench):
     bench.send(tool_start(run="old"), tool_start(run="new"))
-    bench.apply(records.DeleteRun(bench.run("old")["id"], "w1", "old"))
+    bench.apply(records.DeleteRuns([records.RunName(bench.run("old")["id"], "w1", "old")]))
     bench.restart()
     bench.send(tool_end(run="old"))
     assert bench.status("new") == "running"

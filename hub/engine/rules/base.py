@@ -109,9 +109,6 @@ class Rule(Generic[OptionsT]):
     def on_acknowledge(self, alert: Alert) -> None:
         """A person has acknowledged a firing alert, of any kind."""
 
-    def on_run_deleted(self, id: str) -> None:
-        """A person has deleted a run."""
-
     # Hooks for time passing. Give a deadline until it has been dealt with, and None from then on.
 
     def call_deadline(self, run: Run, call: Call) -> int | None:
@@ -190,12 +187,6 @@ class Rule(Generic[OptionsT]):
         """Raise an alert that outlives its run. `self.alerts.in_group` finds it again."""
         if alert := self._alert(run, message, evidence, options or self.options(run)):
             self.alerts.fire(alert, group, resolve_after)
-
-    def resolve_lasting(self, run_id: str, resolution: str) -> None:
-        """Resolve this rule's alerts about the run with this id of the hub's."""
-        for firing in list(self.state.firing.values()):
-            if (firing.alert.kind, firing.alert.run) == (self.kind, run_id):
-                self.alerts.resolve(firing.alert.id, resolution)
 
     def resolve(
         self,

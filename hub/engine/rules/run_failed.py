@@ -21,6 +21,3 @@ class RunFailed(Rule[LastingOptions]):
                 # A run that had started before the failure says nothing about a recovery.
                 if failure.run_count < run.n:
                     self.alerts.resolve(failure.alert.id, "recovered")
-
-    def on_run_deleted(self, id: str) -> None:
-        self.resolve_lasting(id, "deleted")

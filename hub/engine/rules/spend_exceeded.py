@@ -9,6 +9,7 @@ from typing import Annotated
 import msgspec
 
 from hub import values
+from hub.engine.index import digest_key
 from hub.engine.policy import HOUR
 from hub.engine.rules.base import Number, PositiveDuration, Rule, RuleOptions
 from hub.engine.state import Run, trim
@@ -46,7 +47,9 @@ class SpendExceeded(Rule[Options]):
         for pattern, limit in self.each_table(run):
             spender = _spender(run, limit.by, pattern)
             if limit.cost_usd and spender and not run.imported:
-                self._spend(run, usd, limit, spender, f"{pattern}|{limit}|{spender}")
+                # A digest, since a spender may be a customer whose runs are then deleted.
+                group = digest_key(f"{pattern}|{limit}|{spender}")
+                self._spend(run, usd, limit, spender, group)
 
     def _spend(self, run: Run, usd: float, limit: Options, spender: str, group: str) -> None:
         spent, step = self.memory(self.state, _Memory).spent, -(-limit.window // _STEPS)

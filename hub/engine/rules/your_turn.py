@@ -32,6 +32,3 @@ class YourTurn(Rule[LastingOptions]):
     def on_acknowledge(self, alert: Alert) -> None:
         if alert.kind == self.kind:
             self.alerts.resolve(alert.id, "dismissed")
-
-    def on_run_deleted(self, id: str) -> None:
-        self.resolve_lasting(id, "deleted")

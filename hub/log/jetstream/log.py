@@ -208,6 +208,9 @@ class JetStreamLog:
     async def release(self, position: int, checkpoint: Callable[[], bytes]) -> None:
         self._to_upload = position, checkpoint
 
+    async def erase_released(self) -> None:
+        """The entries are on the NATS servers, and never in the data folder."""
+
     async def share_checkpoints(self) -> None:
         """Upload the latest checkpoint, for ever. One hub is enough: the lease holder."""
         warned = False

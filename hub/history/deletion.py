@@ -1,0 +1,88 @@
+"""Chooses the runs that a deletion covers, and keeps note of what deleted runs leave to be done."""
+
+import sqlite3
+from typing import NamedTuple
+
+from hub.engine.records import RunName
+from hub.history import filters
+from hub.history.filters import RunFilter
+from hub.history.sql import json_text, select_all
+from hub.wire.live import LIVE_STATUSES
+
+_IS_LIVE = f"status IN ({', '.join(map(repr, sorted(LIVE_STATUSES)))})"
+
+
+class Chosen(NamedTuple):
+    # Newest first, so that a deletion that is cut short leaves no child without its parent.
+    runs: list[RunName]
+    # The ids of the live runs, which are left alone with all that is below them.
+    live: list[str]
+
+
+class Removed(NamedTuple):
+    """What has left history since the last look, by deletion or by expiry."""
+
+    runs: list[RunName]
+    # For each source, the serial of the latest input that it might still refer to.
+    inputs: dict[str, int]
+
+
+def by_filter(db: sqlite3.Connection, wanted: RunFilter) -> Chosen:
+    where = filters.by_number(wanted, "n")
+    return _with_descendants(db, str(where), *where.values)
+
+
+def by_number(db: sqlite3.Connection, n: int) -> Chosen:
+    return _with_descendants(db, "n = ?", n)
+
+
+def _with_descendants(db: sqlite3.Connection, where: str, *values: object) -> Chosen:
+    query = f"""WITH RECURSIVE family (n, id, source, run_id, live) AS (
+            SELECT n, id, source, run_id, {_IS_LIVE} FROM runs WHERE {where}
+            UNION
+            SELECT runs.n, runs.id, runs.source, runs.run_id, {_IS_LIVE}
+            FROM family JOIN runs ON parent_id = family.id WHERE NOT live
+        ) SELECT json_array(n, id, source, run_id, live) AS row FROM family"""
+    found = sorted(select_all(db, query, *values), reverse=True)
+    return Chosen(
+        [RunName(id, source, run_id) for _, id, source, run_id, live in found if not live],
+        [id for _, id, _, _, live in found if live],
+    )
+
+
+def latest_inputs(db: sqlite3.Connection, runs: list[int]) -> dict[str, int]:
+    """For each source, the serial of the latest input of these runs that has a name."""
+    query = """SELECT json_array(source, max(serial)) AS row FROM inputs
+        WHERE run IN (SELECT value FROM json_each(?)) AND name IS NOT NULL GROUP BY source"""
+    return dict(select_all(db, query, json_text(runs)))
+
+
+def note_removed(db: sqlite3.Connection, among: str) -> None:
+    """Call this just before the runs' inputs and rows are deleted."""
+    db.execute(
+        f"""INSERT INTO removed SELECT id, source, run_id, NULL FROM runs WHERE n {among}
+        UNION ALL SELECT NULL, source, NULL, max(serial) FROM inputs
+        WHERE run {among} AND name IS NOT NULL GROUP BY source"""
+    )
+
+
+def take_removed(db: sqlite3.Connection) -> Removed:
+    rows = select_all(db, "SELECT json_array(id, source, run_id, input) AS row FROM removed")
+    removed = Removed([], {})
+    for id, source, run_id, serial in rows:
+        if id is None:
+            removed.inputs[source] = max(serial, removed.inputs.get(source, 0))
+        else:
+            removed.runs.append(RunName(id, source, run_id))
+    if rows:
+        db.execute("DELETE FROM removed")
+    return removed
+
+
+def unerased(db: sqlite3.Connection) -> int:
+    """How many writes have deleted runs whose traces may still be in the files."""
+    return int(db.execute("SELECT unerased FROM progress").fetchone()[0])
+
+
+def note_erased(db: sqlite3.Connection, count: int) -> None:
+    db.execute("UPDATE progress SET unerased = unerased - ?", (count,))
