@@ -58,7 +58,9 @@ async def test_everything_goes_through_the_proxy(hub, proxy, tmp_path):
     with Client(url, token=TOKEN, source=name, control=True) as client, client.run():
         assert client.flush(PATIENCE)
         (run,) = operator.live(source=name)
-        assert operator.result(operator.pause(run.id), timeout=PATIENCE).state == "applied"
+        pause = operator.pause(run.id)
+        assert operator.result(operator.resume(run.id), timeout=PATIENCE).state == "applied"
+        assert "before it had paused" in operator.result(pause, timeout=PATIENCE).reason
 
     (tmp_path / "events.jsonl").write_text(json.dumps(failure(f"failed-{name}")))
     assert livehub(url, "send", tmp_path / "events.jsonl", "--token", TOKEN).code == 0

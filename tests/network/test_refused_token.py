@@ -16,7 +16,7 @@ from tests.support import PATIENCE, tool_end, tool_start
 ADMIN, TOKEN = "the-administrators-long-token", "the-agents-own-long-token"
 
 
-def test_no_sender_loses_anything(start_hub, require, tmp_path):
+def test_no_sender_loses_anything(start_hub, require, tmp_path, caplog):
     settings = tmp_path / "hub.toml"
     settings.write_text("")
     hub = start_hub("--token", ADMIN, "--config", str(settings))
@@ -34,7 +34,13 @@ def test_no_sender_loses_anything(start_hub, require, tmp_path):
             relay.add({"session_id": "s", "hook_event_name": name, **call}, 1)
 
     node = Node(require("node"), hub, "node", tmp_path)
-    script = "for (let n = 0; n < 5; n++) call(`${n}`); await hub.flush(120_000); report();"
+    script = """
+        for (let n = 0; n < 5; n++) call(`${n}`);
+        while (!warnings.length) await hub.flush(200);
+        console.log(warnings[0]);
+        await hub.flush(120_000);
+        report();
+    """
     with (
         node.start(script, token=TOKEN) as program,
         running("send", "-", "--source", "pipe", "--url", hub.url, "--token", TOKEN) as send,
@@ -43,7 +49,8 @@ def test_no_sender_loses_anything(start_hub, require, tmp_path):
             print(json.dumps(tool_start(str(n))), json.dumps(tool_end(str(n))), file=send.stdin)
         send.stdin.close()
         assert "401" in send.next_line()
-        hub.wait_for(lambda: len(hub.get("/api/sources")["sources"]) == 4, PATIENCE)
+        assert b"401" in program.stdout.readline()
+        hub.wait_for(lambda: "HTTP 401" in caplog.text and "answered 401" in caplog.text, PATIENCE)
         hub.stop()
         settings.write_text(f'[[tokens]]\nname = "agents"\nrole = "ingest"\ntoken = "{TOKEN}"')
         hub.start()
@@ -64,7 +71,7 @@ def test_a_client_that_is_closing_outlasts_a_refusal():
         return connection.respond(401, "") if next(attempts) < 4 else None
 
     def take_a_batch(socket):
-        socket.send(json.dumps({"type": "hello"}))
+        socket.send(json.dumps({"type": "hello", "limits": {}}))
         received.append(json.loads(socket.recv()))
         socket.send(json.dumps({"type": "ack", "seq": received[0]["seq"]}))
 
