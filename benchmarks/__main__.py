@@ -7,7 +7,7 @@ import sys
 
 import uvloop
 
-from benchmarks import large, latency, memory, scaling, throughput
+from benchmarks import erasure, large, latency, memory, scaling, throughput
 
 HUB = {
     "tokens": throughput.tokens,
@@ -21,6 +21,7 @@ HUB = {
     "flood": latency.beside_a_flood,
     "growth": scaling.growth,
     "history": scaling.history,
+    "erasure": erasure.erasure,
     "memory": memory.memory,
     "soak": memory.soak,
 }

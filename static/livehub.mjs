@@ -996,10 +996,12 @@ class Inputs {
   }
 
   /**
+   * It refers only to inputs of the same run. An earlier run may have been deleted, and over HTTP
+   * the hub could not say so in time.
    * @param {Record<string, any>} input Plain JSON, which this takes apart.
    * @param {Record<string, any>} meta
    */
-  compact(input, { agent, sessionId, runId }) {
+  compact(input, { runId }) {
     const messages = Array.isArray(input.messages) ? input.messages : [];
     const parts = Object.entries(input).filter(([, part]) => part !== messages);
     /** @type {Digests} */
@@ -1008,7 +1010,7 @@ class Inputs {
       parts: new Map(parts.map(([name, part]) => [name, digest(part)])),
       messages: messages.map(digest),
     };
-    const key = JSON.stringify(sessionId ? [agent, sessionId] : runId);
+    const key = JSON.stringify(runId);
     const earlier = this.#sent.get(key) ?? [];
     this.#sent.delete(key);
     this.#sent.set(key, [next, ...earlier].slice(0, INPUTS_A_CONVERSATION));

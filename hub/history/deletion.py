@@ -57,6 +57,11 @@ def latest_inputs(db: sqlite3.Connection, runs: list[int]) -> dict[str, int]:
     return dict(select_all(db, query, json_text(runs)))
 
 
+def inputs_ended_between(db: sqlite3.Connection, after: int, until: int) -> dict[str, int]:
+    query = "SELECT n AS row FROM runs WHERE ended_at > ? AND ended_at <= ?"
+    return latest_inputs(db, select_all(db, query, after, until))
+
+
 def note_removed(db: sqlite3.Connection, among: str) -> None:
     """Call this just before the runs' inputs and rows are deleted."""
     db.execute(

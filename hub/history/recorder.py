@@ -57,6 +57,9 @@ class Recorder:
         self.on_unresolved: Callable[[set[str]], None] = lambda sources: None
         # Told of the runs that have left history, whether they were deleted or expired.
         self.on_removed: Callable[[deletion.Removed], None] = lambda removed: None
+        # Told of the inputs that are about to expire. True means that a producer must hear first.
+        self.on_expiring: Callable[[dict[str, int]], bool] = lambda inputs: False
+        self._announced_at = clock()
         self._store, self._engine, self._clock = store, engine, clock
         self._on_checkpoint = on_checkpoint
         self._log_bytes = store.retention.log_bytes
@@ -195,8 +198,9 @@ class Recorder:
 
     async def _expire(self) -> bool:
         self._expired_at = time.monotonic()
+        now = await self._announce_expiry()
         async with self._writing:
-            more = await self._retain(retention.expire, self._clock())
+            more = await self._retain(retention.expire, now)
             over = not more and await self._retain(retention.is_over_cap)
         # After a failure the notes stay, and are taken the next time.
         with contextlib.suppress(sqlite3.Error):
@@ -205,6 +209,16 @@ class Recorder:
             logger.warning(_OVER_CAP)
         self.warning = _OVER_CAP if over else None
         return bool(more)
+
+    async def _announce_expiry(self) -> int:
+        """The time to expire by. What a producer has only now been told of waits a round."""
+        before, now, age = self._announced_at, self._clock(), self._store.retention.max_age_ms
+        try:
+            inputs = await self._store.write(deletion.inputs_ended_between, before - age, now - age)
+        except sqlite3.Error:
+            return before
+        self._announced_at = now
+        return before if self.on_expiring(inputs) else now
 
     async def _retain(self, step: Callable[..., bool | None], *args: int) -> bool | None:
         try:

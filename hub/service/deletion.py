@@ -15,8 +15,8 @@ from hub.wire.history import Deletion
 
 # Few enough that folding one record holds nobody up.
 _RUNS_A_RECORD = 200
-# For an input that was already on its way when its producer was told to send the next one whole.
-_IN_FLIGHT_SECONDS = 0.25
+# An idle client reads its socket twice a second, and an input may be on its way by then.
+_IN_FLIGHT_SECONDS = 1
 
 
 class Deletions:

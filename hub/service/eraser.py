@@ -53,11 +53,13 @@ class Eraser:
         if changes.deleted:
             # Another node may have been asked. Its deletion may come in several entries.
             self._pass_by(time.monotonic() + _SOON_SECONDS)
+        settled_secret = False
         if changes.commands:
-            if not self._exact_texts <= self._state.exact_texts.keys():
-                self._checkpoint_at = min(self._checkpoint_at, time.monotonic() + _SOON_SECONDS)
-                self._wake.set()
+            settled_secret = not self._exact_texts <= self._state.exact_texts.keys()
             self._exact_texts = set(self._state.exact_texts)
+        if settled_secret or changes.secret_in_log:
+            self._checkpoint_at = min(self._checkpoint_at, time.monotonic() + _SOON_SECONDS)
+            self._wake.set()
 
     def note_expiry(self) -> None:
         self._pass_by(max(self._rested_at, time.monotonic() + _SOON_SECONDS))

@@ -45,6 +45,7 @@ class Pipeline:
         )
         self.inputs = Inputs(store.retention.max_age_ms)
         self.recorder.on_unresolved = self.inputs.report_unresolved
+        self.recorder.on_expiring = self.inputs.withdraw
         self.recorder.on_removed = self._on_removed
         self.eraser = Eraser(store, self.recorder, log, self.engine.state)
         self.driver.listeners += self.inputs.observe, self.eraser.observe

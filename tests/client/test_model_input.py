@@ -52,16 +52,21 @@ def test_one_past_the_room_in_the_buffer_keeps_its_latest_messages(shared_hub):
     assert got == [{"role": "cut", "content": "[cut: 20 messages]"}, *talk[20:]]
 
 
-def test_after_its_base_is_deleted_one_call_says_so_and_the_next_is_whole(client, view):
+def test_a_conversation_stays_whole_when_its_first_run_is_deleted(client, view):
     ask(client, [said(0)], "deleted")
     call(view.hub, "DELETE", f"/api/runs/{view.run()['id']}").raise_for_status()
-    assert view.runs() == []
-    ask(client, [said(0), said(1)], "deleted")
-    assert not last_call(view)["inputComplete"]
-    with client.run():
-        assert client.flush(PATIENT)
-    ask(client, talk := [said(0), said(1), said(2)], "deleted")
+    ask(client, talk := [said(0), said(1)], "deleted")
     assert last_call(view)["input"]["messages"] == talk
+
+
+def test_a_conversation_stays_whole_when_its_first_run_expires(start_hub):
+    hub = start_hub("--retain", "2s")
+    with Client(hub.url, token="") as client:
+        view = View(hub, client)
+        ask(client, [said(0)], "expired")
+        hub.wait_for(lambda: not view.runs(), PATIENT)
+        ask(client, talk := [said(0), said(1)], "expired")
+        assert last_call(view)["input"]["messages"] == talk
 
 
 def test_after_a_drop_the_next_input_is_whole(hub):

@@ -102,7 +102,7 @@ def test_references_outlive_a_crash_and_a_deletion_and_a_failed_one_says_so(hub)
     kept = detail(hub, "test", runId="r2")["input"]
     assert kept == {"system": "Be brief.", "messages": [said("r1"), said("r2")]}
 
-    hub.send(following("r3", "r1", 1))
+    assert hub.send(following("r3", "r1", 1))["inputMissing"] is True
     broken = detail(hub, "test", runId="r3")
     assert not broken["inputComplete"]
     assert broken["input"]["system"].startswith("[missing: ")

@@ -1,10 +1,11 @@
-"""The Node module sends each message of a conversation once."""
+"""The Node module sends each message once in each run."""
 
 import json
 
 import pytest
 
 from tests.integrations.node import Node, proxy
+from tests.support import call
 
 SCRIPT = """
 const said = (n, size = 10) => ({ role: "user", content: `m${n}.` + " x".repeat(size) });
@@ -19,7 +20,8 @@ const ask = (runId, messages) =>
 
 def inputs(hub, source):
     listed = hub.get("/api/runs", source=source, sort="oldest")["runs"]
-    sent = [hub.get(f"/api/runs/{run['id']}/calls/1")["input"] for run in listed]
+    paths = [f"/api/runs/{r['id']}/calls/{n + 1}" for r in listed for n in range(r["llmCalls"])]
+    sent = [hub.get(path)["input"] for path in paths]
     assert {each["system"] for each in sent} == {"Be brief."}
     return [[message["content"].partition(".")[0] for message in each["messages"]] for each in sent]
 
@@ -29,7 +31,7 @@ def test_edited_and_long_conversations_read_back_and_a_drop_starts_afresh(requir
     node, bodies = Node(require("node"), hub, "edits", tmp_path), []
     with proxy(hub, lambda body, forward: bodies.append(body) or forward()) as url:
         edits = "[[0], [0, 1, 2], [1, 2, 3, 1], [4, 2, 3], [4, 2, 3, 5, 6, 7, 8, 9, 10]]"
-        script = f"{edits}.forEach((talk, i) => ask(`r${{i}}`, talk.map((n) => said(n, 100_000))));"
+        script = f"{edits}.forEach((talk) => ask('r', talk.map((n) => said(n, 100_000))));"
         node.run(SCRIPT + script, url=url)
     assert inputs(hub, "edits") == [[f"m{n}" for n in talk] for talk in json.loads(edits)]
     wire = b"".join(bodies)
@@ -39,9 +41,22 @@ def test_edited_and_long_conversations_read_back_and_a_drop_starts_afresh(requir
 
     (tmp_path / "drop").mkdir()
     script = """
-        ask("dropped", [said(0)]);
+        ask("kept", [said(0)]);
         for (let n = 0; n < 9; n++) hub.send({ type: "x", payload: said(n, 1000), meta: {} });
         ask("kept", [said(0), said(1)]);
     """
     Node(require("node"), hub, "drop", tmp_path / "drop").run(SCRIPT + script, bufferBytes=10_000)
     assert inputs(hub, "drop") == [["m0", "m1"]]
+
+
+def test_a_conversation_stays_whole_when_its_first_run_is_deleted(require, hub, tmp_path):
+    def delete_first(body, forward):
+        if b'"second"' in body:
+            hub.send([{"type": "run_end", "meta": {"runId": "first"}}], source="talk")
+            assert call(hub, "DELETE", "/api/runs?runId=first").json()["deleted"] == 1
+        return forward()
+
+    script = 'ask("first", [said(0)]); await hub.flush(); ask("second", [said(0), said(1)]);'
+    with proxy(hub, delete_first) as url:
+        Node(require("node"), hub, "talk", tmp_path).run(SCRIPT + script, url=url)
+    assert inputs(hub, "talk") == [["m0", "m1"]]
