@@ -33,9 +33,11 @@ class Arguments:
 class Parameters:
     """Names the arguments of a function's calls."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any] | inspect.Signature) -> None:
         try:
-            parameters = list(inspect.signature(function).parameters.values())
+            if not isinstance(function, inspect.Signature):
+                function = inspect.signature(function)
+            parameters = list(function.parameters.values())
         except (TypeError, ValueError):
             parameters = []
         self.positional = [each.name for each in parameters if each.kind in _POSITIONAL]

@@ -4,7 +4,9 @@ The built-in integrations use nothing else of the client, so an outside one can 
 """
 
 import functools
+import hashlib
 import json
+import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +21,7 @@ from hub.client._current import finders
 from hub.client._encode import as_id, to_json
 from hub.client._interrupt import awaits_thread
 from hub.client._run import Run
-from hub.client._values import snapshot
+from hub.client._values import checked_snapshot, snapshot
 
 __all__ = [
     "ANY_WAITING",
@@ -28,6 +30,7 @@ __all__ = [
     "add_context_finder",
     "awaits_thread",
     "current_run",
+    "fingerprint",
     "guarded",
     "is_cancellation",
     "mark_request_sent",
@@ -260,6 +263,12 @@ def parse_arguments(arguments: Any) -> Any:
         with suppress(ValueError, RecursionError):
             return json.loads(arguments)
     return arguments
+
+
+def fingerprint(value: Any) -> bytes:
+    """Equal for two values that a person would be shown as the same."""
+    copied, _ = checked_snapshot(value, sys.maxsize, exact=True)
+    return hashlib.sha256(to_json(copied)).digest()
 
 
 def preview(value: Any) -> str:

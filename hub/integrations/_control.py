@@ -1,25 +1,139 @@
 """What the integrations for agent frameworks share in obeying the hub."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+import copy
+import difflib
+import inspect
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import copy_context
 from typing import Any
 
-from hub.client import Answer, CallCancelled, Run, RunCancelled
+from hub.client import Answer, CallCancelled, Run, RunCancelled, ToolCall
 from hub.client.integration import Invocation
 
 # The tools that need approval: their names, or a test of a call's name and arguments.
-Approve = Collection[str] | Callable[[str, Any], bool]
+Approve = Collection[str] | Callable[[str, Any], bool | Awaitable[bool]]
 
 APPROVAL_TIMEOUT = 600.0
 UNREPORTED = Answer(False, "the run is not reported to a hub, so nobody can approve it")
 _FRAMEWORK_CANCEL_SECONDS = 5
+# How alike two names are, from 0 to 1, when one is a slip for the other.
+_NEAR_MISS = 0.8
+
+_log = logging.getLogger(__name__)
 
 
-def needs_approval(approve: Approve, name: str, args: Any) -> bool:
-    if callable(approve):
-        return approve(name, args)
-    return name == approve if isinstance(approve, str) else name in approve
+class Guard:
+    """Decides which calls need approval, and asks for it. In doubt, a call needs it.
+
+    An integration gives it a call's arguments as the tool will get them: after validation, which
+    it does once, and with their defaults.
+    """
+
+    def __init__(self, approve: Approve, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._test = approve if callable(approve) else None
+        self.names: Collection[str] = ()
+        if isinstance(approve, str):
+            self.names = (approve,)
+        elif isinstance(approve, Collection):
+            self.names = approve
+        elif self._test is None:
+            raise TypeError(f"approve takes a list of tools' names or a function, not {approve!r}")
+        for name in self.names:
+            if not isinstance(name, str):
+                raise TypeError(f"approve takes tools' names, not a {type(name).__name__}")
+
+    @property
+    def is_on(self) -> bool:
+        return self._test is not None or bool(self.names)
+
+    def covers(self, name: str) -> bool:
+        """Whether some calls of this tool may need approval."""
+        return self._test is not None or name in self.names
+
+    def asks(self, name: str, args: Any) -> bool:
+        """Whether this call needs approval."""
+        with _failure_logged(name):
+            verdict = self._judge(name, args)
+            if not inspect.isawaitable(verdict):
+                return bool(verdict)
+            # In a thread, since this one may have a loop that is running.
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(copy_context().run, asyncio.run, _awaited(verdict)).result()
+        return True
+
+    async def asks_async(self, name: str, args: Any) -> bool:
+        with _failure_logged(name):
+            return await _awaited(self._judge(name, args))
+        return True
+
+    def _judge(self, name: str, args: Any) -> Any:
+        if self._test is None:
+            return name in self.names
+        # A copy, so that a function which pops a key does not hide it from the person.
+        return self._test(name, copy.copy(args))
+
+    def ask(self, run: Run, call: ToolCall, name: str) -> Answer:
+        """After a no, the call has ended as denied."""
+        answer = run.ask_approval(f"approve {name}", tool_call_id=call.id, timeout=self._timeout)
+        if not answer:
+            call.deny(answer.text)
+        return answer
+
+    async def ask_async(self, run: Run, call: ToolCall, name: str) -> Answer:
+        answer = await run.ask_approval_async(
+            f"approve {name}", tool_call_id=call.id, timeout=self._timeout
+        )
+        if not answer:
+            call.deny(answer.text)
+        return answer
+
+    def check_names(
+        self, tools: Collection[str], elsewhere: Collection[str], *, is_complete: bool
+    ) -> None:
+        """Raise `ValueError` for a name that can never be guarded.
+
+        `elsewhere` are the tools that do not run in this process. Unless the list `is_complete`, an
+        unknown name may be that of a later tool, and only a near miss is taken for a mistake.
+        """
+        unguarded = {tool.lower(): tool for tool in tools if tool not in self.names}
+        for name in self.names:
+            if name in elsewhere:
+                raise ValueError(f"approve names {name!r}, which the agent does not run itself")
+            if name in tools:
+                continue
+            near = difflib.get_close_matches(name.lower(), unguarded, 1, _NEAR_MISS)
+            if near or is_complete:
+                meant = ", ".join([unguarded[near[0]]] if near else sorted(tools)) or "none"
+                raise ValueError(
+                    f"approve names {name!r}, but no tool has that name. Found: {meant}"
+                )
+
+
+@contextmanager
+def _failure_logged(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        _log.warning(
+            "Livehub: approve failed, so this call of %s needs approval", name, exc_info=True
+        )
+
+
+async def _awaited(verdict: Any) -> bool:
+    return bool(await verdict if inspect.isawaitable(verdict) else verdict)
+
+
+def invalid(error: Exception) -> str:
+    """What the model is told of arguments that fail validation, without the values themselves."""
+    why = str(error)
+    if callable(list_errors := getattr(error, "errors", None)):
+        why = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in list_errors())
+    return f"An error occurred while parsing the arguments, so the call did not run: {why}"
 
 
 def denial(answer: Answer) -> str:

@@ -116,7 +116,12 @@ class LivehubHandler(_Handler):
 
     @guarded
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
-        self._end(run_id, outputs)
+        step = self._steps.get(run_id)
+        if step is not None and run_id == step.tree.root and step.tree.cancelled_tasks:
+            # LangGraph passes over parallel nodes that were cancelled, and returns as if done.
+            self.on_chain_error(asyncio.CancelledError(), run_id=run_id)
+        else:
+            self._end(run_id, outputs)
 
     @guarded
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:

@@ -4,21 +4,25 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
+from langchain.agents.structured_output import AutoStrategy, ToolStrategy
 from langchain_core.messages import ToolMessage
+from langchain_core.tools import ToolException
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from hub.client import Answer, CallCancelled, RunCancelled, ToolCall
 from hub.integrations import _control as control
 from hub.integrations.langchain._approvals import question
 from hub.integrations.langchain._steps import Step, current_step, end_tool
+from hub.integrations.langchain._validation import ChangedCallError, Validated
 
 
 class LivehubMiddleware(AgentMiddleware[Any, Any]):
     """With it, the hub can give up a tool call. The model is told, and the run goes on.
 
     The tools in `approve` run only once someone approves them in the hub, within `approval_timeout`
-    seconds. It holds their names, or is a function of a call's name and arguments.
+    seconds. It holds their names, or is a function of a call's name and of the arguments that the
+    tool will get.
     """
 
     def __init__(
@@ -28,60 +32,114 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
         approval_timeout: float | None = control.APPROVAL_TIMEOUT,
     ) -> None:
         super().__init__()
-        self._approve, self._timeout = approve, approval_timeout
+        self._guard = control.Guard(approve, approval_timeout)
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[Any], Any]) -> Any:
+        self._check_hosted(request)
+        return handler(request)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[Any], Awaitable[Any]]
+    ) -> Any:
+        self._check_hosted(request)
+        return await handler(request)
+
+    def _check_hosted(self, request: ModelRequest[Any]) -> None:
+        if self._guard.names:
+            self._guard.check_names((), _not_run_here(request), is_complete=False)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        reason = self._approval_reason(request)
-        if (node := current_step()) is None:
-            return _denied(request, None, control.UNREPORTED) if reason else handler(request)
-        run = node.tree.invocation.run
-        run.checkpoint()
+        name, node = request.tool_call["name"], current_step()
+        if node is not None:
+            node.tree.invocation.run.checkpoint()
+        validated = self._validate(request, node)
+        if isinstance(validated, ToolMessage):
+            return validated
+        asks = self._guard.asks(name, validated.args)
+
+        def execute() -> Any:
+            with validated.enforced():
+                return handler(request)
+
         try:
-            with _open_call(node, request) as call:
-                if reason:
-                    answer = run.ask_approval(reason, tool_call_id=call.id, timeout=self._timeout)
-                    if not answer:
-                        return _denied(request, call, answer)
-                end_tool(call, output := call.abandonable(lambda: handler(request)))
+            if node is None:
+                return _error(request, control.denial(control.UNREPORTED)) if asks else execute()
+            with _open_call(node, request, validated.args, exact=asks) as call:
+                if asks and not (answer := self._guard.ask(node.tree.invocation.run, call, name)):
+                    return _error(request, control.denial(answer))
+                end_tool(call, output := call.abandonable(execute))
                 return output
-        except (CallCancelled, RunCancelled) as error:
-            return _error(request, control.given_up(run, error))
+        except (ChangedCallError, CallCancelled, RunCancelled) as error:
+            return _stopped(request, node, error)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
-        reason = self._approval_reason(request)
-        if (node := current_step()) is None:
-            return _denied(request, None, control.UNREPORTED) if reason else await handler(request)
-        run = node.tree.invocation.run
-        await run.checkpoint_async()
-        try:
-            with _open_call(node, request) as call:
-                if reason:
-                    answer = await run.ask_approval_async(
-                        reason, tool_call_id=call.id, timeout=self._timeout
-                    )
-                    if not answer:
-                        return _denied(request, call, answer)
-                end_tool(call, output := await call.cancellable(handler(request)))
-                return output
-        except (CallCancelled, RunCancelled) as error:
-            return _error(request, control.given_up(run, error))
+        name, node = request.tool_call["name"], current_step()
+        if node is not None:
+            await node.tree.invocation.run.checkpoint_async()
+        validated = self._validate(request, node)
+        if isinstance(validated, ToolMessage):
+            return validated
+        asks = await self._guard.asks_async(name, validated.args)
 
-    def _approval_reason(self, request: ToolCallRequest) -> str | None:
-        name, args = request.tool_call["name"], request.tool_call["args"]
-        return f"approve {name}" if control.needs_approval(self._approve, name, args) else None
+        async def execute() -> Any:
+            with validated.enforced():
+                return await handler(request)
+
+        try:
+            if node is None:
+                if asks:
+                    return _error(request, control.denial(control.UNREPORTED))
+                return await execute()
+            with _open_call(node, request, validated.args, exact=asks) as call:
+                if asks:
+                    answer = await self._guard.ask_async(node.tree.invocation.run, call, name)
+                    if not answer:
+                        return _error(request, control.denial(answer))
+                end_tool(call, output := await call.cancellable(execute()))
+                return output
+        except (ChangedCallError, CallCancelled, RunCancelled) as error:
+            return _stopped(request, node, error)
+
+    def _validate(self, request: ToolCallRequest, node: Step | None) -> Validated | ToolMessage:
+        """A guarded call that fails validation ends here, so that it cannot pass a second one."""
+        tools = {tool.name for tool in (*request.runtime.tools, request.tool) if tool is not None}
+        self._guard.check_names(tools, (), is_complete=False)
+        try:
+            return Validated(self._guard, request)
+        except (ValueError, ToolException) as error:
+            reply = _error(request, control.invalid(error))
+        if node is not None:
+            with _open_call(node, request, request.tool_call["args"], exact=False) as call:
+                end_tool(call, reply)
+        return reply
+
+
+def _not_run_here(request: ModelRequest[Any]) -> set[str]:
+    """The provider's own tools, and those that stand for a structured answer."""
+    names: set[str] = set()
+    for tool in request.tools:
+        # Providers name theirs under `name` or `type`, or by the only key.
+        if isinstance(tool, dict) and tool.get("type") != "function":
+            names.add(tool.get("name") or tool.get("type") or next(iter(tool), ""))
+    answer = request.response_format
+    if isinstance(answer, AutoStrategy):
+        answer = ToolStrategy(answer.schema)
+    return names | {spec.name for spec in getattr(answer, "schema_specs", ())}
 
 
 @contextmanager
-def _open_call(node: Step, request: ToolCallRequest) -> Iterator[ToolCall]:
+def _open_call(
+    node: Step, request: ToolCallRequest, args: Any, *, exact: bool
+) -> Iterator[ToolCall]:
     """The call is opened and ended here, and the handler uses it in place of its own."""
     asked, run = request.tool_call, node.tree.invocation.run
     run.offer("cancel_call")
     call = node.start_tool(
-        asked["name"], asked["args"], asked["id"], request.runtime.config.get("metadata")
+        asked["name"], args, asked["id"], request.runtime.config.get("metadata"), exact=exact
     )
     node.middleware_calls[asked["id"]] = call
     try:
@@ -89,15 +147,24 @@ def _open_call(node: Step, request: ToolCallRequest) -> Iterator[ToolCall]:
     except GraphInterrupt as interrupt:
         call.suspend(question(interrupt.args[0], with_args=True))
         raise
+    except ChangedCallError as error:
+        call.deny(str(error))
+        raise
     except BaseException as error:
         call.end(None if isinstance(error, GraphBubbleUp) else error)
         raise
 
 
-def _denied(request: ToolCallRequest, call: ToolCall | None, answer: Answer) -> ToolMessage:
-    if call is not None:
-        call.deny(answer.text)
-    return _error(request, control.denial(answer))
+def _stopped(
+    request: ToolCallRequest,
+    node: Step | None,
+    error: ChangedCallError | CallCancelled | RunCancelled,
+) -> ToolMessage:
+    if isinstance(error, ChangedCallError):
+        return _error(request, control.denial(Answer(False, str(error))))
+    if node is None:
+        raise error
+    return _error(request, control.given_up(node.tree.invocation.run, error))
 
 
 def _error(request: ToolCallRequest, text: str) -> ToolMessage:

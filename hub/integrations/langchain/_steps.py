@@ -84,12 +84,18 @@ class Step:
     middleware_calls: dict[str | None, ToolCall] = field(default_factory=dict)
 
     def start_tool(
-        self, name: str, args: Any, id: str | None, metadata: Mapping[str, Any] | None
+        self,
+        name: str,
+        args: Any,
+        id: str | None,
+        metadata: Mapping[str, Any] | None,
+        *,
+        exact: bool = False,
     ) -> ToolCall:
         if self.node is not None:
             self.node.requested.pop(id or "", None)
         return self.tree.invocation.run.tool_call(
-            name, args, id=id, branch=self.tree.branch(metadata)
+            name, args, id=id, branch=self.tree.branch(metadata), exact=exact
         )
 
 

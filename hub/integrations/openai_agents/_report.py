@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from agents import RunResult, RunResultStreaming, RunState, get_current_span
+from agents import FunctionTool, RunResult, RunResultStreaming, RunState, get_current_span
 from agents.items import ModelResponse, ToolApprovalItem
 from agents.tracing import get_current_trace
 
@@ -38,8 +38,10 @@ integration.add_context_finder(current_call)
 class _OpenCall:
     call: ToolCall
     span_id: int
-    # Whether the tool is a plain function, which the SDK runs in a thread.
-    blocking: bool
+    # Whether it shows the arguments that the tool will get, and not the model's.
+    exact: bool
+    # Whether it has begun, and is a plain function, which the SDK runs in a thread.
+    blocking: bool = False
 
 
 class Report:
@@ -57,7 +59,6 @@ class Report:
             or options.get("conversation_id")
             or getattr(get_current_trace(), "group_id", None)
         )
-        # By the `id` of their context and tool: not all tools have call ids.
         self._tools: dict[tuple[int, int], _OpenCall] = {}
         # The model's calls by id, until each starts. One that is refused fires no hook.
         self._requested: dict[str, Mapping[str, Any]] = {}
@@ -122,20 +123,27 @@ class Report:
         self._requested = {call["id"]: call for call in calls if call["name"] not in handoffs}
 
     @guarded
-    def on_tool_start(self, context: Any, agent: Any, tool: Any) -> ToolCall:
+    def on_tool_start(self, context: Any, agent: Any, tool: Any) -> None:
+        args = integration.parse_arguments(getattr(context, "tool_arguments", None))
+        opened = self._open_tool(context, tool, args, exact=False)
+        function = getattr(tool, "__wrapped__", None)
+        opened.blocking = inspect.isroutine(function) and not inspect.iscoroutinefunction(function)
+
+    def _open_tool(self, context: Any, tool: Any, args: Any, *, exact: bool) -> _OpenCall:
         """Open the call, unless the wait for its approval has opened it."""
-        if opened := self._tools.get((id(context), id(tool))):
-            return opened.call
+        if opened := self._tools.get(_call_key(context, tool)):
+            if exact and not opened.exact:
+                opened.call.begin(args, exact=True)
+                opened.exact = True
+            return opened
         call_id = getattr(context, "tool_call_id", None)
         self._requested.pop(call_id or "", None)
-        args = integration.parse_arguments(getattr(context, "tool_arguments", None))
-        call = self.invocation.run.tool_call(tool.name, args, id=call_id)
-        span, function = get_current_span(), getattr(tool, "__wrapped__", None)
-        blocking = inspect.isroutine(function) and not inspect.iscoroutinefunction(function)
-        self._tools[id(context), id(tool)] = _OpenCall(call, id(span), blocking)
+        call = self.invocation.run.tool_call(tool.name, args, id=call_id, exact=exact)
+        span = get_current_span()
+        self._tools[_call_key(context, tool)] = opened = _OpenCall(call, id(span), exact)
         if span is not None and span.span_data.type == "function":
             calls_by_span[id(span)] = span, call
-        return call
+        return opened
 
     @guarded
     def on_tool_end(self, context: Any, agent: Any, tool: Any, result: Any) -> None:
@@ -145,23 +153,23 @@ class Report:
             error = str((span.error.get("data") or {}).get("error") or span.error["message"])
         elif isinstance(result, str) and result.startswith(_FAILURE_REPLIES):
             error = result
-        if found := self._tools.pop((id(context), id(tool)), None):
+        if found := self._tools.pop(_call_key(context, tool), None):
             calls_by_span.pop(found.span_id, None)
             found.call.result = result
             found.call.end(error)
         elif call_id := getattr(context, "tool_call_id", None):
             self.invocation.end_suspended_call(call_id, result, error)
 
-    async def ask_approval(self, context: Any, tool: Any, timeout: float | None) -> Answer:
-        run, answer = self.invocation.run, control.UNREPORTED
+    async def ask_approval(
+        self, guard: control.Guard, context: Any, tool: Any, args: Any
+    ) -> Answer:
+        run = self.invocation.run
         async with control.framework_cancels(self.invocation):
             await run.checkpoint_async()
-            if (call := self.on_tool_start(context, None, tool)) is not None:
-                reason = f"approve {tool.name}"
-                answer = await run.ask_approval_async(reason, tool_call_id=call.id, timeout=timeout)
-                if not answer:
-                    call.deny(answer.text)
-                    self.on_tool_end(context, None, tool, None)
+            call = self._open_tool(context, tool, args, exact=True).call
+            answer = await guard.ask_async(run, call, tool.name)
+        if not answer:
+            self.on_tool_end(context, None, tool, None)
         return answer
 
     def on_agent_end(self, *_: Any) -> None:
@@ -232,6 +240,11 @@ class Report:
 
 # The report of the innermost run that this code is in.
 current_report = ContextVar[Report | None]("hub.openai_agents.report", default=None)
+
+
+def _call_key(context: Any, tool: Any) -> tuple[int, int]:
+    """Not all tools have call ids. A function tool's call has a context of its own."""
+    return id(context), 0 if isinstance(tool, FunctionTool) else id(tool)
 
 
 def _held_call(item: ToolApprovalItem) -> dict[str, Any]:

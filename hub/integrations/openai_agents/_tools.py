@@ -1,7 +1,10 @@
-"""Lets the hub approve a function tool's calls, and give up one that hangs."""
+"""Lets the hub approve a function tool's calls, and give up one that hangs.
+
+The approval is a tool guardrail, so that the tool's time-out does not run while a person decides.
+"""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agents import (
@@ -10,54 +13,132 @@ from agents import (
     ToolInputGuardrail,
     ToolInputGuardrailData,
 )
+from agents import tool as sdk
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.tool_context import ToolContext
 
 from hub.client import CallCancelled, RunCancelled
-from hub.client.integration import parse_arguments
 from hub.integrations import _control as control
 from hub.integrations.openai_agents._report import current_call, current_report
+from hub.integrations.openai_agents._validation import Validated, validate
+
+# On a call's context: what each guard has let through.
+_CLEARED = "_livehub_cleared"
 
 
 def controlled(
     tool: FunctionTool,
     *,
-    approve: bool | Callable[[Any], bool] = False,
+    approve: bool | Callable[[Any], bool | Awaitable[bool]] = False,
     approval_timeout: float | None = control.APPROVAL_TIMEOUT,
 ) -> FunctionTool:
     """A copy of `tool` whose calls the hub can give up. The model is told, and the run goes on.
 
     With `approve`, a call runs only once someone approves it in the hub, within `approval_timeout`
-    seconds. It may be a function of the call's arguments.
+    seconds. It may be a function of the arguments that the tool will get.
     """
+    if not isinstance(tool, FunctionTool):
+        raise TypeError(
+            f"controlled() takes a FunctionTool, and cannot guard a {type(tool).__name__}"
+        )
     wrapped = copy.copy(tool)
-    invoke = wrapped.on_invoke_tool
-
-    async def invoke_cancellably(context: ToolContext[Any], arguments: str) -> Any:
-        report, call = current_report.get(), current_call()
-        if report is None or call is None:
-            return await invoke(context, arguments)
-        report.invocation.run.offer("cancel_call")
-        try:
-            async with control.framework_cancels(report.invocation):
-                return await call.cancellable(invoke(context, arguments))
-        except (CallCancelled, RunCancelled) as error:
-            call.error = reply = control.given_up(report.invocation.run, error)
-            return reply
+    guard = None
+    if approve:
+        test = approve if callable(approve) else lambda _: True
+        guard = control.Guard(lambda _, args: test(args), approval_timeout)
+    wrapped.on_invoke_tool = invoker = _Invoker(wrapped, wrapped.on_invoke_tool, guard)
 
     async def ask(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
-        context, answer = data.context, control.UNREPORTED
-        if callable(approve) and not approve(parse_arguments(context.tool_arguments)):
+        refusal = await invoker.clear(data.context, data.context.tool_arguments)
+        if refusal is None:
             return ToolGuardrailFunctionOutput.allow()
-        if (report := current_report.get()) is not None:
-            answer = await report.ask_approval(context, wrapped, approval_timeout)
-        if answer:
-            return ToolGuardrailFunctionOutput.allow()
-        return ToolGuardrailFunctionOutput.reject_content(control.denial(answer))
+        return ToolGuardrailFunctionOutput.reject_content(refusal)
 
-    # The report reads from this whether the tool blocks a thread.
-    vars(wrapped)["__wrapped__"] = getattr(tool, "__wrapped__", None)
-    wrapped.on_invoke_tool = invoke_cancellably
-    if approve:
+    if guard is not None:
         asking = ToolInputGuardrail[Any](ask, name="livehub_approval")
         wrapped.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), asking]
     return wrapped
+
+
+class _Invoker(sdk._FailureHandlingFunctionToolInvoker):  # noqa: SLF001
+    """Stands for the tool's own invoker.
+
+    The SDK checks a `needs_approval` function against validation only through one of this class.
+    """
+
+    def __init__(self, tool: FunctionTool, inner: Any, guard: control.Guard | None) -> None:
+        self._tool, self._inner, self._guard = tool, inner, guard
+        # The SDK's inherited methods read the tool's function and its validation from this.
+        self._invoke_tool_impl = getattr(inner, "_invoke_tool_impl", inner)
+        marker = sdk._SYNC_FUNCTION_TOOL_MARKER  # noqa: SLF001
+        setattr(self, marker, getattr(inner, marker, False))
+
+    def __agents_bind_function_tool__(self, function_tool: FunctionTool) -> "_Invoker":
+        bind = getattr(self._inner, "__agents_bind_function_tool__", None)
+        return _Invoker(function_tool, bind(function_tool) if bind else self._inner, self._guard)
+
+    async def clear(self, context: ToolContext[Any], arguments: str) -> str | None:
+        """Let a call through, once it is approved if it needs that. Else say why it may not run."""
+        assert self._guard is not None
+        cleared = _cleared(context)
+        # With several guards, they all judge one result of validation.
+        validated = next((each for each in cleared.values() if each.source == arguments), None)
+        try:
+            validated = validated or validate(
+                self._tool, self._invoke_tool_impl, context, arguments
+            )
+        except Exception as error:
+            return control.invalid(error)
+        if await self._guard.asks_async(self._tool.name, validated.args):
+            answer = control.UNREPORTED
+            if (report := current_report.get()) is not None:
+                answer = await report.ask_approval(self._guard, context, self._tool, validated.args)
+            if not answer:
+                return control.denial(answer)
+        cleared[self._guard] = validated
+        return None
+
+    async def __call__(self, ctx: ToolContext[Any], input: str) -> Any:
+        if self._guard is not None:
+            validated = _cleared(ctx).get(self._guard)
+            if validated is None or validated.source != input:
+                # The guardrail was removed, or something other than the runner calls the tool.
+                refusal = None if self._resumes_agent(ctx) else await self.clear(ctx, input)
+                if refusal is not None:
+                    return _as_failure(ctx, refusal)
+        report, call = current_report.get(), current_call()
+        if report is None or call is None:
+            return await self._invoke(ctx, input)
+        report.invocation.run.offer("cancel_call")
+        try:
+            async with control.framework_cancels(report.invocation):
+                return await call.cancellable(self._invoke(ctx, input))
+        except (CallCancelled, RunCancelled) as error:
+            call.error = reply = control.given_up(report.invocation.run, error)
+            return _as_failure(ctx, reply)
+
+    async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
+        validated = _cleared(context).pop(self._guard, None) if self._guard else None
+        if validated is None:
+            return await self._inner(context, arguments)
+        with validated.enforced():
+            return await self._inner(context, arguments)
+
+    def _resumes_agent(self, context: ToolContext[Any]) -> bool:
+        """The SDK skips guardrails for an agent tool that began earlier, and stopped to ask."""
+        if context.tool_call is None:
+            return False
+        scope = get_agent_tool_state_scope(context)
+        begun = peek_agent_tool_run_result(context.tool_call, scope_id=scope)
+        return bool(getattr(begun, "interruptions", None))
+
+
+def _cleared(context: ToolContext[Any]) -> dict[control.Guard, Validated]:
+    found: dict[control.Guard, Validated] = vars(context).setdefault(_CLEARED, {})
+    return found
+
+
+def _as_failure(context: ToolContext[Any], reply: str) -> str:
+    """Mark a reply as one in the tool's place, which the SDK does not hold to its output type."""
+    setattr(context, sdk._DEFAULT_FAILURE_HANDLED_ATTR, True)  # noqa: SLF001
+    return reply

@@ -9,15 +9,25 @@ from pydantic_ai.capabilities import AbstractCapability, WrapModelRequestHandler
 from pydantic_ai.exceptions import (
     ApprovalRequired,
     CallDeferred,
+    ModelRetry,
     SkipToolExecution,
     ToolFailed,
 )
 from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.output import OutputContext
+from pydantic_ai.toolsets import AbstractToolset
 
-from hub.client import CallCancelled, Client, Run, RunCancelled, ToolCall
-from hub.client.integration import Invocation, guarded, is_cancellation, parse_arguments
+from hub.client import Answer, CallCancelled, Client, Run, RunCancelled, ToolCall
+from hub.client.integration import (
+    Invocation,
+    fingerprint,
+    guarded,
+    is_cancellation,
+    parse_arguments,
+)
 from hub.integrations import _control as control
 from hub.integrations import _frameworks as frameworks
+from hub.integrations.pydantic_ai import _guard as guarding
 from hub.integrations.pydantic_ai import _models as models
 
 __all__ = ["Livehub"]
@@ -31,7 +41,8 @@ class Livehub(AbstractCapability[Any]):
     fails on a model that cannot.
 
     The tools in `approve` run only once someone approves them in the hub, within `approval_timeout`
-    seconds. It holds their names, or is a function of a call's name and arguments.
+    seconds. It holds their names, or is a function of a call's name and of the arguments that the
+    tool will get.
     """
 
     client: Client | None = None
@@ -50,6 +61,11 @@ class Livehub(AbstractCapability[Any]):
         default_factory=dict, init=False, repr=False
     )
     _stream: frameworks.Stream | None = field(default=None, init=False, repr=False)
+    _guard: control.Guard = field(init=False, repr=False, compare=False)
+    _fixed_names: set[str] | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._guard = control.Guard(self.approve, self.approval_timeout)
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
@@ -62,7 +78,9 @@ class Livehub(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         # `wrap_run` gives the copy values of its own.
-        return copy.copy(self)
+        own = copy.copy(self)
+        own.__post_init__()
+        return own
 
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
@@ -85,6 +103,9 @@ class Livehub(AbstractCapability[Any]):
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
+        if self._guard.names:
+            parameters = request_context.model_request_parameters
+            guarding.check_names(self._guard, parameters, self._fixed_names)
         # The call starts here, where the history is final. A cached answer never gets this far.
         if self._invocation is not None and self._invocation.model_call is None:
             self._start_model_call(self._invocation, request_context)
@@ -139,19 +160,20 @@ class Livehub(AbstractCapability[Any]):
         handler: Any,
     ) -> Any:
         name, id = call.tool_name, call.tool_call_id
-        asks = control.needs_approval(self.approve, name, args)
         if (invocation := self._invocation) is None:
-            if asks:
-                raise ToolFailed(control.denial(control.UNREPORTED))
-            return await handler(args)
+            with guarding.opened(self._guard, None):
+                return await handler(args)
         await control.checkpoint(invocation)
         self._deferred.discard(id)
         self._requested.pop(id, None)
-        with invocation.run.tool_call(name, args, id=id) as reported:
+        # A guarded call begins in `before_tool_execute`, where its arguments are final.
+        pending = self._guard.covers(name)
+        with (
+            invocation.run.tool_call(name, args, id=id, pending=pending) as reported,
+            guarding.opened(self._guard, reported),
+        ):
             try:
                 async with control.framework_cancels(invocation):
-                    if asks:
-                        await self._ask_approval(invocation.run, reported, name)
                     reported.result = await reported.cancellable(handler(args))
             except (CallCancelled, RunCancelled) as error:
                 raise ToolFailed(control.given_up(invocation.run, error)) from None
@@ -165,14 +187,69 @@ class Livehub(AbstractCapability[Any]):
                 raise
             return reported.result
 
-    async def _ask_approval(self, run: Run, reported: ToolCall, name: str) -> None:
-        answer = await run.ask_approval_async(
-            f"approve {name}", tool_call_id=reported.id, timeout=self.approval_timeout
-        )
-        if not answer:
-            reported.deny(answer.text)
+    async def before_tool_execute(
+        self, ctx: RunContext[Any], *, call: messages.ToolCallPart, tool_def: Any, args: Any
+    ) -> Any:
+        if self._guard.covers(call.tool_name) and not (
+            answer := await self._clear(call.tool_name, args)
+        ):
             raise ToolFailed(control.denial(answer))
-        await run.checkpoint_async()
+        return args
+
+    async def wrap_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: Any
+    ) -> Any:
+        name, invocation = guarding.output_name(self._guard, output_context), self._invocation
+        if name is None or invocation is None or ctx.partial_output:
+            with guarding.opened(self._guard, None):
+                return await handler(output)
+        await control.checkpoint(invocation)
+        id = output_context.tool_call.tool_call_id if output_context.tool_call else None
+        self._requested.pop(id or "", None)
+        with (
+            invocation.run.tool_call(name, id=id, pending=True) as reported,
+            guarding.opened(self._guard, reported),
+        ):
+            try:
+                async with control.framework_cancels(invocation):
+                    reported.result = await reported.cancellable(handler(output))
+            except (CallCancelled, RunCancelled) as error:
+                raise ModelRetry(control.given_up(invocation.run, error)) from None
+            return reported.result
+
+    async def before_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
+    ) -> Any:
+        if (name := guarding.output_name(self._guard, output_context)) is None:
+            return output
+        args = guarding.output_args(output_context, output)
+        if ctx.partial_output:
+            # A stream would run the function on each piece. This skips one.
+            if await self._guard.asks_async(name, args):
+                raise ModelRetry("Only a whole answer can be approved.")
+        elif not (answer := await self._clear(name, args)):
+            raise ModelRetry(control.denial(answer))
+        return output
+
+    async def _clear(self, name: str, args: Any) -> Answer:
+        """Begin the open call with its final arguments, and ask for approval if it needs that."""
+        asks = await self._guard.asks_async(name, args)
+        call, answer = guarding.open_call(self._guard), control.UNREPORTED if asks else Answer(True)
+        if call is None:
+            return answer
+        if call.reported is not None and self._invocation is not None:
+            call.reported.begin(args, exact=asks)
+            if asks:
+                answer = await self._guard.ask_async(self._invocation.run, call.reported, name)
+        if answer:
+            call.cleared = fingerprint([name, args])
+        return answer
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
+        if not self._guard.is_on:
+            return None
+        self._fixed_names = guarding.fixed_names(toolset)
+        return guarding.CheckingToolset(toolset, self._guard)
 
     @guarded
     def _begin(self, ctx: RunContext[Any]) -> Invocation:
