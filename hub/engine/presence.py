@@ -36,16 +36,17 @@ def on_sockets(ctx: FoldContext, source: Source, *, unknown_closed: bool = False
     """The source's sockets have changed. `unknown_closed` if one left without sending anything."""
     for run in ctx.runs.hosted_by(source.name):
         for wait in run.waits.values():
-            if not (run.link is not Link.HTTP if wait.by_socket is None else wait.by_socket):
+            by_socket = run.link is not Link.HTTP if wait.by_socket is None else wait.by_socket
+            if not by_socket:
                 continue
-            if wait.epoch and _has_socket(source, wait.epoch):
-                if wait.away_since is not None:
-                    _note_return(ctx, run, wait)
-            elif wait.away_since is None or unknown_closed:
-                # With no epoch, a process is taken to be there until its source has no socket.
-                if wait.epoch or wait.away_since is not None or not source.nodes:
-                    wait.away_since = ctx.state.now
-                    ctx.tracker.mark(run)
+            was_here = wait.away_since is None
+            # With no epoch, a process is taken to be here until its source has no socket.
+            is_here = _has_socket(source, wait.epoch) if wait.epoch else was_here and source.nodes
+            if is_here and not was_here:
+                _note_return(ctx, run, wait)
+            elif not is_here and (was_here or unknown_closed):
+                wait.away_since = ctx.state.now
+                ctx.tracker.mark(run)
         watch(ctx, run)
 
 

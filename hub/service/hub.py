@@ -96,7 +96,7 @@ class Hub:
         # This goes ahead of any event, so that not even a crash lets a new target miss an alert.
         if self.deliveries.targets:
             pipeline.sequencer.submit(self.deliveries.enlistment)
-        connected = pipeline.topology.connected_sources(list(pipeline.sockets))
+        connected = pipeline.connected_sources()
         await pipeline.commit(connected, retry_on_outage=True)
         pipeline.ready.set()
         pipeline.driver.start_timers()

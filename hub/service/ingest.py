@@ -13,7 +13,7 @@ from hub.broadcast.commands import CommandFeed
 from hub.dialects.frame import ParsedFrame
 from hub.dialects.reader import FrameReader
 from hub.engine import permissions
-from hub.engine.records import EventBatch, SourceConnected, SourceDisconnected
+from hub.engine.records import EventBatch
 from hub.service import batches
 from hub.service.pipeline import Pipeline
 from hub.service.producer import Producer
@@ -82,19 +82,12 @@ class Ingest:
         return await self.offload(len(data), self._reader.read, data)
 
     def connect(self, source: str) -> Producer:
-        pipeline = self._pipeline
-        pipeline.sockets[source] += 1
-        if pipeline.sockets[source] == 1:
-            self._sequencer.submit(SourceConnected(pipeline.log.node, source))
-        return Producer(source, pipeline, self.sources, self._held)
+        self._pipeline.sockets.open(source)
+        return Producer(source, self._pipeline, self.sources, self._held)
 
-    def disconnect(self, source: str, *, clean: bool) -> None:
-        pipeline = self._pipeline
-        pipeline.sockets[source] -= 1
-        if not pipeline.sockets[source]:
-            del pipeline.sockets[source]
-            clean = clean and not pipeline.closing
-            self._sequencer.submit(SourceDisconnected(pipeline.log.node, source, clean))
+    def disconnect(self, producer: Producer, *, clean: bool) -> None:
+        clean = clean and not self._pipeline.closing
+        self._pipeline.sockets.close(producer.source, producer.epoch, clean=clean)
 
     async def commit_frame(
         self, source: str, frame: ParsedFrame, size: int, state: DialectState | None = None

@@ -6,12 +6,11 @@ history to catch up first. Ingest, queries and commands are all built on those t
 
 import asyncio
 import sqlite3
-from collections import Counter
 from typing import ParamSpec, TypeVar
 
 from hub.engine.changes import Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import EventBatch, ForgetRuns, Record, Tick
+from hub.engine.records import ConnectedSources, EventBatch, ForgetRuns, Record, Tick
 from hub.engine.state import join_key
 from hub.history.deletion import Removed
 from hub.history.recorder import Recorder
@@ -23,6 +22,7 @@ from hub.service.eraser import Eraser
 from hub.service.inputs import Inputs
 from hub.service.prices import PriceLookup
 from hub.service.sequencer import Sequencer
+from hub.service.sockets import Sockets
 from hub.service.topology import CATCHING_UP, Topology
 
 P = ParamSpec("P")
@@ -49,8 +49,7 @@ class Pipeline:
         self.recorder.on_removed = self._on_removed
         self.eraser = Eraser(store, self.recorder, log, self.engine.state)
         self.driver.listeners += self.inputs.observe, self.eraser.observe
-        # How many sockets each source has open on this node.
-        self.sockets: Counter[str] = Counter()
+        self.sockets = Sockets(log.node, self.sequencer.submit)
         # Set once all that the log held at start-up has been folded.
         self.ready = asyncio.Event()
         # Set when this hub can follow its log no further, and must be closed and opened again.
@@ -79,7 +78,13 @@ class Pipeline:
 
     def report_sources(self) -> None:
         """Tell the log who is connected here, after a time in which it could not be told."""
-        self.sequencer.submit(self.topology.connected_sources(list(self.sockets)))
+        self.sequencer.submit(self.connected_sources())
+
+    def connected_sources(self) -> ConnectedSources:
+        epochs = self.sockets.epochs()
+        record = self.topology.connected_sources(list(epochs))
+        record.epochs = epochs
+        return record
 
     def report_resume(self) -> None:
         """A suspension goes into the log with the next entry, so make sure that there is one."""

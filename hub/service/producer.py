@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from hub.dialects.frame import ParsedFrame
+from hub.dialects.frame import Numbering, ParsedFrame
 from hub.engine.changes import Receipt
-from hub.engine.records import LAST_PART
+from hub.engine.records import LAST_PART, UNKNOWN_EPOCH
 from hub.service import batches
 from hub.service.pipeline import Pipeline
 from hub.service.sequencer import ENTRY_WEIGHT
@@ -22,6 +22,8 @@ _WINDOW = 2 * ENTRY_WEIGHT
 _MERGED_BYTES_A_WEIGHT = 1024
 _MAX_REPLIES = 2000
 _LOOK_SECONDS = 0.25
+# For a socket whose frames are not numbered, and so continue no earlier socket's.
+_NO_EPOCH = "-"
 
 Reply = Ack | Rejected | Notice | InputMissing
 
@@ -48,6 +50,8 @@ class Producer:
         self.source, self._sources = source, sources
         self._pipeline, self._held = pipeline, held
         self._replaced = False
+        # The epoch that this socket is counted under, and whether it has had several.
+        self.epoch, self._mixes_epochs = UNKNOWN_EPOCH, False
         self._unapplied: deque[_Part] = deque()
         # The latest part, if it holds only tokens. More can join it until the log takes it.
         self._merger: TokenMerger | None = None
@@ -68,6 +72,7 @@ class Producer:
         self._reply(InputMissing())
 
     async def submit(self, frame: ParsedFrame, size: int) -> None:
+        self._note_epoch(frame.numbering)
         for refusal in frame.refusals:
             self._reply(Rejected(frame.numbering.seq, refusal.index, refusal.reason))
         # Under an access token that is limited by source, each event is checked by itself.
@@ -91,6 +96,15 @@ class Producer:
             self._weight += weight
             is_last = batch.part == LAST_PART
             self._unapplied.append(_Part(batch.epoch, batch.seq, is_last, weight, indexes))
+
+    def _note_epoch(self, numbering: Numbering) -> None:
+        """The first frame shows whose socket this is. One with several epochs could be anyone's."""
+        is_bare = numbering.seq is None and self.epoch == UNKNOWN_EPOCH
+        epoch = numbering.epoch or (_NO_EPOCH if is_bare else self.epoch)
+        if epoch != self.epoch and not self._mixes_epochs:
+            self._mixes_epochs = self.epoch not in (UNKNOWN_EPOCH, _NO_EPOCH)
+            before, self.epoch = self.epoch, UNKNOWN_EPOCH if self._mixes_epochs else epoch
+            self._pipeline.sockets.move(self.source, before, self.epoch)
 
     async def _wait_for_room(self, epoch: str) -> None:
         """Raises `UnavailableError` if the producer gives up on this socket during an outage.

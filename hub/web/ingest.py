@@ -125,7 +125,7 @@ async def _serve_socket(hub: Hub, ingest: Ingest, websocket: WebSocket, dialect:
             limit = hub.settings.max_frame
             hub.ingest.note_refused(source, f"a frame was over the limit of {limit} bytes")
         producer.close()
-        hub.ingest.disconnect(source, clean=code in _GOODBYE_CODES)
+        hub.ingest.disconnect(producer, clean=code in _GOODBYE_CODES)
 
 
 async def _send_to_producer(hub: Hub, websocket: WebSocket, producer: Producer) -> None:

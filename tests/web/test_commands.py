@@ -113,3 +113,17 @@ def test_an_unknown_run_is_not_found_and_an_ended_one_is_a_conflict(hub, source)
     statuses = [post(hub, id, action="end").status_code for id in ("nothing-1", run, run)]
     assert statuses == [404, 202, 409]
     assert call(hub, "GET", f"/api/commands/{run}").status_code == 404
+
+
+def test_a_key_makes_a_retry_safe_and_a_second_answer_is_told_of_the_first(hub, source):
+    run, body = waiting_run(hub, source), {"action": "answer", "waitId": "w", "text": KEY}
+    first = post(hub, run, **body, key="k").json()
+    assert post(hub, run, **body, key="k").json() == first
+    assert "another command" in post(hub, run, action="cancel", key="k").text
+    applied = event("command_result", commandId=first["id"], status="applied")
+    hub.send([applied, event("wait_end", waitId="w"), event("run_end")], source)
+    again = post(hub, run, **body, key="k").json()
+    assert (again["id"], again["state"]) == (first["id"], "applied")
+    second = post(hub, run, **body)
+    assert second.status_code == 409
+    assert f"{first['by']} has already answered this" in second.text
