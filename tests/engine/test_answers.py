@@ -149,6 +149,19 @@ def test_a_socket_that_says_nothing_keeps_a_wait_open_until_an_answer_goes_uncon
     assert (scene.commands[answer.id].state, scene.endings()) == ("applied", [("approved", "ana")])
 
 
+@pytest.mark.parametrize("fails_over", [True, False])
+def test_a_wait_outlasts_its_node_only_if_its_process_reaches_another(scene, worker, fails_over):
+    scene.apply(records.NodeHeartbeat("node"))
+    if fails_over:
+        scene.sockets = Sockets("other", scene.apply)
+        worker.connect()
+        worker.send()
+    for _ in range(60):
+        scene.apply(records.NodeHeartbeat("other"))
+        scene.advance(SECOND)
+    assert (scene.offered(), scene.status()) == ((["w"], "waiting") if fails_over else ([], "lost"))
+
+
 def test_a_wait_closes_when_its_heartbeats_stop(scene):
     beat = event("run_heartbeat", everyMs=5000)
     scene.send(CONTROL, held(), APPROVAL, socket=False)
