@@ -8,13 +8,22 @@ state for as long as it is pending, so no restart or reconnection can lose it.
 from msgspec.structs import replace
 
 from hub.engine import waits
+from hub.engine.idleness import is_inferred
 from hub.engine.index import RunIndex
 from hub.engine.state import Run, State, ToolCall, Wait, trim
 from hub.engine.timers import COMMAND, Timers
 from hub.engine.tracker import ChangeTracker
 from hub.wire.base import ConflictError, InvalidInputError
-from hub.wire.commands import ANSWERS, CONTROL_FOR, RESOLUTION_OF, Command, CommandFrame, NewCommand
-from hub.wire.events import CommandResultPayload
+from hub.wire.commands import (
+    ANSWERS,
+    CONTROL_FOR,
+    RESOLUTION_OF,
+    Action,
+    Command,
+    CommandFrame,
+    NewCommand,
+)
+from hub.wire.events import CommandResultPayload, Event, WaitStart
 
 _MAX_PENDING_A_RUN = 1000
 # Expired commands are remembered, since a result may still come for them.
@@ -51,7 +60,8 @@ class CommandStore:
         run = self._runs.by_id(command.run)
         wait = run and waits.find(run, command.wait_id)
         wait_id = wait.producer_id if wait else command.wait_id
-        return CommandFrame.of(replace(command, text=exact, wait_id=wait_id))
+        start = self._state.command_starts.get(command.id)
+        return CommandFrame.of(replace(command, text=exact, wait_id=wait_id), start)
 
     def _issue_one(self, run: Run, new: NewCommand, by: str, exact_text: str | None) -> Command:
         action, control = new.action, CONTROL_FOR.get(new.action)
@@ -86,10 +96,26 @@ class CommandStore:
             self._set_answer(run, wait, command)
         for stopping in [call] if call else run.tools.values() if action == "cancel" else ():
             stopping.asked_to_stop = True
+        if call is not None:
+            self._note_start(command, call.begun_wall or call.start.wall)
+        elif wait is None:
+            self._note_start(command, run.opened_wall)
         about = wait or call
         run.commands[command.id] = command, about.serial if about else 0
         self._tracker.mark(run)
         return self._put(command)
+
+    def issue_to_resting(self, run: Run, new: NewCommand, by: str) -> Command:
+        """For a run whose end is only inferred. The command waits for its producer to show up."""
+        self.on_reopen(run)
+        try:
+            return self.issue(run, new, by)
+        finally:
+            self.on_run_end(run)
+
+    def _note_start(self, command: Command, wall: float | None) -> None:
+        if wall is not None:
+            self._state.command_starts[command.id] = wall
 
     def _next_id(self) -> str:
         """Restoring a backup sets the count back, so the time keeps an id from coming twice."""
@@ -140,6 +166,21 @@ class CommandStore:
             replace(command, state=result.status, reason=result.reason, settled_at_ms=state.now)
         )
 
+    def on_stray_result(
+        self, name: tuple[str, str], run: Run | None, result: CommandResultPayload
+    ) -> bool:
+        """Settle a command whose run has since lost its name, by deletion or to a newer run."""
+        state, id = self._state, result.command_id
+        command = state.pending_commands.get(id) or state.expired_commands.get(id)
+        if command is None or (command.source, command.run_id) != name:
+            return False
+        if run is not None and run.id == command.run:
+            return False
+        self._put(
+            replace(command, state=result.status, reason=result.reason, settled_at_ms=state.now)
+        )
+        return True
+
     def on_close(self, run: Run, about: ToolCall | Wait) -> None:
         for id, (_, serial) in list(run.commands.items()):
             if serial == about.serial:
@@ -149,19 +190,78 @@ class CommandStore:
                     trim(run.unconfirmed, _MAX_UNCONFIRMED_A_RUN)
                 self.expire(id, f"the {'wait' if type(about) is Wait else 'call'} ended first")
 
-    def on_run_end(self, run: Run, *, with_parent: bool) -> None:
+    def on_run_end(self, run: Run, *, by_hub: bool = False) -> None:
+        """If only the hub has ended the run, its producer may be working still, and must hear."""
+        resting = self._state.keeps_control and is_inferred(run.end_reason)
         for id, (command, _) in run.commands.items():
-            if with_parent and command.action == "cancel":
-                # Only the hub has ended this run. Its producer is still working, and must hear.
-                due = self._state.now + self._state.policy.abandon_after
-                self._timers.set((COMMAND, 0, id), due)
+            if resting:
+                self._expire_in_time(id)
+            elif by_hub and command.action == "cancel":
+                run.stop_command = id
+                self._expire_in_time(id)
             else:
                 self.expire(id, "the run ended first")
         run.commands = {}
 
+    def on_reopen(self, run: Run) -> None:
+        for command in self._pending_for(run):
+            self._timers.cancel((COMMAND, 0, command.id))
+            run.commands[command.id] = command, 0
+
+    def release(self, run: Run, held_by: list[Wait]) -> None:
+        """Tell the producer of a run that the hub has ended, so that it neither waits nor works."""
+        if "cancel" in run.controls:
+            if run.stop_command is None or run.stop_command in self._state.expired_commands:
+                run.stop_command = self._tell_ended(run, "cancel").id
+                self._note_start(self._state.pending_commands[run.stop_command], run.opened_wall)
+            return
+        for wait in held_by:
+            if wait.is_pause and "pause" in run.controls:
+                self._tell_ended(run, "resume")
+            elif wait.answerable and not wait.is_pause and "answer" in run.controls:
+                self._tell_ended(run, "deny", wait.producer_id)
+
+    def stop_late_work(self, run: Run, event: Event) -> None:
+        """Something opens in a run that stays ended, where nobody would see it or answer it."""
+        if run.end_reason is not None and "cancel" in run.controls:
+            self.release(run, [])
+        elif isinstance(event, WaitStart) and "answer" in run.controls:
+            wait = event.payload
+            if wait.wait_id and wait.answerable is not False:
+                self._tell_ended(run, "deny", wait.wait_id)
+
+    def on_name_reused(self, run: Run) -> None:
+        for command in self._pending_for(run):
+            self.expire(command.id, "a new run has taken the run's id")
+
+    def _pending_for(self, run: Run) -> list[Command]:
+        pending = self.pending_by_source.get(run.host, {}).values()
+        return [command for command in pending if command.run == run.id]
+
+    def _tell_ended(self, run: Run, action: Action, wait_id: str | None = None) -> Command:
+        why = f": {run.end_reason}" if run.end_reason else ""
+        command = Command(
+            id=self._next_id(),
+            action=action,
+            by="hub",
+            created_at_ms=self._state.now,
+            run=run.id,
+            source=run.host,
+            run_id=run.names[-1][1],
+            wait_id=wait_id,
+            text=f"the run has ended{why}",
+        )
+        self._put(command)
+        self._expire_in_time(command.id)
+        return command
+
+    def _expire_in_time(self, id: str) -> None:
+        self._timers.set((COMMAND, 0, id), self._state.now + self._state.policy.abandon_after)
+
     def on_rename(self, run: Run) -> None:
         """A run that has been resumed takes its commands to its new source and run id."""
         for id, (command, serial) in run.commands.items():
+            self._state.command_starts.pop(id, None)
             moved = replace(command, source=run.host, run_id=run.names[-1][1])
             run.commands[id] = self._put(moved), serial
 
@@ -182,6 +282,7 @@ class CommandStore:
             self.pending_by_source.setdefault(command.source, {})[id] = command
         else:
             state.exact_texts.pop(id, None)
+            state.command_starts.pop(id, None)
         if command.state == "expired":
             state.expired_commands[id] = command
             trim(state.expired_commands, _MAX_EXPIRED)

@@ -12,15 +12,18 @@ from hub.engine import (
     members,
     presence,
     records,
+    reopening,
     suspension,
     timing,
 )
 from hub.engine.changes import Changes, DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
+from hub.engine.idleness import is_inferred
 from hub.engine.records import Entry, Record
 from hub.engine.state import TimerKey, trim
 from hub.engine.timers import ALERT, COMMAND, LLM, RUN, SILENCE, SOURCE, TOOL, WAITS
 from hub.wire.base import ConflictError
+from hub.wire.commands import CONTROL_FOR, Command
 
 _MAX_WRITERS = 1000
 # More than this wait for the next tick, so that a burst of alerts does not hold up ingest.
@@ -102,6 +105,8 @@ class Engine:
                 costs.set_list_prices(state, record)
             case records.SendCommand():
                 return self._send(record)
+            case records.RecallRuns():
+                reopening.recall(ctx, record)
             case records.Acknowledge():
                 ctx.alerts.acknowledge(record.alert_id)
                 if firing := state.firing.get(record.alert_id):
@@ -156,10 +161,19 @@ class Engine:
         elif kind == COMMAND:
             ctx.commands.expire(name, "its source never answered")
 
+    def _send_to_ended(self, record: records.SendCommand) -> Command:
+        """A run that only seemed to have ended can still be stopped before its next call."""
+        run = self.runs.find(*record.name) if record.name else None
+        if run is None or run.id != record.run or not is_inferred(run.end_reason):
+            raise ConflictError("the run has ended")
+        if CONTROL_FOR.get(record.command.action) not in {"cancel", "pause"} & {*run.controls}:
+            raise ConflictError("the run has ended")
+        return self.context.commands.issue_to_resting(run, record.command, record.by)
+
     def _send(self, record: records.SendCommand) -> Receipt:
         try:
             if (run := self.runs.by_id(record.run)) is None:
-                raise ConflictError("the run has ended")
+                return Receipt(command=self._send_to_ended(record))
             command = self.context.commands.issue(run, record.command, record.by, record.exact_text)
         except ConflictError as error:
             return Receipt(refusals=[(0, str(error))])

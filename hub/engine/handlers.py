@@ -167,7 +167,7 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     if (announced := run.tools.get(key)) and announced.pending:
         changed = _encode((announced.name, announced.args)) != _encode((name, payload.args))
         announced.name, announced.args = name, _compact(payload.args)
-        announced.threshold = payload.slow_after_ms
+        announced.threshold, announced.begun_wall = payload.slow_after_ms, moment.wall
         ctx.tracker.mark(run, announced)
         if payload.pending:
             boundaries.note_new_arguments(ctx, run, announced, changed=changed)

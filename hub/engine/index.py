@@ -69,9 +69,21 @@ class RunIndex:
         if run.end is None:
             self._index(run)
         elif self._state.runs.pop(run.n, None):
-            key = join_key(run.source, run.run_id)
-            self.unstored[key] = run
-            self._state.ended_aliases |= {join_key(*alias): key for alias in run.aliases}
+            self.remember(run)
+
+    def remember(self, run: Run) -> None:
+        """Keep an ended run for its late events."""
+        key = join_key(run.source, run.run_id)
+        self.unstored[key] = run
+        self._state.ended_aliases |= {join_key(*alias): key for alias in run.aliases}
+
+    def forget(self, run: Run) -> None:
+        """Free the names of an ended run that has been found during this record."""
+        key = join_key(run.source, run.run_id)
+        del self.unstored[key]
+        self._drop(key)
+        for alias in run.aliases:
+            self._state.ended_aliases.pop(join_key(*alias), None)
 
     def _index(self, run: Run) -> None:
         self.refs[run.n] = views.ref(run)
@@ -134,7 +146,8 @@ class RunIndex:
         found: dict[int, Run] = {}
         for name in run.names:
             found |= self._by_parent.get(join_key(*name), {})
-        return [child for _, child in sorted(found.items())]
+        # An earlier run of the same name may have children that are still live.
+        return [child for _, child in sorted(found.items()) if child.parent_id in (None, run.id)]
 
     def family_of(self, run: Run) -> list[Run]:
         """The run and all its live descendants, once each even if they name each other."""
@@ -165,11 +178,8 @@ class RunIndex:
 
     def delete(self, run: Run) -> None:
         """Forget an ended run but for its names' digests: its late events must reset no run."""
-        key = join_key(run.source, run.run_id)
-        del self.unstored[key]
-        self._drop(key)
+        self.forget(run)
         for name in run.names:
-            self._state.ended_aliases.pop(join_key(*name), None)
             self._state.deleted[digest_key(join_key(*name))] = None
         trim(self._state.deleted, MAX_ENDED_RUNS)
 

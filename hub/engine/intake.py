@@ -15,6 +15,7 @@ from hub.engine import (
     members,
     permissions,
     presence,
+    reopening,
     streaming,
     unaddressed,
 )
@@ -59,6 +60,8 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
     epoch = join_key(batch.source, batch.epoch)
     if source.unverified and batch.socket:
         lifecycle.source_verified(ctx, source, same_process=epoch in state.seqs)
+        if batch.epoch and state.keeps_control:
+            reopening.process_returned(ctx, source, batch.epoch)
     if batch.seq is not None and not _is_new(state.seqs, epoch, (batch.seq, batch.part)):
         seq, part = state.seqs[epoch]
         notices = [] if batch.epoch or batch.part != LAST_PART else [_NO_EPOCH]
@@ -186,7 +189,15 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
         runner = runner_of(source.name, meta.agent or source.name, meta.session_id)
         ctx.rules.on_your_turn_end(runner, event.payload.reason)
         return None
-    run = ctx.runs.find(source.name, meta.run_id) or admission.admit(ctx, source, meta, at, link)
+    run = ctx.runs.find(source.name, meta.run_id)
+    keeps_control = ctx.state.keeps_control
+    if type(event) is events.CommandResult and keeps_control:
+        name = source.name, meta.run_id
+        if ctx.commands.on_stray_result(name, run, event.payload):
+            return None
+    if run is not None and run.end is not None and keeps_control:
+        run = reopening.after_end(ctx, run, event, at, link)
+    run = run or admission.admit(ctx, source, meta, at, link)
     if type(event) is events.CommandResult and presence.is_from_bystander(ctx, run, event.payload):
         return None
     lifecycle.note_event(ctx, run, link)
@@ -202,6 +213,8 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
     ctx.tracker.mark(run)
     if meta.agent or meta.session_id or meta.labels or meta.parent_run_id:
         admission.describe(ctx, run, source, meta)
+    if keeps_control and run.end is None:
+        reopening.note_work(ctx, run, event, at)
     moment = run.moment_at(at, meta.wall_clock_ms)
     if moment.offset < run.first_offset:
         run.first_offset = moment.offset

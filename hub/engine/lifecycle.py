@@ -15,6 +15,7 @@ The status follows what is open, until something ends the run:
                      interrupted
     any of these --> interrupted                       its parent ended badly
     any of these --> see `_on_silence`                 nothing was heard for too long
+    ended        --> idle                              see `reopening.py`
 
 The link says how the hub would learn that the producer is gone. An event over a socket makes it
 `SOCKET`, and one over HTTP makes it `HTTP`, whatever it was. `_LINK_CHANGES` has the rest:
@@ -32,8 +33,9 @@ from typing import Literal
 
 from hub.engine import boundaries, streaming
 from hub.engine.context import FoldContext
+from hub.engine.idleness import IDLE, SOURCE_LEFT, is_inferred
 from hub.engine.rules.dispatch import RETRY_MS
-from hub.engine.state import Link, Moment, Run, Source
+from hub.engine.state import Link, Moment, Run, Source, trim
 from hub.engine.timers import RUN, SOURCE, WAITS
 from hub.wire.events import Meta, RunEnd, RunEndPayload
 from hub.wire.live import RunStatus
@@ -41,6 +43,8 @@ from hub.wire.units import say_duration
 
 _MAX_LOST_RUNS = 10_000
 _MISSED_HEARTBEATS = 3
+_MAX_RESTING_A_SOURCE = 10_000
+RESET = "a new run started on its runner"
 
 _LinkEvent = Literal["closed", "opened", "same process", "other process"]
 _LINK_CHANGES: dict[tuple[Link, _LinkEvent], Link] = {
@@ -57,7 +61,11 @@ _HAS_SOCKET = (Link.SOCKET, Link.RECONNECTED)
 def _on_silence(ctx: FoldContext, run: Run) -> tuple[int, RunStatus]:
     """How long a run may go without an event, and what it then becomes."""
     policy = ctx.state.policy
-    if run.status == "idle":
+    if run.status == "idle" and not (run.held and run.link in _HAS_SOCKET):
+        if run.held and run.disconnected_at is not None:
+            # However long it has rested, its client gets time to connect again.
+            until_gone = run.disconnected_at + policy.lost_after - run.last_seen
+            return max(policy.idle_after, until_gone), "completed"
         return policy.idle_after, "completed"
     if run.status == "running" and run.link not in _HAS_SOCKET:
         if run.heartbeat_ms is not None:
@@ -123,22 +131,57 @@ def arm_touched(ctx: FoldContext) -> None:
 def end(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> None:
     """End a run. Unless it completed, its descendants are interrupted."""
     _end_one(ctx, run, status, moment)
-    ctx.commands.on_run_end(run, with_parent=False)
-    reason = "its parent " + ("failed" if status == "failed" else f"was {status}")
-    for child in ctx.runs.family_of(run)[1:] if status != "completed" else ():
-        _end_one(ctx, child, "interrupted", _add_run_end(ctx, child, "interrupted", reason))
-        ctx.commands.on_run_end(child, with_parent=True)
+    ctx.commands.on_run_end(run)
+    _interrupt_descendants(ctx, run)
 
 
 def end_by_hub(ctx: FoldContext, run: Run, status: RunStatus, reason: str) -> None:
-    end(ctx, run, status, _add_run_end(ctx, run, status, reason))
+    _end_one_by_hub(ctx, run, status, reason, keep_cancel=ctx.state.keeps_control)
+    if not is_inferred(reason):
+        _interrupt_descendants(ctx, run)
+    elif run.held and run.link is Link.DISCONNECTED and run.epoch:
+        resting = ctx.state.sources[run.host].resting
+        resting[run.names[-1][1]] = run.epoch
+        trim(resting, _MAX_RESTING_A_SOURCE)
+
+
+def reopen(ctx: FoldContext, run: Run, link: Link) -> None:
+    """Undo a run's end. Nothing is open in it, so it is idle."""
+    before = run.status
+    ctx.runs.forget(run)
+    run.status, run.end, run.end_reason, run.last_seen = "idle", None, None, ctx.state.now
+    ctx.runs.add(run)
+    ctx.commands.on_reopen(run)
+    ctx.rules.on_status_change(run, before)
+    _set_link(ctx, run, link)
+
+
+def parent_ended(status: RunStatus) -> str:
+    return "its parent " + ("failed" if status == "failed" else f"was {status}")
+
+
+def _interrupt_descendants(ctx: FoldContext, run: Run) -> None:
+    if run.status != "completed":
+        for child in ctx.runs.family_of(run)[1:]:
+            _end_one_by_hub(ctx, child, "interrupted", parent_ended(run.status), keep_cancel=True)
+
+
+def _end_one_by_hub(
+    ctx: FoldContext, run: Run, status: RunStatus, reason: str, *, keep_cancel: bool
+) -> None:
+    """Its producer knows nothing of this end, so it is told, unless it had nothing to do."""
+    held_by = list(run.waits.values())
+    _end_one(ctx, run, status, _add_run_end(ctx, run, status, reason))
+    ctx.commands.on_run_end(run, by_hub=keep_cancel)
+    if ctx.state.keeps_control and status != "completed" and not is_inferred(reason):
+        ctx.commands.release(run, held_by)
 
 
 def reset(ctx: FoldContext, run: Run) -> None:
     """The run-id guard: a runner does one run at a time, and has started another."""
     run.was_reset = True
     status: RunStatus = "completed" if run.status == "idle" else "interrupted"
-    end_by_hub(ctx, run, status, "a new run started on its runner")
+    end_by_hub(ctx, run, status, RESET)
 
 
 # What its source's sockets do.
@@ -151,8 +194,11 @@ def source_connected(ctx: FoldContext, source: Source) -> None:
         if run.disconnected_at is not None:
             run.disconnected_at = None
             ctx.tracker.mark(run)
-    running = [run for run in ctx.runs.hosted_by(source.name) if run.status == "running"]
-    source.unverified |= _change_links(ctx, running, "opened")
+    hosted = ctx.runs.hosted_by(source.name)
+    working = [r for r in hosted if r.status == "running" or (r.status == "idle" and r.held)]
+    source.unverified |= _change_links(ctx, working, "opened")
+    if ctx.state.keeps_control and (source.resting or source.name in ctx.runs.lost_by_host):
+        source.unverified = True
 
 
 def source_verified(ctx: FoldContext, source: Source, *, same_process: bool) -> None:
@@ -166,7 +212,7 @@ def source_disconnected(ctx: FoldContext, source: Source, *, clean: bool) -> Non
     # After a dropped connection, an idle run may only be between two calls, so it gets more time.
     for run in ctx.runs.hosted_by(source.name) if clean else ():
         if run.status == "idle" and run.link in _HAS_SOCKET:
-            end_by_hub(ctx, run, "completed", "its source left")
+            end_by_hub(ctx, run, "completed", SOURCE_LEFT)
     if runs := ctx.runs.hosted_by(source.name):
         _change_links(ctx, runs, "closed")
         for run in runs:
@@ -184,7 +230,7 @@ def source_stayed_away(ctx: FoldContext, name: str) -> None:
     runs = [run for run in ctx.runs.hosted_by(name) if run.link is Link.DISCONNECTED]
     for run in runs:
         if run.status == "idle":
-            end_by_hub(ctx, run, "completed", "its source left")
+            end_by_hub(ctx, run, "completed", SOURCE_LEFT)
     if running := [run for run in runs if run.status == "running"]:
         away = say_duration(ctx.state.policy.lost_after)
         lose(ctx, running, f"left and stayed away for {away}")
@@ -212,7 +258,7 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
     elif status == "lost":
         _lose_silent(ctx, run, quiet)
     else:
-        how = "it was idle" if status == "completed" else "nothing was heard of it"
+        how = IDLE if run.status == "idle" else "nothing was heard of it"
         end_by_hub(ctx, run, status, f"{how} for {say_duration(quiet)}")
     if run.end is None:
         arm(ctx, run, RETRY_MS)
@@ -311,7 +357,8 @@ def _end_one(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> N
     boundaries.interrupt_all(ctx, run, moment)
     ctx.alerts.resolve_all(run, f"run {status}")
     _set_status(ctx, run, status, moment)
-    run.rule_state = {}
+    if not is_inferred(run.end_reason):
+        run.rule_state = {}
     if not run.interrupted:
         # These only protect interrupted calls from repeated ends, and ended runs are many.
         run.recent_ends = []

@@ -14,6 +14,7 @@ from hub.wire.base import Number
 from hub.wire.commands import NewCommand
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import Event, Meta, OutcomeFields
+from hub.wire.live import RunSummary
 from hub.wire.status import RefusedEvent
 
 ENTRY_VERSION = 3
@@ -147,6 +148,31 @@ class SendCommand(BaseRecord):
     by: str
     # What the producer is told, if `command.text` has been masked.
     exact_text: str | None = None
+    # The run's source and run id, by which it is found if it has ended.
+    name: tuple[str, str] | None = None
+
+
+class RestingRun(msgspec.Struct, gc=False):
+    """What history has of a run whose end the hub only inferred."""
+
+    n: int
+    summary: RunSummary
+    first_offset: Number
+    # How many it has had of each.
+    boundaries: int
+    events: int
+    # The model calls and the tool calls of the run and its descendants.
+    total_calls: tuple[int, int]
+    # Its parent's source and run id.
+    parent: tuple[str, str] | None
+    later_run_ids: list[str]
+    guarded: bool = False
+
+
+class RecallRuns(BaseRecord):
+    """The engine has forgotten these runs, and an event or a command for one of them follows."""
+
+    runs: list[RestingRun]
 
 
 class Acknowledge(BaseRecord):
@@ -268,6 +294,7 @@ Record = (
     | ListPrices
     | Tick
     | SendCommand
+    | RecallRuns
     | Acknowledge
     | AddSilence
     | EndSilence

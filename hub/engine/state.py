@@ -122,6 +122,8 @@ class ToolCall(Boundary):
     pending: bool = False
     background: bool = False
     untimed: bool = False
+    # The producer's time of the start that let it run, if it was announced first.
+    begun_wall: Number | None = None
     # A command has asked for it, or its run, to be cancelled.
     asked_to_stop: bool = False
     duration_includes_waits: bool = field(default=False, name="reports_waits")
@@ -224,6 +226,11 @@ class Run(Data):
     last_seen: int
     status: RunStatus = "idle"
     link: Link = Link.HTTP
+    # The epoch of the process that feeds it, if that gives one.
+    epoch: str = ""
+    # Whether a client holds it open and will report its end, and that client's time of opening it.
+    held: bool = False
+    opened_wall: Number | None = None
     # How often its producer has promised to send a heartbeat.
     heartbeat_ms: int | None = None
     session_id: str | None = None
@@ -294,6 +301,8 @@ class Run(Data):
     # Whether the next new run id on its runner continues it.
     awaits_run_id: bool = field(default=False, name="takes_next_id")
     was_reset: bool = False
+    # The cancel that tells its producer that the hub has ended it.
+    stop_command: str | None = None
     late_starts: int = 0
 
     @property
@@ -332,6 +341,8 @@ class Source(Data):
     told_of_usage: bool = False
     # Whether its next new run continues a waiting one that was paused in another process.
     resumes_next_run: bool = False
+    # The held runs that ended because it stayed away: each one's epoch, by run id.
+    resting: dict[str, str] = {}
     ignored: int = 0
 
 
@@ -431,6 +442,8 @@ class State(Data):
     expired_commands: dict[str, Command] = {}
     # The texts of the pending commands whose own `text` is masked, for their producers alone.
     exact_texts: dict[str, str] = {}
+    # For pending commands, the producer's time of the start of the run or call that each is about.
+    command_starts: dict[str, Number] = {}
     # Live and lost runs.
     runs: dict[int, Run] = {}
     # Ended runs, kept encoded: they are many, and seldom read again.
@@ -462,6 +475,11 @@ class State(Data):
     @property
     def checks_answers(self) -> bool:
         """Older entries hold answers that are refused today, and must replay as they first did."""
+        return self.entry_version >= 3
+
+    @property
+    def keeps_control(self) -> bool:
+        """In older entries no end is undone, and the hub stops no producer. They replay so."""
         return self.entry_version >= 3
 
 

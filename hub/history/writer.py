@@ -86,6 +86,11 @@ def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> None
     # A run whose totals alone have changed has nothing new of its own.
     endings = [(n, position) for n in ended if n in changes.events or n in stale]
     insert(db, "REPLACE INTO endings", endings)
+    # An end can be undone. The run is exported again once it has really ended.
+    unended = [n for n in stale if n in before and changes.runs[n].summary.ended_at_ms is None]
+    if unended:
+        among = "run IN (SELECT value FROM json_each(?))"
+        db.execute(f"DELETE FROM endings WHERE {among}", (json_text(unended),))
 
 
 def _find_decision(

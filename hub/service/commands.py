@@ -23,6 +23,7 @@ from hub.wire.clean import Cleaner
 from hub.wire.commands import ANSWERS, RESOLUTION_OF, Command, NewCommand, already
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import OutcomeFields
+from hub.wire.live import RunSummary
 
 
 class Commands:
@@ -34,7 +35,10 @@ class Commands:
         self.try_targets, self.retry_target = deliveries.try_each, deliveries.retry
         self.resend_export = export.resend
 
-    async def send(self, run: str, new: NewCommand, *, by: str) -> Command:
+    async def send(
+        self, run: str, new: NewCommand, *, by: str, ended: RunSummary | None = None
+    ) -> Command:
+        """`ended` is the run's summary, if it is not among the live and the lost runs."""
         check_shape(new)
         limits = self._cleaner.limits
         if max(len(id or "") for id in (new.wait_id, new.tool_call_id, new.key)) > limits.id_chars:
@@ -44,7 +48,10 @@ class Commands:
             raise InvalidInputError(f"text is over the limit of {limits.value_bytes} bytes")
         masked = replace(new, text=new.text and self._cleaner.text(new.text))
         exact_text = None if masked.text == new.text else new.text
-        receipt = await self._commit(records.SendCommand(run, masked, by, exact_text))
+        name = (ended.source, ended.run_id) if ended else None
+        if name and (recalled := await self._pipeline.recall.run_named(*name)):
+            await self._commit(recalled)
+        receipt = await self._commit(records.SendCommand(run, masked, by, exact_text, name))
         if receipt.command is not None:
             return receipt.command
         if new.key is None and new.action not in ANSWERS:

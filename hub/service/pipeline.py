@@ -10,8 +10,9 @@ from typing import ParamSpec, TypeVar
 
 from hub.engine.changes import Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import ConnectedSources, EventBatch, ForgetRuns, Record, Tick
+from hub.engine.records import ConnectedSources, EventBatch, ForgetRuns, Record, RestingRun, Tick
 from hub.engine.state import join_key
+from hub.history import resting
 from hub.history.deletion import Removed
 from hub.history.recorder import Recorder
 from hub.history.store import Query, Saved, Store
@@ -21,6 +22,7 @@ from hub.service.driver import Driver
 from hub.service.eraser import Eraser
 from hub.service.inputs import Inputs
 from hub.service.prices import PriceLookup
+from hub.service.recall import Recall
 from hub.service.sequencer import Sequencer
 from hub.service.sockets import Sockets
 from hub.service.topology import CATCHING_UP, Topology
@@ -36,6 +38,7 @@ class Pipeline:
         self.engine = Engine(saved.checkpoint)
         self.clock = Clock(self.engine.state.now)
         self._prices = PriceLookup(self.engine)
+        self.recall = Recall(self.engine, self.clock, self._find_resting)
         self.sequencer = Sequencer(log, self.clock, on_recovery=self.report_sources)
         self.recorder = Recorder(
             store, self.engine, saved=saved, clock=self.clock, on_checkpoint=log.release
@@ -92,10 +95,19 @@ class Pipeline:
             self.sequencer.submit(Tick())
 
     async def prepare(self, batch: EventBatch) -> None:
-        """Call this just before submitting a batch, to price and compact its model calls."""
+        """Call this just before submitting a batch, to log first what the fold will need."""
+        if (recalled := await self.recall.needed_by(batch)) is not None:
+            self.sequencer.submit(recalled)
         if (record := await self._prices.needed_by(batch)) is not None:
             self.sequencer.submit(record)
         self.inputs.compact(batch)
+
+    async def _find_resting(self, source: str, run_ids: list[str]) -> list[RestingRun]:
+        try:
+            return await self.read_written(resting.named, source, run_ids)
+        except UnavailableError:
+            # A history that cannot be read must not stop new runs from being taken.
+            return []
 
     async def commit(
         self, record: Record, *, retry_on_outage: bool = False, weight: int = 8

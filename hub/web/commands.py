@@ -25,9 +25,10 @@ class PendingQuery(Wire):
 @routes.add("POST", "/api/runs/{id}/commands", "operator", status=202)
 async def send_command(hub: Hub, request: Request, id: str, body: NewCommand) -> Command:
     """Ask a run's producer to cancel, pause or go on, or answer one of its waits."""
+    ended = None
     if not hub.queries.is_unended(id):
-        found(await hub.queries.history(runs.find_run, id), "run", id)
-    return await hub.commands.send(id, body, by=caller_of(request).name)
+        ended = found(await hub.queries.history(runs.find_run, id), "run", id)
+    return await hub.commands.send(id, body, by=caller_of(request).name, ended=ended)
 
 
 @routes.add("GET", "/api/commands/pending", "ingest")

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hub.wire.base import Frozen, Name, Wire
+from hub.wire.base import Frozen, Name, Number, Wire
 
 Action = Literal["cancel", "cancel_call", "pause", "resume", "approve", "deny", "answer", "end"]
 ANSWERS: tuple[Action, ...] = ("approve", "deny", "answer")
@@ -67,10 +67,13 @@ class CommandFrame(Wire, tag="command"):
     tool_call_id: str | None
     wait_id: str | None
     text: str | None
+    # The `wallClockMs` of the start of the run or call that it is about, since ids are used again.
+    start_wall_clock_ms: Number | None = None
 
     @classmethod
-    def of(cls, command: Command) -> "CommandFrame":
-        return cls(*(getattr(command, name) for name in cls.__struct_fields__))
+    def of(cls, command: Command, start_wall_clock_ms: float | None = None) -> "CommandFrame":
+        about = command.run_id, command.tool_call_id, command.wait_id
+        return cls(command.id, command.action, *about, command.text, start_wall_clock_ms)
 
 
 class PendingCommands(Wire):

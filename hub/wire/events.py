@@ -80,6 +80,10 @@ class Usage(Frozen, frozen=True, gc=False):
 class RunStartPayload(Sparse, gc=False):
     name: str | None = None
     controls: list[Control] | None = None
+    # True as a client opens a run whose end it will report, however long the run rests.
+    held: bool | None = None
+    # The hub puts this in history when it undoes an end that it had only inferred.
+    reopened: bool = False
 
 
 class RunEndPayload(Sparse, gc=False):

@@ -102,10 +102,11 @@ class Bench:
         return run
 
     def stored(self, change):
-        """The engine's own state of a run, or None if it has been deleted."""
+        """The engine's own state of a run, or None if it has been forgotten."""
         state = self.engine.state
         ended = state.ended.get(join_key(*change.ref.names[0]))
-        return state.runs.get(change.ref.n) or (ended and msgspec.json.decode(ended, type=Run))
+        run = state.runs.get(change.ref.n) or (ended and msgspec.json.decode(ended, type=Run))
+        return run if run and run.n == change.ref.n else None
 
     def run(self, run_id="r1", source=None):
         return as_json(views.live_run(self.stored(self._change(run_id, source))))

@@ -17,7 +17,7 @@ from hub.wire.events import NATIVE_TYPES
 from hub.wire.frames import Limits
 from hub.wire.live import LIVE_STATUSES
 from hub.wire.mirror import Mirror
-from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, rule
+from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, as_json, rule
 
 SEEDS = [seed if seed < 15 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(150)]
 POLICY = {
@@ -115,6 +115,10 @@ def check_invariants(bench):
     armed = {key for _, key in bench.engine.context.timers}
     for n, change in bench.runs.items():
         run = bench.stored(change)
+        if run is None:
+            # A newer run has taken its name.
+            assert change.summary.ended_at_ms is not None
+            continue
         assert views.run_change(run).summary == change.summary
         own = {key[0] for key in armed if key[1] == n}
         if run.end is not None:
@@ -204,8 +208,8 @@ def test_changes_name_every_run_that_changed_and_never_change_afterwards(seed):
 def test_runners_never_affect_each_other(seed):
     def story(bench):
         """All that befell the runs of source w1, without the ids that count hub-wide."""
-        summaries = (change.summary for change in bench.runs.values())
-        runs = [bench.run(run.run_id, "w1") for run in summaries if run.source == "w1"]
+        stored = filter(None, map(bench.stored, bench.runs.values()))
+        runs = [as_json(views.live_run(run)) for run in stored if run.source == "w1"]
         alerts = [
             (a.kind, a.state, a.message, a.fired_at_ms) for a in bench.announced if a.source == "w1"
         ]
