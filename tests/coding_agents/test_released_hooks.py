@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hub.dialects.coding.hooks import Hook, project_name
+from hub.dialects.coding.hooks import Hook, project_folder
 from hub.testing import Hub
 from tests.dialects.runtimes import live, post, runs, tools
 
@@ -187,13 +187,13 @@ def test_a_bad_payload_is_told_to_the_operator_and_not_to_the_agent(hub, body, c
 
 
 @pytest.mark.parametrize(
-    ("cwd", "transcript", "name"),
+    ("cwd", "transcript", "folder"),
     [
-        ("/home/me/tides/", None, "tides"),
-        ("/home/me/my.app/src", "/home/me/.claude/projects/-home-me-my-app/1.jsonl", "my.app"),
-        ("C:\\code\\tides\\src", "C:\\me\\.claude\\projects\\C--code-tides\\1.jsonl", "tides"),
-        ("/", None, None),
+        ("/home/me/tides/", None, "/home/me/tides"),
+        ("/home/me/my.app/src", "/home/me/.claude/projects/-home-me-my-app/1.jsonl", "/home/me/my.app"),
+        ("C:\\code\\tides\\src", "C:\\me\\.claude\\projects\\C--code-tides\\1.jsonl", "C:/code/tides"),
+        ("/", None, ""),
     ],
 )
-def test_the_agent_is_the_project_folder(cwd, transcript, name):
-    assert project_name(Hook("s", "Stop", cwd, transcript)) == name
+def test_the_agent_is_the_project_folder(cwd, transcript, folder):
+    assert project_folder(Hook("s", "Stop", cwd, transcript)) == folder

@@ -22,6 +22,9 @@ from hub.wire.events import Event
 
 Mask = Callable[[str], str]
 
+# The end of a path is what tells one folder from another.
+_MAX_FOLDER_CHARS = 200
+
 
 class Hook(msgspec.Struct):
     """One payload of any of the programs. What varies between versions is taken as it comes."""
@@ -98,7 +101,10 @@ class CodingAgent(AgentHook):
         cls, hook: Hook, session: Session, at_ms: int, mask: Mask, *, relayed: bool
     ) -> list[Event]:
         """The hook's events. Updates `session`."""
-        session.agent = session.agent or project_name(hook)
+        folder = None if session.agent else project_folder(hook)
+        if folder:
+            session.agent = folder.rpartition("/")[2]
+            session.folder = mask(folder)[-_MAX_FOLDER_CHARS:]
         session.has_all_hooks |= relayed or hook.hook_event_name == "SessionStart"
         tracker = Tracker(Output(cls.name, hook.session_id, session, at_ms), mask, relayed=relayed)
         if hook.hook_event_name == "SessionEnd":
@@ -196,14 +202,14 @@ def stop_subagent(tracker: Tracker, hook: Hook) -> None:
         tracker.end_subagent(child, "completed", optional_text(hook.last_assistant_message))
 
 
-def project_name(hook: Hook) -> str | None:
+def project_folder(hook: Hook) -> str:
     """`cwd` follows Claude Code's `cd`, but transcripts are filed under the project's path."""
     folders = re.split(r"[/\\]", (hook.cwd or "")[:4096].rstrip("/\\"))
     filed_under = re.split(r"[/\\]", hook.transcript_path or "")
     for depth in range(len(folders), 1, -1):
         if re.sub("[^A-Za-z0-9]", "-", "/".join(folders[:depth])) in filed_under:
-            return folders[depth - 1] or None
-    return folders[-1] or None
+            return "/".join(folders[:depth]).rstrip("/")
+    return "/".join(folders)
 
 
 def _take_hold(tracker: Tracker, hook: Hook) -> None:

@@ -25,8 +25,9 @@ class Output:
         self.events.append(kind(scope, payload))
 
     def labels(self) -> dict[str, str]:
-        project = {"project": self.session.agent} if self.session.agent else {}
-        return {"runtime": self.program, **project}
+        session = self.session
+        labels = {"runtime": self.program, "project": session.agent, "folder": session.folder}
+        return {name: text for name, text in labels.items() if text}
 
 
 def new_id() -> str:

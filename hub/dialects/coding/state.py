@@ -114,6 +114,7 @@ class StoppedRun(_Saved):
 
 class Session(_Saved):
     agent: str | None = None
+    folder: str | None = None
     title: str | None = None
     model: str | None = None
     # The main agent's latest run, whether a turn is open in it, and which turns those are.
