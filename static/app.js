@@ -8,7 +8,7 @@ import { onFrame, redraw, redrawSoon } from "./lib/frame.js";
 import { watchKeys } from "./lib/keys.js";
 import { appElement } from "./lib/page.js";
 import { restorePlace } from "./lib/place.js";
-import { notingMovedButtons, watchPresses } from "./lib/presses.js";
+import { guardingPresses, watchPresses } from "./lib/presses.js";
 import { currentPath, isRunPath, lastList, navigate, startRouter } from "./lib/router.js";
 import { keepingPointedInPlace, watchPointer } from "./lib/steady.js";
 import { chime } from "./shell/chime.js";
@@ -16,6 +16,7 @@ import { banners, header, showShortcuts } from "./shell/header.js";
 import { notify } from "./shell/notifications.js";
 import { labelTab } from "./shell/tab.js";
 import { attention } from "./store/attention.js";
+import { noteFolder } from "./store/folders.js";
 import { hub } from "./store/hub.js";
 import { refreshAll, takeStaleness } from "./store/remote.js";
 import { alertsView } from "./views/alerts/index.js";
@@ -113,17 +114,20 @@ hub.start((frame) => {
   // Every snapshot but the first stands for changes that the page missed.
   if (frame.type === "snapshot" && hasHeard && !hub.paused) refreshAll();
   hasHeard = true;
+  if ("runs" in frame) frame.runs.forEach(noteFolder);
   view.hear?.(frame);
   if (frame.type === "delta") for (const tell of [notify, chime]) tell(frame.alerts);
-  if (frame.type === "snapshot" || isMoving()) redrawSoon();
+  // Even a paused view must disable the buttons whose subject has changed.
+  const outdates = hub.paused && frame.type === "delta" && frame.runs.length + frame.alerts.length;
+  if (frame.type === "snapshot" || isMoving() || outdates) redrawSoon();
   // A hidden tab's timers may be slowed to one a minute, but its heartbeats are not.
   if (frame.type === "heartbeat") updateTab();
 });
 
-onFrame(() => notingMovedButtons(draw));
+onFrame(() => guardingPresses(draw));
 startRouter();
 watchPointer();
-watchPresses(() => toast("That button had only just moved there, so nothing was done."));
+watchPresses(() => toast("That button had only just appeared there, so nothing was done."));
 watchKeys({
   "?": showShortcuts,
   p: () => hub.togglePause(),

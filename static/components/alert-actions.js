@@ -38,6 +38,8 @@ export function alertActions(alert, gone = false, group = [alert], look = "small
     }
     return marked ? done : "It had already resolved.";
   }
+  // A paused view may show an alert that has since resolved.
+  const over = gone || !group.some(({ id }) => hub.latest.alerts.has(id));
   const subject = alert.run ?? alert.id;
   /** @param {import("./icon.js").IconName} shape @param {string} word */
   const face = (shape, word) => [icon(shape), h("span.button-word", null, word)];
@@ -47,7 +49,8 @@ export function alertActions(alert, gone = false, group = [alert], look = "small
       face("seen", seen ? done : verb),
       () => attempt(acknowledgeAll(), String),
       {
-        spent: seen || gone,
+        spent: seen || over,
+        shows: [alert.id],
         look,
         label: seen ? done : verb,
       },
@@ -56,7 +59,12 @@ export function alertActions(alert, gone = false, group = [alert], look = "small
       subject,
       face("mute", alert.silenced ? "Silenced" : "Silence"),
       () => silenceLike(group.length > 1 ? { ...alert, runId: null } : alert),
-      { spent: alert.silenced || gone, look, label: alert.silenced ? "Silenced" : "Silence" },
+      {
+        spent: alert.silenced || over,
+        shows: [alert.id],
+        look,
+        label: alert.silenced ? "Silenced" : "Silence",
+      },
     ),
   ];
 }

@@ -1,28 +1,27 @@
 // The buttons that steer a run. Each is there only if the run offers it and the visitor may use it,
 // and nothing is shown as done until the agent has said so.
 
-import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { clip, plural } from "../lib/format.js";
 import { mayOperate } from "../lib/page.js";
-import { isPause, isPaused } from "../store/attention.js";
+import { isPaused } from "../store/attention.js";
+import { issue, pendingCommands, result } from "../store/commands.js";
+import { agentName } from "../store/folders.js";
 import { hub } from "../store/hub.js";
+import { isLive } from "../store/mirror.js";
 import { refreshAll } from "../store/remote.js";
 import { actionButton } from "./action-button.js";
 import { line } from "./content.js";
 import { icon } from "./icon.js";
-import { attempt, openForm, toast } from "./overlay.js";
+import { attempt, openForm, standingToast, toast } from "./overlay.js";
 
-/** @typedef {{action: Command["action"], toolCallId?: string, waitId?: string, text?: string}} Request */
-
-// A result that takes longer than these is left to the run's own page.
-const RESULT_CHECKS_MS = [300, 700, 2000, 5000, 10_000];
+const ANSWERS = ["approve", "deny", "answer"];
+/** The pauses that this page took back, whose refusal is no surprise. @type {Set<string>} */
+const withdrawn = new Set();
+const UNKNOWN = "No reply came, so it is unknown whether the hub took that. Finding out…";
 
 /** @param {RunSummary} run @param {RunSummary["controls"][number]} control */
 export const offers = (run, control) => mayOperate && run.controls.includes(control);
-
-/** What has been asked of a run and not confirmed, even while the page is paused. @param {{id: string}} run */
-export const pendingCommands = ({ id }) => hub.latest.runs.get(id)?.pendingCommands ?? [];
 
 /** @param {{id: string}} run @param {Command["action"]} action */
 const isPending = (run, action) => pendingCommands(run).some((one) => one.action === action);
@@ -32,29 +31,47 @@ export function runState(run) {
   if (!hub.shown.runs.has(run.id)) return run.status;
   if (isPending(run, "cancel")) return "stopping";
   if (run.disconnectedAtMs !== null) return "disconnected";
-  return isPaused(run) ? "paused" : run.status;
+  if (isPaused(run)) return "paused";
+  return isPausing(run) ? "pausing" : run.status;
 }
 
-/** @param {RunSummary} run @param {Request} request */
+/** It holds before its next call, which a busy run may take long to reach. @param {{id: string}} run */
+const isPausing = (run) => isPending(run, "pause") && !isPending(run, "resume");
+
+/** Whether nothing may be left to hear a command. @param {LiveRun} run */
+export const isAway = (run) =>
+  run.status === "lost" ||
+  (isLive(run) && (run.disconnectedAtMs !== null || run.waits.some((wait) => wait.processGone)));
+
+/** @param {RunSummary} run @param {import("../store/commands.js").Request} request */
 export async function send(run, request) {
-  /** @type {Command} */
-  const command = await api(`api/runs/${encodeURIComponent(run.id)}/commands`, "POST", request);
-  if (command.state === "pending") tellOfSurprises(command, clip(run.agent, 60));
+  /** @type {(() => void) | undefined} */
+  let endDoubt;
+  try {
+    const command = await issue(run.id, request, () => {
+      endDoubt ??= standingToast(UNKNOWN);
+    });
+    tellOfSurprises(command, clip(run.agent, 60));
+  } finally {
+    endDoubt?.();
+  }
 }
 
-/** What was applied shows on the run. Anything else would go unnoticed. @param {Command} command @param {string} agent */
-async function tellOfSurprises({ id }, agent) {
-  for (const ms of RESULT_CHECKS_MS) {
-    await new Promise((resolve) => setTimeout(resolve, ms));
-    /** @type {Maybe<Command>} */
-    const now = await api(`api/commands/${encodeURIComponent(id)}`).catch(() => null);
-    if (!now || now.state === "pending") continue;
-    if (now.state === "refused")
-      toast(`${agent} refused: ${clip(now.reason ?? "it gave no reason", 300)}`);
-    else if (now.reason === "abandoned")
+/** What was applied shows on the run. Anything else would go unnoticed. @param {Command} sent @param {string} agent */
+async function tellOfSurprises(sent, agent) {
+  const command = await result(sent);
+  if (!command) return;
+  const reason = clip(command.reason ?? "it gave no reason", 300);
+  // The caller is about to say that it was sent, which this must follow.
+  setTimeout(() => {
+    if (command.state === "refused" && !(command.action === "pause" && withdrawn.delete(sent.id)))
+      toast(`${agent} refused: ${reason}`);
+    else if (command.state === "expired" && ANSWERS.includes(command.action))
+      toast(`${agent} never confirmed your answer: ${reason}.`);
+    else if (command.reason === "abandoned")
       toast(`${agent} abandoned the call, which may still be running.`);
-    return refreshAll();
-  }
+    refreshAll();
+  });
 }
 
 /** @param {import("./icon.js").IconName} shape @param {string} word */
@@ -68,30 +85,42 @@ export function runButtons(run, look = "small") {
     offers(run, "pause") && !stopping && pauseButton(run, look),
     offers(run, "cancel") &&
       actionButton(run.id, face("stop", word), () => confirmCancel(run), {
-        spent: stopping,
+        spent: stopping || !hub.latest.runs.has(run.id),
         look,
         label: word,
       }),
   ];
 }
 
+/** @type {[action: Command["action"], label: string, done: string][]} */
+const [PAUSE, WITHDRAW_PAUSE, RESUME] = [
+  ["pause", "Pause run", "Asked it to hold before its next call"],
+  ["resume", "Withdraw pause", "Withdrew the pause"],
+  ["resume", "Resume run", "Asked it to go on"],
+];
+
 /** @param {LiveRun} run @param {string} look */
 function pauseButton(run, look) {
-  const isHeld = run.waits.some(isPause);
-  const action = isHeld ? "resume" : "pause";
-  const spent = isPending(run, action);
-  const label = isHeld ? (spent ? "Resuming" : "Resume run") : spent ? "Pausing" : "Pause run";
-  const done = isHeld ? "Asked it to go on" : "Asked it to hold before its next call";
-  return actionButton(
-    run.id,
-    face(isHeld ? "play" : "pause", label),
-    () => attempt(send(run, { action }), done),
-    { spent, look, label },
-  );
+  /** @param {Maybe<LiveRun> | undefined} state */
+  const isHeld = (state) => state?.waits.some((wait) => wait.pause);
+  const outdated = isHeld(hub.latest.runs.get(run.id)) !== isHeld(run);
+  const resuming = isPending(run, "resume");
+  const pause = pendingCommands(run).find((one) => one.action === "pause");
+  const [action, label, done] = isHeld(run) ? RESUME : pause || resuming ? WITHDRAW_PAUSE : PAUSE;
+  function act() {
+    if (pause) withdrawn.add(pause.id);
+    return attempt(send(run, { action }), done);
+  }
+  const word = resuming ? "Resuming" : label;
+  return actionButton(run.id, face(action === "pause" ? "pause" : "play", word), act, {
+    spent: resuming || outdated,
+    look,
+    label: word,
+  });
 }
 
 /** @param {LiveRun} run @param {LiveTool} tool @param {string} [look] */
-export function giveUpButton(run, { toolCallId, toolName, state }, look = "small") {
+export function giveUpButton(run, { n, toolCallId, toolName, state }, look = "small") {
   if (!offers(run, "cancel_call") || state !== "executing" || isPending(run, "cancel")) return null;
   const spent = pendingCommands(run).some(
     (one) => one.action === "cancel_call" && one.toolCallId === toolCallId,
@@ -102,8 +131,11 @@ export function giveUpButton(run, { toolCallId, toolName, state }, look = "small
       send(run, { action: "cancel_call", toolCallId }),
       `Asked it to give up ${clip(toolName, 60)}`,
     );
-  return actionButton(`${run.id} ${toolCallId}`, face("skip", word), act, {
-    spent,
+  const goesOn = hub.latest.runs
+    .get(run.id)
+    ?.tools.some((open) => open.n === n && open.state === "executing");
+  return actionButton(`${run.id} ${n}`, face("skip", word), act, {
+    spent: spent || !goesOn || hub.link !== "live",
     look,
     label: `${word}: ${toolName}`,
   });
@@ -113,9 +145,21 @@ export function giveUpButton(run, { toolCallId, toolName, state }, look = "small
 export function endButton(runs, look = "small") {
   if (!mayOperate || !runs.length) return null;
   const label = runs.length === 1 ? "End run" : `End ${plural(runs.length, "run")}`;
+  const stillAway = () =>
+    runs.filter(({ id }) => {
+      const now = hub.latest.find(id);
+      return now ? isAway(now) : hub.shown.find(id) === undefined;
+    });
+  const obstacle = () => !stillAway().length && "It has come back, or has been ended already.";
   const confirm = () =>
     openForm(
-      { title: `${label}?`, action: label, done: "Ended as interrupted", dismiss: "Leave it" },
+      {
+        title: `${label}?`,
+        action: label,
+        done: "Ended as interrupted",
+        dismiss: "Leave it",
+        obstacle,
+      },
       [
         runs.slice(0, 5).map(identity),
         runs.length > 5 && h("p.muted", null, `and ${runs.length - 5} more`),
@@ -126,10 +170,11 @@ export function endButton(runs, look = "small") {
         ),
       ],
       async () => {
-        for (const run of runs) await send(run, { action: "end" });
+        for (const run of stillAway()) await send(run, { action: "end" });
       },
     );
-  return actionButton(runs[0].id, face("stop", label), confirm, { look, label });
+  const spent = !stillAway().length;
+  return actionButton(runs[0].id, face("stop", label), confirm, { look, label, spent });
 }
 
 /** @param {LiveRun} run */
@@ -140,6 +185,12 @@ function confirmCancel(run) {
       action: "Cancel run",
       done: "Asked it to stop",
       dismiss: "Let it run",
+      obstacle() {
+        const cancel = pendingCommands(run).find((one) => one.action === "cancel");
+        if (cancel) return `${cancel.by} has already cancelled it.`;
+        const now = hub.latest.find(run.id);
+        return !(now && isLive(now)) && `It is no longer running${now ? `: ${now.status}` : ""}.`;
+      },
     },
     [
       identity(run),
@@ -158,6 +209,6 @@ export const identity = (run) =>
   h(
     "div.identity",
     null,
-    line(run.agent, "who"),
+    line(agentName(run), "who"),
     line(run.prompt ?? run.name ?? run.runId, "muted"),
   );

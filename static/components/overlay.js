@@ -2,6 +2,8 @@
 
 import { ApiError } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
+import { redraw } from "../lib/frame.js";
+import { guarded } from "../lib/presses.js";
 import { refreshAll } from "../store/remote.js";
 import { iconButton } from "./controls.js";
 
@@ -13,14 +15,38 @@ const TOAST_MS = 4000;
 const toastElement = document.body.appendChild(document.createElement("div"));
 toastElement.className = "toast";
 toastElement.role = "status";
+// As a popover it can be raised above a dialog.
+toastElement.popover = "manual";
 let toastTimer = 0;
+/** @type {Set<{message: string}>} */
+const standing = new Set();
 
 /** @param {string} message */
 export function toast(message) {
+  toastElement.hidePopover();
+  toastElement.showPopover();
   toastElement.textContent = message;
   clearTimeout(toastTimer);
-  toastTimer = window.setTimeout(() => toastElement.replaceChildren(), TOAST_MS);
+  toastTimer = window.setTimeout(showStanding, TOAST_MS);
 }
+
+function showStanding() {
+  toastElement.textContent = [...standing].at(-1)?.message ?? "";
+}
+
+/** A toast that stays until the function that this returns is called. @param {string} message */
+export function standingToast(message) {
+  const own = { message };
+  standing.add(own);
+  toast(message);
+  return () => {
+    standing.delete(own);
+    showStanding();
+  };
+}
+
+/** The hub's reasons have no full stop. One may begin with a name, whose case must stay. @param {string} reason */
+const sentence = (reason) => (reason.endsWith(".") ? reason : `Nothing was done: ${reason}.`);
 
 /**
  * Make a change on the hub, and say how it went.
@@ -32,7 +58,7 @@ export async function attempt(request, done) {
     toast(typeof done === "string" ? done : done(answer));
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    toast(error.message);
+    toast(sentence(error.message));
   }
   refreshAll();
 }
@@ -62,35 +88,40 @@ export function openDialog(title, content) {
   dialog.onclose = () => {
     dialogs.delete(draw);
     dialog.remove();
+    redraw();
   };
   if (typeof content === "function") dialogs.add(draw);
   draw();
   dialog.showModal();
+  redraw();
   return dialog;
 }
 
 /**
- * A dialog that stays open, with the hub's reason, until `send` succeeds.
- * @param {{title: string, action: string | ((values: Values) => string), done: string, dismiss?: string}} text
- * @param {import("../lib/dom.js").Child} fields
- * @param {(values: Values) => Promise<unknown>} send
+ * @typedef {object} Form
+ * @property {string} title
+ * @property {string | ((values: Values) => string)} action the word on its button
+ * @property {string} done what to say once it is sent
+ * @property {string} [dismiss]
+ * @property {() => string | undefined | false} [obstacle] why it can no longer be sent, if it cannot
  */
-export function openForm({ title, action, done, dismiss = "Cancel" }, fields, send) {
-  /** @type {HTMLElement} */
-  let problem;
-  /** @type {HTMLButtonElement} */
-  let submit;
+
+/**
+ * A dialog that stays open, with the hub's reason, until `send` succeeds.
+ * @param {Form} form @param {Child} fields @param {(values: Values) => Promise<unknown>} send
+ */
+export function openForm({ title, action, done, dismiss = "Cancel", obstacle }, fields, send) {
+  /** @type {HTMLFormElement} */
+  let element;
+  let problem = "";
   let sending = false;
-  const values = () =>
-    /** @type {Values} */ (Object.fromEntries(new FormData(submit.form ?? undefined)));
-  const nameAction = () => {
-    submit.textContent = typeof action === "string" ? action : action(values());
-  };
+  const values = () => /** @type {Values} */ (Object.fromEntries(new FormData(element)));
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
     if (sending) return;
     sending = true;
+    redraw();
     try {
       await send(values());
       dialog.close();
@@ -98,35 +129,34 @@ export function openForm({ title, action, done, dismiss = "Cancel" }, fields, se
       refreshAll();
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      problem.textContent = error.message;
+      problem = sentence(error.message);
     } finally {
       sending = false;
+      redraw();
     }
   }
-  const ref = (/** @type {HTMLElement} */ element) => {
-    problem = element;
+  const ref = (/** @type {HTMLFormElement} */ made) => {
+    element = made;
   };
-  const submitRef = (/** @type {HTMLButtonElement} */ element) => {
-    submit = element;
-  };
-  const dialog = openDialog(
-    title,
-    h(
+  const dialog = openDialog(title, () => {
+    const blocked = !sending && obstacle?.();
+    // The first drawing has no fields to read yet.
+    const word = typeof action === "string" ? action : element && action(values());
+    return h(
       "form",
-      { onsubmit, oninput: nameAction },
+      { onsubmit, oninput: redraw, ref },
       fields,
-      h("p.toned", { role: "alert", "data-tone": "bad", ref }),
+      h("p.toned", { role: "alert", "data-tone": "bad" }, blocked || problem),
       h(
         "div.actions",
         null,
         h("button.button", { type: "button", onclick: () => dialog.close() }, dismiss),
-        h("button.button.primary", { ref: submitRef }),
+        h("button.button.primary", guarded(title, [], sending || Boolean(blocked)), word),
       ),
-    ),
-  );
+    );
+  });
   // A stray click outside must not discard what was typed.
   dialog.setAttribute("closedby", "closerequest");
-  nameAction();
 }
 
 /**

@@ -16,6 +16,7 @@ const LOOKS = {
   running: ["active", "active", "Running"],
   waiting: ["wait", "waiting", "Waiting"],
   paused: ["wait", "pause", "Paused"],
+  pausing: ["wait", "pause", "Pausing"],
   stopping: ["warn", "stopped", "Stopping"],
   disconnected: ["warn", "lost", "Disconnected"],
   idle: ["quiet", "ring", "Idle"],
@@ -27,8 +28,16 @@ const LOOKS = {
   ok: ["good", "done", "OK"],
   error: ["bad", "failed", "Error"],
   denied: ["quiet", "stopped", "Denied"],
+  // Waits
+  approved: ["good", "done", "Approved"],
+  answered: ["good", "done", "Answered"],
+  "answered elsewhere": ["good", "done", "Answered"],
+  "timed out": ["warn", "stopped", "Timed out"],
+  withdrawn: ["quiet", "stopped", "Withdrawn"],
+  ended: ["quiet", "ring", "Ended"],
   // Commands
-  applied: ["good", "done", "Done"],
+  resumed: ["good", "done", "Resumed"],
+  "given up": ["quiet", "stopped", "Given up"],
   expired: ["quiet", "lost", "Expired"],
   // Alerts. A kind that is not here gets its name and the look of its severity.
   alerting: ["warn", "warning", "Alerting"],

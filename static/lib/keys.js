@@ -11,11 +11,19 @@ export const SHORTCUTS = [
   [["?"], "List these keys"],
 ];
 
+/** Whether a key belongs to an input method. Safari says so only by the code. @param {KeyboardEvent} event */
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
+
 /** @param {Record<string, () => void>} actions what other keys do */
 export function watchKeys(actions) {
   /** @type {Record<string, (() => void) | undefined>} */
   const all = { "/": search, j: () => move(1), k: () => move(-1), ...actions };
   addEventListener("keydown", (event) => {
+    if (isComposing(event)) {
+      // Escape would otherwise also close the dialog that the field is in.
+      if (event.key === "Escape") event.preventDefault();
+      return;
+    }
     if (event.metaKey || event.ctrlKey || event.altKey) return;
     if (document.querySelector("dialog[open]")) return;
     const { target } = event;
@@ -49,7 +57,7 @@ const items = () => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(
 
 /** From a search box, Down and Enter go to the first result. @param {KeyboardEvent} event @param {HTMLElement} box */
 function enterResults(event, box) {
-  if (!["ArrowDown", "Enter"].includes(event.key) || event.isComposing) return;
+  if (!["ArrowDown", "Enter"].includes(event.key)) return;
   event.preventDefault();
   // The last key typed may not have been drawn yet.
   requestAnimationFrame(() =>

@@ -4,27 +4,32 @@
 import { redraw } from "./frame.js";
 
 // A pointer left on a second screen must not freeze a list all day.
-const POINTER_HOLD_MS = 30_000;
-// A finger points only while it touches, but may well touch again.
-const TOUCH_HOLD_MS = 3000;
+const HOLD_MS = 30_000;
 
 /** @type {Maybe<Element>} */
 let pointed = null;
 let heldUntil = 0;
 
+/** A person points with a mouse, with the last touch of a finger, or by typing in a field. */
 export function watchPointer() {
-  /** @param {PointerEvent} event */
-  const moved = ({ target, type, pointerType }) => {
-    const isTouch = pointerType === "touch";
-    if (isTouch && type === "pointerleave") return;
-    const inside = type !== "pointerleave" && target instanceof Element;
-    const list = inside ? target.closest("[data-steady]") : null;
+  /** @param {Maybe<EventTarget>} target */
+  const listOf = (target) => (target instanceof Element ? target.closest("[data-steady]") : null);
+  /** @param {Maybe<Element>} list */
+  const pointAt = (list) => {
     if (list !== pointed) redraw();
     pointed = list;
-    heldUntil = performance.now() + (isTouch ? TOUCH_HOLD_MS : POINTER_HOLD_MS);
+    heldUntil = performance.now() + HOLD_MS;
   };
-  for (const type of /** @type {const} */ (["pointermove", "pointerdown", "pointerleave"]))
-    document.documentElement.addEventListener(type, moved);
+  const page = document.documentElement;
+  // A finger lets go of a list by a whole tap elsewhere, or the list would move during that tap.
+  for (const type of /** @type {const} */ (["pointermove", "pointerdown", "pointerleave"])) {
+    page.addEventListener(type, ({ target, pointerType }) => {
+      const list = listOf(target);
+      if (list || pointerType !== "touch") pointAt(list);
+    });
+  }
+  page.addEventListener("click", ({ target, detail }) => detail && pointAt(listOf(target)));
+  page.addEventListener("input", ({ target }) => listOf(target) && pointAt(listOf(target)));
 }
 
 const heldList = () => (pointed?.isConnected && performance.now() < heldUntil ? pointed : null);

@@ -6,6 +6,8 @@ import { redraw } from "../lib/frame.js";
 import { runPath } from "../lib/page.js";
 import { remembered } from "../lib/remembered.js";
 import { navigate } from "../lib/router.js";
+import { spelt } from "../lib/spelling.js";
+import { agentNameOf } from "../store/folders.js";
 
 const SETTING = "livehub.notifications";
 // A storm of alerts must not become a storm of notifications.
@@ -36,10 +38,10 @@ export function notify(changed) {
   );
   if (!alert) return;
   notifiedAt = performance.now();
-  const title = `${look(alert.kind).word}: ${alert.agent ?? alert.source}`;
+  const title = `${look(alert.kind).word}: ${agentNameOf(alert.run, alert.agent ?? alert.source)}`;
   const body = alert.title ? `${alert.title}\n${alert.message}` : alert.message;
   // The tag stops several tabs from each showing the same alert.
-  new Notification(title, { body, tag: alert.id }).onclick = () => {
+  new Notification(spelt(title), { body: spelt(body), tag: alert.id }).onclick = () => {
     focus();
     navigate(alert.run ? runPath(alert.run, alert.call) : "./");
   };

@@ -39,15 +39,12 @@ const URGENCY = { critical: 0, warning: 1, info: 2 };
 // A word with a digit in it and at least six characters is taken for an id, unlike "429" or "gpt-4".
 const ID = /(?=[\w-]*\d)[\w-]{6,}/g;
 
-/** A pause is a wait that asks nothing. @param {LiveWait} wait */
-export const isPause = (wait) => !wait.ask && wait.waitId.startsWith("pause");
-
 /** Whether its agent takes an answer from the hub. @param {LiveRun} run @param {LiveWait} wait */
 export const isAnswerable = (run, wait) =>
-  run.controls.includes("answer") && wait.answerable && !isPause(wait);
+  run.controls.includes("answer") && wait.answerable && !wait.pause;
 
 /** @param {LiveRun} run */
-export const isPaused = (run) => run.waits.length > 0 && run.waits.every(isPause);
+export const isPaused = (run) => run.waits.length > 0 && run.waits.every((wait) => wait.pause);
 
 export const attention = derived((state) => {
   // A call that is unusual and then slow is one problem, which its latest alert tells.

@@ -1,5 +1,6 @@
 // Session: a whole conversation in order, growing while it is live.
 
+import { runState } from "../components/commands.js";
 import { empty, facts, line, name, pending, prose, time } from "../components/content.js";
 import { runCost, runTokens } from "../components/figures.js";
 import { icon } from "../components/icon.js";
@@ -9,6 +10,7 @@ import { h } from "../lib/dom.js";
 import { cause, count, sum } from "../lib/format.js";
 import { runPath, withQuery } from "../lib/page.js";
 import { hrefWith, navigate, param } from "../lib/router.js";
+import { agentName } from "../store/folders.js";
 import { hub } from "../store/hub.js";
 import { isLive } from "../store/mirror.js";
 import { Pages } from "../store/remote.js";
@@ -205,8 +207,8 @@ function section(listed, number, part) {
       "a.session-run-head",
       { href: runPath(listed.id), "data-item": true },
       h("span.muted", null, number),
-      name(listed.agent, "who"),
-      status(now.status),
+      name(agentName(listed), "who"),
+      status(live ? runState(live) : listed.status),
       h("span.when.spacer", null, runCost(now)),
       h("span.when", null, runTime(now, hub.now())),
       h("span.when", null, time(listed.startedAtMs)),

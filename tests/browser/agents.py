@@ -2,7 +2,11 @@
 
 import uuid
 
-from tests.support import send_batch, socket
+from playwright.sync_api import expect
+
+from tests.support import call, send_batch, socket
+
+CONTROLS = ["cancel", "cancel_call", "pause", "answer"]
 
 
 class Agent:
@@ -40,6 +44,35 @@ def fresh(hub, name, **meta):
     return Agent(hub, name, uuid.uuid4().hex, **{"sessionId": str(uuid.uuid4()), **meta})
 
 
+def obedient(hub, name, **meta):
+    return fresh(hub, name, **meta).send("run_start", controls=CONTROLS)
+
+
+def asking(hub, name, args, **wait):
+    agent = obedient(hub, name).send("tool_start", toolCallId="c", toolName="shell", args=args)
+    return agent.send("wait_start", **{"waitId": "w", "toolCallId": "c", "ask": "approval", **wait})
+
+
+def commands(agent):
+    return agent.hub.get(agent.url.replace(agent.hub.url, "/api"))["commands"]
+
+
+def obey(agent, action, **result):
+    """Confirm the latest command, once it is this one."""
+    *_, command = agent.hub.wait_for(
+        lambda: [c for c in commands(agent) if (c["action"], c["state"]) == (action, "pending")]
+    )
+    agent.send("command_result", **{"commandId": command["id"], "status": "applied", **result})
+    return command
+
+
+def command(agent, action, **fields):
+    """What a colleague does from elsewhere."""
+    path = agent.url.replace(agent.hub.url, "/api")
+    answer = call(agent.hub, "POST", f"{path}/commands", json={"action": action, **fields})
+    assert answer.status_code == 202, answer.text
+
+
 def die(hub, source, events):
     """Send events as a process that is then gone."""
     with socket(hub, f"/ws/ingest?source={source}") as ws:
@@ -64,6 +97,12 @@ def details(page):
 
 def button(within, name):
     return within.get_by_role("button", name=name, exact=True)
+
+
+def press(control, key="Enter"):
+    """Press a key on a button once it is armed, which `Locator.press` does not wait for."""
+    expect(control).to_be_enabled()
+    control.press(key)
 
 
 def forgive(complaints, *causes):

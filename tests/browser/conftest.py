@@ -1,9 +1,9 @@
 import httpx2
 import pytest
-from playwright.sync_api import Locator, expect
+from playwright.sync_api import expect
 
 from hub.testing import Hub
-from tests.browser.chromium import launch
+from tests.browser.chromium import DESKTOP, launch
 
 PATIENCE_MS = 30_000
 expect.set_options(timeout=PATIENCE_MS)
@@ -16,37 +16,6 @@ def browser(require):
         yield browser
 
 
-# The page drops a click in the window's capture phase, so this hears only those that it lets by.
-COUNT_CLICKS = """
-window.clicksTaken = 0;
-document.addEventListener("click", ({ target }) => {
-  if (target.closest?.("[data-acts-on]")) window.clicksTaken++;
-}, true);
-"""
-
-
-@pytest.fixture(autouse=True)
-def click_again_if_moved(monkeypatch):
-    """The page drops a click on a button that has only just moved, and a person clicks again.
-
-    Playwright is quick enough to meet that by chance. Tests of the guard itself use `page.mouse`.
-    """
-    click = Locator.click
-
-    def patient_click(button, **options):
-        if button.get_attribute("data-acts-on") is None:
-            return click(button, **options)
-        before = button.page.evaluate("window.clicksTaken")
-        for _ in range(5):
-            click(button, **options)
-            if before is None or button.page.evaluate("window.clicksTaken") != before:
-                return None
-            button.page.wait_for_timeout(700)
-        pytest.fail("the page dropped five clicks in a row")
-
-    monkeypatch.setattr(Locator, "click", patient_click)
-
-
 @pytest.fixture
 def complaints():
     """What the page logged as errors. A test that expects some takes them out."""
@@ -54,11 +23,16 @@ def complaints():
 
 
 @pytest.fixture
-def page(browser, complaints):
+def device():
+    """The browser's screen. A test chooses another by giving this name a parameter."""
+    return DESKTOP
+
+
+@pytest.fixture
+def page(browser, device, complaints):
     """A tab that fails its test on any console error, or any request beyond loopback."""
-    context = browser.new_context(viewport={"width": 1440, "height": 900})
+    context = browser.new_context(**device)
     context.set_default_timeout(PATIENCE_MS)
-    context.add_init_script(COUNT_CLICKS)
     page = context.new_page()
 
     def on_console(message):

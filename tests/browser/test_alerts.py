@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.agents import Agent, button, details, fresh
+from tests.browser.agents import Agent, button, details, fresh, press
 from tests.notify.receiver import Receiver
 from tests.support import call
 
@@ -83,10 +83,8 @@ def test_a_double_click_ends_one_silence(shared, page):
         silence(shared, agent=name)
     page.goto(f"{shared.url}/alerts")
     ends = button(page, "End")
-    ends.first.click()
-    expect(ends).to_have_count(2)
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
+    ends.first.dblclick(delay=100)
+    expect(page.locator(".toast")).to_have_text("Silence ended")
     page.reload()
     expect(ends).to_have_count(2)
 
@@ -116,7 +114,7 @@ def test_a_failing_target_says_why_and_can_be_tested_retried_and_corrected(
 
         button(pager, "Send a test").click()
         expect(pager).to_contain_text(re.compile("Tested .*: answered 410"))
-        button(pager, "Retry now").press("Enter")
+        press(button(pager, "Retry now"))
         expect(pager).to_contain_text("2 attempts")
         pager.get_by_role("link").click()
         expect(details(page)).to_contain_text("migrate has run")

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.agents import needs
 from tests.browser.coding_agents import LAST_WORDS, hook, three_sessions
 
 # A headless browser has no speaker.
@@ -16,13 +17,13 @@ def test_sessions_in_one_folder_and_whose_turn_it_is(page, start_hub):
     three_sessions(hub)
     page.add_init_script(COUNT_NOTES)
     page.goto(hub.url)
-    needs = page.get_by_role("region", name="Needs you").locator(".need")
-    expect(needs.filter(has_text="Flaky sync test")).to_contain_text("$ pytest tests/sync -x")
-    expect(needs.filter(has_text="Tide cache").get_by_role("listitem")).to_have_text(
+
+    expect(needs(page).filter(has_text="Flaky sync test")).to_contain_text("$ pytest tests/sync -x")
+    expect(needs(page).filter(has_text="Tide cache").get_by_role("listitem")).to_have_text(
         ["SQLite", "Postgres"]
     )
     expect(page.locator(".card .context")).to_contain_text(["Flaky", "Tide cache", "Date parsing"])
-    your_turn = needs.filter(has_text="Your turn")
+    your_turn = needs(page).filter(has_text="Your turn")
     expect(your_turn).to_contain_text("Date parsing")
     expect(your_turn).to_contain_text(LAST_WORDS)
 
@@ -46,3 +47,18 @@ def test_sessions_in_one_folder_and_whose_turn_it_is(page, start_hub):
     page.goto(f"{hub.url}/runs/{run['id']}?item=3")
     edit = page.locator(".block", has_text="- strptime(text, ISO)")
     expect(edit).to_contain_text("+ fromisoformat(text)")
+
+
+def test_folders_of_the_same_name_are_told_apart(shared, page):
+    folders = ["/home/me/shop/services/api", "/home/me/bank/services/api", "/home/me/notes"]
+    for folder in folders:
+        hook(shared, folder, "SessionStart", cwd=folder)
+        hook(shared, folder, "UserPromptSubmit", cwd=folder, prompt="Tidy up")
+        hook(shared, folder, "PermissionRequest", cwd=folder, tool_name="Bash", tool_input={})
+    page.goto(shared.url)
+    names = ["shop/…/api", "bank/…/api", "notes"]
+    expect(needs(page).locator("a.who")).to_have_text(names)
+    for place in ("?layout=cards", "?layout=table", "history"):
+        page.goto(f"{shared.url}/{place}")
+        for name in names:
+            expect(page.locator(".runs, table").get_by_text(name, exact=True)).to_have_count(1)

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.agents import button, die, fresh, live_runs, needs
+from tests.browser.agents import button, die, fresh, live_runs, needs, press
 
 
 def hang(agent):
@@ -92,7 +92,7 @@ def test_a_dead_process_names_all_its_agents_and_one_that_waited_is_not_alive(sh
 
     # Every choice that is offered must silence it.
     for choice in range(2):
-        button(lost, "Silence").press("Enter")
+        press(button(lost, "Silence"))
         expect(page.get_by_role("radio")).to_have_count(2)
         page.get_by_role("radio").nth(choice).check()
         button(page.get_by_role("dialog"), "Silence").click()
@@ -141,12 +141,11 @@ def test_a_paused_page_says_so_and_its_buttons_tell_the_truth(shared, page):
     agent = hang(fresh(shared, "hanger"))
     page.goto(shared.url)
     expect(needs(page)).to_have_count(1)
+    expect(button(needs(page), "Acknowledge")).to_be_enabled()
     page.keyboard.press("p")
     expect(page.get_by_role("button", name="Paused at")).to_be_visible()
     agent.send("tool_end", toolCallId="c")
-    button(needs(page), "Acknowledge").press("Enter")
-    expect(page.locator(".toast")).to_have_text("It had already resolved.")
-    expect(needs(page)).to_have_count(0)
+    expect(button(needs(page), "Acknowledge")).to_be_disabled()
 
     page.get_by_role("link", name="Connect", exact=True).click()
     expect(page.get_by_role("list", name="Latest runs")).to_contain_text("hanger")

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.agents import Agent
+from tests.browser.agents import Agent, press
 
 pytestmark = pytest.mark.slow
 
@@ -92,7 +92,7 @@ def test_alerts_show_past_ones_failed_deliveries_and_new_silences(start_hub, pag
     expect(page.get_by_role("list", name="Silences")).to_contain_text("Nightly load")
     assert hub.get("/api/silences")["silences"][0]["matchers"] == {"kind": "*", "agent": "batch-*"}
 
-    page.get_by_role("button", name="End", exact=True).press("Enter")
+    press(page.get_by_role("button", name="End", exact=True))
     expect(page.get_by_text("No silence is in force")).to_be_visible()
     expect(page.get_by_role("button", name="New silence")).to_be_focused()
 

@@ -13,6 +13,7 @@ import {
 } from "../../components/content.js";
 import { filterMenu, moreButton, searchBox } from "../../components/controls.js";
 import { alertSentence } from "../../components/need.js";
+import { resolutionOf } from "../../components/resolution.js";
 import { status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { ago, DAY, duration, HOUR, MINUTE, NOTHING, words } from "../../lib/format.js";
@@ -21,6 +22,7 @@ import { runPath, withQuery } from "../../lib/page.js";
 import { navigate, param } from "../../lib/router.js";
 import { holdOf, SteadyOrder } from "../../lib/steady.js";
 import { agentsOf } from "../../store/attention.js";
+import { agentNameOf } from "../../store/folders.js";
 import { hub } from "../../store/hub.js";
 import { Pages, Remote } from "../../store/remote.js";
 import { deliveryList } from "./deliveries.js";
@@ -59,7 +61,7 @@ const SHARED = [
   [
     "Agent",
     (alert) => [
-      name(agentsOf(alert).join(", "), "who"),
+      name(agentNameOf(alert.run, agentsOf(alert).join(", ")), "who"),
       titleOf(alert) && name(titleOf(alert) ?? "", "note"),
     ],
     "name-column",
@@ -106,8 +108,10 @@ const PAST = [
   ...SHARED,
   [
     "Ended",
-    ({ resolution, resolvedAtMs, firedAtMs }) => [
-      line(ENDINGS[resolution ?? ""] ?? words(resolution ?? NOTHING)),
+    ({ kind, resolution, resolvedBy, resolvedAtMs, firedAtMs }) => [
+      kind === "input_needed"
+        ? name(resolutionOf({ resolution, resolvedBy }))
+        : line(ENDINGS[resolution ?? ""] ?? words(resolution ?? NOTHING)),
       h("span.note", null, `after ${duration((resolvedAtMs ?? firedAtMs) - firedAtMs)}`),
     ],
     "ending-column",

@@ -10,6 +10,7 @@ import { h } from "../../lib/dom.js";
 import { cause, count, duration, MINUTE, moment } from "../../lib/format.js";
 import { runPath } from "../../lib/page.js";
 import { navigate, param } from "../../lib/router.js";
+import { agentName } from "../../store/folders.js";
 import { hub } from "../../store/hub.js";
 import { Pages, Remote } from "../../store/remote.js";
 import { filterBar, filteredRoute, filteredView, isFiltered } from "./filters.js";
@@ -36,7 +37,7 @@ function columns() {
           "a.row-link",
           { href: runPath(run.id), "data-item": true },
           run.parentId && icon("child"),
-          name(run.agent),
+          name(agentName(run)),
         ),
       "name-column",
     ],

@@ -1,6 +1,6 @@
 import { actionButton } from "../../components/action-button.js";
 import { asksOf, openAsk } from "../../components/ask.js";
-import { endButton, giveUpButton, offers, runButtons } from "../../components/commands.js";
+import { endButton, giveUpButton, isAway, offers, runButtons } from "../../components/commands.js";
 import { followRowLink, line, name } from "../../components/content.js";
 import { runCost, runErrors, runTokens, tokenCount } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
@@ -9,6 +9,7 @@ import { look, status, statusIcon } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { clamp, clip, compact, plural } from "../../lib/format.js";
 import { runPath } from "../../lib/page.js";
+import { agentName } from "../../store/folders.js";
 import { isLive } from "../../store/mirror.js";
 import {
   activityLine,
@@ -67,7 +68,7 @@ export function runCard(row, lines, now) {
     h(
       "div.card-head",
       null,
-      h("a.who", { href: runPath(run.id), "data-item": true }, name(run.agent)),
+      h("a.who", { href: runPath(run.id), "data-item": true }, name(agentName(run))),
       name(runContext(run), "muted context"),
       status(state),
       h("span.when", null, runTime(run, now)),
@@ -106,17 +107,17 @@ function tokensPhrase(run) {
 
 /** @param {LiveRun} run @param {number} now */
 function cardButtons(run, now) {
-  if (!isLive(run)) return run.status === "lost" && endButton([run]);
-  const wait =
-    offers(run, "answer") && asksOf(run).find((one) => one.answerable && !one.answeredBy);
+  if (!isLive(run)) return isAway(run) && endButton([run]);
+  const asked =
+    offers(run, "answer") && asksOf(run).find(({ wait }) => wait.answerable && !wait.answeredBy);
   const [tool] = leadingTools(run, now, 1);
   return [
-    wait &&
-      actionButton(`${run.id} ${wait.n}`, wait.ask === "question" ? "Answer…" : "Review…", () =>
-        openAsk(run, wait),
+    asked &&
+      actionButton(asked.key, asked.wait.ask === "question" ? "Answer…" : "Review…", () =>
+        openAsk(asked),
       ),
     tool && giveUpButton(run, tool, "bare"),
-    runButtons(run, "bare"),
+    isAway(run) ? endButton([run]) : runButtons(run, "bare"),
   ];
 }
 

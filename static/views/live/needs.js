@@ -1,10 +1,18 @@
 // "Needs you": what a person should look at. What can still be helped comes first.
 
 import { alertActions } from "../../components/alert-actions.js";
-import { ask, asksOf } from "../../components/ask.js";
-import { endButton, giveUpButton, runButtons, runState } from "../../components/commands.js";
+import { askBox, asksOf, outcome } from "../../components/ask.js";
+import {
+  endButton,
+  giveUpButton,
+  isAway,
+  runButtons,
+  runState,
+} from "../../components/commands.js";
 import { empty, followRowLink, line, name, sectionHead, tally } from "../../components/content.js";
 import { alertSentence, explain } from "../../components/need.js";
+import { ROOM } from "../../components/proposal.js";
+import { resolutionOf } from "../../components/resolution.js";
 import { look, status, statusIcon } from "../../components/status.js";
 import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
@@ -14,11 +22,17 @@ import { runPath, withQuery } from "../../lib/page.js";
 import { holdOf, pointedList, SteadyOrder } from "../../lib/steady.js";
 import { argsLine } from "../../lib/tool-args.js";
 import { chimeButton } from "../../shell/chime.js";
+import { askOf, runsWithDrafts } from "../../store/asks.js";
 import { attention } from "../../store/attention.js";
+import { agentNameOf } from "../../store/folders.js";
 import { hub } from "../../store/hub.js";
 import { isLive } from "../../store/mirror.js";
 
-/** @typedef {import("../../store/attention.js").Need} Need @typedef {ReturnType<typeof explain>} Explanation */
+/**
+ * @typedef {import("../../store/attention.js").Need} Need
+ * @typedef {import("../../components/ask.js").Asked} Asked
+ * @typedef {ReturnType<typeof explain> & {asks: Asked[], order: SteadyOrder<Asked>}} Explanation
+ */
 
 // Beside the runs there is room for a long list. Above them there is not.
 const STACKED = matchMedia("(width < 1080px)");
@@ -47,15 +61,16 @@ export function needsPanel() {
     const { grouped: needs, unseen, silenced } = attention(hub.shown);
     const room = (STACKED.matches ? 4 : 10) + extra;
     const isAbovePointer = STACKED.matches && pointedList().endsWith(" runs");
+    const held = holdOf("needs") || isAbovePointer;
+    const answering = runsWithDrafts();
+    const listed = needs.filter((need, i) => i < room || answering.has(need.run ?? ""));
     const shown = order
-      .arrange(needs.slice(0, room), holdOf("needs") || isAbovePointer, (need) => {
+      .arrange(listed, held, (need) => {
         // It may only have been pushed down the list.
         return needs.find(({ key }) => key === need.key) ?? { ...need, gone: true };
       })
-      .slice(0, 2 * room);
-    said = new Map(
-      shown.map((need) => [need.key, (need.gone && said.get(need.key)) || explain(need, now)]),
-    );
+      .slice(0, room + Math.max(room, listed.length));
+    said = new Map(shown.map((need) => [need.key, retell(need, said.get(need.key), held, now)]));
     const hidden = needs.length - shown.filter((need) => !need.gone).length;
     // The page can scroll to make up for a panel that grows, but not always for one that shrinks.
     const style = { "min-height": isAbovePointer && element ? `${element.offsetHeight}px` : "0" };
@@ -112,10 +127,29 @@ export function needsPanel() {
 }
 
 /**
+ * What a card says now. While the list is held, its asks keep their places too.
+ * @param {Need} need @param {Explanation | undefined} before @param {boolean} held @param {number} now
+ * @returns {Explanation}
+ */
+function retell(need, before, held, now) {
+  if (need.gone && before) return before;
+  const explanation = explain(need, now);
+  const order = before?.order ?? new SteadyOrder();
+  const open = need.kind === "input_needed" && explanation.run ? asksOf(explanation.run) : [];
+  return { ...explanation, order, asks: order.arrange(open.slice(0, MAX_ASKS), held) };
+}
+
+/** The state of a card that is no longer a need. @param {Asked[]} asks */
+function endState(asks) {
+  const states = new Set(asks.map(({ run, wait }) => outcome(askOf(run, wait))?.state));
+  return (states.size === 1 && [...states][0]) || "resolved";
+}
+
+/**
  * @param {Need} need @param {Explanation} explanation @param {number} now
  * @param {number} [heldHeight] under the pointer a card does not shrink, or the next would move up
  */
-function needCard(need, { run, tool, sentence }, now, heldHeight = 0) {
+function needCard(need, { run, tool, sentence, asks }, now, heldHeight = 0) {
   const { alert, gone, kind } = need;
   const href = need.run
     ? runPath(
@@ -124,21 +158,24 @@ function needCard(need, { run, tool, sentence }, now, heldHeight = 0) {
       )
     : withQuery("./", { show: "failed", q: alert?.source });
   const live = !gone && run && isLive(run) ? run : undefined;
-  const asks = live && kind === "input_needed" ? asksOf(live) : [];
+  const unlisted =
+    live && asks.length
+      ? asksOf(live).filter(({ key }) => !asks.some((one) => one.key === key)).length
+      : 0;
   const state = live && runState(live);
-  const overriding = state === "stopping" || state === "disconnected" ? state : null;
+  const overriding = ["stopping", "pausing", "disconnected"].find((one) => one === state);
   const runs = need.repeats?.length ?? need.lost?.length ?? 1;
   const named = alert?.title ?? run?.name;
   const title = runs === 1 && ((named !== need.who && named) || run?.prompt);
   const controls = need.lost
     ? [!gone && endButton(need.lost)]
-    : live
+    : live && !isAway(live)
       ? [
           tool && giveUpButton(live, tool),
           kind !== "your_turn" &&
             runButtons(live, tool && !asks.length ? "bare" : asks.length ? "small plain" : "small"),
         ]
-      : [!gone && run?.status === "lost" && endButton([run])];
+      : [!gone && run && isAway(run) && endButton([run])];
   const steers = controls.flat().some(Boolean);
   return h(
     "li.need",
@@ -153,8 +190,8 @@ function needCard(need, { run, tool, sentence }, now, heldHeight = 0) {
     h(
       "div.need-head",
       null,
-      status(gone ? "resolved" : need),
-      h("a.who", { href, "data-item": true }, name(need.who)),
+      status(gone ? endState(asks) : need),
+      h("a.who", { href, "data-item": true }, name(agentNameOf(need.run, need.who))),
       runs > 1 && h("span.tag", null, plural(runs, "run")),
       overriding && h("span.tag", null, look(overriding).word),
       live && need.severity === "critical" && h("span.tag", null, "Critical"),
@@ -167,11 +204,10 @@ function needCard(need, { run, tool, sentence }, now, heldHeight = 0) {
       ),
     ),
     title && line(title, "need-title"),
-    live && asks.length
-      ? asks.slice(0, MAX_ASKS).map((wait) => ask(live, wait))
+    asks.length
+      ? asks.map((asked) => askBox(asked, ROOM.card))
       : h("p.need-message", { class: kind === "your_turn" && "whole" }, h("bdi", null, sentence)),
-    asks.length > MAX_ASKS &&
-      h("a.quiet-link", { href }, `${count(asks.length - MAX_ASKS)} more wait for you in this run`),
+    unlisted > 0 && h("a.quiet-link", { href }, `${count(unlisted)} more wait for you in this run`),
     tool &&
       !asks.length &&
       h(
@@ -206,9 +242,10 @@ function resolvedList(alerts, now) {
       h(
         "a",
         { href: alert.run ? runPath(alert.run, alert.call) : "alerts" },
-        statusIcon("resolved"),
-        name(alert.agent ?? alert.source, "who"),
+        statusIcon((alert.kind === "input_needed" && alert.resolution) || "resolved"),
+        name(agentNameOf(alert.run, alert.agent ?? alert.source), "who"),
         h("span.when", null, ago(alert.resolvedAtMs ?? now, now)),
+        alert.kind === "input_needed" && line(resolutionOf(alert), "muted"),
         line(alertSentence(alert, now), "muted"),
       ),
     );

@@ -5,6 +5,7 @@ import { runTime } from "../../components/run-time.js";
 import { look, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { runPath } from "../../lib/page.js";
+import { agentName } from "../../store/folders.js";
 import { isLive } from "../../store/mirror.js";
 import { activityLine, rowState, runModel, runPrompt } from "./activity.js";
 
@@ -45,7 +46,7 @@ export function runRow(row, now) {
       "span.cell-agent",
       { style: { "--depth": Math.min(Math.max(depth - 1, 0), DEEPEST_INDENT) } },
       depth > 0 && icon("child"),
-      name(run.agent, "who"),
+      name(agentName(run), "who"),
     ),
     line(runPrompt(run) ?? run.runId, "cell-prompt"),
     h("span.cell-activity", null, activityLine(run, now)),

@@ -17,8 +17,23 @@ const ACTIONS = {
   end: "End the run",
 };
 
+/** What each action has done, once it is applied. @type {Record<Command["action"], string>} */
+const APPLIED = {
+  cancel: "cancelled",
+  cancel_call: "given up",
+  pause: "paused",
+  resume: "resumed",
+  approve: "approved",
+  deny: "denied",
+  answer: "answered",
+  end: "ended",
+};
+
 /** @param {Command} command */
-export const commandState = ({ state, reason }) => (reason === "abandoned" ? reason : state);
+export function commandState({ action, state, reason }) {
+  if (reason === "abandoned") return reason;
+  return state === "applied" ? APPLIED[action] : state;
+}
 
 /** @param {Command} command */
 export const describeCommand = ({ action, text }) => ACTIONS[action] + (text ? `: ${text}` : "");

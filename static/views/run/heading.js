@@ -1,8 +1,14 @@
 // The top of the Run view: who it is, what it needs of a person or why it stopped, and its figures.
 
 import { alertActions } from "../../components/alert-actions.js";
-import { ask, asksOf } from "../../components/ask.js";
-import { endButton, giveUpButton, runButtons, runState } from "../../components/commands.js";
+import { askBox, asksOf, outcome } from "../../components/ask.js";
+import {
+  endButton,
+  giveUpButton,
+  isAway,
+  runButtons,
+  runState,
+} from "../../components/commands.js";
 import { block, facts, line, name, time } from "../../components/content.js";
 import { runCost, runErrors, runTokens } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
@@ -14,7 +20,10 @@ import { h } from "../../lib/dom.js";
 import { ago, cause, clip, count, MINUTE, money } from "../../lib/format.js";
 import { runPath } from "../../lib/page.js";
 import { hrefWith } from "../../lib/router.js";
+import { holdOf, SteadyOrder } from "../../lib/steady.js";
+import { askOf } from "../../store/asks.js";
 import { attention } from "../../store/attention.js";
+import { agentName } from "../../store/folders.js";
 import { hub } from "../../store/hub.js";
 import { Remote } from "../../store/remote.js";
 
@@ -27,6 +36,8 @@ const SENTENCE_CHARS = 300;
 export function heading() {
   /** @type {Remote<RunEnding>} */
   const ending = new Remote(10 * MINUTE);
+  /** @type {SteadyOrder<import("../../components/ask.js").Asked>} */
+  const order = new SteadyOrder();
 
   /** @param {RunDetail} run */
   function wholeCause(run) {
@@ -45,7 +56,7 @@ export function heading() {
       h(
         "div.run-title",
         null,
-        h("h1", null, name(run.agent)),
+        h("h1", null, name(agentName(run))),
         status(live ? runState(live) : run.status),
         run.name && run.name !== run.agent && run.name !== run.prompt && line(run.name, "muted"),
       ),
@@ -54,7 +65,7 @@ export function heading() {
         null,
         live && runButtons(live, ""),
         sessionLinks(run),
-        (run.status === "lost" || (live && live.disconnectedAtMs !== null)) && endButton([run], ""),
+        (run.status === "lost" || (live && isAway(live))) && endButton([run], ""),
         h(
           "a.button",
           {
@@ -71,7 +82,13 @@ export function heading() {
           { href: turn && hrefWith({ item: turn.n }), title: "Show the whole prompt" },
           h("bdi", null, run.prompt),
         ),
-      h("div.notices", null, live && asks(live), needs(scene), stopped(run, wholeCause(run))),
+      h(
+        "div.notices",
+        { "data-steady": "notices" },
+        asks(live, order),
+        needs(scene),
+        stopped(run, wholeCause(run)),
+      ),
       figures(scene, timeline.errors),
     );
   };
@@ -118,28 +135,28 @@ function notice(key, state, ...content) {
   return h("div.notice", { key, "data-tone": tone }, status(state), content);
 }
 
-/** @param {LiveRun} run */
-function asks(run) {
-  const waits = asksOf(run);
-  const rest = waits.length - MAX_ASKS;
-  const alert = attention(hub.shown).needs.find((need) => need.key === `wait ${run.id}`)?.alert;
-  return [
-    waits
-      .slice(0, MAX_ASKS)
-      .map((wait, i) =>
-        h(
-          "div.notice.asking",
-          { key: wait.n, "data-tone": "wait" },
-          h(
-            "div.pair",
-            null,
-            status("waiting"),
-            h("span.when.spacer", null, `asked ${ago(wait.startedAtMs, hub.now())}`),
-            alert && i === 0 && alertActions(alert, false, undefined, "bare"),
-          ),
-          ask(run, wait),
-        ),
+/** @param {LiveRun | undefined} live @param {SteadyOrder<import("../../components/ask.js").Asked>} order */
+function asks(live, order) {
+  const open = live ? asksOf(live) : [];
+  const rest = open.length - MAX_ASKS;
+  const alert = attention(hub.shown).needs.find((need) => need.key === `wait ${live?.id}`)?.alert;
+  const notices = order.arrange(open.slice(0, MAX_ASKS), holdOf("notices")).map((asked) => {
+    const state = outcome(askOf(asked.run, asked.wait))?.state ?? "waiting";
+    return h(
+      "div.notice.asking",
+      { key: asked.key, "data-tone": look(state).tone },
+      h(
+        "div.pair",
+        null,
+        status(state),
+        h("span.when.spacer", null, `asked ${ago(asked.wait.startedAtMs, hub.now())}`),
+        alert && asked.key === open[0]?.key && alertActions(alert, false, undefined, "bare"),
       ),
+      askBox(asked),
+    );
+  });
+  return [
+    notices,
     rest > 0 && h("p.nothing", null, `${count(rest)} more show here as these are answered.`),
   ];
 }

@@ -47,6 +47,16 @@ export function buildTimeline(run) {
     run.commands.filter((one) => one.reason === "abandoned").map((one) => one.toolCallId),
   );
   const end = spans.reduce((last, span) => Math.max(last, span.endOffsetMs ?? 0), 0);
+  const cancel = run.commands.find((one) => one.action === "cancel");
+  /** Whether a cancel cut it short, which is no failure of its own. @param {AnySpan} span */
+  const wasCancelled = (span) => {
+    if (span.outcome === "interrupted")
+      return run.status === "cancelled" && span.endOffsetMs === end;
+    if (span.outcome !== "error") return false;
+    if ("error" in span && span.error === "cancelled") return true;
+    const at = span.endedAtMs ?? 0;
+    return cancel !== undefined && cancel.createdAtMs <= at && at <= (cancel.settledAtMs ?? at);
+  };
   /** A call that was open when its run failed shares the run's error. @param {AnySpan} span */
   const errorOf = (span) => {
     if (span.kind === "turn" || span.kind === "wait") return null;
@@ -58,6 +68,8 @@ export function buildTimeline(run) {
   const stateOf = (span) => {
     if (span.kind === "tool" && span.denied) return "denied";
     if (span.kind === "tool" && abandoned.has(span.toolCallId) && span.outcome) return "abandoned";
+    if (span.kind === "wait" && span.outcome && span.resolution) return span.resolution;
+    if (wasCancelled(span)) return "cancelled";
     if (span.outcome || !isLive(run)) return span.outcome ?? "lost";
     return openWaits.some((wait) => holdsUp(wait, span)) ? "waiting" : "running";
   };
@@ -77,7 +89,7 @@ export function buildTimeline(run) {
     items,
     byKey: new Map(items.map((item) => [item.key, item])),
     open: items.filter((item) => item.end === null),
-    errors: items.filter((item) => item.error && item.state !== "denied"),
+    errors: items.filter((item) => item.error && !["denied", "cancelled"].includes(item.state)),
     lanes: assignLanes(items),
     start: Math.min(0, items[0]?.start ?? 0),
     settled: items.reduce((last, item) => Math.max(last, item.end ?? item.start), 0),
@@ -160,7 +172,7 @@ function fromSpan(span, state, troubled, error) {
       return {
         ...shared,
         shape: "waiting",
-        label: span.ask ? words(span.ask) : "Wait",
+        label: span.ask ? words(span.ask) : span.pause ? "Pause" : "Wait",
         detail: preview(span.reason),
       };
   }

@@ -8,6 +8,7 @@ import { toolElapsed } from "../../components/tool-meter.js";
 import { VirtualList } from "../../components/virtual-list.js";
 import { h } from "../../lib/dom.js";
 import { clamp, cssPercent, duration, elapsed, offset, parseOffset } from "../../lib/format.js";
+import { guardingPresses } from "../../lib/presses.js";
 import { adjustParams, param, setParams } from "../../lib/router.js";
 import { pointedList } from "../../lib/steady.js";
 import { hub } from "../../store/hub.js";
@@ -37,7 +38,7 @@ export function waterfall() {
   function follow(length) {
     const wasAtEnd = rows > 0 && list.visible[1] >= rows;
     if (length > rows && wasAtEnd && !pointedList())
-      requestAnimationFrame(() => list.reveal(length - 1, 0.85));
+      requestAnimationFrame(() => guardingPresses(() => list.reveal(length - 1, 0.85)));
     rows = length;
   }
 
@@ -173,10 +174,12 @@ function row(item, scene, share) {
   const open = live?.llm.find(({ n }) => n === span?.n);
   const streaming = open?.partial || open?.progress;
   const failed =
-    span && ["error", "interrupted", "lost", "denied", "abandoned"].includes(item.state);
+    span &&
+    ["error", "interrupted", "lost", "denied", "abandoned", "cancelled"].includes(item.state);
   const isTagged =
     item.command ||
-    (span && ["denied", "abandoned"].includes(item.state)) ||
+    (span && ["denied", "abandoned", "cancelled"].includes(item.state)) ||
+    (span?.kind === "wait" && span.resolution !== null && span.outcome !== null) ||
     (item.state === "waiting" && span?.kind !== "wait");
   const classes = [
     span?.kind ?? "mark",
