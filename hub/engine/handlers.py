@@ -245,9 +245,16 @@ def _finish(ctx: FoldContext, run: Run, call: Call, moment: Moment, payload: _Ca
         call.duration = payload.duration_ms
     if payload.error:
         call.error = "failed" if payload.error is True else payload.error
-        run.errors += 1
-        ctx.counters(run).errors += 1
         ctx.tracker.make_searchable(run, call.error)
+        if not _was_cancelled(run, call):
+            run.errors += 1
+            ctx.counters(run).errors += 1
+
+
+def _was_cancelled(run: Run, call: Call) -> bool:
+    """A call that a cancel cut short has not failed. Clients report it as the error `cancelled`."""
+    actions = (command.action for command, _ in run.commands.values())
+    return call.error == "cancelled" or "cancel" in actions
 
 
 def _wait_keys(event: events.WaitStart | events.WaitEnd) -> tuple[str, str]:
