@@ -205,6 +205,8 @@ class ToolCall(Call, Enclosing):
             self.id = f"{id[:1000]}#{copies}"
         payload["toolCallId"] = self._tool_call_id = self.id
         self._name: str = payload["toolName"]
+        if context.control is not None:
+            context.control.call_starting(self.id)
         self._start = self._send_start(payload, exact)
         context.open_work.add(self)
 

@@ -28,6 +28,14 @@ class Commands:
         self._seen: dict[str, None] = {}
         self._cancelled_runs: dict[str, None] = {}
 
+    def free_id(self, id: str) -> str:
+        """Two open runs under one id would be one run to the hub, and share their commands."""
+        free, copies = id, 1
+        while free in self.runs:
+            copies += 1
+            free = f"{id[:1000]}#{copies}"
+        return free
+
     def receive(self, command: Json) -> None:
         if command["id"] in self._seen:
             return

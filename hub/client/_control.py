@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
 from hub.client._current import current_task
-from hub.client._encode import Json
+from hub.client._encode import Json, now_ms
 from hub.client._interrupt import Scope, TaskScope
 from hub.client._monitor import Monitor
 
@@ -59,6 +59,9 @@ class RunControl:
         self._scopes: dict[Scope, str | None] = {}
         self._children: weakref.WeakValueDictionary[int, RunControl] = weakref.WeakValueDictionary()
         self._pending: list[Json] = []
+        # Ids are used again. These times, taken just before each start, tell the uses apart.
+        self._opened_at = now_ms()
+        self._calls_opened_at: dict[str, float] = {}
         # The interrupted tool calls, and whether each goes on in a thread.
         self._given_up: dict[str | None, bool] = {}
         self._stopped = self._abandoned = self._holds_async = False
@@ -74,6 +77,10 @@ class RunControl:
         action = command["action"]
         needs = {"resume": "pause", "approve": "answer", "deny": "answer"}.get(action, action)
         with self.monitor.lock:
+            if self._is_about_an_earlier(command):
+                about = "call" if action == "cancel_call" else "run"
+                self.settle(command, "refused", f"the {about} has ended, and another has its id")
+                return
             if self.closed:
                 self._commands.settle_late(command)
             elif needs not in self.offered:
@@ -91,6 +98,14 @@ class RunControl:
         if action == "cancel" and needs in self.offered:
             self._cancel()
         self.monitor.notify()
+
+    def _is_about_an_earlier(self, command: Json) -> bool:
+        start: float | None = command.get("startWallClockMs")
+        if start is None:
+            return False
+        if command["action"] == "cancel_call":
+            return start < self._calls_opened_at.get(command["toolCallId"], 0)
+        return start < self._opened_at
 
     def settle(self, command: Json, status: str, reason: str | None = None) -> None:
         self._commands.settle(command, status, reason)
@@ -244,8 +259,13 @@ class RunControl:
             return CallCancelled("the call was abandoned, and may still take effect")
         return CallCancelled("the call was cancelled before it finished")
 
+    def call_starting(self, id: str) -> None:
+        with self.monitor.lock:
+            self._calls_opened_at[id] = now_ms()
+
     def call_ending(self, id: str) -> None:
         with self.monitor.lock:
+            self._calls_opened_at.pop(id, None)
             if id in self._given_up:
                 reason = "abandoned" if self._given_up.pop(id) else None
                 self._settle_pending("cancel_call", "applied", reason, id)

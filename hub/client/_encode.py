@@ -18,7 +18,7 @@ _NAMES_AND_NUMBERS = frozenset(
         *("name", "status", "turnIndex", "model", "provider", "iteration", "thinking", "count"),
         *("usage", "costUsd", "stopReason", "durationMs", "toolCallId", "toolName"),
         *("slowAfterMs", "decisionId", "decisionType", "selectedTools", "confidence", "sessionId"),
-        *("waitId", "ask", "denied", "controls", "pending", "answerable", "resolution"),
+        *("waitId", "ask", "denied", "controls", "held", "pending", "answerable", "resolution"),
     }
 )
 _REQUIRED_CONTENT = {

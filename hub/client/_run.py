@@ -294,7 +294,7 @@ class Run(Enclosing, Opener):
         controls: Collection[str] | None = None,
     ) -> None:
         """`controls` are those of an integration, which then decides where the run obeys."""
-        self.id = as_id(id) or new_id()
+        self.id = emitter.sender.commands.free_id(as_id(id) or new_id())
         meta: Json = {"runId": self.id, "agent": agent, "concurrent": True}
         session_id = as_id(session_id)
         if parent is not None:
@@ -321,7 +321,7 @@ class Run(Enclosing, Opener):
                 automatic=controls is None,
                 parent=parent._context.control if parent else None,
             )
-        payload = {"name": as_id(name), "controls": self.controls or None}
+        payload = {"name": as_id(name), "controls": self.controls or None, "held": True}
         self._start = emitter.send(self._context.sender, "run_start", payload, first)
 
     @property
@@ -338,7 +338,7 @@ class Run(Enclosing, Opener):
         """Offer one more control, once it is known that the run can obey it."""
         if (own := self._context.control) and not own.closed and control not in own.offered:
             own.offered = (*own.offered, control)
-            self._context.send("run_start", {"controls": own.offered})
+            self._context.send("run_start", {"controls": own.offered, "held": False})
 
     def add_labels(self, labels: Mapping[str, Any]) -> None:
         """Add labels that were not known at the start."""
