@@ -337,25 +337,11 @@ class Call {
   #wrapTool(name, tool) {
     if (typeof tool?.execute !== "function") return tool;
     const { approveInHub, approvalTimeoutMs: timeoutMs } = this.#options;
-    /** @type {Set<string>} */
-    const toApprove = new Set();
-    /** @type {(input: unknown, context: Record<string, any>) => Promise<boolean>} */
-    const askInHubInstead = async (input, context) => {
-      const { needsApproval } = tool;
-      const isNeeded = typeof needsApproval !== "function" || (await needsApproval(input, context));
-      if (isNeeded) toApprove.add(context.toolCallId);
-      return false;
-    };
+    const asksInHub = approveInHub && tool.needsApproval;
     /** @type {(input: unknown, context: Record<string, any>) => unknown} */
     const execute = (input, context) => {
       const { toolCallId } = context;
       const isOpen = this.#leftOpen.delete(toolCallId);
-      const options = {
-        toolCallId,
-        timeoutMs,
-        isOpen,
-        needsApproval: toApprove.delete(toolCallId),
-      };
       this.#reported.add(toolCallId);
       // A tool may yield results as it goes, and the SDK must then be given something to iterate.
       let yields = tool.execute[Symbol.toStringTag] === "AsyncGeneratorFunction";
@@ -381,7 +367,11 @@ class Call {
         return result;
       };
       this.#atWork += 1;
-      const done = this.run.tool(name, input, work, options).finally(() => this.#atWork--);
+      const start = (/** @type {boolean} */ needsApproval) =>
+        this.run.tool(name, input, work, { toolCallId, timeoutMs, isOpen, needsApproval });
+      // It is judged here, on the very input that runs. An id would not do, as models repeat them.
+      const call = asksInHub ? needsApproval(tool, input, context).then(start) : start(false);
+      const done = call.finally(() => this.#atWork--);
       if (!yields) return done;
       done.then(
         () => results.close(),
@@ -389,8 +379,7 @@ class Call {
       );
       return yielded;
     };
-    const asksInHub = approveInHub && tool.needsApproval;
-    return { ...tool, execute, ...(asksInHub && { needsApproval: askInHubInstead }) };
+    return { ...tool, execute, ...(asksInHub && { needsApproval: false }) };
   }
 
   /** @param {any} given A model, or its name with the default provider. */
@@ -425,6 +414,22 @@ class Call {
     });
     unwrapped.set(wrapped, model);
     return wrapped;
+  }
+}
+
+/**
+ * A call needs approval unless its tool's function says that it does not.
+ * @param {Record<string, any>} tool
+ * @param {unknown} input
+ * @param {Record<string, any>} context
+ */
+async function needsApproval(tool, input, context) {
+  try {
+    const isFunction = typeof tool.needsApproval === "function";
+    return !isFunction || Boolean(await tool.needsApproval(input, context));
+  } catch (error) {
+    console.warn("Livehub: needsApproval failed, so the call needs approval.", error);
+    return true;
   }
 }
 

@@ -266,8 +266,9 @@ class Run {
    * @returns {Promise<Awaited<T>>}
    */
   async tool(toolName, args, work, options = {}) {
-    const { toolCallId = randomUUID(), needsApproval, timeoutMs, isOpen } = options;
+    const { needsApproval, timeoutMs, isOpen } = options;
     if (this.#pause || this.signal.aborted) await this.checkpoint();
+    const toolCallId = this.#unusedCallId(options.toolCallId || randomUUID());
     if (!isOpen) this.send("tool_start", { toolCallId, toolName, args });
     const stop = new AbortController();
     const unlink = onAbort(this.signal, (reason) => stop.abort(reason));
@@ -275,11 +276,14 @@ class Run {
     const call = (async () => {
       if (needsApproval) {
         const wait = { toolCallId, ask: "approval", reason: `Approve ${toolName}?` };
+        const shown = asShown(args);
         const answer = await this.#ask(wait, timeoutMs, stop.signal);
         denied = answer?.action !== "approve";
         if (denied) throw new Error(denial(answer));
         await this.checkpoint();
         stop.signal.throwIfAborted();
+        denied = asShown(args) !== shown;
+        if (denied) throw new Error("Denied: its arguments changed while it waited for approval");
       }
       const parent = { parentRunId: this.id, parentSource: this.#sender.source };
       return parents.run({ ...parent, parentToolCallId: toolCallId }, work, stop.signal);
@@ -300,6 +304,13 @@ class Run {
       this.#calls.delete(toolCallId);
       unlink();
     }
+  }
+
+  /** Models reuse ids, and a wait must name one call. @param {string} given */
+  #unusedCallId(given) {
+    let id = given;
+    for (let copies = 2; this.#calls.has(id); copies++) id = `${given}#${copies}`;
+    return id;
   }
 
   /**
@@ -434,6 +445,11 @@ class Run {
 function denial(answer) {
   if (!answer) return "Denied: nobody approved this call";
   return answer.text ? `Denied: ${answer.text}` : "Denied by an operator";
+}
+
+/** A call's arguments as the hub is sent them. @param {unknown} args */
+function asShown(args) {
+  return JSON.stringify(fields({ args }));
 }
 
 class Abandoned extends DOMException {}
@@ -1219,12 +1235,19 @@ function plain(value, ancestors, allowance) {
   if (typeof value !== "object" || value === null) return value;
   if (ancestors.includes(value)) return "[circular]";
   if (ancestors.length >= DEPTH) return "[cut: nested too deeply]";
+  if (value instanceof RegExp || value instanceof URLSearchParams) {
+    return plain(String(value), ancestors, allowance);
+  }
   if (value instanceof Error) return plain(describe(value), ancestors, allowance);
   if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer)
     return `[${value.byteLength} bytes]`;
   const inside = [...ancestors, value];
   if (typeof value.toJSON === "function") return plain(value.toJSON(), inside, allowance);
-  if (value instanceof Map) return plain(Object.fromEntries(value), inside, allowance);
+  if (value instanceof Map) {
+    // Keys that are not text would collide as the names of an object.
+    const hasNames = [...value.keys()].every((key) => typeof key === "string");
+    return plain(hasNames ? Object.fromEntries(value) : [...value], inside, allowance);
+  }
   if (value instanceof Set) return plain([...value], inside, allowance);
   const isArray = Array.isArray(value);
   /** @type {[string | number, unknown][]} */

@@ -26,6 +26,7 @@ from hub.integrations.openai_agents import controlled
 from tests.client.operator import client, operator  # noqa: F401
 from tests.client.support import PATIENT
 from tests.integrations import scripted
+from tests.integrations.person import Person
 from tests.integrations.scripted import agents_sdk, langchain, langchain_sync, pydantic
 
 # ruff: noqa: F811
@@ -33,34 +34,9 @@ pytestmark = pytest.mark.usefixtures("setup")
 FRAMEWORKS = [langchain, langchain_sync, agents_sdk, pydantic, scripted.pydantic_output]
 
 
-class Person:
-    """Answers each approval as `decide` says of the arguments that the hub shows."""
-
-    def __init__(self, operator):
-        self.operator, self.approved, self.denied = operator, [], []
-
-    async def attend(self, work, decide=lambda args: True):
-        task, answered = asyncio.ensure_future(work), set()
-        async with asyncio.timeout(PATIENT):
-            while not (await asyncio.wait([task], timeout=0.02))[0]:
-                await asyncio.to_thread(self._answer_all, decide, answered)
-        return task.result()
-
-    def _answer_all(self, decide, answered):
-        for run in self.operator.hub.get("/api/live", source=self.operator.client.source)["runs"]:
-            shown = {call["toolCallId"]: call["args"] for call in run["tools"]}
-            for wait in run["waits"]:
-                if wait["answerable"] and wait["waitId"] not in answered:
-                    answered.add(wait["waitId"])
-                    args = shown[wait["toolCallId"]]
-                    yes = decide(args)
-                    (self.approved if yes else self.denied).append(args)
-                    self.operator.send(run, "approve" if yes else "deny", waitId=wait["waitId"])
-
-
 @pytest.fixture
 def person(operator):
-    return Person(operator)
+    return Person(operator.hub, operator.client.source)
 
 
 class Size(enum.Enum):
