@@ -166,7 +166,7 @@ export function endButton(runs, look = "small") {
         h(
           "p",
           null,
-          "The hub records the end by itself. Nothing is sent to the agent, so a process that is still alive goes on working.",
+          "The hub records the end by itself. A process that is still alive is told to stop if it has control on, and otherwise goes on working.",
         ),
       ],
       async () => {
