@@ -32,7 +32,11 @@ class Broker:
 
 
 class _Client(Client):
-    """This overrides a private method, so `hub.versions` bounds the library's version."""
+    """This uses the library's private parts, so `hub.versions` bounds its version."""
+
+    @property
+    def is_lone_server(self) -> bool:
+        return bool(self._server_info.get("jetstream")) and not self._server_info.get("cluster")
 
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         # Nobody waits for what is unsent, and writing it to a dead socket would abort the close.
@@ -49,7 +53,7 @@ class Connection:
         check_library("nats-py")
         self._broker, self._name = broker, name
         self._urls = deque(random.sample(broker.urls, len(broker.urls)))
-        self._client: Client | None = None
+        self._client: _Client | None = None
         self._last_error: Exception | None = None
         self._problem = "there is no connection yet"
 
@@ -58,7 +62,7 @@ class Connection:
         return self._client is not None and self._client.is_connected
 
     @property
-    def client(self) -> Client:
+    def client(self) -> _Client:
         if self._client is None or not self._client.is_connected:
             raise UnavailableError(f"cannot reach NATS: {self._problem}")
         return self._client

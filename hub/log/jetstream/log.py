@@ -21,7 +21,7 @@ from hub.log.jetstream.checkpoints import Checkpoints
 from hub.log.jetstream.connection import Broker, Connection
 from hub.log.jetstream.lease import Lease
 from hub.log.jetstream.reader import PART, EntryReader, ExpiredError
-from hub.log.jetstream.stream import StreamPlan
+from hub.log.jetstream.stream import StreamPlan, explaining_limits
 from hub.storage import UnusableDataError
 from hub.wire.base import UnavailableError
 
@@ -109,11 +109,13 @@ class JetStreamLog:
         async with self._connection.jetstream() as js:
             info = await self._plan.find(js)
             if info is None and not self.id:
-                try:
-                    await self._plan.create(js)
-                except APIError:
-                    if await self._plan.find(js) is None:
-                        raise
+                with explaining_limits(self._plan.name):
+                    try:
+                        alone = self._connection.client.is_lone_server
+                        await self._plan.create(js, on_lone_server=alone)
+                    except APIError:
+                        if await self._plan.find(js) is None:
+                            raise
                 # Hubs that start together each propose an id: the next look sees which won.
                 return
             if info is None:
@@ -130,7 +132,7 @@ class JetStreamLog:
         self._attached.set()
 
     async def _verify(self, js: JetStreamContext, info: api.StreamInfo) -> None:
-        """Check that the stream goes with the data folder. The first time, also resize it."""
+        """Check that the stream goes with the data folder. The first time, also set up NATS."""
         if self._plan.log_id(info.config) != self.id:
             raise UnusableDataError(
                 f"the data folder belongs to another log than the NATS stream {self._plan.name}; "
@@ -146,6 +148,9 @@ class JetStreamLog:
         config = await self._plan.adjust(js, info.config)
         self._replicas = config.num_replicas or 1
         self.max_bytes = max(config.max_bytes or 0, self._plan.least_bytes)
+        # Without these no alert is delivered and no hub can join later, so the hub is not healthy.
+        await self.lease.open(js)
+        await self._checkpoints.open(js, self._replicas)
         self._verified = True
 
     def _rewound(self) -> UnusableDataError:

@@ -69,14 +69,15 @@ class StreamPlan:
         except NotFoundError:
             return None
 
-    async def create(self, js: JetStreamContext) -> None:
+    async def create(self, js: JetStreamContext, *, on_lone_server: bool) -> None:
         log_id = secrets.token_hex(4)
         config = api.StreamConfig(
             name=self.name,
             description="Livehub's log",
             subjects=[self.subject(log_id)],
             storage=api.StorageType.FILE,
-            num_replicas=self.replicas or 3,
+            # A lone server would count three copies against an account's storage, and refuse.
+            num_replicas=self.replicas or (1 if on_lone_server else 3),
             max_bytes=self.max_bytes or max(_DEFAULT_BYTES, self.least_bytes),
             discard=api.DiscardPolicy.OLD,
             allow_direct=True,
