@@ -9,6 +9,7 @@ from hub.history import search
 from hub.history.days import day_bounds, read_zone
 from hub.history.keys import QUARTER_MS, SEARCH_BITS
 from hub.history.paging import Where, read_words
+from hub.history.sql import json_text
 from hub.history.usage_rows import LABEL, NO_KEY
 from hub.wire.base import Count, InvalidInputError, Wire
 from hub.wire.live import LIVE_STATUSES, RunStatus
@@ -17,6 +18,8 @@ _NAMED = "SELECT n FROM runs WHERE run_id = ? UNION SELECT run FROM aliases WHER
 _IN_GROUP = "SELECT run FROM usage WHERE dimension = ? AND key = ?"
 # A label's name may hold colons too, so each of the first few is tried as the divider.
 _MAX_COLONS = 4
+# So many words of a search find its runs. The rest are only checked in the runs that have those.
+LEADING_WORDS = 16
 
 
 class RunFilter(Wire, kw_only=True):
@@ -104,13 +107,20 @@ def time_range(wanted: RunFilter) -> tuple[int, int]:
 
 
 def add_words(where: Where, phrases: list[str], n: str, low: int = 0, high: int = 2**32) -> Where:
-    for phrase in phrases:
+    for phrase in phrases[:LEADING_WORDS]:
         where.add(
             f"""{n} IN (SELECT rowid >> {SEARCH_BITS} FROM search
             WHERE search MATCH ? AND rowid >= ? AND rowid < ?)""",
             phrase,
             low << SEARCH_BITS,
             (high + 1) << SEARCH_BITS,
+        )
+    if len(phrases) > LEADING_WORDS:
+        where.add(
+            f"""NOT EXISTS (SELECT 1 FROM json_each(?) AS word WHERE NOT EXISTS (
+                SELECT 1 FROM search WHERE search MATCH word.value
+                AND rowid >= {n} << {SEARCH_BITS} AND rowid < ({n} + 1) << {SEARCH_BITS}))""",
+            json_text(phrases[LEADING_WORDS:]),
         )
     return where
 

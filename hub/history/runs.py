@@ -47,7 +47,7 @@ class RunPage(Page, kw_only=True):
 
 def _narrowed(db: sqlite3.Connection, phrases: list[str], low: int, high: int) -> tuple[int, int]:
     """The part of a window in which every word occurs, so that a rare one spares the rest."""
-    for phrase in phrases:
+    for phrase in phrases[: filters.LEADING_WORDS]:
         hits = "SELECT rowid FROM search WHERE search MATCH ?1 AND rowid >= ?2 AND rowid < ?3"
         first, last = db.execute(
             f"SELECT ({hits} ORDER BY rowid LIMIT 1), ({hits} ORDER BY rowid DESC LIMIT 1)",

@@ -10,7 +10,6 @@ import msgspec
 
 from hub.history.sql import decode
 
-MAX_WORDS = 16
 # How much of a tool's arguments or result is indexed: of each string, and of all of them.
 _MAX_STRING_CHARS = 2000
 _MAX_VALUE_CHARS = 8000
@@ -79,6 +78,5 @@ def phrases(typed: str) -> list[str]:
     """One quoted FTS5 phrase for each word, all of which a run must have. `*` ends a prefix."""
     words = [word for word in dict.fromkeys(typed.split()) if _HAS_WORD.search(word)]
     return [
-        '"' + indexable(word).replace('"', '""') + '"' + "*" * word.endswith("*")
-        for word in words[:MAX_WORDS]
+        '"' + indexable(word).replace('"', '""') + '"' + "*" * word.endswith("*") for word in words
     ]

@@ -1,4 +1,4 @@
-"""The history file, with one thread that writes and two that read."""
+"""The history file, with one thread that writes and several that read."""
 
 import asyncio
 import logging
@@ -6,16 +6,15 @@ import sqlite3
 import tempfile
 import threading
 import zlib
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import msgspec
 
 from hub.engine.checkpoints import Checkpoint
-from hub.history import checkpoints, page_gaps
+from hub.history import checkpoints, lanes, page_gaps
 from hub.history.retention import Retention
 from hub.history.schema import FILE, SCHEMA
 from hub.storage import damaged, empty_journal, peek
@@ -24,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Query = Callable[Concatenate[sqlite3.Connection, P], T]
+Query = lanes.Query
 _BACKUP_PREFIX = "backup-in-progress-"
 
 
@@ -67,7 +66,7 @@ class Store:
         self._db.execute("PRAGMA cache_size = -8192")
         self._db.execute("PRAGMA temp_store = MEMORY")
         self._writer = ThreadPoolExecutor(1, "history")
-        self._readers = ThreadPoolExecutor(2, "query")
+        self._readers = {lane: ThreadPoolExecutor(n, lane) for lane, n in lanes.THREADS.items()}
         self._local = threading.local()
         self._connections: list[sqlite3.Connection] = []
         for leftover in folder.glob(_BACKUP_PREFIX + "*"):
@@ -121,7 +120,7 @@ class Store:
             finally:
                 self._local.db.rollback()
 
-        return await asyncio.wrap_future(self._readers.submit(run))
+        return await asyncio.wrap_future(self._readers[lanes.lane_of(query)].submit(run))
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
@@ -152,9 +151,12 @@ class Store:
         return path
 
     def close(self) -> None:
+        for readers in self._readers.values():
+            readers.shutdown(wait=False, cancel_futures=True)
         for db in self._connections:
             db.interrupt()
-        self._readers.shutdown(cancel_futures=True)
+        for readers in self._readers.values():
+            readers.shutdown()
         self._writer.shutdown()
         for db in (*self._connections, self._db):
             db.close()

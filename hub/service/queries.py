@@ -9,7 +9,7 @@ from hub.broadcast.alerts import AlertFeed
 from hub.broadcast.live import LiveFeed
 from hub.engine import streaming, timing, views
 from hub.engine.rules.tool_slow import ToolSlow
-from hub.history import runs
+from hub.history import lanes, runs
 from hub.history.alerts import list_deliveries
 from hub.history.paging import Page
 from hub.service.delivery import Deliveries
@@ -120,7 +120,8 @@ class Queries:
     async def run_detail(
         self, id: str, after: int = 0, values: runs.Values = "bounded"
     ) -> RunDetail | None:
-        return await self.history(runs.run_detail, id, after, self._streaming(id), values)
+        query = lanes.download(runs.run_detail) if values == "whole" else runs.run_detail
+        return await self.history(query, id, after, self._streaming(id), values)
 
     async def call_detail(self, id: str, n: int) -> LlmCallDetail | ToolSpan | None:
         return await self.history(runs.call_detail, id, n, self._streaming(id))

@@ -9,6 +9,7 @@ from starlette.websockets import WebSocket
 
 from hub.broadcast.alerts import Frame
 from hub.history import alerts
+from hub.history.lanes import report
 from hub.history.paging import Page
 from hub.service import Hub
 from hub.web.routing import Routes, encode, found
@@ -85,7 +86,8 @@ async def alert_stream(hub: Hub, request: Request, query: Subscription) -> Respo
 @routes.add("GET", "/api/alerts", "read")
 async def list_alerts(hub: Hub, wanted: alerts.StoredAlertFilter, page: Page) -> AlertList:
     """Alerts, newest first."""
-    return await hub.queries.history(alerts.list_alerts, wanted, page)
+    query = report(alerts.list_alerts) if wanted.q else alerts.list_alerts
+    return await hub.queries.history(query, wanted, page)
 
 
 @routes.add("POST", "/api/alerts/{id}/acknowledge", "operator")

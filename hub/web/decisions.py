@@ -4,6 +4,7 @@ from starlette.requests import Request
 
 from hub.history import decisions, runs
 from hub.history.decisions import DecisionFilter, DecisionScope, ExecutionFilter, SessionFilter
+from hub.history.lanes import report
 from hub.history.paging import Page
 from hub.service import Hub
 from hub.web.access import caller_of
@@ -44,7 +45,7 @@ async def log_outcome(hub: Hub, request: Request, id: str, body: OutcomeFields) 
 @routes.add("GET", "/api/decisions", "read")
 async def list_decisions(hub: Hub, wanted: DecisionFilter, page: Page) -> DecisionList:
     """Decisions, newest first."""
-    return await hub.queries.history(decisions.list_decisions, wanted, page)
+    return await hub.queries.history(report(decisions.list_decisions), wanted, page)
 
 
 @routes.add("GET", "/api/decisions/{id:path}", "read")
@@ -62,16 +63,16 @@ async def log_execution(hub: Hub, body: NewExecution) -> Created:
 @routes.add("GET", "/api/tool-executions", "read")
 async def list_executions(hub: Hub, wanted: ExecutionFilter, page: Page) -> ExecutionList:
     """Finished tool calls, streamed or posted, newest first."""
-    return await hub.queries.history(decisions.list_executions, wanted, page)
+    return await hub.queries.history(report(decisions.list_executions), wanted, page)
 
 
 @routes.add("GET", "/api/stats/decisions", "read")
 async def decision_stats(hub: Hub, wanted: DecisionScope) -> DecisionStats:
     """Decisions by type and by outcome."""
-    return await hub.queries.history(decisions.decision_stats, wanted)
+    return await hub.queries.history(report(decisions.decision_stats), wanted)
 
 
 @routes.add("GET", "/api/stats/tools", "read")
 async def tool_stats(hub: Hub, wanted: SessionFilter) -> ToolStats:
     """Counts, success rates and durations of tools, most used first."""
-    return await hub.queries.history(decisions.tool_stats, wanted)
+    return await hub.queries.history(report(decisions.tool_stats), wanted)

@@ -112,8 +112,13 @@ class Endpoint:
             return
         for name in connection.query_params:
             # Such names are left free for callers, as to get past a cache.
-            if name not in self.parameters and not name.startswith("_"):
+            if name.startswith("_"):
+                continue
+            if name not in self.parameters:
                 raise HTTPException(400, _unknown_parameter(name, self.parameters))
+            is_list = any(name in _list_fields(kind) for kind in self.queries.values())
+            if not is_list and len(set(_all_given(connection, name))) > 1:
+                raise HTTPException(400, f"{name} is given more than once, and takes one value")
 
     async def arguments(self, hub: Hub, connection: HTTPConnection) -> dict[str, Any]:
         given = {"hub": hub, "request": connection, "websocket": connection}

@@ -2,9 +2,10 @@
 
 from starlette.requests import Request
 
-from hub.history import histogram, recent, runs, search
+from hub.history import histogram, recent, runs
 from hub.history.filters import RunFilter
 from hub.history.keys import number_in
+from hub.history.lanes import report
 from hub.history.paging import Page
 from hub.service import Hub
 from hub.web.routing import Routes, found
@@ -50,14 +51,17 @@ class ThresholdQuery(Wire):
 @routes.add("GET", "/api/runs", "read")
 async def list_runs(hub: Hub, wanted: RunFilter, page: runs.RunPage) -> RunList:
     """Runs, newest first unless `sort` says otherwise."""
-    return await hub.queries.history(runs.list_runs, wanted.at(hub.queries.now()), page)
+    # Commands find their run here, by its id or its agent.
+    is_quick = page.sort == "newest" and not wanted.q
+    query = runs.list_runs if is_quick else report(runs.list_runs)
+    return await hub.queries.history(query, wanted.at(hub.queries.now()), page)
 
 
 @routes.add("GET", "/api/runs/histogram", "read")
 async def run_histogram(hub: Hub, wanted: histogram.HistogramQuery) -> RunHistogram:
     """How many runs started in each step of time."""
     now = hub.queries.now()
-    return await hub.queries.history(histogram.histogram, wanted.at(now), now)
+    return await hub.queries.history(report(histogram.histogram), wanted.at(now), now)
 
 
 @routes.add("GET", "/api/agents", "read")
@@ -108,8 +112,6 @@ async def delete_runs(
     for name, value in request.query_params.multi_items():
         if not value.strip():
             raise InvalidInputError(f"{name[:100]} is empty, so nothing was deleted")
-    if len(set((wanted.q or "").split())) > search.MAX_WORDS:
-        raise InvalidInputError(f"q has more than {search.MAX_WORDS} words")
     if not wanted.narrows:
         raise InvalidInputError("give a filter that narrows, such as label=userId:u1")
     return await hub.deletions.delete_matching(wanted.at(hub.queries.now()), dry_run=query.dry_run)

@@ -1,8 +1,8 @@
 """A run's session as a Hodoscope file."""
 
-import asyncio
 from collections.abc import AsyncIterator
 
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
 from hub.history import runs
@@ -26,12 +26,13 @@ async def download_trajectory(hub: Hub, id: str, query: TrajectoryQuery) -> Resp
     first = found(await hub.queries.run_detail(first_id, values="whole"), "run", first_id)
     writer = TrajectoryWriter(with_content=query.with_content)
 
+    # Not in asyncio's few threads, which live state and large frames need.
     async def text() -> AsyncIterator[str]:
-        yield await asyncio.to_thread(writer.add, first)
+        yield await run_in_threadpool(writer.add, first)
         for later_id in later_ids:
             # A run may have expired or been deleted since the session was listed.
             if later := await hub.queries.run_detail(later_id, values="whole"):
-                yield await asyncio.to_thread(writer.add, later)
+                yield await run_in_threadpool(writer.add, later)
         yield writer.finish()
 
     headers = {"content-disposition": f'attachment; filename="{next(file_names(first))}"'}

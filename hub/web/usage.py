@@ -1,11 +1,12 @@
 """Cost and tokens, and the state of the OTLP export."""
 
-import asyncio
+import sqlite3
 
 from msgspec.structs import replace
 from starlette.responses import Response
 
 from hub.history import usage
+from hub.history.lanes import download, report
 from hub.service import Hub
 from hub.web.routing import Routes
 from hub.wire.status import ExportStatus
@@ -17,22 +18,25 @@ routes = Routes()
 @routes.add("GET", "/api/stats/usage", "read")
 async def usage_stats(hub: Hub, wanted: usage.UsageQuery) -> UsageStats:
     """Cost and tokens by agent, model, session, day or label, dearest first."""
-    return await hub.queries.history(usage.usage_stats, wanted.at(hub.queries.now()))
+    return await hub.queries.history(report(usage.usage_stats), wanted.at(hub.queries.now()))
 
 
 @routes.add("GET", "/api/stats/usage.csv", "read", media="text/csv")
 async def download_usage(hub: Hub, wanted: usage.UsageQuery) -> Response:
     """Every group, for a spreadsheet."""
-    stats = await usage_stats(hub, replace(wanted, limit=2**48))
-    content = await asyncio.to_thread(usage_csv, wanted.by, stats.groups)
+    content = await hub.queries.history(download(_as_csv), wanted.at(hub.queries.now()))
     headers = {"content-disposition": 'attachment; filename="usage.csv"'}
     return Response(content, headers=headers, media_type="text/csv")
+
+
+def _as_csv(db: sqlite3.Connection, wanted: usage.UsageQuery) -> bytes:
+    return usage_csv(wanted.by, usage.usage_stats(db, replace(wanted, limit=2**48)).groups)
 
 
 @routes.add("GET", "/api/facets", "read")
 async def facets(hub: Hub) -> Facets:
     """The models and labels that stored runs have."""
-    return await hub.queries.history(usage.facets)
+    return await hub.queries.history(report(usage.facets))
 
 
 @routes.add("GET", "/api/otlp-export", "read")

@@ -10,7 +10,7 @@ TokenRole = Literal["read", "ingest", "operator", "admin"]
 class Identity(Wire):
     """What the hub knows of the token that a request carries."""
 
-    # Whether the hub has tokens at all. Without them, everyone on its machine is the admin.
+    # Whether the hub has tokens at all. Without them, the account that runs it is the admin.
     secured: bool
     # Both are null if the request carried no token and needed one.
     name: str | None = None

@@ -228,7 +228,7 @@ def test_a_run_that_expires_is_erased_too(start_hub):
         "agent=a&q=%20",
         "status=completed,failed,cancelled,interrupted,lost",
         "agent=a&limit=1",
-        "q=" + "+".join("abcdefghijklmnopq"),
+        "agent=a&agent=b",
     ],
 )
 def test_a_deletion_that_might_choose_too_much_is_refused(shared_hub, query):

@@ -48,3 +48,15 @@ def test_json_syntax_and_other_words_are_not_found(find, word):
 
 def test_a_long_string_does_not_crowd_out_the_values_after_it(find):
     assert find("40417") == ["deep"]
+
+
+@pytest.mark.parametrize("count", [17, 2000])
+def test_every_word_counts_however_many_there_are(shared_hub, count):
+    words = [f"w{count}x{n}" for n in range(count)]
+    for run, said in (("all", words), ("most", words[:-1])):
+        shared_hub.send([event("turn_start", f"{run}-{count}", userPrompt=" ".join(said))])
+    q = " ".join(words)
+    for sort in ("newest", "cost"):
+        found = shared_hub.get("/api/runs", q=q, sort=sort)["runs"]
+        assert [run["runId"] for run in found] == [f"all-{count}"]
+    assert shared_hub.get("/api/stats/usage", q=q)["groups"][0]["runs"] == 1

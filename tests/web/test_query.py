@@ -42,6 +42,7 @@ def test_pages_hooks_and_otlp_take_any(hub):
         ("/api/runs?limit=1&AGENT=", "no query parameter 'AGENT'; the nearest is 'agent'"),
         ("/api/runs?userId=nobody", "no query parameter 'userId'; the nearest is 'runId'"),
         ("/api/agents?limit=1", "no query parameter 'limit'; it takes none"),
+        ("/api/runs?label=a:1&label=b:2&agent=a&agent=b", "agent is given more than once"),
     ],
 )
 def test_the_refusal_names_it_and_the_nearest(hub, path, said):
