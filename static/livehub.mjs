@@ -52,7 +52,7 @@ import { hostname } from "node:os";
  * @property {boolean} [isOpen] The run that this one continues has reported the call's start.
  *
  * @typedef {{action: string, text?: string}} Answer
- * @typedef {Answer & {id: string, runId: string, toolCallId: string, waitId: string}} Command
+ * @typedef {Answer & {id: string, runId: string, toolCallId: string, waitId: string, startWallClockMs?: number | null}} Command
  * @typedef {{status?: number, answer: Record<string, any>}} Reply
  * @typedef {{json: string, bytes: number, isToken: boolean, run: string, call?: string}} Entry
  *   Only a token that can be merged has a `call`.
@@ -150,7 +150,11 @@ class Run {
   #meta;
   #stop = new AbortController();
   #isLeftWaiting = false;
-  /** Gives up each open tool call, and settles as that call does. @type {Map<string, () => Promise<unknown>>} */
+  /**
+   * The open tool calls. Ids are used again, and `openedAt` tells the uses apart. `giveUp` settles
+   * as its call does.
+   * @type {Map<string, {openedAt: number, giveUp: () => Promise<unknown>}>}
+   */
   #calls = new Map();
   /** @type {Map<string, {ask: string, settle: (answer: Answer | null) => void}>} */
   #questions = new Map();
@@ -181,7 +185,7 @@ class Run {
     const { prompt, labels, signal, resumesRunId } = this.#options;
     const controls = this.#sender.control ? CONTROLS : undefined;
     this.#sender.runs.set(this.id, this);
-    this.send("run_start", { controls }, { labels, ...parents.getStore() });
+    this.send("run_start", { controls, held: true }, { labels, ...parents.getStore() });
     if (!resumesRunId) this.send("turn_start", { userPrompt: prompt });
     const unlink = onAbort(signal, (reason) => this.#stop.abort(reason));
     try {
@@ -269,6 +273,7 @@ class Run {
     const { needsApproval, timeoutMs, isOpen } = options;
     if (this.#pause || this.signal.aborted) await this.checkpoint();
     const toolCallId = this.#unusedCallId(options.toolCallId || randomUUID());
+    const openedAt = isOpen ? 0 : Date.now();
     if (!isOpen) this.send("tool_start", { toolCallId, toolName, args });
     const stop = new AbortController();
     const unlink = onAbort(this.signal, (reason) => stop.abort(reason));
@@ -289,10 +294,11 @@ class Run {
       return parents.run({ ...parent, parentToolCallId: toolCallId }, work, stop.signal);
     })();
     const outcome = unlessAbandoned(call, stop.signal);
-    this.#calls.set(toolCallId, () => {
+    const giveUp = () => {
       stop.abort(new DOMException("An operator cancelled this call", "AbortError"));
       return outcome;
-    });
+    };
+    this.#calls.set(toolCallId, { openedAt, giveUp });
     try {
       const result = await outcome;
       this.send("tool_end", { toolCallId, result });
@@ -301,7 +307,7 @@ class Run {
       this.send("tool_end", { toolCallId, error: describe(error), denied: denied || undefined });
       throw error;
     } finally {
-      this.#calls.delete(toolCallId);
+      if (this.#calls.get(toolCallId)?.giveUp === giveUp) this.#calls.delete(toolCallId);
       unlink();
     }
   }
@@ -405,14 +411,17 @@ class Run {
    * @param {Command} command
    * @param {(status: "applied" | "refused", reason?: string) => void} report
    */
-  obey({ action, toolCallId, waitId, text }, report) {
+  obey({ action, toolCallId, waitId, text, startWallClockMs }, report) {
     if (action === "cancel") {
       report("applied");
       this.#stop.abort(new DOMException("An operator cancelled this run", "AbortError"));
     } else if (action === "cancel_call") {
-      const cancel = this.#calls.get(toolCallId);
-      if (!cancel) return report("refused", "That call is not running in this process");
-      cancel().then(
+      const call = this.#calls.get(toolCallId);
+      if (!call) return report("refused", "That call is not running in this process");
+      if ((startWallClockMs ?? call.openedAt) < call.openedAt) {
+        return report("refused", "That call has ended, and another has its id");
+      }
+      call.giveUp().then(
         () => report("refused", "The call finished first"),
         (error) => report("applied", error instanceof Abandoned ? "abandoned" : undefined),
       );

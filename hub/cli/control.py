@@ -118,7 +118,7 @@ def answer(
 
 
 def end(run: RunName, /, *, json: AsJson = False, remote: Remote = LOCAL) -> None:
-    """Mark a run as interrupted, when its process is gone. The agent is not told."""
+    """Mark a run as interrupted, when its process is gone. One that lives is cancelled."""
     found = _run_that_takes(remote, run, "end")
     command = _post(remote, found, NewCommand("end"))
     if json:

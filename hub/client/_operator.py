@@ -51,7 +51,7 @@ class Operator(Reader):
         return self._send(run, NewCommand("answer", wait_id=wait_id, text=text))
 
     def end(self, run: str) -> Command:
-        """Mark a run as interrupted in the hub. Its agent is not told."""
+        """Mark a run as interrupted in the hub. An agent that still works on it is cancelled."""
         return self._send(run, NewCommand("end"))
 
     def result(self, command: Command, *, timeout: float = 10) -> Command:
