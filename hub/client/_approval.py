@@ -1,7 +1,7 @@
 """Makes a yes count only for what was shown.
 
-What cannot be shown whole is never put to a person. A yes is void if the call's arguments are no
-longer what they were when the question was asked.
+A yes is void if the call's arguments are no longer what they were when the question was asked. If
+they had to be cut, the hub takes no yes at all.
 """
 
 from hub.client._arguments import Arguments
@@ -10,33 +10,24 @@ from hub.client._boundaries import enclosing
 from hub.client._calls import ToolCall
 from hub.client._control import RunControl
 from hub.client._encode import as_id, to_json
-from hub.client._values import as_text
 
 _CHANGED = Answer(False, "its arguments changed while it waited for approval")
 
 
 class Approval:
-    """One request for approval. Ask with its `reason`, unless it has a `refusal`."""
+    """One request for approval. Ask with its `reason`."""
 
     def __init__(self, control: RunControl | None, reason: str, tool_call_id: str | None) -> None:
         self.reason = reason
-        self.refusal: Answer | None = None
         self._arguments: Arguments | None = None
         if control is None:
             return
-        context = control._context
         self._arguments = arguments = _arguments_of_call(control, tool_call_id)
         if arguments is not None and arguments.refresh():
             now = to_json(arguments.shown).decode()
             self.reason = (
                 f"{reason}\nIts arguments have changed since it started, and are now {now}"
             )
-        limit = context.sender.value_bytes
-        reason_fits = context.text(self.reason) == as_text(self.reason, 2 * limit)
-        arguments_fit = arguments is None or arguments.can_be_shown()
-        if context.emitter.content and not (reason_fits and arguments_fit):
-            why = f"it cannot be shown whole for approval: the hub takes {limit} bytes of JSON"
-            self.refusal = Answer(False, why)
 
     def confirm(self, answer: Answer) -> Answer:
         """Call it last, when nothing can hold the call any more."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hub.client._encode import to_json
-from hub.client._values import checked_snapshot
+from hub.client._values import snapshot
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -15,19 +15,14 @@ class Arguments:
 
     def __init__(self, value: Any, limit: int, *, exact: bool) -> None:
         self._value, self._limit, self._exact = value, limit, exact
-        self.shown, self._is_whole = checked_snapshot(value, limit, exact=exact)
+        self.shown = snapshot(value, limit, exact=exact)
 
     def refresh(self) -> bool:
         """Copy them again, and say whether they have changed."""
         before = to_json(self.shown)
-        self.shown, self._is_whole = checked_snapshot(self._value, self._limit, exact=self._exact)
+        self.shown = snapshot(self._value, self._limit, exact=self._exact)
         # As JSON, because Python takes `1` and `True` for equal.
         return to_json(self.shown) != before
-
-    def can_be_shown(self) -> bool:
-        # Sending copies them once more, and the hub measures them as JSON.
-        _, is_sent_whole = checked_snapshot(self.shown, self._limit, exact=False)
-        return self._is_whole and is_sent_whole and len(to_json(self.shown)) <= self._limit
 
 
 class Parameters:

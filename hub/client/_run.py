@@ -143,11 +143,9 @@ class Opener:
     ) -> Answer:
         """Block until a person approves or denies. A time-out or an absent hub denies.
 
-        So do arguments of the call that cannot be shown whole, or that change while it waits.
+        So does a change of the call's arguments while it waits.
         """
         approval = Approval(self._control(), reason, tool_call_id)
-        if approval.refusal is not None:
-            return approval.refusal
         with self._asking("approval", approval.reason, None, tool_call_id, timeout) as question:
             answer = question.answer()
         if answer:
@@ -163,8 +161,6 @@ class Opener:
     ) -> Answer:
         """`ask_approval`, for a task."""
         approval = Approval(self._control(), reason, tool_call_id)
-        if approval.refusal is not None:
-            return approval.refusal
         with self._asking("approval", approval.reason, None, tool_call_id, timeout) as question:
             answer = await question.answer_async()
         if answer:

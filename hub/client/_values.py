@@ -28,18 +28,12 @@ _MAX_EXACT_INTEGER_BITS = 53
 _PRINTABLE_MODULES = frozenset({"decimal", "fractions", "ipaddress", "pathlib", "uuid"})
 
 
-def snapshot(value: Any, limit: int) -> Any:
-    """A copy made of JSON's types, visibly cut at about `limit` bytes. It never raises."""
-    return _Copier(limit - _RESERVED_BYTES).copy(value)
-
-
-def checked_snapshot(value: Any, limit: int, *, exact: bool) -> tuple[Any, bool]:
-    """A `snapshot`, and whether nothing was cut from it.
+def snapshot(value: Any, limit: int, *, exact: bool = False) -> Any:
+    """A copy made of JSON's types, visibly cut at about `limit` bytes. It never raises.
 
     `exact` keeps every field of a record, and every digit of an integer.
     """
-    copier = _Copier(limit - _RESERVED_BYTES, exact)
-    return copier.copy(value), copier.is_whole
+    return _Copier(limit - _RESERVED_BYTES, exact).copy(value)
 
 
 def as_text(value: Any, limit: int) -> str:
@@ -82,11 +76,10 @@ def _unreadable(value: Any) -> str:
 
 
 class _Copier:
-    __slots__ = ("exact", "is_whole", "left", "path")
+    __slots__ = ("exact", "left", "path")
 
-    def __init__(self, budget: int, exact: bool = False) -> None:
+    def __init__(self, budget: int, exact: bool) -> None:
         self.exact = exact
-        self.is_whole = True
         self.left = budget
         self.path: list[int] = []
 
@@ -102,10 +95,10 @@ class _Copier:
             return value
         if kind is int:
             bits = value.bit_length()
-            if bits > _MAX_INTEGER_BITS:
-                return self._in_place_of_value(f"<an integer of {bits} bits>")
             if self.exact and bits > _MAX_EXACT_INTEGER_BITS:
-                return self._text(str(value))
+                return self._text(str(value) if bits <= _MAX_INTEGER_BITS else hex(value))
+            if bits > _MAX_INTEGER_BITS:
+                return self._text(f"<an integer of {bits} bits>")
             self.left -= bits // 3
             return value
         if kind is float:
@@ -116,24 +109,19 @@ class _Copier:
         if id(value) in self.path:
             return self._text("[cycle]")
         if len(self.path) >= _MAX_DEPTH:
-            return self._in_place_of_value("[cut: nested too deeply]")
+            return self._text("[cut: nested too deeply]")
         self.path.append(id(value))
         try:
             if kind is dict:
                 return self._mapping(value)
             return self._items(value, len(value)) if kind is list else self._object(value)
         except Exception:
-            return self._in_place_of_value(_unreadable(value))
+            return self._text(_unreadable(value))
         finally:
             self.path.pop()
 
-    def _in_place_of_value(self, mark: str) -> str:
-        self.is_whole = False
-        return self._text(mark)
-
-    def _text(self, whole: str) -> str:
-        text = _cut(whole, max(self.left, _SHORT_TEXT))
-        self.is_whole &= text == whole
+    def _text(self, text: str) -> str:
+        text = _cut(text, max(self.left, _SHORT_TEXT))
         self.left -= 3 + (len(text) if text.isascii() else len(text.encode()))
         return text
 
@@ -146,14 +134,11 @@ class _Copier:
                 break
             plain = type(key) is str and len(key) < _MAX_KEY_BYTES and key.isascii()
             name = key if plain else as_text(key, _MAX_KEY_BYTES)
-            if not plain and isinstance(key, str):
-                self.is_whole &= name == key
             if name in copied:
                 name = f"{name} ({len(copied)})"
             self.left -= len(name) + 3
             copied[name] = self.copy(item)
         if len(copied) < len(value):
-            self.is_whole = False
             copied["…"] = f"[cut: {len(value)} items in all]"
         return copied
 
@@ -161,7 +146,6 @@ class _Copier:
         copied = []
         for item in value:
             if self.left < 0:
-                self.is_whole = False
                 copied.append(f"… [cut: {count} items in all]")
                 break
             copied.append(self.copy(item))
@@ -175,7 +159,6 @@ class _Copier:
         except UnicodeDecodeError:
             text = repr(head)
         if len(head) < view.nbytes:
-            self.is_whole = False
             text = f"{text[: max(self.left - 128, 0)]}… [cut: {view.nbytes} bytes in all]"
         return self._text(text)
 
@@ -204,7 +187,7 @@ class _Copier:
 
 
 def _field_names(value: Any, every: bool) -> list[str] | None:
-    """A record's fields. Only `every` has those that its author keeps out of `repr` or of dumps."""
+    """A record's fields. Only `every` has those that its author keeps out of `repr` or dumps."""
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind) if every or field.repr]

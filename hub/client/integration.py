@@ -21,7 +21,7 @@ from hub.client._current import finders
 from hub.client._encode import as_id, to_json
 from hub.client._interrupt import awaits_thread
 from hub.client._run import Run
-from hub.client._values import checked_snapshot, snapshot
+from hub.client._values import snapshot
 
 __all__ = [
     "ANY_WAITING",
@@ -267,7 +267,7 @@ def parse_arguments(arguments: Any) -> Any:
 
 def fingerprint(value: Any) -> bytes:
     """Equal for two values that a person would be shown as the same."""
-    copied, _ = checked_snapshot(value, sys.maxsize, exact=True)
+    copied = snapshot(value, sys.maxsize, exact=True)
     return hashlib.sha256(to_json(copied)).digest()
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import random
+import urllib.error
 
 import pydantic
 import pytest
@@ -109,21 +110,23 @@ def nested(depth):
     ["x" * 300_000, "\n" * 200_000, ["x"] * 100_000, b"x" * 100_000, {"k" * 2000: 1}, nested(60)],
     ids=["text", "escapes", "items", "bytes", "key", "depth"],
 )
-def test_what_would_be_cut_is_not_asked(client, value):
-    run = client.tool(name="run", needs_approval=True, approval_timeout=1)(lambda script: "ran")
-    assert "cannot be shown whole" in attempt(client, lambda: run(value))()
-
-
-def test_a_reason_that_would_be_cut_is_not_asked(client):
-    answer = attempt(client, lambda: client.ask_approval("x" * 300_000, timeout=1))()
-    assert (answer.ok, "cannot be shown whole" in answer.text) == (False, True)
+def test_what_was_cut_can_only_be_denied(client, operator, start, value):
+    run = client.tool(name="run", needs_approval=True)(lambda script: "ran")
+    result = start(attempt(client, lambda: run(value)))
+    with pytest.raises(urllib.error.HTTPError, match="409") as refusal:
+        operator.answer("approve")
+    refusal.value.close()
+    operator.answer("deny")
+    assert result() == "run was denied"
 
 
 def test_a_running_tool_asks_its_own_question(client, operator, start):
     @client.tool
-    def write(text):
+    def write(lines):
+        lines.append("the end")
         return bool(client.ask_approval("Overwrite?"))
 
-    result = start(attempt(client, lambda: write("x" * 300_000)))
+    result = start(attempt(client, lambda: write(["the start"])))
+    assert held(operator)["waits"][0]["reason"] == "Overwrite?"
     operator.answer("approve")
     assert result() is True

@@ -157,7 +157,10 @@ class ToolCalls:
 
 def has_input(call: Call, args: Any) -> bool:
     """Whether a request is for exactly what the call shows. Codex adds its reason for asking."""
-    bare = {name: value for name, value in as_object(args).items() if name != "description"}
+    bare = dict(as_object(args))
+    # For a tool other than a shell, a description may be what the call writes.
+    if "command" in bare:
+        bare.pop("description", None)
     return call.input_digest in (digest([call.name, args]), digest([call.name, bare]))
 
 
