@@ -152,6 +152,7 @@ def test_a_socket_that_says_nothing_keeps_a_wait_open_until_an_answer_goes_uncon
 @pytest.mark.parametrize("fails_over", [True, False])
 def test_a_wait_outlasts_its_node_only_if_its_process_reaches_another(scene, worker, fails_over):
     scene.apply(records.NodeHeartbeat("node"))
+    scene.apply(records.NodeHeartbeat("other"))
     if fails_over:
         scene.sockets = Sockets("other", scene.apply)
         worker.connect()
