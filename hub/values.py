@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
 from hub.wire.base import InvalidInputError
+from hub.wire.own_patterns import OwnPattern
 from hub.wire.units import parse_duration, parse_size
 
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
@@ -156,11 +157,9 @@ def stream_name(value: object) -> str:
 
 def pattern(value: object) -> str:
     try:
-        compiled = re.compile(text(value).encode().decode())
+        compiled = OwnPattern(text(value))
     except UnicodeError:
         raise InvalidInputError("expected a regular expression in valid UTF-8") from None
-    except (re.error, OverflowError) as error:
-        raise InvalidInputError(f"expected a regular expression, but {error}") from None
-    if compiled.fullmatch(""):
+    if compiled.matches_empty_text:
         raise InvalidInputError(f"{value!r} matches empty text, and so would mask everywhere")
-    return compiled.pattern
+    return text(value)

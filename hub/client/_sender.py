@@ -56,7 +56,7 @@ class EventSender:
         self._failover = failover
         self._reached = False
         self._failing_since: float | None = None
-        self._session = IngestSession(self.buffer, merge=True)
+        self._session = IngestSession(self.buffer)
         self._apply_limits()
         self._socket: Socket | None = None
         self._thread: threading.Thread | None = None

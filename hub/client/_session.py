@@ -14,7 +14,6 @@ import msgspec
 
 from hub.client._buffer import EventBuffer
 from hub.client._encode import Json, strip_encoded
-from hub.client._tokens import merge_tokens
 from hub.wire.frames import Limits
 
 # Taking a batch holds the buffer's lock, so a small one keeps the agent's worst wait short.
@@ -27,7 +26,6 @@ _ENVELOPE_BYTES = 256
 class SealedBatch:
     seq: int
     events: bytes
-    # How many events it took from the buffer, before tokens were merged.
     count: int
     dropped: int
     # The buffer's position that this batch reaches.
@@ -35,11 +33,8 @@ class SealedBatch:
 
 
 class IngestSession:
-    """With `merge`, tokens are merged, so a refusal's index no longer matches the buffer's."""
-
-    def __init__(self, buffer: EventBuffer, *, merge: bool = False) -> None:
+    def __init__(self, buffer: EventBuffer) -> None:
         self.buffer = buffer
-        self._wants_merge = self._merge = merge
         self.limits = Limits()
         self.unacknowledged: deque[SealedBatch] = deque()
         self.acknowledged_through = 0
@@ -65,8 +60,7 @@ class IngestSession:
         self._drops_reported += dropped
         self._sealed_through = through
         self._seq += 1
-        joined = b",".join(merge_tokens(events) if self._merge else events)
-        batch = SealedBatch(self._seq, joined, len(events), dropped, through)
+        batch = SealedBatch(self._seq, b",".join(events), len(events), dropped, through)
         self.unacknowledged.append(batch)
         return batch
 
@@ -86,7 +80,6 @@ class IngestSession:
         frame = msgspec.json.decode(message, type=Json)
         if frame.get("type") == "hello":
             self.limits = msgspec.convert(frame.get("limits"), Limits)
-            self._merge = self._wants_merge and frame.get("mergeTokens") is True
         elif frame.get("type") == "ack":
             self.acknowledge(frame["seq"])
         return frame

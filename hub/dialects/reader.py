@@ -18,6 +18,7 @@ from hub.wire.base import InvalidInputError
 from hub.wire.clean import Cleaner
 from hub.wire.convert import read_body, read_event
 from hub.wire.events import Event, NativeEvent, Token
+from hub.wire.redact import SHORTEST_SECRET
 
 
 class _Envelope(Numbering, frozen=True, gc=False):
@@ -43,7 +44,7 @@ class FrameReader:
             frame = _read_well_formed(data)
             small = size <= cleaner.small_bytes
             # A token that is shorter than any credential needs no cleaning, if its ids fit.
-            harmless = cleaner.redactor.shortest if small or self._all_ids_fit(data) else 0
+            harmless = SHORTEST_SECRET if small or self._all_ids_fit(data) else 0
             for event in frame.events:
                 if (
                     type(event) is not Token

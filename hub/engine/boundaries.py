@@ -125,7 +125,7 @@ def close(
         _release(ctx, run, boundary, moment)
         return
     if type(boundary) is LlmCall:
-        streaming.seal(ctx, boundary)
+        streaming.seal(ctx, run, boundary)
     if outcome == "interrupted":
         run.interrupted[slot_of(kind, boundary.key)] = boundary
         trim(run.interrupted, _MAX_INTERRUPTED)

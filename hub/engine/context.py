@@ -9,6 +9,7 @@ from hub.engine.rules.dispatch import RuleSet
 from hub.engine.state import Call, Counters, Run, State
 from hub.engine.timers import Timers
 from hub.engine.tracker import ChangeTracker
+from hub.wire.own_patterns import is_supported
 from hub.wire.redact import Redactor
 
 
@@ -35,8 +36,9 @@ class FoldContext:
         self.state.policy = policy
         rules = [rule(self.state, self.runs, self.alerts, self.commands) for rule in RULES]
         self.rules = RuleSet(rules, self.state, self.timers)
-        # Ingest masks one token at a time, so a credential that spans tokens shows only here.
-        self.redactor = Redactor(policy.redact_pattern, enabled=policy.redact)
+        # A folder of format 2 may hold a pattern that only Python's own engine took.
+        patterns = filter(is_supported, policy.redact_pattern)
+        self.redactor = Redactor(patterns, enabled=policy.redact)
 
     def counters(self, run: Run) -> Counters:
         """Where a run's activity counts. What an imported run did is not happening now."""

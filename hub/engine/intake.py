@@ -205,11 +205,13 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
         if call := run.llm.get(key_of(meta.branch, meta.runtime_stage_id)):
             streaming.add_any_token(ctx, run, call, event, at)
             return None
-        event = streaming.as_whole_token(event) if type(event) is events.SplitToken else event
+        event = streaming.without_call(ctx, run, event)
     elif type(event) is Other and not event.expected:
         _note_unknown(ctx.state, source, event.name)
-    if run.streaming:
-        streaming.save_chunks(ctx, run)
+    if type(event) is events.RunEnd or type(event) is events.Fatal:
+        streaming.save_all(ctx, run)
+    elif run.streaming or run.strays:
+        streaming.save_chunks(ctx, run, keep_strays=type(event) is Token)
     ctx.tracker.mark(run)
     if meta.agent or meta.session_id or meta.labels or meta.parent_run_id:
         admission.describe(ctx, run, source, meta)

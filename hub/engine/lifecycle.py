@@ -343,7 +343,7 @@ def _change_links(ctx: FoldContext, runs: list[Run], event: _LinkEvent) -> bool:
 def _add_run_end(ctx: FoldContext, run: Run, status: RunStatus, reason: str) -> Moment:
     """Put a `run_end` in history, so that the events alone tell how the run ended."""
     run.end_reason = reason
-    streaming.save_chunks(ctx, run)
+    streaming.save_all(ctx, run)
     at = run.last.at if status == "completed" else max(run.last.at, ctx.state.now)
     payload = RunEndPayload("completed" if status == "completed" else "interrupted")
     ctx.tracker.add_event(run, at, RunEnd(Meta(run.run_id), payload))

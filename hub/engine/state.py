@@ -18,10 +18,11 @@ from hub.wire.alerts import Alert, Delivery, Silence, TargetTest
 from hub.wire.base import Number
 from hub.wire.commands import Command
 from hub.wire.decisions import Timing
-from hub.wire.events import Ask, Control, LlmEnd, ToolEnd, TurnEnd, Usage
+from hub.wire.events import Ask, Control, LlmEnd, Meta, ToolEnd, TurnEnd, Usage
 from hub.wire.history import CallOutcome
 from hub.wire.live import RunStatus
 from hub.wire.status import RefusedEvent
+from hub.wire.stream_masks import Stream
 
 # The scope of a wait that holds up all of a run's calls.
 WHOLE_RUN = "*"
@@ -70,6 +71,14 @@ class Text(Data):
     tail: str | None = None
 
 
+class Stray(Data):
+    """Tokens in a row that belong to no open model call."""
+
+    meta: Meta
+    thinking: bool
+    stream: Stream
+
+
 class LlmCall(Boundary):
     stage: str = ""
     model: str | None = None
@@ -79,6 +88,10 @@ class LlmCall(Boundary):
     iteration: int | None = None
     text: Text = field(default_factory=Text)
     thought: Text = field(default_factory=Text)
+    # Whether its tokens are masked as they come, and what that holds back of each kind.
+    masked: bool = False
+    text_stream: Stream = field(default_factory=Stream)
+    thought_stream: Stream = field(default_factory=Stream)
     # Tokens that are not yet in `text` or `thought`, nor in history.
     chunk: list[str] = []
     chunk_thinking: bool = False
@@ -279,6 +292,7 @@ class Run(Data):
     waits_by_scope: dict[str, list[str]] = {}
     # Keys of the model calls that hold a chunk.
     streaming: list[str] = []
+    strays: dict[str, Stray] = {}
     # For ends that come late, early or twice.
     interrupted: dict[str, AnyBoundary] = {}
     early_ends: dict[str, End] = {}

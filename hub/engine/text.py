@@ -22,7 +22,8 @@ def extend(text: Text, more: str, limit: int) -> None:
 
 
 def _pending(call: LlmCall, thinking: bool) -> str:
-    return "".join(call.chunk) if call.chunk_thinking is thinking else ""
+    stream = call.thought_stream if thinking else call.text_stream
+    return ("".join(call.chunk) if call.chunk_thinking is thinking else "") + stream.preview
 
 
 def partial(call: LlmCall, *, thinking: bool = False) -> str:

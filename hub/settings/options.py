@@ -153,11 +153,11 @@ class Settings:
         shared = {
             name: getattr(self, name)
             for name in Policy.__struct_fields__
-            if name != "chunk_stagger"
+            if name not in ("chunk_stagger", "masks_streams")
         }
         if self.slow_floor is None:
             shared["slow_floor"] = self.slow_default
-        return Policy(**shared, chunk_stagger=250)
+        return Policy(**shared, chunk_stagger=250, masks_streams=True)
 
 
 OPTIONS: dict[str, Option] = {

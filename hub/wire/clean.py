@@ -6,20 +6,22 @@ leaves half of a credential.
 """
 
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
 from itertools import takewhile
 from typing import Any, Literal, get_origin
 
 import msgspec
 
 from hub.wire import events
+from hub.wire.arguments import ArgumentRedactor
 from hub.wire.base import InvalidInputError
 from hub.wire.convert import EXPORT_ONLY_STATUSES
 from hub.wire.decode import TOO_DEEP
 from hub.wire.frames import Limits
 from hub.wire.inputs import as_input, check_input
-from hub.wire.redact import MASK, Redactor
+from hub.wire.redact import MASK, SHORTEST_SECRET, Redactor
+from hub.wire.stream_masks import mask_settled
 
 _ID_FIELDS = frozenset(
     {
@@ -34,6 +36,8 @@ _ID_FIELDS = frozenset(
     }
 )
 _MAX_LABELS = 64
+# A program is named within this many items of the start of a command line.
+_PROGRAM_ITEMS = 8
 _MARK_BYTES = 48
 _MARK = re.compile(r"… \[cut: ([0-9]{1,15}) bytes in all\]\Z")
 # Masking reads this far past a cut, so that a credential which straddles it is still known.
@@ -68,22 +72,38 @@ class Cleaner:
         self.redactor = redactor
         self.small_bytes = min(limits.id_chars, limits.value_bytes // MASK_GROWTH)
 
+    @cached_property
+    def _for_arguments(self) -> "dict[bool, Cleaner]":
+        """By whether the call is known to await approval."""
+        patterns, enabled = self.redactor.patterns, self.redactor.enabled
+        return {
+            pending: Cleaner(
+                self.limits, ArgumentRedactor(patterns, enabled=enabled, pending=pending)
+            )
+            for pending in (False, True)
+        }
+
     def event(self, event: events.Event, small: bool = False) -> None:
         meta = event.meta
         small = small or len(_encode(event)) <= self.small_bytes
         if meta.labels or not small:
             self._meta(meta)
         # The three commonest kinds are spelt out, which halves what they cost.
-        if type(event) is events.Token:
-            content = event.payload.content
-            if len(content) >= self.redactor.shortest:
-                event.payload.content = self.text(content)
-        elif small and type(event) is events.ToolStart and event.payload.not_dispatched is None:
-            event.payload.args = self._masked(event.payload.args, self.limits.depth)
+        if type(event) is events.Token or type(event) is events.SplitToken:
+            if len(event.payload.content) >= SHORTEST_SECRET:
+                event.payload.content = self._token(event.payload.content)
+        elif type(event) is events.ToolStart:
+            start, cleaner = event.payload, self._for_arguments[bool(event.payload.pending)]
+            if small and start.not_dispatched is None:
+                start.args = cleaner._masked(start.args, self.limits.depth)
+            else:
+                cleaner.fields(start, "payload.", small=small)
         elif small and type(event) is events.ToolEnd and _is_plain_result(event.payload):
             event.payload.result = self._masked(event.payload.result, self.limits.depth)
         elif type(event) is events.LlmStart:
             self._llm_start(event.payload, small)
+        elif type(event) is events.WaitStart or type(event) is events.Pause:
+            self._for_arguments[True].fields(event.payload, "payload.", small=small)
         elif type(event) is events.Other:
             self._check_id("type", event.name)
             event.payload = self.value(event.payload, small=small)
@@ -134,6 +154,13 @@ class Cleaner:
         start = self._masked(value, self.limits.depth, _Excerpt(self, limit))
         return _cut(_encode(start).decode(), limit, size)
 
+    def _token(self, content: str) -> str:
+        """The fold does the rest of the masking, since only it has the call's other tokens."""
+        limit = self.limits.value_bytes
+        if len(content) * 4 > limit and len(content.encode()) > limit:
+            return self.text(content)
+        return mask_settled(self.redactor, content)
+
     def _llm_start(self, start: events.LlmStartPayload, small: bool) -> None:
         """Each message and each tool has the limit of a value, so a long input stays whole."""
         given, start.input = start.input, None
@@ -166,7 +193,9 @@ class Cleaner:
                 self.fields(alternative)
         return [self.text(option) for option in value] if key == "options" else value
 
-    def _masked(self, value: Any, depth: int, excerpt: "_Excerpt | None" = None) -> Any:
+    def _masked(
+        self, value: Any, depth: int, excerpt: "_Excerpt | None" = None, program: Any = ""
+    ) -> Any:
         """A masked copy of the value, or of as much of it as the excerpt has room for."""
         kind = type(value)
         if kind is str:
@@ -177,12 +206,44 @@ class Cleaner:
             return TOO_DEEP
         members = excerpt.members(value) if excerpt else value
         if kind is list:
-            return [self._masked(item, depth - 1, excerpt) for item in members]
+            items = self._without_passwords(members, program)
+            return [self._masked(item, depth - 1, excerpt) for item in items]
         copy, hides = {}, self.redactor.hides
         for key in members:
-            secret = hides(_name_of(value) if key == "value" else key, value[key])
-            copy[key] = MASK if secret else self._masked(value[key], depth - 1, excerpt)
+            item = value[key]
+            if hides(_name_of(value) if key == "value" else key, item):
+                if self.redactor.masks_values_whole:
+                    copy[key] = MASK
+                    continue
+                item = self._secret(item, depth - 1)
+            program = value.get("command") if key == "args" else ""
+            copy[key] = self._masked(item, depth - 1, excerpt, program)
         return copy
+
+    def _secret(self, value: Any, depth: int) -> Any:
+        """A value under a telling name, with each of its parts masked as a credential."""
+        kind = type(value)
+        if kind is str:
+            return value and self.redactor.secret(value)
+        if kind is dict and depth:
+            return {key: self._secret(item, depth - 1) for key, item in value.items()}
+        if kind is list and depth:
+            return [self._secret(item, depth - 1) for item in value]
+        return MASK if kind is int or kind is float else value
+
+    def _without_passwords(self, items: Iterable[Any], program: Any) -> Iterator[Any]:
+        """A list may be a command line, in which a flag says that the next item is a password."""
+        previous, names = "", [program[-40:]] if type(program) is str else []
+        for item in items:
+            word = item if type(item) is str else ""
+            if word[:1] == "-" or (word and previous[:1] == "-"):
+                start = self.redactor.secret_in_item(" ".join(names), previous[:200], word)
+                if start is not None:
+                    item = word[:start] + self.redactor.secret(word[start:])
+            elif word and len(names) < _PROGRAM_ITEMS:
+                names.append(word[-40:])
+            previous = word
+            yield item
 
     def _meta(self, meta: events.Meta) -> None:
         for name, key in _free_fields(events.Meta):

@@ -3,14 +3,18 @@
 Each place has a telling word. A search for that word, which is fast, picks the few spots where the
 slower patterns run. Those read a bounded stretch unless they find a credential, and the search
 then goes on behind it, so the time is linear in any text.
+
+`unsettled.py` must know how far each finder reads, since streamed text is held back that far.
 """
 
 import re
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 
 from hub.wire.key_formats import SHORTEST_KEY, find_keys
 from hub.wire.literals import is_quoted_secret, is_unquoted_secret, stands_in
+from hub.wire.password_flags import GAP, find_password
 
 Span = tuple[int, int]
 
@@ -22,18 +26,22 @@ HARMLESS_NAME = re.compile(
     r"|continuation|unk|sep|cls|mask|start|end|prev|previous|cancel|cancellation)[-_. ]?token)$"
     r"|^(?:OLD)?PWD$"
 )
-_SECRET_NAME = re.compile(
-    r"(?i)(?:(?:api|access|secret|private|account|master|signing|encryption|subscription)[-_]?key"
-    r"|passw(?:or)?d|passphrase|(?:db|smtp|admin|root|user)[-_]?pass|secret|token"
-    r"|(?<![a-z])pwd|authorization)$"
+SECRET_WORDS = (
+    r"(?:api|access|secret|private|account|master|signing|encryption|subscription)[-_]?key"
+    r"|passw(?:or)?d|passphrase|(?:db|smtp|admin|root|user)[-_]?pass|secret|token|pwd|authorization"
 )
+_SECRET_NAME = re.compile(rf"(?i)(?:{SECRET_WORDS})(?<![a-z]pwd)$")
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 # How much of a value is read to judge it.
 _MAX_JUDGED = 80
 _CONTEXT = 100
+# Judging a value is slow. No real text has this many harmless places so close together, so from
+# there on, the word after each is masked unjudged.
+_CROWD, _CROWD_CHARS = 64, 800
+_NEXT_WORD = re.compile(r"[ :=]{0,3}(\S*)")
 
 _OPERATOR = re.compile(r"""(\\?["']\]?)?( {0,40}(?::=|=>|[:=])[ \t]{0,40})([bru]?\\?["'])?""")
-_FLAG_GAP = re.compile(r""" {1,3}(\\?["'])?""")
+_FLAG_GAP = re.compile(rf"""{GAP}(\\?["'])?""")
 _QUOTED = re.compile(r"""(?![\s),;])[^"'\\\r\n]{4,}""")
 _UNQUOTED = re.compile(r"""(?![=>])[^\s"'&\\,;]{4,}""")
 _CONCATENATION = re.compile(r"[+.][\w$.]+(?:[)(\[;,]|[+.]$)")
@@ -47,24 +55,32 @@ _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|digest) {1,3}|([a-z]{1,20} )?")
 # A bearer token has a digit or punctuation inside; "bearer instruments" has not.
 _BEARER = re.compile(r"(?i)(?<![a-z].{7}) {0,2}(?=[a-z]{0,200}+(?:[0-9_=+-]|\.\w))(?=\S{8})")
 _COOKIE = re.compile(r" ?(?=[\w-]{1,100}=([^\s;\"']{1,200}))")
-_COOKIES = re.compile(r"""[^\r\n"']+""")
+_COOKIES = re.compile(r"""[^\s;"']+(?:; ?[^\s;"'=]+=[^\s;"']*)*+""")
 _USER = re.compile(r"""[^\s/:@"']{0,200}:([^\s/"']{1,4000})@""")
-_WEBHOOK = re.compile(
-    r"(?:hooks\.slack(?:-gov)?\.com/(?:services|workflows|triggers)/(?:[A-Z0-9]{1,30}/){1,3}"
+WEBHOOK_ADDRESS = (
+    r"hooks\.slack(?:-gov)?\.com/(?:services|workflows|triggers)/(?:[A-Z0-9]{1,30}/){1,3}"
     r"|(?:\w{1,10}\.)?discord(?:app)?\.com/api/(?:v[0-9]{1,2}/)?webhooks/[0-9]{1,30}/"
     r"|[\w.-]{1,80}\.office\.com/webhook\w{0,2}/[\w@-]{1,80}/IncomingWebhook/"
     r"|open\.(?:feishu\.cn|larksuite\.com)/open-apis/bot/v2/hook/"
-    r"|qyapi\.weixin\.qq\.com/cgi-bin/webhook/send\?key=)([\w/-]{16,})"
+    r"|qyapi\.weixin\.qq\.com/cgi-bin/webhook/send\?key="
 )
+_WEBHOOK = re.compile(rf"(?:{WEBHOOK_ADDRESS})([\w/-]{{16,}})")
 _SIGNATURE_NAME = re.compile(r"(?i)(?:[?&;]|amz-|goog-)sig(?:nature)?=$")
 _SIGNATURE = re.compile(r"[\w%+/=~-]{20,}")
 _WEBHOOK_SECRET = re.compile(r"whsec_[\w+/=-]{16,}")
-# The first line alone is common in code that reads keys, so a body must follow it.
-_PRIVATE_KEY = re.compile(
+# The first line alone is common in code that reads keys, so a body must follow it. Its lines may be
+# numbered, quoted or indented. A key with no last line ends where its body does.
+_BASE64 = "[A-Za-z0-9+/=]"
+_LINE_BREAK = r"(?:\s|\\[rn]){1,40}+"
+_FULL_LINE = rf"(?<!{_BASE64})(?=[a-z0-9+/]{{0,39}}[A-Z]){_BASE64}{{40,}}+"
+_SHORT_LINE = rf"{_LINE_BREAK}(?:{_BASE64}{{16,}}+|MI{_BASE64}++)"
+PRIVATE_KEY = re.compile(
     r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?=(?:\s|\\[rn]){1,40}[A-Za-z0-9+/=]{3,200}+(?:[\r\n\\]|\Z)|.{0,200}?[A-Za-z0-9+/]{40})"
-    r".*?(?:-----END [A-Z ]{0,47}-----|\Z)"
+    rf"(?:{_SHORT_LINE}|(?:(?!-----).){{0,200}}?{_FULL_LINE})++"
+    rf"(?:(?P<end>.{{0,200}}?-----END [A-Z ]{{0,47}}-----)|(?:{_LINE_BREAK}{_BASE64}++)?\s?\Z)?"
 )
+# No more than this stands between two parts of a key.
+PRIVATE_KEY_GAP = 270
 
 
 def _head(pattern: re.Pattern[str], text: str, start: int) -> str:
@@ -156,7 +172,11 @@ def _webhook_secret(text: str, end: int) -> Span | None:
 
 def _private_key(text: str, end: int) -> Span | None:
     start = text.rfind("-----BEGIN ", max(0, end - 70), end)
-    return _whole(_PRIVATE_KEY, text, start) if start >= 0 else None
+    return _whole(PRIVATE_KEY, text, start) if start >= 0 else None
+
+
+def _flag(text: str, end: int) -> Span | None:
+    return find_password(text, end - 1)
 
 
 _Finder = Callable[[str, int], Span | None]
@@ -166,7 +186,7 @@ def _name(word: str) -> str:
     """What must follow this word: a value, or a space if it ends a flag."""
     flag = "|".join(f"(?<=[-_]{start}{word})" for start in ("", "api", "access"))
     sign = r"""(?:\\?["']\]?)? {0,40}(?::=|=>|[:=](?!=))"""
-    return rf"(?={sign}[ \t]{{0,40}}\S{{3}}|(?= )(?:{flag}))"
+    return rf"(?={sign}[ \t]{{0,40}}\S{{3}}|(?={GAP})(?:{flag}))"
 
 
 def _search(*places: tuple[str, str, str, _Finder]) -> tuple[re.Pattern[bytes], list[_Finder]]:
@@ -196,15 +216,13 @@ _SEARCHES = [
     _search(("", "bearer ", "", _bearer)),
     _search(("si", "g=", "", _signature), ("si", "gnature=", "", _signature)),
     _search(("", "://", "", _address)),
+    _search(("[ \"']", "-", "(?=[upaw]|[a-z]{1,4}u\\b|-user|-proxy-user)", _flag)),
 ]
 
 
 def _might_hold_one(text: str) -> bool:
-    """Every credential needs one of these marks. On prose, a pattern is five times slower.
-
-    The Python and Node clients merge only tokens without them: see their `MIGHT_BE_MASKED`.
-    """
-    if ":" in text or "=" in text or "--" in text:
+    """Every credential needs one of these marks. On prose, a pattern is five times slower."""
+    if ":" in text or "=" in text or "-" in text:
         return True
     # One search finds both "Bearer" and "bearer".
     if "whsec_" in text or "earer" in text or "BEARER" in text:
@@ -212,18 +230,40 @@ def _might_hold_one(text: str) -> bool:
     return len(text) >= SHORTEST_KEY and max(map(len, text.split()), default=0) >= SHORTEST_KEY
 
 
-def find_credentials(text: str) -> list[Span]:
-    """Where each credential starts and ends, in no order. They may overlap."""
+def find_credentials(text: str, start: int = 0) -> list[Span]:
+    """Where each credential starts and ends, in no order. They may overlap.
+
+    Those that end before `start` may be left out.
+    """
     if not _might_hold_one(text):
         return []
     # One byte for each character, so that a position in it is one in the text.
     lowered = text.encode("ascii", "replace").lower()
     spans = list(find_keys(text, lowered))
     for pattern, finders in _SEARCHES:
-        position = 0
-        while hit := pattern.search(lowered, position):
-            position = hit.end()
-            if span := finders[(hit.lastindex or 1) - 1](text, position):
-                spans.append(span)
-                position = max(position, span[1])
+        spans += _find_by(pattern, finders, text, lowered, start)
     return spans
+
+
+def _find_by(
+    pattern: re.Pattern[bytes], finders: list[_Finder], text: str, lowered: bytes, start: int
+) -> Iterator[Span]:
+    position = 0
+    if start:
+        # Of the places before the start, only the last can have its value after it.
+        earlier = takewhile(lambda hit: hit.end() <= start, pattern.finditer(lowered))
+        position = max((hit.start() for hit in earlier), default=0)
+    harmless: list[int] = []
+    while hit := pattern.search(lowered, position):
+        position = hit.end()
+        is_crowded = len(harmless) >= _CROWD and position - harmless[-_CROWD] < _CROWD_CHARS
+        if is_crowded:
+            word = _NEXT_WORD.match(text, position)
+            span = word.span(1) if word and word[1] else None
+        else:
+            span = finders[(hit.lastindex or 1) - 1](text, position)
+        if is_crowded or not span:
+            harmless.append(position)
+        if span:
+            yield span
+            position = max(position, span[1])

@@ -8,6 +8,9 @@ nothing.
 import re
 import string
 from collections.abc import Iterator
+from functools import lru_cache
+
+from hub.wire.own_patterns import with_beginnings
 
 SHORTEST_KEY = 19
 
@@ -62,6 +65,12 @@ _WHOLE_WORDS = {
     "Telegram": r"AA(?:(?<=[0-9]{6}:AA)|(?<=[0-9]{6}%3AAA))[\w-]{32,}",
     "WhatsApp": r"EAA(?<![+/]EAA)[A-Z](?=[A-Z]{0,9}[a-z0-9])[A-Za-z0-9]{140,}+(?![+/=])",
 }
+# How the keys of the last two tables begin, and what some of them follow.
+_BEGINNINGS = (
+    "ABSK|A[KS]IA|dapi|sk_|fc-|fw_|AIza|hf_|api_org_|npm_|pypi-AgE|r8_|SK|pa-|eyJ|EAA|whsec_"
+    "|[MNO][DTjz][A-Za-z0-9]{22}"
+)
+_FOLLOWS = r"(?<=ya29\.)|(?<=AQ\.)|(?<=SG\.)|(?<=[0-9]{6}:)|(?<=[0-9]{6}%3A)"
 
 
 def _any_of(patterns: dict[str, str]) -> str:
@@ -82,6 +91,30 @@ _WORDS = re.compile(r"(?:(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,15})?(?:[0-9]{1,5}[a-z]?)?
 _WORD_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
 _TO_OUTLINE = bytes(ord("w" if byte in _WORD_CHARACTERS else " ") for byte in range(256))
 _LONG_WORD = b"w" * SHORTEST_KEY
+
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "_-+/=."
+_WORD_START = r"(?:(?<!\w)|(?<=\\[nrt])|(?<=%[0-9][0-9A-F]))"
+_BEGUN = re.compile(
+    _WORD_START
+    + "(?:"
+    + with_beginnings(f"{_any_of(_PREFIXES)}|{_BEGINNINGS}", r"\Z")
+    # Azure's keys have no prefix, and any word could begin one. Only one that no longer reads as a
+    # word or a number is taken for that.
+    + r"|(?![A-Z]*+[a-z]*+[0-9]*+\Z)[A-Za-z0-9]{4,84}\Z|[A-Za-z0-9]{19,84}\Z)"
+    + f"|{_FOLLOWS}",
+    re.ASCII,
+)
+
+
+def unfinished_key(text: str) -> int:
+    """Where a key may have begun that reaches the end of the text, or else that end."""
+    begun = _BEGUN.search(text, len(text.rstrip(_KEY_CHARACTERS)))
+    return begun.start() if begun else len(text)
+
+
+@lru_cache(maxsize=8192)
+def may_begin_key(last_word: str) -> bool:
+    return unfinished_key(last_word) < len(last_word)
 
 
 def find_keys(text: str, ascii_text: bytes) -> Iterator[tuple[int, int]]:

@@ -68,7 +68,7 @@ def stands_in(value: str) -> bool:
         or (_INTERPOLATION.search(value) and not _is_random(value))
         or (_VARIABLE_NAME.fullmatch(value) and _SECRET_WORD.search(value) and _is_name(value))
     )
-    return bool(is_stand_in) and not _is_generated(value)
+    return bool(is_stand_in) and not is_generated(value)
 
 
 def is_quoted_secret(name: str, value: str) -> bool:
@@ -86,7 +86,7 @@ def is_quoted_secret(name: str, value: str) -> bool:
 
 def is_unquoted_secret(before: str, name: str, operator: str, value: str, after: str) -> bool:
     """For `{before}{name}{operator}{value}{after}`. A value stops at a space, quote, `,` or `;`."""
-    if _is_generated(value):
+    if is_generated(value):
         return True
     if stands_in(value) or _OPENS.match(value):
         return False
@@ -127,7 +127,7 @@ def _is_random(value: str) -> bool:
     return numbers > 2 or (len(parts) > 3 and average < 2.6) or (len(parts) > 7 and average < 3.2)
 
 
-def _is_generated(value: str) -> bool:
+def is_generated(value: str) -> bool:
     """A generated password may begin with `$` or hold a bracket, as code does."""
     is_mixed = len(value) > 10 and not value.islower() and not value.isupper()
     return is_mixed and bool(_ODD_PAIR.search(value)) and _is_random(value)

@@ -1,10 +1,12 @@
 """Masks credentials, by the name of their key and by their look inside text."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 
 from hub.wire.credentials import HARMLESS_NAME, Span, find_credentials
+from hub.wire.own_patterns import Match, OwnPattern
+from hub.wire.password_flags import find_password
 
 MASK = "[redacted]"
 SHORTEST_SECRET = 8
@@ -15,7 +17,7 @@ _SECRET_KEY = re.compile(
     r"|authorization|cookie|credential|(?:apikey|password|secret|cookie|credential)s|^auth)"
     r"(?:value|hash|base|header|confirm|confirmation)?[0-9]*$"
 )
-_REST_OF_KEY = re.compile(r"[A-Za-z0-9_-]*")
+_LONG_FLAG = re.compile(r"(--(?!no-)[\w.-]{1,100})(=|\Z)")
 
 
 @lru_cache(maxsize=4096)
@@ -24,7 +26,7 @@ def _names_a_secret(key: str) -> bool:
     return bool(_SECRET_KEY.search(plain)) and not HARMLESS_NAME.search(key)
 
 
-def _mask(text: str, spans: list[Span]) -> str:
+def apply_masks(text: str, spans: list[Span]) -> str:
     """Spans that overlap become one mask."""
     pieces, done = [], 0
     for start, end in sorted(spans):
@@ -34,27 +36,18 @@ def _mask(text: str, spans: list[Span]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _mask_own(match: re.Match[str]) -> str:
-    """The group named `secret`, else all: other groups are there for the pattern's own sake."""
-    start, end = match.span("secret" if match.groupdict().get("secret") else 0)
-    mask = MASK if end > start else ""
-    return match.string[match.start() : start] + mask + match.string[end : match.end()]
-
-
-def _without_rests_of_keys(pieces: list[str]) -> Iterator[str]:
-    in_key = False
-    for piece in pieces:
-        rest = _REST_OF_KEY.sub("", piece, count=1) if in_key else piece
-        in_key = rest.endswith(MASK) or (in_key and not rest)
-        yield rest
+def _is_in_mask(text: str, start: int, end: int) -> bool:
+    return MASK in text[max(0, end - len(MASK)) : start + len(MASK)]
 
 
 class Redactor:
+    # Whether one mask stands for all of a value under a telling name, whatever it holds.
+    masks_values_whole = True
+
     def __init__(self, patterns: Iterable[str] = (), *, enabled: bool = True) -> None:
         self.enabled = enabled
-        self._own = [re.compile(pattern) for pattern in patterns] if enabled else []
-        # Text shorter than this needs no look.
-        self.shortest = 1 if self._own else SHORTEST_SECRET
+        self.patterns = tuple(patterns) if enabled else ()
+        self.own = [OwnPattern(pattern) for pattern in self.patterns]
 
     def hides(self, key: str, value: object) -> bool:
         """Whether the value under this key is to be masked whole."""
@@ -65,16 +58,40 @@ class Redactor:
             return not isinstance(value, bool) and "token" not in key.lower()
         return bool(value)
 
-    def text(self, text: str) -> str:
-        if self.enabled and len(text) >= SHORTEST_SECRET and (spans := find_credentials(text)):
-            text = _mask(text, spans)
-        for pattern in self._own:
-            text = pattern.sub(_mask_own, text)
-        return text
+    def secret_in_item(self, command: str, previous: str, item: str) -> int | None:
+        """Where a credential starts in this item of a command line that is given as a list."""
+        if not self.enabled:
+            return None
+        if item.startswith("-"):
+            flag = _LONG_FLAG.match(item)
+            if flag and self.hides(flag[1], item[flag.end() :]):
+                return flag.end()
+            line, offset = f"{command} {item}", len(command) + 1
+        else:
+            if _LONG_FLAG.fullmatch(previous) and self.hides(previous, item):
+                return 0
+            line, offset = f"{command} {previous} '{item}", len(command) + len(previous) + 3
+        span = find_password(line, len(command) + 1)
+        return span[0] - offset if span and span[0] >= offset else None
 
-    def joined(self, pieces: list[str]) -> str:
-        """For tokens that were masked one by one. A mask that ends one may hide half of a key."""
-        text = "".join(pieces)
-        if self.enabled and MASK in text:
-            text = "".join(_without_rests_of_keys(pieces))
-        return self.text(text)
+    def text(self, text: str) -> str:
+        spans = self.credentials(text)
+        if self.own:
+            spans += self.own_secrets(text)
+        return apply_masks(text, spans) if spans else text
+
+    def secret(self, text: str) -> str:
+        """For text that is a credential from end to end."""
+        return MASK
+
+    def credentials(self, text: str, start: int = 0) -> list[Span]:
+        if not self.enabled or len(text) < SHORTEST_SECRET:
+            return []
+        return find_credentials(text, start)
+
+    def own_secrets(self, text: str) -> list[Span]:
+        return self.secrets_of(text, [m for pattern in self.own for m in pattern.matches(text)])
+
+    def secrets_of(self, text: str, matches: list[Match]) -> list[Span]:
+        spans = ((match.secret_start, match.secret_end) for match in matches)
+        return [span for span in spans if span[0] < span[1] and not _is_in_mask(text, *span)]

@@ -44,8 +44,8 @@ class Bench:
         self.join()
 
     def configure(self, **policy):
-        policy = Policy(**policy)
-        self._reader = FrameReader(Cleaner(policy.limits, Redactor()))
+        policy = Policy(**{"masks_streams": True, **policy})
+        self._reader = FrameReader(Cleaner(policy.limits, Redactor(policy.redact_pattern)))
         self.apply(records.Configure("hub", policy))
 
     def apply(self, record, suspended_ms=0):

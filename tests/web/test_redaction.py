@@ -95,19 +95,26 @@ def test_a_refusal_does_not_repeat_a_secret(hub):
     assert_masked_everywhere(hub, answer, hub.get("/api/sources")["refused"])
 
 
-def test_own_patterns_reach_even_a_short_token(hub):
-    hub.send([event("llm_start"), event("token", content="acct-7")], "own")
-    assert hub.get("/api/live", source="own")["runs"][0]["partial"] == MASK
+def test_own_patterns_reach_across_tokens(hub):
+    tokens = (event("token", content=piece) for piece in ("ac", "ct-7", "7 ok"))
+    hub.send([event("llm_start"), *tokens], "own")
+    assert hub.get("/api/live", source="own")["runs"][0]["partial"] == f"{MASK} ok"
 
 
-def test_a_secret_split_over_tokens_is_masked_once_it_is_joined(hub):
-    pieces = ["with Bea", "rer split", "-value-1"]
-    hub.send([event("llm_start"), *(event("token", content=piece) for piece in pieces)], "split")
-    assert hub.get("/api/live", source="split")["runs"][0]["partial"] == "".join(pieces)
-    hub.send([event("llm_end")], "split")
-    run = only_run(hub, source="split")
-    assert run["calls"][0]["content"] == run["output"] == MASKED
-    assert "value-1" not in str(hub.get(f"/api/runs/{run['id']}/events"))
+def test_a_secret_split_over_requests_and_a_crash_is_masked_and_leaves_the_files(start_hub):
+    hub = start_hub()
+    hub.send([event("llm_start"), event("token", content="with Bea")])
+    hub.send([event("token", content="rer example-value")])
+    assert hub.get("/api/live")["runs"][0]["partial"] == "with Bearer "
+    hub.kill()
+    hub.start()
+    hub.send([event("token", content="-9 or sk")])
+    assert hub.get("/api/live")["runs"][0]["partial"] == f"{MASKED} or "
+    hub.send([event("llm_end")])
+    run = only_run(hub)
+    assert run["calls"][0]["content"] == run["output"] == f"{MASKED} or sk"
+    hub.wait_for(lambda: b"example-value" not in stored_bytes(hub))
+    assert_masked_everywhere(hub, hub.get(f"/api/runs/{run['id']}/events"))
 
 
 def test_it_can_be_turned_off(start_hub):

@@ -37,6 +37,7 @@ HOSTILE_UNITS = [
     *(" --token ", " --a", "sk-", "hf_", "eyJ", "eyJaaaaaaaa.", "-eyJaaaaaaaa", "a", " "),
     *("-----BEGIN PRIVATE KEY-----", "token=$", "token=a(", "pwd=a.", "pwd: a[", "token='a ", "é"),
     *("cookie:a=$", "?sig=", "-xai-a", "-pa-", "-fw_", "A1", "token=a-", "token = a-", "pwd=${a"),
+    *("curl -u ", " -u a:", "mysql -p", " -pa", "cookie:a=b;", "token=a1|", "token='a1 \""),
 ]
 
 
@@ -49,3 +50,8 @@ def made_up(template, chance):
         return parts[-1]
 
     return re.sub(r"<(\w)(\d+)>", fill, template), parts[-1]
+
+
+def private_key(chance, lines=4):
+    body = "\n".join([*(made_up("<a64>", chance)[0] for _ in range(lines)), "Zq7x/A=="])
+    return "-----BEGIN " + f"PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----"

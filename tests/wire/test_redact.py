@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hub.wire.base import InvalidInputError
 from hub.wire.clean import Cleaner
 from hub.wire.decode import as_text
 from hub.wire.frames import Limits
@@ -95,8 +96,22 @@ IN_TEXT = [
     ("/v1?token={}&page=2", f"-4{FILLER}"),
     ("İ灯塔 password={}", "hunter2"),
     ("PASSWORD={}", "$2b$12$" + FILLER),
+    *((f"curl {flag}me:{{}} localhost", "hunter2") for flag in ("-u ", "-u", "-su ", "--user=")),
+    ("curl -X POST \\\n  --user 'me:{}' localhost", "my pass phrase"),
+    ("mysqldump -u root -p{} shop", "hunter2"),
+    ("mysql -p'{}' shop", "two words"),
+    ("sshpass -p {} ssh -p 22 db", "hunter2"),
+    ("docker login -u me -p {}", "hunter2"),
+    ("redis-cli -a {} ping", "hunter2"),
+    ('run(["login", "--password", "{}"])', "hunter2"),
+    ("['curl', '-u', 'me:{}']", "hunter2"),
+    ("Cookie: {}; git push", "theme=dark"),
+    ("{}\ngit push --force", PEM + FILLER * 2),
 ]
 PROSE = [
+    "docker run -u 1000:1000 -p 80:80 app && mkdir -pv out",
+    "mysql -p shop; cp -pr a b",
+    "curl -u me:$PASSWORD localhost",
     "The bearer instruments were sold.",
     "Authorization: pending review",
     "A token: a word, or part of one.",
@@ -184,6 +199,29 @@ def test_a_name_and_value_pair_is_masked_by_its_name():
     assert [pair["value"] for pair in cleaner.value(pairs)] == [MASK, "north"]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        ["login", "--password", "S", "--verbose"],
+        ["login", "--api-key=S", "--token", "--max-tokens", "200"],
+        ["curl", "-u", "me:S", "localhost"],
+        ["sudo", "mysql", "-pS", "shop"],
+        ["sshpass", "-p", "S", "ssh"],
+        {"command": "redis-cli", "args": ["-a", "S"]},
+        ["docker", "run", "-u", "1000:1000", "-p", "80:80", 1],
+    ],
+)
+def test_a_password_in_a_command_line_that_is_a_list_is_masked(line):
+    given = json.loads(json.dumps(line).replace("S", "hunter2"))
+    assert cleaner.value(given) == json.loads(json.dumps(line).replace("S", MASK))
+
+
+@pytest.mark.parametrize(("pattern", "masks"), [(r"(a+)+b", 0), (r"a*b|aa", 25_000)])
+def test_own_patterns_do_not_backtrack(pattern, masks):
+    # With backtracking, the first would never end.
+    assert Redactor([pattern]).text("a" * 50_000).count(MASK) == masks
+
+
 @pytest.mark.parametrize(("text", "secret"), IN_TEXT)
 def test_a_secret_inside_text_is_masked_once_and_its_surroundings_stay(text, secret):
     assert cleaner.text(text.format(secret)) == text.format(MASK)
@@ -228,6 +266,12 @@ def test_the_samples_are_kept_or_masked_as_their_names_say():
 )
 def test_own_patterns_mask_their_match_or_their_secret_group(pattern, masked):
     assert Redactor([pattern]).text("pay acct-42 now") == masked
+
+
+@pytest.mark.parametrize("pattern", [r"(?<=PIN )\d+", r"(a)\1", r"\d{,8}x", "a++", r"a\Z"])
+def test_a_pattern_that_needs_python_s_engine_is_refused(pattern):
+    with pytest.raises(InvalidInputError, match="RE2's syntax"):
+        Redactor([pattern])
 
 
 def test_turned_off_it_masks_nothing():
