@@ -9,6 +9,8 @@ from hub.history.filters import RunFilter
 from hub.history.sql import json_text, select_all
 from hub.wire.live import LIVE_STATUSES
 
+# The `ended_at` of a run whose deletion has begun: older than any other.
+EXPIRES_FIRST = 0
 _IS_LIVE = f"status IN ({', '.join(map(repr, sorted(LIVE_STATUSES)))})"
 
 
@@ -20,9 +22,10 @@ class Chosen(NamedTuple):
 
 
 class Removed(NamedTuple):
-    """What has left history since the last look, by deletion or by expiry."""
+    """What has left history since the last look."""
 
-    runs: list[RunName]
+    # Not those that were deleted, which the engine has already forgotten.
+    expired: list[RunName]
     # For each source, the serial of the latest input that it might still refer to.
     inputs: dict[str, int]
 
@@ -65,7 +68,8 @@ def inputs_ended_between(db: sqlite3.Connection, after: int, until: int) -> dict
 def note_removed(db: sqlite3.Connection, among: str) -> None:
     """Call this just before the runs' inputs and rows are deleted."""
     db.execute(
-        f"""INSERT INTO removed SELECT id, source, run_id, NULL FROM runs WHERE n {among}
+        f"""INSERT INTO removed SELECT id, source, run_id, NULL FROM runs
+        WHERE n {among} AND ended_at > {EXPIRES_FIRST}
         UNION ALL SELECT NULL, source, NULL, max(serial) FROM inputs
         WHERE run {among} AND name IS NOT NULL GROUP BY source"""
     )
@@ -78,7 +82,7 @@ def take_removed(db: sqlite3.Connection) -> Removed:
         if id is None:
             removed.inputs[source] = max(serial, removed.inputs.get(source, 0))
         else:
-            removed.runs.append(RunName(id, source, run_id))
+            removed.expired.append(RunName(id, source, run_id))
     if rows:
         db.execute("DELETE FROM removed")
     return removed

@@ -126,9 +126,7 @@ class Recorder:
         await asyncio.shield(write())
 
     async def report_removed(self) -> None:
-        removed = await self._store.write(deletion.take_removed)
-        if removed.runs:
-            self.on_removed(removed)
+        self.on_removed(await self._store.write(deletion.take_removed))
 
     async def backup(self) -> Path:
         """A copy whose checkpoint and history stand at the same entry, so that it needs no log."""

@@ -21,8 +21,6 @@ _ROWS_A_STEP = 2000
 _BYTES_A_STEP = 2 * 1024 * 1024
 _PAGES_A_STEP = 2000
 _SPARED = 100
-# The `ended_at` of a run whose deletion has begun: older than any other.
-_EXPIRES_FIRST = 0
 # Expiry starts below the cap, to leave room for what arrives meanwhile.
 _FULL = 0.8
 _URGENT = 0.9
@@ -122,13 +120,15 @@ def start_deleting(db: sqlite3.Connection, runs: list[int]) -> None:
     db.execute("UPDATE progress SET unerased = unerased + 1")
     db.execute(f"DELETE FROM endings WHERE run {among}")
     _blank_alert_changes(db, among)
+    db.execute(f"UPDATE runs SET ended_at = {deletion.EXPIRES_FIRST} WHERE n {among}")
     delete_runs(db, runs[:_RUNS_A_STEP])
-    db.execute(f"UPDATE runs SET ended_at = {_EXPIRES_FIRST} WHERE n {among}")
 
 
 def go_on_deleting(db: sqlite3.Connection) -> bool:
     """Do one step of what `start_deleting` left, and say whether there was any."""
-    query = f"SELECT n AS row FROM runs WHERE ended_at = {_EXPIRES_FIRST} LIMIT {_RUNS_A_STEP}"
+    query = (
+        f"SELECT n AS row FROM runs WHERE ended_at = {deletion.EXPIRES_FIRST} LIMIT {_RUNS_A_STEP}"
+    )
     runs = select_all(db, query)
     if runs:
         with transaction(db):

@@ -119,7 +119,6 @@ class Eraser:
         count = await write(deletion.unerased)
         while await write(retention.go_on_deleting):
             pass
-        await self._recorder.report_removed()
         await write(search_merge.begin, self._store.folder / FILE)
         while not await write(search_merge.step):
             pass

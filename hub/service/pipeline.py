@@ -74,10 +74,11 @@ class Pipeline:
     def _on_removed(self, removed: Removed) -> None:
         self.inputs.withdraw(removed.inputs)
         ended = self.engine.state.ended
-        remembered = [run for run in removed.runs if join_key(run.source, run.run_id) in ended]
+        remembered = [run for run in removed.expired if join_key(run.source, run.run_id) in ended]
         if remembered:
             self.sequencer.submit(ForgetRuns(remembered))
-        self.eraser.note_expiry()
+        if removed.expired:
+            self.eraser.note_expiry()
 
     def report_sources(self) -> None:
         """Tell the log who is connected here, after a time in which it could not be told."""

@@ -105,7 +105,12 @@ def test_a_kill_inside_each_migration_and_inside_a_checkpoint_loses_nothing(tmp_
         with pytest.raises(RuntimeError, match="killed on cue"), hub:
             pass
     # A checkpoint's parts are written by now, and its main row is not.
-    with released_hub(tmp_path, PYTHONPATH=path, KILL_AT="REPLACE INTO checkpoint ") as hub:
+    hub = released_hub(tmp_path, PYTHONPATH=path, KILL_AT="REPLACE INTO checkpoint ")
+    with contextlib.ExitStack() as stack:
+        stack.push(hub)
+        # An upgrade takes a checkpoint at once, perhaps before the hub has said where it is.
+        with contextlib.suppress(RuntimeError):
+            hub.start()
         hub.stop()
         assert "killed on cue" in hub.log
     with opened(tmp_path) as hub:
