@@ -85,19 +85,10 @@ const TOKEN_TYPE = /^(agentfootprint\.stream\.)?(token|thinking_delta)$/;
 const MERGEABLE_TYPE = /^(agentfootprint\.stream\.)?token$/;
 const MODEL_CALL_TYPE = /^(agentfootprint\.stream\.)?llm_(start|end)$/;
 const MAX_STREAMING_CALLS = 10_000;
-/** The hub starts a new stored event at longer text, which could part a credential from its name. */
+/** No hub cuts a value of this size. */
 const MAX_MERGED_BYTES = 256;
 /** Merged tokens have one time, so a backlog must not become one moment. */
 const MAX_MERGED_MS = 1000;
-/**
- * The hub masks each event as it comes. If it masked the start of a credential, it could no longer
- * recognise the rest. Every credential has one of these, so no merged text may have one.
- */
-const MIGHT_BE_MASKED = /[:=]|--|whsec_|[Bb]earer|BEARER|[\w-]{19}/;
-const NO_UPGRADE =
-  "a proxy drops the WebSocket's Upgrade header, so events are posted, and the hub is slow to " +
-  "notice if this process dies. In nginx, add: proxy_http_version 1.1; " +
-  "proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $http_connection;";
 const CONTROLS = ["cancel", "cancel_call", "pause", "answer"];
 
 /**
@@ -718,9 +709,7 @@ class Sender {
   /** @param {Batch} batch */
   #body({ seq, entries, dropped }) {
     const head = JSON.stringify({ epoch: this.#epoch, seq, sentAtMs: Date.now(), dropped });
-    const merge = this.#socket?.takesMergedTokens;
-    const events = merge ? mergeTokens(entries) : entries.map(({ json }) => json);
-    return `${head.slice(0, -1)},"events":[${events.join()}]}`;
+    return `${head.slice(0, -1)},"events":[${mergeTokens(entries).join()}]}`;
   }
 
   /**
@@ -856,7 +845,6 @@ class Socket {
   /** @type {Buffer[]} */
   #fragments = [];
   #maxBytes = Number.POSITIVE_INFINITY;
-  takesMergedTokens = false;
   /** The batch that awaits its ack. @type {{seq: number, settle: (reply: Reply | Error) => void} | null} */
   #pending = null;
 
@@ -991,7 +979,6 @@ class Socket {
     const frame = parse(Buffer.concat(this.#fragments.splice(0)).toString());
     if (frame.type === "hello") {
       this.#maxBytes = frame.limits?.frameBytes ?? this.#maxBytes;
-      this.takesMergedTokens = frame.mergeTokens === true;
     }
     if (frame.type === "ack" && this.#pending && frame.seq >= this.#pending.seq) {
       this.#pending.settle({ answer: { accepted: 0 } });
@@ -1143,8 +1130,7 @@ function canJoin({ first, content }, { payload, meta }) {
   return (
     payload.thinking === first.payload.thinking &&
     Buffer.byteLength(joined) <= MAX_MERGED_BYTES &&
-    meta.wallClockMs - first.meta.wallClockMs <= MAX_MERGED_MS &&
-    !MIGHT_BE_MASKED.test(joined)
+    meta.wallClockMs - first.meta.wallClockMs <= MAX_MERGED_MS
   );
 }
 

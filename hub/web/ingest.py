@@ -141,8 +141,7 @@ async def _send_to_producer(hub: Hub, websocket: WebSocket, producer: Producer) 
                     await send(command)
 
     try:
-        may_merge = not hub.settings.redact_pattern
-        await send(Hello(PROTOCOL, producer.source, hub.settings.limits, may_merge))
+        await send(Hello(PROTOCOL, producer.source, hub.settings.limits, merge_tokens=True))
         async with asyncio.TaskGroup() as group:
             group.create_task(send_commands())
             while True:

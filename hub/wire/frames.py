@@ -23,7 +23,7 @@ class Hello(Wire, tag="hello"):
     protocol: int
     source: str
     limits: Limits
-    # Whether a call's tokens may come as one event without harm to masking.
+    # Always true. The clients of earlier releases merge tokens only when they are told so.
     merge_tokens: bool = False
 
 

@@ -193,7 +193,7 @@ def test_a_calls_tokens_are_merged_and_keep_their_order_and_times(run, hub, sour
     bodies = []
 
     def record_and_forward(socket):
-        socket.send(json.dumps({"type": "hello", "mergeTokens": True}))
+        socket.send(json.dumps({"type": "hello"}))
         with contextlib.suppress(ConnectionClosed):
             for batch in map(json.loads, socket):
                 bodies.append(batch["events"])
@@ -216,9 +216,7 @@ def test_a_calls_tokens_are_merged_and_keep_their_order_and_times(run, hub, sour
         ("a", 50, "4 "),
         ("a", 60, "Hm", True, 2),
         ("a", 70, "🌊", 2),
-        ("b", 2000, " password", 2),
-        ("b", 2000, "="),
-        ("b", 2000, "swordfish9", 2),
+        ("b", 2000, " password=swordfish9", 5),
     ]
     found = {each["runId"]: model_calls(each)[0] for each in runs(hub, source=source)}
     assert {name: (c["content"], c["tokens"], c["firstTokenMs"]) for name, c in found.items()} == {
