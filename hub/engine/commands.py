@@ -265,6 +265,12 @@ class CommandStore:
             moved = replace(command, source=run.host, run_id=run.names[-1][1])
             run.commands[id] = self._put(moved), serial
 
+    def drop_text(self, command: Command) -> None:
+        """For a pending command whose run has ended."""
+        self._state.exact_texts.pop(command.id, None)
+        self._put(replace(command, text=None))
+        self._expire_in_time(command.id)
+
     def expire(self, id: str, reason: str) -> None:
         command, now = self._state.pending_commands[id], self._state.now
         self._put(replace(command, state="expired", reason=reason, settled_at_ms=now))

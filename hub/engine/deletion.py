@@ -21,8 +21,9 @@ def delete(ctx: FoldContext, record: DeleteRuns) -> Receipt:
         if run is not None:
             lifecycle.end_by_hub(ctx, run, "interrupted", "it was deleted")
         deleted.append(name)
-    forget(ctx, deleted)
     ids = {name.id for name in deleted}
+    _drop_commands(ctx, ids)
+    forget(ctx, deleted)
     ctx.alerts.on_runs_deleted(ids)
     ctx.tracker.changes.deleted += deleted
     for key, text in record.dialect_state.items():
@@ -32,6 +33,17 @@ def delete(ctx: FoldContext, record: DeleteRuns) -> Receipt:
         else:
             kept[key] = text
     return receipt
+
+
+def _drop_commands(ctx: FoldContext, ids: set[str]) -> None:
+    """A cancel stays, without its text, since the run's process may still be working."""
+    for command in list(ctx.state.pending_commands.values()):
+        if command.run not in ids:
+            continue
+        if command.action == "cancel":
+            ctx.commands.drop_text(command)
+        else:
+            ctx.commands.expire(command.id, "the run was deleted")
 
 
 def forget(ctx: FoldContext, runs: list[RunName]) -> None:
@@ -46,6 +58,8 @@ def forget(ctx: FoldContext, runs: list[RunName]) -> None:
         elif run.id == name.id:
             names.update(run.names)
             ctx.runs.delete(run)
+            if run.host in state.sources:
+                state.sources[run.host].resting.pop(run.names[-1][1], None)
             _forget_orphan(state, run.parent_key or "", (run.source, run.run_id))
     ids = {name.id for name in ended}
     state.expired_commands = {id: c for id, c in state.expired_commands.items() if c.run not in ids}

@@ -55,7 +55,7 @@ def write(
         insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
         insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
         insert(db, "REPLACE INTO deliveries", deliveries)
-        insert(db, "REPLACE INTO commands", commands)
+        _write_commands(db, commands)
         unresolved = inputs.write(db, changes.inputs)
         if deleted:
             retention.start_deleting(db, deleted)
@@ -91,6 +91,14 @@ def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> None
     if unended:
         among = "run IN (SELECT value FROM json_each(?))"
         db.execute(f"DELETE FROM endings WHERE {among}", (json_text(unended),))
+
+
+def _write_commands(db: sqlite3.Connection, commands: list[tuple[int, int, bytes]]) -> None:
+    """A cancel can outlast its run, and nothing would ever delete its row."""
+    if commands:
+        query = "SELECT n AS row FROM runs WHERE n IN (SELECT value FROM json_each(?))"
+        stored = set(select_all(db, query, json_text([run for _, run, _ in commands])))
+        insert(db, "REPLACE INTO commands", (row for row in commands if row[1] in stored))
 
 
 def _find_decision(

@@ -9,6 +9,7 @@ from hub.dialects import deletion
 from hub.engine import records
 from hub.history.schema import FILE
 from hub.testing import Hub
+from hub.wire.commands import NewCommand
 from tests.cli.commands import livehub
 from tests.compat.test_stored_data import opened
 from tests.engine.bench import Bench, rule
@@ -141,3 +142,16 @@ def test_a_webhook_that_is_still_owed_an_alert_gets_none_of_its_text(start_hub):
         "resolved",
     ]
     assert not any(b"private" in request.body for request in receiver.accepted)
+
+
+def test_a_deleted_runs_process_is_still_cancelled_but_not_told_why():
+    bench = Bench()
+    bench.send(event("run_start", controls=["cancel"]), tool_start())
+    cancel = NewCommand(action="cancel", text="a private matter")
+    bench.apply(records.SendCommand(bench.run()["id"], cancel, "me"))
+    bench.leave()
+    bench.advance(60_000)
+    assert bench.status() == "lost"
+    delete(bench, "r1")
+    assert [each.action for each in bench.engine.state.pending_commands.values()] == ["cancel"]
+    assert b"private" not in bench.engine.checkpoint().packed()
