@@ -91,6 +91,9 @@ class _Session:
             yield from self._watch_commands()
         if name in ("PermissionRequest", "PostToolBatch", *_TOOL_ENDS):
             self._asked_at = at if name == "PermissionRequest" else None
+        if name in ("PermissionRequest", relay.HELD):
+            # The hub notices a relay's death only in a run that has had a heartbeat.
+            self._next_heartbeat = 0.0
         if name and name not in _TRAILING and not payload.get("agent_id"):
             self._last_work, self._last_work_at = payload, at
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from hub.cli.agents import PROGRAMS
@@ -200,6 +201,26 @@ def test_a_hold_beside_the_prompt_outlasts_a_restart_and_ends_with_the_prompt(ag
     agent.set_status("busy")
     assert decision(held) is None
     agent.until(lambda run: run["controls"] == [])
+
+
+def test_a_killed_relay_s_wait_closes_and_the_next_relay_does_not_open_it(start_hub, tmp_path):
+    hub = start_hub("--token", ADMIN, "--ingest-token", INGEST, "--lost-after", "1s")
+    agent = Agent(hub, tmp_path)
+    held = agent.ask()
+    run = agent.until(lambda run: run["controls"])
+    # Each event leaves its type, so this shows that a heartbeat has come since the request.
+    hub.wait_for(lambda: "run_heartbeat" in json.dumps(hub.get("/api/sources")), PATIENCE_SECONDS)
+    own = ["hub.relay", f"{hub.url}/hooks/claude-code"]
+    for process in psutil.process_iter(["cmdline"]):
+        if (process.info["cmdline"] or [])[3:5] == own:
+            process.kill()
+    assert decision(held) is None
+    hub.wait_for(lambda: hub.get("/api/runs", status="lost")["runs"], PATIENCE_SECONDS)
+    with pytest.raises(CommandConflictError, match="process is gone"):
+        agent.operator.approve(run["id"], run["waits"][0]["waitId"])
+    agent.hook("PreToolUse", tool_use_id="b", tool_name="Read", tool_input={})
+    run = agent.until(lambda run: len(run["tools"]) == 2)
+    assert (run["controls"], run["waits"][0]["answerable"]) == ([], False)
 
 
 def test_codex_gets_its_denial_and_is_not_held_by_a_frozen_hub(hub, tmp_path):

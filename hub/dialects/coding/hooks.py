@@ -9,6 +9,7 @@ import msgspec
 from starlette.responses import Response
 
 from hub.dialects.base import json_response, state_key
+from hub.dialects.coding.answers import Answers
 from hub.dialects.coding.output import Output
 from hub.dialects.coding.state import Session
 from hub.dialects.coding.tool_calls import has_input
@@ -140,7 +141,13 @@ class CodingAgent(AgentHook):
 
             def translate(hook: Hook) -> list[Event]:
                 mask = self.hub.cleaner.text
-                return self.translate_hook(hook, session, at_ms, mask, relayed=bool(query.id))
+                out = Output(self.name, hook.session_id, session, at_ms)
+                if _is_from_new_relay(session, query.id):
+                    # The hooks that the last relay held have gone with it.
+                    for call in session.calls:
+                        Answers(out).withdraw(call)
+                own = self.translate_hook(hook, session, at_ms, mask, relayed=bool(query.id))
+                return out.events + own
 
             frame = await self.parse(len(data), [hook], translate)
             frame.numbering = Numbering(sent_at_ms=query.sent_at_ms)
@@ -157,6 +164,13 @@ class CodingAgent(AgentHook):
 
     def error_reply(self, status: int, message: str) -> Response:
         return json_response(Problem(message), status) if self.query.id else Response()
+
+
+def _is_from_new_relay(session: Session, id: str | None) -> bool:
+    """A relay's ids are a word of its own, a hyphen and a count."""
+    if not id or not session.relay_ids:
+        return False
+    return id.rpartition("-")[0] != session.relay_ids[-1].rpartition("-")[0]
 
 
 def now_ms() -> int:
