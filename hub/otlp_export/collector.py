@@ -67,6 +67,16 @@ class Collector(contextlib.AbstractAsyncContextManager["Collector"]):
         await self._client.aclose()
 
     async def post(self, body: bytes) -> Answer:
+        answer = await self._exchange(body)
+        if answer.outcome != "refused":
+            return answer
+        # A collector that refuses an empty request too has a fault of its own, which may pass.
+        probe = await self._exchange(b"")
+        if probe.outcome == "taken":
+            return answer
+        return answer._replace(outcome="failed", pause_ms=probe.pause_ms)
+
+    async def _exchange(self, body: bytes) -> Answer:
         content = bytearray()
         try:
             async with (

@@ -6,7 +6,7 @@ from tests.support import event
 
 
 def test_runs_that_the_export_gave_up_show_and_can_be_sent_again(start_hub, page):
-    with Receiver(lambda request: 400) as collector:
+    with Receiver(lambda request: 400 if request.body else 200) as collector:
         hub = start_hub("--otlp-export", collector.url)
         hub.send([event("run_end")])
         status(hub, givenUpRuns=1)

@@ -119,3 +119,31 @@ def test_credentials_are_sent_once_and_never_shown(caplog):
         assert "HTTP 403" in text
         assert "cret" not in text
     assert "cret" not in livehub("ftp://me:secret@127.0.0.1", "runs").err
+
+
+def answering(server, *answers):
+    """Gives each answer on a connection of its own, and hangs up without warning."""
+    for answer in answers:
+        connection, _ = server.accept()
+        with connection:
+            connection.recv(65536)
+            connection.sendall(answer)
+
+
+def test_a_backup_that_is_cut_short_leaves_no_file(tmp_path):
+    cut = b"HTTP/1.1 200 OK\r\nContent-Length: 5000\r\n\r\nSQLite format 3\0"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answering, args=[server, cut], daemon=True).start()
+        result = livehub(f"127.0.0.1:{server.getsockname()[1]}", "backup", tmp_path / "copy.db")
+    assert (result.code, list(tmp_path.iterdir())) == (1, [])
+
+
+def test_a_connection_that_closed_while_idle_is_replaced():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        remote = Remote(url=f"127.0.0.1:{server.getsockname()[1]}")
+        for number in (1, 2):
+            answer = b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n%d" % number
+            thread = threading.Thread(target=answering, args=[server, answer], daemon=True)
+            thread.start()
+            assert remote.get("/", int) == number
+            thread.join()

@@ -22,7 +22,7 @@ def test_the_next_lease_holder_sends_what_is_owed(nats, stream):
             first = event("llm_start", "taken", input={"system": "kelp"}, inputRef={"id": "a"})
             victim.send([first, event("run_end", "taken")])
             until(lambda: other.get("/api/otlp-export")["exportedRuns"] == 1)
-            collector.answer = lambda request: 400
+            collector.answer = lambda request: 400 if request.body else 200
             victim.send([event("run_end", "refused")])
             until(lambda: other.get("/api/otlp-export")["givenUpRuns"] == 1)
             collector.answer = lambda request: 503

@@ -41,7 +41,7 @@ def run_ids(requests):
 
 def test_what_a_bad_moment_refused_is_counted_and_can_be_sent_again_after_a_crash(hub, collector):
     names = [f"run-{n:02}" for n in range(40)]
-    collector.answer = lambda request: 400
+    collector.answer = lambda request: 400 if request.body else 200
     end(hub, *names)
     hub.wait_for(lambda: hub.get("/api/otlp-export")["givenUpRuns"] >= 2, PATIENCE)
     collector.answer = lambda request: 200
@@ -54,6 +54,17 @@ def test_what_a_bad_moment_refused_is_counted_and_can_be_sent_again_after_a_cras
     assert f"{missing} runs given up" in livehub(hub.url, "export", "otlp").out
     assert livehub(hub.url, "export", "otlp", "--resend").code == 0
     status(hub, behind=0, state="ok", givenUpRuns=0, exportedRuns=40)
+    assert sorted(run_ids(collector.accepted)) == names
+
+
+@pytest.mark.parametrize("code", [400, 500])
+def test_a_collector_that_refuses_even_an_empty_request_is_waited_for(hub, collector, code):
+    names = [f"run-{n:02}" for n in range(40)]
+    collector.answer = lambda request: code
+    end(hub, *names)
+    status(hub, state="retrying", behind=40, givenUpRuns=0)
+    collector.answer = lambda request: 200
+    status(hub, state="ok", behind=0, exportedRuns=40)
     assert sorted(run_ids(collector.accepted)) == names
 
 
@@ -120,7 +131,8 @@ def test_retry_after_is_obeyed_and_a_run_deleted_meanwhile_is_not_sent(hub, coll
 
 def test_no_run_is_lost_or_doubled_by_any_mix_of_answers(hub, collector):
     chance = random.Random(7)
-    collector.answer = lambda request: chance.choice([200, 200, 200, 400, 500, 503, 401])
+    codes = [200, 200, 200, 400, 500, 503, 401]
+    collector.answer = lambda request: chance.choice(codes) if request.body else 200
     names = [f"run-{n:02}" for n in range(24)]
     for start in range(0, 24, 6):
         end(hub, *names[start : start + 6])
