@@ -16,6 +16,7 @@ from hub.cli.show import find_run
 from hub.cli.terminal import one_line, print_json, say
 from hub.cli.waits import open_waits, print_whole, subject_of
 from hub.client._address import HubError, RefusedError
+from hub.engine.idleness import is_inferred
 from hub.wire.base import InvalidInputError
 from hub.wire.commands import CONTROL_FOR, NOT_ANSWERABLE, PROCESS_GONE, Action, Command, NewCommand
 from hub.wire.history import RunDetail, ToolSpan, WaitSpan
@@ -133,7 +134,9 @@ def _name(run: RunSummary) -> str:
 
 def _run_that_takes(remote: Remote, name: str, action: Action) -> RunDetail:
     run = find_run(remote, name, by_agent=True, live=True)
-    if run.status not in (*LIVE_STATUSES, "lost"):
+    # A run that only seemed to have ended may go on, so it can still be stopped.
+    may_go_on = is_inferred(run.end_reason) and CONTROL_FOR.get(action) in ("cancel", "pause")
+    if run.status not in (*LIVE_STATUSES, "lost") and not may_go_on:
         raise InvalidInputError(f"{_name(run)} has already ended: it is {run.status}.")
     if (control := CONTROL_FOR.get(action)) and control not in run.controls:
         offers = f"only {', '.join(run.controls)}" if run.controls else "no controls"

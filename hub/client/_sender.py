@@ -250,6 +250,7 @@ class EventSender:
                 case "hello":
                     # After a reconnection, this may be a hub with other data.
                     self.inputs.in_doubt |= self._reached
+                    self._session.reconnected = self._reached
                     self._reached, self._failing_since = True, None
                     self._apply_limits()
                 case "command":

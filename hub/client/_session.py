@@ -42,6 +42,8 @@ class IngestSession:
         self._seq = 0
         self._drops_reported = 0
         self._sealed_through = 0
+        # The next batch is due even if it is empty: its epoch tells the hub which process is back.
+        self.reconnected = False
 
     @property
     def max_event_bytes(self) -> int:
@@ -55,8 +57,9 @@ class IngestSession:
         if events and len(events[0]) > self.max_event_bytes:
             events = [strip_encoded(events[0])]
         dropped = self.buffer.dropped - self._drops_reported
-        if not events and not dropped and through == self._sealed_through:
+        if not (events or dropped or self.reconnected) and through == self._sealed_through:
             return None
+        self.reconnected = False
         self._drops_reported += dropped
         self._sealed_through = through
         self._seq += 1

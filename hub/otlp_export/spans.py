@@ -56,6 +56,9 @@ class SpanReader:
                 taken.append(self._waiting.popleft()(db))
                 room -= taken[-1].span.ByteSize()
             elif run := runs.run_detail(db, self._ids.popleft(), 0, {}, "whole"):
+                if run.ended_at_ms is None:
+                    # Its end has been undone since it was queued. Its true end queues it again.
+                    continue
                 self._current = run.id
                 trace = _id(endings.root_of(db, run), 16)
                 self._waiting += (partial(self._of_call, run, trace, call) for call in run.calls)

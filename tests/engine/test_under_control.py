@@ -224,6 +224,19 @@ def test_a_cancel_call_names_the_start_of_its_call(bench):
     assert frames(bench)[0].start_wall_clock_ms == 9
 
 
+def test_a_released_log_replays_as_it_was_and_its_idle_ends_can_then_be_undone(bench):
+    bench.version, today = 2, bench.version
+    bench.send(start(), start("r2", CLIENT), tool_start(run="r2"))
+    bench.advance(HOUR)
+    bench.send(tool_start())
+    command(bench, "end", "r2")
+    assert (statuses(bench), pending(bench)) == (["completed", "interrupted"], [])
+    bench.version = today
+    bench.restart()
+    bench.send(tool_start("c2"))
+    assert statuses(bench) == ["running", "interrupted"]
+
+
 class Agent:
     """One run of a producer that buffers while its link is down, and obeys when it is up."""
 

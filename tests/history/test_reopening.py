@@ -9,11 +9,14 @@ import pytest
 from hub.engine import index
 from hub.engine.records import EventBatch
 from hub.history import endings, resting, runs
+from hub.otlp_export.spans import SpanReader
 from hub.service.recall import Recall
 from tests.engine.bench import HOUR, as_json, rule
 from tests.engine.test_under_control import command, pending, start
 from tests.history.test_retention import Folder
 from tests.support import event, only_run, tool_end, tool_start
+
+LIVEHUB = [sys.executable, "-m", "hub"]
 
 
 @pytest.fixture
@@ -30,6 +33,7 @@ def test_a_reopened_run_leaves_the_export_queue_until_it_ends(folder):
     assert endings.count_past(folder.db, None) == 1
     bench.send(tool_start("c2"))
     assert endings.count_past(folder.db, None) == 0
+    assert SpanReader(["hub-1"], True).take(folder.db) == []
     assert folder.count("usage WHERE duration IS NOT NULL") == 0
     bench.send(event("run_end"))
     assert (endings.count_past(folder.db, None), folder.count("runs")) == (1, 1)
@@ -83,6 +87,16 @@ async def test_no_other_run_is_recalled(folder, forgotten, source, run):
     assert await forgotten.needed_by(EventBatch(source, events)) is None
 
 
+def test_the_terminal_cancels_a_run_that_only_seemed_to_have_ended(start_hub):
+    hub = start_hub("--idle-after", "100ms")
+    hub.send([start()])
+    hub.wait_for(lambda: only_run(hub)["status"] == "completed", 30)
+    options = ["--url", hub.url, "--timeout", "0"]
+    subprocess.run([*LIVEHUB, "cancel", only_run(hub)["id"], *options], check=True)
+    (frame,) = hub.get("/api/commands/pending", source="test")["commands"]
+    assert frame["action"] == "cancel"
+
+
 def test_a_reopened_run_survives_a_crash_and_an_export(start_hub, tmp_path):
     hub, other = start_hub("--idle-after", "100ms"), start_hub()
     hub.send([tool_start(), tool_end()])
@@ -92,8 +106,7 @@ def test_a_reopened_run_survives_a_crash_and_an_export(start_hub, tmp_path):
     hub.start()
     assert [run["toolNames"] for run in hub.get("/api/live")["runs"]] == [["search"]]
     hub.send([tool_end("c2"), event("error.fatal", error="boom")])
-    livehub = [sys.executable, "-m", "hub"]
-    exported = subprocess.check_output([*livehub, "export", "jsonl", "--url", hub.url])
+    exported = subprocess.check_output([*LIVEHUB, "export", "jsonl", "--url", hub.url])
     other.send(map(json.loads, exported.splitlines()))
     copy = only_run(other)
     assert (copy["status"], [call["outcome"] for call in copy["calls"]]) == ("failed", ["ok", "ok"])

@@ -1,0 +1,204 @@
+"""The real client stays under control across rests, dropped links and ids that are used again."""
+
+# ruff: noqa: F811
+
+import asyncio
+import contextlib
+import socket
+import threading
+import time
+from urllib.parse import urlsplit
+
+import pytest
+
+from hub.client import Client, RunCancelled
+from hub.testing import Hub
+from tests.client.operator import APPLIED, Operator, release, start  # noqa: F401
+from tests.client.support import PATIENT
+
+BUDGET = '[[rules]]\nkind = "budget_exceeded"\ncost-usd = 5\naction = "cancel"\n'
+
+
+class Link:
+    """A relay in front of the hub, which can be cut, or can hold back what the hub says."""
+
+    def __init__(self, hub):
+        self._hub = "127.0.0.1", urlsplit(hub.url).port
+        self._server = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self._server.getsockname()[1]}"
+        self._sockets, self._up = [], True
+        self.downstream = threading.Event()
+        self.downstream.set()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while near := self._server.accept()[0]:
+                if not self._up:
+                    near.close()
+                    continue
+                far = socket.create_connection(self._hub)
+                self._sockets += near, far
+                for ends in ((near, far, None), (far, near, self.downstream)):
+                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    def _copy(self, source, target, gate):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                if gate is not None:
+                    gate.wait(PATIENT)
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    def cut(self):
+        self._up = False
+        while self._sockets:
+            with contextlib.suppress(OSError), self._sockets.pop() as each:
+                each.shutdown(socket.SHUT_RDWR)
+
+    def mend(self):
+        self._up = True
+
+    def close(self):
+        self.cut()
+        with self._server:
+            self._server.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    config = tmp_path_factory.mktemp("gaps") / "hub.toml"
+    config.write_text(BUDGET)
+    with Hub("--idle-after", "200ms", "--lost-after", "300ms", "--config", config) as hub:
+        yield hub
+
+
+@pytest.fixture
+def link(hub):
+    with contextlib.closing(Link(hub)) as link:
+        yield link
+
+
+@pytest.fixture
+def client(link):
+    with Client(link.url, token="", agent="tester", control=True) as client:
+        yield client
+
+
+@pytest.fixture
+def operator(hub, client):
+    return Operator(hub, client)
+
+
+def spend(client, usd):
+    with client.model_call("any") as call:
+        call.cost_usd = usd
+
+
+def stored(hub, run):
+    return hub.get(f"/api/runs/{run['id']}")
+
+
+def work_until_stopped(client):
+    deadline = time.monotonic() + PATIENT
+    while time.monotonic() < deadline:
+        client.checkpoint()
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("options", [{}, {"control": True}, {"content": False}])
+def test_a_resting_run_outlasts_one_that_nobody_holds(hub, options):
+    with Client(hub.url, token="", **options) as client, client.run(id="held"):
+        assert client.flush(PATIENT)
+        client.emit("run_start", meta={"runId": "bare"})
+        hub.wait_for(lambda: hub.get("/api/runs", source=client.source, status="completed")["runs"])
+        live = hub.get("/api/live", source=client.source)["runs"]
+        assert [(run["runId"], run["status"]) for run in live] == [("held", "idle")]
+
+
+def test_a_budget_holds_across_a_dropped_link(hub, link, client, operator):
+    with pytest.raises(RunCancelled), client.run():
+        spend(client, 4)
+        run = operator.find(lambda run: run["totalCostUsd"] == 4)
+        link.cut()
+        operator.until(lambda: stored(hub, run)["status"] == "completed")
+        link.mend()
+        # It comes back with its client, which has had nothing more to say.
+        assert operator.find()["id"] == run["id"]
+        spend(client, 2)
+        work_until_stopped(client)
+    after = operator.run()
+    assert (after["id"], after["status"], after["totalCostUsd"]) == (run["id"], "cancelled", 6)
+
+
+def test_a_cancel_sent_during_a_gap_arrives(hub, link, client, operator):
+    with pytest.raises(RunCancelled), client.run():
+        run = operator.find()
+        link.cut()
+        operator.until(lambda: stored(hub, run)["status"] == "completed")
+        cancel = operator.send(run, "cancel")
+        link.mend()
+        work_until_stopped(client)
+    assert (operator.result(cancel), operator.run()["status"]) == (APPLIED, "cancelled")
+
+
+@pytest.mark.parametrize("held_by", ["pause", "approval"])
+def test_ending_a_held_run_releases_its_process(client, operator, start, held_by):
+    def agent():
+        with pytest.raises(RunCancelled), client.run():
+            if held_by == "approval":
+                client.ask_approval("Deploy?")
+            work_until_stopped(client)
+
+    finished = start(agent)
+    if held_by == "pause":
+        assert operator.do(operator.find(), "pause") == APPLIED
+    operator.do(operator.find(lambda run: run["waits"]), "end")
+    finished()
+    run = operator.run()
+    last = run["commands"][-1]
+    assert (run["status"], last["action"], last["by"]) == ("interrupted", "cancel", "hub")
+    assert last["state"] == "applied"
+
+
+@pytest.mark.parametrize("first_is_open", [False, True])
+def test_an_approval_is_shown_under_an_id_that_was_used_before(
+    client,
+    operator,
+    start,
+    first_is_open,
+):
+    first = client.run(id="nightly")
+    if not first_is_open:
+        first.end()
+
+    def agent():
+        with client.run(id="nightly"):
+            first.end()
+            return bool(client.ask_approval("Deploy?"))
+
+    finished = start(agent)
+    assert operator.answer("approve") == APPLIED
+    assert finished()
+    assert [len(run["waits"]) for run in operator.runs()] == [0, 1]
+
+
+@pytest.mark.parametrize("action", ["cancel_call", "cancel"])
+async def test_a_late_command_spares_the_next_use_of_its_id(link, client, operator, action):
+    def both():
+        stack = contextlib.ExitStack()
+        if action == "cancel":
+            stack.enter_context(client.run(id="r"))
+        stack.enter_context(client.tool_call("fetch", id="c"))
+        return stack
+
+    with client.run() if action == "cancel_call" else contextlib.nullcontext():
+        with both():
+            run = operator.find(lambda run: run["tools"])
+            link.downstream.clear()
+            command = operator.send(run, action, toolCallId="c")
+        with both():
+            link.downstream.set()
+            state, reason = await asyncio.to_thread(operator.result, command)
+    assert (state, reason.endswith("another has its id")) == ("refused", True)
+    assert operator.runs()[-1]["calls"][-1]["outcome"] == "ok"

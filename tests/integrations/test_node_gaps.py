@@ -1,0 +1,76 @@
+"""The Node module stays under control across dropped links and ids that are used again."""
+
+import contextlib
+
+import pytest
+
+from hub.testing import Hub
+from tests.client.test_gaps import Link
+from tests.integrations.node import Node, eventually, finish
+from tests.integrations.test_node_control import Operator
+from tests.support import call
+
+
+@pytest.fixture(scope="module")
+def hub():
+    with Hub("--idle-after", "200ms", "--lost-after", "300ms") as started:
+        yield started
+
+
+@pytest.fixture
+def link(hub):
+    with contextlib.closing(Link(hub)) as link:
+        yield link
+
+
+@pytest.fixture
+def node(require, hub, request, tmp_path):
+    return Node(require("node"), hub, request.node.name, tmp_path)
+
+
+@pytest.fixture
+def operator(hub, request):
+    return Operator(hub, request.node.name)
+
+
+def test_a_run_comes_back_with_its_process_and_is_released_by_end(hub, link, node, operator):
+    script = """
+        await hub.run({}, (run) => run.tool("hang", {}, (signal) => {
+          const alive = setInterval(() => {}, 1000);
+          return once(signal, "abort").then(() => clearInterval(alive));
+        }));
+        report({ released: true });
+    """
+    with node.start(script, url=link.url, control=True) as process:
+        run = operator.sees(lambda run: run["tools"])
+        link.cut()
+        eventually(lambda: hub.get(f"/api/runs/{run['id']}")["status"] == "lost")
+        link.mend()
+        assert operator.sees(lambda run: run["tools"])["id"] == run["id"]
+        operator.commands(run, "end")
+        assert finish(process)["released"]
+
+
+def test_a_late_cancel_call_spares_the_next_call_of_its_id(hub, link, node, operator):
+    script = """
+        await hub.run({}, async (run) => {
+          await run.tool("first", {}, () => once(process.stdin, "data"), { toolCallId: "c" });
+          const second = async (signal) => {
+            console.log("second");
+            await released();
+            return signal.aborted;
+          };
+          report({ aborted: await run.tool("second", {}, second, { toolCallId: "c" }) });
+        });
+    """
+    with node.start(script, url=link.url, control=True) as process:
+        run = operator.sees(lambda run: run["tools"])
+        link.downstream.clear()
+        body = {"action": "cancel_call", "toolCallId": "c"}
+        id = call(hub, "POST", f"/api/runs/{run['id']}/commands", json=body).json()["id"]
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+        assert process.stdout.readline() == b"second\n"
+        link.downstream.set()
+        eventually(lambda: hub.get(f"/api/commands/{id}")["state"] == "refused")
+        assert finish(process)["aborted"] is False
