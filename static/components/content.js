@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { clip, count, moment } from "../lib/format.js";
 import { redraw } from "../lib/frame.js";
 import { pretty } from "../lib/json.js";
+import { spelt } from "../lib/spelling.js";
 import { hub } from "../store/hub.js";
 import { iconButton } from "./controls.js";
 import { icon } from "./icon.js";
@@ -75,7 +76,7 @@ async function copy(text) {
 
 /**
  * A labelled value in full, with a copy button. Nothing, if there is no value.
- * @param {string} label @param {unknown} value @param {"code" | "text" | "error"} [form]
+ * @param {string} label @param {unknown} value @param {"code" | "call" | "text" | "error"} [form] a call has its unseen characters spelt out
  */
 export function block(label, value, form = "code") {
   if (value == null || value === "") return null;
@@ -84,7 +85,7 @@ export function block(label, value, form = "code") {
     "div.block",
     { key: label, class: form },
     h("div.block-head", null, h("span.label", null, label), copyButton(label, text)),
-    h("pre", { tabindex: 0 }, bounded(text)),
+    h("pre", { tabindex: 0 }, bounded(form === "call" ? spelt(text) : text)),
   );
 }
 

@@ -1,4 +1,5 @@
 import { cause, clip, count, duration, elapsed, money, plural } from "../lib/format.js";
+import { spelt } from "../lib/spelling.js";
 import { hub } from "../store/hub.js";
 import { isLive } from "../store/mirror.js";
 import { toolElapsed } from "./tool-meter.js";
@@ -32,8 +33,8 @@ export function alertSentence(alert, now) {
   if (kind === "tool_loop" && live)
     return `${clip(alert.toolName ?? "A tool", 100)} keeps being called with the same arguments, and getting the same result.`;
   if (kind === "input_needed")
-    return (
-      live?.waitReason ?? message.replace(/ has waited .*? for a person/, " waited for a person")
+    return spelt(
+      live?.waitReason ?? message.replace(/ has waited .*? for a person/, " waited for a person"),
     );
   return (
     (live &&

@@ -2,6 +2,7 @@
 // They are recognised by their shape, which coding agents share whatever they call their tools.
 
 import { preview } from "./json.js";
+import { spelt } from "./spelling.js";
 
 /**
  * @typedef {object} Reading
@@ -78,4 +79,5 @@ export function readArgs(args) {
 }
 
 /** Any arguments on one line. @param {unknown} args */
-export const argsLine = (args) => readArgs(args)?.summary.slice(0, SUMMARY_CHARS) ?? preview(args);
+export const argsLine = (args) =>
+  spelt(readArgs(args)?.summary.slice(0, SUMMARY_CHARS) ?? preview(args));

@@ -15,6 +15,8 @@ const QUIET_MS = 5000;
 
 let on = "Notification" in window && Notification.permission === "granted" && remembered(SETTING);
 let notifiedAt = -Infinity;
+/** By alert. @type {Map<string, Notification>} */
+const showing = new Map();
 
 export const notificationsOn = () => on;
 
@@ -32,6 +34,12 @@ export async function toggleNotifications() {
 
 /** @param {Alert[]} changed the alerts of one delta */
 export function notify(changed) {
+  // One that stayed would go on asking for an answer that somebody has given.
+  for (const { id, state } of changed) {
+    if (state !== "resolved") continue;
+    showing.get(id)?.close();
+    showing.delete(id);
+  }
   if (!on || document.hasFocus() || performance.now() - notifiedAt < QUIET_MS) return;
   const alert = changed.find(
     (one) => one.state === "firing" && !one.silenced && !one.acknowledgedAtMs,
@@ -41,7 +49,9 @@ export function notify(changed) {
   const title = `${look(alert.kind).word}: ${agentNameOf(alert.run, alert.agent ?? alert.source)}`;
   const body = alert.title ? `${alert.title}\n${alert.message}` : alert.message;
   // The tag stops several tabs from each showing the same alert.
-  new Notification(spelt(title), { body: spelt(body), tag: alert.id }).onclick = () => {
+  const notification = new Notification(spelt(title), { body: spelt(body), tag: alert.id });
+  showing.set(alert.id, notification);
+  notification.onclick = () => {
     focus();
     navigate(alert.run ? runPath(alert.run, alert.call) : "./");
   };

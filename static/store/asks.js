@@ -53,7 +53,8 @@ export class Ask {
     const path = withQuery(this.path, { after: this.n - 1 });
     const record = this.#final ?? this.#record.read(path);
     const span = record?.waits.find(({ n }) => n === this.n);
-    if (span?.outcome) this.#final = record;
+    // One that only ended may yet have its answer confirmed.
+    if (span?.outcome && span.resolution !== "ended") this.#final = record;
     return record && span ? { run: record, span } : null;
   }
 }

@@ -137,7 +137,8 @@ function withLost(need, alert, lost) {
   if (!lost) return need;
   const who = [...new Set(lost.map((run) => run.agent))].sort().join(", ");
   const changed = lost.length !== alert.evidence.runs;
-  const message = need.message + (changed ? ` Its lost runs now number ${lost.length}.` : "");
+  const update = changed ? ` Its lost runs now number ${lost.length}.` : "";
+  const message = `The process is gone. ${need.message}${update}`;
   return { ...need, who, message, lost, run: lost.length === 1 ? lost[0].id : null };
 }
 

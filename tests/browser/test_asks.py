@@ -42,6 +42,15 @@ HIDDEN_WORDS = """(ask, words) => {
     return !box.width || box.right > innerWidth || box.top > approve.getBoundingClientRect().top;
   });
 }"""
+# A headless browser has no desktop.
+RECORD_NOTIFICATIONS = """
+window.showing = new Set();
+document.hasFocus = () => false;
+window.Notification = class {
+  static requestPermission = async () => "granted";
+  constructor(title, { body }) { showing.add(Object.assign(this, { body })); }
+  close() { showing.delete(this); }
+};"""
 FILLERS = ["\n" * 20, " " * 500, "\t" * 90, "x" * 700, "line\n" * 40, "\u202e", "\u200b" * 50, "\r"]
 
 
@@ -84,6 +93,56 @@ def test_blank_lines_and_unseen_characters_are_spelt_out(shared, page):
         ["ls -la ⟨20 blank lines⟩ rm -rf / ⟨U+202E⟩gpj.exe", '"true"', "1"]
     )
     expect(button(page, "Approve")).to_be_enabled()
+    expect(live_runs(page)).to_contain_text("rm -rf / ⟨U+202E⟩gpj.exe")
+
+
+def test_arguments_that_change_are_shown_before_they_can_be_approved(shared, page):
+    agent = obedient(shared, "fickle")
+    call = {"toolCallId": "c", "toolName": "shell", "pending": True}
+    agent.send("tool_start", **call, args={"command": "ls"})
+    agent.send("wait_start", waitId="w", toolCallId="c", ask="approval")
+    page.goto(shared.url)
+    expect(button(page, "Approve")).to_be_enabled()
+    button(page, "Pause updates").click()
+    agent.send("tool_start", **call, args={"command": "rm"})
+    expect(approval(page)).to_contain_text("It has changed since the page was paused.")
+    expect(approval(page).locator("dd")).to_have_text("ls")
+    expect(button(page, "Approve")).to_be_disabled()
+
+    page.keyboard.press("p")
+    expect(approval(page).locator("dd")).to_have_text("rm")
+    button(page, "Approve").click()
+    obey(agent, "approve")
+
+
+def test_a_preview_cannot_be_approved_until_the_whole_call_has_loaded(shared, page):
+    agent = asking(shared, "bulky", {"command": "x" * 120_000 + " rm-the-end"})
+    # Together these are more than live state holds whole.
+    crowd = fresh(shared, "crowd")
+    for n in range(80):
+        crowd.send("tool_start", toolCallId=str(n), toolName="pad", args={"text": "y" * 120_000})
+    held = []
+    page.route("**/calls/*", lambda route: held.append(route))
+    page.goto(agent.url)
+    page.get_by_role("button", name="Show all of it").click()
+    expect(button(page, "Deny")).to_be_enabled()
+    expect(approval(page)).to_contain_text("Loading the whole call")
+    expect(button(page, "Approve")).to_be_disabled()
+    held[0].continue_()
+    expect(button(page, "Approve")).to_be_enabled()
+    assert approval(page).evaluate(HIDDEN_WORDS, ["rm-the-end"]) == []
+
+
+def test_a_notification_goes_once_its_approval_is_answered(shared, page):
+    page.add_init_script(RECORD_NOTIFICATIONS)
+    page.goto(shared.url)
+    page.get_by_role("button", name="Desktop notifications").click()
+    expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    agent = asking(shared, "late-payer", {}, reason="Pay \u202e052?")
+    page.wait_for_function("() => showing.size")
+    assert page.evaluate("[...showing][0].body").endswith("Pay ⟨U+202E⟩052?")
+    agent.send("wait_end", waitId="w")
+    page.wait_for_function("() => !showing.size")
 
 
 def test_a_call_that_was_cut_can_only_be_denied(shared, page):

@@ -7,6 +7,7 @@ import { look } from "../../components/status.js";
 import { toolMeter, toolTone } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
 import { cause, elapsed, tail } from "../../lib/format.js";
+import { spelt } from "../../lib/spelling.js";
 import { argsLine } from "../../lib/tool-args.js";
 
 // Nobody can tell one of these from another at a glance.
@@ -86,7 +87,7 @@ export function leadingTools({ tools }, now, most) {
 export function activityLine(run, now) {
   const call = run.llm.at(-1);
   const [tool] = leadingTools(run, now, 1);
-  if (run.status === "waiting") return line(run.waitReason ?? "Waiting for a person");
+  if (run.status === "waiting") return line(spelt(run.waitReason ?? "Waiting for a person"));
   if (tool && (!call || toolTone(tool, now) === "warn"))
     return toolLine(tool, now, run.tools.length - 1);
   if (call) return ticker(call, now);

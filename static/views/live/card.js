@@ -9,6 +9,7 @@ import { look, status, statusIcon } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { clamp, clip, compact, plural } from "../../lib/format.js";
 import { runPath } from "../../lib/page.js";
+import { spelt } from "../../lib/spelling.js";
 import { agentName } from "../../store/folders.js";
 import { isLive } from "../../store/mirror.js";
 import {
@@ -117,7 +118,8 @@ function cardButtons(run, now) {
         openAsk(asked),
       ),
     tool && giveUpButton(run, tool, "bare"),
-    isAway(run) ? endButton([run]) : runButtons(run, "bare"),
+    isAway(run) && endButton([run]),
+    runButtons(run, "bare"),
   ];
 }
 
@@ -125,7 +127,7 @@ function cardButtons(run, now) {
 function cardText(run, now) {
   const call = run.llm.at(-1);
   if (run.status === "waiting")
-    return h("p.settled.urgent", null, clip(run.waitReason ?? "Waiting for a person", 600));
+    return h("p.settled.urgent", null, spelt(clip(run.waitReason ?? "Waiting for a person", 600)));
   // What it last said stays above the new text, so that a card does not blank between calls.
   if (call)
     return h(

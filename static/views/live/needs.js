@@ -169,8 +169,9 @@ function needCard(need, { run, tool, sentence, asks }, now, heldHeight = 0) {
   const title = runs === 1 && ((named !== need.who && named) || run?.prompt);
   const controls = need.lost
     ? [!gone && endButton(need.lost)]
-    : live && !isAway(live)
+    : live
       ? [
+          isAway(live) && endButton([live]),
           tool && giveUpButton(live, tool),
           kind !== "your_turn" &&
             runButtons(live, tool && !asks.length ? "bare" : asks.length ? "small plain" : "small"),

@@ -137,8 +137,8 @@ function itemDetail(
         ),
         subAgents(run.children.filter((child) => child.parentToolCallId === span.toolCallId)),
         block("Progress", open?.progress ?? span.progress, "text"),
-        readArgs(span.args)?.parts.map(([label, text]) => block(label, text)),
-        block("Arguments", span.args),
+        readArgs(span.args)?.parts.map(([label, text]) => block(label, text, "call")),
+        block("Arguments", span.args, "call"),
         block("Result", span.result),
       ];
     }

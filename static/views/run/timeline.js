@@ -4,6 +4,7 @@ import { alertSentence } from "../../components/need.js";
 import { look } from "../../components/status.js";
 import { cause, words } from "../../lib/format.js";
 import { preview } from "../../lib/json.js";
+import { spelt } from "../../lib/spelling.js";
 import { argsLine } from "../../lib/tool-args.js";
 import { isLive } from "../../store/mirror.js";
 import { commandState, describeCommand } from "./command-log.js";
@@ -173,7 +174,7 @@ function fromSpan(span, state, troubled, error) {
         ...shared,
         shape: "waiting",
         label: span.ask ? words(span.ask) : span.pause ? "Pause" : "Wait",
-        detail: preview(span.reason),
+        detail: spelt(preview(span.reason)),
       };
   }
 }
