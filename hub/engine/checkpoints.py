@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hub.engine.index import MAX_ANCESTORS, digest_key
-from hub.engine.state import Link, Run, State, TimerKey, Totals, keepable
+from hub.engine.state import Link, Run, State, TimerKey, Totals, join_key, keepable
 
 _VERSION = 2
 _encode, _decode_run = msgspec.json.Encoder().encode, msgspec.json.Decoder(Run).decode
@@ -112,6 +112,9 @@ def _digest_plain_keys(state: State) -> None:
     def digested(key: str) -> str:
         return key if key.isalnum() else digest_key(key)
 
+    for index, refused in enumerate(state.refused):
+        if join_key(refused.source, refused.run_id or "") in state.deleted:
+            state.refused[index] = replace(refused, run_id=None, excerpt=None)
     state.deleted = dict.fromkeys(map(digested, state.deleted))
     spending = state.rule_state.get("spend_exceeded", {})
     if "spent" in spending:

@@ -3,10 +3,14 @@
 import sqlite3
 from typing import NamedTuple
 
+import msgspec
+
+from hub.engine.alerts import without_content
 from hub.engine.records import RunName
 from hub.history import filters
 from hub.history.filters import RunFilter
-from hub.history.sql import json_text, select_all
+from hub.history.sql import encode, insert, json_text, select_all
+from hub.wire.alerts import Alert
 from hub.wire.live import LIVE_STATUSES
 
 # The `ended_at` of a run whose deletion has begun: older than any other.
@@ -63,6 +67,23 @@ def latest_inputs(db: sqlite3.Connection, runs: list[int]) -> dict[str, int]:
 def inputs_ended_between(db: sqlite3.Connection, after: int, until: int) -> dict[str, int]:
     query = "SELECT n AS row FROM runs WHERE ended_at > ? AND ended_at <= ?"
     return latest_inputs(db, select_all(db, query, after, until))
+
+
+def blank_alert_changes(db: sqlite3.Connection, where: str) -> None:
+    """The changes themselves stay, or every subscriber's cursor would meet a gap."""
+    query = f"""SELECT json_array(n, alert, at, firing, json(CAST(body AS TEXT))) AS row
+        FROM alert_changes WHERE {where}"""
+    blanked = [
+        (*columns, encode(without_content(msgspec.convert(alert, Alert))))
+        for *columns, alert in select_all(db, query)
+    ]
+    insert(db, "REPLACE INTO alert_changes", blanked)
+
+
+def blank_what_was_left(db: sqlite3.Connection) -> None:
+    """For the migration from format 2, which kept the alert changes of deleted runs whole."""
+    run = "json_extract(CAST(body AS TEXT), '$.run')"
+    blank_alert_changes(db, f"{run} NOT NULL AND {run} NOT IN (SELECT id FROM runs)")
 
 
 def note_removed(db: sqlite3.Connection, among: str) -> None:

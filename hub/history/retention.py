@@ -5,15 +5,11 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
-from hub.engine.alerts import without_content
 from hub.history import deletion, inputs, search_merge
 from hub.history.keys import SEARCH_BITS
 from hub.history.schema import ADD_TO_TOTALS, FILE
-from hub.history.sql import encode, insert, select_all
+from hub.history.sql import select_all
 from hub.storage import transaction
-from hub.wire.alerts import Alert
 
 _RUNS_A_STEP = 200
 _ROWS_A_STEP = 2000
@@ -119,7 +115,7 @@ def start_deleting(db: sqlite3.Connection, runs: list[int]) -> None:
     among = f"IN ({','.join(map(str, runs))})"
     db.execute("UPDATE progress SET unerased = unerased + 1")
     db.execute(f"DELETE FROM endings WHERE run {among}")
-    _blank_alert_changes(db, among)
+    deletion.blank_alert_changes(db, f"alert IN (SELECT n FROM alerts WHERE run {among})")
     db.execute(f"UPDATE runs SET ended_at = {deletion.EXPIRES_FIRST} WHERE n {among}")
     delete_runs(db, runs[:_RUNS_A_STEP])
 
@@ -134,17 +130,6 @@ def go_on_deleting(db: sqlite3.Connection) -> bool:
         with transaction(db):
             delete_runs(db, runs)
     return bool(runs)
-
-
-def _blank_alert_changes(db: sqlite3.Connection, among: str) -> None:
-    """The changes themselves stay, or every subscriber's cursor would meet a gap."""
-    query = f"""SELECT json_array(n, alert, at, firing, json(CAST(body AS TEXT))) AS row
-        FROM alert_changes WHERE alert IN (SELECT n FROM alerts WHERE run {among})"""
-    blanked = [
-        (*columns, encode(without_content(msgspec.convert(alert, Alert))))
-        for *columns, alert in select_all(db, query)
-    ]
-    insert(db, "REPLACE INTO alert_changes", blanked)
 
 
 def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:

@@ -3,7 +3,7 @@
 A body in `events` may be compressed with zlib, and one in `input_values` always is.
 """
 
-from hub.history import backfill
+from hub.history import backfill, deletion
 from hub.storage import Schema
 
 FILE = "history.db"
@@ -43,6 +43,14 @@ _USAGE_AND_SEARCH = f"""
         text, columnsize = 0, tokenize = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
     );
     INSERT INTO search (search, rank) VALUES ('usermerge', 2)
+"""
+
+_FORMAT_3 = """
+    -- `deletion.py` explains the first two. Earlier formats erased nothing that they deleted.
+    CREATE TABLE removed (id TEXT, source TEXT NOT NULL, run_id TEXT, input INTEGER);
+    ALTER TABLE progress ADD COLUMN unerased INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE progress ADD COLUMN needs_vacuum INTEGER NOT NULL DEFAULT 0;
+    UPDATE progress SET unerased = 1, needs_vacuum = 1 WHERE position > 0
 """
 
 SCHEMA = Schema(
@@ -218,12 +226,6 @@ SCHEMA = Schema(
             WHERE interrupted IS NOT NULL
         """,
         "CREATE TABLE checkpoint_parts (n INTEGER PRIMARY KEY, body BLOB NOT NULL)",
-        """
-        -- `deletion.py` explains the first two. Earlier formats erased nothing that they deleted.
-        CREATE TABLE removed (id TEXT, source TEXT NOT NULL, run_id TEXT, input INTEGER);
-        ALTER TABLE progress ADD COLUMN unerased INTEGER NOT NULL DEFAULT 0;
-        ALTER TABLE progress ADD COLUMN needs_vacuum INTEGER NOT NULL DEFAULT 0;
-        UPDATE progress SET unerased = 1, needs_vacuum = 1 WHERE position > 0
-        """,
+        (_FORMAT_3, deletion.blank_what_was_left),
     ],
 )

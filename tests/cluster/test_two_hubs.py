@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 from contextlib import closing
 from http.client import HTTPConnection
@@ -9,6 +10,7 @@ from http.client import HTTPConnection
 import pytest
 
 from tests.cluster.servers import health, healthy, healthy_hubs, lease_holder, until, whole_state
+from tests.history.traces import marked_word, wait_until_erased
 from tests.notify.receiver import SECRET, Receiver, failure
 from tests.support import DATA, call, event, only_run, receive, send_batch, socket, tool_start
 
@@ -88,3 +90,13 @@ def test_the_latest_rules_hold_everywhere_and_a_leaving_holder_hands_over(nats, 
         until(lambda: len(receiver.requests) > 1)
         assert [r.json["alert"]["kind"] for r in receiver.requests] == ["tool_slow", "run_failed"]
     assert "other rules" not in new.log
+
+
+def test_a_run_that_is_deleted_on_one_hub_is_erased_on_both(hubs):
+    word = marked_word(random.Random(1))
+    hubs[0].send([event("turn_start", userPrompt=word), event("run_end")], "erased")
+    for hub in hubs:
+        assert only_run(hub, source="erased")["prompt"] == word
+    assert call(hubs[0], "DELETE", "/api/runs?source=erased").json()["deleted"] == 1
+    for hub in hubs:
+        wait_until_erased(hub, word)

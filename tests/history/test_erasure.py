@@ -10,7 +10,7 @@ import pytest
 from hub.history import page_gaps, search_merge
 from hub.history.schema import FILE, SCHEMA
 from hub.storage import empty_journal
-from tests.history.traces import found_in, marked_word
+from tests.history.traces import found_in, marked_word, wait_until_erased
 from tests.support import (
     PATIENCE,
     call,
@@ -207,13 +207,7 @@ def test_a_run_that_expires_is_erased_too(start_hub):
     hub.send([event("turn_start", userPrompt=word)])
     assert hub.get("/api/runs")["runs"] and found_in(hub.data, [word])
     hub.send([event("run_end")])
-
-    def is_gone():
-        # The copy of a file that is being written may be torn.
-        with contextlib.suppress(sqlite3.DatabaseError):
-            return not found_in(hub.data, [word])
-
-    hub.wait_for(is_gone, PATIENCE)
+    wait_until_erased(hub, word)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from hub.wire.commands import NewCommand
 from tests.cli.commands import livehub
 from tests.compat.test_stored_data import opened
 from tests.engine.bench import Bench, rule
-from tests.history.traces import found_in, marked_word
+from tests.history.traces import found_in, marked_word, wait_until_erased
 from tests.notify.receiver import Receiver, failure
 from tests.support import PATIENCE, call, event, only_run, tool_start
 
@@ -74,13 +74,7 @@ def test_a_secret_in_an_answer_leaves_the_files_once_it_is_delivered(hub):
     command = call(hub, "POST", f"/api/runs/{only_run(hub)['id']}/commands", json=answer).json()
     assert found_in(hub.data, [word])
     hub.send([event("command_result", commandId=command["id"], status="applied")])
-
-    def is_gone():
-        # The copy of a file that is being written may be torn.
-        with contextlib.suppress(sqlite3.DatabaseError):
-            return not found_in(hub.data, [word])
-
-    hub.wait_for(is_gone, PATIENCE)
+    wait_until_erased(hub, word)
 
 
 def test_what_a_release_deleted_without_zeroing_is_erased_on_upgrade(tmp_path, monkeypatch):
@@ -94,6 +88,11 @@ def test_what_a_release_deleted_without_zeroing_is_erased_on_upgrade(tmp_path, m
                 db.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", (size, word))
             db.execute("DELETE FROM events WHERE run = -1")
             db.execute("DELETE FROM search WHERE rowid <= 10000")
+            db.execute(
+                """UPDATE alert_changes SET body = CAST(json_set(
+                CAST(body AS TEXT), '$.run', 'deleted-999', '$.message', ?) AS BLOB) WHERE n = 1""",
+                (words[0],),
+            )
         assert found_in(hub.data, words) == set(words)
         start(hub)
 

@@ -8,6 +8,8 @@ import tempfile
 import zlib
 from pathlib import Path
 
+from tests.support import PATIENCE
+
 # The search index leaves out the start that a word shares with the one before, so ends are sought.
 _END = re.compile(rb"(?=([0-9a-f]{10}zq))")
 _ZLIB_START = re.compile(rb"\x78[\x01\x9c]")
@@ -29,6 +31,15 @@ def found_in(folder, words):
             pieces += _blobs(path)
     ends = {end for piece in pieces for text in _unpacked(piece) for end in _END.findall(text)}
     return {word for word in words if word[-12:].encode() in ends}
+
+
+def wait_until_erased(hub, word):
+    def is_gone():
+        # The copy of a file that is being written may be torn.
+        with contextlib.suppress(sqlite3.DatabaseError):
+            return not found_in(hub.data, [word])
+
+    hub.wait_for(is_gone, PATIENCE)
 
 
 def _blobs(path):
