@@ -15,6 +15,7 @@ import msgspec
 
 from hub.engine.checkpoints import Checkpoint
 from hub.history import checkpoints, lanes, page_gaps
+from hub.history.lanes import Query
 from hub.history.retention import Retention
 from hub.history.schema import FILE, SCHEMA
 from hub.storage import damaged, empty_journal, peek
@@ -23,7 +24,6 @@ logger = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Query = lanes.Query
 _BACKUP_PREFIX = "backup-in-progress-"
 
 

@@ -14,8 +14,9 @@ from hub.engine.records import ConnectedSources, EventBatch, ForgetRuns, Record,
 from hub.engine.state import join_key
 from hub.history import resting
 from hub.history.deletion import Removed
+from hub.history.lanes import Query
 from hub.history.recorder import Recorder
-from hub.history.store import Query, Saved, Store
+from hub.history.store import Saved, Store
 from hub.log import Log, UnavailableError
 from hub.service.clock import Clock
 from hub.service.driver import Driver
