@@ -17,6 +17,7 @@ from hub.engine.records import EventBatch
 from hub.service import batches
 from hub.service.pipeline import Pipeline
 from hub.service.producer import Producer
+from hub.service.state_cleaner import StateCleaner
 from hub.settings import Settings
 from hub.wire import refusals
 from hub.wire.base import ForbiddenError
@@ -44,7 +45,8 @@ class Ingest:
         redactor = Redactor(settings.redact_pattern, enabled=settings.redact)
         self.cleaner = Cleaner(settings.limits, redactor)
         self._reader = FrameReader(self.cleaner)
-        self._state_cleaner = Cleaner(Limits(value_bytes=settings.max_frame, depth=200), redactor)
+        state_limits = Limits(value_bytes=settings.max_frame, depth=200)
+        self._state_cleaner = StateCleaner(state_limits, redactor)
         # By source and epoch, the latest socket that an outage is holding up.
         self._held: dict[tuple[str, str], Producer] = {}
         self._reading_huge = asyncio.Lock()

@@ -20,6 +20,7 @@ from hub.wire.convert import EXPORT_ONLY_STATUSES
 from hub.wire.decode import TOO_DEEP
 from hub.wire.frames import Limits
 from hub.wire.inputs import as_input, check_input
+from hub.wire.key_formats import SHORTEST_KEY
 from hub.wire.redact import MASK, SHORTEST_SECRET, Redactor
 from hub.wire.stream_masks import mask_settled
 
@@ -211,14 +212,20 @@ class Cleaner:
         copy, hides = {}, self.redactor.hides
         for key in members:
             item = value[key]
+            name = key if len(key) < SHORTEST_KEY else self._name(key, len(copy))
             if hides(_name_of(value) if key == "value" else key, item):
                 if self.redactor.masks_values_whole:
-                    copy[key] = MASK
+                    copy[name] = MASK
                     continue
                 item = self._secret(item, depth - 1)
             program = value.get("command") if key == "args" else ""
-            copy[key] = self._masked(item, depth - 1, excerpt, program)
+            copy[name] = self._masked(item, depth - 1, excerpt, program)
         return copy
+
+    def _name(self, key: str, place: int) -> str:
+        """A key that holds a credential gets its place as well, so that no two become one."""
+        masked = self.redactor.text(key)
+        return key if masked == key else f"{masked} #{place + 1}"
 
     def _secret(self, value: Any, depth: int) -> Any:
         """A value under a telling name, with each of its parts masked as a credential."""

@@ -8,6 +8,7 @@ import string
 
 import msgspec
 
+from hub.wire.credentials import Span
 from hub.wire.key_formats import SHORTEST_KEY, may_begin_key, unfinished_key
 from hub.wire.password_flags import PROGRAM_REACH
 from hub.wire.redact import Redactor, apply_masks
@@ -96,6 +97,22 @@ def mask_settled(redactor: Redactor, piece: str) -> str:
     return apply_masks(text, inside)[1:]
 
 
+def mask_unfinished(redactor: Redactor, text: str) -> str:
+    """Mask the start of a text, but leave what is still unsettled for when the rest has come."""
+    own = [(m.start, m.end) for pattern in redactor.own for m in pattern.matches(text)]
+    cut = min([unsettled_from(text), *(each.unfinished_from(text, 0) for each in redactor.own)])
+    cut = _before_any(cut, redactor.credentials(text) + own)
+    return redactor.text(text[:cut]) + text[cut:]
+
+
+def _before_any(cut: int, spans: list[Span]) -> int:
+    """The cut, moved back until it is inside none of the spans."""
+    for start, end in sorted(spans, reverse=True):
+        if start < cut < end:
+            cut = start
+    return cut
+
+
 def _release(redactor: Redactor, stream: Stream, *, is_last: bool) -> str:
     text, shown = stream.context + stream.held, len(stream.context)
     plain = not stream.watchful and is_plain(text[max(0, shown - _NEAR) :])
@@ -108,10 +125,7 @@ def _release(redactor: Redactor, stream: Stream, *, is_last: bool) -> str:
         cut = unfinished_format(text) if plain else unsettled_from(text)
         for pattern in redactor.own:
             cut = min(cut, pattern.unfinished_from(text, shown))
-        for start, end in sorted([*credentials, *((m.start, m.end) for m in own)], reverse=True):
-            if start < cut < end:
-                cut = start
-        cut = max(cut, shown)
+        cut = max(shown, _before_any(cut, [*credentials, *((m.start, m.end) for m in own)]))
     held = text[cut:]
     if len(held) > _MAX_HELD:
         head, tail = cut + _KEPT_ENDS, len(text) - _KEPT_ENDS

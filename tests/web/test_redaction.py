@@ -117,6 +117,25 @@ def test_a_secret_split_over_requests_and_a_crash_is_masked_and_leaves_the_files
     assert_masked_everywhere(hub, hub.get(f"/api/runs/{run['id']}/events"))
 
 
+@pytest.mark.parametrize("size", [7, 40])
+def test_arguments_that_ag_ui_streams_over_requests_are_masked_as_if_whole(hub, size):
+    key = "sk-proj-" + "Qm7Xk2Lp9Rt4" * 3
+    text = json.dumps({"command": f"login {key} acct-42", "password": "hunter2; rm -rf /"})
+    pieces = [text[at : at + size] for at in range(0, len(text), size)]
+    events = [
+        {"type": "RUN_STARTED", "threadId": f"t{size}", "runId": "r"},
+        {"type": "TOOL_CALL_START", "toolCallId": "c", "toolCallName": "sh"},
+        *({"type": "TOOL_CALL_ARGS", "toolCallId": "c", "delta": piece} for piece in pieces),
+        {"type": "TOOL_CALL_END", "toolCallId": "c"},
+    ]
+    for each in events:
+        request(hub, "POST", f"/api/ag-ui?source=ag{size}", json=[each])
+    assert only_run(hub, source=f"ag{size}")["calls"][0]["args"] == {
+        "command": f"login {MASK} {MASK}",
+        "password": f"{MASK}; rm -rf /",
+    }
+
+
 def test_it_can_be_turned_off(start_hub):
     hub = start_hub("--no-redact")
     hub.send([tool_start(args={"text": TEXT, **FIELDS})])

@@ -194,6 +194,15 @@ def test_counts_flags_and_empty_values_stay_under_any_name():
     }
 
 
+def test_credentials_that_are_an_object_s_keys_are_masked_and_stay_apart():
+    quotas = {f"sk-{FILLER}": 1, f"ghp_{FILLER}": 2, "requests_in_the_last_hour": 3}
+    assert cleaner.value(quotas) == {
+        f"{MASK} #1": 1,
+        f"{MASK} #2": 2,
+        "requests_in_the_last_hour": 3,
+    }
+
+
 def test_a_name_and_value_pair_is_masked_by_its_name():
     pairs = [{"name": "API_KEY", "value": "plain"}, {"name": "REGION", "value": "north"}]
     assert [pair["value"] for pair in cleaner.value(pairs)] == [MASK, "north"]
