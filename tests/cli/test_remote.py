@@ -8,6 +8,7 @@ from websockets.sync.server import serve
 from hub.cli.remote import Remote
 from hub.client import Client, HubError, Reader
 from hub.demo.receiver import webhook_receiver
+from hub.testing import Hub
 from hub.wire.base import InvalidInputError
 from tests.cli.commands import livehub
 from tests.support import DATA, PATIENCE
@@ -108,8 +109,9 @@ def test_credentials_are_sent_once_and_never_shown(caplog):
         thread.start()
         url = f"http://me:se%40cret@127.0.0.1:{proxy.socket.getsockname()[1]}"
         shown = [livehub(url, "runs").err, livehub(url, *COMMANDS[-1]).err]
-        with Client(url, token="", exit_timeout=PATIENCE) as client:
+        with Client(url, token="", exit_timeout=0) as client:
             client.run()
+            Hub.wait_for(lambda: "HTTP 403" in caplog.text, PATIENCE)
         with pytest.raises(HubError) as refusal:
             Reader(url, token="").live()
     thread.join()

@@ -104,7 +104,7 @@ def test_tokens_of_access(start_hub, monkeypatch, caplog):
     secret = "a-long-enough-secret-for-tests"
     hub = start_hub("--token", secret)
     caplog.set_level(logging.DEBUG)
-    with Client(hub.url, token="wrong") as client:
+    with Client(hub.url, token="wrong", exit_timeout=0) as client:
         work(client, [1])
         hub.wait_for(lambda: "HTTP 401" in caplog.text, timeout=PATIENT)
     assert "set HUB_TOKEN" in caplog.text
