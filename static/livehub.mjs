@@ -89,6 +89,10 @@ const MAX_STREAMING_CALLS = 10_000;
 const MAX_MERGED_BYTES = 256;
 /** Merged tokens have one time, so a backlog must not become one moment. */
 const MAX_MERGED_MS = 1000;
+const NO_UPGRADE =
+  "a proxy drops the WebSocket's Upgrade header, so events are posted, and the hub is slow to " +
+  "notice if this process dies. In nginx, add: proxy_http_version 1.1; " +
+  "proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $http_connection;";
 const CONTROLS = ["cancel", "cancel_call", "pause", "answer"];
 
 /**
