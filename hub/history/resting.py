@@ -4,7 +4,7 @@ import sqlite3
 
 import msgspec
 
-from hub.engine.idleness import is_inferred
+from hub.engine.idleness import IDLE, SOURCE_LEFT, is_inferred
 from hub.engine.index import MAX_ANCESTORS
 from hub.engine.records import RestingRun
 from hub.history.keys import number_in
@@ -24,6 +24,15 @@ _CALLS_OF_FAMILY = """WITH RECURSIVE family (id, n) AS (
         VALUES (?1, ?2) UNION SELECT runs.id, runs.n FROM family JOIN runs ON parent_id = family.id
     ) SELECT sum(json_extract(CAST(body AS TEXT), '$.llmCalls')),
         sum(json_extract(CAST(body AS TEXT), '$.toolCalls')) FROM family JOIN runs USING (n)"""
+
+
+def any_of(db: sqlite3.Connection, source: str) -> bool:
+    """Whether the hub has inferred the end of any run of this source."""
+    query = """SELECT 1 FROM (
+            SELECT json_extract(CAST(body AS TEXT), '$.endReason') AS reason FROM runs
+            WHERE source = ?
+        ) WHERE reason = ? OR reason GLOB ? || '*' LIMIT 1"""
+    return db.execute(query, (source, SOURCE_LEFT, IDLE)).fetchone() is not None
 
 
 def named(db: sqlite3.Connection, source: str, run_ids: list[str]) -> list[RestingRun]:

@@ -10,9 +10,8 @@ from typing import ParamSpec, TypeVar
 
 from hub.engine.changes import Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import ConnectedSources, EventBatch, ForgetRuns, Record, RestingRun, Tick
+from hub.engine.records import ConnectedSources, EventBatch, ForgetRuns, Record, Tick
 from hub.engine.state import join_key
-from hub.history import resting
 from hub.history.deletion import Removed
 from hub.history.lanes import Query
 from hub.history.recorder import Recorder
@@ -39,7 +38,7 @@ class Pipeline:
         self.engine = Engine(saved.checkpoint)
         self.clock = Clock(self.engine.state.now)
         self._prices = PriceLookup(self.engine)
-        self.recall = Recall(self.engine, self.clock, self._find_resting)
+        self.recall = Recall(self.engine, self.clock, self.read_written)
         self.sequencer = Sequencer(log, self.clock, on_recovery=self.report_sources)
         self.recorder = Recorder(
             store, self.engine, saved=saved, clock=self.clock, on_checkpoint=log.release
@@ -52,7 +51,7 @@ class Pipeline:
         self.recorder.on_expiring = self.inputs.withdraw
         self.recorder.on_removed = self._on_removed
         self.eraser = Eraser(store, self.recorder, log, self.engine.state)
-        self.driver.listeners += self.inputs.observe, self.eraser.observe
+        self.driver.listeners += self.inputs.observe, self.eraser.observe, self.recall.observe
         self.sockets = Sockets(log.node, self.sequencer.submit)
         # Set once all that the log held at start-up has been folded.
         self.ready = asyncio.Event()
@@ -103,13 +102,6 @@ class Pipeline:
         if (record := await self._prices.needed_by(batch)) is not None:
             self.sequencer.submit(record)
         self.inputs.compact(batch)
-
-    async def _find_resting(self, source: str, run_ids: list[str]) -> list[RestingRun]:
-        try:
-            return await self.read_written(resting.named, source, run_ids)
-        except UnavailableError:
-            # A history that cannot be read must not stop new runs from being taken.
-            return []
 
     async def commit(
         self, record: Record, *, retry_on_outage: bool = False, weight: int = 8

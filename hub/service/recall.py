@@ -4,33 +4,46 @@ The fold looks nothing up, so such a run is logged ahead of the event that needs
 """
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
 
+from hub.engine.changes import Changes
 from hub.engine.engine import Engine
+from hub.engine.idleness import is_inferred
 from hub.engine.records import EventBatch, RecallRuns, RestingRun
 from hub.engine.state import join_key, trim
+from hub.history import resting
+from hub.log import UnavailableError
 from hub.wire.events import Meta, RunStart
 
 # Enough for the runs whose first events are on their way to the fold.
 _MAX_CHECKED = 2000
+_MAX_SOURCES = 10_000
 # No run begins, ends and is forgotten in so short a time.
 _CHECK_HOLDS_MS = 1000
 
 
 class Recall:
     def __init__(
-        self,
-        engine: Engine,
-        clock: Callable[[], int],
-        find: Callable[[str, list[str]], Awaitable[list[RestingRun]]],
+        self, engine: Engine, clock: Callable[[], int], read: Callable[..., Awaitable[Any]]
     ) -> None:
-        self._engine, self._clock, self._find = engine, clock, find
+        self._engine, self._clock, self._read = engine, clock, read
+        # Most sources end their own runs, so that their new ones need no query.
+        self._has_resting: dict[str, bool] = {}
         # For each name, when it was last looked at.
         self._checked: dict[str, int] = {}
+
+    def observe(self, changes: Changes) -> None:
+        for run in changes.runs.values():
+            if run.summary.end_reason is not None and is_inferred(run.summary.end_reason):
+                self._has_resting[run.summary.source] = True
+        trim(self._has_resting, _MAX_SOURCES)
 
     async def needed_by(self, batch: EventBatch) -> RecallRuns | None:
         """The record to log ahead of a batch, if that has events of a forgotten run."""
         state, source = self._engine.state, batch.source
-        if state.run_count == len(state.runs) + len(state.ended):
+        remembers_all = state.run_count == len(state.runs) + len(state.ended)
+        if remembers_all or self._has_resting.get(source) is False:
             return None
         live = self._engine.runs.by_source.get(source, {})
         firsts = {e.meta.run_id: e for e in reversed(batch.events) if e.meta.run_id not in live}
@@ -63,6 +76,16 @@ class Recall:
             return None
         found = await self._find(source, [run_id])
         return RecallRuns(found) if found else None
+
+    async def _find(self, source: str, run_ids: list[str]) -> list[RestingRun]:
+        found: list[RestingRun] = []
+        # A history that cannot be read must not stop new runs from being taken.
+        with suppress(UnavailableError):
+            if source not in self._has_resting:
+                self._has_resting.setdefault(source, await self._read(resting.any_of, source))
+            if self._has_resting.get(source, True):
+                found = await self._read(resting.named, source, run_ids)
+        return found
 
     def _is_unknown(self, source: str, run_id: str) -> bool:
         state, key = self._engine.state, join_key(source, run_id)

@@ -8,7 +8,7 @@ import pytest
 
 from hub.engine import index
 from hub.engine.records import EventBatch
-from hub.history import endings, resting, runs
+from hub.history import endings, runs
 from hub.otlp_export.spans import SpanReader
 from hub.service.recall import Recall
 from tests.engine.bench import HOUR, as_json, rule
@@ -54,10 +54,12 @@ def forgotten(folder, monkeypatch):
     bench.join()
     assert [bench.stored(bench.runs[n]) for n in (1, 2)] == [None, None]
 
-    async def find(source, run_ids):
-        return resting.named(folder.db, source, run_ids)
+    async def read(query, *args):
+        return query(folder.db, *args)
 
-    return Recall(bench.engine, lambda: bench.now, find)
+    recall = Recall(bench.engine, lambda: bench.now, read)
+    bench.listeners.append(lambda entry, changes: recall.observe(changes))
+    return recall
 
 
 @pytest.mark.parametrize("run", ["r1", "child"])
@@ -74,6 +76,14 @@ async def test_a_forgotten_run_is_recalled_whole(folder, forgotten, run):
     assert (after["endedAtMs"], bench.status(run), folder.count("runs")) == (None, "running", 7)
     assert [call["n"] for call in bench.calls(run)] == [1, 2]
     assert pending(bench)[0] == ("cancel", "r1")
+
+
+async def test_a_source_is_looked_at_again_once_one_of_its_runs_has_rested(folder, forgotten):
+    assert await forgotten.run_named("w2", "r1") is None
+    folder.bench.send(start(), source="w2", socket=False)
+    folder.bench.advance(HOUR)
+    folder.add_runs(range(5, 10))
+    assert len((await forgotten.run_named("w2", "r1")).runs) == 1
 
 
 async def test_a_forgotten_run_can_be_cancelled(folder, forgotten):
