@@ -100,7 +100,7 @@ _BEGUN = re.compile(
     + with_beginnings(f"{_any_of(_PREFIXES)}|{_BEGINNINGS}", r"\Z")
     # Azure's keys have no prefix, and any word could begin one. Only one that no longer reads as a
     # word or a number is taken for that.
-    + r"|(?![A-Z]*+[a-z]*+[0-9]*+\Z)[A-Za-z0-9]{4,84}\Z|[A-Za-z0-9]{19,84}\Z)"
+    + r"|(?![A-Z]*+[a-z]*+[0-9]*+\Z)[A-Za-z0-9]{4,84}\Z)"
     + f"|{_FOLLOWS}",
     re.ASCII,
 )

@@ -12,7 +12,13 @@ from hub.wire.credentials import Span
 from hub.wire.key_formats import SHORTEST_KEY, may_begin_key, unfinished_key
 from hub.wire.password_flags import PROGRAM_REACH
 from hub.wire.redact import Redactor, apply_masks
-from hub.wire.unsettled import is_plain, leads_up_to_credential, unfinished_format, unsettled_from
+from hub.wire.unsettled import (
+    ends_in_name,
+    is_plain,
+    leads_up_to_credential,
+    unfinished_format,
+    unsettled_from,
+)
 
 # As far back as any finder looks from a credential.
 _CONTEXT = PROGRAM_REACH + 100
@@ -66,10 +72,12 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
         ):
             stream.context = (stream.context + piece)[-_CONTEXT:]
             return piece
+    was_long = len(stream.held) > _SHORT_HOLD
     stream.held += piece
-    if len(stream.held) > _SHORT_HOLD:
+    if was_long:
         stream.credit += _READS_A_CHARACTER * len(piece)
-        is_same_word = piece.isalnum() and len(stream.held) <= _MAX_HELD and not redactor.own
+        is_word = piece.isascii() and piece.isalnum()
+        is_same_word = is_word and len(stream.held) <= _MAX_HELD and not redactor.own
         if is_same_word or stream.credit < len(stream.held):
             return ""
         stream.credit -= len(stream.held)
@@ -93,7 +101,11 @@ def mask_settled(redactor: Redactor, piece: str) -> str:
     text = f"({piece}"
     first_word = len(text.split(maxsplit=1)[0])
     spans, settled = redactor.credentials(text), unsettled_from(text)
-    inside = [(start, end) for start, end in spans if start > first_word and end <= settled]
+    inside = [
+        (start, end)
+        for start, end in spans
+        if start > first_word and end <= settled and not ends_in_name(text, end, end)
+    ]
     return apply_masks(text, inside)[1:]
 
 
@@ -125,7 +137,9 @@ def _release(redactor: Redactor, stream: Stream, *, is_last: bool) -> str:
         cut = unfinished_format(text) if plain else unsettled_from(text)
         for pattern in redactor.own:
             cut = min(cut, pattern.unfinished_from(text, shown))
-        cut = max(shown, _before_any(cut, [*credentials, *((m.start, m.end) for m in own)]))
+        # A mask must not take away a name that says what the next word is.
+        names = [(start, cut + 1) for start, end in credentials if ends_in_name(text, end, cut)]
+        cut = max(shown, _before_any(cut, [*credentials, *names, *((m.start, m.end) for m in own)]))
     held = text[cut:]
     if len(held) > _MAX_HELD:
         head, tail = cut + _KEPT_ENDS, len(text) - _KEPT_ENDS

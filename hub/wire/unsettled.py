@@ -46,6 +46,8 @@ _TELLING = (
 )
 _TELLING_OR_LONG = compile_linear(rf"{_TELLING}|[\w-]{{{SHORTEST_KEY}}}")
 _LEADS_UP = compile_linear(rf"""(?:{_TELLING})\S*[\s"'\\]*\z""")
+_NAME = re.compile(rf"(?i)(?:{SECRET_WORDS}|cookie|bearer)=?\Z")
+_BEFORE_VALUE = re.compile(r"""[ \t"'\\\]:=>]{0,90}""")
 
 
 def _lowered(text: str) -> bytes:
@@ -60,6 +62,12 @@ def is_plain(text: str) -> bool:
 def leads_up_to_credential(text: str) -> bool:
     """Whether it ends in something, such as `password=`, that a credential may follow."""
     return _LEADS_UP.search(_lowered(text)) is not None
+
+
+def ends_in_name(text: str, end: int, value: int) -> bool:
+    """Whether a telling name ends at `end`, and its value would start at `value`."""
+    is_next = end <= value and _BEFORE_VALUE.fullmatch(text, end, value)
+    return bool(is_next and _NAME.search(text, max(0, end - 20), end))
 
 
 def unfinished_format(text: str) -> int:

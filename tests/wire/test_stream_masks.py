@@ -34,6 +34,7 @@ def split(text, chance):
 def examples(chance):
     secrets = [text.format(secret) for text, secret in IN_TEXT]
     keys = [made_up(template, chance)[0] for template in FORMATS]
+    secrets.append("Bearer abc123def456.password: hunter2")
     return [*secrets, *keys, *PROSE, *CODE, private_key(chance), repr(private_key(chance))]
 
 
@@ -67,7 +68,19 @@ def test_a_key_with_no_prefix_shows_only_while_it_reads_as_a_word():
 
 def test_other_text_shows_at_once():
     pieces = ["Hello", ",", " the", " pass", "word", " is", " set", ":", " see", " http", "://"]
-    pieces += ["example", ".org", "/docs", "\n", "灯塔", " 42", " well-known", " ls -p ", "dir"]
+    pieces += [
+        "example",
+        ".org",
+        "/docs",
+        "\n",
+        "灯塔",
+        " 42",
+        " well-known",
+        " ls -p ",
+        "dir ",
+        "x" * 1000,
+        "y",
+    ]
     assert shown(pieces) == [*pieces, ""]
     assert shown(pieces, Redactor(PATTERNS)) == [*pieces, ""]
 
