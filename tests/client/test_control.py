@@ -279,6 +279,15 @@ def test_a_pause_holds_until_it_is_resumed_or_cancelled(client, operator, start,
     operator.assert_settled()
 
 
+def test_a_resume_withdraws_a_pause_that_is_still_pending(client, operator):
+    with client.run():
+        run = operator.find()
+        pause = operator.send(run, "pause")
+        assert operator.do(run, "resume") == APPLIED
+        assert operator.result(pause) == ("refused", "it was resumed before it had paused")
+        assert client.tool(len)("abc") == 3
+
+
 def test_a_pause_never_freezes_an_event_loop(client, operator, start):
     done = start(looper(client, "with", []))
     state, reason = operator.do(operator.find(), "pause")

@@ -73,6 +73,14 @@ def test_batches_stop_while_too_many_are_unacknowledged():
     assert session.seal()
 
 
+def test_a_call_too_large_for_a_frame_says_that_its_arguments_were_cut():
+    session = IngestSession(buffer := EventBuffer(10**6))
+    session.limits = Limits(frame_bytes=1000)
+    buffer.put(json.dumps({"type": "tool_start", "payload": {"args": "x" * 5000}}).encode())
+    (event,) = json.loads(session.frame(session.seal()))["events"]
+    assert event["payload"] == {"args": "… [cut: 5047 bytes in all]"}
+
+
 def test_no_frame_exceeds_the_hubs_limit():
     buffer = EventBuffer(10**6)
     session = IngestSession(buffer)

@@ -93,6 +93,8 @@ def test_only_what_is_approved_happens(node, hub, source, operator, has_socket):
     assert (said["done"], said["got"]) == (["Ada"], [1, *denials, "Brest", True, False])
     (run,) = runs(hub, source=source)
     assert [bool(call.get("denied")) for call in run["calls"]] == [False, True, True]
+    endings = ["approved", "denied", "timed out", "answered", "approved", "timed out"]
+    assert [wait["resolution"] for wait in run["waits"]] == endings
 
 
 def test_without_control_nothing_is_offered_or_approved(node, hub, source):
