@@ -207,8 +207,11 @@ class Cleaner:
             return TOO_DEEP
         members = excerpt.members(value) if excerpt else value
         if kind is list:
-            items = self._without_passwords(members, program)
-            return [self._masked(item, depth - 1, excerpt) for item in items]
+            for item in value:
+                if type(item) is str and item[:1] == "-":
+                    members = self._without_passwords(members, program)
+                    break
+            return [self._masked(item, depth - 1, excerpt) for item in members]
         copy, hides = {}, self.redactor.hides
         for key in members:
             item = value[key]
@@ -218,8 +221,10 @@ class Cleaner:
                     copy[name] = MASK
                     continue
                 item = self._secret(item, depth - 1)
-            program = value.get("command") if key == "args" else ""
-            copy[name] = self._masked(item, depth - 1, excerpt, program)
+            if type(item) is not int:
+                program = value.get("command") if key == "args" else ""
+                item = self._masked(item, depth - 1, excerpt, program)
+            copy[name] = item
         return copy
 
     def _name(self, key: str, place: int) -> str:

@@ -55,7 +55,7 @@ _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|digest) {1,3}|([a-z]{1,20} )?")
 # A bearer token has a digit or punctuation inside; "bearer instruments" has not.
 _BEARER = re.compile(r"(?i)(?<![a-z].{7}) {0,2}(?=[a-z]{0,200}+(?:[0-9_=+-]|\.\w))(?=\S{8})")
 _COOKIE = re.compile(r" ?(?=[\w-]{1,100}=([^\s;\"']{1,200}))")
-_COOKIES = re.compile(r"""[^\s;"']+(?:; ?[^\s;"'=]+=[^\s;"']*)*+""")
+_COOKIES = re.compile(r"""[^\s;"'\\]+(?:; ?[^\s;"'=]+=[^\s;"'\\]*)*+""")
 _USER = re.compile(r"""[^\s/:@"']{0,200}:([^\s/"']{1,4000})@""")
 WEBHOOK_ADDRESS = (
     r"hooks\.slack(?:-gov)?\.com/(?:services|workflows|triggers)/(?:[A-Z0-9]{1,30}/){1,3}"

@@ -61,7 +61,7 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
     """Take the next piece, and return the text that can now be shown."""
     if not (stream.held or stream.watchful or redactor.own):
         # The short way, for prose: nothing here is a credential, or leads up to one.
-        seam = stream.context[-SHORTEST_KEY:] + piece
+        seam = stream.context[-SHORTEST_KEY:].rpartition(" ")[2] + piece
         outline = seam.encode().translate(_TO_OUTLINE)
         if not (
             33 in outline  # The byte for "!", which is found faster than a string.

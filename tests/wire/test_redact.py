@@ -105,6 +105,7 @@ IN_TEXT = [
     ("redis-cli -a {} ping", "hunter2"),
     ('run(["login", "--password", "{}"])', "hunter2"),
     ("['curl', '-u', 'me:{}']", "hunter2"),
+    (r"Set-Cookie: {0}\r\nSet-Cookie: {0}", "theme=dark"),
     ("Cookie: {}; git push", "theme=dark"),
     ("{}\ngit push --force", PEM + FILLER * 2),
 ]
