@@ -697,12 +697,15 @@ class Sender {
       const onFrame = (/** @type {any} */ frame) => this.#receive(frame);
       const opened = await Socket.open(this.#request("GET", "/ws/ingest"), onFrame, () => {
         this.#socket = null;
+        this.#inputs.acrossRuns = false;
+        this.#inputs.forget();
         this.#mustReconnect = !this.#isReleased || this.runs.size > 0;
         this.#pump(FIRST_RETRY_MS * (1 + Math.random()));
       });
       if (opened instanceof Socket) this.#socket = opened;
       // A refused token says nothing of sockets, so the next batch tries one again.
       else if (opened.status !== 401) this.#socketRetryAt = Date.now() + SOCKET_RETRY_MS;
+      this.#inputs.acrossRuns = opened instanceof Socket;
       if (!(opened instanceof Socket) && opened.status === 426) this.warn(NO_UPGRADE);
     }
     const body = this.#body(batch);
@@ -999,6 +1002,8 @@ class Inputs {
   /** The latest first, since parallel branches each need their own. @type {Map<string, Digests[]>} */
   #sent = new Map();
   #losses = 0;
+  /** Only over a socket can the hub say in time that an earlier run is being deleted. */
+  acrossRuns = false;
 
   /** An earlier input may not have been stored, so the next ones go whole. */
   forget() {
@@ -1012,12 +1017,10 @@ class Inputs {
   }
 
   /**
-   * It refers only to inputs of the same run. An earlier run may have been deleted, and over HTTP
-   * the hub could not say so in time.
    * @param {Record<string, any>} input Plain JSON, which this takes apart.
    * @param {Record<string, any>} meta
    */
-  compact(input, { runId }) {
+  compact(input, { agent, sessionId, runId }) {
     const messages = Array.isArray(input.messages) ? input.messages : [];
     const parts = Object.entries(input).filter(([, part]) => part !== messages);
     /** @type {Digests} */
@@ -1026,7 +1029,7 @@ class Inputs {
       parts: new Map(parts.map(([name, part]) => [name, digest(part)])),
       messages: messages.map(digest),
     };
-    const key = JSON.stringify(runId);
+    const key = JSON.stringify(sessionId && this.acrossRuns ? [agent, sessionId] : runId);
     const earlier = this.#sent.get(key) ?? [];
     this.#sent.delete(key);
     this.#sent.set(key, [next, ...earlier].slice(0, INPUTS_A_CONVERSATION));

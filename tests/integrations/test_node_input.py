@@ -1,10 +1,11 @@
-"""The Node module sends each message once in each run."""
+"""The Node module sends each message of a conversation once, or over HTTP once in each run."""
 
+import contextlib
 import json
 
 import pytest
 
-from tests.integrations.node import Node, proxy
+from tests.integrations.node import Node, eventually, finish, proxy
 from tests.support import call
 
 SCRIPT = """
@@ -49,14 +50,21 @@ def test_edited_and_long_conversations_read_back_and_a_drop_starts_afresh(requir
     assert inputs(hub, "drop") == [["m0", "m1"]]
 
 
-def test_a_conversation_stays_whole_when_its_first_run_is_deleted(require, hub, tmp_path):
-    def delete_first(body, forward):
-        if b'"second"' in body:
-            hub.send([{"type": "run_end", "meta": {"runId": "first"}}], source="talk")
-            assert call(hub, "DELETE", "/api/runs?runId=first").json()["deleted"] == 1
-        return forward()
-
-    script = 'ask("first", [said(0)]); await hub.flush(); ask("second", [said(0), said(1)]);'
-    with proxy(hub, delete_first) as url:
-        Node(require("node"), hub, "talk", tmp_path).run(SCRIPT + script, url=url)
+@pytest.mark.parametrize("link", ["socket", "http"])
+def test_a_conversation_stays_whole_when_its_first_run_is_deleted(require, hub, tmp_path, link):
+    script = """
+        hub.send({ type: "run_end", meta: { runId: "connects" } });
+        await hub.flush(60_000);
+        ask("first", [said(0)]);
+        hub.send({ type: "run_end", meta: { runId: "first" } });
+        await released();
+        ask("second", [said(0), said(1)]);
+    """
+    no_sockets = proxy(hub, lambda body, forward: forward())
+    with (
+        no_sockets if link == "http" else contextlib.nullcontext() as url,
+        Node(require("node"), hub, "talk", tmp_path).start(SCRIPT + script, url=url) as process,
+    ):
+        eventually(lambda: call(hub, "DELETE", "/api/runs?runId=first").json()["deleted"])
+        finish(process)
     assert inputs(hub, "talk") == [["m0", "m1"]]
