@@ -60,7 +60,7 @@ class Command(Frozen, kw_only=True, frozen=True):
     key: str | None = None
 
 
-class CommandFrame(Wire, tag="command"):
+class CommandFrame(Wire, tag="command", omit_defaults=True):
     id: str
     action: Action
     run_id: str
