@@ -105,6 +105,15 @@ export function watchPresses(onEarly) {
   addEventListener("keydown", keyDown, first);
   addEventListener("click", judge, first);
 
+  // Whoever fills in a form has read it, and may press Enter at once.
+  addEventListener("input", ({ target, timeStamp }) => {
+    const form = target instanceof Element ? target.closest("form") : null;
+    for (const button of guardedButtons().filter((one) => form?.contains(one))) {
+      const guard = guards.get(button);
+      if (guard && !guard.spent) Object.assign(guard, { since: -Infinity, armedAt: timeStamp });
+    }
+  });
+
   // Turning a phone lays everything out anew. Its height alone changes with every scroll.
   let width = innerWidth;
   addEventListener("resize", () => {

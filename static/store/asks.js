@@ -50,6 +50,8 @@ export class Ask {
 
   /** The run's stored record from this wait on, which is read until it has the wait's end. */
   record() {
+    // A paused view may show a run that has since been deleted.
+    if (!this.#final && !hub.latest.find(this.runId)) return null;
     const path = withQuery(this.path, { after: this.n - 1 });
     const record = this.#final ?? this.#record.read(path);
     const span = record?.waits.find(({ n }) => n === this.n);

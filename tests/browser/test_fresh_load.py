@@ -143,7 +143,8 @@ def test_an_open_page_equals_a_fresh_load(start_hub, page, complaints, seed):
         upset()
         for tab in pages:
             assert_equals_a_fresh_load(tab, other)
-    forgive(complaints, "net::ERR_", "WebSocket connection")
+    # A paused page asks what came of a wait, whose run may be deleted at that very moment.
+    forgive(complaints, "net::ERR_", "WebSocket connection", "404")
 
 
 def test_failures_past_what_is_listed_are_counted_by_the_hub(hub, page):
