@@ -212,7 +212,8 @@ class Cleaner:
                     members = self._without_passwords(members, program)
                     break
             return [self._masked(item, depth - 1, excerpt) for item in members]
-        copy, hides = {}, self.redactor.hides
+        copy: dict[str, Any] = {}
+        hides = self.redactor.hides
         for key in members:
             item = value[key]
             name = key if len(key) < SHORTEST_KEY else self._name(key, len(copy))
