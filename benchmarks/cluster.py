@@ -28,7 +28,7 @@ from tests.cluster.servers import (
     three_servers,
     until,
 )
-from tests.notify.receiver import SECRET, Receiver, failure
+from tests.outputs.notify.receiver import SECRET, Receiver, failure
 from tests.support import event, receive, socket, tool_end, tool_start
 
 Batch = list[dict[str, Any]]

@@ -14,9 +14,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from hub.wire.credentials import find_credentials
-from hub.wire.redact import Redactor
-from tests.wire.credentials import HOSTILE_UNITS, KEY_FORMATS, made_up
+from hub.ingest.masking.credentials import find_credentials
+from hub.ingest.masking.redact import Redactor
+from tests.ingest.masking.credentials import HOSTILE_UNITS, KEY_FORMATS, made_up
 
 SUFFIXES = {".py", ".pyi", ".js", ".mjs", ".cjs", ".ts", ".go", ".rs", ".c", ".h", ".sh"}
 SUFFIXES |= {".yaml", ".yml", ".toml"}

@@ -18,10 +18,10 @@ from benchmarks import load
 from hub.engine import views
 from hub.engine.changes import RunChange
 from hub.engine.state import Moment, Run
-from hub.history import rows, usage_rows
 from hub.history.keys import QUARTER_MS
 from hub.history.schema import FILE, SCHEMA
 from hub.history.sql import insert
+from hub.history.write import rows, usage_rows
 from hub.storage import transaction
 from hub.testing import Hub
 from hub.wire.events import Usage

@@ -16,8 +16,8 @@ import atheris
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 with atheris.instrument_imports(include=["hub"]):
-    from tests.wire.mutations import SAMPLES, spoil
-    from tests.wire.pipeline import DIALECTS, check
+    from tests.ingest.mutations import SAMPLES, spoil
+    from tests.ingest.pipeline import DIALECTS, check
 
 _LONGEST = 16_384
 

@@ -6,11 +6,11 @@ from urllib.parse import unquote
 import pytest
 
 from hub.cli import _COMMANDS
-from hub.engine.rules import KINDS
+from hub.engine.alerts.rules import KINDS
+from hub.node.app import ENDPOINTS
+from hub.node.routes import pages
 from hub.settings.options import OPTIONS
 from hub.settings.tables import TABLES
-from hub.web import pages
-from hub.web.app import ENDPOINTS
 from hub.wire.events import NATIVE_TYPES
 from tests.support import ROOT
 

@@ -42,7 +42,7 @@ def main() -> None:
     app = App(name="livehub", help="A real-time event hub for AI agents.", version=__version__)
     for place, (name, summary) in enumerate(_COMMANDS.items()):
         module = "control" if name in _CONTROL else name
-        app.command(f"hub.cli.{module}:{name}", name=name, help=summary, sort_key=place)
+        app.command(f"hub.cli.commands.{module}:{name}", name=name, help=summary, sort_key=place)
     try:
         app(sys.argv[1:])
     except InvalidInputError as error:

@@ -8,8 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from hub.parsing.units import parse_duration
 from hub.wire.base import InvalidInputError
-from hub.wire.units import parse_duration
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 AsJson = Annotated[Flag, Parameter(help="Print JSON instead of text.")]

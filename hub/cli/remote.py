@@ -12,11 +12,11 @@ from urllib.parse import quote
 import msgspec
 from cyclopts import Parameter
 
-from hub.cli.terminal import one_line
+from hub.cli.display.terminal import one_line
 from hub.client._address import DEFAULT_URL, Failover, HubError, Query
 from hub.client._http import HTTP_ERRORS, Connection, request
+from hub.parsing.decode import repair
 from hub.wire.base import InvalidInputError
-from hub.wire.decode import repair
 
 T = TypeVar("T")
 # A backup or a test of slow targets can take a while before its first byte.

@@ -12,7 +12,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from hub.client._address import Address, HubError, Query
-from hub.wire.proxies import proxy_for
+from hub.network.proxies import proxy_for
 
 HTTP_ERRORS = (OSError, HTTPException, UnicodeError)
 _CONNECT_TIMEOUT = 10

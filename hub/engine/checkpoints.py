@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from hub.engine.index import MAX_ANCESTORS, digest_key
+from hub.engine.runs.index import MAX_ANCESTORS, digest_key
 from hub.engine.state import Link, Run, State, TimerKey, Totals, join_key, keepable
 
 _VERSION = 2

@@ -1,16 +1,16 @@
 """What every part of the fold works on."""
 
-from hub.engine.alerts import Alerts
-from hub.engine.commands import CommandStore
-from hub.engine.index import RunIndex
+from hub.engine.alerts.rules import RULES
+from hub.engine.alerts.rules.dispatch import RuleSet
+from hub.engine.alerts.store import Alerts
+from hub.engine.control.commands import CommandStore
 from hub.engine.policy import Policy
-from hub.engine.rules import RULES
-from hub.engine.rules.dispatch import RuleSet
+from hub.engine.runs.index import RunIndex
 from hub.engine.state import Call, Counters, Run, State
 from hub.engine.timers import Timers
 from hub.engine.tracker import ChangeTracker
-from hub.wire.own_patterns import is_supported
-from hub.wire.redact import Redactor
+from hub.ingest.masking.own_patterns import is_supported
+from hub.ingest.masking.redact import Redactor
 
 
 class FoldContext:

@@ -2,24 +2,16 @@
 
 from typing import Any
 
-from hub.engine import (
-    checkpoints,
-    costs,
-    deletion,
-    deliveries,
-    intake,
-    lifecycle,
-    members,
-    presence,
-    records,
-    reopening,
-    suspension,
-    timing,
-)
+from hub.engine import checkpoints, records
+from hub.engine.alerts import deliveries
+from hub.engine.calls import costs, timing
 from hub.engine.changes import Changes, DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
-from hub.engine.idleness import is_inferred
+from hub.engine.control import presence
 from hub.engine.records import Entry, Record
+from hub.engine.runs import deletion, lifecycle, reopening, suspension
+from hub.engine.runs.idleness import is_inferred
+from hub.engine.sources import intake, members
 from hub.engine.state import TimerKey, trim
 from hub.engine.timers import ALERT, COMMAND, LLM, RUN, SILENCE, SOURCE, TOOL, WAITS
 from hub.wire.base import ConflictError

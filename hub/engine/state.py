@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 from msgspec import field
 
+from hub.engine.alerts.ranges import Ranges
 from hub.engine.policy import Policy
-from hub.engine.ranges import Ranges
 from hub.engine.records import Rate
+from hub.ingest.masking.streams import Stream
 from hub.wire.alerts import Alert, Delivery, Silence, TargetTest
 from hub.wire.base import Number
 from hub.wire.commands import Command
@@ -22,7 +23,6 @@ from hub.wire.events import Ask, Control, LlmEnd, Meta, ToolEnd, TurnEnd, Usage
 from hub.wire.history import CallOutcome
 from hub.wire.live import RunStatus
 from hub.wire.status import RefusedEvent
-from hub.wire.stream_masks import Stream
 
 # The scope of a wait that holds up all of a run's calls.
 WHOLE_RUN = "*"

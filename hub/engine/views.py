@@ -4,13 +4,13 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from hub.engine import text
+from hub.engine.calls import text
 from hub.engine.changes import BoundaryChange, RunChange, RunRef
 from hub.engine.state import AnyBoundary, LlmCall, Run, ToolCall, Turn, Wait
+from hub.parsing.units import clip
 from hub.wire.commands import CUT_CALL, Command
 from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import LiveLlm, LiveRun, LiveTool, LiveTurn, LiveWait, RunSummary
-from hub.wire.units import clip
 
 
 def ref(run: Run) -> RunRef:

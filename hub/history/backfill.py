@@ -9,11 +9,12 @@ from collections.abc import Iterator
 
 import msgspec
 
-from hub.engine.index import MAX_ANCESTORS
+from hub.engine.runs.index import MAX_ANCESTORS
 from hub.engine.state import Totals
-from hub.history import rows, search, usage_rows
+from hub.history import search
 from hub.history.keys import SEARCH_BITS, number_in
 from hub.history.sql import decode, encode, insert
+from hub.history.write import rows, usage_rows
 from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import RunSummary
 

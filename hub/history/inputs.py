@@ -16,7 +16,7 @@ import msgspec
 
 from hub.engine.changes import InputChange
 from hub.history.sql import decode, encode, insert, json_text, select_all
-from hub.wire.decode import Json
+from hub.parsing.decode import Json
 from hub.wire.history import CallPlace, InputChanges
 from hub.wire.inputs import digest, outside, shared_ranges, split_input
 

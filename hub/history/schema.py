@@ -3,7 +3,8 @@
 A body in `events` may be compressed with zlib, and one in `input_values` always is.
 """
 
-from hub.history import backfill, deletion
+from hub.history import backfill
+from hub.history.erase import deletion
 from hub.storage import Schema
 
 FILE = "history.db"

@@ -14,10 +14,12 @@ from typing import NamedTuple, ParamSpec, TypeVar
 import msgspec
 
 from hub.engine.checkpoints import Checkpoint
-from hub.history import checkpoints, lanes, page_gaps
+from hub.history import lanes
+from hub.history.erase import page_gaps
+from hub.history.erase.retention import Retention
 from hub.history.lanes import Query
-from hub.history.retention import Retention
 from hub.history.schema import FILE, SCHEMA
+from hub.history.write import checkpoints
 from hub.storage import damaged, empty_journal, peek
 
 logger = logging.getLogger(__name__)

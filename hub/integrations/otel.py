@@ -13,7 +13,7 @@ from opentelemetry.trace import StatusCode
 
 from hub.client import Client, default_client
 from hub.client.integration import ANY_WAITING, guarded
-from hub.wire.spans import Json, Role, Span
+from hub.spans.reading import Json, Role, Span
 
 __all__ = ["HubSpanProcessor"]
 

@@ -15,15 +15,15 @@ from typing import Any
 
 import psutil
 
+from hub.parsing.decode import as_object, objects_in
 from hub.relay import hook
+from hub.relay import reports as relay
 from hub.relay.command import BLOCKING_SECONDS
 from hub.relay.poller import CommandPoller
 from hub.relay.processes import is_alive
 from hub.relay.program_files import read_status
 from hub.relay.sender import PayloadSender
-from hub.wire import relay
 from hub.wire.commands import CommandFrame
-from hub.wire.decode import as_object, objects_in
 
 Json = dict[str, Any]
 

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import httpx2
 
+from hub.network.proxies import proxy_for
 from hub.relay.command import TOKEN_FILE, TOKEN_VARIABLE
-from hub.wire.proxies import proxy_for
 
 _MAX_WAITING_BYTES = 32 * 2**20
 _TIMEOUT_SECONDS = 10

@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hub import values
+from hub.parsing import values
+from hub.parsing.decode import to_text
 from hub.settings.options import OPTIONS, Option, Settings
 from hub.settings.tables import TABLES, named, read_table
 from hub.settings.tokens import check_distinct
 from hub.wire.base import InvalidInputError
-from hub.wire.decode import to_text
 
 logger = logging.getLogger(__name__)
 

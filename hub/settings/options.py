@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from hub import values
 from hub.engine.policy import Policy, Price
-from hub.notify.targets import Target
+from hub.parsing import values
+from hub.settings.targets import Target
 from hub.settings.tokens import Token
 from hub.wire.frames import Limits
 from hub.wire.status import TokenRole

@@ -4,10 +4,10 @@ import difflib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from hub import values
+from hub.engine.alerts.rules import KINDS
 from hub.engine.policy import Price
-from hub.engine.rules import KINDS
-from hub.notify.targets import Target
+from hub.parsing import values
+from hub.settings.targets import Target
 from hub.settings.tokens import Token, read_name, read_sources
 from hub.wire.alerts import SEVERITIES
 from hub.wire.base import InvalidInputError

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from hub import values
+from hub.parsing import values
 from hub.wire.base import InvalidInputError
 from hub.wire.status import TokenRole
 

@@ -1,1 +1,1 @@
-"""The shapes that cross the network, and the code that reads and cleans them."""
+"""The shapes that cross the network."""

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from hub.parsing.decode import Json
 from hub.wire.base import InvalidInputError
-from hub.wire.decode import Json
 from hub.wire.events import InputRef
 
 MAX_MESSAGES = 10_000

@@ -11,6 +11,9 @@ _PATTERNS = (
     "hub/__init__.py",
     "hub/client/**/*.py",
     "hub/integrations/**/*.py",
+    "hub/network/**/*.py",
+    "hub/parsing/**/*.py",
+    "hub/spans/**/*.py",
     "hub/wire/**/*.py",
 )
 

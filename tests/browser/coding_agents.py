@@ -2,7 +2,7 @@
 
 import json
 
-from tests.dialects.runtimes import post
+from tests.ingest.dialects.runtimes import post
 
 LAST_WORDS = "The parser now reads both date forms, and its 14 tests pass. Shall I open a PR?"
 QUESTION = {

@@ -14,8 +14,8 @@ import pytest
 from playwright.sync_api import expect
 from websockets import ConnectionClosedError
 
+from hub.node.access.checks import _sign
 from hub.settings.tokens import Token
-from hub.web.access import _sign
 from tests.browser.agents import Agent, forgive
 from tests.support import socket as hub_socket
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.agents import Agent, button, details, fresh, press
-from tests.notify.receiver import Receiver
+from tests.outputs.notify.receiver import Receiver
 from tests.support import call
 
 pytestmark = pytest.mark.slow

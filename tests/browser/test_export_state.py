@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from tests.notify.receiver import Receiver
-from tests.otlp_export.test_export import status
+from tests.outputs.notify.receiver import Receiver
+from tests.outputs.otlp.test_export import status
 from tests.support import event
 
 

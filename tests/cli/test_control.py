@@ -10,8 +10,8 @@ import pytest
 
 from hub.testing import Hub
 from tests.cli.commands import HOSTILE, assert_only_text, livehub, running
+from tests.node.clients import named_tokens
 from tests.support import event, only_run, tool_end, tool_start
-from tests.web.clients import named_tokens
 
 START = event("run_start", controls=["cancel", "cancel_call", "pause", "answer"])
 DEPLOY = tool_start("c1", "deploy", args={"to": "production"})

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 from websockets.sync.client import connect
 
-from hub.wire.mirror import Mirror
+from hub.cli.display.mirror import Mirror
 from tests.cli.commands import livehub, running
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hub.cli.eventfile import Broken, Found, read_events
+from hub.cli.transfer.eventfile import Broken, Found, read_events
 from hub.wire.base import InvalidInputError
 
 EVENTS = [

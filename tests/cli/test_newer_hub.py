@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 from websockets.sync.server import serve
 
-from hub.cli.screen import Screen
+from hub.cli.display.screen import Screen
 from tests.cli.commands import livehub
 from tests.support import event, only_run
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hub.cli.terminal import duration, one_line
+from hub.cli.display.terminal import duration, one_line
 
 
 def test_no_control_character_survives():

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from hub.cli.screen import Screen
+from hub.cli.display.screen import Screen
 from hub.testing import Hub
 from tests.cli.commands import HOSTILE, assert_only_text, clean_environment, livehub
 from tests.support import event

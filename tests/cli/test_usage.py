@@ -5,8 +5,8 @@ import pytest
 from hub.testing import Hub
 from tests.cli.commands import livehub
 from tests.history.worked_case import model_call, send_worked_case
+from tests.node.test_metrics import scrape
 from tests.support import call, event, only_run
-from tests.web.test_metrics import scrape
 
 
 @pytest.fixture(scope="module")

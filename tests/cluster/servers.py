@@ -11,7 +11,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hub.history import checkpoints
+from hub.history.write import checkpoints
 from hub.testing import Hub
 from tests.support import call, free_ports
 

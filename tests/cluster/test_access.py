@@ -13,7 +13,7 @@ import trustme
 
 from hub.history.store import Saved
 from hub.log.jetstream import JetStreamLog
-from hub.service.cluster import make_log
+from hub.project.cluster import make_log
 from hub.settings import load_settings
 from hub.wire.base import InvalidInputError
 from tests.cluster.servers import Nats, health, healthy

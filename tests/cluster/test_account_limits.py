@@ -8,7 +8,7 @@ import pytest
 from hub.log.jetstream import Broker, JetStreamLog, StreamPlan
 from tests.cluster.servers import Nats, health, healthy, until
 from tests.log.logs import closing, eventually, jetstream_log, running
-from tests.notify.receiver import SECRET, Receiver, failure
+from tests.outputs.notify.receiver import SECRET, Receiver, failure
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import pytest
 
 from hub.testing import Hub
 from tests.cluster.servers import healthy, until
-from tests.notify.receiver import SECRET, Receiver, failure
+from tests.outputs.notify.receiver import SECRET, Receiver, failure
 from tests.support import call, event, only_run, receive, send_batch, socket, tool_end, tool_start
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from hub.client import Client, CommandConflictError, HubError, Operator
 from tests.cluster.servers import PATIENCE, healthy, healthy_hubs, three_servers, until
+from tests.node.clients import bearer, named_tokens
 from tests.support import event, only_run, receive, send_batch, socket
-from tests.web.clients import bearer, named_tokens
 
 AGENTS = 4
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.cluster.servers import healthy, healthy_hubs, lease_holder, until
-from tests.notify.receiver import Receiver
-from tests.otlp_export.test_export import attributes, spans_in
+from tests.outputs.notify.receiver import Receiver
+from tests.outputs.otlp.test_export import attributes, spans_in
 from tests.support import call, event
 
 pytestmark = pytest.mark.slow

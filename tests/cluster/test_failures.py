@@ -18,7 +18,7 @@ from tests.cluster.servers import (
     until,
     whole_state,
 )
-from tests.notify.receiver import SECRET, Receiver
+from tests.outputs.notify.receiver import SECRET, Receiver
 from tests.support import only_run, send_batch, socket, tool_start
 
 

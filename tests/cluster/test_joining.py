@@ -10,7 +10,7 @@ import pytest
 
 from hub.testing import Hub
 from tests.cluster.servers import Nats, health, healthy, healthy_hubs, until, whole_state
-from tests.notify.receiver import failure
+from tests.outputs.notify.receiver import failure
 from tests.support import call, event, free_ports, only_run, receive, socket, tool_end, tool_start
 
 pytestmark = pytest.mark.slow

@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from hub.dialects.reader import FrameReader
 from hub.engine.engine import Engine
 from hub.engine.records import (
     Configure,
@@ -16,9 +15,10 @@ from hub.engine.records import (
     SourceConnected,
     Tick,
 )
+from hub.ingest.clean import Cleaner
+from hub.ingest.masking.redact import Redactor
+from hub.ingest.reader import FrameReader
 from hub.settings import Settings
-from hub.wire.clean import Cleaner
-from hub.wire.redact import Redactor
 from tests.support import tool_start
 
 SETTINGS = Settings(lost_after=30_000)

@@ -11,7 +11,7 @@ import pytest
 
 from tests.cluster.servers import health, healthy, healthy_hubs, lease_holder, until, whole_state
 from tests.history.traces import marked_word, wait_until_erased
-from tests.notify.receiver import SECRET, Receiver, failure
+from tests.outputs.notify.receiver import SECRET, Receiver, failure
 from tests.support import DATA, call, event, only_run, receive, send_batch, socket, tool_start
 
 

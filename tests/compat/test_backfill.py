@@ -7,7 +7,8 @@ import sqlite3
 
 import pytest
 
-from hub.history import backfill, runs, usage
+from hub.history import backfill
+from hub.history.query import runs, usage
 from hub.history.schema import FILE, SCHEMA
 from hub.storage import Schema
 from tests.compat import release

@@ -2,14 +2,14 @@
 
 import msgspec
 
-from hub.dialects.reader import FrameReader
 from hub.engine import records, views
-from hub.engine.costs import price_key
+from hub.engine.calls.costs import price_key
 from hub.engine.engine import Engine
 from hub.engine.policy import Policy, Price
 from hub.engine.state import Run, join_key
-from hub.wire.clean import Cleaner
-from hub.wire.redact import Redactor
+from hub.ingest.clean import Cleaner
+from hub.ingest.masking.redact import Redactor
+from hub.ingest.reader import FrameReader
 
 START = 1_800_000_000_000
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000

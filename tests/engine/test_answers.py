@@ -7,7 +7,7 @@ import pytest
 
 from hub.engine import records
 from hub.engine.engine import Engine
-from hub.service.sockets import Sockets
+from hub.project.pipeline.sockets import Sockets
 from hub.wire.commands import CUT_CALL, PROCESS_GONE, NewCommand
 from tests.engine.bench import HOUR, MINUTE, SECOND, Bench
 from tests.support import event, tool_end, tool_start

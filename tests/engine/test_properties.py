@@ -7,16 +7,16 @@ import random
 import msgspec
 import pytest
 
-from hub.broadcast.live import LiveFeed, LiveFilter
+from hub.cli.display.mirror import Mirror
 from hub.engine import records, timers, views
-from hub.engine.boundaries import all_open
+from hub.engine.calls.boundaries import all_open
 from hub.engine.checkpoints import Checkpoint
 from hub.engine.engine import Engine
+from hub.outputs.broadcast.live import LiveFeed, LiveFilter
 from hub.wire.alerts import Matchers, NewSilence
 from hub.wire.events import NATIVE_TYPES
 from hub.wire.frames import Limits
 from hub.wire.live import LIVE_STATUSES
-from hub.wire.mirror import Mirror
 from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, as_json, rule
 
 SEEDS = [seed if seed < 15 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(150)]

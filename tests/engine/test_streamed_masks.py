@@ -7,11 +7,11 @@ from collections import defaultdict
 import pytest
 
 from hub.engine import records
+from hub.ingest.masking.redact import MASK, Redactor
 from hub.wire.events import RunEnd, Token
-from hub.wire.redact import MASK, Redactor
 from tests.engine.bench import MINUTE, SECOND, Bench
+from tests.ingest.masking.test_stream_masks import OWN, PATTERNS, examples, split
 from tests.support import DATA, event
-from tests.wire.test_stream_masks import OWN, PATTERNS, examples, split
 
 KEY = "sk-proj-" + "Qm7Xk2Lp9Rt4" * 3
 

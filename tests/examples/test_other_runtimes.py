@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from hub.testing import Hub
-from tests.dialects.runtimes import ROOT, runs, tools
+from tests.ingest.dialects.runtimes import ROOT, runs, tools
 
 PIPE = '"$0" examples/ag_ui_agent.py | curl -sS -T - -X POST "$HUB_URL/api/ag-ui?agent=guide"'
 

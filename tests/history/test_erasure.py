@@ -7,7 +7,7 @@ import sqlite3
 
 import pytest
 
-from hub.history import page_gaps, search_merge
+from hub.history.erase import page_gaps, search_merge
 from hub.history.schema import FILE, SCHEMA
 from hub.storage import empty_journal
 from tests.history.traces import found_in, marked_word, wait_until_erased

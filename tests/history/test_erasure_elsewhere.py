@@ -5,16 +5,16 @@ import json
 import random
 import sqlite3
 
-from hub.dialects import deletion
 from hub.engine import records
 from hub.history.schema import FILE
+from hub.project.deletion import dialect_state as deletion
 from hub.testing import Hub
 from hub.wire.commands import NewCommand
 from tests.cli.commands import livehub
 from tests.compat.test_stored_data import opened
 from tests.engine.bench import Bench, rule
 from tests.history.traces import found_in, marked_word, wait_until_erased
-from tests.notify.receiver import Receiver, failure
+from tests.outputs.notify.receiver import Receiver, failure
 from tests.support import PATIENCE, call, event, only_run, tool_start
 
 DICE = random.Random(21)

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hub.history import inputs, retention, writer
+from hub.history import inputs
+from hub.history.erase import retention
 from hub.history.schema import FILE, SCHEMA
+from hub.history.write import writer
 from hub.wire.inputs import MAX_MESSAGES, InputCompactor
 from tests.engine.bench import Bench
 from tests.support import call, event, only_run, receive, send_batch, socket

@@ -8,10 +8,11 @@ import pytest
 from websockets.sync.client import connect
 
 from hub.engine.engine import Engine
-from hub.history import checkpoints, retention, writer
+from hub.engine.previews import DETAIL_BYTES
+from hub.history.erase import retention
 from hub.history.schema import FILE, SCHEMA
+from hub.history.write import checkpoints, writer
 from hub.testing import Hub
-from hub.wire.previews import DETAIL_BYTES
 from tests.engine.bench import Bench
 from tests.support import PATIENCE, call, event, tool_end, tool_start
 

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from hub.engine import index
 from hub.engine.records import EventBatch
-from hub.history import endings, runs
-from hub.otlp_export.spans import SpanReader
-from hub.service.recall import Recall
+from hub.engine.runs import index
+from hub.history.query import endings, runs
+from hub.outputs.otlp.spans import SpanReader
+from hub.project.pipeline.recall import Recall
 from tests.engine.bench import HOUR, as_json, rule
 from tests.engine.test_under_control import command, pending, start
 from tests.history.test_retention import Folder

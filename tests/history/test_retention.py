@@ -6,9 +6,11 @@ import sqlite3
 import pytest
 
 from hub.engine.records import LogExecution
-from hub.history import retention, runs, writer
-from hub.history.filters import RunFilter
+from hub.history.erase import retention
+from hub.history.query import runs
+from hub.history.query.filters import RunFilter
 from hub.history.schema import FILE, SCHEMA
+from hub.history.write import writer
 from hub.wire.decisions import NewExecution
 from tests.engine.bench import HOUR, Bench
 from tests.support import event, tool_start

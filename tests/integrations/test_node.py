@@ -9,7 +9,7 @@ import pytest
 from websockets import ConnectionClosed
 
 from hub.testing import Hub
-from tests.dialects.runtimes import RECORDINGS, live, model_calls, runs, tools
+from tests.ingest.dialects.runtimes import RECORDINGS, live, model_calls, runs, tools
 from tests.integrations.node import Node, eventually, finish, proxy, scripted_hub
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from hub.testing import Hub
-from tests.dialects.runtimes import live, runs, tools
+from tests.ingest.dialects.runtimes import live, runs, tools
 from tests.integrations.node import AI_PRELUDE, Node, finish, proxy, scripted_hub
 from tests.support import call
 

@@ -19,7 +19,7 @@ from pydantic_ai.models.test import TestModel as ScriptedModel
 from hub.client import Client
 from hub.integrations.otel import HubSpanProcessor
 from hub.testing import Hub
-from tests.dialects.runtimes import live, runs, tools
+from tests.ingest.dialects.runtimes import live, runs, tools
 
 TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.call.id": "c1"}
 CHAT = {"gen_ai.operation.name": "chat"}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hub.testing import Hub
-from tests.dialects.runtimes import live, model_calls, runs, tools
+from tests.ingest.dialects.runtimes import live, model_calls, runs, tools
 from tests.integrations.node import AI_PRELUDE, Node, eventually, finish
 
 SETTINGS = """

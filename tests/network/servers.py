@@ -9,7 +9,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 from hub.testing import Hub
-from tests.web.test_proxy import CONFIG, accepts
+from tests.node.test_proxy import CONFIG, accepts
 
 PASSWORD = "p@ss word"
 _SIGN_IN = b"Proxy-Authorization: Basic " + base64.b64encode(f"me:{PASSWORD}".encode())

@@ -8,15 +8,15 @@ import pytest
 import trustme
 
 from hub.client import Client, HubError, Operator, Reader
+from hub.network.proxies import proxy_for
 from hub.relay.command import TOKEN_FILE
 from hub.relay.sender import PayloadSender
 from hub.testing import Hub
-from hub.wire.proxies import proxy_for
 from tests.cli.commands import livehub
 from tests.network.servers import ForwardProxy, nginx
-from tests.notify.receiver import failure
+from tests.node.test_proxy import documented_location
+from tests.outputs.notify.receiver import failure
 from tests.support import PATIENCE, event, only_run
-from tests.web.test_proxy import documented_location
 
 TOKEN = "a-long-enough-secret-for-tests"
 

@@ -15,7 +15,7 @@ import pytest
 
 from hub.client import Operator
 from hub.testing import Hub
-from tests.dialects.runtimes import model_calls, runs, tools
+from tests.ingest.dialects.runtimes import model_calls, runs, tools
 from tests.real_agents.model import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedModel
 from tests.real_agents.programs import PROGRAMS, ClaudeCode, Codex, GeminiCli, Opencode
 

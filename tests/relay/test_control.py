@@ -9,15 +9,15 @@ import subprocess
 import psutil
 import pytest
 
-from hub.cli.agents import PROGRAMS
-from hub.cli.connect import command_for
+from hub.cli.commands.connect import command_for
 from hub.cli.remote import Remote
 from hub.client import CommandConflictError, HubError, Operator
+from hub.coding.connect import PROGRAMS
+from hub.relay import reports as relay
 from hub.relay.command import state_folder
 from hub.testing import Hub
-from hub.wire import relay
 from hub.wire.base import InvalidInputError
-from tests.dialects.runtimes import live, runs
+from tests.ingest.dialects.runtimes import live, runs
 
 CONNECT = {program.name: command_for(program) for program in PROGRAMS}
 ADMIN, INGEST = "all-access-secret-for-tests", "send-only-secret-for-tests"

@@ -12,12 +12,12 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
-from hub.cli.agents import opencode
-from hub.cli.agents.program import Connection
+from hub.coding.connect import opencode
+from hub.coding.connect.program import Connection
 from hub.relay.command import LOG_FILE, hook_command
 from hub.testing import Hub
-from tests.coding_agents.replay import recording
-from tests.dialects.runtimes import live, runs, tools
+from tests.coding.replay import recording
+from tests.ingest.dialects.runtimes import live, runs, tools
 
 # Each line of input is a shell command with what to feed it, or with null to leave it running.
 AGENT = """

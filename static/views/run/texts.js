@@ -24,7 +24,7 @@ export function latestAnswer({ turns, calls, output }) {
 
 /**
  * Each turn that has an answer to show, by the last step that began in it. One whose last step
- * said the same has none. hub/wire/trajectory.py places answers by the same rule.
+ * said the same has none. hub/outputs/trajectory.py places answers by the same rule.
  * @param {import("./timeline.js").Item[]} items
  */
 export function answersByStep(items) {

@@ -1,0 +1,133 @@
+"""`livehub alerts`: lists or follows alerts, and tries the targets that they go to."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+from rich.text import Text
+
+from hub.cli.display.terminal import (
+    console,
+    moment,
+    one_line,
+    print_json,
+    print_list,
+    print_table,
+    state,
+)
+from hub.cli.options import AsJson, Flag, Limit
+from hub.cli.remote import LOCAL, Remote
+from hub.wire.alerts import Alert, AlertFrame, AlertList, Gap, TrialList
+from hub.wire.base import InvalidInputError
+
+alerts = App(name="alerts", help="List or follow alerts, or test their targets.")
+
+
+@alerts.default
+def list_alerts(
+    *,
+    follow: Flag = False,
+    after: str | None = None,
+    kind: str | None = None,
+    agent: str | None = None,
+    severity: str | None = None,
+    only: Annotated[Literal["firing", "resolved"] | None, Parameter(name="--state")] = None,
+    limit: Limit = 20,
+    json: AsJson = False,
+    remote: Remote = LOCAL,
+) -> None:
+    """List the alerts that are firing, then the latest resolved ones.
+
+    Parameters
+    ----------
+    follow
+        Print what is firing, then each change as it happens, across restarts of the hub.
+    after
+        With --follow, start after this cursor, as --json printed it.
+    kind
+        Only these kinds, separated by commas.
+    agent
+        Only this agent's.
+    severity
+        Only these severities, separated by commas.
+    only
+        Only alerts in this state.
+    """
+    if after is not None and not follow:
+        raise InvalidInputError("--after needs --follow.")
+    query = {"kind": kind, "agent": agent, "severity": severity}
+    if follow:
+        with suppress(KeyboardInterrupt):
+            _follow(remote, query, after, only, json)
+        return
+    # By id, since one can resolve between the two requests.
+    found: dict[str, Alert] = {}
+    for wanted in [only] if only else ["firing", "resolved"]:
+        listed = remote.each("/api/alerts", "alerts", Alert, **query, state=wanted, limit=100)
+        found |= {alert.id: alert for alert in islice(listed, limit + 1 - len(found))}
+    print_list("alerts", list(found.values()), limit, json, print_alerts, "No alerts.")
+
+
+def print_alerts(found: Iterable[Alert]) -> None:
+    print_table(
+        ("fired", "severity", "state", "run", "*agent", "*message"),
+        (
+            (moment(a.fired_at_ms), state(a.severity), _state(a), a.run, a.agent, a.message)
+            for a in found
+        ),
+    )
+
+
+def _state(alert: Alert) -> Text:
+    if alert.state == "resolved":
+        return state("resolved")
+    if alert.silenced or alert.acknowledged_at_ms:
+        return Text("silenced" if alert.silenced else "acknowledged", "dim")
+    return Text("firing", "bold")
+
+
+def _follow(
+    remote: Remote, query: dict[str, str | None], after: str | None, only: str | None, json: bool
+) -> None:
+    from hub.client import AlertStream
+
+    # The stream waits for a hub that is away, so a wrong address must be found out first.
+    remote.get("/api/alerts", AlertList, **query, limit=1)
+    on_gap = (lambda: print_json(Gap(), indent=-1)) if json else None
+    stream = AlertStream(remote.failover, query, after, on_gap, None)
+    for alert in stream:
+        if only not in (None, alert.state):
+            continue
+        if json:
+            print_json(AlertFrame(stream.cursor or "", alert), indent=-1)
+        else:
+            console().print(_change(alert), soft_wrap=True)
+
+
+def _change(alert: Alert) -> Text:
+    word = state("resolved" if alert.state == "resolved" else alert.severity)
+    word.truncate(len("resolved"), pad=True)
+    ending = f" ({alert.resolution})" if alert.resolution else ""
+    who = (alert.agent or alert.source) + (f" ({alert.title})" if alert.title else "")
+    what = f"{alert.kind} {who} {alert.run or ''}: {alert.message}{ending}"
+    when = Text(moment(alert.resolved_at_ms or alert.fired_at_ms), "dim")
+    return Text("  ").join([when, word, Text(one_line(what))])
+
+
+@alerts.command(name="test")
+def try_targets(*, json: AsJson = False, remote: Remote = LOCAL) -> None:
+    """Send a test alert to each of the hub's webhooks and chat targets."""
+    trials = remote.request("POST", "/api/alerts/test", TrialList)
+    if not trials.results:
+        raise InvalidInputError("The hub has no targets: start it with --webhook or --notify.")
+    if json:
+        print_json(trials)
+    else:
+        print_table(
+            ("*target", "result", "*error"),
+            ((t.target, state("ok" if t.ok else "failed"), t.error) for t in trials.results),
+        )
+    if not all(trial.ok for trial in trials.results):
+        raise SystemExit(1)

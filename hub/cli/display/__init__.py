@@ -1,0 +1,1 @@
+"""Draws runs, waits and live state on a terminal."""

@@ -1,0 +1,29 @@
+"""Gemini CLI: hooks alone. The relay reads from the transcript what they leave out."""
+
+import os
+from pathlib import Path
+
+from hub.coding.connect import json_settings
+from hub.coding.connect.program import Connection, Program
+
+# Every version that has hooks has these.
+_HOOKS = [
+    *("SessionStart", "BeforeAgent", "BeforeModel", "AfterModel", "BeforeTool", "Notification"),
+    *("AfterTool", "AfterAgent", "SessionEnd"),
+]
+_NO_CONTROL = "Gemini CLI lets no hook answer its permission prompt."
+
+
+def _default_path() -> Path:
+    return Path(os.environ.get("GEMINI_CLI_HOME") or "~") / ".gemini" / "settings.json"
+
+
+def _add(text: str, connection: Connection) -> str:
+    hook = {"name": "livehub", "type": "command", "command": connection.command, "timeout": 5000}
+    settings = json_settings.with_hooks(json_settings.parse(text), dict.fromkeys(_HOOKS, hook))
+    return json_settings.rewrite(text, settings)
+
+
+PROGRAM = Program(
+    "gemini-cli", "Gemini CLI", None, _default_path, _add, json_settings.remove_hooks, _NO_CONTROL
+)

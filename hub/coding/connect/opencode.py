@@ -1,0 +1,34 @@
+"""opencode: one plugin file."""
+
+import json
+import os
+from importlib import resources
+from pathlib import Path
+
+from hub.coding.connect.program import Connection, Program
+from hub.relay.command import hook_arguments
+from hub.wire.base import InvalidInputError
+
+_FIRST_WORDS = "// Written by `livehub connect opencode"
+
+
+def _default_path() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "opencode/plugins/livehub.js"
+
+
+def _add(text: str, connection: Connection) -> str:
+    if _remove(text):
+        raise InvalidInputError("is not Livehub's plugin")
+    hook = {
+        "command": hook_arguments(connection.hook_url, connection.spool),
+        "control": connection.control,
+    }
+    plugin = resources.files("hub.relay").joinpath("opencode.js").read_text(encoding="utf-8")
+    return plugin.replace('JSON.parse("__HOOK__")', json.dumps(hook))
+
+
+def _remove(text: str) -> str:
+    return "" if text.startswith(_FIRST_WORDS) else text
+
+
+PROGRAM = Program("opencode", "opencode", None, _default_path, _add, _remove)

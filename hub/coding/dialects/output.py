@@ -1,0 +1,34 @@
+"""Collects the events that one payload causes."""
+
+import secrets
+from typing import Any
+
+from hub.coding.dialects.state import Session
+from hub.wire.events import Event, Meta
+
+
+class Output:
+    def __init__(self, program: str, session_id: str, session: Session, at_ms: int) -> None:
+        self.program, self.session_id, self.session, self.at_ms = (
+            program,
+            session_id,
+            session,
+            at_ms,
+        )
+        self.events: list[Event] = []
+
+    def emit(self, kind: Any, run_id: str, payload: Any, **meta: Any) -> None:
+        meta.setdefault("wall_clock_ms", self.at_ms)
+        # Only the start of a prompt's run may reset the run before it.
+        meta.setdefault("concurrent", True)
+        scope = Meta(run_id, self.session.agent, self.session_id, **meta)
+        self.events.append(kind(scope, payload))
+
+    def labels(self) -> dict[str, str]:
+        session = self.session
+        labels = {"runtime": self.program, "project": session.agent, "folder": session.folder}
+        return {name: text for name, text in labels.items() if text}
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)

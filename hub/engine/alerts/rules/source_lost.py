@@ -1,0 +1,58 @@
+"""`source_lost`: a source is gone, and left work open. One alert covers all of its runs."""
+
+from hub.engine.alerts.rules.base import LastingOptions, Rule
+from hub.engine.policy import MINUTE
+from hub.engine.state import Firing, Run, Source
+from hub.parsing.units import clip, counted
+from hub.wire.live import RunStatus
+
+_AGENTS_AN_ALERT = 1000
+
+
+class SourceLost(Rule[LastingOptions]):
+    kind = "source_lost"
+    defaults = LastingOptions(severity="critical")
+
+    def on_runs_lost(self, runs: list[Run], why: str) -> None:
+        source = runs[0].host
+        runs = [run for run in runs if not run.imported and self.options(run).enabled]
+        # An agent's runs that fall silent one after another are one loss, if people have just been
+        # told. Another agent's are news to whoever follows that agent alone.
+        firing = self.alerts.in_group(self.kind, source)
+        told = {agent for one in firing if self._is_fresh(one) for agent in one.alert.agents}
+        runs = [run for run in runs if run.agent not in told]
+        if not runs:
+            return
+        for one in firing:
+            if not self._is_fresh(one):
+                self.alerts.resolve(one.alert.id, "superseded")
+        agents = sorted({run.agent for run in runs})
+        for at in range(0, len(agents), _AGENTS_AN_ALERT):
+            named = set(agents[at : at + _AGENTS_AN_ALERT])
+            self._fire_for([run for run in runs if run.agent in named], why)
+
+    def _is_fresh(self, firing: Firing) -> bool:
+        return firing.announced is not None and self.now - firing.alert.fired_at_ms < MINUTE
+
+    def _fire_for(self, runs: list[Run], why: str) -> None:
+        source, calls = runs[0].host, sum(len(run.calls) for run in runs)
+        left_open = f"{counted(len(runs), 'run')} and {counted(calls, 'call')}"
+        agents = sorted({run.agent for run in runs})
+        self.fire_lasting(
+            runs[0],
+            f"Source {clip(source, 100)} {why}, with {left_open} open.",
+            {"runs": len(runs), "calls": calls, "agents": agents},
+            group=source,
+            resolve_after=self.options(runs[0]).resolve_after,
+        )
+
+    def on_status_change(self, run: Run, before: RunStatus) -> None:
+        if before == "lost" and run.host not in self.runs.lost_by_host:
+            self._resolve_for(run.host, "runs ended" if run.end else "source returned")
+
+    def on_source_connect(self, source: Source) -> None:
+        self._resolve_for(source.name, "source returned")
+
+    def _resolve_for(self, source: str, resolution: str) -> None:
+        for firing in self.alerts.in_group(self.kind, source):
+            self.alerts.resolve(firing.alert.id, resolution)

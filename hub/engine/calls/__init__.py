@@ -1,0 +1,1 @@
+"""What opens and closes in a run: model calls, tool calls, turns and waits."""

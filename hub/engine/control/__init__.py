@@ -1,0 +1,1 @@
+"""Commands to runs, and the waits that they answer."""

@@ -1,0 +1,312 @@
+"""A command's life: issued, pending, and then applied, refused or expired.
+
+The fold alone decides whether a command may be issued, so the first answer to a wait wins on every
+node. A command changes nothing in its run: only the producer's own events do. It is delivered from
+state for as long as it is pending, so no restart or reconnection can lose it.
+"""
+
+from msgspec.structs import replace
+
+from hub.engine.control import waits
+from hub.engine.runs.idleness import is_inferred
+from hub.engine.runs.index import RunIndex
+from hub.engine.state import Run, State, ToolCall, Wait, trim
+from hub.engine.timers import COMMAND, Timers
+from hub.engine.tracker import ChangeTracker
+from hub.wire.base import ConflictError, InvalidInputError
+from hub.wire.commands import (
+    ANSWERS,
+    CONTROL_FOR,
+    RESOLUTION_OF,
+    Action,
+    Command,
+    CommandFrame,
+    NewCommand,
+)
+from hub.wire.events import CommandResultPayload, Event, WaitStart
+
+_MAX_PENDING_A_RUN = 1000
+# Expired commands are remembered, since a result may still come for them.
+_MAX_EXPIRED = 10_000
+_MAX_KEYS_A_RUN = 1000
+_MAX_UNCONFIRMED_A_RUN = 100
+
+
+class CommandStore:
+    def __init__(
+        self, state: State, runs: RunIndex, timers: Timers, tracker: ChangeTracker
+    ) -> None:
+        self._state, self._runs, self._timers, self._tracker = state, runs, timers, tracker
+        self.pending_by_source: dict[str, dict[str, Command]] = {}
+        for id, command in state.pending_commands.items():
+            self.pending_by_source.setdefault(command.source, {})[id] = command
+
+    def issue(self, run: Run, new: NewCommand, by: str, exact_text: str | None = None) -> Command:
+        """Raises `ConflictError` if the run cannot take it. A `cancel` reaches descendants too."""
+        if new.key in run.command_keys:
+            raise ConflictError("the run has had a command with this key")
+        command = self._issue_one(run, new, by, exact_text)
+        if new.key is not None and command.key == new.key:
+            run.command_keys[new.key] = None
+            trim(run.command_keys, _MAX_KEYS_A_RUN)
+        for member in self._runs.family_of(run)[1:] if new.action == "cancel" else ():
+            if "cancel" in member.controls and len(member.commands) < _MAX_PENDING_A_RUN:
+                self._issue_one(member, new, by, exact_text)
+        return command
+
+    def frame_of(self, command: Command) -> CommandFrame:
+        """What the producer is sent. Nothing else has a text as it was typed."""
+        exact = self._state.exact_texts.get(command.id, command.text)
+        run = self._runs.by_id(command.run)
+        wait = run and waits.find(run, command.wait_id)
+        wait_id = wait.producer_id if wait else command.wait_id
+        start = self._state.command_starts.get(command.id)
+        return CommandFrame.of(replace(command, text=exact, wait_id=wait_id), start)
+
+    def _issue_one(self, run: Run, new: NewCommand, by: str, exact_text: str | None) -> Command:
+        action, control = new.action, CONTROL_FOR.get(new.action)
+        if control is not None and control not in run.controls:
+            raise ConflictError(f"the run does not offer {control}")
+        wait = self._wait_to_answer(run, new) if action in ANSWERS else None
+        call = _open_call(run, new.tool_call_id) if action == "cancel_call" else None
+        call_id = call.call_id if call else wait.call_id if wait else None
+        for command, _ in run.commands.values() if action in ("cancel", "cancel_call") else ():
+            if (command.action, command.tool_call_id) == (action, call_id):
+                return command
+        if control is not None and len(run.commands) >= _MAX_PENDING_A_RUN:
+            raise ConflictError(f"the run already has {_MAX_PENDING_A_RUN} commands pending")
+        command = Command(
+            id=self._next_id(),
+            action=action,
+            by=by,
+            created_at_ms=self._state.now,
+            run=run.id,
+            source=run.host,
+            run_id=run.names[-1][1],
+            tool_call_id=call_id,
+            wait_id=wait.id if wait else None,
+            text=new.text,
+            key=new.key,
+        )
+        if control is None:
+            return self._put(replace(command, state="applied", settled_at_ms=self._state.now))
+        if exact_text is not None:
+            self._state.exact_texts[command.id] = exact_text
+        if wait is not None:
+            self._set_answer(run, wait, command)
+        for stopping in [call] if call else run.tools.values() if action == "cancel" else ():
+            stopping.asked_to_stop = True
+        if call is not None:
+            self._note_start(command, call.begun_wall or call.start.wall)
+        elif wait is None:
+            self._note_start(command, run.opened_wall)
+        about = wait or call
+        run.commands[command.id] = command, about.serial if about else 0
+        self._tracker.mark(run)
+        return self._put(command)
+
+    def issue_to_resting(self, run: Run, new: NewCommand, by: str) -> Command:
+        """For a run whose end is only inferred. The command waits for its producer to show up."""
+        self.on_reopen(run)
+        try:
+            return self.issue(run, new, by)
+        finally:
+            self.on_run_end(run)
+
+    def _note_start(self, command: Command, wall: float | None) -> None:
+        if wall is not None:
+            self._state.command_starts[command.id] = wall
+
+    def _next_id(self) -> str:
+        """Restoring a backup sets the count back, so the time keeps an id from coming twice."""
+        state = self._state
+        state.command_count += 1
+        time = f"-{state.now:x}" if state.checks_answers else ""
+        return f"{state.hub_id}{time}-c{state.command_count}"
+
+    def _wait_to_answer(self, run: Run, new: NewCommand) -> Wait:
+        if (wait := waits.find(run, new.wait_id)) is None:
+            raise ConflictError("the run has no open wait with that id: it has ended, or changed")
+        waits.check_unanswered(wait)
+        if self._state.checks_answers:
+            waits.check_takes(wait, new.action)
+        return wait
+
+    def _set_answer(self, run: Run, wait: Wait, command: Command | None) -> None:
+        if command is None:
+            wait.answered_by = wait.resolution = wait.resolved_by = None
+        else:
+            wait.answered_by, wait.resolved_by = command.id, command.by
+            wait.resolution = RESOLUTION_OF[command.action]
+        self._tracker.mark(run, wait)
+
+    def take_back_answer(self, run: Run, wait: Wait, reason: str) -> None:
+        """Expire an open wait's pending answer, if it has one. The wait can then take another."""
+        if wait.answered_by in run.commands:
+            del run.commands[wait.answered_by]
+            self.expire(wait.answered_by, reason)
+            self._set_answer(run, wait, None)
+
+    def on_result(self, run: Run, result: CommandResultPayload) -> None:
+        """A result for a command that is settled, or that is another run's, changes nothing."""
+        state, id = self._state, result.command_id
+        command = state.pending_commands.get(id) or state.expired_commands.get(id)
+        if command is None or command.run != run.id:
+            return
+        run.commands.pop(id, None)
+        wait = run.unconfirmed.pop(id, None) or waits.find(run, command.wait_id)
+        if wait is not None and result.status == "applied":
+            wait.confirmed = True
+            self._set_answer(run, wait, command)
+        elif wait is not None and wait.answered_by == id:
+            self._set_answer(run, wait, None)
+            if wait.end is not None:
+                waits.note_end(wait)
+        self._put(
+            replace(command, state=result.status, reason=result.reason, settled_at_ms=state.now)
+        )
+
+    def on_stray_result(
+        self, name: tuple[str, str], run: Run | None, result: CommandResultPayload
+    ) -> bool:
+        """Settle a command whose run has since lost its name, by deletion or to a newer run."""
+        state, id = self._state, result.command_id
+        command = state.pending_commands.get(id) or state.expired_commands.get(id)
+        if command is None or (command.source, command.run_id) != name:
+            return False
+        if run is not None and run.id == command.run:
+            return False
+        self._put(
+            replace(command, state=result.status, reason=result.reason, settled_at_ms=state.now)
+        )
+        return True
+
+    def on_close(self, run: Run, about: ToolCall | Wait) -> None:
+        for id, (_, serial) in list(run.commands.items()):
+            if serial == about.serial:
+                del run.commands[id]
+                if type(about) is Wait:
+                    run.unconfirmed[id] = about
+                    trim(run.unconfirmed, _MAX_UNCONFIRMED_A_RUN)
+                self.expire(id, f"the {'wait' if type(about) is Wait else 'call'} ended first")
+
+    def on_run_end(self, run: Run, *, by_hub: bool = False) -> None:
+        """If only the hub has ended the run, its producer may be working still, and must hear."""
+        resting = self._state.keeps_control and is_inferred(run.end_reason)
+        for id, (command, _) in run.commands.items():
+            if resting:
+                self._expire_in_time(id)
+            elif by_hub and command.action == "cancel":
+                run.stop_command = id
+                self._expire_in_time(id)
+            else:
+                self.expire(id, "the run ended first")
+        run.commands = {}
+
+    def on_reopen(self, run: Run) -> None:
+        for command in self._pending_for(run):
+            self._timers.cancel((COMMAND, 0, command.id))
+            run.commands[command.id] = command, 0
+
+    def release(self, run: Run, held_by: list[Wait]) -> None:
+        """Tell the producer of a run that the hub has ended, so that it neither waits nor works."""
+        if "cancel" in run.controls:
+            if run.stop_command is None or run.stop_command in self._state.expired_commands:
+                run.stop_command = self._tell_ended(run, "cancel").id
+                self._note_start(self._state.pending_commands[run.stop_command], run.opened_wall)
+            return
+        for wait in held_by:
+            if wait.is_pause and "pause" in run.controls:
+                self._tell_ended(run, "resume")
+            elif wait.answerable and not wait.is_pause and "answer" in run.controls:
+                self._tell_ended(run, "deny", wait.producer_id)
+
+    def stop_late_work(self, run: Run, event: Event) -> None:
+        """Something opens in a run that stays ended, where nobody would see it or answer it."""
+        if run.end_reason is not None and "cancel" in run.controls:
+            self.release(run, [])
+        elif isinstance(event, WaitStart) and "answer" in run.controls:
+            wait = event.payload
+            if wait.wait_id and wait.answerable is not False:
+                self._tell_ended(run, "deny", wait.wait_id)
+
+    def on_name_reused(self, run: Run) -> None:
+        for command in self._pending_for(run):
+            self.expire(command.id, "a new run has taken the run's id")
+
+    def _pending_for(self, run: Run) -> list[Command]:
+        pending = self.pending_by_source.get(run.host, {}).values()
+        return [command for command in pending if command.run == run.id]
+
+    def _tell_ended(self, run: Run, action: Action, wait_id: str | None = None) -> Command:
+        why = f": {run.end_reason}" if run.end_reason else ""
+        command = Command(
+            id=self._next_id(),
+            action=action,
+            by="hub",
+            created_at_ms=self._state.now,
+            run=run.id,
+            source=run.host,
+            run_id=run.names[-1][1],
+            wait_id=wait_id,
+            text=f"the run has ended{why}",
+        )
+        self._put(command)
+        self._expire_in_time(command.id)
+        return command
+
+    def _expire_in_time(self, id: str) -> None:
+        self._timers.set((COMMAND, 0, id), self._state.now + self._state.policy.abandon_after)
+
+    def on_rename(self, run: Run) -> None:
+        """A run that has been resumed takes its commands to its new source and run id."""
+        for id, (command, serial) in run.commands.items():
+            self._state.command_starts.pop(id, None)
+            moved = replace(command, source=run.host, run_id=run.names[-1][1])
+            run.commands[id] = self._put(moved), serial
+
+    def drop_text(self, command: Command) -> None:
+        """For a pending command whose run has ended."""
+        self._state.exact_texts.pop(command.id, None)
+        self._put(replace(command, text=None))
+        self._expire_in_time(command.id)
+
+    def expire(self, id: str, reason: str) -> None:
+        command, now = self._state.pending_commands[id], self._state.now
+        self._put(replace(command, state="expired", reason=reason, settled_at_ms=now))
+
+    def _put(self, command: Command) -> Command:
+        state, id = self._state, command.id
+        if (before := state.pending_commands.pop(id, None)) is not None:
+            self._timers.cancel((COMMAND, 0, id))
+            del self.pending_by_source[before.source][id]
+            if not self.pending_by_source[before.source]:
+                del self.pending_by_source[before.source]
+        state.expired_commands.pop(id, None)
+        if command.state == "pending":
+            state.pending_commands[id] = command
+            self.pending_by_source.setdefault(command.source, {})[id] = command
+        else:
+            state.exact_texts.pop(id, None)
+            state.command_starts.pop(id, None)
+        if command.state == "expired":
+            state.expired_commands[id] = command
+            trim(state.expired_commands, _MAX_EXPIRED)
+        self._tracker.changes.commands[id] = command
+        return command
+
+
+def check_shape(new: NewCommand) -> None:
+    if new.action in ANSWERS and new.wait_id is None:
+        raise InvalidInputError(f"waitId is required for {new.action}")
+    if new.action == "cancel_call" and new.tool_call_id is None:
+        raise InvalidInputError("toolCallId is required for cancel_call")
+    if new.action == "answer" and new.text is None:
+        raise InvalidInputError("text is required for answer")
+
+
+def _open_call(run: Run, call_id: str | None) -> ToolCall:
+    call = next((call for call in run.tools.values() if call.call_id == call_id), None)
+    if call is None:
+        raise ConflictError(f"the run has no open tool call with the id {call_id!r}")
+    return call

@@ -1,0 +1,154 @@
+"""Gives an event for an unknown run id its run: a new one, or a waiting one that it continues."""
+
+from hub.engine.calls import streaming
+from hub.engine.calls.handlers import HANDLERS
+from hub.engine.context import FoldContext
+from hub.engine.runs import lifecycle, totals
+from hub.engine.runs.index import digest_key, runner_of
+from hub.engine.sources.permissions import permits
+from hub.engine.state import Link, Moment, Run, Source, join_key, trim
+from hub.wire.base import InvalidInputError
+from hub.wire.events import Meta, WaitEnd, WaitPayload
+
+_LATEST = "*"
+_MAX_LABELS = 64
+_MAX_ALIASES = 1000
+_MAX_ORPHANS = 10_000
+_MAX_SIBLINGS = 1000
+
+
+def admit(ctx: FoldContext, source: Source, meta: Meta, at: int, link: Link) -> Run:
+    state, agent = ctx.state, meta.agent or source.name
+    runner = runner_of(source.name, agent, meta.session_id)
+    was_deleted = digest_key(join_key(source.name, meta.run_id)) in state.deleted
+    guarded = not (meta.concurrent or meta.parent_run_id or was_deleted)
+    previous = ctx.runs.current.get(runner) if guarded else None
+    if previous is not None and not permits(ctx.sources, previous.host):
+        # It runs beside the other source's run, which it may neither reset nor replace.
+        guarded, previous = False, None
+    if continued := _continued_by(ctx, source, meta, runner, previous):
+        lifecycle.note_event(ctx, continued, link)
+        _continue(ctx, continued, source, meta, at)
+        return continued
+    limit = state.policy.limits.live_runs
+    frees_a_place = previous is not None and previous.status != "lost"
+    if len(state.runs) - len(ctx.runs.lost) - frees_a_place >= limit:
+        raise InvalidInputError(f"the hub already has {limit} live runs, which is the limit")
+    if previous is not None:
+        lifecycle.reset(ctx, previous)
+    state.run_count += 1
+    run = Run(
+        n=state.run_count,
+        id=f"{state.hub_id}-{state.run_count}",
+        source=source.name,
+        run_id=meta.run_id,
+        agent=agent,
+        runner=runner,
+        host=source.name,
+        started_at=at,
+        last=Moment(at, 0),
+        last_seen=state.now,
+        link=link,
+        session_id=meta.session_id or None,
+        guarded=guarded,
+        imported=meta.recorded_at_ms is not None,
+    )
+    ctx.runs.add(run)
+    ctx.tracker.make_searchable(run, agent)
+    lifecycle.arm(ctx, run)
+    describe(ctx, run, source, meta)
+    _claim_orphans(ctx, run)
+    return run
+
+
+def describe(ctx: FoldContext, run: Run, source: Source, meta: Meta) -> None:
+    """Take from an event what its run's earlier ones left out."""
+    if meta.labels and not meta.labels.items() <= run.labels.items():
+        _set_labels(ctx, run, run.labels | meta.labels)
+    if meta.session_id and run.session_id is None:
+        _rename(ctx, run, session_id=meta.session_id)
+    if meta.agent and run.agent == run.source != meta.agent:
+        _rename(ctx, run, agent=meta.agent)
+    if meta.parent_run_id and run.parent_key is None:
+        _set_parent(ctx, run, meta.parent_source or source.name, meta.parent_run_id)
+        run.parent_tool_call_id = meta.parent_tool_call_id
+
+
+def _rename(ctx: FoldContext, run: Run, **fields: object) -> None:
+    ctx.runs.update(run, **fields)
+    ctx.tracker.changes.renamed.append(run.n)
+
+
+def _set_parent(ctx: FoldContext, run: Run, source: str, run_id: str) -> None:
+    parent, key = ctx.runs.find(source, run_id), join_key(source, run_id)
+    if parent is run:
+        return
+    ctx.runs.update(run, parent_key=key, guarded=False)
+    if parent is not None:
+        _adopt(ctx, parent, run)
+    elif len(siblings := ctx.state.orphans.setdefault(key, [])) < _MAX_SIBLINGS:
+        siblings.append((run.source, run.run_id))
+        trim(ctx.state.orphans, _MAX_ORPHANS)
+
+
+def _adopt(ctx: FoldContext, parent: Run, child: Run) -> None:
+    # Runs that name each other as parents would count each other's calls twice.
+    if any(ancestor is child for ancestor in ctx.runs.ancestors_of(parent)):
+        return
+    ctx.runs.update(child, parent_id=parent.id)
+    totals.add_to_ancestors(ctx, child, child.totals)
+    if not parent.labels.keys() <= child.labels.keys():
+        _set_labels(ctx, child, parent.labels | child.labels)
+
+
+def _set_labels(ctx: FoldContext, run: Run, labels: dict[str, str]) -> None:
+    """Its live descendants inherit those that they lack."""
+    for member in ctx.runs.family_of(run):
+        merged = labels if member is run else labels | member.labels
+        if len(merged) <= _MAX_LABELS:
+            member.labels = merged
+            ctx.tracker.mark(member)
+
+
+def _claim_orphans(ctx: FoldContext, parent: Run) -> None:
+    """Children can arrive before their parent, which has just got the name that they gave."""
+    for name in ctx.state.orphans.pop(join_key(*parent.names[-1]), ()):
+        if (child := ctx.runs.find(*name)) is not None and child is not parent:
+            _adopt(ctx, parent, child)
+
+
+def _continued_by(
+    ctx: FoldContext, source: Source, meta: Meta, runner: str, previous: Run | None
+) -> Run | None:
+    if wanted := meta.resumes_run_id:
+        waiting = ctx.runs.waiting.get(runner, {})
+        own = ctx.runs.by_source.get(source.name, {}).get(wanted)
+        if own is not None and own.n in waiting:
+            return own
+        for _, run in sorted(waiting.items(), reverse=True):
+            named = wanted == _LATEST or any(wanted == run_id for _, run_id in run.names)
+            if named and permits(ctx.sources, run.host):
+                return run
+    if previous is not None and source.resumes_next_run and previous.status == "waiting":
+        source.resumes_next_run = False
+        return previous
+    return previous if previous is not None and previous.awaits_run_id else None
+
+
+def _continue(ctx: FoldContext, run: Run, source: Source, meta: Meta, at: int) -> None:
+    """Give a run its new name, and end its waits: to go on, it must have had its answers."""
+    if run.host != source.name:
+        # Another process has another clock.
+        run.wall_zero = None
+    aliases = [*run.aliases[1 - _MAX_ALIASES :], (source.name, meta.run_id)]
+    _rename(ctx, run, aliases=aliases, host=source.name, awaits_run_id=False)
+    _claim_orphans(ctx, run)
+    moment = run.moment_at(at, meta.wall_clock_ms)
+    streaming.save_chunks(ctx, run)
+    for wait in list(run.waits.values()):
+        scope = Meta(run.run_id, branch=wait.branch, wall_clock_ms=meta.wall_clock_ms)
+        event = WaitEnd(scope, WaitPayload(wait.call_id, wait_id=wait.id if wait.named else None))
+        HANDLERS[WaitEnd](ctx, run, event, moment)
+        ctx.tracker.add_event(run, at, event)
+    ctx.commands.on_rename(run)
+    lifecycle.follow_boundaries(ctx, run, moment)

@@ -1,0 +1,1 @@
+"""Producers: their batches, their connections and what their tokens allow."""

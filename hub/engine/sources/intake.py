@@ -1,0 +1,293 @@
+"""Folds a producer's batch: once only, and one event at a time.
+
+The receipt is exact. Each event that it lists was refused, and every other one was applied, even
+if the hub itself failed on one of them.
+"""
+
+from bisect import bisect_right
+
+from msgspec.structs import asdict, replace
+
+from hub.engine.calls import boundaries, streaming
+from hub.engine.calls.boundaries import key_of
+from hub.engine.calls.handlers import HANDLERS
+from hub.engine.changes import DecisionChange, PostedExecution, Receipt
+from hub.engine.context import FoldContext
+from hub.engine.control import presence
+from hub.engine.policy import DAY
+from hub.engine.records import LAST_PART, EventBatch, LogExecution, MergedTokens
+from hub.engine.runs import admission, lifecycle, reopening, unaddressed
+from hub.engine.runs.index import runner_of
+from hub.engine.sources import members, permissions
+from hub.engine.state import Link, LlmCall, Moment, Run, Source, State, Unknown, join_key, trim
+from hub.ingest import refusals
+from hub.parsing.units import clip
+from hub.wire import events
+from hub.wire.base import InvalidInputError
+from hub.wire.decisions import NewExecution
+from hub.wire.events import Event, Other, Token
+from hub.wire.frames import NO_USAGE
+from hub.wire.status import RefusedEvent
+
+# No buffer holds an event this long: more likely, one of the two times is in seconds.
+_OLDEST_MS = 7 * DAY
+_MAX_EPOCHS = 20_000
+_MAX_DIALECT_KEYS = 10_000
+_MAX_UNKNOWN_TYPES = 200
+_MAX_UNKNOWN_SOURCES = 20
+HUB_FAILED = "the hub failed to apply it; its log says why"
+_NO_RUNS: dict[str, Run] = {}
+_STARTS = (events.TurnStart, events.LlmStart, events.ToolStart)
+_CONCURRENT_RUNS = (
+    "run {run_id!r} was reset by a newer run of the same agent, but is still working: "
+    "give concurrent runs their own meta.sessionId, or set meta.concurrent to true"
+)
+_NO_EPOCH = (
+    "a batch with no epoch was skipped, because its source has used that seq before: "
+    "send a new random epoch whenever you start counting"
+)
+
+
+def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
+    state, now = ctx.state, ctx.state.now
+    source = state.sources.get(batch.source) or members.source_named(ctx, batch.source)
+    epoch = join_key(batch.source, batch.epoch)
+    if source.unverified and batch.socket:
+        lifecycle.source_verified(ctx, source, same_process=epoch in state.seqs)
+        if batch.epoch and state.keeps_control:
+            reopening.process_returned(ctx, source, batch.epoch)
+    if batch.seq is not None and not _is_new(state.seqs, epoch, (batch.seq, batch.part)):
+        seq, part = state.seqs[epoch]
+        notices = [] if batch.epoch or batch.part != LAST_PART else [_NO_EPOCH]
+        return Receipt(seq if part == LAST_PART else seq - 1, notices=notices)
+    _note_batch(state, source, batch)
+    link = Link.SOCKET if batch.socket and source.nodes else Link.HTTP
+    runs, sent_at = ctx.runs.by_source.get(batch.source, _NO_RUNS), batch.sent_at_ms
+    receipt, tokens = None, 0
+    limited = ctx.sources = batch.sources
+    ctx.epoch = batch.epoch
+    for index, event in enumerate(batch.events):
+        meta = event.meta
+        at = now
+        if meta.recorded_at_ms is not None:
+            at = min(now, meta.recorded_at_ms)
+        elif sent_at and 0 < (age := sent_at - (meta.wall_clock_ms or sent_at)) < _OLDEST_MS:
+            at = now - int(age)
+        try:
+            if limited:
+                permissions.check_event(ctx.runs, limited, batch.source, meta)
+            if type(event) is Token and meta.source is None:
+                tokens += event.payload.count
+                run = runs.get(meta.run_id)
+                # The short way, for a token that causes no transition.
+                if run and run.link is link and run.status != "lost":
+                    call = run.llm.get(key_of(meta.branch, meta.runtime_stage_id))
+                    if call is not None:
+                        run.last_seen = now
+                        streaming.add_token(ctx, run, call, event.payload, at, meta.wall_clock_ms)
+                        continue
+            if meta.source and meta.source != batch.source:
+                notice = _apply(ctx, members.source_named(ctx, meta.source), event, at, Link.HTTP)
+            else:
+                notice = _apply(ctx, source, event, at, link)
+            if notice is not None:
+                (receipt := receipt or Receipt()).notices.append(notice)
+        except Exception as error:
+            receipt, reason = receipt or Receipt(), str(error)
+            if not isinstance(error, InvalidInputError):
+                receipt.error, reason = receipt.error or error, HUB_FAILED
+            receipt.refusals.append((index, reason))
+            about = _type_name(event), meta.run_id, meta.agent
+            _note_refused(state, source, 1, [RefusedEvent(0, "", reason, 1, *about)])
+        runs = ctx.runs.by_source.get(batch.source, _NO_RUNS)
+    state.counters.tokens += tokens
+    for run in list(ctx.runs_to_arm.values()):
+        if run.waits:
+            presence.on_events(ctx, run)
+    while ctx.runs_to_arm or ctx.calls_to_arm:
+        try:
+            lifecycle.arm_touched(ctx)
+        except Exception as error:
+            (receipt := receipt or Receipt()).error = error
+    return receipt
+
+
+def apply_merged(ctx: FoldContext, merged: MergedTokens) -> Receipt | None:
+    """Some of its batches may be stored already, through a socket that the producer gave up."""
+    seq, part = ctx.state.seqs.get(join_key(merged.source, merged.epoch), (0, LAST_PART))
+    stored = seq if part == LAST_PART else seq - 1
+    tokens: list[Event] = []
+    folded_away = 0
+    for stream in merged.streams:
+        if new := stream.texts[bisect_right(stream.seqs, stored) :]:
+            payload = events.TokenPayload("".join(new), stream.thinking, len(new))
+            tokens.append(Token(stream.meta, payload))
+            folded_away += len(new) - 1
+    batch = EventBatch(merged.source, tokens, True, merged.epoch, merged.seq)
+    batch.sent_at_ms = merged.sent_at_ms
+    receipt = apply_batch(ctx, batch)
+    ctx.state.counters.events += folded_away
+    ctx.state.sources[merged.source].events += folded_away
+    return receipt
+
+
+def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
+    if batch.events:
+        state.counters.events += len(batch.events)
+        source.events += len(batch.events)
+        source.last_event_at = state.now
+        source.last_event_type = _type_name(batch.events[-1])
+    source.ignored += batch.ignored
+    if batch.dropped or batch.refused:
+        source.dropped += batch.dropped
+        bare = (RefusedEvent(0, "", reason) for reason in batch.reasons)
+        _note_refused(state, source, batch.refused, [*bare, *batch.causes])
+    for key, text in batch.dialect_state.items() if batch.dialect_state else ():
+        kept = state.dialect_state.setdefault(key.partition(":")[0], {})
+        kept.pop(key, None)
+        if text is not None:
+            kept[key] = text
+        trim(kept, _MAX_DIALECT_KEYS)
+
+
+def _note_refused(state: State, source: Source, count: int, causes: list[RefusedEvent]) -> None:
+    source.refused += count
+    state.counters.refused += count
+    for cause in causes:
+        refusals.keep(state.refused, replace(cause, at_ms=state.now, source=source.name))
+
+
+def _type_name(event: Event) -> str:
+    return event.name if type(event) is Other else _TYPE_NAMES[type(event)]
+
+
+def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -> str | None:
+    """Apply one event, and return a notice for its producer, if any."""
+    if type(event) is events.PostedDecision or type(event) is events.PostedExecution:
+        _log_posted(ctx, event, at)
+        return None
+    if (
+        type(event) is events.Pause
+        or type(event) is events.Resume
+        or (type(event) is Other and event.names_no_run)
+    ):
+        placed = unaddressed.place(ctx.runs, source, event)
+        return None if placed is None else _apply(ctx, source, placed, at, link)
+    meta = event.meta
+    # These two start no run, and are not kept in history.
+    if type(event) is events.Heartbeat:
+        if run := ctx.runs.by_source.get(source.name, _NO_RUNS).get(meta.run_id):
+            lifecycle.note_heartbeat(ctx, run, link, event.payload.every_ms)
+        return None
+    if type(event) is events.YourTurnEnd:
+        runner = runner_of(source.name, meta.agent or source.name, meta.session_id)
+        ctx.rules.on_your_turn_end(runner, event.payload.reason)
+        return None
+    run = ctx.runs.find(source.name, meta.run_id)
+    keeps_control = ctx.state.keeps_control
+    if type(event) is events.CommandResult and keeps_control:
+        name = source.name, meta.run_id
+        if ctx.commands.on_stray_result(name, run, event.payload):
+            return None
+    if run is not None and run.end is not None and keeps_control:
+        run = reopening.after_end(ctx, run, event, at, link)
+    run = run or admission.admit(ctx, source, meta, at, link)
+    if type(event) is events.CommandResult and presence.is_from_bystander(ctx, run, event.payload):
+        return None
+    lifecycle.note_event(ctx, run, link)
+    if type(event) is Token or type(event) is events.SplitToken:
+        if call := run.llm.get(key_of(meta.branch, meta.runtime_stage_id)):
+            streaming.add_any_token(ctx, run, call, event, at)
+            return None
+        event = streaming.without_call(ctx, run, event)
+    elif type(event) is Other and not event.expected:
+        _note_unknown(ctx.state, source, event.name)
+    if type(event) is events.RunEnd or type(event) is events.Fatal:
+        streaming.save_all(ctx, run)
+    elif run.streaming or run.strays:
+        streaming.save_chunks(ctx, run, keep_strays=type(event) is Token)
+    ctx.tracker.mark(run)
+    if meta.agent or meta.session_id or meta.labels or meta.parent_run_id:
+        admission.describe(ctx, run, source, meta)
+    if keeps_control and run.end is None:
+        reopening.note_work(ctx, run, event, at)
+    moment = run.moment_at(at, meta.wall_clock_ms)
+    if moment.offset < run.first_offset:
+        run.first_offset = moment.offset
+    handler = HANDLERS.get(type(event))
+    ctx.tracker.add_event(run, at, (handler and handler(ctx, run, event, moment)) or event)
+    if run.end is not None:
+        return _after_the_end(ctx, source, run, event, moment)
+    run.last = moment
+    if type(event) is not events.RunEnd and type(event) is not events.Fatal:
+        lifecycle.follow_boundaries(ctx, run, moment)
+        if (
+            type(event) is events.LlmEnd
+            and not event.payload.provisional
+            and not (source.told_of_usage or run.imported)
+        ):
+            return _advise_on_usage(source, run.last_llm)
+    elif (status := event.payload.status if type(event) is events.RunEnd else "failed") != "lost":
+        ctx.counters(run).errors += status == "failed"
+        lifecycle.end(ctx, run, status, moment)
+    elif run.status == "running":
+        lifecycle.lose(ctx, [run], "was lost before the export")
+    return None
+
+
+def _advise_on_usage(source: Source, call: LlmCall | None) -> str | None:
+    if call is None or not call.model or call.error or call.usage or call.cost is not None:
+        return None
+    source.told_of_usage = True
+    return NO_USAGE.format(model=clip(call.model, 100))
+
+
+def _log_posted(
+    ctx: FoldContext, event: events.PostedDecision | events.PostedExecution, at: int
+) -> None:
+    id, changes = event.meta.run_id, ctx.tracker.changes
+    if isinstance(event, events.PostedDecision):
+        changes.decisions.append(DecisionChange(id, at, event.payload))
+    else:
+        ctx.state.boundary_count += 1
+        record = LogExecution(id, NewExecution(**asdict(event.payload)))
+        changes.executions.append(PostedExecution(ctx.state.boundary_count, at, record))
+
+
+def _after_the_end(
+    ctx: FoldContext, source: Source, run: Run, event: Event, moment: Moment
+) -> str | None:
+    """A late event goes into history, but leaves nothing open."""
+    boundaries.interrupt_all(ctx, run, moment)
+    run.late_starts += isinstance(event, _STARTS)
+    if run.was_reset and run.late_starts > 1 and not source.told_of_guard:
+        source.told_of_guard = True
+        return _CONCURRENT_RUNS.format(run_id=clip(run.run_id, 100))
+    return None
+
+
+def _note_unknown(state: State, source: Source, name: str) -> None:
+    before = state.unknown.pop(name, None) or Unknown(0, "", 0)
+    before.sources[source.name] = before.sources.pop(source.name, 0) + 1
+    trim(before.sources, _MAX_UNKNOWN_SOURCES)
+    state.unknown[name] = Unknown(before.count + 1, source.name, state.now, before.sources)
+    trim(state.unknown, _MAX_UNKNOWN_TYPES)
+
+
+def _is_new(seqs: dict[str, tuple[int, int]], epoch: str, this: tuple[int, int]) -> bool:
+    last = seqs.pop(epoch, None)
+    if last is not None and this <= last:
+        seqs[epoch] = last
+        return False
+    if last is None:
+        trim(seqs, _MAX_EPOCHS)
+    seqs[epoch] = this
+    return True
+
+
+_TYPE_NAMES: dict[type, str] = {
+    **{kind: name for name, kind in events.NATIVE_TYPES.items()},
+    events.SplitToken: "token",
+    events.Pause: "wait_start",
+    events.Resume: "wait_end",
+}

@@ -1,0 +1,1 @@
+"""Removes deleted and expired runs, and every trace of them in the file."""

@@ -1,0 +1,1 @@
+"""Turns the fold's changes into rows and checkpoints."""

@@ -1,0 +1,156 @@
+"""Turns the fold's changes into rows. This runs on the writer's thread."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from hub.engine.changes import (
+    BoundaryChange,
+    Changes,
+    PostedExecution,
+    RunChange,
+    RunRef,
+    ToolValue,
+)
+from hub.history.keys import SEARCH_BITS, bucket_of, number_in, sort_key
+from hub.history.search import indexable, values_in
+from hub.history.sql import Row, encode
+from hub.history.write import usage_rows
+from hub.wire.alerts import Alert
+from hub.wire.decisions import Execution, LoggedDecision, NewDecision
+from hub.wire.events import DecisionFields, DecisionPayload, PostedDecisionPayload
+from hub.wire.history import ToolSpan
+from hub.wire.live import RunSummary
+
+_EVENTS_A_ROW = 256
+# Events repeat what spans hold, and are seldom read. Under a flood, time matters more than space.
+_MIN_COMPRESSED_BYTES = 1024
+_COMPRESSED_BYTES_A_WRITE = 256 * 1024
+
+
+class SpanRow(NamedTuple):
+    serial: int
+    run: int | None
+    n: int
+    at: int
+    body: bytes
+    decision_id: str | None = None
+    session_id: str | None = None
+    # These four are set for finished tool calls alone.
+    tool: str | None = None
+    ok: bool | None = None
+    duration: float | None = None
+    bucket: int | None = None
+    # The tool of a call that never finished.
+    interrupted: str | None = None
+
+
+def run_row(change: RunChange) -> Row:
+    run = change.summary
+    names = (change.ref.n, run.id, run.source, run.run_id, run.agent, run.session_id, run.parent_id)
+    times = run.started_at_ms, run.ended_at_ms, change.first_offset
+    return *names, run.status, *times, encode(run), *derived_columns(run)
+
+
+def derived_columns(run: RunSummary) -> tuple[int, int, int]:
+    cost, duration = sort_key(run.total_cost_usd, 1e9), sort_key(run.duration_ms, 1000)
+    return cost, duration, usage_rows.fingerprint(run)
+
+
+def span_row(serial: int, change: BoundaryChange) -> SpanRow:
+    span = change.span
+    row = serial, change.run, span.n, span.started_at_ms, encode(span)
+    if type(span) is not ToolSpan:
+        return SpanRow(*row)
+    tool, took = span.tool_name, span.duration_ms or 0
+    if span.outcome == "interrupted":
+        return SpanRow(*row, span.decision_id, duration=took, interrupted=tool)
+    if span.outcome is None or span.denied:
+        return SpanRow(*row, span.decision_id)
+    return SpanRow(*row, span.decision_id, None, tool, span.outcome == "ok", took, bucket_of(took))
+
+
+def tool_total_rows(changes: Changes) -> list[Row]:
+    tools = (call for call in changes.finished if type(call) is ToolSpan)
+    calls = [(call.tool_name, call.outcome == "ok", call.duration_ms or 0) for call in tools]
+    posted = (execution.record.execution for execution in changes.executions)
+    calls += [(new.tool_name, new.success, new.duration_ms) for new in posted]
+    totals: dict[tuple[str, int], tuple[int, int, float]] = {}
+    for tool, ok, duration in calls:
+        count, good, took = totals.get(key := (tool, bucket_of(duration)), (0, 0, 0))
+        totals[key] = count + 1, good + ok, took + duration
+    return [(*key, *sums) for key, sums in totals.items()]
+
+
+def event_rows(changes: Changes) -> Iterator[Row]:
+    room = _COMPRESSED_BYTES_A_WRITE
+    for n, (first, events) in changes.events.items():
+        for start in range(0, len(events), _EVENTS_A_ROW):
+            part = events[start : start + _EVENTS_A_ROW]
+            if _MIN_COMPRESSED_BYTES <= len(body := encode(part)) <= room:
+                room, body = room - len(body), zlib.compress(body, 1)
+            yield n, first + start + len(part) - 1, body
+
+
+def events_json(body: bytes) -> bytes:
+    return body if body.startswith(b"[") else zlib.decompress(body)
+
+
+def search_rows(changes: Changes) -> Iterator[Row]:
+    # In order of id, or FTS5 starts a new segment at each step back.
+    for n, texts in sorted(changes.searchable.items()):
+        row_id = n << SEARCH_BITS | changes.runs[n].event_count % (1 << SEARCH_BITS)
+        yield row_id, search_text(texts)
+
+
+def search_text(given: Iterable[str | ToolValue]) -> str:
+    texts = [each if isinstance(each, str) else values_in(each.value) for each in given]
+    return indexable("\n".join(dict.fromkeys(texts)))
+
+
+def alert_row(alert: Alert) -> Row:
+    ids = number_in(alert.id), number_in(alert.run or "")
+    return *ids, alert.kind, alert.severity, alert.agent, alert.resolved_at_ms, encode(alert)
+
+
+def alert_change_row(n: int, alert: Alert) -> Row:
+    at = alert.resolved_at_ms or alert.fired_at_ms
+    return n, number_in(alert.id), at, alert.state == "firing", encode(alert)
+
+
+def execution_row(posted: PostedExecution) -> SpanRow:
+    new = posted.record.execution
+    execution = Execution(
+        id=posted.record.id,
+        at_ms=posted.at,
+        run=None,
+        run_id=None,
+        agent=None,
+        tool_call_id=None,
+        **msgspec.structs.asdict(new),
+    )
+    row = posted.serial, None, 0, posted.at, encode(execution), new.decision_id, new.session_id
+    return SpanRow(*row, new.tool_name, new.success, new.duration_ms, bucket_of(new.duration_ms))
+
+
+def logged_decision(
+    id: str,
+    at: int,
+    given: NewDecision | DecisionPayload | PostedDecisionPayload,
+    run: RunRef | None,
+    offset: float | None,
+) -> LoggedDecision:
+    # An exported decision brings its outcome.
+    kind = PostedDecisionPayload if isinstance(given, PostedDecisionPayload) else DecisionFields
+    return LoggedDecision(
+        id=id,
+        at_ms=at,
+        session_id=given.session_id or (run.session_id if run else None),
+        run=run.id if run else None,
+        run_id=run.names[0][1] if run else None,
+        agent=run.agent if run else None,
+        offset_ms=offset,
+        **{name: getattr(given, name) for name in kind.__struct_fields__ if name != "session_id"},
+    )

@@ -1,0 +1,154 @@
+"""Writes rows and the log position that they reach in one transaction, so each counts once."""
+
+import sqlite3
+from itertools import starmap
+from typing import NamedTuple
+
+import msgspec
+
+from hub.engine.changes import Changes, DecisionChange
+from hub.engine.checkpoints import Checkpoint
+from hub.engine.sources.permissions import permits
+from hub.history import inputs
+from hub.history.erase import retention
+from hub.history.keys import number_in
+from hub.history.schema import ADD_TO_TOTALS
+from hub.history.sql import encode, insert, json_text, select_all
+from hub.history.write import checkpoints, rows, usage_rows
+from hub.history.write.rows import SpanRow
+from hub.storage import transaction
+from hub.wire.decisions import LoggedDecision
+from hub.wire.events import OutcomeFields
+from hub.wire.history import LlmSpan
+
+_NOTHING_STORED = checkpoints.Stored()
+
+
+class Written(NamedTuple):
+    # The sources whose inputs referred to something that the hub does not have.
+    unresolved: set[str]
+    stored: checkpoints.Stored
+
+
+def write(
+    db: sqlite3.Connection,
+    changes: Changes,
+    position: int,
+    checkpoint: Checkpoint | None = None,
+    stored: checkpoints.Stored = _NOTHING_STORED,
+) -> Written:
+    runs = changes.runs.values()
+    aliases = [(run.ref.n, run_id) for run in runs for _, run_id in run.ref.names[1:]]
+    spans = [rows.span_row(serial, change) for serial, change in changes.boundaries.items()]
+    spans += map(rows.execution_row, changes.executions)
+    deliveries = [(d.change, d.target, d.at_ms, encode(d)) for d in changes.deliveries]
+    commands = [(number_in(id), number_in(c.run), encode(c)) for id, c in changes.commands.items()]
+    deleted = [number_in(record.id) for record in changes.deleted]
+    with transaction(db):
+        _write_runs(db, changes, position)
+        insert(db, "INSERT OR IGNORE INTO aliases", aliases)
+        for decision in changes.decisions:
+            _write_decision(db, decision)
+        linked = (_with_decision(db, changes, span) if span.decision_id else span for span in spans)
+        insert(db, f"REPLACE INTO spans ({', '.join(SpanRow._fields)})", linked)
+        insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), ADD_TO_TOTALS)
+        insert(db, "REPLACE INTO events", rows.event_rows(changes))
+        insert(db, "REPLACE INTO search (rowid, text)", rows.search_rows(changes))
+        insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
+        insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
+        insert(db, "REPLACE INTO deliveries", deliveries)
+        _write_commands(db, commands)
+        unresolved = inputs.write(db, changes.inputs)
+        if deleted:
+            retention.start_deleting(db, deleted)
+        db.execute("UPDATE progress SET position = ?", (position,))
+        if checkpoint is not None:
+            stored = checkpoints.write(db, position, checkpoint, stored)
+    return Written(unresolved, stored)
+
+
+def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> None:
+    """The runs, with what is derived from them. A tool call alone changes none of the latter."""
+    if not changes.runs:
+        return
+    runs = [rows.run_row(run) for run in changes.runs.values()]
+    query = """SELECT json_array(n, fingerprint) AS row FROM runs
+        WHERE n IN (SELECT value FROM json_each(?))"""
+    before = dict(select_all(db, query, json_text(list(changes.runs))))
+    insert(db, "REPLACE INTO runs", runs)
+    calls = [
+        usage_rows.call_row(change.run, change.span)
+        for change in changes.boundaries.values()
+        if type(change.span) is LlmSpan
+    ]
+    insert(db, "REPLACE INTO model_calls", calls)
+    stale = {row[0] for row in runs if before.get(row[0]) != row[-1]} | {row[0] for row in calls}
+    usage_rows.rewrite(db, {n: changes.runs[n].summary for n in stale})
+    ended = (n for n, run in changes.runs.items() if run.summary.ended_at_ms is not None)
+    # A run whose totals alone have changed has nothing new of its own.
+    endings = [(n, position) for n in ended if n in changes.events or n in stale]
+    insert(db, "REPLACE INTO endings", endings)
+    # An end can be undone. The run is exported again once it has really ended.
+    unended = [n for n in stale if n in before and changes.runs[n].summary.ended_at_ms is None]
+    if unended:
+        among = "run IN (SELECT value FROM json_each(?))"
+        db.execute(f"DELETE FROM endings WHERE {among}", (json_text(unended),))
+
+
+def _write_commands(db: sqlite3.Connection, commands: list[tuple[int, int, bytes]]) -> None:
+    """A cancel can outlast its run, and nothing would ever delete its row."""
+    if commands:
+        query = "SELECT n AS row FROM runs WHERE n IN (SELECT value FROM json_each(?))"
+        stored = set(select_all(db, query, json_text([run for _, run, _ in commands])))
+        insert(db, "REPLACE INTO commands", (row for row in commands if row[1] in stored))
+
+
+def _find_decision(
+    db: sqlite3.Connection, given_id: str, source: str | None, run: int | None
+) -> tuple[str, int | None, bytes, str | None] | None:
+    """What an id means to a run: its own decision, else its source's, else anyone's."""
+    found: tuple[str, int | None, bytes, str | None] | None = db.execute(
+        """SELECT id, run, body, source FROM decisions WHERE n = coalesce(
+            (SELECT max(n) FROM decisions WHERE given_id = ?1 AND source = ?2 AND run = ?3),
+            (SELECT max(n) FROM decisions WHERE given_id = ?1 AND source = ?2),
+            (SELECT n FROM decisions WHERE id = ?1))""",
+        (given_id, source, run),
+    ).fetchone()
+    return found
+
+
+def _with_decision(db: sqlite3.Connection, changes: Changes, span: SpanRow) -> SpanRow:
+    source = None if span.run is None else changes.runs[span.run].summary.source
+    found = _find_decision(db, span.decision_id or "", source, span.run)
+    return span if found is None else span._replace(decision_id=found[0])
+
+
+def _write_decision(db: sqlite3.Connection, change: DecisionChange) -> None:
+    given_id, at, content, ref, offset, sources = change
+    source, run = (ref.names[0][0], ref.n) if ref else (None, None)
+    found = _find_decision(db, given_id, source, run)
+    if isinstance(content, OutcomeFields):
+        if found is not None and (found[3] is None or permits(sources, found[3])):
+            decision = msgspec.json.decode(found[2], type=LoggedDecision)
+            decision.outcome, decision.outcome_at_ms = content.outcome, at
+            decision.actual_result, decision.notes = content.actual_result, content.notes
+            update = "UPDATE decisions SET outcome = ?, body = ? WHERE id = ?"
+            db.execute(update, (decision.outcome, encode(decision), decision.id))
+        return
+    if found is not None and found[1] == run:
+        return
+    # The producer's id is the public one, unless another run has used it.
+    id = given_id if found is None else f"{given_id}~{run}"
+    new = rows.logged_decision(id, at, content, ref, offset)
+    place = (id, given_id, source, run, new.session_id, at)
+    db.execute(
+        "REPLACE INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (*place, new.decision_type, new.outcome, new.confidence, encode(new)),
+    )
+    if found is not None and run is not None:
+        # The run's calls that came before this decision were taken for another run's.
+        db.execute(
+            """UPDATE spans SET decision_id = ? WHERE run = ?
+            AND +decision_id IN (SELECT id FROM decisions WHERE given_id = ?)""",
+            (id, run, given_id),
+        )

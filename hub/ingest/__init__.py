@@ -1,0 +1,1 @@
+"""What comes in: reads frames and dialects, applies the limits, and masks credentials."""

@@ -1,0 +1,236 @@
+"""The bodies of OTLP/HTTP: trace and log exports in, and the specification's replies out."""
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from hub.ingest.convert import convert
+from hub.ingest.dialects.base import json_response
+from hub.parsing.decode import Json, as_object, objects_in, read_values, readable, repair
+from hub.spans.reading import Span
+from hub.wire.base import InvalidInputError, Wire
+
+PROTOBUF = "application/x-protobuf"
+JSON = "application/json"
+
+_PROTOBUF_TYPES = (PROTOBUF, "application/protobuf")
+_PARENT_IS_REMOTE = 0x200
+_STATUS_ERROR = (2, "STATUS_CODE_ERROR")
+# gRPC's codes for the statuses that mean more than a bad request.
+_RPC_CODES = {413: 8, 415: 12, 503: 14}
+_INVALID_ARGUMENT = 3
+_HEX = re.compile(r"(?:[0-9a-fA-F]{16}){1,2}")
+
+
+def success(content_type: str, refusals: list[str]) -> Response:
+    """An `ExportTraceServiceResponse`, which is empty unless spans were refused."""
+    rejected, reason = len(refusals), refusals[0] if refusals else ""
+    if content_type in _PROTOBUF_TYPES:
+        body = _delimited(1, _numbered(1, rejected, reason)) if rejected else b""
+        return Response(body, media_type=PROTOBUF)
+    partial = {"rejectedSpans": str(rejected), "errorMessage": reason}
+    return json_response({"partialSuccess": partial} if rejected else {}, 200)
+
+
+def failure(content_type: str, status: int, message: str) -> Response:
+    """A `google.rpc.Status`. In JSON it also has the `error` of the hub's other routes."""
+    code = _RPC_CODES.get(status, _INVALID_ARGUMENT)
+    if content_type in _PROTOBUF_TYPES:
+        return Response(_numbered(1, code, message), status, media_type=PROTOBUF)
+    return json_response({"code": code, "message": message, "error": message}, status)
+
+
+# Replies are encoded here so that a hub without the protobuf library can still say so.
+
+
+def _numbered(field_number: int, number: int, text: str) -> bytes:
+    """The shape of both replies: a number, then a message in the next field."""
+    return (
+        _varint(field_number << 3) + _varint(number) + _delimited(field_number + 1, text.encode())
+    )
+
+
+def _delimited(field_number: int, data: bytes) -> bytes:
+    return _varint(field_number << 3 | 2) + _varint(len(data)) + data
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+class _Attributed(Wire):
+    name: str | None = None
+    attributes: list[Json] | None = None
+
+
+class _Status(Wire):
+    code: int | str | None = None
+    message: str | None = None
+
+
+class _Span(_Attributed):
+    trace_id: str = ""
+    span_id: str = ""
+    parent_span_id: str | None = None
+    flags: int | str | None = None
+    start_time_unix_nano: int | float | str | None = None
+    end_time_unix_nano: int | float | str | None = None
+    events: list[_Attributed] | None = None
+    status: _Status | None = None
+
+
+class _ScopeSpans(Wire):
+    # Read one at a time, so that a bad span costs only itself.
+    spans: list[Any] | None = None
+
+
+class _ResourceSpans(Wire):
+    resource: _Attributed | None = None
+    scope_spans: list[_ScopeSpans] | None = None
+
+
+class _Request(Wire):
+    resource_spans: list[_ResourceSpans] | None = None
+
+
+class _LogRecord(_Attributed):
+    body: Any = None
+
+
+class _ScopeLogs(Wire):
+    log_records: list[_LogRecord] | None = None
+
+
+class _ResourceLogs(Wire):
+    scope_logs: list[_ScopeLogs] | None = None
+
+
+class _LogsRequest(Wire):
+    resource_logs: list[_ResourceLogs] | None = None
+
+
+class Export(NamedTuple):
+    # Each span with its `service.name`.
+    spans: list[tuple[str | None, Span]]
+    refusals: list[str]
+
+
+class _Reader(Protocol):
+    """`otlp_protobuf`, which is loaded only when it is needed."""
+
+    def spans(self, body: bytes) -> Iterator[tuple[Json, Span, int]]: ...
+    def logs(self, body: bytes) -> list[tuple[Any, Json]]: ...
+
+
+def read_export(body: bytes, content_type: str) -> Export:
+    export = Export([], [])
+    if content_type == JSON:
+        sent = _json_spans(body, export.refusals)
+    else:
+        sent = _protobuf(content_type).spans(body)
+    for resource, span, flags in sent:
+        if len(span.trace_id) != 32 or len(span.span_id) != 16:
+            export.refusals.append("a span needs a trace id of 16 bytes and a span id of 8")
+            continue
+        parent_id = (span.parent_id or "")[:16]
+        is_root = flags & _PARENT_IS_REMOTE or not parent_id.strip("0")
+        named = resource.get("service.name")
+        service = named if isinstance(named, str) else None
+        span.parent_id = None if is_root else parent_id
+        export.spans.append((service, span))
+    return export
+
+
+def read_logs(body: bytes, content_type: str) -> list[tuple[Any, Json]]:
+    """The body and the attributes of each log record."""
+    if content_type != JSON:
+        return _protobuf(content_type).logs(body)
+    return [
+        (_value(record.body), _attributes(record.attributes))
+        for message in _json_messages(body)
+        for group in convert(message, _LogsRequest).resource_logs or ()
+        for scope in group.scope_logs or ()
+        for record in scope.log_records or ()
+    ]
+
+
+def _protobuf(content_type: str) -> _Reader:
+    if content_type not in _PROTOBUF_TYPES:
+        raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}")
+    try:
+        from hub.ingest.dialects.otlp import protobuf as otlp_protobuf
+    except ImportError:
+        advice = "install livehub with its otlp extra for protobuf"
+        raise HTTPException(415, f"this hub reads OTLP as JSON only: {advice}") from None
+    return otlp_protobuf
+
+
+def _json_messages(body: bytes) -> list[Any]:
+    return [repair(readable(value)) for value in read_values(body)]
+
+
+def _json_spans(body: bytes, refusals: list[str]) -> Iterator[tuple[Json, Span, int]]:
+    for message in _json_messages(body):
+        for group in convert(message, _Request).resource_spans or ():
+            resource = _attributes(group.resource and group.resource.attributes)
+            for sent in (span for scope in group.scope_spans or () for span in scope.spans or ()):
+                try:
+                    fields = convert(sent, _Span)
+                    yield resource, _json_span(fields), _unsigned(fields.flags)
+                except InvalidInputError as error:
+                    refusals.append(str(error))
+
+
+def _json_span(sent: _Span) -> Span:
+    status = sent.status or _Status()
+    return Span(
+        trace_id=_hex(sent.trace_id),
+        span_id=_hex(sent.span_id),
+        parent_id=_hex(sent.parent_span_id or ""),
+        name=sent.name or "",
+        start_ns=_unsigned(sent.start_time_unix_nano),
+        end_ns=_unsigned(sent.end_time_unix_nano),
+        attributes=_attributes(sent.attributes),
+        failed=status.code in _STATUS_ERROR,
+        status_message=status.message or "",
+        events=[(event.name or "", _attributes(event.attributes)) for event in sent.events or ()],
+    )
+
+
+def _hex(identifier: str) -> str:
+    """OTLP's ids are hexadecimal, but protobuf's own JSON printers write base64."""
+    if _HEX.fullmatch(identifier):
+        return identifier.lower()
+    try:
+        return base64.b64decode(identifier, validate=True).hex()
+    except ValueError:
+        raise InvalidInputError(f"an id must be hexadecimal, not {identifier[:40]!r}") from None
+
+
+def _unsigned(value: int | float | str | None) -> int:
+    try:
+        if 0 <= (number := int(value or 0)) < 2**64:
+            return number
+    except ValueError:
+        pass
+    raise InvalidInputError(f"times and flags must be whole numbers, not {str(value)[:40]!r}")
+
+
+def _attributes(pairs: Any) -> Json:
+    return {str(pair.get("key", "")): _value(pair.get("value")) for pair in objects_in(pairs)}
+
+
+def _value(any_value: Any) -> Any:
+    """OTLP wraps each value in an object whose one key names its type."""
+    kind, held = next(iter(as_object(any_value).items()), (None, None))
+    if kind == "intValue" and isinstance(held, str) and re.fullmatch(r"-?[0-9]{1,20}", held):
+        return int(held)
+    if kind == "arrayValue":
+        return [_value(item) for item in objects_in(as_object(held).get("values"))]
+    if kind == "kvlistValue":
+        return _attributes(as_object(held).get("values"))
+    return held

@@ -1,0 +1,103 @@
+"""Finds where the end of a text could still turn out to be a credential, or part of one.
+
+This mirrors `credentials.py`, and must allow for all that its finders read ahead. A test splits
+every known example at every place, and fails if the two drift apart.
+"""
+
+import re
+
+from hub.ingest.masking.credentials import (
+    PRIVATE_KEY,
+    PRIVATE_KEY_GAP,
+    SECRET_WORDS,
+    WEBHOOK_ADDRESS,
+)
+from hub.ingest.masking.key_formats import SHORTEST_KEY, unfinished_key
+from hub.ingest.masking.own_patterns import compile_linear, with_beginnings
+from hub.ingest.masking.password_flags import may_take_password
+
+_SIGN = r"""(?:\\?["']\]?)? {0,40}(?::=|=>|[:=])[ \t]{0,40}"""
+_GAP = r"""(?:\\?["'], ?| {1,3})"""
+_QUOTED = r"""[bru]?\\?["']"""
+_IN_QUOTES = r"""[^"'\\\r\n]*"""
+# What follows a value can show that it is code or prose.
+_AFTER = r"""(?:\s{0,80}| {1,3}(?:or?|if?|as?|and?))"""
+
+# Each has one group: the part to hold back. They read lower-case text, and reach its end.
+_PLACES = [
+    rf"""(?:{SECRET_WORDS}){_SIGN}{_QUOTED}({_IN_QUOTES})""",
+    rf"""(?:{SECRET_WORDS}){_SIGN}((?:[^\s"'&\\,;]+{_AFTER})?|[bru]?\\)""",
+    rf"""(?:{SECRET_WORDS}){_SIGN}([a-z]+(?:-[a-z]+)+(?: [a-z]+)? [a-z]?)""",
+    rf"""authorization{_SIGN}(?:{_QUOTED})?([a-z]{{1,20}} {{1,3}}[\w.~+/=-]*)""",
+    rf"""--[\w.-]*(?:{SECRET_WORDS}){_GAP}(?:\\?["']({_IN_QUOTES})|([^\s"'\\]*))""",
+    r"""bearer {1,3}(\S*)""",
+    r"""cookie: ?((?:[^\s;"']*; ?)*[^\s;"']*)""",
+    r"""://[^\s/:@"']*:([^\s/"']*)""",
+    rf"""://(?i:{WEBHOOK_ADDRESS})([\w/?-]*)""",
+    r"""sig(?:nature)?=([\w%+/=~?-]*)""",
+]
+_PLACE = compile_linear(rf"(?:{'|'.join(_PLACES)})\z")
+_FLAG = compile_linear(
+    rf"""[ "'](-[a-z]{{0,4}}[upaw]|--(?:proxy-)?user)"""
+    rf"""(?:=|{_GAP})?(?:\\?["']({_IN_QUOTES})|([^\s"'\\;`]*))\z"""
+)
+_KEY_HEADER = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+_START_OF_HEADER = re.compile("(?=-)" + with_beginnings(_KEY_HEADER.pattern, r"\Z") + r"\Z")
+_LONGEST_HEADER = 70
+# Every credential that is known by its place has one of these before it.
+_TELLING = (
+    rf"""(?:{SECRET_WORDS})(?:{_SIGN}|{_GAP})|bearer|cookie:|://|sig(?:nature)?=|-----|whsec_"""
+    r"""|[ "']-(?:[a-z]{0,4}[upaw]|-user|-proxy-user)"""
+)
+_TELLING_OR_LONG = compile_linear(rf"{_TELLING}|[\w-]{{{SHORTEST_KEY}}}")
+_LEADS_UP = compile_linear(rf"""(?:{_TELLING})\S*[\s"'\\]*\z""")
+_NAME = re.compile(rf"(?i)(?:{SECRET_WORDS}|cookie|bearer)=?\Z")
+_BEFORE_VALUE = re.compile(r"""[ \t"'\\\]:=>]{0,90}""")
+
+
+def _lowered(text: str) -> bytes:
+    return text.encode("ascii", "replace").lower()
+
+
+def is_plain(text: str) -> bool:
+    """True only if it holds no credential, and nothing that leads up to one."""
+    return _TELLING_OR_LONG.search(_lowered(text)) is None
+
+
+def leads_up_to_credential(text: str) -> bool:
+    """Whether it ends in something, such as `password=`, that a credential may follow."""
+    return _LEADS_UP.search(_lowered(text)) is not None
+
+
+def ends_in_name(text: str, end: int, value: int) -> bool:
+    """Whether a telling name ends at `end`, and its value would start at `value`."""
+    is_next = end <= value and _BEFORE_VALUE.fullmatch(text, end, value)
+    return bool(is_next and _NAME.search(text, max(0, end - 20), end))
+
+
+def unfinished_format(text: str) -> int:
+    """Where a key may have begun, or else the end. Plain text has nothing else unsettled."""
+    start = unfinished_key(text)
+    return min(start, _unfinished_private_key(text)) if "-" in text else start
+
+
+def unsettled_from(text: str) -> int:
+    """Whatever text comes next, it changes nothing about the masks before this position."""
+    lowered, starts = _lowered(text), [unfinished_format(text)]
+    if place := _PLACE.search(lowered):
+        starts.append(place.start(place.lastindex))
+    flag = _FLAG.search(lowered)
+    if flag and may_take_password(text, flag.start(1)):
+        starts.append(flag.start(flag.lastindex))
+    return min(starts)
+
+
+def _unfinished_private_key(text: str) -> int:
+    position = 0
+    while header := _KEY_HEADER.search(text, position):
+        key = PRIVATE_KEY.match(text, header.start())
+        position = (key or header).end()
+        if not (key and key["end"]) and len(text) - position < PRIVATE_KEY_GAP:
+            return header.start()
+    begun = _START_OF_HEADER.search(text, max(position, len(text) - _LONGEST_HEADER))
+    return begun.start() if begun else len(text)

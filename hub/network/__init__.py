@@ -1,0 +1,1 @@
+"""Which hosts are local, and which proxy leads to an address."""

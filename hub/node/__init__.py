@@ -1,0 +1,1 @@
+"""The process: its port, who may use it, and its routes."""

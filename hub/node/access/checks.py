@@ -1,0 +1,198 @@
+"""Who may do what: tokens, the browser's cookie, and the checks that keep web pages out."""
+
+import asyncio
+import hashlib
+import hmac
+import time
+from urllib.parse import urlsplit
+
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+
+from hub.network.hosts import is_local
+from hub.node.access import peers
+from hub.node.access.throttle import Throttle
+from hub.node.http.routing import Role
+from hub.settings import Settings
+from hub.settings.tokens import Token
+from hub.wire.status import TokenRole
+
+TOKEN_FILE = "token"
+SESSION_SECONDS = 30 * 24 * 3600
+CHALLENGE = {"www-authenticate": "Bearer"}
+_MAY = {
+    "ingest": "only send",
+    "read": "only read",
+    "operator": "only read, acknowledge, silence and send commands",
+}
+_GRANTS: dict[TokenRole, tuple[Role, ...]] = {
+    "ingest": ("ingest",),
+    "read": ("read",),
+    "operator": ("read", "operator"),
+    "admin": ("ingest", "read", "operator", "admin"),
+}
+# The account that runs a hub with no tokens.
+_LOCAL = Token("admin", "", "admin")
+
+
+def may(caller: Token | None, needed: Role) -> bool:
+    return caller is not None and needed in _GRANTS[caller.role]
+
+
+def caller_of(connection: HTTPConnection) -> Token:
+    """The token that let a request in, on a route that needs a role."""
+    caller: Token = connection.state.caller
+    return caller
+
+
+def is_loopback(host: str | None) -> bool:
+    return host is not None and (is_local(host) or host.endswith(".localhost"))
+
+
+def _host_name(host: str) -> str | None:
+    try:
+        return urlsplit(f"//{host}").hostname if "@" not in host else None
+    except ValueError:
+        return None
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="replace")).digest()
+
+
+def _sign(token: Token, claim: str) -> str:
+    return hmac.new(_digest(token.token), claim.encode(errors="replace"), "sha256").hexdigest()
+
+
+def _bearer(connection: HTTPConnection) -> str | None:
+    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def _check_local(connection: HTTPConnection) -> None:
+    if not is_loopback(_host_name(connection.headers.get("host", ""))):
+        raise HTTPException(
+            403, "with no token set, the Host must be localhost or a loopback address"
+        )
+    # A proxy on this machine connects from loopback, whoever it speaks for.
+    for header in connection.headers.getlist("x-forwarded-for"):
+        if not all(is_loopback(address.strip()) for address in header.split(",")):
+            raise HTTPException(
+                403, "with no token set, the hub serves this machine alone; set --token"
+            )
+
+
+class Access:
+    def __init__(self, settings: Settings, hub_name: str, made_token: str | None = None) -> None:
+        """`made_token` lets other accounts in to a hub that has no tokens."""
+        self.secured = bool(settings.all_tokens)
+        self.token_file = (settings.folder / TOKEN_FILE).absolute()
+        tokens = [Token("admin", made_token, "admin")] if made_token else settings.all_tokens
+        # By digest, so the time that a lookup takes says nothing of any token.
+        self._tokens = {_digest(token.token): token for token in tokens}
+        self._throttle = Throttle()
+        # Browsers share cookies between ports, so each hub's has its own name.
+        self.cookie = f"livehub_{hub_name}"
+        public = urlsplit(settings.public_url or "")
+        # As a browser writes it: without the scheme's own port.
+        usual_port = ":443" if public.scheme == "https" else ":80"
+        self._public_origin = f"{public.scheme}://{public.netloc.removesuffix(usual_port)}".lower()
+
+    def session_for(self, token: Token) -> str:
+        """A cookie that does not hold the token but is signed with it, and so dies with it."""
+        claim = f"{token.role}.{int(time.time()) + SESSION_SECONDS}"
+        return f"{claim}.{_sign(token, claim)}"
+
+    def token_in(self, cookie: str) -> Token | None:
+        claim, _, signature = cookie.rpartition(".")
+        role, _, expiry = claim.partition(".")
+        for token in self._tokens.values():
+            signed = token.role == role and hmac.compare_digest(
+                _digest(signature), _digest(_sign(token, claim))
+            )
+            if signed and expiry.isdecimal() and int(expiry[:20]) > time.time():
+                return token
+        return None
+
+    async def try_token(self, connection: HTTPConnection, given: str) -> Token | None:
+        return await self._in_turn(connection, given, self._tokens.get(_digest(given)))
+
+    async def needs_token(self, connection: HTTPConnection) -> bool:
+        return self.secured or not await peers.is_own(connection)
+
+    async def identify(self, connection: HTTPConnection) -> Token | None:
+        """The caller's token, or None if it sent none that is right."""
+        if not await self.needs_token(connection):
+            return _LOCAL
+        if (given := _bearer(connection)) is not None:
+            return await self.try_token(connection, given)
+        if cookie := connection.cookies.get(self.cookie):
+            # A guesser can sign a cookie with its guess, so cookies wait their turn too.
+            return await self._in_turn(connection, f"cookie {cookie}", self.token_in(cookie))
+        return None
+
+    async def identify_if_given(self, connection: HTTPConnection) -> Token | None:
+        """As `identify`, but a wrong token is refused, and so is a stranger to a hub with none."""
+        caller = await self.identify(connection)
+        if caller is None and (_bearer(connection) is not None or not self.secured):
+            raise self._unknown(connection)
+        return caller
+
+    async def check(self, connection: HTTPConnection, needed: Role) -> None:
+        """Refuse a request that may not use a route, and else keep its token for `caller_of`."""
+        needs_token = await self.needs_token(connection)
+        # A page cannot add a token by itself, so its origin matters only without one.
+        if not needs_token or _bearer(connection) is None:
+            self._check_origin(connection)
+        if not needs_token:
+            _check_local(connection)
+        if needed == "none":
+            return
+        if (caller := await self.identify(connection)) is None:
+            raise self._unknown(connection)
+        if not may(caller, needed):
+            allowed = _MAY[caller.role]
+            raise HTTPException(403, f"this token may {allowed}; this needs the {needed} role")
+        connection.state.caller = caller
+
+    def _unknown(self, connection: HTTPConnection) -> HTTPException:
+        problem = "a token is needed" if _bearer(connection) is None else "the token is wrong"
+        if not self.secured:
+            problem += (
+                ": only the account that runs this hub may do without one, "
+                f"and it keeps the token for others in {self.token_file}"
+            )
+        return HTTPException(401, f"{problem}; send Authorization: Bearer TOKEN", CHALLENGE)
+
+    async def _in_turn(
+        self, connection: HTTPConnection, given: str, found: Token | None
+    ) -> Token | None:
+        """Holds back what a token turned out to be, for as long as the throttle says."""
+        address = connection.client.host if connection.client else ""
+        if found is None:
+            delay = self._throttle.delay_wrong(address, _digest(given))
+        else:
+            delay = self._throttle.delay_right(address, found.token)
+        if delay:
+            await asyncio.sleep(delay)
+        return found
+
+    def _check_origin(self, connection: HTTPConnection) -> None:
+        headers = connection.headers
+        origin = headers.get("origin", "").lower()
+        if origin:
+            same_host = origin.partition("://")[2] == headers.get("host", "").lower()
+            foreign = not same_host and origin != self._public_origin
+        else:
+            # An image or a script has no Origin. Another site may link to the hub, and no more.
+            elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+            is_link = connection.scope.get("method") == "GET" and (
+                headers.get("sec-fetch-dest") == "document"
+            )
+            foreign = elsewhere and not is_link
+        if foreign:
+            raise HTTPException(
+                403,
+                "the request comes from another site's page; behind a proxy, "
+                "pass the Host header on or set --public-url",
+            )

@@ -1,0 +1,148 @@
+"""Alerts: subscribing, listing, acknowledging, silencing, and how their delivery is going."""
+
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.websockets import WebSocket
+
+from hub.history.lanes import report
+from hub.history.query import alerts
+from hub.history.query.paging import Page
+from hub.node.http.routing import Routes, encode, found
+from hub.node.http.sockets import GONE, push
+from hub.outputs.broadcast.alerts import Frame
+from hub.project import Hub
+from hub.wire.alerts import (
+    Alert,
+    AlertHeartbeat,
+    AlertList,
+    DeliveryList,
+    Gap,
+    NewSilence,
+    Silence,
+    SilenceList,
+    TrialList,
+)
+from hub.wire.base import Wire
+
+routes = Routes()
+_RESTARTING = 1012
+
+
+class Subscription(alerts.AlertFilter, kw_only=True):
+    after: str | None = None
+
+
+def _frames(hub: Hub, query: Subscription, cursor: str | None) -> AsyncGenerator[Frame, None]:
+    kinds, severities = query.kinds, query.severities
+
+    def wanted(alert: Alert) -> bool:
+        return (
+            (kinds is None or alert.kind in kinds)
+            and (severities is None or alert.severity in severities)
+            and query.agent in (None, *alert.agents)
+        )
+
+    return hub.queries.subscribe_to_alerts(cursor or query.after, wanted)
+
+
+@routes.add("WS", "/ws/alerts", "read")
+async def alert_socket(hub: Hub, websocket: WebSocket, query: Subscription) -> None:
+    frames = _frames(hub, query, websocket.headers.get("last-event-id"))
+
+    async def send() -> None:
+        async with contextlib.aclosing(frames):
+            with contextlib.suppress(*GONE):
+                async for frame in frames:
+                    await websocket.send_text(encode(frame).decode())
+                await websocket.close(_RESTARTING, "the hub is stopping")
+
+    await websocket.accept()
+    await push(websocket, send())
+
+
+@routes.add("GET", "/api/alerts/stream", "read", media="text/event-stream")
+async def alert_stream(hub: Hub, request: Request, query: Subscription) -> Response:
+    """Alert changes as server-sent events."""
+    # The header wins: a browser reconnects to the same address, with a newer cursor there.
+    frames = _frames(hub, query, request.headers.get("last-event-id"))
+
+    async def lines() -> AsyncIterator[bytes]:
+        async with contextlib.aclosing(frames):
+            async for frame in frames:
+                if isinstance(frame, Gap):
+                    yield b"data: %b\n\n" % encode(frame)
+                elif isinstance(frame, AlertHeartbeat):
+                    yield b"id: %b\n: heartbeat\n\n" % frame.cursor.encode()
+                else:
+                    yield b"id: %b\ndata: %b\n\n" % (frame.cursor.encode(), encode(frame))
+
+    headers = {"x-accel-buffering": "no"}
+    return StreamingResponse(lines(), media_type="text/event-stream", headers=headers)
+
+
+@routes.add("GET", "/api/alerts", "read")
+async def list_alerts(hub: Hub, wanted: alerts.StoredAlertFilter, page: Page) -> AlertList:
+    """Alerts, newest first."""
+    query = report(alerts.list_alerts) if wanted.q else alerts.list_alerts
+    return await hub.queries.history(query, wanted, page)
+
+
+@routes.add("POST", "/api/alerts/{id}/acknowledge", "operator")
+async def acknowledge(hub: Hub, id: str) -> Alert:
+    """Mark a firing alert as seen. It goes on firing until it ends."""
+    await hub.commands.acknowledge(id)
+    return found(await hub.queries.history(alerts.find_alert, id), "alert", id)
+
+
+@routes.add("GET", "/api/silences", "read")
+async def list_silences(hub: Hub) -> SilenceList:
+    """The silences in force, newest first."""
+    return SilenceList(hub.queries.silences())
+
+
+@routes.add("POST", "/api/silences", "operator", status=201)
+async def add_silence(hub: Hub, body: NewSilence) -> Silence:
+    """Hold back the alerts that match, for a time."""
+    return await hub.commands.add_silence(body)
+
+
+@routes.add("DELETE", "/api/silences/{id}", "operator")
+async def end_silence(hub: Hub, id: str) -> None:
+    """End a silence. What it held back and is still firing is then delivered."""
+    found(await hub.commands.end_silence(id), "silence", id)
+
+
+class DeliveryFilter(Wire):
+    alert_id: str | None = None
+
+
+@routes.add("GET", "/api/deliveries", "read")
+async def list_deliveries(hub: Hub, wanted: DeliveryFilter) -> DeliveryList:
+    """Each target's state, and the latest deliveries, newest first."""
+    return await hub.queries.deliveries(wanted.alert_id)
+
+
+class TargetChoice(Wire):
+    target: str | None = None
+
+
+@routes.add("POST", "/api/alerts/test", "admin")
+async def try_targets(hub: Hub, only: TargetChoice) -> TrialList:
+    """Send a test alert to each target, or to the one with this id, and say how it went."""
+    if only.target is not None:
+        _check_target(hub, only.target)
+    return TrialList(await hub.commands.try_targets(only.target))
+
+
+@routes.add("POST", "/api/targets/{id}/retry", "admin")
+async def retry_target(hub: Hub, id: str) -> None:
+    """Send what a target is owed at once, whatever pause or backoff it is under."""
+    _check_target(hub, id)
+    await hub.commands.retry_target(id)
+
+
+def _check_target(hub: Hub, id: str) -> None:
+    found(next((one for one in hub.queries.targets() if one.id == id), None), "target", id)

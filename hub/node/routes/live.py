@@ -1,0 +1,73 @@
+"""What is happening now: live state, health, sources and metrics."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.websockets import WebSocket
+
+from hub.history.query import recent
+from hub.node.access.checks import Access
+from hub.node.http.protocol import SEND_NOW
+from hub.node.http.routing import JSON, Routes, json_response
+from hub.node.http.sockets import push, send_all
+from hub.outputs.broadcast.live import LiveFilter
+from hub.outputs.metrics.prometheus import CONTENT_TYPE
+from hub.project import Hub
+from hub.wire.live import LiveState, RecentRuns
+from hub.wire.status import Health, Identity, Pulse, SourceList
+
+routes = Routes()
+
+
+@routes.add("GET", "/healthz", "none", gives=Health)
+async def health(hub: Hub) -> Response:
+    """200 when the hub can do its job, else 503 with the reason."""
+    answer = hub.queries.health()
+    return json_response(answer, 503 if answer.error else 200)
+
+
+@routes.add("GET", "/api/whoami", "none")
+async def whoami(request: Request) -> Identity:
+    """Whether the hub has tokens, and the name, role and sources of the one that was sent."""
+    access: Access = request.app.state.access
+    if (caller := await access.identify_if_given(request)) is None:
+        return Identity(access.secured)
+    return Identity(access.secured, caller.name, caller.role, list(caller.sources) or None)
+
+
+@routes.add("GET", "/api/live", "read", gives=LiveState)
+async def live_state(hub: Hub, wanted: LiveFilter) -> Response:
+    """The runs that are running, waiting or idle, and the alerts now firing."""
+    return Response(await hub.queries.live_state(wanted), media_type=JSON)
+
+
+@routes.add("GET", "/api/live/recent", "read")
+async def recent_runs(hub: Hub) -> RecentRuns:
+    """The runs that ended or were lost in the last five minutes, or whose alert still fires."""
+    return await hub.queries.history(recent.recent_runs, hub.queries.now())
+
+
+@routes.add("WS", "/ws/live", "read")
+async def live_socket(hub: Hub, websocket: WebSocket, wanted: LiveFilter) -> None:
+    await websocket.accept()
+    with hub.queries.watch_live(wanted, websocket.scope.get(SEND_NOW)) as viewer:
+        await push(websocket, send_all(websocket, viewer.next_frame))
+
+
+@routes.add("GET", "/api/pulse", "read")
+async def pulse(hub: Hub) -> Pulse:
+    """Activity over the last two minutes."""
+    return hub.queries.pulse()
+
+
+@routes.add("GET", "/api/sources", "read")
+async def sources(hub: Hub) -> SourceList:
+    """The latest sources, refused events and unknown types."""
+    listed = hub.queries.sources()
+    listed.refused = sorted([*listed.refused, *hub.ingest.denied], key=lambda one: -one.at_ms)
+    return listed
+
+
+@routes.add("GET", "/metrics", "read", media="text/plain")
+async def metrics(hub: Hub) -> Response:
+    """Metrics in Prometheus's text format."""
+    return Response(await hub.queries.metrics(), media_type=CONTENT_TYPE)

@@ -1,0 +1,52 @@
+"""Cost and tokens, and the state of the OTLP export."""
+
+import sqlite3
+
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from hub.history.lanes import download, report
+from hub.history.query import usage
+from hub.node.http.routing import Routes
+from hub.project import Hub
+from hub.wire.status import ExportStatus
+from hub.wire.usage import Facets, UsageStats, usage_csv
+
+routes = Routes()
+
+
+@routes.add("GET", "/api/stats/usage", "read")
+async def usage_stats(hub: Hub, wanted: usage.UsageQuery) -> UsageStats:
+    """Cost and tokens by agent, model, session, day or label, dearest first."""
+    return await hub.queries.history(report(usage.usage_stats), wanted.at(hub.queries.now()))
+
+
+@routes.add("GET", "/api/stats/usage.csv", "read", media="text/csv")
+async def download_usage(hub: Hub, wanted: usage.UsageQuery) -> Response:
+    """Every group, for a spreadsheet."""
+    content = await hub.queries.history(download(_as_csv), wanted.at(hub.queries.now()))
+    headers = {"content-disposition": 'attachment; filename="usage.csv"'}
+    return Response(content, headers=headers, media_type="text/csv")
+
+
+def _as_csv(db: sqlite3.Connection, wanted: usage.UsageQuery) -> bytes:
+    return usage_csv(wanted.by, usage.usage_stats(db, replace(wanted, limit=2**48)).groups)
+
+
+@routes.add("GET", "/api/facets", "read")
+async def facets(hub: Hub) -> Facets:
+    """The models and labels that stored runs have."""
+    return await hub.queries.history(report(usage.facets))
+
+
+@routes.add("GET", "/api/otlp-export", "read")
+async def export_status(hub: Hub) -> ExportStatus:
+    """How the export of runs to a tracing backend is doing."""
+    return await hub.queries.export_status()
+
+
+@routes.add("POST", "/api/otlp-export/resend", "operator", status=202)
+async def resend_export(hub: Hub) -> ExportStatus:
+    """Send again the runs that the export gave up."""
+    await hub.commands.resend_export()
+    return await hub.queries.export_status()

@@ -1,0 +1,1 @@
+"""What goes out: to viewers, subscribers, targets, a tracing backend and Prometheus."""

@@ -1,0 +1,1 @@
+"""Figures about the hub's own activity."""

@@ -1,0 +1,139 @@
+"""Prometheus metrics. Some count what this process has seen; the rest are read from state."""
+
+import asyncio
+import time
+from collections import Counter as Tally
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from itertools import product
+
+import prometheus_client as prometheus
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from hub.engine.alerts.rules import KINDS
+from hub.engine.changes import Changes
+from hub.engine.state import State
+from hub.outputs.metrics.usage import UsageMetrics
+from hub.wire.alerts import SEVERITIES, Target
+from hub.wire.history import ToolSpan
+from hub.wire.status import ExportStatus
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+# Agents choose tool names, so only the first few become labels.
+MAX_TOOLS = 50
+_MAX_TOOL_CHARS = 80
+_CACHED_SERIES = 1000
+_CALL_SECONDS = (0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0)
+_LAG_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
+_LAG_STEP_SECONDS = 0.25
+
+prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class Metrics:
+    def __init__(self, state: State, ready: asyncio.Event, labels: Sequence[str] = ()) -> None:
+        self._state, self._ready = state, ready
+        self._registry = CollectorRegistry()
+        self._registry.register(prometheus.PROCESS_COLLECTOR)
+        timer = partial(
+            Histogram, namespace="livehub", registry=self._registry, buckets=_CALL_SECONDS
+        )
+        self._tools = timer("tool_duration_seconds", "Finished tool calls.", ["tool", "outcome"])
+        self._models = timer("llm_duration_seconds", "Finished model calls.", ["outcome"])
+        self._lag = timer("event_loop_lag_seconds", "How late a timer ran.", buckets=_LAG_SECONDS)
+        self._usage = UsageMetrics(self._registry, labels)
+        self._tool_names: set[str] = set()
+        # The library takes longer to find a series than to add to it.
+        self._tool_series = lru_cache(_CACHED_SERIES)(
+            lambda tool, outcome: self._tools.labels(self._label(tool), outcome)
+        )
+        self._model_series = {outcome: self._models.labels(outcome) for outcome in ("ok", "error")}
+        self._announced: Tally[tuple[str, str]] = Tally()
+        self._attempts: Tally[tuple[str, str]] = Tally()
+
+    def observe(self, changes: Changes) -> None:
+        # What a restart replays was counted by the process before.
+        if not self._ready.is_set():
+            return
+        if changes.costs or changes.finished:
+            self._usage.observe(changes)
+        for call in changes.finished:
+            outcome = "error" if call.error else "ok"
+            if isinstance(call, ToolSpan):
+                series = self._tool_series(call.tool_name, outcome)
+            else:
+                series = self._model_series[outcome]
+            series.observe((call.duration_ms or 0) / 1000)
+        for _, alert in changes.announced:
+            self._announced[alert.kind, alert.state] += 1
+        for delivery in changes.deliveries:
+            self._attempts[delivery.target, delivery.state] += 1
+
+    def _label(self, tool: str) -> str:
+        if (
+            len(self._tool_names) < MAX_TOOLS
+            and len(tool) <= _MAX_TOOL_CHARS
+            and tool.isprintable()
+        ):
+            self._tool_names.add(tool)
+        return tool if tool in self._tool_names else "(other)"
+
+    async def watch_loop(self) -> None:
+        while True:
+            due = time.monotonic() + _LAG_STEP_SECONDS
+            await asyncio.sleep(_LAG_STEP_SECONDS)
+            self._lag.observe(max(0, time.monotonic() - due))
+
+    async def render(
+        self,
+        *,
+        healthy: bool,
+        connections: dict[str, int],
+        targets: list[Target],
+        export: ExportStatus,
+    ) -> bytes:
+        """Every series that can exist is there from the start, so that rates see its first rise."""
+        registry = CollectorRegistry()
+        registry.register(self._registry)
+        gauge = partial(Gauge, namespace="livehub", registry=registry)
+        counter = partial(Counter, namespace="livehub", registry=registry)
+        gauge("healthy", "1 while the hub can do its job.").set(healthy)
+        metric = gauge("connections", "Open connections.", ["kind"])
+        for kind, count in connections.items():
+            metric.labels(kind).set(count)
+
+        totals = self._state.counters
+        counter("events", "Events taken.").inc(totals.events)
+        counter("refused_events", "Events and frames refused.").inc(totals.refused)
+        counter("tokens", "Tokens that models produced.").inc(totals.tokens)
+
+        statuses = Tally(run.status for run in self._state.runs.values())
+        metric = gauge("runs", "Runs that have not ended.", ["status"])
+        for status in ("running", "waiting", "idle", "lost"):
+            metric.labels(status).set(statuses[status])
+        live = [run for run in self._state.runs.values() if run.status != "lost"]
+        metric = gauge("open_calls", "Calls open in live runs.", ["kind"])
+        metric.labels("llm").set(sum(len(run.llm) for run in live))
+        metric.labels("tool").set(sum(len(run.tools) for run in live))
+
+        firing = Tally((f.alert.kind, f.alert.severity) for f in self._state.firing.values())
+        metric = gauge("alerts_firing", "Alerts firing, silenced or not.", ["kind", "severity"])
+        for key in product(KINDS, SEVERITIES):
+            metric.labels(*key).set(firing[key])
+        changes = counter("alert_changes", "Changes announced.", ["kind", "state"])
+        for change in product(KINDS, ("firing", "resolved")):
+            changes.labels(*change).inc(self._announced[change])
+
+        attempts = counter("deliveries", "Attempts to deliver a change.", ["target", "state"])
+        metric = gauge("delivery_backlog", "Changes that a target is behind.", ["target"])
+        for target in targets:
+            metric.labels(target.name).set(target.behind)
+            for state in ("delivered", "retrying", "failed"):
+                attempts.labels(target.name, state).inc(self._attempts[target.id, state])
+        if export.state != "off":
+            gauge("otlp_export_up", "1 unless the collector is failing.").set(export.error is None)
+            gauge("otlp_export_given_up_runs", "Runs that it may lack.").set(export.given_up_runs)
+            gauge("otlp_export_backlog", "Ended runs that it has yet to take.").set(export.behind)
+            counter("otlp_export_runs", "Runs that it has taken.").inc(export.exported_runs)
+            counter("otlp_export_rejected_spans", "Spans it refused.").inc(export.rejected_spans)
+        return await asyncio.to_thread(prometheus.generate_latest, registry)

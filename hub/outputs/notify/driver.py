@@ -1,0 +1,161 @@
+"""Connects the configured targets to the hub's alerts and its log."""
+
+import asyncio
+import base64
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from hub import storage
+from hub.engine.records import Record, RegisterTargets, RetryTarget, TargetTested
+from hub.engine.state import Progress, State
+from hub.outputs.broadcast.alerts import AlertFeed
+from hub.outputs.notify.chat import Chat
+from hub.outputs.notify.transport import Notification, Transport
+from hub.outputs.notify.webhook import Webhook
+from hub.outputs.notify.worker import DeliveryWorker
+from hub.parsing import values
+from hub.settings import Settings
+from hub.settings.targets import Target, identify
+from hub.wire import alerts as wire
+from hub.wire.base import InvalidInputError
+
+logger = logging.getLogger(__name__)
+
+_SECRET_FILE = "webhook-secret"
+_RESTART_SECONDS = 5
+_MAX_TELLING = 8
+
+
+class Deliveries:
+    def __init__(
+        self,
+        settings: Settings,
+        state: State,
+        feed: AlertFeed,
+        commit: Callable[[Record], Awaitable[object]],
+        clock: Callable[[], int],
+    ) -> None:
+        self._state, self._feed, self._commit, self._clock = state, feed, commit, clock
+        self._public_url = settings.public_url
+        self.targets = identify(
+            [
+                *(Target("webhook", url) for url in settings.webhook),
+                *(Target("notify", url) for url in settings.notify),
+                *settings.targets,
+            ]
+        )
+        addresses = {target.id: target.address_digest for target in self.targets}
+        self.enlistment = RegisterTargets(list(addresses), addresses)
+        self._chats = {
+            target.id: Chat(target, settings.public_url)
+            for target in self.targets
+            if target.kind == "notify"
+        }
+        self._secret = settings.webhook_secret or ""
+        if not self._secret and any(t.kind == "webhook" and not t.secret for t in self.targets):
+            self._secret = _kept_secret(settings.folder / _SECRET_FILE)
+
+    async def run(self) -> None:
+        """Deliver to every target. It may be cancelled at any time, and run again on any node."""
+        if self.targets:
+            # Once this is applied, so is all the progress that anyone logged before it.
+            await self._commit(self.enlistment)
+        async with asyncio.TaskGroup() as group:
+            for target in self.targets:
+                group.create_task(self._serve(target))
+            await asyncio.Future()
+
+    async def _serve(self, target: Target) -> None:
+        while True:
+            transport, progress = self._transport(target), self._state.targets[target.id]
+            worker = DeliveryWorker(
+                target, transport, self._feed, progress, self._commit, self._clock
+            )
+            try:
+                await worker.run()
+            except Exception:
+                # History may be unreadable for a time, which is no reason to stop the hub.
+                logger.exception("Delivery to %s stopped, and will start again.", target.label)
+            finally:
+                await transport.close()
+            await asyncio.sleep(_RESTART_SECONDS)
+
+    def _transport(self, target: Target) -> Transport:
+        if target.kind == "notify":
+            return self._chats[target.id]
+        return Webhook(target, target.secret or self._secret, self._clock, self._public_url)
+
+    def describe(self) -> list[wire.Target]:
+        """Each target as the log has it, and so the same on every node."""
+        return [self._describe(target) for target in self.targets]
+
+    def _describe(self, target: Target) -> wire.Target:
+        head = self._feed.head
+        progress = self._state.targets.get(target.id) or Progress(head)
+        behind = head - progress.through + len(progress.owed)
+        described = wire.Target(target.id, target.kind, target.label, "ok", behind, progress.last)
+        described.last_test = progress.last_test
+        if any(progress.owed.values()):
+            described.state = "retrying"
+        elif progress.last is not None and progress.last.state == "failed":
+            described.state = "failed"
+        return described
+
+    def telling_changes(self) -> list[tuple[str, int]]:
+        """By target, the changes whose deliveries explain its state: its last, and some owed."""
+        telling = []
+        for target in self.targets:
+            progress = self._state.targets.get(target.id) or Progress(0)
+            tried = [n for n, attempts in progress.owed.items() if attempts][:_MAX_TELLING]
+            telling += [(target.id, n) for n in tried]
+            telling += [(target.id, progress.last.change)] if progress.last else []
+        return telling
+
+    async def retry(self, id: str) -> None:
+        await self._commit(RetryTarget(id))
+
+    async def try_each(self, only: str | None = None) -> list[wire.Trial]:
+        """Send a made-up alert to every target, or to one, past its filter and its backlog."""
+        id, now = f"test-{secrets.token_hex(8)}", self._clock()
+        alert = wire.Alert(
+            id=id,
+            kind="tool_slow",
+            # Already over, so that it leaves no incident open at the other end.
+            state="resolved",
+            resolution="test",
+            severity="info",
+            message="This is a test alert. Nothing is wrong.",
+            fired_at_ms=now,
+            resolved_at_ms=now,
+            source="livehub",
+            agent="livehub",
+            link="alerts",
+            evidence={"test": True},
+        )
+        letter = Notification(id, self._feed.cursor(self._feed.head), alert)
+        chosen = [target for target in self.targets if only in (None, target.id)]
+        return await asyncio.gather(*(self._try(target, letter) for target in chosen))
+
+    async def _try(self, target: Target, letter: Notification) -> wire.Trial:
+        transport = self._transport(target)
+        try:
+            failure = await transport.send([letter])
+        finally:
+            await transport.close()
+        error = failure.reason if failure else None
+        await self._commit(TargetTested(target.id, error))
+        return wire.Trial(target.label, failure is None, error)
+
+
+def _kept_secret(path: Path) -> str:
+    try:
+        new = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+        secret = values.signing_secret(storage.kept_secret(path, new))
+    except (OSError, ValueError) as error:
+        raise InvalidInputError(
+            f"cannot keep a webhook secret in {path} ({error}); set --webhook-secret"
+        ) from None
+    logger.info("No --webhook-secret is set, so webhooks are signed with the one in %s", path)
+    return secret

@@ -1,0 +1,192 @@
+"""A hub that shares its log with others. Importing this needs the `cluster` extra."""
+
+import asyncio
+import contextlib
+import importlib.util
+import logging
+import ssl
+import time
+from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hub.engine.records import ConnectedSources, Entry, NodeHeartbeat, Record
+from hub.engine.sources.members import DEAD_AFTER_MS, HEARTBEAT_MS
+from hub.history.store import Saved
+from hub.log import UnavailableError
+from hub.log.jetstream import Broker, JetStreamLog, StreamPlan
+from hub.project.pipeline.pipeline import Pipeline
+from hub.project.pipeline.topology import CATCHING_UP, Topology
+from hub.project.project import Hub
+from hub.settings import Settings
+from hub.storage import UnusableDataError
+from hub.wire.base import InvalidInputError
+
+logger = logging.getLogger(__name__)
+
+_FRAMES_A_STREAM = 16
+# So many checkpoints fall within what the stream holds that the latest is always usable.
+_CHECKPOINTS_A_STREAM = 16
+# Longer than an election in NATS, which every hub has to sit out alike.
+_DISCONNECT_SECONDS = 10
+
+
+def make_log(settings: Settings, saved: Saved) -> JetStreamLog:
+    """Check the settings. Nothing is asked of NATS until the log runs."""
+    least_bytes = _FRAMES_A_STREAM * settings.max_frame
+    if settings.nats_max_size is not None and settings.nats_max_size < least_bytes:
+        raise InvalidInputError(
+            f"--nats-max-size must be at least {_FRAMES_A_STREAM} times --max-frame"
+        )
+    unsigned = settings.webhook or any(
+        target.kind == "webhook" and not target.secret for target in settings.targets
+    )
+    if unsigned and not settings.webhook_secret:
+        raise InvalidInputError(
+            "any hub of a cluster may deliver, so set one --webhook-secret on all"
+        )
+    if settings.nats_creds is not None:
+        _check_credentials(settings.nats_creds)
+    urls = tuple(url for given in settings.nats for url in given.split(","))
+    plan = StreamPlan(
+        settings.nats_stream, settings.nats_replicas, settings.nats_max_size, least_bytes
+    )
+    broker = Broker(urls, settings.nats_creds, _tls(settings))
+    return JetStreamLog(broker, plan, saved.log_id, saved.position)
+
+
+def _check_credentials(path: Path) -> None:
+    if importlib.util.find_spec("nkeys") is None:
+        raise InvalidInputError("--nats-creds needs nkeys; install Livehub's cluster extra")
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InvalidInputError(f"cannot read --nats-creds {path} ({error.strerror})") from None
+    if b"BEGIN NATS USER JWT" not in content or b"BEGIN USER NKEY SEED" not in content:
+        raise InvalidInputError(f"--nats-creds {path} is not a NATS credentials file")
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | None:
+    if settings.nats_key and not settings.nats_cert:
+        raise InvalidInputError("--nats-key needs --nats-cert")
+    if not (settings.nats_ca or settings.nats_cert):
+        return None
+    flag = "--nats-ca"
+    try:
+        context = ssl.create_default_context(cafile=settings.nats_ca)
+        if settings.nats_cert:
+            flag = "--nats-cert and --nats-key"
+            # With no password given, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(settings.nats_cert, settings.nats_key, password="")
+    except OSError as error:
+        cause = "expected unencrypted PEM" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InvalidInputError(f"cannot load {flag} ({cause})") from None
+    return context
+
+
+class Cluster(Topology):
+    """The topology of a node in a cluster.
+
+    Every second it logs a heartbeat. Seeing that come back proves that the log takes entries and
+    that this node is in step with it, and tells the other nodes that this one is alive.
+    """
+
+    # A long backlog is no reason to keep /healthz from saying so.
+    start_seconds = 5
+
+    def __init__(self, log: JetStreamLog, resumed_at: int) -> None:
+        super().__init__(log.node)
+        self._log, self._resumed_at = log, resumed_at
+        self._in_step_at = time.monotonic()
+        self._peers: set[asyncio.Timeout] = set()
+
+    def problem(self) -> str | None:
+        behind = time.monotonic() - self._in_step_at > DEAD_AFTER_MS / 1000
+        return self._log.problem or (CATCHING_UP if behind else None)
+
+    def holds_lease(self) -> bool:
+        return self._log.lease.held
+
+    async def sync(self) -> None:
+        await self._log.sync()
+
+    def connected_sources(self, sources: list[str]) -> Record:
+        # No grace: other nodes may have been listening. The fold gives it when none was.
+        return ConnectedSources(self._log.node, sources)
+
+    def goodbye(self) -> Record:
+        return NodeHeartbeat(self._log.node, leaving=True)
+
+    @contextlib.asynccontextmanager
+    async def while_in_step(self) -> AsyncIterator[None]:
+        if not self._long_out_of_step():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(None) as peer:
+                    self._peers.add(peer)
+                    try:
+                        yield
+                        return
+                    finally:
+                        self._peers.discard(peer)
+        raise UnavailableError(self.problem() or CATCHING_UP)
+
+    async def run(self, hub: Hub) -> None:
+        """Keep a hub in the cluster, and deliver its alerts whenever it holds the lease."""
+        pipeline = hub.pipeline
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._send_heartbeats(hub))
+            group.create_task(self._disconnect_peers())
+            lead = partial(self._lead, hub)
+            group.create_task(
+                self._log.lease.run(lead, lambda: not (pipeline.problem or pipeline.closing))
+            )
+            await self._log.run()
+            pipeline.needs_reopen.set()
+
+    def check_entry(self, pipeline: Pipeline, position: int, entry: Entry[Any]) -> None:
+        # One time for the cluster: a slow clock must not stretch deadlines that a fast one set.
+        pipeline.clock.not_before(entry.at)
+        # A node numbers its entries without gaps, so a gap means that the folder missed some.
+        resuming = 0 < self._resumed_at < position and not pipeline.ready.is_set()
+        if resuming and entry.serial > pipeline.engine.state.writers.get(entry.writer, 0) + 1:
+            raise UnusableDataError(
+                "the NATS stream does not continue from where the data folder stopped; "
+                "give this hub an empty folder with --data"
+            )
+
+    def _long_out_of_step(self) -> bool:
+        return time.monotonic() - self._in_step_at > _DISCONNECT_SECONDS
+
+    async def _disconnect_peers(self) -> None:
+        """A node that has lost NATS still answers pings, so its peers would never fail over."""
+        while True:
+            await asyncio.sleep(HEARTBEAT_MS / 1000)
+            while self._peers and self._long_out_of_step():
+                self._peers.pop().reschedule(0)
+
+    async def _send_heartbeats(self, hub: Hub) -> None:
+        pipeline, policy, differed = hub.pipeline, hub.settings.policy, False
+        while not pipeline.closing:
+            pipeline.recorder.max_replay_bytes = self._log.max_bytes // _CHECKPOINTS_A_STREAM
+            sent_at = time.monotonic()
+            receipt = await pipeline.commit(NodeHeartbeat(self._log.node), retry_on_outage=True)
+            self._in_step_at = sent_at
+            if receipt is not None and receipt.sources_wanted:
+                pipeline.report_sources()
+            if (differs := pipeline.engine.state.policy != policy) and not differed:
+                logger.warning(
+                    "Another hub has started with other rules, prices or time limits, "
+                    "and the whole cluster now uses those."
+                )
+            differed = differs
+            await asyncio.sleep(sent_at + HEARTBEAT_MS / 1000 - time.monotonic())
+
+    async def _lead(self, hub: Hub) -> None:
+        logger.info("This hub holds the cluster's lease.")
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(hub.deliver())
+                group.create_task(self._log.share_checkpoints())
+        finally:
+            logger.info("This hub no longer holds the cluster's lease.")

@@ -1,0 +1,143 @@
+"""What people and services ask the hub to do. Each checks its input, then commits one record."""
+
+import secrets
+import sqlite3
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hub.engine import records
+from hub.engine.alerts.rules import KINDS
+from hub.engine.alerts.store import MAX_SILENCES
+from hub.engine.calls import timing
+from hub.engine.changes import Receipt
+from hub.engine.control.commands import check_shape
+from hub.engine.policy import matches
+from hub.history.query import commands
+from hub.ingest.clean import Cleaner
+from hub.log import UnavailableError
+from hub.outputs.notify.driver import Deliveries
+from hub.outputs.otlp.driver import OtlpExport
+from hub.project.pipeline.pipeline import Pipeline
+from hub.wire.alerts import SEVERITIES, Matchers, NewSilence, Silence
+from hub.wire.base import ConflictError, InvalidInputError
+from hub.wire.commands import ANSWERS, RESOLUTION_OF, Command, NewCommand, already
+from hub.wire.decisions import NewDecision, NewExecution, Timing
+from hub.wire.events import OutcomeFields
+from hub.wire.live import RunSummary
+
+
+class Commands:
+    def __init__(
+        self, pipeline: Pipeline, cleaner: Cleaner, deliveries: Deliveries, export: OtlpExport
+    ) -> None:
+        self._pipeline, self._state = pipeline, pipeline.engine.state
+        self._cleaner = cleaner
+        self.try_targets, self.retry_target = deliveries.try_each, deliveries.retry
+        self.resend_export = export.resend
+
+    async def send(
+        self, run: str, new: NewCommand, *, by: str, ended: RunSummary | None = None
+    ) -> Command:
+        """`ended` is the run's summary, if it is not among the live and the lost runs."""
+        check_shape(new)
+        limits = self._cleaner.limits
+        if max(len(id or "") for id in (new.wait_id, new.tool_call_id, new.key)) > limits.id_chars:
+            raise InvalidInputError(f"an id is over the limit of {limits.id_chars} characters")
+        # The agent acts on this text, so it is never cut, and is masked only for everyone else.
+        if len((new.text or "").encode()) > limits.value_bytes:
+            raise InvalidInputError(f"text is over the limit of {limits.value_bytes} bytes")
+        masked = replace(new, text=new.text and self._cleaner.text(new.text))
+        exact_text = None if masked.text == new.text else new.text
+        name = (ended.source, ended.run_id) if ended else None
+        if name and (recalled := await self._pipeline.recall.run_named(*name)):
+            await self._commit(recalled)
+        receipt = await self._commit(records.SendCommand(run, masked, by, exact_text, name))
+        if receipt.command is not None:
+            return receipt.command
+        if new.key is None and new.action not in ANSWERS:
+            raise ConflictError(receipt.refusals[0][1])
+        # Only history knows the commands that are settled, and the runs that have ended.
+        earlier = await self._pipeline.read(commands.commands_of, run)
+        return _repeat_or_refusal(masked, earlier, receipt.refusals[0][1])
+
+    async def acknowledge(self, alert_id: str) -> None:
+        if alert_id in self._state.firing:
+            await self._commit(records.Acknowledge(alert_id))
+
+    async def add_silence(self, new: NewSilence) -> Silence:
+        _check_matchers(new.matchers, self._cleaner.limits.id_chars)
+        if len(self._state.silences) >= MAX_SILENCES:
+            raise ConflictError(f"there are already {MAX_SILENCES} silences; end some first")
+        new.comment = self._cleaner.text(new.comment[:1000])
+        id, now = secrets.token_hex(6), self._pipeline.clock()
+        await self._commit(records.AddSilence(id, new))
+        over_already = Silence(id, new.matchers, new.comment, now, now + new.duration_ms)
+        return self._state.silences.get(id, over_already)
+
+    async def end_silence(self, id: str) -> Silence | None:
+        if (silence := self._state.silences.get(id)) is not None:
+            await self._commit(records.EndSilence(id))
+        return silence
+
+    async def log_decision(self, decision: NewDecision) -> str:
+        self._cleaner.fields(decision)
+        await self._commit(record := records.LogDecision(secrets.token_hex(10), decision))
+        return record.id
+
+    async def log_outcome(self, decision_id: str, outcome: OutcomeFields) -> None:
+        self._cleaner.fields(outcome)
+        await self._commit(records.LogOutcome(decision_id, outcome))
+
+    async def log_execution(self, execution: NewExecution) -> str:
+        self._cleaner.fields(execution)
+        await self._commit(record := records.LogExecution(secrets.token_hex(10), execution))
+        return record.id
+
+    async def import_timing(self, agent: str, tools: dict[str, Timing]) -> None:
+        max_tools, max_chars = timing.MAX_TOOLS // 2, self._cleaner.limits.id_chars
+        if len(tools) > max_tools:
+            raise InvalidInputError(f"at most {max_tools} tools can be imported at once")
+        if max(map(len, (agent, *tools))) > max_chars:
+            raise InvalidInputError(f"a name is over the limit of {max_chars} characters")
+        await self._commit(records.ImportTiming(agent, tools))
+
+    async def back_up(self) -> Path:
+        """A consistent copy of the hub's data, in a file that the caller deletes."""
+        try:
+            return await self._pipeline.recorder.backup()
+        except (sqlite3.Error, OSError) as error:
+            raise UnavailableError(f"cannot make a backup in the data folder: {error}") from None
+
+    async def _commit(self, record: records.Record) -> Receipt:
+        receipt = await self._pipeline.commit(record) or Receipt()
+        if receipt.error is not None:
+            raise RuntimeError("the record is in the log, but could not be applied")
+        return receipt
+
+
+def _repeat_or_refusal(new: NewCommand, earlier: list[Command], reason: str) -> Command:
+    """The command that a refused one repeats. Otherwise raises, and says who answered first."""
+    for command in earlier:
+        if new.key is not None and command.key == new.key:
+            asked = command.action, command.wait_id, command.text
+            other_call = new.action == "cancel_call" and command.tool_call_id != new.tool_call_id
+            if asked != (new.action, new.wait_id, new.text) or other_call:
+                raise ConflictError("the run has had another command with this key")
+            return command
+    for command in earlier:
+        if new.action in ANSWERS and (command.wait_id, command.state) == (new.wait_id, "applied"):
+            raise ConflictError(already(RESOLUTION_OF[command.action], command.by))
+    raise ConflictError(reason)
+
+
+def _check_matchers(matchers: Matchers, longest: int) -> None:
+    patterns = [getattr(matchers, name) for name in Matchers.__struct_fields__]
+    if all(pattern is None for pattern in patterns):
+        raise InvalidInputError('matchers is empty; to silence everything, use {"kind": "*"}')
+    if any(len(pattern or "") > longest for pattern in patterns):
+        raise InvalidInputError(f"a matcher is over the limit of {longest} characters")
+    for name, words in (("kind", KINDS), ("severity", SEVERITIES)):
+        pattern = getattr(matchers, name)
+        if pattern is not None and not any(matches(pattern, word) for word in words):
+            raise InvalidInputError(f"matchers.{name} matches none of {', '.join(words)}")

@@ -1,0 +1,1 @@
+"""Deletes runs on request."""

@@ -1,0 +1,1 @@
+"""Takes producers' frames into the pipeline, and answers them."""

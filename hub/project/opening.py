@@ -1,0 +1,149 @@
+"""Opens a data folder, and runs a hub on it for the length of a `with` block."""
+
+import asyncio
+import contextlib
+import importlib.util
+import logging
+import sqlite3
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hub import storage
+from hub.engine import checkpoints
+from hub.history.erase.retention import Retention
+from hub.history.schema import FILE
+from hub.history.store import Store, read_saved
+from hub.history.write import adoption
+from hub.log import sqlite
+from hub.project.pipeline.pipeline import Pipeline
+from hub.project.pipeline.topology import Topology
+from hub.project.project import Hub
+from hub.settings import Settings
+from hub.wire.base import InvalidInputError
+
+logger = logging.getLogger(__name__)
+
+# Marks a folder whose log is on NATS.
+_CLUSTER_FILE = "cluster"
+
+
+@contextlib.asynccontextmanager
+async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[Hub]:
+    """If the hub sets `needs_reopen`, leave the block, and open the folder again."""
+    if settings.nats and importlib.util.find_spec("nats") is None:
+        raise InvalidInputError("--nats needs nats-py; install Livehub's cluster extra")
+    assemble = _in_cluster if settings.nats else _alone
+    with storage.locked(settings.folder):
+        while True:
+            async with assemble(settings, demo) as hub:
+                await hub.started()
+                if hub.pipeline.failed or not hub.pipeline.needs_reopen.is_set():
+                    yield hub
+                    await hub.close()
+                    return
+
+
+@contextlib.asynccontextmanager
+async def _running(hub: Hub, delivering: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    jobs = (*hub.tasks(), delivering)
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(_supervised(hub.pipeline, job)) for job in jobs]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+    if not hub.pipeline.failed:
+        await hub.pipeline.recorder.finish()
+
+
+async def _supervised(pipeline: Pipeline, job: Coroutine[Any, Any, None]) -> None:
+    """A hub with a dead task would look healthy, so it starts again from what is on disk.
+
+    Only what a person must mend, such as a damaged file, ends the hub, with its sentence.
+    """
+    try:
+        await job
+    except* InvalidInputError:
+        raise
+    except* Exception:
+        logger.exception("A background task failed, so the hub opens its data folder again.")
+        pipeline.failed = True
+        pipeline.needs_reopen.set()
+
+
+@contextlib.asynccontextmanager
+async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
+    folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
+    if (folder / _CLUSTER_FILE).exists():
+        raise storage.UnusableDataError(
+            f"{folder} belongs to a cluster; give --nats, or choose another folder with --data"
+        )
+    # Both files are checked before either is opened for writing.
+    saved = read_saved(folder)
+    sqlite.check(folder, saved.log_id, saved.checkpoint_position, saved.position)
+    async with contextlib.AsyncExitStack() as stack:
+        with _explained(folder):
+            store = stack.enter_context(contextlib.closing(Store(folder, retention)))
+            log = sqlite.SqliteLog(folder, saved.position, retention.log_bytes)
+            stack.push_async_callback(log.close)
+            if saved.log_id != log.id:
+                store.bind(log.id, saved.since_ms)
+            hub = Hub(settings, Pipeline(log, store, saved, Topology(log.node)), demo=demo)
+        del saved
+        async with _running(hub, hub.deliver()):
+            yield hub
+
+
+@contextlib.asynccontextmanager
+async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
+    from hub.project import cluster
+
+    folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
+    saved = read_saved(folder)
+    if (folder / sqlite.FILE).exists() or (saved.position and not saved.log_id):
+        raise storage.UnusableDataError(
+            f"{folder} holds a single hub's data or a backup, which a cluster cannot take over; "
+            "leave out --nats, or choose an empty folder with --data"
+        )
+    log = cluster.make_log(settings, saved)
+    async with contextlib.AsyncExitStack() as stack:
+        with _explained(folder):
+            store = stack.enter_context(contextlib.closing(Store(folder, retention)))
+            stack.push_async_callback(log.close)
+            node = cluster.Cluster(log, saved.position)
+            hub = Hub(settings, Pipeline(log, store, saved, node), demo=demo)
+        del saved
+        hub.pipeline.driver.inspect = partial(node.check_entry, hub.pipeline)
+        async with _running(hub, node.run(hub)):
+            yield hub
+        if log.rejoin is None:
+            return
+        log_id, position, packed = log.rejoin
+        with _explained(folder):
+            if packed is None:
+                storage.create_private(folder / _CLUSTER_FILE)
+                store.bind(log_id, None)
+                return
+            state = checkpoints.load(checkpoint := checkpoints.Checkpoint.unpack(packed))
+            await store.write(adoption.adopt, position, checkpoint, state)
+        logger.warning(
+            "The stream has dropped entries that this hub needed, so it goes on from the "
+            "cluster's checkpoint of %s. History that it had not stored by then is missing here.",
+            datetime.fromtimestamp(state.now // 1000, UTC).isoformat(),
+        )
+
+
+@contextlib.contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise storage.UnusableDataError(f"cannot write to {folder} ({error})") from None
+    except msgspec.DecodeError as error:
+        raise storage.damaged(folder / FILE, error) from None

@@ -1,0 +1,1 @@
+"""Takes records through the log and the fold to history."""

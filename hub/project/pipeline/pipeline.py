@@ -1,0 +1,137 @@
+"""The path of every change: into the log, through the engine, and on to history.
+
+`commit` returns once a record is on disk and applied. `read` then sees it, because it waits for
+history to catch up first. Ingest, queries and commands are all built on those two guarantees.
+"""
+
+import asyncio
+import sqlite3
+from typing import ParamSpec, TypeVar
+
+from hub.engine.changes import Receipt
+from hub.engine.engine import Engine
+from hub.engine.records import ConnectedSources, EventBatch, ForgetRuns, Record, Tick
+from hub.engine.state import join_key
+from hub.history.erase.deletion import Removed
+from hub.history.lanes import Query
+from hub.history.store import Saved, Store
+from hub.history.write.recorder import Recorder
+from hub.log import Log, UnavailableError
+from hub.project.pipeline.clock import Clock
+from hub.project.pipeline.driver import Driver
+from hub.project.pipeline.eraser import Eraser
+from hub.project.pipeline.inputs import Inputs
+from hub.project.pipeline.recall import Recall
+from hub.project.pipeline.sequencer import Sequencer
+from hub.project.pipeline.sockets import Sockets
+from hub.project.pipeline.topology import CATCHING_UP, Topology
+from hub.project.prices.lookup import PriceLookup
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Pipeline:
+    def __init__(self, log: Log, store: Store, saved: Saved, topology: Topology) -> None:
+        self.log, self.topology, self._store = log, topology, store
+        self.history_since_ms, self.replay_after = saved.since_ms, saved.checkpoint_position
+        self.engine = Engine(saved.checkpoint)
+        self.clock = Clock(self.engine.state.now)
+        self._prices = PriceLookup(self.engine)
+        self.recall = Recall(self.engine, self.clock, self.read_written)
+        self.sequencer = Sequencer(log, self.clock, on_recovery=self.report_sources)
+        self.recorder = Recorder(
+            store, self.engine, saved=saved, clock=self.clock, on_checkpoint=log.release
+        )
+        self.driver = Driver(
+            self.engine, log, self.sequencer, self.recorder, self.clock, self._prices
+        )
+        self.inputs = Inputs(store.retention.max_age_ms)
+        self.recorder.on_unresolved = self.inputs.report_unresolved
+        self.recorder.on_expiring = self.inputs.withdraw
+        self.recorder.on_removed = self._on_removed
+        self.eraser = Eraser(store, self.recorder, log, self.engine.state)
+        self.driver.listeners += self.inputs.observe, self.eraser.observe, self.recall.observe
+        self.sockets = Sockets(log.node, self.sequencer.submit)
+        # Set once all that the log held at start-up has been folded.
+        self.ready = asyncio.Event()
+        # Set when this hub can follow its log no further, and must be closed and opened again.
+        self.needs_reopen = asyncio.Event()
+        self.closing = False
+        # Set when a background task has failed, and what is in memory can no longer be trusted.
+        self.failed = False
+
+    @property
+    def write_problem(self) -> str | None:
+        return self.sequencer.problem or self.recorder.problem
+
+    @property
+    def problem(self) -> str | None:
+        """Why the hub cannot do its job, if it cannot."""
+        starting = None if self.ready.is_set() else CATCHING_UP
+        return self.write_problem or self.topology.problem() or starting
+
+    def _on_removed(self, removed: Removed) -> None:
+        self.inputs.withdraw(removed.inputs)
+        ended = self.engine.state.ended
+        remembered = [run for run in removed.expired if join_key(run.source, run.run_id) in ended]
+        if remembered:
+            self.sequencer.submit(ForgetRuns(remembered))
+        if removed.expired:
+            self.eraser.note_expiry()
+
+    def report_sources(self) -> None:
+        """Tell the log who is connected here, after a time in which it could not be told."""
+        self.sequencer.submit(self.connected_sources())
+
+    def connected_sources(self) -> ConnectedSources:
+        epochs = self.sockets.epochs()
+        record = self.topology.connected_sources(list(epochs))
+        record.epochs = epochs
+        return record
+
+    def report_resume(self) -> None:
+        """A suspension goes into the log with the next entry, so make sure that there is one."""
+        if self.problem is None:
+            self.sequencer.submit(Tick())
+
+    async def prepare(self, batch: EventBatch) -> None:
+        """Call this just before submitting a batch, to log first what the fold will need."""
+        if (recalled := await self.recall.needed_by(batch)) is not None:
+            self.sequencer.submit(recalled)
+        if (record := await self._prices.needed_by(batch)) is not None:
+            self.sequencer.submit(record)
+        self.inputs.compact(batch)
+
+    async def commit(
+        self, record: Record, *, retry_on_outage: bool = False, weight: int = 8
+    ) -> Receipt | None:
+        """Return once a record is stored and applied, or raise `UnavailableError`."""
+        if not retry_on_outage and (problem := self.problem):
+            self.inputs.forget()
+            raise UnavailableError(problem)
+        outcomes: asyncio.Queue[Receipt | UnavailableError | None] = asyncio.Queue()
+        on_dropped = None if retry_on_outage else outcomes.put_nowait
+        self.sequencer.submit(record, outcomes.put_nowait, on_dropped, weight)
+        if isinstance(outcome := await outcomes.get(), UnavailableError):
+            self.inputs.forget()
+            raise outcome
+        return outcome
+
+    async def sync(self) -> None:
+        """Fold what the other nodes of a cluster have acknowledged so far."""
+        if self.problem is None:
+            await self.topology.sync()
+
+    async def read(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a history query that sees everything acknowledged so far."""
+        await self.sync()
+        await self.recorder.catch_up()
+        return await self.read_written(query, *args, **kwargs)
+
+    async def read_written(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a query on history as far as it is written, which hurries no write."""
+        try:
+            return await self._store.read(query, *args, **kwargs)
+        except sqlite3.DatabaseError as error:
+            raise UnavailableError(f"cannot read history: {error}") from error

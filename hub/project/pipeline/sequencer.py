@@ -1,0 +1,135 @@
+"""Puts records into the log in order, many to a commit, and keeps trying when the log fails.
+
+Records reach the log in the order they were submitted. An append that failed may have landed all
+the same, so it is retried under the same serial number, and the fold applies only the first copy.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from hub.engine.changes import Receipt
+from hub.engine.records import (
+    ENTRY_VERSION,
+    Entry,
+    Record,
+    decode_entry,
+    encode_entry,
+    encode_record,
+)
+from hub.log import Log, UnavailableError
+from hub.project.pipeline.clock import Clock
+
+logger = logging.getLogger(__name__)
+
+# A token weighs 1. An entry is folded without a pause, so this bounds how late a timer can be.
+ENTRY_WEIGHT = 2048
+_RETRY_SECONDS = 0.25
+
+
+OnApplied = Callable[[Receipt | None], None]
+OnDropped = Callable[[UnavailableError], None]
+# Records wait for the log as bytes, and are decoded again one by one for the fold. Thousands of
+# events waiting as objects outgrow the processor's cache, which costs more than decoding twice.
+Submission = tuple[Raw, int, OnApplied | None, OnDropped | None]
+# Gives a record and its weight at the last moment, so that the record can grow while it waits.
+Seal = Callable[[], tuple[Record, int]]
+
+
+class _Attempt(NamedTuple):
+    data: bytes
+    entry: Entry[Raw]
+    submissions: list[Submission]
+
+
+class Sequencer:
+    def __init__(self, log: Log, clock: Clock, on_recovery: Callable[[], None]) -> None:
+        self.problem: str | None = None
+        self._log, self._clock, self._on_recovery = log, clock, on_recovery
+        self._writer = secrets.token_hex(6)
+        self._serial = 0
+        self._waiting: deque[Submission | tuple[Seal, int, OnApplied, None]] = deque()
+        self._sent: list[_Attempt] = []
+        self._has_work = asyncio.Event()
+
+    def submit(
+        self,
+        record: Record,
+        on_applied: OnApplied | None = None,
+        on_dropped: OnDropped | None = None,
+        weight: int = 8,
+    ) -> None:
+        """In an outage, a record with `on_dropped` is dropped. Others wait for the log's return."""
+        if not self._waiting:
+            self._has_work.set()
+        self._waiting.append((Raw(encode_record(record)), weight, on_applied, on_dropped))
+
+    def submit_growing(self, seal: Seal, on_applied: OnApplied) -> None:
+        self._has_work.set()
+        self._waiting.append((seal, 0, on_applied, None))
+
+    def recognise(self, data: bytes) -> tuple[Entry[Raw] | Entry[Record], Sequence[Submission]]:
+        """Decode an entry. One that this node wrote also comes with those who wait for it."""
+        for attempt in self._sent:
+            if attempt.data == data:
+                self._sent = [a for a in self._sent if a.entry.serial > attempt.entry.serial]
+                return attempt.entry, attempt.submissions
+        return decode_entry(data), ()
+
+    async def run(self) -> None:
+        while True:
+            await self._has_work.wait()
+            group, weight = [], 0
+            while self._waiting and weight < ENTRY_WEIGHT:
+                group.append(_sealed(self._waiting.popleft()))
+                weight += group[-1][1]
+            if not self._waiting:
+                self._has_work.clear()
+            await self._append(group)
+
+    async def _append(self, group: list[Submission]) -> None:
+        self._serial += 1
+        stamp = self._clock.stamp()
+        attempt = self._attempt(stamp, group)
+        while True:
+            try:
+                await self._log.append(attempt.data)
+                break
+            except UnavailableError as error:
+                if self.problem is None:
+                    logger.error("Nothing is being acknowledged: %s. Retrying.", error)
+                self.problem = str(error)
+                self._waiting = deque(_keep_retried([*map(_sealed, self._waiting)], error))
+                # The same serial: if the failed append did land, the fold skips this one.
+                if len(kept := _keep_retried(group, error)) < len(group):
+                    group, attempt = kept, self._attempt(stamp, kept)
+            await asyncio.sleep(_RETRY_SECONDS)
+        if self.problem is not None:
+            logger.info("Events are being stored again.")
+            self.problem = None
+            self._on_recovery()
+
+    def _attempt(self, stamp: tuple[int, int], group: list[Submission]) -> _Attempt:
+        (at, suspended_ms), records = stamp, [submission[0] for submission in group]
+        entry = Entry(at, self._writer, self._serial, records, ENTRY_VERSION, suspended_ms)
+        self._sent.append(_Attempt(encode_entry(entry), entry, group))
+        return self._sent[-1]
+
+
+def _sealed(waiting: Submission | tuple[Seal, int, OnApplied, None]) -> Submission:
+    if isinstance(waiting[0], Raw):
+        return waiting
+    record, weight = waiting[0]()
+    return Raw(encode_record(record)), weight, waiting[2], None
+
+
+def _keep_retried(submissions: Sequence[Submission], error: UnavailableError) -> list[Submission]:
+    for *_, on_dropped in submissions:
+        if on_dropped is not None:
+            on_dropped(error)
+    return [submission for submission in submissions if submission[3] is None]

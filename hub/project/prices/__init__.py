@@ -1,0 +1,1 @@
+"""List prices of models, looked up outside the fold."""

@@ -1,0 +1,141 @@
+"""Looks up list prices in genai-prices, off the event loop, and puts them in the log.
+
+The fold cannot use the library: it is slow to load, and two nodes with different versions of it
+would disagree about costs and budget alerts. So a model's prices are logged ahead of the first
+event that needs them, and the fold only multiplies.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time
+from itertools import starmap
+from typing import Any
+
+from msgspec.structs import replace
+
+from hub.engine.calls.boundaries import key_of
+from hub.engine.calls.costs import price_key
+from hub.engine.engine import Engine
+from hub.engine.policy import DAY, Price
+from hub.engine.records import EventBatch, ListPrices, Rate
+from hub.engine.state import join_key, trim
+from hub.project.prices import model_names
+from hub.wire.events import LlmEnd, LlmStart
+
+_MAX_NAME_CHARS = 200
+_MAX_CACHED = 2000
+_MAX_STARTED = 10_000
+_ANY_DAY = date(2000, 1, 1)
+# For each field of `Price`, the library's name for it.
+_UNITS = {
+    name: f"{name}_mtok"
+    for name in ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+}
+Model = tuple[str, str | None]
+
+
+class PriceLookup:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._cache: dict[str, list[Rate]] = {}
+        # Models whose calls have started while the library was loading.
+        self._wanted: dict[str, Model] = {}
+        # The model and provider of calls that have started here, which the fold may not have seen.
+        self._started: dict[str, tuple[str | None, str | None]] = {}
+        self._loading: asyncio.Task[object] | None = None
+
+    async def needed_by(self, batch: EventBatch) -> ListPrices | None:
+        """The record to log ahead of a batch, if the log lacks prices for its model calls."""
+        calls = [e for e in batch.events if type(e) is LlmStart or type(e) is LlmEnd]
+        if not calls:
+            return None
+        logged = self._engine.state.list_prices
+        for model, provider in self._models(batch.source, calls):
+            key = price_key(model, provider)
+            if key not in self._cache or self._cache[key] != logged.get(key):
+                self._wanted[key] = model, provider
+        if not self._wanted:
+            return None
+        self._loading = self._loading or asyncio.create_task(
+            asyncio.to_thread(_find, "gpt-4o", None)
+        )
+        # Loading takes half a second. Only an end needs a price, so starts and tokens do not wait.
+        if not self._loading.done() and all(type(event) is LlmStart for event in calls):
+            return None
+        # They stay wanted until they are found, so that another producer's end waits for them too.
+        wanted = dict(self._wanted)
+        rates = {key: self._cache[key] for key in wanted if key in self._cache}
+        if missing := {key: model for key, model in wanted.items() if key not in rates}:
+            rates |= await asyncio.to_thread(lambda: {k: _rates(*m) for k, m in missing.items()})
+        self._cache |= rates
+        trim(self._cache, _MAX_CACHED)
+        self._wanted = {key: model for key, model in self._wanted.items() if key not in rates}
+        return ListPrices(rates)
+
+    def _models(self, source: str, events: list[LlmStart | LlmEnd]) -> Iterable[Model]:
+        for event in events:
+            meta, model, provider = event.meta, event.payload.model, event.payload.provider
+            host, key = meta.source or source, key_of(meta.branch, meta.runtime_stage_id)
+            call_key, asked = join_key(join_key(host, meta.run_id), key), None
+            if type(event) is LlmStart:
+                self._started[call_key] = model, provider
+            else:
+                # The call may have started on another node, or before a restart.
+                run = self._engine.runs.by_source.get(host, {}).get(meta.run_id)
+                call = run.llm.get(key) if run else None
+                known = (call.model, call.provider) if call else (None, None)
+                asked, first_provider = self._started.pop(call_key, known)
+                provider = provider or first_provider
+            yield from ((name, provider) for name in (model, asked) if name)
+        trim(self._started, _MAX_STARTED)
+
+
+def _find(model: str, provider: str | None) -> Any:
+    import genai_prices
+
+    try:
+        return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider).model
+    except (LookupError, ValueError):
+        return None
+
+
+def _rates(model: str, provider: str | None) -> list[Rate]:
+    if len(model) > _MAX_NAME_CHARS or model_names.is_local(model, provider):
+        return []
+    as_given = _find(model, provider) or _find(model, None)
+    spellings = dict.fromkeys([(model, provider), *model_names.other_spellings(model, provider)])
+    found = next(filter(None, starmap(_find, spellings)), as_given)
+    return [replace(rate, respelt=not as_given) for rate in rates_of(found)] if found else []
+
+
+def rates_of(model: Any) -> list[Rate]:
+    """The periods and tiers of one of the library's models, as one list."""
+    listed, rates = model.prices, []
+    periods: list[tuple[Any, Any]]
+    periods = (
+        [(p.constraint, p.prices) for p in listed] if type(listed) is list else [(None, listed)]
+    )
+    for when, prices in periods:
+        since = _ms(when.start_date, time()) if hasattr(when, "start_date") else 0
+        hours = (when.start_time, when.end_time) if hasattr(when, "start_time") else None
+        daily = hours and (_ms(_ANY_DAY, hours[0]) % DAY, _ms(_ANY_DAY, hours[1]) % DAY)
+        units = {name: getattr(prices, unit) for name, unit in _UNITS.items()}
+        starts = {tier.start + 1 for unit in units.values() for tier in getattr(unit, "tiers", ())}
+        for tokens in sorted({0, *starts}):
+            given = {name: _at(unit, tokens) for name, unit in units.items() if unit is not None}
+            request = float(prices.requests_kcount or 0) / 1000
+            fields: dict[str, Any] = {"input": 0, "output": 0, "request": request, **given}
+            price = Price(**fields)
+            rates.append(Rate(price, since, daily, tokens))
+    return rates
+
+
+def _at(unit: Any, input_tokens: int) -> float:
+    """A unit's price for a call with this much input."""
+    if not hasattr(unit, "tiers"):
+        return float(unit)
+    return float([unit.base, *(t.price for t in unit.tiers if input_tokens > t.start)][-1])
+
+
+def _ms(day: date, at: time) -> int:
+    return int(datetime.combine(day, at, at.tzinfo or UTC).timestamp() * 1000)

@@ -1,0 +1,127 @@
+"""Assembles a running hub. Routes use only its `ingest`, `queries`, `commands` and `deletions`."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any
+
+from hub.engine.changes import Changes
+from hub.engine.records import Configure
+from hub.history.query import alerts as stored_alerts
+from hub.log import UnavailableError
+from hub.outputs.broadcast.alerts import AlertFeed
+from hub.outputs.broadcast.commands import CommandFeed
+from hub.outputs.broadcast.live import LiveFeed
+from hub.outputs.metrics import pulse
+from hub.outputs.metrics.prometheus import Metrics
+from hub.outputs.notify.driver import Deliveries
+from hub.outputs.otlp.driver import OtlpExport
+from hub.project.commands import Commands
+from hub.project.deletion.runs import Deletions
+from hub.project.intake.ingest import Ingest
+from hub.project.pipeline.pipeline import Pipeline
+from hub.project.queries import Queries
+from hub.settings import Settings
+
+_GOODBYE_SECONDS = 0.5
+
+
+class Hub:
+    def __init__(self, settings: Settings, pipeline: Pipeline, *, demo: bool = False) -> None:
+        self.settings, self.pipeline = settings, pipeline
+        # Begins the id of every run and alert, and tells this hub's cookie from another's.
+        self.id = pipeline.log.id[:6]
+        state, clock = pipeline.engine.state, pipeline.clock
+        self._live = LiveFeed(
+            pipeline.engine, clock, lambda: (pipeline.problem, pipeline.recorder.warning), demo=demo
+        )
+        self.alerts = AlertFeed(
+            pipeline.log.id,
+            state,
+            clock,
+            lambda n: pipeline.read(stored_alerts.changes_after, n),
+            lambda after, head: pipeline.read(stored_alerts.firing_at, after, head),
+            settings.ping_interval,
+        )
+        commit = partial(pipeline.commit, retry_on_outage=True)
+        self.deliveries = Deliveries(settings, state, self.alerts, commit, clock)
+        self._pulse, self._metrics = (
+            pulse.PulseMeter(),
+            Metrics(state, pipeline.ready, settings.metrics_label),
+        )
+        pipeline.driver.listeners += self._publish, self._metrics.observe
+        self._command_feed = CommandFeed(pipeline.engine.context.commands)
+        self.ingest = Ingest(settings, pipeline, self._command_feed)
+        self.deletions = Deletions(pipeline, self.ingest)
+        self._export = OtlpExport(settings, pipeline)
+        self.commands = Commands(pipeline, self.ingest.cleaner, self.deliveries, self._export)
+        self.queries = Queries(
+            pipeline,
+            self._live,
+            self.alerts,
+            self.deliveries,
+            self._pulse,
+            self._metrics,
+            self._export,
+        )
+
+    def tasks(self) -> list[Coroutine[Any, Any, None]]:
+        """What runs for as long as the hub does, apart from `deliver`."""
+        pipeline = self.pipeline
+        loops = pipeline.driver.run(pipeline.replay_after), pipeline.sequencer.run()
+        watches = pipeline.clock.watch(pipeline.report_resume), self._metrics.watch_loop()
+        storing = pipeline.recorder.run(), pipeline.eraser.run(pipeline.ready)
+        return [*loops, *watches, *storing, self._start()]
+
+    async def deliver(self) -> None:
+        """Send alerts and runs to others. In a cluster, one hub at a time does this."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self.deliveries.run())
+            group.create_task(self._export.run())
+
+    async def started(self) -> None:
+        """Wait until the hub is ready. One that cannot write starts anyway, to say why."""
+        pipeline = self.pipeline
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(pipeline.topology.start_seconds):
+                while not (pipeline.needs_reopen.is_set() or pipeline.write_problem):
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(pipeline.ready.wait(), 0.1)
+                        return
+
+    async def _start(self) -> None:
+        pipeline = self.pipeline
+        pipeline.sequencer.submit(Configure(self.id, self.settings.policy))
+        # This goes ahead of any event, so that not even a crash lets a new target miss an alert.
+        if self.deliveries.targets:
+            pipeline.sequencer.submit(self.deliveries.enlistment)
+        connected = pipeline.connected_sources()
+        await pipeline.commit(connected, retry_on_outage=True)
+        pipeline.ready.set()
+        pipeline.driver.start_timers()
+        while True:
+            self._pulse.sample(pipeline.engine.state.counters, pipeline.clock())
+            self._live.heartbeat()
+            await asyncio.sleep(pulse.STEP_MS / 1000)
+
+    def _publish(self, changes: Changes) -> None:
+        self._live.publish(changes)
+        self._command_feed.publish(changes)
+        if changes.deleted:
+            self.alerts.note_deleted(run.id for run in changes.deleted)
+        if changes.announced:
+            self.alerts.publish(changes.announced)
+
+    def begin_closing(self) -> None:
+        self.pipeline.closing = True
+        self.pipeline.driver.stop_timers()
+        self.alerts.close()
+        self._command_feed.close()
+
+    async def close(self) -> None:
+        """Tell the log that this node's sources are gone, though they did not choose to leave."""
+        self.begin_closing()
+        with contextlib.suppress(TimeoutError, UnavailableError):
+            async with asyncio.timeout(_GOODBYE_SECONDS):
+                await self.pipeline.commit(self.pipeline.topology.goodbye())

@@ -1,1 +1,0 @@
-"""Routes, access and pages: a thin layer over the service."""

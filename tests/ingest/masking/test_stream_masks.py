@@ -1,0 +1,117 @@
+"""Text that comes in pieces is masked as if it had come whole."""
+
+import random
+
+import pytest
+
+from hub.ingest.masking import streams as stream_masks
+from hub.ingest.masking.redact import MASK, Redactor
+from hub.ingest.masking.streams import Stream, feed, flush, mask_settled
+from tests.ingest.masking.credentials import KEY_FORMATS, made_up, private_key
+from tests.ingest.masking.test_redact import CODE, IN_TEXT, PROSE
+
+PATTERNS = [r"acct-\d{8}", r"PIN (?P<secret>\d{4})", r"(?i)card [\d ]+\d", r"\bcódigo:\S+"]
+OWN = ["acct-12345678", "acct-123", "PIN 4321", "Card 4111 1111 1111", "código:ñ1", "xcódigo:1"]
+# Azure's keys have no prefix, so they have a test of their own.
+FORMATS = [template for template in KEY_FORMATS if "JQQJ99" not in template]
+
+
+def shown(pieces, redactor=None):
+    """What goes on after each piece, and then at the end."""
+    redactor, stream = redactor or Redactor(), Stream()
+    each = [feed(redactor, stream, mask_settled(redactor, piece)) for piece in pieces]
+    return [*each, flush(redactor, stream)]
+
+
+def split(text, chance):
+    longest, at = chance.choice([2, 5, 12, 60, 300]), 0
+    while at < len(text):
+        size = chance.randint(1, longest)
+        yield text[at : at + size]
+        at += size
+
+
+def examples(chance):
+    secrets = [text.format(secret) for text, secret in IN_TEXT]
+    keys = [made_up(template, chance)[0] for template in FORMATS]
+    secrets.append("Bearer abc123def456.password: hunter2")
+    return [*secrets, *keys, *PROSE, *CODE, private_key(chance), repr(private_key(chance))]
+
+
+def test_each_example_gives_the_same_when_it_comes_letter_by_letter_or_in_two():
+    redactor = Redactor()
+    for text in examples(random.Random(1)):
+        whole = redactor.text(text)
+        assert "".join(shown(text)) == whole
+        for at in range(1, min(len(text), 130)):
+            assert "".join(shown([text[:at], text[at:]])) == whole, at
+
+
+@pytest.mark.parametrize("patterns", [[], PATTERNS])
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mix_gives_the_same_however_it_is_split(seed, patterns):
+    chance, redactor = random.Random(seed), Redactor(patterns)
+    parts = examples(chance) + OWN * 10
+    for _ in range(100):
+        text = "".join(p + chance.choice([" ", "\n", ". "]) for p in chance.sample(parts, 4))
+        pieces = list(split(text, chance))
+        assert "".join(shown(pieces, redactor)) == redactor.text(text), pieces
+
+
+def test_a_key_with_no_prefix_shows_only_while_it_reads_as_a_word():
+    chance = random.Random(1)
+    for _ in range(50):
+        key, _ = made_up("<a52>JQQJ99<a26>", chance)
+        start, mask, rest = "".join(shown(f"{key} ok")).partition(MASK)
+        assert (key.startswith(start), len(start) < 19, mask, rest) == (True, True, MASK, " ok")
+
+
+def test_other_text_shows_at_once():
+    pieces = ["Hello", ",", " the", " pass", "word", " is", " set", ":", " see", " http", "://"]
+    pieces += [
+        "example",
+        ".org",
+        "/docs",
+        "\n",
+        "灯塔",
+        " 42",
+        " well-known",
+        " ls -p ",
+        "dir ",
+        "x" * 1000,
+        "y",
+    ]
+    assert shown(pieces) == [*pieces, ""]
+    assert shown(pieces, Redactor(PATTERNS)) == [*pieces, ""]
+
+
+def test_what_only_began_like_a_credential_follows_with_the_next_piece():
+    assert shown(["Use s", "k", "ills", " sk"]) == ["Use ", "", "skills", " ", "sk"]
+
+
+def test_the_text_after_a_long_key_is_not_kept_waiting():
+    pieces = [*private_key(random.Random(1), lines=50), "\n", "Done"]
+    assert "".join(shown(pieces)[:-1]) == f"{MASK}\nDone"
+
+
+def test_a_piece_that_holds_a_credential_whole_is_masked_before_the_log():
+    assert mask_settled(Redactor(), "Use Bearer abc123def456 now") == f"Use Bearer {MASK} now"
+    assert mask_settled(Redactor(), " ghp_" + "Ab1" * 12 + " now") == f" {MASK} now"
+
+
+@pytest.mark.parametrize(
+    ("start", "unit", "is_masked"),
+    [("sk-", "Ab1", True), ('password="', "a1 ", True), ("a://b:", "c,", False)],
+)
+def test_endless_text_takes_bounded_work_and_memory(monkeypatch, start, unit, is_masked):
+    redactor, stream, read, out = Redactor(), Stream(), [], []
+    find = stream_masks.unsettled_from
+    monkeypatch.setattr(stream_masks, "unsettled_from", lambda t: read.append(len(t)) or find(t))
+    pieces = [start, *[unit * 4] * 10_000]
+    for piece in pieces:
+        out.append(feed(redactor, stream, piece))
+        assert len(stream.held) < 40_000
+    text = "".join(pieces)
+    assert sum(read) < 100 * len(text)
+    assert "".join(out) + flush(redactor, stream) == redactor.text(text)
+    assert (MASK in redactor.text(text)) == is_masked

@@ -1,0 +1,111 @@
+import re
+
+import pytest
+
+from hub.outputs.notify.chat import Chat
+from hub.outputs.notify.transport import Notification
+from hub.outputs.notify.wording import compose, plain_text
+from hub.settings.targets import Target
+from tests.engine.bench import MINUTE, Bench
+from tests.outputs.notify.alerts import alert
+from tests.outputs.notify.receiver import Receiver, failure
+from tests.support import PATIENCE, call, event, tool_start
+
+MARKUP = (
+    "@everyone <!channel> <@U123> *bold* _slanted_ __under__ `code` ~gone~ ||hidden|| &lt;\n"
+    "# Heading [click](https://example.com) <b>html</b> :fire: \\n \x1b[2J \u202edesrever"
+)
+
+
+def letters(*alerts):
+    return [Notification("id", "cursor", alert) for alert in alerts]
+
+
+def test_a_burst_is_grouped_and_agents_text_is_inert(start_hub):
+    with Receiver() as receiver:
+        hub = start_hub(
+            *("--notify", f"json://me:hunter2@{receiver.address}/hunter2"),
+            *("--public-url", "http://localhost/hub"),
+        )
+        hanging = [tool_start(f"c{i}", slowAfterMs=0.001) for i in range(500)]
+        # The failure leads, so it is in the first message however slowly the rest is stored.
+        hub.send([failure("f", agent="@here", error=MARKUP), *hanging])
+
+        def deliveries():
+            return hub.get("/api/deliveries")
+
+        hub.wait_for(lambda: len(hub.get("/api/live")["alerts"]) == 501, PATIENCE)
+        hub.wait_for(lambda: not deliveries()["targets"][0]["behind"], PATIENCE)
+        messages = [request.json for request in receiver.accepted]
+        assert len(messages) <= 3
+        assert sum(int(re.search(r"\d+", m["title"])[0]) for m in messages) == 501
+        text = "\n".join(message["message"] for message in messages)
+        assert "Warning, test: search has run" in text
+        assert "more like it) http://localhost/hub/runs/" in text
+        assert "everyone" in text
+        assert not set(text) & set("@<>*_`~|&#[]\\\x1b\u202e")
+        assert messages[0]["type"] == "failure"
+
+        receiver.answer = lambda request: 500
+        assert call(hub, "POST", "/api/alerts/test").json()["results"] == [
+            {"target": "json://…", "ok": False, "error": "answered 500"}
+        ]
+    assert "hunter2" not in hub.log + repr(deliveries())
+
+
+async def test_a_service_that_hangs_is_a_failure():
+    with Receiver(lambda request: None) as receiver:
+        chat = Chat(Target("notify", f"json://{receiver.address}/", timeout=200), None)
+        assert (await chat.send(letters(alert()))).reason == "no answer in 200 ms"
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("web_search failed: 2 of 3 (é, 你好)", "web_search failed: 2 of 3 (é, 你好)"),
+        ("a\r\n> b", "a ＞ b"),
+        ("_a_ :x: https://b", "＿a＿ ：x: https：//b"),
+        ("a:\u200b//b", "a：//b"),
+    ],
+)
+def test_only_markup_is_changed(text, shown):
+    assert plain_text(text, 100) == shown
+
+
+def test_a_message_puts_the_worst_first_and_tells_each_alert_once():
+    message = compose(
+        letters(
+            alert(id="1"),
+            alert(id="2"),
+            alert(id="3"),
+            alert(id="1", state="resolved", resolution="ok"),
+            alert(id="4", kind="run_failed", severity="critical", message="It failed."),
+        ),
+        None,
+    )
+    assert message.title == "Livehub: 3 alerts firing, 1 alert resolved"
+    assert message.body.splitlines() == [
+        "Critical, planner: It failed.",
+        "Warning, planner: It is slow. (1 more like it)",
+        "Resolved (ok), planner: It is slow.",
+    ]
+
+
+def test_a_long_message_counts_what_it_leaves_out():
+    many = (alert(id=str(i), agent=f"agent{i}") for i in range(500))
+    body = compose(letters(None, *many), "https://hub.example").body
+    gap, *lines, last = body.splitlines()
+    assert len(body) < 1900
+    assert "expired" in gap
+    assert last == f"And {500 - len(lines)} more: https://hub.example/alerts"
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_cut"),
+    [("Run ls?", False), ("ls " * 200 + "; rm -r /", True), ("Run l\u200bs?", True)],
+)
+def test_a_message_about_an_approval_says_when_it_is_cut(reason, is_cut):
+    bench = Bench()
+    bench.send(event("wait_start", ask="approval", reason=reason))
+    bench.advance(MINUTE)
+    assert ("This is cut" in compose(letters(*bench.announced), None).body) == is_cut
