@@ -48,6 +48,8 @@ AIM = """(approve, byKey) => {
 
 def stop_clock(page):
     page.clock.pause_at(page.evaluate("Date.now() + 3000") / 1000)
+    # The page's time now outruns the hub's heartbeats, which it would take for a dead link.
+    page.evaluate("() => { const now = Date.now(); Date.now = () => now; }")
 
 
 def draw_until(shared, page, check):
