@@ -111,7 +111,7 @@ class Cluster(Topology):
     async def sync(self) -> None:
         await self._log.sync()
 
-    def connected_sources(self, sources: list[str]) -> Record:
+    def connected_sources(self, sources: list[str]) -> ConnectedSources:
         # No grace: other nodes may have been listening. The fold gives it when none was.
         return ConnectedSources(self._log.node, sources)
 

@@ -29,7 +29,7 @@ class Topology:
         """Ends its block with `UnavailableError` if the peer would do better at another node."""
         return contextlib.nullcontext()
 
-    def connected_sources(self, sources: list[str]) -> Record:
+    def connected_sources(self, sources: list[str]) -> ConnectedSources:
         """The record which says that exactly these sources are connected here."""
         return ConnectedSources(self.node, sources, grace=True)
 
