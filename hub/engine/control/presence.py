@@ -60,7 +60,7 @@ def is_from_bystander(ctx: FoldContext, run: Run, result: CommandResultPayload) 
         return False
     command = ctx.state.pending_commands.get(result.command_id)
     command = command or ctx.state.expired_commands.get(result.command_id)
-    wait = command and waits.find(run, command.wait_id)
+    wait = waits.find(run, command.wait_id) if command else None
     if wait is None and run.status == "lost":
         wait = next(iter(run.waits.values()), None)
     return wait is not None and wait.epoch not in ("", ctx.epoch)
@@ -98,7 +98,7 @@ def _deadline(ctx: FoldContext, run: Run, wait: Wait) -> tuple[int, str] | None:
     if (since := wait.away_since) is not None:
         if _has_socket(state.sources[run.host], UNKNOWN_EPOCH):
             answer = state.pending_commands.get(wait.answered_by or "")
-            since = answer and max(since, answer.created_at_ms)
+            since = max(since, answer.created_at_ms) if answer else None
         if since is not None:
             limit = state.policy.lost_after
             why = f"left and stayed away for {say_duration(limit)}"
