@@ -13,8 +13,8 @@ import msgspec
 from cyclopts import Parameter
 
 from hub.cli.display.terminal import one_line
-from hub.client._address import DEFAULT_URL, Failover, HubError, Query
-from hub.client._http import HTTP_ERRORS, Connection, request
+from hub.client._transport.address import DEFAULT_URL, Failover, HubError, Query
+from hub.client._transport.http import HTTP_ERRORS, Connection, request
 from hub.parsing.decode import repair
 from hub.wire.base import InvalidInputError
 

@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-from hub.client._address import HubError
-from hub.client._ask import Answer
-from hub.client._calls import ModelCall, ToolCall, Turn, Wait
-from hub.client._client import Client, default_client
-from hub.client._control import CallCancelled, Denied, RunCancelled
-from hub.client._run import Decision, Run
+from hub.client._control.run_control import CallCancelled, Denied, RunCancelled
+from hub.client._reporting.ask import Answer
+from hub.client._reporting.calls import ModelCall, ToolCall, Turn, Wait
+from hub.client._reporting.client import Client, default_client
+from hub.client._reporting.run import Decision, Run
+from hub.client._transport.address import HubError
 
 if TYPE_CHECKING:
-    from hub.client._operator import CommandConflictError, Operator
-    from hub.client._reader import AlertStream, Reader
+    from hub.client._reading.operator import CommandConflictError, Operator
+    from hub.client._reading.reader import AlertStream, Reader
     from hub.wire.alerts import Alert
     from hub.wire.commands import Command
     from hub.wire.live import LiveRun
@@ -45,6 +45,6 @@ if not TYPE_CHECKING:
         # Reading loads asyncio and an HTTP client, which an agent should not have to wait for.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from hub.client import _operator, _reader
+        from hub.client._reading import operator, reader
 
-        return getattr(_reader, name, None) or getattr(_operator, name)
+        return getattr(reader, name, None) or getattr(operator, name)

@@ -12,16 +12,22 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
-from hub.client._address import log
-from hub.client._arguments import Parameters
-from hub.client._boundaries import enclosing, error_text, is_cancellation
-from hub.client._calls import ModelCall, ModelInput, ToolCall, Turn, model_calls_in_context
-from hub.client._client import Client, default_client
-from hub.client._current import finders
-from hub.client._encode import as_id, to_json
-from hub.client._interrupt import awaits_thread
-from hub.client._run import Run
-from hub.client._values import snapshot
+from hub.client._control.current import finders
+from hub.client._control.interrupt import awaits_thread
+from hub.client._encoding.arguments import Parameters
+from hub.client._encoding.events import as_id, to_json
+from hub.client._encoding.values import snapshot
+from hub.client._reporting.boundaries import enclosing, error_text, is_cancellation
+from hub.client._reporting.calls import (
+    ModelCall,
+    ModelInput,
+    ToolCall,
+    Turn,
+    model_calls_in_context,
+)
+from hub.client._reporting.client import Client, default_client
+from hub.client._reporting.run import Run
+from hub.client._transport.address import log
 
 __all__ = [
     "ANY_WAITING",

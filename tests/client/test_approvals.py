@@ -5,7 +5,8 @@ from urllib.error import HTTPError
 
 import pytest
 
-from hub.client import Answer, Client, _sender
+from hub.client import Answer, Client
+from hub.client._transport import sender as _sender
 from tests.client import operator as shared
 from tests.client.operator import APPLIED, deployer
 from tests.client.support import View, calls, tools

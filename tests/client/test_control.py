@@ -12,7 +12,8 @@ from urllib.error import HTTPError
 
 import pytest
 
-from hub.client import CallCancelled, Client, Denied, RunCancelled, _sender
+from hub.client import CallCancelled, Client, Denied, RunCancelled
+from hub.client._transport import sender as _sender
 from hub.client.integration import Invocation
 from hub.testing import Hub
 from tests.client import operator as shared

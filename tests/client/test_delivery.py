@@ -10,7 +10,9 @@ import threading
 import pytest
 from websockets.sync.server import serve
 
-from hub.client import Client, HubError, Reader, _sender, _socket
+from hub.client import Client, HubError, Reader
+from hub.client._transport import sender as _sender
+from hub.client._transport import socket as _socket
 from tests.client.support import PATIENT, View, calls
 from tests.support import free_ports
 

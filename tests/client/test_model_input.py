@@ -1,7 +1,7 @@
 import pytest
 
 from hub.client import Client
-from hub.client._sender import EventSender
+from hub.client._transport.sender import EventSender
 from tests.client.support import PATIENT, View
 from tests.support import call
 

@@ -75,7 +75,8 @@ def test_multiprocessing_workers_flush_as_they_leave(shared_hub, agent):
 
 BUSY_AGENT = """
     import sys
-    from hub.client import Client, _sender
+    from hub.client import Client
+    from hub.client._transport import sender as _sender
     _sender.SILENCE_TIMEOUT = 1000
     hub = Client(exit_timeout=float(sys.argv[1]), buffer_bytes=1_000_000)
     with hub.run():

@@ -1,8 +1,8 @@
 import json
 
-from hub.client._buffer import _OVERHEAD_BYTES, EventBuffer
-from hub.client._encode import now_ms
-from hub.client._session import IngestSession
+from hub.client._encoding.events import now_ms
+from hub.client._transport.buffer import _OVERHEAD_BYTES, EventBuffer
+from hub.client._transport.session import IngestSession
 from hub.wire.frames import Limits
 
 

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hub.client._values import describe, snapshot
+from hub.client._encoding.values import describe, snapshot
 
 LIMIT = 4096
 

@@ -15,7 +15,7 @@ from hub.cli.display.terminal import one_line, print_json, say
 from hub.cli.display.waits import open_waits, print_whole, subject_of
 from hub.cli.options import AsJson
 from hub.cli.remote import LOCAL, Remote, segment
-from hub.client._address import HubError, RefusedError
+from hub.client._transport.address import HubError, RefusedError
 from hub.engine.runs.idleness import is_inferred
 from hub.parsing.units import parse_duration
 from hub.wire.base import InvalidInputError

@@ -21,7 +21,7 @@ from hub.cli.display.terminal import (
 from hub.cli.display.waits import print_open_waits
 from hub.cli.options import AsJson
 from hub.cli.remote import LOCAL, Remote, segment
-from hub.client._address import RefusedError
+from hub.client._transport.address import RefusedError
 from hub.parsing.decode import as_text
 from hub.parsing.units import counted
 from hub.wire.base import InvalidInputError

@@ -15,7 +15,7 @@ from rich.text import Text
 from hub.cli.display.screen import Screen
 from hub.cli.display.terminal import console
 from hub.cli.remote import LOCAL, Remote
-from hub.client._stream import FrameStream
+from hub.client._reading.stream import FrameStream
 from hub.wire.live import LiveState
 
 _FRAME_S = 0.2

@@ -15,10 +15,10 @@ from websockets.sync.client import ClientConnection, connect
 from hub.cli.display.terminal import say
 from hub.cli.remote import Remote
 from hub.cli.transfer.eventfile import Broken, Found
-from hub.client._buffer import EventBuffer
-from hub.client._http import proxy_of
-from hub.client._session import IngestSession
-from hub.client._socket import CONNECTION_ERRORS, final_refusal
+from hub.client._transport.buffer import EventBuffer
+from hub.client._transport.http import proxy_of
+from hub.client._transport.session import IngestSession
+from hub.client._transport.socket import CONNECTION_ERRORS, final_refusal
 
 _RETRY_SECONDS = 30
 

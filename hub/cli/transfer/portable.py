@@ -12,7 +12,7 @@ import msgspec
 from hub.cli.display.terminal import json_line
 from hub.cli.options import EVERY_RUN, RunFilter
 from hub.cli.remote import Remote, segment
-from hub.client._address import RefusedError
+from hub.client._transport.address import RefusedError
 from hub.ingest.dialects import agentfootprint
 from hub.parsing.decode import Json
 from hub.wire.decisions import Execution, LoggedDecision

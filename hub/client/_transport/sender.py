@@ -14,15 +14,15 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hub.client._address import Failover, RefusedError, log
-from hub.client._buffer import EventBuffer
-from hub.client._commands import Commands
-from hub.client._encode import now_ms
-from hub.client._inputs import InputEncoder
-from hub.client._session import IngestSession
+from hub.client._encoding.events import now_ms
+from hub.client._transport.address import Failover, RefusedError, log
+from hub.client._transport.buffer import EventBuffer
+from hub.client._transport.commands import Commands
+from hub.client._transport.inputs import InputEncoder
+from hub.client._transport.session import IngestSession
 
 if TYPE_CHECKING:
-    from hub.client._socket import Socket
+    from hub.client._transport.socket import Socket
 
 # Events gather for this long, so that a stream of tokens is not a stream of frames.
 LINGER = 0.01
@@ -43,7 +43,7 @@ class EventSender:
     ) -> None:
         # TLS and websockets are half of the client's loading time, so they wait until now. They
         # cannot wait for the thread: a fork in the middle of an import leaves its lock held.
-        from hub.client._socket import Socket, explain
+        from hub.client._transport.socket import Socket, explain
 
         self._new_socket, self._explain = Socket, explain
         self.source = source

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from hub.client._boundaries import RunContext, as_amount
-from hub.client._calls import Wait
-from hub.client._encode import Json
+from hub.client._encoding.events import Json
+from hub.client._reporting.boundaries import RunContext, as_amount
+from hub.client._reporting.calls import Wait
 
 DEFAULT_TIMEOUT = 600.0
 _CONTROL_IS_OFF = "nobody can answer without Client(control=True) or HUB_CONTROL=1"

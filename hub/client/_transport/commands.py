@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Protocol
 
-from hub.client._encode import Json, encode_event, now_ms
+from hub.client._encoding.events import Json, encode_event, now_ms
 
 _MAX_REMEMBERED = 10_000
 _MAX_REASON_BYTES = 4096

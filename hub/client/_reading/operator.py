@@ -5,10 +5,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from hub.client._address import HubError, RefusedError
-from hub.client._http import HTTP_ERRORS, request
-from hub.client._reader import Reader
-from hub.client._stream import TIMEOUT
+from hub.client._reading.reader import Reader
+from hub.client._reading.stream import TIMEOUT
+from hub.client._transport.address import HubError, RefusedError
+from hub.client._transport.http import HTTP_ERRORS, request
 from hub.wire.commands import Command, NewCommand
 
 _POLL_SECONDS = 0.05

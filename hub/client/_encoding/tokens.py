@@ -2,7 +2,7 @@
 
 import json
 
-from hub.client._encode import Json, to_json
+from hub.client._encoding.events import Json, to_json
 
 
 def token_templates(meta: Json) -> tuple[bytes, bytes]:

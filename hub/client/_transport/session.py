@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from hub.client._buffer import EventBuffer
-from hub.client._encode import Json, strip_encoded
+from hub.client._encoding.events import Json, strip_encoded
+from hub.client._transport.buffer import EventBuffer
 from hub.wire.frames import Limits
 
 # Taking a batch holds the buffer's lock, so a small one keeps the agent's worst wait short.

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hub.client._values import as_text, snapshot
+from hub.client._encoding.values import as_text, snapshot
 
 Json = dict[str, Any]
 

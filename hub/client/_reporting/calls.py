@@ -7,12 +7,19 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
-from hub.client._arguments import Arguments
-from hub.client._boundaries import Boundary, Call, Enclosing, RunContext, as_amount, error_text
-from hub.client._current import current_task
-from hub.client._encode import Json, as_id, to_json
-from hub.client._interrupt import Scope, TaskScope
-from hub.client._tokens import encode_half_characters, token_templates
+from hub.client._control.current import current_task
+from hub.client._control.interrupt import Scope, TaskScope
+from hub.client._encoding.arguments import Arguments
+from hub.client._encoding.events import Json, as_id, to_json
+from hub.client._encoding.tokens import encode_half_characters, token_templates
+from hub.client._reporting.boundaries import (
+    Boundary,
+    Call,
+    Enclosing,
+    RunContext,
+    as_amount,
+    error_text,
+)
 
 T = TypeVar("T")
 ModelInput = Mapping[str, Any] | Callable[[], Mapping[str, Any] | None]

@@ -17,8 +17,8 @@ from websockets.frames import DATA_OPCODES, CloseCode, Frame
 from websockets.protocol import State
 from websockets.uri import parse_uri
 
-from hub.client._address import Address, Query, RefusedError
-from hub.client._http import HTTP_ERRORS, open_stream
+from hub.client._transport.address import Address, Query, RefusedError
+from hub.client._transport.http import HTTP_ERRORS, open_stream
 
 PING_AFTER = 1.0
 _CLOSE_WAIT = 0.25

@@ -7,7 +7,7 @@ import sys
 import weakref
 from pathlib import PurePath
 
-from hub.client._sender import EventSender
+from hub.client._transport.sender import EventSender
 
 # A sender's thread keeps it here for as long as it has work.
 senders: weakref.WeakSet[EventSender] = weakref.WeakSet()

@@ -5,9 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from hub.client._approval import Approval
-from hub.client._ask import DEFAULT_TIMEOUT, Answer, Question
-from hub.client._boundaries import (
+from hub.client._control.current import calling_generator
+from hub.client._control.run_control import CONTROLS, RunControl
+from hub.client._encoding.events import Json, as_id
+from hub.client._reporting.approval import Approval
+from hub.client._reporting.ask import DEFAULT_TIMEOUT, Answer, Question
+from hub.client._reporting.boundaries import (
     Boundary,
     Enclosing,
     RunContext,
@@ -16,11 +19,8 @@ from hub.client._boundaries import (
     error_text,
     is_cancellation,
 )
-from hub.client._calls import ModelCall, ModelInput, ToolCall, Turn, Wait
-from hub.client._control import CONTROLS, RunControl
-from hub.client._current import calling_generator
-from hub.client._emitter import Emitter
-from hub.client._encode import Json, as_id
+from hub.client._reporting.calls import ModelCall, ModelInput, ToolCall, Turn, Wait
+from hub.client._transport.emitter import Emitter
 
 
 def new_id() -> str:

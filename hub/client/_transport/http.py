@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from hub.client._address import Address, HubError, Query
+from hub.client._transport.address import Address, HubError, Query
 from hub.network.proxies import proxy_for
 
 HTTP_ERRORS = (OSError, HTTPException, UnicodeError)

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 import msgspec
 
-from hub.client._address import Failover, HubError, Query, RefusedError, log
-from hub.client._encode import Json
-from hub.client._http import HTTP_ERRORS, request
-from hub.client._stream import TIMEOUT, FrameStream
+from hub.client._encoding.events import Json
+from hub.client._reading.stream import TIMEOUT, FrameStream
+from hub.client._transport.address import Failover, HubError, Query, RefusedError, log
+from hub.client._transport.http import HTTP_ERRORS, request
 from hub.wire.alerts import Alert
 from hub.wire.live import LiveRun
 

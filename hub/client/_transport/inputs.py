@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from hub.client._buffer import EventBuffer
-from hub.client._encode import Json, as_id, copy_payload, to_json
-from hub.client._values import snapshot
+from hub.client._encoding.events import Json, as_id, copy_payload, to_json
+from hub.client._encoding.values import snapshot
+from hub.client._transport.buffer import EventBuffer
 from hub.wire.inputs import MAX_PARTS, InputCompactor, as_input
 
 # A signal handler may start a call while its own thread holds the lock.

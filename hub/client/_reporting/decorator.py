@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from hub.client._arguments import Parameters
-from hub.client._ask import Answer
-from hub.client._calls import ToolCall
-from hub.client._control import Denied
-from hub.client._run import Opener
+from hub.client._control.run_control import Denied
+from hub.client._encoding.arguments import Parameters
+from hub.client._reporting.ask import Answer
+from hub.client._reporting.calls import ToolCall
+from hub.client._reporting.run import Opener
 
 Function = Callable[..., Any]
 # Gives the arguments of one call of the function by name.

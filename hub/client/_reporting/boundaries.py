@@ -9,12 +9,12 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, Self, cast
 
-from hub.client import _current
-from hub.client._control import CallCancelled, RunCancelled, RunControl
-from hub.client._emitter import Emitter
-from hub.client._encode import Json
-from hub.client._interrupt import TaskScope
-from hub.client._values import as_text, describe
+from hub.client._control import current
+from hub.client._control.interrupt import TaskScope
+from hub.client._control.run_control import CallCancelled, RunCancelled, RunControl
+from hub.client._encoding.events import Json
+from hub.client._encoding.values import as_text, describe
+from hub.client._transport.emitter import Emitter
 
 _start_order = itertools.count()
 _MAX_AMOUNT = 2**48
@@ -114,7 +114,7 @@ class Interruptible(Boundary):
 
     def __enter__(self) -> Self:
         if self._context.control is not None:
-            self._open_scope(_current.calling_generator())
+            self._open_scope(current.calling_generator())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -126,7 +126,7 @@ class Interruptible(Boundary):
     def _open_scope(self, generator: int | None) -> None:
         control = self._context.control
         # While a generator is suspended, its task runs code that is outside the block.
-        if control is not None and generator is None and (task := _current.current_task()):
+        if control is not None and generator is None and (task := current.current_task()):
             self._scope = TaskScope(task)
             control.open_scope(self._scope, self._tool_call_id)
 
@@ -164,14 +164,14 @@ class Call(Interruptible):
 class Enclosing(Interruptible):
     """A boundary that code inside its `with` block finds through the context."""
 
-    _entry: _current.Entry | None = None
+    _entry: current.Entry | None = None
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
         self._order = next(_start_order)
 
     def __enter__(self) -> Self:
-        generator = _current.calling_generator()
+        generator = current.calling_generator()
         self._attach(generator)
         self._open_scope(generator)
         return self
@@ -187,18 +187,18 @@ class Enclosing(Interruptible):
     def detach(self) -> None:
         """Stop it being current, and leave it open."""
         entry, self._entry = self._entry, None
-        _current.leave(self, entry)
+        current.leave(self, entry)
 
     def _attach(self, generator: int | None) -> None:
         if generator is not None:
-            self._entry = _current.enter(self, generator)
+            self._entry = current.enter(self, generator)
         elif enclosing() is not self:
-            _current.enter(self)
+            current.enter(self)
 
 
 def enclosing() -> Enclosing | None:
     """The innermost open run or tool call."""
-    return cast(Enclosing | None, _current.innermost())
+    return cast(Enclosing | None, current.innermost())
 
 
 def is_cancellation(error: object) -> bool:

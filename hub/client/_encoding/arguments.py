@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from hub.client._encode import to_json
-from hub.client._values import snapshot
+from hub.client._encoding.events import to_json
+from hub.client._encoding.values import snapshot
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

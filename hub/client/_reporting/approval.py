@@ -4,12 +4,12 @@ A yes is void if the call's arguments are no longer what they were when the ques
 they had to be cut, the hub takes no yes at all.
 """
 
-from hub.client._arguments import Arguments
-from hub.client._ask import Answer
-from hub.client._boundaries import enclosing
-from hub.client._calls import ToolCall
-from hub.client._control import RunControl
-from hub.client._encode import as_id, to_json
+from hub.client._control.run_control import RunControl
+from hub.client._encoding.arguments import Arguments
+from hub.client._encoding.events import as_id, to_json
+from hub.client._reporting.ask import Answer
+from hub.client._reporting.boundaries import enclosing
+from hub.client._reporting.calls import ToolCall
 
 _CHANGED = Answer(False, "its arguments changed while it waited for approval")
 

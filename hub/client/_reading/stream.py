@@ -12,10 +12,16 @@ from dataclasses import dataclass
 import msgspec
 from websockets.asyncio.client import connect
 
-from hub.client._address import Failover, Query
-from hub.client._encode import Json
-from hub.client._http import proxy_of
-from hub.client._socket import CONNECTION_ERRORS, PING_AFTER, Socket, final_refusal, socket_log
+from hub.client._encoding.events import Json
+from hub.client._transport.address import Failover, Query
+from hub.client._transport.http import proxy_of
+from hub.client._transport.socket import (
+    CONNECTION_ERRORS,
+    PING_AFTER,
+    Socket,
+    final_refusal,
+    socket_log,
+)
 
 TIMEOUT = 5.0
 

@@ -4,9 +4,9 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from hub.client._encode import Json, encode_event, now_ms, without_content
-from hub.client._process import senders, unique_source
-from hub.client._sender import EventSender
+from hub.client._encoding.events import Json, encode_event, now_ms, without_content
+from hub.client._transport.process import senders, unique_source
+from hub.client._transport.sender import EventSender
 
 
 class Emitter:

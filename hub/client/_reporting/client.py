@@ -4,18 +4,18 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, cast, overload
 
-from hub.client._address import Failover, log
-from hub.client._ask import DEFAULT_TIMEOUT
-from hub.client._boundaries import RunContext, enclosing
-from hub.client._calls import ToolCall
-from hub.client._control import RunControl
-from hub.client._decorator import Tool, wrap_tool
-from hub.client._emitter import Emitter
-from hub.client._encode import as_id
-from hub.client._process import program_name
-from hub.client._run import Opener, Run, target_in
-from hub.client._sender import EventSender
-from hub.client._values import snapshot
+from hub.client._control.run_control import RunControl
+from hub.client._encoding.events import as_id
+from hub.client._encoding.values import snapshot
+from hub.client._reporting.ask import DEFAULT_TIMEOUT
+from hub.client._reporting.boundaries import RunContext, enclosing
+from hub.client._reporting.calls import ToolCall
+from hub.client._reporting.decorator import Tool, wrap_tool
+from hub.client._reporting.run import Opener, Run, target_in
+from hub.client._transport.address import Failover, log
+from hub.client._transport.emitter import Emitter
+from hub.client._transport.process import program_name
+from hub.client._transport.sender import EventSender
 
 F = TypeVar("F", bound=Callable[..., Any])
 

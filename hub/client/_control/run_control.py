@@ -10,10 +10,10 @@ import weakref
 from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
-from hub.client._current import current_task
-from hub.client._encode import Json, now_ms
-from hub.client._interrupt import Scope, TaskScope
-from hub.client._monitor import Monitor
+from hub.client._control.current import current_task
+from hub.client._control.interrupt import Scope, TaskScope
+from hub.client._control.monitor import Monitor
+from hub.client._encoding.events import Json, now_ms
 
 CONTROLS = ("cancel", "cancel_call", "pause", "answer")
 _NOT_INTERRUPTIBLE = "the call blocks its thread, and cannot be interrupted"

@@ -1,0 +1,1 @@
+"""What a service follows and commands agents with: `Reader` and `Operator`."""

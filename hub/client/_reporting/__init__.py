@@ -1,0 +1,1 @@
+"""What an agent reports with: the client, its runs, and their calls and questions."""

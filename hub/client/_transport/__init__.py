@@ -1,0 +1,1 @@
+"""Carries events to a hub and commands back, off the agent's threads."""
