@@ -33,7 +33,7 @@ from hub.node.routes import (
     trajectory,
     usage,
 )
-from hub.project import Hub
+from hub.project import Project
 from hub.wire.base import ConflictError, ForbiddenError, InvalidInputError, Problem
 
 _MODULES = (
@@ -67,15 +67,15 @@ _STATUSES = {ConflictError: 409, ForbiddenError: 403, InvalidInputError: 400, Un
 _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
-def create_app(hub: Hub, made_token: str | None) -> ASGIApp:
-    prefix = unquote(urlsplit(hub.settings.public_url or "").path).rstrip("/")
-    return _outermost(routed_app(hub, made_token), prefix)
+def create_app(project: Project, made_token: str | None) -> ASGIApp:
+    prefix = unquote(urlsplit(project.settings.public_url or "").path).rstrip("/")
+    return _outermost(routed_app(project, made_token), prefix)
 
 
-def routed_app(hub: Hub, made_token: str | None = None) -> Starlette:
-    access = Access(hub.settings, hub.id, made_token)
+def routed_app(project: Project, made_token: str | None = None) -> Starlette:
+    access = Access(project.settings, project.id, made_token)
     routes: list[BaseRoute] = [
-        WebSocketRoute(endpoint.path, _socket_handler(hub, access, endpoint))
+        WebSocketRoute(endpoint.path, _socket_handler(project, access, endpoint))
         for endpoint in ENDPOINTS
         if endpoint.method == "WS"
     ]
@@ -86,7 +86,7 @@ def routed_app(hub: Hub, made_token: str | None = None) -> Starlette:
         else:
             by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
     for path, methods in by_path.items():
-        routes.append(Route(path, _http_handler(hub, access, methods), methods=list(methods)))
+        routes.append(Route(path, _http_handler(project, access, methods), methods=list(methods)))
     routes.append(Mount("/static", _StaticFiles(directory=pages.ASSETS / "static")))
     app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse, 500: _refuse})
     # Its redirects are absolute, and would lose a proxy's prefix.
@@ -133,15 +133,15 @@ def _refuse(connection: HTTPConnection, error: Exception) -> Response:
 
 
 def _http_handler(
-    hub: Hub, access: Access, methods: dict[str, Endpoint]
+    project: Project, access: Access, methods: dict[str, Endpoint]
 ) -> Callable[[Request], Awaitable[ASGIApp]]:
     async def handle(request: Request) -> ASGIApp:
         endpoint = methods["GET" if request.method == "HEAD" else request.method]
         try:
-            await _admit(hub, access, request, endpoint)
+            await _admit(project, access, request, endpoint)
             if endpoint.role in ("read", "operator", "admin"):
-                await hub.queries.sync()
-            result = await endpoint.handler(**await endpoint.arguments(hub, request))
+                await project.queries.sync()
+            result = await endpoint.handler(**await endpoint.arguments(project, request))
         except ClientDisconnect:
             return Response(status_code=400)
         except _REFUSALS as error:
@@ -156,7 +156,9 @@ def _http_handler(
     return handle
 
 
-async def _admit(hub: Hub, access: Access, connection: HTTPConnection, endpoint: Endpoint) -> None:
+async def _admit(
+    project: Project, access: Access, connection: HTTPConnection, endpoint: Endpoint
+) -> None:
     try:
         await access.check(connection, endpoint.role)
         endpoint.check_query(connection)
@@ -164,7 +166,7 @@ async def _admit(hub: Hub, access: Access, connection: HTTPConnection, endpoint:
         if endpoint.role == "ingest":
             # Its sender may never look at the answer, so the operator is told as well.
             source = connection.query_params.get("source") or endpoint.path
-            hub.ingest.note_denied(source, error.detail)
+            project.ingest.note_denied(source, error.detail)
         raise
 
 
@@ -189,16 +191,16 @@ def _until_signed_out(
 
 
 def _socket_handler(
-    hub: Hub, access: Access, endpoint: Endpoint
+    project: Project, access: Access, endpoint: Endpoint
 ) -> Callable[[WebSocket], Awaitable[Any]]:
     async def handle(websocket: WebSocket) -> None:
         try:
-            await _admit(hub, access, websocket, endpoint)
+            await _admit(project, access, websocket, endpoint)
             # Viewers stay, since their heartbeats say what is wrong.
             viewer = endpoint.handler is live.live_socket
-            in_step = contextlib.nullcontext() if viewer else hub.queries.while_in_step()
+            in_step = contextlib.nullcontext() if viewer else project.queries.while_in_step()
             async with _signed_in(websocket, access, endpoint), in_step:
-                await endpoint.handler(**await endpoint.arguments(hub, websocket))
+                await endpoint.handler(**await endpoint.arguments(project, websocket))
         except _REFUSALS as error:
             if websocket.application_state.name == "CONNECTING":
                 await websocket.send_denial_response(_refuse(websocket, error))

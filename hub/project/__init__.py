@@ -2,8 +2,8 @@
 
 from hub.engine.alerts.rules import KINDS
 from hub.project.opening import open_hub
-from hub.project.project import Hub
+from hub.project.project import Project
 
 ALERT_KINDS = tuple(KINDS)
 
-__all__ = ["ALERT_KINDS", "Hub", "open_hub"]
+__all__ = ["ALERT_KINDS", "Project", "open_hub"]

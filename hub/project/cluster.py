@@ -18,7 +18,7 @@ from hub.log import UnavailableError
 from hub.log.jetstream import Broker, JetStreamLog, StreamPlan
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.pipeline.topology import CATCHING_UP, Topology
-from hub.project.project import Hub
+from hub.project.project import Project
 from hub.settings import Settings
 from hub.storage import UnusableDataError
 from hub.wire.base import InvalidInputError
@@ -131,13 +131,13 @@ class Cluster(Topology):
                         self._peers.discard(peer)
         raise UnavailableError(self.problem() or CATCHING_UP)
 
-    async def run(self, hub: Hub) -> None:
+    async def run(self, project: Project) -> None:
         """Keep a hub in the cluster, and deliver its alerts whenever it holds the lease."""
-        pipeline = hub.pipeline
+        pipeline = project.pipeline
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._send_heartbeats(hub))
+            group.create_task(self._send_heartbeats(project))
             group.create_task(self._disconnect_peers())
-            lead = partial(self._lead, hub)
+            lead = partial(self._lead, project)
             group.create_task(
                 self._log.lease.run(lead, lambda: not (pipeline.problem or pipeline.closing))
             )
@@ -165,8 +165,8 @@ class Cluster(Topology):
             while self._peers and self._long_out_of_step():
                 self._peers.pop().reschedule(0)
 
-    async def _send_heartbeats(self, hub: Hub) -> None:
-        pipeline, policy, differed = hub.pipeline, hub.settings.policy, False
+    async def _send_heartbeats(self, project: Project) -> None:
+        pipeline, policy, differed = project.pipeline, project.settings.policy, False
         while not pipeline.closing:
             pipeline.recorder.max_replay_bytes = self._log.max_bytes // _CHECKPOINTS_A_STREAM
             sent_at = time.monotonic()
@@ -182,11 +182,11 @@ class Cluster(Topology):
             differed = differs
             await asyncio.sleep(sent_at + HEARTBEAT_MS / 1000 - time.monotonic())
 
-    async def _lead(self, hub: Hub) -> None:
+    async def _lead(self, project: Project) -> None:
         logger.info("This hub holds the cluster's lease.")
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(hub.deliver())
+                group.create_task(project.deliver())
                 group.create_task(self._log.share_checkpoints())
         finally:
             logger.info("This hub no longer holds the cluster's lease.")

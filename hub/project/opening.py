@@ -22,7 +22,7 @@ from hub.history.write import adoption
 from hub.log import sqlite
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.pipeline.topology import Topology
-from hub.project.project import Hub
+from hub.project.project import Project
 from hub.settings import Settings
 from hub.wire.base import InvalidInputError
 
@@ -33,33 +33,33 @@ _CLUSTER_FILE = "cluster"
 
 
 @contextlib.asynccontextmanager
-async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[Hub]:
+async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[Project]:
     """If the hub sets `needs_reopen`, leave the block, and open the folder again."""
     if settings.nats and importlib.util.find_spec("nats") is None:
         raise InvalidInputError("--nats needs nats-py; install Livehub's cluster extra")
     assemble = _in_cluster if settings.nats else _alone
     with storage.locked(settings.folder):
         while True:
-            async with assemble(settings, demo) as hub:
-                await hub.started()
-                if hub.pipeline.failed or not hub.pipeline.needs_reopen.is_set():
-                    yield hub
-                    await hub.close()
+            async with assemble(settings, demo) as project:
+                await project.started()
+                if project.pipeline.failed or not project.pipeline.needs_reopen.is_set():
+                    yield project
+                    await project.close()
                     return
 
 
 @contextlib.asynccontextmanager
-async def _running(hub: Hub, delivering: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-    jobs = (*hub.tasks(), delivering)
+async def _running(project: Project, delivering: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    jobs = (*project.tasks(), delivering)
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(_supervised(hub.pipeline, job)) for job in jobs]
+        tasks = [group.create_task(_supervised(project.pipeline, job)) for job in jobs]
         try:
             yield
         finally:
             for task in tasks:
                 task.cancel()
-    if not hub.pipeline.failed:
-        await hub.pipeline.recorder.finish()
+    if not project.pipeline.failed:
+        await project.pipeline.recorder.finish()
 
 
 async def _supervised(pipeline: Pipeline, job: Coroutine[Any, Any, None]) -> None:
@@ -78,7 +78,7 @@ async def _supervised(pipeline: Pipeline, job: Coroutine[Any, Any, None]) -> Non
 
 
 @contextlib.asynccontextmanager
-async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
+async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Project]:
     folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
     if (folder / _CLUSTER_FILE).exists():
         raise storage.UnusableDataError(
@@ -94,14 +94,14 @@ async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
             stack.push_async_callback(log.close)
             if saved.log_id != log.id:
                 store.bind(log.id, saved.since_ms)
-            hub = Hub(settings, Pipeline(log, store, saved, Topology(log.node)), demo=demo)
+            project = Project(settings, Pipeline(log, store, saved, Topology(log.node)), demo=demo)
         del saved
-        async with _running(hub, hub.deliver()):
-            yield hub
+        async with _running(project, project.deliver()):
+            yield project
 
 
 @contextlib.asynccontextmanager
-async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
+async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Project]:
     from hub.project import cluster
 
     folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
@@ -117,11 +117,11 @@ async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Hub]:
             store = stack.enter_context(contextlib.closing(Store(folder, retention)))
             stack.push_async_callback(log.close)
             node = cluster.Cluster(log, saved.position)
-            hub = Hub(settings, Pipeline(log, store, saved, node), demo=demo)
+            project = Project(settings, Pipeline(log, store, saved, node), demo=demo)
         del saved
-        hub.pipeline.driver.inspect = partial(node.check_entry, hub.pipeline)
-        async with _running(hub, node.run(hub)):
-            yield hub
+        project.pipeline.driver.inspect = partial(node.check_entry, project.pipeline)
+        async with _running(project, node.run(project)):
+            yield project
         if log.rejoin is None:
             return
         log_id, position, packed = log.rejoin

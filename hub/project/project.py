@@ -27,7 +27,7 @@ from hub.settings import Settings
 _GOODBYE_SECONDS = 0.5
 
 
-class Hub:
+class Project:
     def __init__(self, settings: Settings, pipeline: Pipeline, *, demo: bool = False) -> None:
         self.settings, self.pipeline = settings, pipeline
         # Begins the id of every run and alert, and tells this hub's cookie from another's.

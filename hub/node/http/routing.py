@@ -1,7 +1,7 @@
 """The route table. Every route names its role, and its annotations are its schema.
 
-A handler's parameters are filled by name: `hub`, `request` or `websocket`, `id` and `n` from the
-path, `body` from the JSON body, and any other, which must be a struct, from the query string.
+A handler's parameters are filled by name: `project`, `request` or `websocket`, `id` and `n` from
+the path, `body` from the JSON body, and any other, which must be a struct, from the query string.
 A query parameter that none of those structs has is refused: a filter that was ignored would give
 a wrong answer that looks right.
 """
@@ -20,14 +20,14 @@ from starlette.responses import Response
 from hub.ingest.convert import read_body
 from hub.node.http.bodies import read_bytes
 from hub.parsing.decode import explain, read_value
-from hub.project import Hub
+from hub.project import Project
 from hub.wire.base import InvalidInputError
 from hub.wire.status import TokenRole
 
 Role = Literal["none", TokenRole]
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 T = TypeVar("T")
-_GIVEN = ("hub", "request", "websocket", "id", "n", "body", "return")
+_GIVEN = ("project", "request", "websocket", "id", "n", "body", "return")
 _EXPECTED = {
     "day": "expected a date as YYYY-MM-DD",
     "cursor": "expected the next of an earlier page",
@@ -120,8 +120,8 @@ class Endpoint:
             if not is_list and len(set(_all_given(connection, name))) > 1:
                 raise HTTPException(400, f"{name} is given more than once, and takes one value")
 
-    async def arguments(self, hub: Hub, connection: HTTPConnection) -> dict[str, Any]:
-        given = {"hub": hub, "request": connection, "websocket": connection}
+    async def arguments(self, project: Project, connection: HTTPConnection) -> dict[str, Any]:
+        given = {"project": project, "request": connection, "websocket": connection}
         given = {k: v for k, v in (given | connection.path_params).items() if k in self.hints}
         # An empty parameter is an absent one, as a form sends it.
         query = {key: value for key, value in connection.query_params.items() if value}
@@ -132,8 +132,8 @@ class Endpoint:
         except msgspec.ValidationError as error:
             raise InvalidInputError(_explain_query(error, query)) from None
         if "body" in self.hints and isinstance(connection, Request):
-            data = await read_bytes(connection, hub.settings.max_frame)
-            given["body"] = await hub.ingest.offload(
+            data = await read_bytes(connection, project.settings.max_frame)
+            given["body"] = await project.ingest.offload(
                 len(data), _read_json, data, self.hints["body"]
             )
         return given

@@ -13,7 +13,7 @@ from hub.history.query.paging import Page
 from hub.node.http.routing import Routes, encode, found
 from hub.node.http.sockets import GONE, push
 from hub.outputs.broadcast.alerts import Frame
-from hub.project import Hub
+from hub.project import Project
 from hub.wire.alerts import (
     Alert,
     AlertHeartbeat,
@@ -35,7 +35,9 @@ class Subscription(alerts.AlertFilter, kw_only=True):
     after: str | None = None
 
 
-def _frames(hub: Hub, query: Subscription, cursor: str | None) -> AsyncGenerator[Frame, None]:
+def _frames(
+    project: Project, query: Subscription, cursor: str | None
+) -> AsyncGenerator[Frame, None]:
     kinds, severities = query.kinds, query.severities
 
     def wanted(alert: Alert) -> bool:
@@ -45,12 +47,12 @@ def _frames(hub: Hub, query: Subscription, cursor: str | None) -> AsyncGenerator
             and query.agent in (None, *alert.agents)
         )
 
-    return hub.queries.subscribe_to_alerts(cursor or query.after, wanted)
+    return project.queries.subscribe_to_alerts(cursor or query.after, wanted)
 
 
 @routes.add("WS", "/ws/alerts", "read")
-async def alert_socket(hub: Hub, websocket: WebSocket, query: Subscription) -> None:
-    frames = _frames(hub, query, websocket.headers.get("last-event-id"))
+async def alert_socket(project: Project, websocket: WebSocket, query: Subscription) -> None:
+    frames = _frames(project, query, websocket.headers.get("last-event-id"))
 
     async def send() -> None:
         async with contextlib.aclosing(frames):
@@ -64,10 +66,10 @@ async def alert_socket(hub: Hub, websocket: WebSocket, query: Subscription) -> N
 
 
 @routes.add("GET", "/api/alerts/stream", "read", media="text/event-stream")
-async def alert_stream(hub: Hub, request: Request, query: Subscription) -> Response:
+async def alert_stream(project: Project, request: Request, query: Subscription) -> Response:
     """Alert changes as server-sent events."""
     # The header wins: a browser reconnects to the same address, with a newer cursor there.
-    frames = _frames(hub, query, request.headers.get("last-event-id"))
+    frames = _frames(project, query, request.headers.get("last-event-id"))
 
     async def lines() -> AsyncIterator[bytes]:
         async with contextlib.aclosing(frames):
@@ -84,35 +86,35 @@ async def alert_stream(hub: Hub, request: Request, query: Subscription) -> Respo
 
 
 @routes.add("GET", "/api/alerts", "read")
-async def list_alerts(hub: Hub, wanted: alerts.StoredAlertFilter, page: Page) -> AlertList:
+async def list_alerts(project: Project, wanted: alerts.StoredAlertFilter, page: Page) -> AlertList:
     """Alerts, newest first."""
     query = report(alerts.list_alerts) if wanted.q else alerts.list_alerts
-    return await hub.queries.history(query, wanted, page)
+    return await project.queries.history(query, wanted, page)
 
 
 @routes.add("POST", "/api/alerts/{id}/acknowledge", "operator")
-async def acknowledge(hub: Hub, id: str) -> Alert:
+async def acknowledge(project: Project, id: str) -> Alert:
     """Mark a firing alert as seen. It goes on firing until it ends."""
-    await hub.commands.acknowledge(id)
-    return found(await hub.queries.history(alerts.find_alert, id), "alert", id)
+    await project.commands.acknowledge(id)
+    return found(await project.queries.history(alerts.find_alert, id), "alert", id)
 
 
 @routes.add("GET", "/api/silences", "read")
-async def list_silences(hub: Hub) -> SilenceList:
+async def list_silences(project: Project) -> SilenceList:
     """The silences in force, newest first."""
-    return SilenceList(hub.queries.silences())
+    return SilenceList(project.queries.silences())
 
 
 @routes.add("POST", "/api/silences", "operator", status=201)
-async def add_silence(hub: Hub, body: NewSilence) -> Silence:
+async def add_silence(project: Project, body: NewSilence) -> Silence:
     """Hold back the alerts that match, for a time."""
-    return await hub.commands.add_silence(body)
+    return await project.commands.add_silence(body)
 
 
 @routes.add("DELETE", "/api/silences/{id}", "operator")
-async def end_silence(hub: Hub, id: str) -> None:
+async def end_silence(project: Project, id: str) -> None:
     """End a silence. What it held back and is still firing is then delivered."""
-    found(await hub.commands.end_silence(id), "silence", id)
+    found(await project.commands.end_silence(id), "silence", id)
 
 
 class DeliveryFilter(Wire):
@@ -120,9 +122,9 @@ class DeliveryFilter(Wire):
 
 
 @routes.add("GET", "/api/deliveries", "read")
-async def list_deliveries(hub: Hub, wanted: DeliveryFilter) -> DeliveryList:
+async def list_deliveries(project: Project, wanted: DeliveryFilter) -> DeliveryList:
     """Each target's state, and the latest deliveries, newest first."""
-    return await hub.queries.deliveries(wanted.alert_id)
+    return await project.queries.deliveries(wanted.alert_id)
 
 
 class TargetChoice(Wire):
@@ -130,19 +132,19 @@ class TargetChoice(Wire):
 
 
 @routes.add("POST", "/api/alerts/test", "admin")
-async def try_targets(hub: Hub, only: TargetChoice) -> TrialList:
+async def try_targets(project: Project, only: TargetChoice) -> TrialList:
     """Send a test alert to each target, or to the one with this id, and say how it went."""
     if only.target is not None:
-        _check_target(hub, only.target)
-    return TrialList(await hub.commands.try_targets(only.target))
+        _check_target(project, only.target)
+    return TrialList(await project.commands.try_targets(only.target))
 
 
 @routes.add("POST", "/api/targets/{id}/retry", "admin")
-async def retry_target(hub: Hub, id: str) -> None:
+async def retry_target(project: Project, id: str) -> None:
     """Send what a target is owed at once, whatever pause or backoff it is under."""
-    _check_target(hub, id)
-    await hub.commands.retry_target(id)
+    _check_target(project, id)
+    await project.commands.retry_target(id)
 
 
-def _check_target(hub: Hub, id: str) -> None:
-    found(next((one for one in hub.queries.targets() if one.id == id), None), "target", id)
+def _check_target(project: Project, id: str) -> None:
+    found(next((one for one in project.queries.targets() if one.id == id), None), "target", id)

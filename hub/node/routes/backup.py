@@ -8,7 +8,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from hub.node.http.routing import Routes
-from hub.project import Hub
+from hub.project import Project
 
 routes = Routes()
 _MEDIA_TYPE = "application/vnd.sqlite3"
@@ -16,9 +16,9 @@ _CHUNK_BYTES = 1024 * 1024
 
 
 @routes.add("GET", "/api/backup", "admin", media=_MEDIA_TYPE)
-async def backup(hub: Hub) -> Response:
+async def backup(project: Project) -> Response:
     """A consistent copy of the hub's data, as one SQLite file."""
-    return _ScratchDownload(await hub.commands.back_up())
+    return _ScratchDownload(await project.commands.back_up())
 
 
 class _ScratchDownload(StreamingResponse):

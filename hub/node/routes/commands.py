@@ -9,7 +9,7 @@ from hub.history.query import commands, runs
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes, found
 from hub.parsing.units import parse_duration
-from hub.project import Hub
+from hub.project import Project
 from hub.wire.base import InvalidInputError, Name, Wire
 from hub.wire.commands import Command, NewCommand, PendingCommands
 
@@ -23,25 +23,27 @@ class PendingQuery(Wire):
 
 
 @routes.add("POST", "/api/runs/{id}/commands", "operator", status=202)
-async def send_command(hub: Hub, request: Request, id: str, body: NewCommand) -> Command:
+async def send_command(project: Project, request: Request, id: str, body: NewCommand) -> Command:
     """Ask a run's producer to cancel, pause or go on, or answer one of its waits."""
     ended = None
-    if not hub.queries.is_unended(id):
-        ended = found(await hub.queries.history(runs.find_run, id), "run", id)
-    return await hub.commands.send(id, body, by=caller_of(request).name, ended=ended)
+    if not project.queries.is_unended(id):
+        ended = found(await project.queries.history(runs.find_run, id), "run", id)
+    return await project.commands.send(id, body, by=caller_of(request).name, ended=ended)
 
 
 @routes.add("GET", "/api/commands/pending", "ingest")
-async def pending_commands(hub: Hub, request: Request, query: PendingQuery) -> PendingCommands:
+async def pending_commands(
+    project: Project, request: Request, query: PendingQuery
+) -> PendingCommands:
     """A source's pending commands, as soon as it has any or `wait` is over (60s at most)."""
-    hub.ingest.limited_to(caller_of(request).sources).check_source(query.source)
+    project.ingest.limited_to(caller_of(request).sources).check_source(query.source)
     try:
         seconds = min(parse_duration(query.wait), _MAX_WAIT_MS) / 1000
     except InvalidInputError as error:
         raise InvalidInputError(f"wait: {error}") from None
-    await hub.queries.sync()
-    batches = hub.ingest.commands_for(query.source)
-    async with hub.queries.while_in_step(), contextlib.aclosing(batches):
+    await project.queries.sync()
+    batches = project.ingest.commands_for(query.source)
+    async with project.queries.while_in_step(), contextlib.aclosing(batches):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 return PendingCommands(await anext(batches, []))
@@ -49,6 +51,6 @@ async def pending_commands(hub: Hub, request: Request, query: PendingQuery) -> P
 
 
 @routes.add("GET", "/api/commands/{id}", "read")
-async def get_command(hub: Hub, id: str) -> Command:
+async def get_command(project: Project, id: str) -> Command:
     """One command, with what has come of it."""
-    return found(await hub.queries.history(commands.find_command, id), "command", id)
+    return found(await project.queries.history(commands.find_command, id), "command", id)

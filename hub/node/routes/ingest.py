@@ -17,7 +17,7 @@ from hub.node.access.checks import caller_of
 from hub.node.http.bodies import read_bytes
 from hub.node.http.routing import Routes, encode
 from hub.node.http.sockets import GONE
-from hub.project import Hub
+from hub.project import Project
 from hub.project.intake.ingest import Ingest
 from hub.project.intake.producer import Producer
 from hub.wire.base import ForbiddenError, InvalidInputError, UnavailableError
@@ -35,17 +35,17 @@ _REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
 def _add_routes(kind: type[Dialect]) -> None:
-    async def post(hub: Hub, request: Request, query: object) -> Response:
+    async def post(project: Project, request: Request, query: object) -> Response:
         content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        ingest = hub.ingest.limited_to(caller_of(request).sources)
+        ingest = project.ingest.limited_to(caller_of(request).sources)
         dialect = kind(ingest, query, content_type)
         if not kind.source_in_body:
             ingest.check_source(dialect.source)
-        return await _serve_request(hub, request, dialect)
+        return await _serve_request(project, request, dialect)
 
-    async def socket(hub: Hub, websocket: WebSocket, query: object) -> None:
-        ingest = hub.ingest.limited_to(caller_of(websocket).sources)
-        await _serve_socket(hub, ingest, websocket, kind(ingest, query))
+    async def socket(project: Project, websocket: WebSocket, query: object) -> None:
+        ingest = project.ingest.limited_to(caller_of(websocket).sources)
+        await _serve_socket(project, ingest, websocket, kind(ingest, query))
 
     # The route table reads a handler's annotations, name and docstring.
     post.__annotations__["query"] = socket.__annotations__["query"] = kind.query_type
@@ -63,17 +63,17 @@ for _kind in DIALECTS:
     _add_routes(_kind)
 
 
-def _check_source(hub: Hub, dialect: Dialect) -> None:
-    if dialect.source != dialect.name and len(dialect.source) > hub.settings.max_id:
+def _check_source(project: Project, dialect: Dialect) -> None:
+    if dialect.source != dialect.name and len(dialect.source) > project.settings.max_id:
         # The refusal is listed under the default name.
         dialect.source = dialect.name
-        raise InvalidInputError(f"source is over the limit of {hub.settings.max_id} characters")
+        raise InvalidInputError(f"source is over the limit of {project.settings.max_id} characters")
 
 
-async def _serve_request(hub: Hub, request: Request, dialect: Dialect) -> Response:
+async def _serve_request(project: Project, request: Request, dialect: Dialect) -> Response:
     try:
-        _check_source(hub, dialect)
-        limit = max(hub.settings.max_frame, dialect.max_body_bytes)
+        _check_source(project, dialect)
+        limit = max(project.settings.max_frame, dialect.max_body_bytes)
         data = await read_bytes(request, limit, dialect.receive_early)
     except _REFUSALS as error:
         return _refuse(dialect, error)
@@ -109,39 +109,41 @@ def _refuse(dialect: Dialect, error: Exception) -> Response:
     return response
 
 
-async def _serve_socket(hub: Hub, ingest: Ingest, websocket: WebSocket, dialect: Dialect) -> None:
-    _check_source(hub, dialect)
+async def _serve_socket(
+    project: Project, ingest: Ingest, websocket: WebSocket, dialect: Dialect
+) -> None:
+    _check_source(project, dialect)
     source = dialect.socket_source()
     ingest.check_source(source)
     await websocket.accept()
     producer = ingest.connect(source)
-    replying = asyncio.create_task(_send_to_producer(hub, websocket, producer))
+    replying = asyncio.create_task(_send_to_producer(project, websocket, producer))
     code = None
     try:
         code = await _receive_all(websocket, producer, dialect)
     finally:
         replying.cancel()
         if code == _TOO_BIG:
-            limit = hub.settings.max_frame
-            hub.ingest.note_refused(source, f"a frame was over the limit of {limit} bytes")
+            limit = project.settings.max_frame
+            project.ingest.note_refused(source, f"a frame was over the limit of {limit} bytes")
         producer.close()
-        hub.ingest.disconnect(producer, clean=code in _GOODBYE_CODES)
+        project.ingest.disconnect(producer, clean=code in _GOODBYE_CODES)
 
 
-async def _send_to_producer(hub: Hub, websocket: WebSocket, producer: Producer) -> None:
+async def _send_to_producer(project: Project, websocket: WebSocket, producer: Producer) -> None:
     """Send the hello, and then both the answers to its frames and its commands."""
 
     async def send(frame: object) -> None:
         await websocket.send({"type": "websocket.send", "text": encode(frame).decode()})
 
     async def send_commands() -> None:
-        async with contextlib.aclosing(hub.ingest.commands_for(producer.source)) as batches:
+        async with contextlib.aclosing(project.ingest.commands_for(producer.source)) as batches:
             async for commands in batches:
                 for command in commands:
                     await send(command)
 
     try:
-        await send(Hello(PROTOCOL, producer.source, hub.settings.limits, merge_tokens=True))
+        await send(Hello(PROTOCOL, producer.source, project.settings.limits, merge_tokens=True))
         async with asyncio.TaskGroup() as group:
             group.create_task(send_commands())
             while True:

@@ -11,7 +11,7 @@ from hub.node.http.routing import JSON, Routes, json_response
 from hub.node.http.sockets import push, send_all
 from hub.outputs.broadcast.live import LiveFilter
 from hub.outputs.metrics.prometheus import CONTENT_TYPE
-from hub.project import Hub
+from hub.project import Project
 from hub.wire.live import LiveState, RecentRuns
 from hub.wire.status import Health, Identity, Pulse, SourceList
 
@@ -19,9 +19,9 @@ routes = Routes()
 
 
 @routes.add("GET", "/healthz", "none", gives=Health)
-async def health(hub: Hub) -> Response:
+async def health(project: Project) -> Response:
     """200 when the hub can do its job, else 503 with the reason."""
-    answer = hub.queries.health()
+    answer = project.queries.health()
     return json_response(answer, 503 if answer.error else 200)
 
 
@@ -35,39 +35,39 @@ async def whoami(request: Request) -> Identity:
 
 
 @routes.add("GET", "/api/live", "read", gives=LiveState)
-async def live_state(hub: Hub, wanted: LiveFilter) -> Response:
+async def live_state(project: Project, wanted: LiveFilter) -> Response:
     """The runs that are running, waiting or idle, and the alerts now firing."""
-    return Response(await hub.queries.live_state(wanted), media_type=JSON)
+    return Response(await project.queries.live_state(wanted), media_type=JSON)
 
 
 @routes.add("GET", "/api/live/recent", "read")
-async def recent_runs(hub: Hub) -> RecentRuns:
+async def recent_runs(project: Project) -> RecentRuns:
     """The runs that ended or were lost in the last five minutes, or whose alert still fires."""
-    return await hub.queries.history(recent.recent_runs, hub.queries.now())
+    return await project.queries.history(recent.recent_runs, project.queries.now())
 
 
 @routes.add("WS", "/ws/live", "read")
-async def live_socket(hub: Hub, websocket: WebSocket, wanted: LiveFilter) -> None:
+async def live_socket(project: Project, websocket: WebSocket, wanted: LiveFilter) -> None:
     await websocket.accept()
-    with hub.queries.watch_live(wanted, websocket.scope.get(SEND_NOW)) as viewer:
+    with project.queries.watch_live(wanted, websocket.scope.get(SEND_NOW)) as viewer:
         await push(websocket, send_all(websocket, viewer.next_frame))
 
 
 @routes.add("GET", "/api/pulse", "read")
-async def pulse(hub: Hub) -> Pulse:
+async def pulse(project: Project) -> Pulse:
     """Activity over the last two minutes."""
-    return hub.queries.pulse()
+    return project.queries.pulse()
 
 
 @routes.add("GET", "/api/sources", "read")
-async def sources(hub: Hub) -> SourceList:
+async def sources(project: Project) -> SourceList:
     """The latest sources, refused events and unknown types."""
-    listed = hub.queries.sources()
-    listed.refused = sorted([*listed.refused, *hub.ingest.denied], key=lambda one: -one.at_ms)
+    listed = project.queries.sources()
+    listed.refused = sorted([*listed.refused, *project.ingest.denied], key=lambda one: -one.at_ms)
     return listed
 
 
 @routes.add("GET", "/metrics", "read", media="text/plain")
-async def metrics(hub: Hub) -> Response:
+async def metrics(project: Project) -> Response:
     """Metrics in Prometheus's text format."""
-    return Response(await hub.queries.metrics(), media_type=CONTENT_TYPE)
+    return Response(await project.queries.metrics(), media_type=CONTENT_TYPE)

@@ -8,7 +8,7 @@ from hub.history.query import histogram, recent, runs
 from hub.history.query.filters import RunFilter
 from hub.history.query.paging import Page
 from hub.node.http.routing import Routes, found
-from hub.project import Hub
+from hub.project import Project
 from hub.wire.base import Count, InvalidInputError, Name, Wire
 from hub.wire.decisions import ThresholdList, Timing
 from hub.wire.history import (
@@ -49,63 +49,63 @@ class ThresholdQuery(Wire):
 
 
 @routes.add("GET", "/api/runs", "read")
-async def list_runs(hub: Hub, wanted: RunFilter, page: runs.RunPage) -> RunList:
+async def list_runs(project: Project, wanted: RunFilter, page: runs.RunPage) -> RunList:
     """Runs, newest first unless `sort` says otherwise."""
     # Commands find their run here, by its id or its agent.
     is_quick = page.sort == "newest" and not wanted.q
     query = runs.list_runs if is_quick else report(runs.list_runs)
-    return await hub.queries.history(query, wanted.at(hub.queries.now()), page)
+    return await project.queries.history(query, wanted.at(project.queries.now()), page)
 
 
 @routes.add("GET", "/api/runs/histogram", "read")
-async def run_histogram(hub: Hub, wanted: histogram.HistogramQuery) -> RunHistogram:
+async def run_histogram(project: Project, wanted: histogram.HistogramQuery) -> RunHistogram:
     """How many runs started in each step of time."""
-    now = hub.queries.now()
-    return await hub.queries.history(report(histogram.histogram), wanted.at(now), now)
+    now = project.queries.now()
+    return await project.queries.history(report(histogram.histogram), wanted.at(now), now)
 
 
 @routes.add("GET", "/api/agents", "read")
-async def list_agents(hub: Hub) -> AgentList:
+async def list_agents(project: Project) -> AgentList:
     """The names of the agents that have a stored run: the first 1,000, sorted."""
-    return await hub.queries.history(runs.list_agents)
+    return await project.queries.history(runs.list_agents)
 
 
 @routes.add("GET", "/api/runs/{id}", "read")
-async def run_detail(hub: Hub, id: str, query: DetailQuery) -> RunDetail:
+async def run_detail(project: Project, id: str, query: DetailQuery) -> RunDetail:
     """A run with its calls, turns, waits, decisions, alerts and children."""
     values: runs.Values = "brief" if query.brief else "bounded"
-    return found(await hub.queries.run_detail(id, query.after, values), "run", id)
+    return found(await project.queries.run_detail(id, query.after, values), "run", id)
 
 
 @routes.add("GET", "/api/runs/{id}/calls/{n}", "read")
-async def call_detail(hub: Hub, id: str, n: str) -> LlmCallDetail | ToolSpan:
+async def call_detail(project: Project, id: str, n: str) -> LlmCallDetail | ToolSpan:
     """One call whole, with what a model call was sent."""
-    found(await hub.queries.history(runs.find_run, id), "run", id)
-    return found(await hub.queries.call_detail(id, number_in(n)), "call of this run", n)
+    found(await project.queries.history(runs.find_run, id), "run", id)
+    return found(await project.queries.call_detail(id, number_in(n)), "call of this run", n)
 
 
 @routes.add("GET", "/api/runs/{id}/events", "read")
-async def run_events(hub: Hub, id: str, page: EventQuery) -> EventList:
+async def run_events(project: Project, id: str, page: EventQuery) -> EventList:
     """A run's events, oldest first."""
-    return found(await hub.queries.run_events(id, page, page.with_input), "run", id)
+    return found(await project.queries.run_events(id, page, page.with_input), "run", id)
 
 
 @routes.add("GET", "/api/runs/{id}/ending", "read")
-async def run_ending(hub: Hub, id: str) -> RunEnding:
+async def run_ending(project: Project, id: str) -> RunEnding:
     """A run's error and outcome, whole."""
-    return found(await hub.queries.history(recent.run_ending, id), "run", id)
+    return found(await project.queries.history(recent.run_ending, id), "run", id)
 
 
 @routes.add("DELETE", "/api/runs/{id}", "admin")
-async def delete_run(hub: Hub, id: str) -> None:
+async def delete_run(project: Project, id: str) -> None:
     """Erase a run and its descendants, if none of them is live."""
-    run = found(await hub.queries.history(runs.find_run, id), "run", id)
-    await hub.deletions.delete_one(run.id)
+    run = found(await project.queries.history(runs.find_run, id), "run", id)
+    await project.deletions.delete_one(run.id)
 
 
 @routes.add("DELETE", "/api/runs", "admin")
 async def delete_runs(
-    hub: Hub, request: Request, wanted: RunFilter, query: DeleteQuery
+    project: Project, request: Request, wanted: RunFilter, query: DeleteQuery
 ) -> Deletion:
     """Erase the runs that the filters choose, and their descendants. Live runs are skipped."""
     # A list overlooks each of these mistakes, and shows more runs. Here that would lose them.
@@ -114,23 +114,27 @@ async def delete_runs(
             raise InvalidInputError(f"{name[:100]} is empty, so nothing was deleted")
     if not wanted.narrows:
         raise InvalidInputError("give a filter that narrows, such as label=userId:u1")
-    return await hub.deletions.delete_matching(wanted.at(hub.queries.now()), dry_run=query.dry_run)
+    return await project.deletions.delete_matching(
+        wanted.at(project.queries.now()), dry_run=query.dry_run
+    )
 
 
 @routes.add("GET", "/api/timing", "read")
-async def get_timing(hub: Hub, query: AgentQuery) -> dict[str, Timing]:
+async def get_timing(project: Project, query: AgentQuery) -> dict[str, Timing]:
     """How long an agent's tools have taken, in milliseconds."""
-    return hub.queries.timing(query.agent)
+    return project.queries.timing(query.agent)
 
 
 @routes.add("PUT", "/api/timing", "admin")
-async def put_timing(hub: Hub, query: AgentQuery, body: dict[str, Timing]) -> dict[str, Timing]:
+async def put_timing(
+    project: Project, query: AgentQuery, body: dict[str, Timing]
+) -> dict[str, Timing]:
     """Import timing for some of an agent's tools, in place of any imported before."""
-    await hub.commands.import_timing(query.agent, body)
-    return hub.queries.timing(query.agent)
+    await project.commands.import_timing(query.agent, body)
+    return project.queries.timing(query.agent)
 
 
 @routes.add("GET", "/api/thresholds", "read")
-async def thresholds(hub: Hub, query: ThresholdQuery) -> ThresholdList:
+async def thresholds(project: Project, query: ThresholdQuery) -> ThresholdList:
     """The present slow thresholds, for the tools that were used most recently."""
-    return ThresholdList(hub.queries.thresholds(query.agent, query.tool_name))
+    return ThresholdList(project.queries.thresholds(query.agent, query.tool_name))

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from hub.history.lanes import download, report
 from hub.history.query import usage
 from hub.node.http.routing import Routes
-from hub.project import Hub
+from hub.project import Project
 from hub.wire.status import ExportStatus
 from hub.wire.usage import Facets, UsageStats, usage_csv
 
@@ -16,15 +16,17 @@ routes = Routes()
 
 
 @routes.add("GET", "/api/stats/usage", "read")
-async def usage_stats(hub: Hub, wanted: usage.UsageQuery) -> UsageStats:
+async def usage_stats(project: Project, wanted: usage.UsageQuery) -> UsageStats:
     """Cost and tokens by agent, model, session, day or label, dearest first."""
-    return await hub.queries.history(report(usage.usage_stats), wanted.at(hub.queries.now()))
+    return await project.queries.history(
+        report(usage.usage_stats), wanted.at(project.queries.now())
+    )
 
 
 @routes.add("GET", "/api/stats/usage.csv", "read", media="text/csv")
-async def download_usage(hub: Hub, wanted: usage.UsageQuery) -> Response:
+async def download_usage(project: Project, wanted: usage.UsageQuery) -> Response:
     """Every group, for a spreadsheet."""
-    content = await hub.queries.history(download(_as_csv), wanted.at(hub.queries.now()))
+    content = await project.queries.history(download(_as_csv), wanted.at(project.queries.now()))
     headers = {"content-disposition": 'attachment; filename="usage.csv"'}
     return Response(content, headers=headers, media_type="text/csv")
 
@@ -34,19 +36,19 @@ def _as_csv(db: sqlite3.Connection, wanted: usage.UsageQuery) -> bytes:
 
 
 @routes.add("GET", "/api/facets", "read")
-async def facets(hub: Hub) -> Facets:
+async def facets(project: Project) -> Facets:
     """The models and labels that stored runs have."""
-    return await hub.queries.history(report(usage.facets))
+    return await project.queries.history(report(usage.facets))
 
 
 @routes.add("GET", "/api/otlp-export", "read")
-async def export_status(hub: Hub) -> ExportStatus:
+async def export_status(project: Project) -> ExportStatus:
     """How the export of runs to a tracing backend is doing."""
-    return await hub.queries.export_status()
+    return await project.queries.export_status()
 
 
 @routes.add("POST", "/api/otlp-export/resend", "operator", status=202)
-async def resend_export(hub: Hub) -> ExportStatus:
+async def resend_export(project: Project) -> ExportStatus:
     """Send again the runs that the export gave up."""
-    await hub.commands.resend_export()
-    return await hub.queries.export_status()
+    await project.commands.resend_export()
+    return await project.queries.export_status()
