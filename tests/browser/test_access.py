@@ -27,7 +27,6 @@ def sign_in(page, token):
     page.get_by_role("button", name="Sign in").click()
 
 
-@pytest.mark.slow
 def test_a_reader_may_only_look_and_a_lost_session_leads_to_sign_in(start_hub, page, complaints):
     hub = start_hub("--token", ADMIN, "--read-token", READER)
     failure = Agent(hub, "planner").event("error.fatal", error="Out of credit")
@@ -53,7 +52,6 @@ def test_a_reader_may_only_look_and_a_lost_session_leads_to_sign_in(start_hub, p
     forgive(complaints, "401")
 
 
-@pytest.mark.slow
 def test_signing_out_ends_every_tab_and_socket_at_once(start_hub, page, complaints):
     hub = start_hub("--token", ADMIN, "--read-token", READER)
     steerable = Agent(hub, "planner").send("run_start", controls=["cancel", "answer"])
@@ -145,7 +143,6 @@ def proxy(hub, strip):
 
 
 @pytest.mark.parametrize("strip", [True, False])
-@pytest.mark.slow
 def test_pages_sockets_and_links_work_under_a_prefix(start_hub, page, strip):
     hub = start_hub(*([] if strip else ["--public-url", "http://127.0.0.1/hub"]))
     agent = Agent(hub, "planner").send("llm_start")

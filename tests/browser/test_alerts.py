@@ -2,14 +2,11 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.agents import Agent, button, details, fresh, press
 from tests.outputs.notify.receiver import Receiver
 from tests.support import call
-
-pytestmark = pytest.mark.slow
 
 
 def hang(agent, tool="search"):

@@ -3,12 +3,9 @@
 import json
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.agents import button, details, forgive, fresh, steps
-
-pytestmark = pytest.mark.slow
 
 DECISION = {"decisionType": "rollback", "reasoning": "It is safer"}
 

@@ -1,4 +1,3 @@
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.agents import needs
@@ -11,7 +10,6 @@ OscillatorNode.prototype.start = () => { notes++; };
 OscillatorNode.prototype.stop = () => {};"""
 
 
-@pytest.mark.slow
 def test_sessions_in_one_folder_and_whose_turn_it_is(page, start_hub):
     hub = start_hub("--slow-default", "100ms")
     three_sessions(hub)

@@ -57,7 +57,6 @@ def copy_snippets(page):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-@pytest.mark.slow
 def test_a_snippet_gives_a_new_run_each_time(shared, page, require, tmp_path, runtime):
     command, streams = RUNTIMES[runtime]
     require("curl")
@@ -86,7 +85,6 @@ def test_a_snippet_gives_a_new_run_each_time(shared, page, require, tmp_path, ru
     expect(page.locator(".run-title")).to_contain_text("Completed")
 
 
-@pytest.mark.slow
 def test_refusals_come_first_are_counted_and_show_their_event(hub, page):
     for n in range(70):
         Agent(hub, "fine", source=f"worker-{n}").send("run_end")

@@ -100,7 +100,6 @@ def assert_equals_a_fresh_load(page, other):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-@pytest.mark.slow
 def test_an_open_page_equals_a_fresh_load(start_hub, page, complaints, seed):
     hub = start_hub("--lost-after", "50ms")
     history = History(hub, seed)

@@ -95,7 +95,6 @@ def test_find_the_hanging_call_among_many_and_silence_it(hub, page):
     assert [alert["silenced"] for alert in hub.get("/api/live")["alerts"]] == [False]
 
 
-@pytest.mark.slow
 def test_silence_a_lost_source_with_several_agents(start_hub, page):
     hub = start_hub("--lost-after", "100ms")
     with socket(hub, "/ws/ingest?source=laptop") as ws:
@@ -108,7 +107,6 @@ def test_silence_a_lost_source_with_several_agents(start_hub, page):
     expect(page.get_by_role("link", name="1 silenced")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_one_failure_repeated_is_one_card_that_is_acknowledged_at_once(hub, page):
     for n in range(3):
         Agent(hub, "auditor", f"r{n}", sessionId=f"s{n}").send("error.fatal", error="Key expired")
@@ -132,7 +130,6 @@ def test_a_wait_needs_a_person_and_sub_agents_nest(hub, page):
     expect(live_runs(page).first.get_by_role("link")).to_contain_text(["lead", "aide"])
 
 
-@pytest.mark.slow
 def test_rows_hold_still_under_the_pointer_and_while_paused(hub, page):
     start_many(hub, ["b", "c"])
     page.goto(f"{hub.url}/?layout=table")
@@ -152,7 +149,6 @@ def test_rows_hold_still_under_the_pointer_and_while_paused(hub, page):
     expect(live_runs(page).first).to_contain_text("Waiting")
 
 
-@pytest.mark.slow
 def test_the_keyboard_alone_is_enough(hub, page):
     start_many(hub, [f"worker-{n}" for n in range(100)])
     page.goto(hub.url)
@@ -194,7 +190,6 @@ def test_lose_the_hub_and_recover(hub, page, complaints):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
-@pytest.mark.slow
 def test_the_page_says_why_the_hub_cannot_store_until_it_can(hub, page, complaints):
     writer = Agent(hub, "writer").send("llm_start")
     page.goto(hub.url)
@@ -223,7 +218,6 @@ def test_a_silent_link_is_replaced_and_times_ignore_the_browsers_clock(hub, page
     expect(live_runs(page).locator(".when")).to_have_text(re.compile(r"^[1-9]\d? s$"))
 
 
-@pytest.mark.slow
 def test_a_storm_of_alerts_leaves_nothing_behind(hub, page):
     Agent(hub, "quiet").send("llm_start")
     page.goto(hub.url)
@@ -245,7 +239,6 @@ def test_a_storm_of_alerts_leaves_nothing_behind(hub, page):
     assert nodes < 3000
 
 
-@pytest.mark.slow
 def test_a_background_tab_draws_nothing_but_still_counts_and_notifies(hub, page):
     planner = Agent(hub, "planner").send("llm_start")
     page.add_init_script(RECORD_NOTIFICATIONS)
@@ -286,7 +279,6 @@ def test_the_pages_copy_of_live_state_equals_the_hubs(hub, page):
 
 
 @pytest.mark.parametrize("layout", ["table", "cards"])
-@pytest.mark.slow
 def test_back_from_a_run_is_the_same_place_on_live(hub, page, layout):
     start_many(hub, [f"worker-{n}" for n in range(300)])
     page.goto(f"{hub.url}/?layout={layout}")
@@ -300,7 +292,6 @@ def test_back_from_a_run_is_the_same_place_on_live(hub, page, layout):
     expect(link).to_be_in_viewport()
 
 
-@pytest.mark.slow
 def test_acknowledging_shows_while_paused(hub, page):
     Agent(hub, "auditor").send("error.fatal", error="Key expired")
     page.goto(hub.url)
@@ -310,7 +301,6 @@ def test_acknowledging_shows_while_paused(hub, page):
     expect(needs(page).get_by_role("button", name="Acknowledged")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_a_reload_keeps_every_failure_and_the_long_run_that_just_ended(hub, page):
     marathon = Agent(hub, "marathon").send("llm_start")
     hub.send([Agent(hub, f"bad-{n}").event("error.fatal", error="No") for n in range(121)])
@@ -323,7 +313,6 @@ def test_a_reload_keeps_every_failure_and_the_long_run_that_just_ended(hub, page
     expect(page.locator(".ended")).to_contain_text("marathon")
 
 
-@pytest.mark.slow
 def test_a_deleted_run_leaves_live_even_if_the_page_was_cut_off(hub, page):
     urls = [Agent(hub, name).send("error.fatal", error=f"{name} broke").url for name in "ab"]
     done = Agent(hub, "done").send("run_end").url

@@ -130,7 +130,6 @@ def test_where_did_that_file_appear(page, hub, words):
     expect(prompts(page)).to_have_text(["When is high tide?"])
 
 
-@pytest.mark.slow
 def test_a_long_session_goes_on_live_and_yesterday_is_a_click_away(page, start_hub):
     hub, meta = start_hub(), {"sessionId": "a/b?c"}
     yesterday = {**meta, "recordedAtMs": int(time.time() - 86_400) * 1000}

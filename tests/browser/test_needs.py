@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.agents import button, die, fresh, live_runs, needs, press
@@ -32,7 +31,6 @@ def test_what_can_be_helped_comes_first_and_the_rest_is_one_step_away(shared, pa
     expect(needs(page)).to_have_count(8)
 
 
-@pytest.mark.slow
 def test_figures_in_sentences_stay_current_and_sessions_are_told_apart(shared, page):
     agents = [fresh(shared, "spender").send("turn_start", userPrompt=p) for p in ("Tea", "Jam")]
     for agent in agents:
@@ -57,7 +55,6 @@ def test_a_waiting_alert_moves_on_to_the_question_that_is_still_open(shared, pag
     expect(firing.locator(".sentence")).to_have_text(["Second?"])
 
 
-@pytest.mark.slow
 def test_a_filter_keeps_sub_agents_and_a_card_shows_the_one_in_trouble(shared, page):
     parent = fresh(shared, "planner").send("turn_start")
     children = [fresh(shared, f"aide-{n}", parentRunId=parent.meta["runId"]) for n in range(9)]
@@ -103,7 +100,6 @@ def test_a_dead_process_names_all_its_agents_and_one_that_waited_is_not_alive(sh
         expect(page.get_by_role("link", name="1 silenced")).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_a_long_run_that_was_just_lost_is_there_after_a_reload(shared, page):
     now = shared.get("/api/live")["atMs"]
     # An imported run raises no alert, so only the time of its loss can keep it listed.
@@ -115,7 +111,6 @@ def test_a_long_run_that_was_just_lost_is_there_after_a_reload(shared, page):
     expect(page.get_by_role("button", name="Failed 1")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_tokens_and_cost_that_are_not_known_say_so(shared, page):
     agent = fresh(shared, "counter").send("llm_start", model="unlisted")
     agent.send("llm_progress", message="Writing the arguments")
@@ -136,7 +131,6 @@ def test_tokens_and_cost_that_are_not_known_say_so(shared, page):
     expect(page.locator(".figures")).to_contain_text("Cost, with sub-agentsat least $0.500")
 
 
-@pytest.mark.slow
 def test_a_paused_page_says_so_and_its_buttons_tell_the_truth(shared, page):
     agent = hang(fresh(shared, "hanger"))
     page.goto(shared.url)
@@ -153,7 +147,6 @@ def test_a_paused_page_says_so_and_its_buttons_tell_the_truth(shared, page):
     expect(page.get_by_role("list", name="Latest runs")).to_contain_text("newcomer")
 
 
-@pytest.mark.slow
 def test_at_1280_px_the_table_has_prompts_and_cards_fit_what_they_hold(shared, page):
     fresh(shared, "worker").send("turn_start", userPrompt="Sort the post")
     page.set_viewport_size({"width": 1280, "height": 720})
@@ -163,7 +156,6 @@ def test_at_1280_px_the_table_has_prompts_and_cards_fit_what_they_hold(shared, p
     assert page.locator(".card").bounding_box()["height"] < 140
 
 
-@pytest.mark.slow
 def test_the_filter_leads_to_its_results_and_focus_follows_a_run_that_ends(shared, page):
     agent = fresh(shared, "worker").send("llm_start")
     hang(fresh(shared, "hanger"))
@@ -179,7 +171,6 @@ def test_the_filter_leads_to_its_results_and_focus_follows_a_run_that_ends(share
     expect(ended.locator(".run-row:focus")).to_contain_text("Completed")
 
 
-@pytest.mark.slow
 def test_a_new_card_above_the_pointer_is_whole_and_moves_nothing(shared, page):
     fresh(shared, "worker").send("llm_start")
     page.set_viewport_size({"width": 900, "height": 800})

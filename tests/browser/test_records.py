@@ -5,12 +5,9 @@ import re
 import socket
 
 import httpx2
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser.agents import Agent, press
-
-pytestmark = pytest.mark.slow
 
 
 def test_a_tool_shows_its_record_and_why_its_threshold_is_what_it_is(hub, page):

@@ -9,8 +9,6 @@ from playwright.sync_api import expect
 from hub.testing import Hub
 from tests.browser.agents import Agent, details, forgive, steps
 
-pytestmark = pytest.mark.slow
-
 INPUTS = Path(__file__).parents[1] / "data" / "inputs"
 
 

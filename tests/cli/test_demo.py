@@ -6,13 +6,10 @@ from pathlib import Path
 
 import httpx2
 import msgspec
-import pytest
 from websockets.sync.client import connect
 
 from hub.cli.display.mirror import Mirror
 from tests.cli.commands import livehub, running
-
-pytestmark = pytest.mark.slow
 
 KINDS = (
     *("tool_slow", "tool_unusual", "llm_stalled", "tool_loop"),

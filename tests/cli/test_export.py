@@ -87,7 +87,6 @@ def exported(hub, folder, *options):
     return {path.name: json.loads(path.read_text("ascii")) for path in folder.iterdir()}
 
 
-@pytest.mark.slow
 def test_json_lines_sent_to_an_empty_hub_give_the_same_runs(hub, start_hub, tmp_path):
     file, copy = tmp_path / "all.jsonl", start_hub()
     assert livehub(hub.url, "export", "jsonl", file).code == 0

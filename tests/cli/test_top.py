@@ -80,7 +80,6 @@ def test_an_ended_run_lingers_with_its_reason(hub):
     assert "Out of credit" not in text(screen, now_ms + 60_000, 120)
 
 
-@pytest.mark.slow
 def test_in_a_terminal_it_follows_the_hub_through_a_restart_and_quits_cleanly(start_hub):
     termios = pytest.importorskip("termios", reason="needs a POSIX terminal")
     hub = start_hub()

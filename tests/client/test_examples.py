@@ -11,8 +11,6 @@ import pytest
 from tests.client.support import ROOT, calls, run_python, tools
 from tests.support import event, tool_end, tool_start
 
-pytestmark = pytest.mark.slow
-
 ANSWER = "High tide is at 06:12"
 
 

@@ -19,8 +19,6 @@ from hub.wire.base import InvalidInputError
 from tests.cluster.servers import Nats, health, healthy
 from tests.log.logs import closing, eventually, running
 
-pytestmark = pytest.mark.slow
-
 PASSWORD = "s3cret,@/word"
 
 

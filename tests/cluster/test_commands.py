@@ -113,7 +113,6 @@ class Race(threading.Thread):
         return text, "taken"
 
 
-@pytest.mark.slow
 def test_racing_operators_give_each_wait_one_answer_through_kills(cluster):
     servers, hubs = cluster
     agents = [Agent(f"asker{n}", hubs[:: 1 if n % 2 else -1]) for n in range(AGENTS)]

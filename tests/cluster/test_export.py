@@ -1,13 +1,9 @@
 """The OTLP export, and references to earlier inputs, go on when a hub dies."""
 
-import pytest
-
 from tests.cluster.servers import healthy, healthy_hubs, lease_holder, until
 from tests.outputs.notify.receiver import Receiver
 from tests.outputs.otlp.test_export import attributes, spans_in
 from tests.support import call, event
-
-pytestmark = pytest.mark.slow
 
 
 def test_the_next_lease_holder_sends_what_is_owed(nats, stream):

@@ -13,8 +13,6 @@ from tests.cluster.servers import Nats, health, healthy, healthy_hubs, until, wh
 from tests.outputs.notify.receiver import failure
 from tests.support import call, event, free_ports, only_run, receive, socket, tool_end, tool_start
 
-pytestmark = pytest.mark.slow
-
 SMALL = ["--nats-max-size", "1MB", "--max-frame", "60KB"]
 
 

@@ -34,7 +34,6 @@ def test_a_hub_starts_without_nats_and_sits_out_a_restart_of_it(own_nats, start_
         assert alert["kind"] == "tool_slow"
 
 
-@pytest.mark.slow
 def test_an_idle_hub_notices_a_frozen_nats_and_sends_its_peers_elsewhere(own_nats, start_hub):
     hub = healthy(start_hub("--nats", own_nats.url))
     with socket(hub, "/ws/ingest?source=w") as producer, socket(hub, "/ws/alerts") as subscriber:

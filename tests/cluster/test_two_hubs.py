@@ -61,7 +61,6 @@ def test_a_cursor_from_one_hub_works_on_the_other(hubs):
         assert receive(alerts, "alert", "gap") == second
 
 
-@pytest.mark.slow
 def test_the_hub_that_took_real_events_and_the_one_that_followed_agree(hubs, tmp_path):
     recordings = sorted(DATA.glob("**/*.jsonl"))
     accepted = 0

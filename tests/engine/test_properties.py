@@ -19,7 +19,7 @@ from hub.wire.frames import Limits
 from hub.wire.live import LIVE_STATUSES
 from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, as_json, rule
 
-SEEDS = [seed if seed < 15 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(150)]
+SEEDS = range(150)
 POLICY = {
     "slow_default": 3 * SECOND,
     "slow_floor": 10,

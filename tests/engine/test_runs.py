@@ -43,7 +43,6 @@ def test_a_retired_run_that_keeps_working_earns_one_notice(bench):
     ("status", "child"),
     [("completed", "running"), ("failed", "interrupted"), ("cancelled", "interrupted")],
 )
-@pytest.mark.slow
 def test_children_follow_a_parent_that_does_not_complete(bench, status, child):
     bench.send(tool_start(run="0"))
     for n in range(1, 1500):

@@ -119,7 +119,6 @@ def test_references_outlive_a_crash_and_a_deletion_and_a_failed_one_says_so(hub)
         assert receive(ws, "input_missing")
 
 
-@pytest.mark.slow
 def test_a_producer_that_sends_each_input_whole_fills_no_log_and_loses_nothing(hub):
     talk, meta = [], {"sessionId": "s"}
     for n in range(30):
@@ -136,7 +135,6 @@ def test_a_producer_that_sends_each_input_whole_fills_no_log_and_loses_nothing(h
 
 @settings(max_examples=40)
 @given(st.randoms(use_true_random=True))
-@pytest.mark.slow
 def test_any_edits_read_back_and_deleting_frees_just_what_is_unused(tmp_path_factory, dice):
     bench, compactor, sent, talk = Bench(), InputCompactor(), {}, []
     db = SCHEMA.open(tmp_path_factory.mktemp("inputs") / FILE, 65_536)

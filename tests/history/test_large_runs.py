@@ -27,7 +27,6 @@ def calls(run, numbers):
         )
 
 
-@pytest.mark.slow
 def test_a_large_runs_detail_is_bounded_and_it_is_deleted_in_steps():
     with Hub("--no-redact") as hub:
         for first in range(0, 180, 20):

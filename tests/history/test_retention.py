@@ -87,7 +87,6 @@ def test_a_backup_that_holds_the_journal_open_costs_no_history(folder):
     assert 400 > kept >= folder.count("runs") > 0.85 * kept
 
 
-@pytest.mark.slow
 def test_months_of_writing_and_expiring_leave_a_small_file_that_still_searches(tmp_path):
     """FTS5 in SQLite 3.40 calls its index corrupt after 2,000 forced merges."""
     bench, keep = Bench(), retention.Retention(max_age_ms=50 * HOUR, max_bytes=10**9)

@@ -169,7 +169,6 @@ def test_a_resumed_run_is_found_by_either_id(shared_hub):
     assert len(hub.get("/api/live", source="there", runId="after")["runs"]) == 1
 
 
-@pytest.mark.slow
 def test_the_folder_stays_under_its_cap_and_keeps_the_newest(start_hub):
     cap = 10_000_000
     hub = start_hub("--max-size", "10MB")

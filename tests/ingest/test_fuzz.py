@@ -38,7 +38,6 @@ def test_the_samples_reach_the_engine(dialect):
 @each_dialect
 @settings(max_examples=120)
 @given(seed=st.integers(0, 2**32), changes=st.integers(1, 12))
-@pytest.mark.slow
 def test_spoilt_samples(dialect, seed, changes):
     chance = random.Random(seed)
     data = chance.choice(SAMPLES[dialect])

@@ -225,7 +225,6 @@ def test_a_calls_tokens_are_merged_and_keep_their_order_and_times(run, hub, sour
     }
 
 
-@pytest.mark.slow
 def test_it_sends_its_token_and_says_when_that_is_wrong(run):
     script = """
         call("c1");

@@ -27,7 +27,6 @@ def inputs(hub, source):
     return [[message["content"].partition(".")[0] for message in each["messages"]] for each in sent]
 
 
-@pytest.mark.slow
 def test_edited_and_long_conversations_read_back_and_a_drop_starts_afresh(require, hub, tmp_path):
     node, bodies = Node(require("node"), hub, "edits", tmp_path), []
     with proxy(hub, lambda body, forward: bodies.append(body) or forward()) as url:

@@ -36,7 +36,7 @@ def node(require, hub, source, tmp_path):
     return Node(require("node"), hub, source, tmp_path)
 
 
-@pytest.fixture(params=[pytest.param("6", marks=pytest.mark.slow), "7"])
+@pytest.fixture(params=["6", "7"])
 def sdk(request):
     return AI_PRELUDE.replace("VERSION", request.param)
 

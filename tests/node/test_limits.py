@@ -209,7 +209,6 @@ def peak_bytes(hub):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
-@pytest.mark.slow
 def test_bodies_made_to_swell_are_refused_before_they_do(start_hub):
     hub = start_hub()
     before = peak_bytes(hub)

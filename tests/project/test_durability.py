@@ -207,7 +207,6 @@ def test_a_second_hub_on_a_folder_is_refused(hub):
     assert hub.send([tool_start()])["accepted"] == 1
 
 
-@pytest.mark.slow
 def test_damaged_foreign_and_newer_files_are_refused(start_hub):
     hub, other = start_hub(), start_hub()
     hub.send([tool_start(str(n), args="x" * 1000) for n in range(200)])

@@ -452,7 +452,6 @@ plausible_events = st.builds(
 
 @settings(max_examples=50)
 @given(st.lists(plausible_events, min_size=5, max_size=12))
-@pytest.mark.slow
 def test_any_events_translate_the_same_however_they_are_split(events):
     values = read_events(json.dumps([started("a", "a"), *events]).encode())
     whole = parse(values, Translator([], {}).translate)

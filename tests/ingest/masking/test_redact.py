@@ -301,7 +301,6 @@ def test_a_masked_key_does_not_swallow_the_cut_mark():
 
 
 @pytest.mark.parametrize("unit", HOSTILE_UNITS)
-@pytest.mark.slow
 def test_hostile_text_takes_linear_time(unit):
     # Quadratic work on this much would outlast the suite's time-out.
     hints = "private key authorization bearer :// cookie: token -- sk- hf_ akia eyj "

@@ -36,7 +36,6 @@ def wait_until_caught_up(hub):
     hub.wait_for(lambda: not any(t["behind"] for t in targets(hub).values()), PATIENCE)
 
 
-@pytest.mark.slow
 def test_failures_are_retried_and_delay_no_other_target(start_hub, receiver, tmp_path):
     first_answers = {
         "/error": 500,
