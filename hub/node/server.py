@@ -35,6 +35,8 @@ from hub.wire.base import InvalidInputError
 logger = logging.getLogger(__name__)
 
 Alongside = Callable[[str], Coroutine[Any, Any, None]]
+Say = Callable[[str], None]
+_print_now: Say = partial(print, flush=True)
 _PONG_SECONDS = 20
 # For the data folder's files, for deliveries, and for connections on their way to a refusal.
 _SPARE_DESCRIPTORS = 128
@@ -44,7 +46,7 @@ _RETRY_SECONDS = 1
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """`_serve` takes the signals: uvicorn would raise them again before the hub had closed."""
+        """`run` takes the signals: uvicorn would raise them again before the hub had closed."""
         yield
 
 
@@ -55,8 +57,9 @@ def run(settings: Settings, alongside: Alongside | None = None, *, demo: bool = 
     except ImportError:
         from asyncio import new_event_loop  # type: ignore[assignment]
     try:
-        with _listen(settings) as listener, asyncio.Runner(loop_factory=new_event_loop) as runner:
-            runner.run(_serve(settings, listener, alongside, demo))
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            stop = _stop_on_signals(runner.get_loop())
+            runner.run(serve(settings, stop, alongside, demo=demo))
     except* InvalidInputError as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):
@@ -67,6 +70,29 @@ def run(settings: Settings, alongside: Alongside | None = None, *, demo: bool = 
     exit_anyway = threading.Timer(_RETRY_SECONDS, os._exit, [0])
     exit_anyway.daemon = True
     exit_anyway.start()
+
+
+async def serve(
+    settings: Settings,
+    stop: asyncio.Event,
+    alongside: Alongside | None = None,
+    *,
+    demo: bool = False,
+    say: Say = _print_now,
+) -> None:
+    """Serve on the running loop, in any thread, until `stop` is set.
+
+    `alongside` is called with the hub's address once it answers.
+    """
+    with _listen(settings) as listener:
+        await _serve(settings, listener, stop, alongside, demo, say)
+
+
+def _stop_on_signals(loop: asyncio.AbstractEventLoop) -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    return stop
 
 
 def _set_up_process() -> None:
@@ -116,30 +142,30 @@ def _made_token(settings: Settings) -> str:
         raise InvalidInputError(f"cannot keep a token in {path} ({error}); set --token") from None
 
 
-def _with_admin_token(settings: Settings, listening_on: str) -> Settings:
+def _with_admin_token(settings: Settings, listening_on: str, say: Say) -> Settings:
     if not needs_own_token(settings, listening_on):
         return settings
     token, path = _made_token(settings), settings.folder / TOKEN_FILE
-    print(f"No --token is set, so this hub uses the one in {path}: {token}", flush=True)
+    say(f"No --token is set, so this hub uses the one in {path}: {token}")
     return dataclasses.replace(settings, token=token)
 
 
 async def _serve(
-    settings: Settings, listener: socket.socket, alongside: Alongside | None, demo: bool
+    settings: Settings,
+    listener: socket.socket,
+    stop: asyncio.Event,
+    alongside: Alongside | None,
+    demo: bool,
+    say: Say,
 ) -> None:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
     host, port = listener.getsockname()[:2]
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
-    announce = partial(
-        print, f"Livehub is at {url}, with its data in {settings.folder}", flush=True
-    )
+    announce = partial(say, f"Livehub is at {url}, with its data in {settings.folder}")
     while not stop.is_set():
         try:
             async with open_hub(settings, demo=demo) as hub:
-                hub.settings = _with_admin_token(settings, host)
+                hub.settings = _with_admin_token(settings, host, say)
                 hub.pipeline.driver.listeners.append(log_alerts)
                 made_token = None if hub.settings.all_tokens else _made_token(settings)
                 gc.freeze()
