@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from hub.relay.command import hook_command
+from hub.coding.relay.command import hook_command
 from hub.testing import Hub
 
 CALLS = 100

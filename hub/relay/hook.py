@@ -81,7 +81,7 @@ def _start_relay(url: str, folder: str, lock: int) -> None:
             # `-m` looks in the current folder first, which must not be the agent's project.
             os.chdir(os.path.dirname(__file__) + "/../..")
             python = sys.executable
-            os.execv(python, [python, "-E", "-m", "hub.relay", url, folder, str(lock)])
+            os.execv(python, [python, "-E", "-m", "hub.coding.relay", url, folder, str(lock)])
     finally:
         os._exit(0)
 

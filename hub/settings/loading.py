@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hub.parsing import values
 from hub.parsing.decode import to_text
+from hub.settings import formats
 from hub.settings.options import OPTIONS, Option, Settings
 from hub.settings.tables import TABLES, named, read_table
 from hub.settings.tokens import check_distinct
@@ -29,7 +29,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
     """`flags` is keyed by field name, with `config` for the file. None means not given."""
     environ = {name: text for name, text in environ.items() if not _is_about_a_service(name, text)}
     config = flags.get("config") or environ.get("HUB_CONFIG")
-    chosen = _read_file(named("--config", values.path, str(config))) if config else {}
+    chosen = _read_file(named("--config", formats.path, str(config))) if config else {}
     for name, option in OPTIONS.items():
         variable = f"HUB_{name.upper()}"
         if name == "port" and not environ.get(variable):
@@ -39,7 +39,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
             chosen[name] = named("--" + name.replace("_", "-"), partial(_read, option), given)
         elif text := environ.get(variable):
             # A pattern or a header may hold spaces; an address may hold commas.
-            has_spaces = option.read in (values.pattern, values.header)
+            has_spaces = option.read in (formats.pattern, formats.header)
             parts = text.splitlines() if has_spaces else text.split()
             given = [part for part in parts if part.strip()] if option.repeatable else text
             chosen[name] = named(variable, partial(_read, option), given)

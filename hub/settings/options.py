@@ -9,6 +9,7 @@ import platformdirs
 
 from hub.engine.policy import Policy, Price
 from hub.parsing import values
+from hub.settings import formats
 from hub.settings.targets import Target
 from hub.settings.tokens import Token
 from hub.wire.frames import Limits
@@ -36,20 +37,20 @@ def repeatable(read: Callable[[object], Any], help: str) -> Any:
 class Settings:
     host: str = option(values.text, "127.0.0.1", "The address to listen on.")
     port: int = option(values.whole(0, 65535), "8700", "The port; 0 picks a free one.")
-    data: Path | None = option(values.path, None, "The data folder; by default the platform's.")  # noqa: RUF009
+    data: Path | None = option(formats.path, None, "The data folder; by default the platform's.")  # noqa: RUF009
     public_url: str | None = option(
-        values.web_address, None, "The address that people use, behind a proxy."
+        formats.web_address, None, "The address that people use, behind a proxy."
     )
     ping_interval: int = option(
         values.positive_duration, "15s", "How often idle connections are kept alive."
     )
 
-    token: str | None = option(values.token, None, "Grants everything.")
-    ingest_token: str | None = option(values.token, None, "Only sends events and decisions.")
-    read_token: str | None = option(values.token, None, "Only reads.")
+    token: str | None = option(formats.token, None, "Grants everything.")
+    ingest_token: str | None = option(formats.token, None, "Only sends events and decisions.")
+    read_token: str | None = option(formats.token, None, "Only reads.")
     redact: bool = option(values.switch, "true", "Mask credentials in what agents send.")
     redact_pattern: tuple[str, ...] = repeatable(
-        values.pattern, "A regular expression to mask as well."
+        formats.pattern, "A regular expression to mask as well."
     )
 
     slow_alerts: bool = option(values.switch, "true", "Alert on slow tool calls.")
@@ -72,19 +73,19 @@ class Settings:
         values.positive_duration, "7d", "When any quiet run counts as interrupted."
     )
 
-    webhook: tuple[str, ...] = repeatable(values.web_address, "An address to post alerts to.")
+    webhook: tuple[str, ...] = repeatable(formats.web_address, "An address to post alerts to.")
     webhook_secret: str | None = option(
-        values.signing_secret, None, "Signs webhooks; by default the hub makes one."
+        formats.signing_secret, None, "Signs webhooks; by default the hub makes one."
     )
     notify: tuple[str, ...] = repeatable(
-        values.chat_address, "An apprise address, such as ntfy://topic, to send alerts to."
+        formats.chat_address, "An apprise address, such as ntfy://topic, to send alerts to."
     )
 
     otlp_export: str | None = option(
-        values.web_address, None, "An OTLP/HTTP traces endpoint to send finished runs to."
+        formats.web_address, None, "An OTLP/HTTP traces endpoint to send finished runs to."
     )
     otlp_export_header: tuple[tuple[str, str], ...] = repeatable(
-        values.header, "A header for it, as NAME=VALUE."
+        formats.header, "A header for it, as NAME=VALUE."
     )
     otlp_export_content: bool = option(
         values.switch, "true", "Export prompts, answers, arguments and results too."
@@ -94,25 +95,25 @@ class Settings:
     )
 
     retain: int = option(values.positive_duration, "30d", "How long ended runs are kept.")
-    max_size: int = option(values.size(1_000_000), "5GB", "The most that the data folder holds.")
+    max_size: int = option(formats.size(1_000_000), "5GB", "The most that the data folder holds.")
 
     nats: tuple[str, ...] = repeatable(
-        values.nats_addresses, "A NATS server, to join the cluster whose log is there."
+        formats.nats_addresses, "A NATS server, to join the cluster whose log is there."
     )
-    nats_stream: str = option(values.stream_name, "livehub", "The name of the cluster's stream.")
+    nats_stream: str = option(formats.stream_name, "livehub", "The name of the cluster's stream.")
     nats_replicas: int | None = option(
         values.whole(1, 5), None, "Copies of the stream; by default 3, or 1 on a lone server."
     )
     nats_max_size: int | None = option(
-        values.size(1_000_000), None, "The most that the stream holds; by default 1GB."
+        formats.size(1_000_000), None, "The most that the stream holds; by default 1GB."
     )
-    nats_creds: Path | None = option(values.path, None, "A NATS credentials file.")  # noqa: RUF009
-    nats_ca: Path | None = option(values.path, None, "The authority to trust for NATS, as PEM.")  # noqa: RUF009
-    nats_cert: Path | None = option(values.path, None, "A client certificate for NATS, as PEM.")  # noqa: RUF009
-    nats_key: Path | None = option(values.path, None, "Its key, if that is in another file.")  # noqa: RUF009
+    nats_creds: Path | None = option(formats.path, None, "A NATS credentials file.")  # noqa: RUF009
+    nats_ca: Path | None = option(formats.path, None, "The authority to trust for NATS, as PEM.")  # noqa: RUF009
+    nats_cert: Path | None = option(formats.path, None, "A client certificate for NATS, as PEM.")  # noqa: RUF009
+    nats_key: Path | None = option(formats.path, None, "Its key, if that is in another file.")  # noqa: RUF009
 
-    max_frame: int = option(values.size(1024), "16MiB", "The largest frame or body.")
-    max_value: int = option(values.size(256), "256KiB", "Larger values are cut.")
+    max_frame: int = option(formats.size(1024), "16MiB", "The largest frame or body.")
+    max_value: int = option(formats.size(256), "256KiB", "Larger values are cut.")
     max_depth: int = option(values.whole(1, 128), "64", "Deeper values are cut.")
     max_id: int = option(values.whole(1), "1024", "The most characters in an id.")
     max_open: int = option(values.whole(1), "10000", "The most open calls and turns in a run.")

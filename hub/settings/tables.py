@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from hub.engine.alerts.rules import KINDS
 from hub.engine.policy import Price
 from hub.parsing import values
+from hub.settings import formats
 from hub.settings.targets import Target
 from hub.settings.tokens import Token, read_name, read_sources
 from hub.wire.alerts import SEVERITIES
@@ -75,7 +76,7 @@ def _kinds(value: object) -> tuple[str, ...]:
 def _token(table: object) -> Token:
     readers: Readers = {
         "name": read_name,
-        "token": values.token,
+        "token": formats.token,
         "role": values.one_of(get_args(TokenRole)),
         "sources": read_sources,
     }
@@ -84,9 +85,9 @@ def _token(table: object) -> Token:
 
 def _target(table: object) -> Target:
     readers: Readers = {
-        "webhook": values.web_address,
-        "notify": values.chat_address,
-        "secret": values.signing_secret,
+        "webhook": formats.web_address,
+        "notify": formats.chat_address,
+        "secret": formats.signing_secret,
         "timeout": values.positive_duration,
         "min_severity": values.one_of(SEVERITIES),
         "kinds": _kinds,

@@ -5,7 +5,7 @@ import contextlib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hub.relay import reports as relay
+from hub.coding.relay import reports as relay
 from hub.wire.base import InvalidInputError
 from tests.coding.replay import Replay, recording
 from tests.ingest.dialects.runtimes import any_json

@@ -9,7 +9,7 @@ import pytest
 from hub.cli.commands.connect import command_for
 from hub.cli.remote import Remote
 from hub.coding.connect import PROGRAMS
-from hub.relay.command import state_folder
+from hub.coding.relay.command import state_folder
 from hub.testing import Hub
 from hub.wire.base import InvalidInputError
 

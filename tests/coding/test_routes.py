@@ -5,8 +5,8 @@ import pytest
 from google.protobuf import json_format
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
+from hub.coding.relay import reports as relay
 from hub.ingest.dialects.otlp import body as otlp_body
-from hub.relay import reports as relay
 from hub.testing import Hub
 from tests.coding.replay import recording
 from tests.ingest.dialects.runtimes import model_calls, post, runs, tools

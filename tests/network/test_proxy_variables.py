@@ -8,9 +8,9 @@ import pytest
 import trustme
 
 from hub.client import Client, HubError, Operator, Reader
+from hub.coding.relay.command import TOKEN_FILE
+from hub.coding.relay.sender import PayloadSender
 from hub.network.proxies import proxy_for
-from hub.relay.command import TOKEN_FILE
-from hub.relay.sender import PayloadSender
 from hub.testing import Hub
 from tests.cli.commands import livehub
 from tests.network.servers import ForwardProxy, nginx

@@ -7,8 +7,8 @@ import threading
 from websockets.sync.server import serve
 
 from hub.client import Client
-from hub.relay.command import TOKEN_FILE
-from hub.relay.sender import PayloadSender
+from hub.coding.relay.command import TOKEN_FILE
+from hub.coding.relay.sender import PayloadSender
 from tests.cli.commands import running
 from tests.integrations.node import Node, finish
 from tests.support import PATIENCE, tool_end, tool_start

@@ -13,7 +13,7 @@ from hub.cli.options import Flag
 from hub.cli.remote import LOCAL, Remote
 from hub.coding.connect import PROGRAMS, edits
 from hub.coding.connect.program import Connection, Program, installed_version, parse_version
-from hub.relay.command import TOKEN_FILE, printed_spool_folder, spool_folder
+from hub.coding.relay.command import TOKEN_FILE, printed_spool_folder, spool_folder
 from hub.wire.base import InvalidInputError
 
 connect = App(name="connect", help="Point a coding agent at the hub.")

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from hub import versions
 from hub.parsing import values
-from hub.settings import Settings, load_settings
+from hub.settings import Settings, formats, load_settings
 from hub.settings.options import OPTIONS, Option
 
 
@@ -20,7 +20,7 @@ def _flag(name: str, option: Option) -> tuple[str, Any, Any]:
     return name, Annotated[kind | None, parameter], dataclasses.field(default=None)
 
 
-_CONFIG = Option(values.path, None, "A TOML file of settings.", repeatable=False)
+_CONFIG = Option(formats.path, None, "A TOML file of settings.", repeatable=False)
 Flags: Any = dataclasses.make_dataclass(
     "Flags", [_flag(*item) for item in {"config": _CONFIG, **OPTIONS}.items()], kw_only=True
 )

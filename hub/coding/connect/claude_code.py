@@ -8,7 +8,7 @@ from pathlib import Path
 from hub.coding.connect import json_settings
 from hub.coding.connect.json_settings import Json
 from hub.coding.connect.program import Connection, Program
-from hub.relay.command import BLOCKING_SECONDS
+from hub.coding.relay.command import BLOCKING_SECONDS
 from hub.wire.base import InvalidInputError
 
 # The first version that is known to have each hook, from the changelog or from running it.

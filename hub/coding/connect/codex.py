@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hub.coding.connect import json_settings
 from hub.coding.connect.program import Connection, Program
-from hub.relay.command import BLOCKING_SECONDS
+from hub.coding.relay.command import BLOCKING_SECONDS
 
 _RUN_WITH = (0, 177, 3)
 _HOOKS = {

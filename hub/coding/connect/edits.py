@@ -18,7 +18,7 @@ from pathlib import Path
 import msgspec
 
 from hub.coding.connect.program import Connection, Program
-from hub.relay.command import state_folder
+from hub.coding.relay.command import state_folder
 from hub.wire.base import InvalidInputError
 
 _PRIVATE = 0o600

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from hub.relay.command import is_hook_command
+from hub.coding.relay.command import is_hook_command
 from hub.wire.base import InvalidInputError
 
 Json = dict[str, Any]

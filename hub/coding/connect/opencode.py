@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 
 from hub.coding.connect.program import Connection, Program
-from hub.relay.command import hook_arguments
+from hub.coding.relay.command import hook_arguments
 from hub.wire.base import InvalidInputError
 
 _FIRST_WORDS = "// Written by `livehub connect opencode"
@@ -23,7 +23,7 @@ def _add(text: str, connection: Connection) -> str:
         "command": hook_arguments(connection.hook_url, connection.spool),
         "control": connection.control,
     }
-    plugin = resources.files("hub.relay").joinpath("opencode.js").read_text(encoding="utf-8")
+    plugin = resources.files("hub.coding.relay").joinpath("opencode.js").read_text(encoding="utf-8")
     return plugin.replace('JSON.parse("__HOOK__")', json.dumps(hook))
 
 

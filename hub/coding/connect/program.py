@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hub.relay.command import hook_command
+from hub.coding.relay.command import hook_command
 from hub.wire.base import InvalidInputError
 
 Version = tuple[int, ...]

@@ -13,11 +13,11 @@ from hub.coding.dialects.output import Output
 from hub.coding.dialects.state import Session
 from hub.coding.dialects.tool_calls import has_input
 from hub.coding.dialects.tracker import Tracker
+from hub.coding.relay import reports as relay
 from hub.ingest.dialects.base import json_response, state_key
 from hub.ingest.dialects.webhook import AgentHook, read_payload
 from hub.ingest.frame import Numbering
 from hub.parsing.decode import Json, optional_text
-from hub.relay import reports as relay
 from hub.wire.base import Count, InvalidInputError, Name, Problem, Wire
 from hub.wire.events import Event
 

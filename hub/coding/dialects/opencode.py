@@ -10,10 +10,10 @@ from hub.coding.dialects.hooks import CodingAgent, Hook, amount, count, short_id
 from hub.coding.dialects.state import Call
 from hub.coding.dialects.tool_calls import APPROVED
 from hub.coding.dialects.tracker import Tracker
+from hub.coding.relay import reports as relay
 from hub.ingest.convert import convert
 from hub.ingest.dialects.webhook import read_payload
 from hub.parsing.decode import Json, as_object, optional_text
-from hub.relay import reports as relay
 from hub.wire.events import Usage
 
 _UNNAMED = "New session - "

@@ -17,8 +17,8 @@ from hub.coding.dialects.model_calls import ModelCalls
 from hub.coding.dialects.output import Output, new_id
 from hub.coding.dialects.state import Call, Ending, StoppedRun, Subagent
 from hub.coding.dialects.tool_calls import ToolCalls
+from hub.coding.relay.reports import HEARTBEAT_MS
 from hub.parsing.units import clip
-from hub.relay.reports import HEARTBEAT_MS
 from hub.wire import events as ev
 
 _MAX_TITLE_CHARS = 80

@@ -15,8 +15,7 @@ from hub.outputs.notify.chat import Chat
 from hub.outputs.notify.transport import Notification, Transport
 from hub.outputs.notify.webhook import Webhook
 from hub.outputs.notify.worker import DeliveryWorker
-from hub.parsing import values
-from hub.settings import Settings
+from hub.settings import Settings, formats
 from hub.settings.targets import Target, identify
 from hub.wire import alerts as wire
 from hub.wire.base import InvalidInputError
@@ -152,7 +151,7 @@ class Deliveries:
 def _kept_secret(path: Path) -> str:
     try:
         new = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-        secret = values.signing_secret(storage.kept_secret(path, new))
+        secret = formats.signing_secret(storage.kept_secret(path, new))
     except (OSError, ValueError) as error:
         raise InvalidInputError(
             f"cannot keep a webhook secret in {path} ({error}); set --webhook-secret"

@@ -16,11 +16,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hub.coding.relay.command import hook_arguments
 from hub.node.access import peers, socket_owners
 from hub.node.access.socket_owners import Ends, end
 from hub.node.app import ENDPOINTS
 from hub.node.routes import pages
-from hub.relay.command import hook_arguments
 from tests.node.access import accounts
 from tests.node.access.accounts import OWNER, ROOT, STRANGER
 from tests.support import PATIENCE, call, event, free_ports, only_run, tool_start

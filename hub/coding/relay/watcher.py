@@ -9,9 +9,9 @@ from typing import Any
 
 import psutil
 
-from hub.relay import reports as relay
-from hub.relay.processes import Commands, is_alive, started_since
-from hub.relay.program_files import Status, Transcript, read_status
+from hub.coding.relay import reports as relay
+from hub.coding.relay.processes import Commands, is_alive, started_since
+from hub.coding.relay.program_files import Status, Transcript, read_status
 
 Json = dict[str, Any]
 

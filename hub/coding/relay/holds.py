@@ -15,14 +15,14 @@ from typing import Any
 
 import psutil
 
+from hub.coding.relay import reports as relay
+from hub.coding.relay.command import BLOCKING_SECONDS
+from hub.coding.relay.poller import CommandPoller
+from hub.coding.relay.processes import is_alive
+from hub.coding.relay.program_files import read_status
+from hub.coding.relay.sender import PayloadSender
 from hub.parsing.decode import as_object, objects_in
 from hub.relay import hook
-from hub.relay import reports as relay
-from hub.relay.command import BLOCKING_SECONDS
-from hub.relay.poller import CommandPoller
-from hub.relay.processes import is_alive
-from hub.relay.program_files import read_status
-from hub.relay.sender import PayloadSender
 from hub.wire.commands import CommandFrame
 
 Json = dict[str, Any]

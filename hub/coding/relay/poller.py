@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx2
 import msgspec
 
-from hub.relay.sender import http_client, token_headers
+from hub.coding.relay.sender import http_client, token_headers
 from hub.wire.commands import CommandFrame, PendingCommands
 from hub.wire.status import Identity
 

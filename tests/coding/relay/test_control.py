@@ -13,8 +13,8 @@ from hub.cli.commands.connect import command_for
 from hub.cli.remote import Remote
 from hub.client import CommandConflictError, HubError, Operator
 from hub.coding.connect import PROGRAMS
-from hub.relay import reports as relay
-from hub.relay.command import state_folder
+from hub.coding.relay import reports as relay
+from hub.coding.relay.command import state_folder
 from hub.testing import Hub
 from hub.wire.base import InvalidInputError
 from tests.ingest.dialects.runtimes import live, runs
@@ -210,7 +210,7 @@ def test_a_killed_relay_s_wait_closes_and_the_next_relay_does_not_open_it(start_
     run = agent.until(lambda run: run["controls"])
     # Each event leaves its type, so this shows that a heartbeat has come since the request.
     hub.wait_for(lambda: "run_heartbeat" in json.dumps(hub.get("/api/sources")), PATIENCE_SECONDS)
-    own = ["hub.relay", f"{hub.url}/hooks/claude-code"]
+    own = ["hub.coding.relay", f"{hub.url}/hooks/claude-code"]
     for process in psutil.process_iter(["cmdline"]):
         if (process.info["cmdline"] or [])[3:5] == own:
             process.kill()

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+import hub.relay
+
 # Each holds the value of the Authorization header.
 TOKEN_FILE = "token"
 TOKEN_VARIABLE = "LIVEHUB_AUTHORIZATION"
@@ -15,7 +17,7 @@ LOG_FILE = "relay.log"
 # How long a hook waits for the hub's answer while the program shows no prompt of its own.
 BLOCKING_SECONDS = 60
 
-_SCRIPT = Path(__file__).with_name("hook.py")
+_SCRIPT = Path(hub.relay.__file__).with_name("hook.py")
 
 
 def state_folder() -> Path:

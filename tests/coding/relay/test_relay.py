@@ -14,7 +14,7 @@ import pytest
 
 from hub.coding.connect import opencode
 from hub.coding.connect.program import Connection
-from hub.relay.command import LOG_FILE, hook_command
+from hub.coding.relay.command import LOG_FILE, hook_command
 from hub.testing import Hub
 from tests.coding.replay import recording
 from tests.ingest.dialects.runtimes import live, runs, tools
@@ -83,7 +83,7 @@ def start_agent(hub, tmp_path):
 def relays_of(folder):
     spool = str(folder / "spool")
     commands = (p.info["cmdline"] or [] for p in psutil.process_iter(["cmdline"]))
-    return [command for command in commands if "hub.relay" in command and spool in command]
+    return [command for command in commands if "hub.coding.relay" in command and spool in command]
 
 
 def test_payloads_wait_in_order_for_an_absent_hub(start_agent, start_hub):

@@ -1,4 +1,4 @@
-"""The relay's process: `python -m hub.relay URL FOLDER LOCK_DESCRIPTOR`. The hook starts it."""
+"""The relay's process, which the hook starts: `python -m hub.coding.relay URL FOLDER LOCK`."""
 
 import contextlib
 import fcntl
@@ -11,12 +11,12 @@ import threading
 import time
 from pathlib import Path
 
+from hub.coding.relay.command import LOG_FILE
+from hub.coding.relay.holds import Holds
+from hub.coding.relay.poller import CommandPoller
+from hub.coding.relay.sender import PayloadSender
+from hub.coding.relay.watcher import Watcher
 from hub.relay import hook
-from hub.relay.command import LOG_FILE
-from hub.relay.holds import Holds
-from hub.relay.poller import CommandPoller
-from hub.relay.sender import PayloadSender
-from hub.relay.watcher import Watcher
 
 _POLL_SECONDS = 0.25
 # Long enough to spare a series of short sessions the start of a relay each.

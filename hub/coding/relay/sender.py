@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import httpx2
 
+from hub.coding.relay.command import TOKEN_FILE, TOKEN_VARIABLE
 from hub.network.proxies import proxy_for
-from hub.relay.command import TOKEN_FILE, TOKEN_VARIABLE
 
 _MAX_WAITING_BYTES = 32 * 2**20
 _TIMEOUT_SECONDS = 10
