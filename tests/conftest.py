@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from hub.testing import Hub
+from tests.hubs import ThreadHub
 
 # The same examples every run: a property test that fails does so for everyone.
 settings.register_profile(
@@ -23,10 +24,19 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
-def start_hub():
-    """Starts real hubs, and stops them after the test."""
+def start_hub(request):
+    """Starts real hubs, and stops them after the test.
+
+    Each runs in a thread, unless it is given an environment or the test is marked `process`.
+    """
+    is_marked = request.node.get_closest_marker("process") is not None
     with contextlib.ExitStack() as stack:
-        yield lambda *flags, **options: stack.enter_context(Hub(*flags, **options))
+
+        def start(*flags, **options):
+            kind = Hub if is_marked or "env" in options else ThreadHub
+            return stack.enter_context(kind(*flags, **options))
+
+        yield start
 
 
 @pytest.fixture

@@ -99,6 +99,7 @@ def assert_equals_a_fresh_load(page, other):
     assert seen["runs"] or seen["rows"]
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("seed", [1, 2])
 def test_an_open_page_equals_a_fresh_load(start_hub, page, complaints, seed):
     hub = start_hub("--lost-after", "50ms")

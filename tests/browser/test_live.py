@@ -171,6 +171,7 @@ def test_the_keyboard_alone_is_enough(hub, page):
     expect(page.get_by_role("searchbox")).to_have_value("worker-7")
 
 
+@pytest.mark.process
 def test_lose_the_hub_and_recover(hub, page, complaints):
     writer = Agent(hub, "writer").send("llm_start").send("token", content="Before")
     page.goto(hub.url)
@@ -189,6 +190,7 @@ def test_lose_the_hub_and_recover(hub, page, complaints):
     forgive(complaints, "net::ERR_", "WebSocket connection")
 
 
+@pytest.mark.process
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_the_page_says_why_the_hub_cannot_store_until_it_can(hub, page, complaints):
     writer = Agent(hub, "writer").send("llm_start")

@@ -7,14 +7,14 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from hub.testing import Hub
 from tests.history.worked_case import SYSTEM, send_worked_case
+from tests.hubs import ThreadHub
 from tests.support import event, only_run
 
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub("--retain", "9999d") as hub:
+    with ThreadHub("--retain", "9999d") as hub:
         send_worked_case(hub)
         yield hub
 

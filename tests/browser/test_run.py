@@ -6,15 +6,15 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from hub.testing import Hub
 from tests.browser.agents import Agent, details, forgive, steps
+from tests.hubs import ThreadHub
 
 INPUTS = Path(__file__).parents[1] / "data" / "inputs"
 
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub() as hub:
+    with ThreadHub() as hub:
         yield hub
 
 

@@ -7,14 +7,14 @@ import socket
 import pytest
 
 from hub.demo.receiver import webhook_receiver
-from hub.testing import Hub
 from tests.cli.commands import HOSTILE, assert_only_text, livehub, running
+from tests.hubs import ThreadHub
 from tests.support import event
 
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub() as shared:
+    with ThreadHub() as shared:
         yield shared
 
 

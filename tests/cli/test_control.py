@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from hub.testing import Hub
 from tests.cli.commands import HOSTILE, assert_only_text, livehub, running
+from tests.hubs import ThreadHub
 from tests.node.clients import named_tokens
 from tests.support import event, only_run, tool_end, tool_start
 
@@ -23,7 +23,7 @@ QUESTION = event("wait_start", waitId="w2", ask="question", reason="Which?", opt
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     named = named_tokens(tmp_path_factory.mktemp("tokens"), ana="operator", viewer="read")
-    with Hub("--token", "admin-token", *named) as hub:
+    with ThreadHub("--token", "admin-token", *named) as hub:
         yield hub
 
 

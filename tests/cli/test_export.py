@@ -8,8 +8,8 @@ from unittest.mock import patch
 
 import pytest
 
-from hub.testing import Hub
 from tests.cli.commands import RECORDINGS, livehub, tool_call
+from tests.hubs import ThreadHub
 from tests.support import DATA, call, event
 
 UNSAFE_SESSIONS = ["../../up", "a/b", "a_b", "A_B", "a:b", "日本語", "x" * 900, "x" * 901, "\0"]
@@ -18,7 +18,7 @@ UNSAFE_SESSIONS = ["../../up", "a/b", "a_b", "A_B", "a:b", "日本語", "x" * 90
 @pytest.fixture(scope="module")
 def hub():
     """Every recording, and the kinds of run that they lack."""
-    with Hub("--silent-after", "3s") as shared:
+    with ThreadHub("--silent-after", "3s") as shared:
         shared.send([event("tool_start", "r", toolCallId="c", toolName="hangs")], source="lost")
         for file in [*RECORDINGS, DATA / "inputs" / "odd-values.jsonl"]:
             assert livehub(shared.url, "send", file).code == 0
@@ -133,7 +133,7 @@ class TestSessions:
     @pytest.fixture(scope="class")
     @classmethod
     def hub(cls):
-        with Hub() as shared:
+        with ThreadHub() as shared:
             meta = {
                 "agent": "planner",
                 "sessionId": "s1",

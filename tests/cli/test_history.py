@@ -6,14 +6,14 @@ import re
 
 import pytest
 
-from hub.testing import Hub
 from tests.cli.commands import HOSTILE, assert_only_text, livehub, tool_call
+from tests.hubs import ThreadHub
 from tests.support import event
 
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub() as shared:
+    with ThreadHub() as shared:
         meta = {"agent": "planner", "sessionId": "s1"}
         decision = {"task": "t", "decisionType": "verification", "reasoning": "Check twice"}
         shared.send(

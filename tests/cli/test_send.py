@@ -3,14 +3,14 @@ import time
 
 import pytest
 
-from hub.testing import Hub
 from tests.cli.commands import livehub, running
+from tests.hubs import ThreadHub
 from tests.support import DATA, PATIENCE, event, only_run
 
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub("--max-frame", "64KiB") as shared:
+    with ThreadHub("--max-frame", "64KiB") as shared:
         yield shared
 
 

@@ -2,16 +2,16 @@ import json
 
 import pytest
 
-from hub.testing import Hub
 from tests.cli.commands import livehub
 from tests.history.worked_case import model_call, send_worked_case
+from tests.hubs import ThreadHub
 from tests.node.test_metrics import scrape
 from tests.support import call, event, only_run
 
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub("--retain", "9999d", "--metrics-label", "version") as hub:
+    with ThreadHub("--retain", "9999d", "--metrics-label", "version") as hub:
         send_worked_case(hub)
         yield hub
 

@@ -27,6 +27,7 @@ def results(view):
     return [call["result"] for call in calls(view.run(), "tool")]
 
 
+@pytest.mark.process
 def test_history_is_complete_after_the_hub_is_killed_mid_run(hub):
     with Client(hub.url) as client:
         with client.run():
@@ -43,6 +44,7 @@ def test_history_is_complete_after_the_hub_is_killed_mid_run(hub):
         view.assert_settled()
 
 
+@pytest.mark.process
 def test_a_frozen_hub_gets_what_it_missed_once(hub, monkeypatch, caplog):
     monkeypatch.setattr(_sender, "SILENCE_TIMEOUT", 0.3)
     with Client(hub.url) as client:
@@ -84,6 +86,7 @@ def test_it_fails_over_past_absent_and_stalled_hubs(
         assert results(View(shared_hub, client)) == [1]
 
 
+@pytest.mark.process
 def test_an_idle_client_leaves_a_frozen_hub_for_the_next(hub, shared_hub, monkeypatch):
     monkeypatch.setattr(_socket, "PING_AFTER", 0.1)
     monkeypatch.setattr(_sender, "SILENCE_TIMEOUT", 1.0)

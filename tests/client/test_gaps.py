@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from hub.client import Client, RunCancelled
-from hub.testing import Hub
 from tests.client.operator import APPLIED, Operator, release, start  # noqa: F401
 from tests.client.support import PATIENT
+from tests.hubs import ThreadHub
 
 BUDGET = '[[rules]]\nkind = "budget_exceeded"\ncost-usd = 5\naction = "cancel"\n'
 
@@ -69,7 +69,7 @@ class Link:
 def hub(tmp_path_factory):
     config = tmp_path_factory.mktemp("gaps") / "hub.toml"
     config.write_text(BUDGET)
-    with Hub("--idle-after", "200ms", "--lost-after", "300ms", "--config", config) as hub:
+    with ThreadHub("--idle-after", "200ms", "--lost-after", "300ms", "--config", config) as hub:
         yield hub
 
 

@@ -3,12 +3,12 @@
 import pytest
 
 from hub.client import Client
-from hub.testing import Hub
 from tests.client.support import View, calls
+from tests.hubs import ThreadHub
 
 
 def test_a_hub_s_own_patterns_reach_across_batches():
-    with Hub("--redact-pattern", r"card (?P<secret>\d[\d ]+\d)") as hub:
+    with ThreadHub("--redact-pattern", r"card (?P<secret>\d[\d ]+\d)") as hub:
         with Client(hub.url, token="") as client, client.run(), client.model_call() as call:
             assert client.flush(30)
             with client._emitter.sender.buffer._lock:

@@ -33,6 +33,7 @@ async def outcome(**flags):
         return log.problem
 
 
+@pytest.mark.process
 def test_a_password_is_used_and_never_shown(nats_program, tmp_path, start_hub):
     config = f'authorization {{ user: hub, password: "{PASSWORD}" }}'
     with Nats(nats_program, tmp_path, config) as nats:

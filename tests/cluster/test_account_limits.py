@@ -21,6 +21,7 @@ def account(program, folder, limits):
         yield nats
 
 
+@pytest.mark.process
 def test_webhooks_are_sent_within_the_limits_that_the_docs_ask_for(
     nats_program, tmp_path, start_hub
 ):

@@ -24,6 +24,7 @@ def fill(hub, nats, stream):
     assert nats.stream(stream)["state"]["bytes"] <= 1_000_000
 
 
+@pytest.mark.process
 def test_late_hubs_join_from_a_checkpoint_and_say_what_they_lack(nats, stream, start_hub, tmp_path):
     flags = ["--nats", nats.url, "--nats-stream", stream, *SMALL]
     first = healthy(start_hub(*flags))
@@ -86,6 +87,7 @@ def refusal(*flags, data):
         raise RuntimeError(hub.log)
 
 
+@pytest.mark.process
 def test_a_folder_is_only_used_with_its_own_log(nats, stream, start_hub, tmp_path):
     flags = ["--nats", nats.url, "--nats-stream", stream]
     member = healthy(start_hub(*flags))
@@ -113,6 +115,7 @@ def test_a_folder_is_only_used_with_its_own_log(nats, stream, start_hub, tmp_pat
     assert "Traceback" not in str(refused.value)
 
 
+@pytest.mark.process
 def test_a_running_hub_stops_when_its_stream_is_replaced(own_nats, start_hub):
     old = healthy(start_hub("--nats", own_nats.url))
     with socket(old, "/ws/live"):
@@ -127,6 +130,7 @@ def test_a_running_hub_stops_when_its_stream_is_replaced(own_nats, start_hub):
     assert "Traceback" not in old.log, old.log
 
 
+@pytest.mark.process
 def test_a_stream_that_went_back_and_took_another_course_is_refused(own_nats, start_hub, tmp_path):
     ahead = healthy(start_hub("--nats", own_nats.url, "--port", *free_ports(1)))
     ahead.stop()

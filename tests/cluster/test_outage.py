@@ -11,6 +11,7 @@ from tests.cluster.servers import health, healthy, until
 from tests.support import call, event, only_run, receive, send_batch, socket, tool_start
 
 
+@pytest.mark.process
 def test_a_hub_starts_without_nats_and_sits_out_a_restart_of_it(own_nats, start_hub):
     own_nats.stop()
     hub = start_hub("--nats", own_nats.url, "--lost-after", "200ms")
@@ -34,6 +35,7 @@ def test_a_hub_starts_without_nats_and_sits_out_a_restart_of_it(own_nats, start_
         assert alert["kind"] == "tool_slow"
 
 
+@pytest.mark.process
 def test_an_idle_hub_notices_a_frozen_nats_and_sends_its_peers_elsewhere(own_nats, start_hub):
     hub = healthy(start_hub("--nats", own_nats.url))
     with socket(hub, "/ws/ingest?source=w") as producer, socket(hub, "/ws/alerts") as subscriber:

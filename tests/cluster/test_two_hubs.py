@@ -72,6 +72,7 @@ def test_the_hub_that_took_real_events_and_the_one_that_followed_agree(hubs, tmp
     assert one == two
 
 
+@pytest.mark.process
 def test_the_latest_rules_hold_everywhere_and_a_leaving_holder_hands_over(nats, stream, start_hub):
     with Receiver() as receiver:
         flags = ["--nats", nats.url, "--nats-stream", stream]

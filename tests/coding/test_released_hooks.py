@@ -5,13 +5,13 @@ import json
 import pytest
 
 from hub.coding.dialects.hooks import Hook, project_folder
-from hub.testing import Hub
+from tests.hubs import ThreadHub
 from tests.ingest.dialects.runtimes import live, post, runs, tools
 
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub("--slow-default", "300ms", "--slow-min-samples", "200") as started:
+    with ThreadHub("--slow-default", "300ms", "--slow-min-samples", "200") as started:
         yield started
 
 
@@ -164,7 +164,7 @@ def test_sessions_in_one_project_stay_apart(session, hub):
 
 
 def test_a_session_outlives_a_restart():
-    with Hub() as hub:
+    with ThreadHub() as hub:
         session = Session(hub, "s1")
         session.tool("PreToolUse", "a")
         session.expect_tools(("a", "executing"))

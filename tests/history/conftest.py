@@ -1,9 +1,9 @@
 import pytest
 
-from hub.testing import Hub
+from tests.hubs import ThreadHub
 
 
 @pytest.fixture(scope="module")
 def shared_hub():
-    with Hub() as hub:
+    with ThreadHub() as hub:
         yield hub

@@ -122,6 +122,7 @@ def first_cursor(hub):
         return receive(ws, "heartbeat")["cursor"]
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("seed", [1, 2])
 def test_what_is_deleted_is_nowhere_and_the_rest_is_as_it_was(hub, seed, tmp_path):
     scene, cursor = Scene(hub, seed), first_cursor(hub)

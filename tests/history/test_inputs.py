@@ -88,6 +88,7 @@ def test_a_bad_reference_is_refused_by_name(shared_hub, ref, named):
     assert named in answer["rejected"][0]["reason"]
 
 
+@pytest.mark.process
 def test_references_outlive_a_crash_and_a_deletion_and_a_failed_one_says_so(hub):
     meta = {"sessionId": "s"}
 

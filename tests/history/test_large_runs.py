@@ -90,6 +90,7 @@ def test_a_checkpoint_writes_only_what_has_changed(written):
     assert list(Engine(read).state.ended) == list(bench.engine.state.ended)
 
 
+@pytest.mark.process
 def test_a_folder_that_live_runs_alone_overfill_says_so(start_hub):
     hub = start_hub("--max-size", "2MB", "--no-redact")
     hub.send(calls("r1", range(8)))

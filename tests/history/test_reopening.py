@@ -107,6 +107,7 @@ def test_the_terminal_cancels_a_run_that_only_seemed_to_have_ended(start_hub):
     assert frame["action"] == "cancel"
 
 
+@pytest.mark.process
 def test_a_reopened_run_survives_a_crash_and_an_export(start_hub, tmp_path):
     hub, other = start_hub("--idle-after", "100ms"), start_hub()
     hub.send([tool_start(), tool_end()])

@@ -4,14 +4,14 @@ from datetime import datetime
 
 import pytest
 
-from hub.testing import Hub
 from tests.history.worked_case import EVENING, HOUR, model_call, send_worked_case
+from tests.hubs import ThreadHub
 from tests.support import call, event, only_run
 
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub("--retain", "9999d") as hub:
+    with ThreadHub("--retain", "9999d") as hub:
         send_worked_case(hub)
         yield hub
 

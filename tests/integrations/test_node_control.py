@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from hub.testing import Hub
+from tests.hubs import ThreadHub
 from tests.ingest.dialects.runtimes import live, runs, tools
 from tests.integrations.node import AI_PRELUDE, Node, finish, proxy, scripted_hub
 from tests.support import call
@@ -14,7 +14,7 @@ from tests.support import call
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub() as started:
+    with ThreadHub() as started:
         yield started
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hub.testing import Hub
+from tests.hubs import ThreadHub
 from tests.ingest.dialects.runtimes import live, model_calls, runs, tools
 from tests.integrations.node import AI_PRELUDE, Node, eventually, finish
 
@@ -22,7 +22,7 @@ first-token-after = "3s"
 def hub(tmp_path_factory):
     config = tmp_path_factory.mktemp("vercel") / "hub.toml"
     config.write_text(SETTINGS)
-    with Hub("--config", str(config)) as started:
+    with ThreadHub("--config", str(config)) as started:
         yield started
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from hub.client import Client, HubError, Reader
-from hub.testing import Hub
 from tests.cli.commands import livehub
+from tests.hubs import ThreadHub
 from tests.integrations.node import Node
 from tests.network.servers import nginx
 from tests.support import DATA, PATIENCE, only_run
@@ -12,7 +12,7 @@ from tests.support import DATA, PATIENCE, only_run
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub() as started:
+    with ThreadHub() as started:
         yield started
 
 

@@ -62,6 +62,7 @@ live.LiveFeed.publish = failing
         assert "MemoryError" in hub.log
 
 
+@pytest.mark.process
 def test_a_frozen_hub_leaves_that_time_out_of_its_open_calls(hub):
     hub.send([tool_start()])
     os.kill(hub.pid, signal.SIGSTOP)
@@ -71,6 +72,7 @@ def test_a_frozen_hub_leaves_that_time_out_of_its_open_calls(hub):
     assert hub.get("/api/live")["runs"][0]["tools"][0]["waitedMs"] >= 2000
 
 
+@pytest.mark.process
 def test_in_an_outage_a_producer_that_comes_back_has_one_socket(hub):
     def frame(seq):
         return json.dumps({"epoch": "e", "seq": seq, "events": [tool_start(str(seq))]})

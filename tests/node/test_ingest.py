@@ -8,7 +8,7 @@ import time
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from hub.testing import Hub
+from tests.hubs import ThreadHub
 from tests.node.clients import request, stored_bytes
 from tests.support import DATA, event, only_run, receive, send_batch, socket, tool_end, tool_start
 
@@ -37,7 +37,7 @@ FORMS = {
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub("--slow-default", f"{SLOW_MS}ms", "--lost-after", "200ms") as hub:
+    with ThreadHub("--slow-default", f"{SLOW_MS}ms", "--lost-after", "200ms") as hub:
         yield hub
 
 

@@ -208,6 +208,7 @@ def peak_bytes(hub):
     return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024
 
 
+@pytest.mark.process
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
 def test_bodies_made_to_swell_are_refused_before_they_do(start_hub):
     hub = start_hub()

@@ -2,6 +2,7 @@ import os
 import signal
 import time
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from hub.outputs.metrics.prometheus import MAX_TOOLS
@@ -20,6 +21,7 @@ def scrape(hub):
     }
 
 
+@pytest.mark.process
 def test_metrics_follow_what_the_hub_does(start_hub):
     with Receiver() as receiver:
         hub = start_hub("--webhook", f"http://user:hunter2@{receiver.address}/hunter2")
@@ -75,6 +77,7 @@ def test_metrics_follow_what_the_hub_does(start_hub):
     assert samples["llm_duration_seconds_count", "ok"] == 0
 
 
+@pytest.mark.process
 def test_labels_are_bounded_and_a_stalled_loop_shows(hub):
     names = ['quote" back\\slash', "new\nline", "x" * 500, *(f"tool{i}" for i in range(200))]
     hub.send([e for name in names for e in (tool_start(name=name), tool_end())])

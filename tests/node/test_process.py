@@ -93,6 +93,7 @@ def stalled_viewer(hub):
     return viewer
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
 def test_a_signal_stops_it_cleanly_whoever_is_connected(hub, stop):
     with (

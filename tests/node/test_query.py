@@ -6,7 +6,7 @@ import pytest
 
 from hub.node.app import ENDPOINTS
 from hub.node.routes import pages
-from hub.testing import Hub
+from tests.hubs import ThreadHub
 from tests.node.clients import status_of
 from tests.support import call, tool_start
 
@@ -15,7 +15,7 @@ LENIENT = [e for e in ENDPOINTS if e in pages.routes or e.path.startswith(("/hoo
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub() as hub:
+    with ThreadHub() as hub:
         yield hub
 
 

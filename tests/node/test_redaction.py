@@ -101,6 +101,7 @@ def test_own_patterns_reach_across_tokens(hub):
     assert hub.get("/api/live", source="own")["runs"][0]["partial"] == f"{MASK} ok"
 
 
+@pytest.mark.process
 def test_a_secret_split_over_requests_and_a_crash_is_masked_and_leaves_the_files(start_hub):
     hub = start_hub()
     hub.send([event("llm_start"), event("token", content="with Bea")])
@@ -143,6 +144,7 @@ def test_it_can_be_turned_off(start_hub):
     assert SECRET.encode() in stored_bytes(hub)
 
 
+@pytest.mark.process
 def test_a_pattern_leaves_the_protocol_s_own_words_alone(start_hub):
     hub = start_hub("--redact-pattern", "[a-z]{5,}")
     decision = {"task": "secret", "decisionType": "task_breakdown", "reasoning": "r"}

@@ -15,8 +15,8 @@ from schemathesis.specs.openapi.checks import (
 
 from hub.node.app import ENDPOINTS
 from hub.node.routes import pages
-from hub.testing import Hub
 from hub.wire.events import NATIVE_TYPES
+from tests.hubs import ThreadHub
 from tests.support import DATA, call, event, only_run, tool_end, tool_start
 
 CHECKS = [
@@ -38,7 +38,7 @@ DECISION = {"decisionId": "d1", "task": "t", "decisionType": "rollback", "reason
 @pytest.fixture(scope="module")
 def hub():
     """With something of every kind in it, so that no list is checked empty."""
-    with Hub() as hub:
+    with ThreadHub() as hub:
         story = [
             *(event("turn_start"), event("llm_start"), event("llm_end", usage={"input": 1})),
             *(event("decision", **DECISION), tool_start(), tool_end(), event("llm_start")),

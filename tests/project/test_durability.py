@@ -61,6 +61,7 @@ class Producer(threading.Thread):
             self.acked = receive(ws, "ack")["seq"]
 
 
+@pytest.mark.process
 def test_every_acknowledged_event_survives_20_kills_once(start_hub):
     # A small cap on size makes checkpoints frequent, so that kills land on them too.
     hub = start_hub("--max-size", "4MB", "--max-value", "1MiB")
@@ -94,6 +95,7 @@ def test_every_acknowledged_event_survives_20_kills_once(start_hub):
     assert hub.get("/api/stats/tools")["totalExecutions"] == sum(p.acked for p in producers)
 
 
+@pytest.mark.process
 @pytest.mark.parametrize("stop", [Hub.kill, Hub.stop])
 def test_a_restart_brings_back_live_state_and_repeats_no_alert(start_hub, stop):
     hub = start_hub("--slow-floor", "1ms", "--lost-after", "200ms")

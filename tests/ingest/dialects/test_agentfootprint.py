@@ -3,8 +3,8 @@ import json
 import pytest
 
 from hub.ingest.dialects.agentfootprint import translate
-from hub.testing import Hub
 from hub.wire.events import LlmProgress
+from tests.hubs import ThreadHub
 from tests.support import DATA, event, only_run, receive, socket
 
 RECORDINGS = sorted((DATA / "recordings" / "agentfootprint").glob("*.jsonl"))
@@ -12,7 +12,7 @@ RECORDINGS = sorted((DATA / "recordings" / "agentfootprint").glob("*.jsonl"))
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub() as hub:
+    with ThreadHub() as hub:
         yield hub
 
 

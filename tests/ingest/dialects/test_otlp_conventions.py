@@ -6,7 +6,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from hub.ingest.dialects.otlp.body import JSON, PROTOBUF
-from hub.testing import Hub
+from tests.hubs import ThreadHub
 from tests.ingest.dialects.runtimes import RECORDINGS, live, model_calls, post, runs, tools
 from tests.support import DATA
 
@@ -15,7 +15,7 @@ PROMPT, ANSWER = "When is high tide?", "High tide is at six"
 
 @pytest.fixture(scope="module")
 def hub():
-    with Hub() as started:
+    with ThreadHub() as started:
         yield started
 
 

@@ -91,6 +91,7 @@ def test_when_a_hub_makes_a_token(address, given, needed):
     assert needs_own_token(Settings(**given), address) is needed
 
 
+@pytest.mark.process
 def test_a_made_token_is_printed_kept_and_enforced(start_hub):
     hub = start_hub("--public-url", "https://hub.example:443/", "--port", *free_ports(1))
     file = hub.data / "token"

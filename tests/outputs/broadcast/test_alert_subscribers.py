@@ -86,6 +86,7 @@ class Flaky:
         return False
 
 
+@pytest.mark.process
 def test_a_subscriber_that_is_cut_off_hears_the_same_as_one_that_is_not(hub):
     dice = random.Random(4)
     filters = [{}, {"agent": "agent1"}]
@@ -163,6 +164,7 @@ def test_a_cursor_older_than_retention_is_a_gap(start_hub):
         assert (gap, agents(firing)) == ({"type": "gap"}, ["still"])
 
 
+@pytest.mark.process
 def test_acknowledgements_and_silences_survive_restarts(hub):
     def silence(agent):
         body = {"matchers": {"agent": agent}, "durationMs": 600_000, "comment": "known"}

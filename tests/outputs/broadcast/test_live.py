@@ -3,6 +3,8 @@ import socket as sockets
 import subprocess
 import sys
 
+import pytest
+
 from hub.cli.display.mirror import Mirror
 from hub.outputs.broadcast.live import QUEUE_BYTES, Viewer
 from tests.support import PATIENCE, event, only_run, receive, socket, tool_end, tool_start
@@ -43,6 +45,7 @@ def test_a_viewer_gets_a_snapshot_then_small_deltas_of_what_it_asked_for(hub):
         )
 
 
+@pytest.mark.process
 def test_a_slow_alert_fires_while_the_call_hangs_is_logged_and_resolves(start_hub):
     hub = start_hub("--slow-default", "100ms")
     with socket(hub, "/ws/alerts") as ws:
@@ -99,6 +102,7 @@ async def test_a_viewers_queue_is_capped_in_bytes():
     assert await viewer.next_frame() == b"snapshot"
 
 
+@pytest.mark.process
 def test_a_killed_producers_run_is_lost_and_an_event_brings_it_back(start_hub):
     hub = start_hub("--lost-after", "200ms")
     script = f"""

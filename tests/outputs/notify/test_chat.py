@@ -21,6 +21,7 @@ def letters(*alerts):
     return [Notification("id", "cursor", alert) for alert in alerts]
 
 
+@pytest.mark.process
 def test_a_burst_is_grouped_and_agents_text_is_inert(start_hub):
     with Receiver() as receiver:
         hub = start_hub(

@@ -86,6 +86,7 @@ def test_failures_are_retried_and_delay_no_other_target(start_hub, receiver, tmp
     assert hub.get("/api/deliveries", alertId="another-a1")["deliveries"] == []
 
 
+@pytest.mark.process
 def test_a_backlog_survives_kills(start_hub, receiver):
     agents = [f"agent{i}" for i in range(150)]
     receiver.answer = lambda request: 503
@@ -113,6 +114,7 @@ def test_a_backlog_survives_kills(start_hub, receiver):
     assert story(receiver.accepted[len(heard) :]) == [("last", "firing")]
 
 
+@pytest.mark.process
 def test_a_new_target_starts_with_what_is_firing_and_misses_nothing(start_hub, receiver):
     before = start_hub()
     before.send([failure("over"), recovery("over"), failure("still")])
@@ -140,6 +142,7 @@ def test_a_new_target_starts_with_what_is_firing_and_misses_nothing(start_hub, r
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
+@pytest.mark.process
 def test_filters_secrets_links_silences_and_the_test_route(start_hub, receiver, tmp_path):
     own_secret = "whsec_" + "b" * 32
     with socket.socket() as deaf:

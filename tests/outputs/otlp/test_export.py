@@ -125,6 +125,7 @@ def test_content_can_stay_behind(start_hub):
     assert not any(b"kelp" in request.body for request in collector.requests)
 
 
+@pytest.mark.process
 def test_a_failing_collector_delays_nothing_shows_and_misses_nothing_across_a_crash(start_hub):
     with Receiver(lambda request: 200) as collector:
         hub = start_hub("--otlp-export", f"http://user:hunter2@{collector.address}/x")

@@ -39,6 +39,7 @@ def run_ids(requests):
     return [attributes(span)["livehub.run_id"] for span in spans_in(list(requests))]
 
 
+@pytest.mark.process
 def test_what_a_bad_moment_refused_is_counted_and_can_be_sent_again_after_a_crash(hub, collector):
     names = [f"run-{n:02}" for n in range(40)]
     collector.answer = lambda request: 400 if request.body else 200
@@ -86,6 +87,7 @@ def test_only_an_otlp_answer_counts_as_taken(hub, collector):
     assert {request.path for request in collector.requests} == {"/v1/traces"}
 
 
+@pytest.mark.process
 def test_a_partial_success_is_read_in_any_form_and_is_not_retried(hub, collector):
     answers = [
         (200, PROTOBUF, PARTIAL),
