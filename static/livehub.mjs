@@ -67,6 +67,7 @@ const MAX_RETRY_MS = 5000;
 const SOCKET_RETRY_MS = 60_000;
 const KEEP_ALIVE_MS = 15_000;
 const POLL_SECONDS = 25;
+const HEARTBEAT_MS = 5000;
 const ANSWER_TIMEOUT_MS = 600_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 /** How long a cancelled call has to stop, before it is called abandoned. */
@@ -269,7 +270,8 @@ class Run {
     if (this.#pause || this.signal.aborted) await this.checkpoint();
     const toolCallId = this.#unusedCallId(options.toolCallId || randomUUID());
     const openedAt = isOpen ? 0 : Date.now();
-    if (!isOpen) this.send("tool_start", { toolCallId, toolName, args });
+    const guarded = needsApproval ? true : undefined;
+    if (!isOpen) this.send("tool_start", { toolCallId, toolName, args, guarded });
     const stop = new AbortController();
     const unlink = onAbort(this.signal, (reason) => stop.abort(reason));
     let denied = false;
@@ -376,12 +378,19 @@ class Run {
     }
     const waitId = randomUUID();
     this.send("wait_start", { ...wait, waitId });
+    // Where no socket opens, only these tell the hub that someone is there to take an answer.
+    const beat = () => this.send("run_heartbeat", { everyMs: HEARTBEAT_MS });
+    const beating = setInterval(beat, HEARTBEAT_MS);
+    beat();
     /** @type {Answer | null} */
     const answer = await new Promise((resolve) => {
       /** @param {Answer | null} answer */
       const settle = (answer) => {
         this.#questions.delete(waitId);
         clearTimeout(timer);
+        clearInterval(beating);
+        // The work that follows may block the event loop, and with it any heartbeat.
+        if (this.#questions.size === 0) this.send("run_heartbeat", { everyMs: null });
         unlink();
         resolve(answer);
       };

@@ -440,6 +440,7 @@ interface ToolSpan {
   thresholdMs: number | null;
   decisionId: string | null;
   denied: boolean;
+  cancelled: boolean;
   previewed?: boolean;
 }
 

@@ -131,6 +131,7 @@ class ToolCall(Boundary):
     result: Any = None
     error: str | None = None
     denied: bool = False
+    cancelled: bool = False
     # It was announced, so that a person can approve it, and has not begun.
     pending: bool = False
     background: bool = False

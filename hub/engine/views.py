@@ -188,6 +188,7 @@ def span(item: AnyBoundary) -> Span:
             item.threshold,
             item.decision_id,
             item.denied,
+            item.cancelled,
         )
     if isinstance(item, LlmCall):
         return LlmSpan(

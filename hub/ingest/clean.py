@@ -94,7 +94,8 @@ class Cleaner:
             if len(event.payload.content) >= SHORTEST_SECRET:
                 event.payload.content = self._token(event.payload.content)
         elif type(event) is events.ToolStart:
-            start, cleaner = event.payload, self._for_arguments[bool(event.payload.pending)]
+            start = event.payload
+            cleaner = self._for_arguments[bool(start.pending or start.guarded)]
             if small and start.not_dispatched is None:
                 start.args = cleaner._masked(start.args, self.limits.depth)
             else:

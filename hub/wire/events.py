@@ -174,6 +174,8 @@ class ToolStartPayload(Sparse, gc=False):
     slow_after_ms: Millis | None = None
     not_dispatched: Any = None
     pending: bool | None = None
+    # A person will be asked to approve it, so no mask may hide an operator in its arguments.
+    guarded: bool | None = None
 
 
 class ToolProgressPayload(Sparse, gc=False):
@@ -232,7 +234,7 @@ class YourTurnPayload(Sparse, gc=False):
 
 
 class HeartbeatPayload(Sparse, gc=False):
-    every_ms: Count
+    every_ms: Count | None
 
 
 class FatalPayload(Sparse, gc=False):

@@ -55,6 +55,8 @@ class ToolSpan(Span, tag="tool"):
     threshold_ms: Number | None
     decision_id: str | None
     denied: bool = False
+    # A cancel cut it short. Its outcome is `error`, but the tool has not failed.
+    cancelled: bool = False
     previewed: bool | UnsetType = UNSET
 
 

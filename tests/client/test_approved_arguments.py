@@ -130,3 +130,11 @@ def test_a_running_tool_asks_its_own_question(client, operator, start):
     assert held(operator)["waits"][0]["reason"] == "Overwrite?"
     operator.answer("approve")
     assert result() is True
+
+
+def test_no_mask_hides_an_operator(client, operator, start):
+    login = client.tool(needs_approval=True)(lambda password: password)
+    result = start(attempt(client, lambda: login("x;reboot")))
+    assert held(operator)["tools"][0]["args"] == {"password": "[redacted];reboot"}
+    operator.answer("approve")
+    assert result() == "x;reboot"

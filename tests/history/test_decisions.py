@@ -130,3 +130,13 @@ def test_timing_imports_and_exports(shared_hub):
     (threshold,) = hub.get("/api/thresholds", agent="timed")["thresholds"]
     assert threshold["reason"] == "2 times the longest of 5 calls (90 s)"
     assert hub.get("/api/live", agent="timed")["runs"][0]["tools"][0]["thresholdMs"] == 180_000
+
+
+def test_a_cancelled_call_is_interrupted_and_no_failure(hub):
+    events = [event("run_start", meta={"sessionId": "s"}), tool_start(), tool_end(durationMs=5)]
+    hub.send([*events, tool_start(), tool_end(durationMs=9000, error="cancelled")])
+    for wanted in ({}, {"sessionId": "s"}):
+        stats = hub.get("/api/stats/tools", **wanted)
+        (tool,) = stats["tools"]
+        assert (tool["count"], tool["successRate"], tool["averageDurationMs"]) == (1, 1, 5)
+        assert [calls["count"] for calls in stats["interrupted"]] == [1]

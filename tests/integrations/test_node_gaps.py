@@ -74,3 +74,19 @@ def test_a_late_cancel_call_spares_the_next_call_of_its_id(hub, link, node, oper
         link.downstream.set()
         eventually(lambda: hub.get(f"/api/commands/{id}")["state"] == "refused")
         assert finish(process)["aborted"] is False
+
+
+def test_it_promises_heartbeats_only_while_it_waits(node):
+    script = """
+        await hub.run({}, async (run) => {
+          const [send, sent] = [run.send.bind(run), []];
+          run.send = (type, payload) => (sent.push([type, payload]), send(type, payload));
+          await run.tool("pay", {}, Date, { needsApproval: true, timeoutMs: 1 }).catch(() => {});
+          await hub.flush(60_000);
+          report({ sent });
+        });
+    """
+    reported = node.run(script, control=True)
+    beats = [payload["everyMs"] for type, payload in reported["sent"] if type == "run_heartbeat"]
+    assert (beats, reported["warnings"]) == ([5000, None], [])
+    assert dict(reported["sent"])["tool_start"]["guarded"]

@@ -226,7 +226,7 @@ class ToolCall(Call, Enclosing):
         if context.control is not None and context.emitter.content:
             self._arguments = Arguments(payload["args"], context.sender.value_bytes, exact=exact)
             if exact:
-                payload["args"] = self._arguments.shown
+                payload.update(args=self._arguments.shown, guarded=True)
         return context.send("tool_start", payload, branch=self._branch)
 
     def progress(self, message: str) -> None:

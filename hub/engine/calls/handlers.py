@@ -231,7 +231,7 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
         call.duration = max(0, payload.duration_ms - call.waited_offset)
         corrected = replace(event, payload=replace(payload, duration_ms=call.duration))
     # Learning from a call that was cut short would raise the threshold each time that a rule acts.
-    cut_short = payload.timed_out or (call.asked_to_stop and call.outcome == "error")
+    cut_short = payload.timed_out or call.cancelled or (call.asked_to_stop and payload.error)
     if not (call.denied or call.untimed or call.was_suspended or cut_short):
         timing.learn(ctx.state, run.agent, call.name, call.duration)
     if call.result is not None:
@@ -243,7 +243,6 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
 
 def _finish(ctx: FoldContext, run: Run, call: Call, moment: Moment, payload: _CallEnd) -> None:
     boundaries.close(ctx, run, call, moment, "error" if payload.error else "ok")
-    ctx.tracker.finished.append(call.serial)
     if payload.duration_ms is not None:
         call.duration = payload.duration_ms
     if payload.error:
@@ -252,6 +251,10 @@ def _finish(ctx: FoldContext, run: Run, call: Call, moment: Moment, payload: _Ca
         if not _was_cancelled(run, call):
             run.errors += 1
             ctx.counters(run).errors += 1
+        elif isinstance(call, ToolCall):
+            call.cancelled = True
+            return
+    ctx.tracker.finished.append(call.serial)
 
 
 def _was_cancelled(run: Run, call: Call) -> bool:

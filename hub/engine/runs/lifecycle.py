@@ -95,8 +95,8 @@ def note_event(ctx: FoldContext, run: Run, link: Link) -> None:
         _set_link(ctx, run, link)
 
 
-def note_heartbeat(ctx: FoldContext, run: Run, link: Link, every_ms: int) -> None:
-    """The producer is alive, and its silence from now on means that it has gone."""
+def note_heartbeat(ctx: FoldContext, run: Run, link: Link, every_ms: int | None) -> None:
+    """The producer is alive. Its silence from now on means that it has gone, unless `None`."""
     run.heartbeat_ms = every_ms
     ctx.tracker.mark(run)
     note_event(ctx, run, link)

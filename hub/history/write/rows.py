@@ -65,7 +65,7 @@ def span_row(serial: int, change: BoundaryChange) -> SpanRow:
     if type(span) is not ToolSpan:
         return SpanRow(*row)
     tool, took = span.tool_name, span.duration_ms or 0
-    if span.outcome == "interrupted":
+    if span.outcome == "interrupted" or span.cancelled:
         return SpanRow(*row, span.decision_id, duration=took, interrupted=tool)
     if span.outcome is None or span.denied:
         return SpanRow(*row, span.decision_id)
