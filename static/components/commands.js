@@ -43,6 +43,10 @@ export const isAway = (run) =>
   run.status === "lost" ||
   (isLive(run) && (run.disconnectedAtMs !== null || run.waits.some((wait) => wait.processGone)));
 
+/** The hub only inferred its end, so it may yet go on. @param {RunSummary} run */
+const isResting = ({ endReason }) =>
+  endReason === "its source left" || Boolean(endReason?.startsWith("it was idle"));
+
 /** @param {RunSummary} run @param {import("../store/commands.js").Request} request */
 export async function send(run, request) {
   /** @type {(() => void) | undefined} */
@@ -90,6 +94,15 @@ export function runButtons(run, look = "small") {
         label: word,
       }),
   ];
+}
+
+/** Stops a run that only seems to have ended, should it go on. @param {RunDetail} run */
+export function restingButton(run) {
+  if (!isResting(run) || !offers(run, "cancel")) return null;
+  const spent = run.commands.some((one) => one.action === "cancel" && one.state === "pending");
+  const label = spent ? "Stops if it goes on" : "Cancel if it goes on";
+  const act = () => attempt(send(run, { action: "cancel" }).then(refreshAll), "Asked it to stop");
+  return actionButton(run.id, face("stop", label), act, { spent, look: "", label });
 }
 
 /** @type {[action: Command["action"], label: string, done: string][]} */

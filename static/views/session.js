@@ -1,11 +1,12 @@
 // Session: a whole conversation in order, growing while it is live.
 
+import { askBox, asksOf } from "../components/ask.js";
 import { runState } from "../components/commands.js";
 import { empty, facts, line, name, pending, prose, time } from "../components/content.js";
 import { runCost, runTokens } from "../components/figures.js";
 import { icon } from "../components/icon.js";
 import { runTime } from "../components/run-time.js";
-import { status } from "../components/status.js";
+import { look, status } from "../components/status.js";
 import { h } from "../lib/dom.js";
 import { cause, count, sum } from "../lib/format.js";
 import { runPath, withQuery } from "../lib/page.js";
@@ -214,6 +215,14 @@ function section(listed, number, part) {
       h("span.when", null, time(listed.startedAtMs)),
     ),
     part.built ? part.transcript({ ...part.built, live }) : pending(part),
+    live &&
+      asksOf(live).map((asked) =>
+        h(
+          "div.notice.asking",
+          { key: asked.key, "data-tone": look("waiting").tone },
+          askBox(asked),
+        ),
+      ),
     reason && h("div.session-note", null, prose(cause(reason), "muted")),
     run?.children.map((child) =>
       h(

@@ -192,3 +192,23 @@ def test_a_cancelled_run_has_no_error(shared, page, error):
     page.goto(agent.url)
     expect(steps(page).locator(".tag")).to_have_text(["Cancelled", "Cancelled"])
     expect(page.locator(".figures")).to_contain_text("Errors0")
+
+
+def test_a_session_answers_its_asks(shared, page):
+    agent = asking(shared, "talker", {"command": "make release"})
+    page.goto(f"{shared.url}/session?id={agent.meta['sessionId']}")
+    expect(page.get_by_role("group", name="Approval")).to_contain_text("make release")
+    button(page, "Approve").click()
+    assert obey(agent, "approve")["waitId"] == "w"
+
+
+def test_a_run_that_only_seems_completed_can_be_cancelled(shared, page):
+    agent = fresh(shared, "napper")
+    agent.source = "napper"
+    die(shared, "napper", [agent.event("run_start", controls=["cancel"])])
+    page.goto(agent.url)
+    expect(page.locator(".run-title")).to_contain_text("Completed")
+    button(page, "Cancel if it goes on").click()
+    expect(button(page, "Stops if it goes on")).to_be_disabled()
+    agent.send("llm_start")
+    expect(page.locator(".run-title")).to_contain_text("Stopping")

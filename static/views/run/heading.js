@@ -6,6 +6,7 @@ import {
   endButton,
   giveUpButton,
   isAway,
+  restingButton,
   runButtons,
   runState,
 } from "../../components/commands.js";
@@ -63,7 +64,7 @@ export function heading() {
       h(
         "div.actions.run-controls",
         null,
-        live && runButtons(live, ""),
+        live ? runButtons(live, "") : restingButton(run),
         sessionLinks(run),
         (run.status === "lost" || (live && isAway(live))) && endButton([run], ""),
         h(
