@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import secrets
+import ssl
 from pathlib import Path
 from socket import create_server
 
@@ -14,6 +15,8 @@ from websockets.sync.client import connect
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 PATIENCE = 30
+# Left to itself, each HTTP client spends 40 ms loading certificates that plain HTTP never uses.
+NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _own_ports():
@@ -48,7 +51,8 @@ def tool_end(id="c1", run="r1", meta=None, **payload):
 
 
 def call(hub, method, path, **options):
-    return httpx2.request(method, hub.url + path, timeout=PATIENCE, trust_env=False, **options)
+    options = {"timeout": PATIENCE, "trust_env": False, "verify": NO_CERTIFICATES, **options}
+    return httpx2.request(method, hub.url + path, **options)
 
 
 def only_run(hub, **filters):
