@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from hub.testing import Hub
 from tests.hubs import ThreadHub
+from tests.support import DATA
 
 # The same examples every run: a property test that fails does so for everyone.
 settings.register_profile(
@@ -18,6 +19,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# No test reaches an outside server, and each SDK client would spend 30 ms loading the system's
+# authorities. The file holds one certificate, whose key was never kept.
+os.environ["SSL_CERT_FILE"] = str(DATA / "no-authority.pem")
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,12 +1,11 @@
 """What the tests of the web layer share."""
 
 import itertools
-import ssl
 
 import httpx2
 from websockets.exceptions import InvalidStatus
 
-from tests.support import PATIENCE, socket
+from tests.support import NO_CERTIFICATES, PATIENCE, socket
 
 TOKENS = {"admin": "admin-Zq81", "ingest": "ingest-Lw52", "read": "read-Pv93"}
 SECURED = (
@@ -14,8 +13,6 @@ SECURED = (
     *("--ingest-token", TOKENS["ingest"]),
     *("--read-token", TOKENS["read"]),
 )
-# With no certificates in it: loading the system's for each client is slow, and no test uses TLS.
-_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def named_tokens(folder, **tokens):
@@ -37,7 +34,7 @@ def from_elsewhere(numbers=itertools.count(1)):  # noqa: B008
 def browser(base_url, **options):
     """A client that keeps cookies."""
     return httpx2.Client(
-        base_url=base_url, trust_env=False, timeout=PATIENCE, verify=_NO_TLS, **options
+        base_url=base_url, trust_env=False, timeout=PATIENCE, verify=NO_CERTIFICATES, **options
     )
 
 
