@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from hub.demo.script import Cue, Json
+from hub.demo.script import Cue
+from hub.parsing.decode import Json
 
 # A wait that gets no answer in this time counts as denied.
 ANSWER_WITHIN_MS = 100_000

@@ -14,7 +14,8 @@ from websockets.exceptions import ConnectionClosed
 
 from hub.demo.fleet import Fleet
 from hub.demo.past import past_runs
-from hub.demo.script import DISCONNECT, Cue, Json
+from hub.demo.script import DISCONNECT, Cue
+from hub.parsing.decode import Json
 from hub.wire.alerts import Matchers, NewSilence
 
 _TICK_S = 0.04
@@ -77,7 +78,8 @@ async def drive(url: str, agents: int, rng: random.Random) -> None:
 async def _listen(socket: ClientConnection, commands: list[Json]) -> None:
     with suppress(ConnectionClosed):
         async for message in socket:
-            if (frame := msgspec.json.decode(message))["type"] == "command":
+            frame = msgspec.json.decode(message)
+            if frame["type"] == "command":
                 commands.append(frame)
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from hub.demo.agent import Agent
 from hub.demo.jobs import write_job
 from hub.demo.roles import ROLES
-from hub.demo.script import Cue, Json
+from hub.demo.script import Cue
+from hub.parsing.decode import Json
 
 _RAMP_UP_MS = 6_000
 
@@ -29,7 +30,8 @@ class Fleet:
         """The cues up to this time since the start, each with its source."""
         while self._queue and self._queue[0][0] <= now_ms:
             at_ms, number = heapq.heappop(self._queue)
-            if (agent := self._agents[number]).next_ms == at_ms:
+            agent = self._agents[number]
+            if agent.next_ms == at_ms:
                 cues = agent.take()
                 self._schedule(number)
                 yield from ((agent.source, cue) for cue in cues)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from hub.demo import twists
 from hub.demo.jobs import write_job
 from hub.demo.roles import ROLES
-from hub.demo.script import Json
+from hub.parsing.decode import Json
 
 _DAY_MS = 24 * 3_600_000
 _MAX_RUN_MS = 120_000

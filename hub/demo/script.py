@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
 
-Json = dict[str, Any]
+from hub.parsing.decode import Json
+
 # Not an event: the run's source drops its connection.
 DISCONNECT = "~disconnect"
 _CONTROLS = ("cancel", "cancel_call", "pause", "answer")

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_origin
 import msgspec
 
 from hub.parsing.decode import DECODE_ERRORS, Json, as_object, as_text, explain, repair
-from hub.wire.base import InvalidInputError
+from hub.wire.base import MAX_NUMBER, InvalidInputError
 from hub.wire.events import NATIVE_TYPES, BaseEvent, Event, Meta, Other, SplitToken, Token
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def _normalize(fields: Any, keep_null: str = "", as_sent: Container[str] = _ANY_
             value = _normalize(value, as_sent=())
         elif key == "alternatives" and isinstance(value, list):
             value = [_normalize(item) if isinstance(item, dict) else item for item in value]
-        elif type(value) is float and value.is_integer() and abs(value) < 2**48:
+        elif type(value) is float and value.is_integer() and abs(value) < MAX_NUMBER:
             value = value if key in as_sent else int(value)
         normal[key] = value
     return normal

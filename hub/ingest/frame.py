@@ -78,7 +78,8 @@ def translate_each(
             reason = str(error)
         for event in events:
             try:
-                cleaner.event(checked := check_event(event))
+                checked = check_event(event)
+                cleaner.event(checked)
                 frame.events.append(checked)
                 indexes.append(index)
             except InvalidInputError as error:

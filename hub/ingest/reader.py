@@ -13,7 +13,7 @@ import msgspec
 
 from hub.ingest.clean import Cleaner
 from hub.ingest.convert import read_body, read_event
-from hub.ingest.dialects.registry import DIALECTS
+from hub.ingest.dialects import agentfootprint
 from hub.ingest.frame import UNNUMBERED, Numbering, ParsedFrame, translate_each, unreadable_frame
 from hub.ingest.masking.redact import SHORTEST_SECRET
 from hub.parsing import decode
@@ -109,8 +109,6 @@ def _is_batch(value: Any) -> bool:
 def _translate(value: Any) -> Iterable[Event]:
     if not isinstance(value, dict):
         raise InvalidInputError("an event is a JSON object with type, payload and meta")
-    if isinstance(name := value.get("type"), str):
-        for dialect in DIALECTS:
-            if dialect.event_prefix and name.startswith(dialect.event_prefix):
-                return dialect.translate_event(value)
+    if str(value.get("type")).startswith(agentfootprint.PREFIX):
+        return agentfootprint.translate(value)
     return [read_event(value)]

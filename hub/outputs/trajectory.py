@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import count, takewhile
 from operator import attrgetter, itemgetter
-from typing import Any
 
-from hub.parsing.decode import as_text
+from hub.parsing.decode import Json, as_text
 from hub.wire.history import LlmSpan, RunDetail, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import LIVE_STATUSES, RunSummary
 
-Json = dict[str, Any]
 _Step = TurnSpan | LlmSpan | ToolSpan | WaitSpan
 
 _LONGEST_PART = 64

@@ -17,7 +17,7 @@ from typing import Any
 
 import msgspec
 
-from hub.wire.base import InvalidInputError
+from hub.wire.base import MAX_NUMBER, InvalidInputError
 
 Json = dict[str, Any]
 
@@ -190,6 +190,11 @@ def as_text(value: Any) -> str:
 def optional_text(value: Any) -> str | None:
     """Any decoded value as text that is fit to store. None stays None."""
     return None if value is None else as_text(repair(value))
+
+
+def optional_amount(value: Any) -> float | None:
+    """The value, if it is a number that an event can carry."""
+    return value if type(value) in (int, float) and 0 <= value <= MAX_NUMBER else None
 
 
 def as_object(value: Any) -> Json:

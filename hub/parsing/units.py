@@ -2,7 +2,7 @@
 
 import re
 
-from hub.wire.base import InvalidInputError
+from hub.wire.base import MAX_NUMBER, InvalidInputError
 
 _MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _BYTES = {
@@ -11,7 +11,6 @@ _BYTES = {
     **{f"{prefix}ib": 1024 ** (power + 1) for power, prefix in enumerate("kmgt")},
 }
 _AMOUNT = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([a-z]*)\s*")
-_LARGEST = 2**48
 
 
 def _scaled(text: str, units: dict[str, int]) -> int | None:
@@ -19,7 +18,7 @@ def _scaled(text: str, units: dict[str, int]) -> int | None:
     if match is None or match[2] not in units:
         return None
     amount = round(float(match[1]) * units[match[2]])
-    return amount if amount <= _LARGEST else None
+    return amount if amount <= MAX_NUMBER else None
 
 
 def parse_duration(text: str) -> int:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 
 from hub.parsing.units import parse_duration
-from hub.wire.base import InvalidInputError
+from hub.wire.base import MAX_NUMBER, InvalidInputError
 
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
@@ -21,16 +21,17 @@ def duration(value: object) -> int:
 
 
 def positive_duration(value: object) -> int:
-    if (ms := duration(value)) == 0:
+    ms = duration(value)
+    if ms == 0:
         raise InvalidInputError("expected a duration above zero")
     return ms
 
 
-def whole(least: int, most: int = 2**48) -> Callable[[object], int]:
+def whole(least: int, most: int = MAX_NUMBER) -> Callable[[object], int]:
     def read(value: object) -> int:
         digits = str(value).strip()
         if not re.fullmatch("[0-9]{1,15}", digits) or not least <= int(digits) <= most:
-            extent = f"of {least} or more" if most == 2**48 else f"from {least} to {most}"
+            extent = f"of {least} or more" if most == MAX_NUMBER else f"from {least} to {most}"
             raise InvalidInputError(f"expected a whole number {extent}, got {value!r}")
         return int(digits)
 

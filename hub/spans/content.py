@@ -7,11 +7,10 @@ value may have any type, since spans come from outside: what does not fit is pas
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hub.parsing.decode import loads
+from hub.parsing.decode import Json, as_object, loads
 from hub.spans.attributes import PARAMETERS
 from hub.spans.lazy import cached_property
 
-Json = dict[str, Any]
 SpanEvent = tuple[str, Mapping[str, Any]]
 
 _SYSTEM_ROLES = ("system", "developer")
@@ -157,7 +156,8 @@ class Content:
     def _answered_in_events(self) -> Iterator[Json]:
         for name, attributes in self.events:
             if name == "gen_ai.choice":
-                said = parsed(text := attributes.get("message"))
+                text = attributes.get("message")
+                said = parsed(text)
                 # An answer that happens to be JSON is neither a message nor a list of parts.
                 if isinstance(said, dict):
                     yield said if "role" in said else {"content": text}
@@ -255,7 +255,8 @@ def _tool_call(part: Json) -> Json | None:
     call = as_object(part.get("toolUse") or part.get("function_call") or part.get("functionCall"))
     if not call and part.get("type") in ("tool_call", "tool-call", "tool_use"):
         call = part | as_object(part.get("function"))
-    if not (name := as_text(call.get("name") or call.get("toolName"))):
+    name = as_text(call.get("name") or call.get("toolName"))
+    if not name:
         return None
     call_id = as_text(call.get("id") or call.get("toolCallId") or call.get("toolUseId"))
     args = next((call[key] for key in ("arguments", "args", "input") if key in call), None)
@@ -286,10 +287,6 @@ def given(fields: Json) -> Json:
 
 def as_text(value: Any) -> str | None:
     return (str(value) or None) if isinstance(value, str | int) else None
-
-
-def as_object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def as_items(value: Any) -> list[Any]:

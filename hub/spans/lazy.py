@@ -1,4 +1,7 @@
-"""`functools.cached_property` as it is from Python 3.12 on. That of 3.11 takes a lock each time."""
+"""`functools.cached_property` as it is from Python 3.12 on.
+
+That of 3.11 takes a lock, which makes translating a span about 15% slower.
+"""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar

@@ -1,4 +1,4 @@
-"""What an OpenTelemetry span means, under the conventions that `span_attributes.py` lists.
+"""What an OpenTelemetry span means, under the conventions that `attributes.py` lists.
 
 The span processor and OTLP ingest both use this. They differ only in how they find a span's run.
 """
@@ -7,24 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hub.parsing.decode import Json, as_object
 from hub.spans import attributes as names
 from hub.spans.attributes import Role
-from hub.spans.content import (
-    Content,
-    Json,
-    Message,
-    SpanEvent,
-    as_items,
-    as_object,
-    as_text,
-    given,
-    parsed,
-)
+from hub.spans.content import Content, Message, SpanEvent, as_items, as_text, given, parsed
 from hub.spans.lazy import cached_property
+from hub.wire.base import MAX_NUMBER
 
 __all__ = ["Json", "Role", "Span"]
 
-_MAX_NUMBER = 2**48
 # The hub takes 64 labels, and its own two must fit.
 _MAX_LABELS = 60
 _MAX_LABEL_NAME_CHARS = 200
@@ -113,8 +104,9 @@ class Span:
     def meta(self, run_id: str) -> Json:
         """Traces overlap freely, so none of their runs takes part in the run-id guard."""
         session = self._text(*names.SESSION)
-        for name in names.SESSION_IN_METADATA if self._metadata else ():
-            session = session or as_text(self._metadata.get(name))
+        if self._metadata:
+            for name in names.SESSION_IN_METADATA:
+                session = session or as_text(self._metadata.get(name))
         return {"runId": run_id, "agent": self.agent_name, "sessionId": session, "concurrent": True}
 
     def run_start(self, meta: Json) -> Json:
@@ -303,20 +295,22 @@ class Span:
         return None
 
     def _number(self, *attributes: str) -> float | None:
-        if (value := self._first(*attributes)) is None:
+        value = self._first(*attributes)
+        if value is None:
             return None
         try:
             number = float(value)
         except (TypeError, ValueError, OverflowError):
             return None
-        return number if 0 <= number <= _MAX_NUMBER else None
+        return number if 0 <= number <= MAX_NUMBER else None
 
 
 def _last_text(messages: list[Message], role: str) -> str | None:
     """The text of the last message from `role` that has any."""
-    if not messages:
-        return None
-    return next((m.text for m in reversed(messages) if m.role == role and m.text), None)
+    for message in reversed(messages):
+        if message.role == role and message.text:
+            return message.text
+    return None
 
 
 def _event(kind: str, payload: Json, meta: Json, at_ns: int) -> Json:

@@ -5,10 +5,10 @@ from typing import Annotated
 import msgspec
 
 # Bounds keep every number exact in JavaScript and inside SQLite's integers.
-_LARGEST = 2**48
+MAX_NUMBER = 2**48
 
-Count = Annotated[int, msgspec.Meta(ge=0, le=_LARGEST)]
-Amount = Annotated[float, msgspec.Meta(ge=0, le=_LARGEST)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_NUMBER)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=MAX_NUMBER)]
 Millis = Count | Amount
 # Not plain `float`, which would turn 7 into 7.0 on its way through JSON.
 Number = int | float

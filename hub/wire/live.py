@@ -1,4 +1,4 @@
-"""Live state as viewers see it. `mirror.py` shows how deltas apply."""
+"""Live state as viewers see it. `cli/display/mirror.py` shows how deltas apply."""
 
 from typing import Any, Literal
 

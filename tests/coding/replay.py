@@ -7,9 +7,9 @@ import msgspec
 from hub.coding.dialects.claude_code import ClaudeCode
 from hub.coding.dialects.codex import Codex
 from hub.coding.dialects.gemini_cli import GeminiCli
-from hub.coding.dialects.logs import identify
 from hub.coding.dialects.opencode import Opencode
 from hub.coding.dialects.state import Session
+from hub.coding.dialects.telemetry import identify
 from hub.ingest.dialects.base import decode_state, encode_state
 from hub.ingest.dialects.otlp import body as otlp_body
 from tests.engine.bench import SECOND, START, Bench

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from hub.coding.connect import json_settings
-from hub.coding.connect.json_settings import Json
 from hub.coding.connect.program import Connection, Program
 from hub.coding.relay.command import BLOCKING_SECONDS
+from hub.parsing.decode import Json
 from hub.wire.base import InvalidInputError
 
 # The first version that is known to have each hook, from the changelog or from running it.
@@ -81,7 +81,8 @@ def _remove(text: str) -> str:
 
 
 def _env(settings: Json) -> Json:
-    if not isinstance(env := settings.get("env", {}), dict):
+    env = settings.get("env", {})
+    if not isinstance(env, dict):
         raise InvalidInputError('should have an object under "env"')
     return env
 
@@ -90,10 +91,9 @@ def _own_telemetry(settings: Json) -> str | None:
     """A variable of the user's that the hub's would override, from wherever it is set."""
     files = [settings]
     # A project's settings override the user's own.
-    with contextlib.suppress(OSError, ValueError, InvalidInputError):
+    with contextlib.suppress(OSError, ValueError):
         text = _default_path().expanduser().read_text(encoding="utf-8-sig")
-        _env(user_settings := json_settings.parse(text))
-        files.append(user_settings)
+        files.append({"env": _env(json_settings.parse(text))})
     names = [name for file in files for name in _env(_without_logs(file))]
     # A command that Claude Code itself runs inherits some of what this wrote before.
     if not os.environ.get("CLAUDECODE") or all(file == _without_logs(file) for file in files):
@@ -102,13 +102,14 @@ def _own_telemetry(settings: Json) -> str | None:
 
 
 def _with_logs(settings: Json, connection: Connection) -> Json:
-    if theirs := _own_telemetry(settings):
+    theirs = _own_telemetry(settings)
+    settings = _without_logs(settings)
+    if theirs:
         connection.notes.append(
             f"{theirs} is set, so your telemetry was left as it is. For tokens and cost, have your "
             f"collector also send Claude Code's logs to {connection.base_url}/v1/logs."
         )
-        return _without_logs(settings)
-    settings = _without_logs(settings)
+        return settings
     logs = {_ENABLE: "1", _ENDPOINT: connection.base_url + _LOGS_ROUTE, **_LOGS}
     for name, value in connection.headers.items():
         logs[_HEADERS] = f"{name}={value}"

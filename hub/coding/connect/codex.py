@@ -39,8 +39,7 @@ def _add(text: str, connection: Connection) -> str:
     connection.notes.append(
         "Codex runs new hooks only once you trust them: it asks when it starts."
     )
-    settings = json_settings.with_hooks(json_settings.parse(text), hooks)
-    return json_settings.rewrite(text, settings)
+    return json_settings.add_hooks(text, hooks)
 
 
 PROGRAM = Program("codex", "Codex", "codex", _default_path, _add, json_settings.remove_hooks)

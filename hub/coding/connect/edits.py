@@ -134,14 +134,11 @@ def _replace(path: Path, content: bytes, mode: int) -> None:
     # Settings are often a link into a repository of dotfiles, and must stay one.
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-    draft = Path(name)
-    try:
-        with os.fdopen(handle, "wb") as file:
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
+        draft = Path(folder, target.name)
+        with draft.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.chmod(mode)
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -20,8 +20,7 @@ def _default_path() -> Path:
 
 def _add(text: str, connection: Connection) -> str:
     hook = {"name": "livehub", "type": "command", "command": connection.command, "timeout": 5000}
-    settings = json_settings.with_hooks(json_settings.parse(text), dict.fromkeys(_HOOKS, hook))
-    return json_settings.rewrite(text, settings)
+    return json_settings.add_hooks(text, dict.fromkeys(_HOOKS, hook))
 
 
 PROGRAM = Program(

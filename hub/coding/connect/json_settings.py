@@ -4,11 +4,10 @@ import json
 from typing import Any
 
 from hub.coding.relay.command import is_hook_command
+from hub.parsing.decode import Json, as_object
 from hub.wire.base import InvalidInputError
 
-Json = dict[str, Any]
-
-# Livehub 0.1 wrote HTTP hooks to this route.
+# On Windows, Claude Code's hooks post straight to this route.
 _HTTP_ROUTE = "/hooks/claude-code"
 
 
@@ -37,7 +36,8 @@ def with_hooks(settings: Json, by_name: dict[str, Json]) -> Json:
     before = settings.get("hooks", {})
     hooks = dict(without_hooks(settings).get("hooks", {}))
     for name, hook in by_name.items():
-        if not isinstance(others := hooks.get(name, []), list):
+        others = hooks.get(name, [])
+        if not isinstance(others, list):
             raise InvalidInputError(f'should have a list under "hooks", "{name}"')
         groups, ours = before.get(name, []), {"hooks": [hook]}
         # Where nothing but this very hook is ours, it keeps its place.
@@ -58,6 +58,10 @@ def without_hooks(settings: Json) -> Json:
     return {key: value for key, value in settings.items() if key != "hooks" or not value}
 
 
+def add_hooks(text: str, by_name: dict[str, Json]) -> str:
+    return rewrite(text, with_hooks(parse(text), by_name))
+
+
 def remove_hooks(text: str) -> str:
     return rewrite(text, without_hooks(parse(text)))
 
@@ -65,7 +69,7 @@ def remove_hooks(text: str) -> str:
 def _without_ours(groups: list[Any]) -> list[Any]:
     kept = []
     for group in groups:
-        hooks = group.get("hooks") if isinstance(group, dict) else None
+        hooks = as_object(group).get("hooks")
         if not isinstance(hooks, list) or not any(map(_is_ours, hooks)):
             kept.append(group)
         elif others := [hook for hook in hooks if not _is_ours(hook)]:

@@ -22,10 +22,11 @@ class Answers:
         self._out.emit(ev.RunStart, call.run_id, ev.RunStartPayload(controls=["answer"]))
 
     def withdraw(self, call: Call) -> None:
-        was_held, call.held = call.held, False
-        if was_held:
-            self._tell_if_answerable(call)
-        if was_held and not any(c.held for c in self._out.session.calls if c.run_id == call.run_id):
+        if not call.held:
+            return
+        call.held = False
+        self._tell_if_answerable(call)
+        if not any(c.held for c in self._out.session.calls if c.run_id == call.run_id):
             self._out.emit(ev.RunStart, call.run_id, ev.RunStartPayload(controls=[]))
 
     def _tell_if_answerable(self, call: Call) -> None:

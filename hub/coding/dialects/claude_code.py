@@ -4,7 +4,6 @@ No hook marks a model call. One starts with each prompt and after each batch of 
 when a tool starts or the turn stops. Its usage comes later, in a log record.
 """
 
-import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +12,6 @@ from hub.coding.dialects.hooks import (
     CodingAgent,
     Hook,
     LogRecord,
-    amount,
     ask_permission,
     count,
     short_id,
@@ -21,7 +19,7 @@ from hub.coding.dialects.hooks import (
 )
 from hub.coding.dialects.state import Call, UsageReport
 from hub.coding.dialects.tracker import Tracker
-from hub.parsing.decode import Json, as_object, objects_in, optional_text
+from hub.parsing.decode import Json, as_object, objects_in, optional_amount, optional_text, parse
 from hub.parsing.units import clip
 from hub.wire.events import Usage
 
@@ -143,7 +141,8 @@ def _text(tracker: Tracker, hook: ClaudeHook) -> None:
             latest.message_id = message_id
             return
     if call is None:
-        if not (run_id := tracker.resume(session.run_id) or tracker.known_run()):
+        run_id = tracker.resume(session.run_id) or tracker.known_run()
+        if not run_id:
             return
         call = models.start(run_id, None, session.model)
     if call.open:
@@ -160,10 +159,8 @@ def _end_text_that_trails(tracker: Tracker) -> None:
 
 
 def _start_tool_once(tracker: Tracker, hook: ClaudeHook) -> None:
-    """It comes twice where one settings file has Livehub's hook and another has an older one."""
-    if not tracker.tools.find(hook.tool_use_id) and not tracker.session.has_seen(
-        "ended", str(hook.tool_use_id)
-    ):
+    """It comes twice where two settings files each have a hook for this hub."""
+    if tracker.tools.is_new(hook.tool_use_id):
         _start_tool(tracker, hook)
 
 
@@ -193,10 +190,10 @@ def _end_tool(tracker: Tracker, hook: ClaudeHook) -> None:
     if not hook.tool_use_id:
         call = next(iter(tools.alike(run_id, hook.tool_name, hook.tool_input)), None)
     if call is None:
-        if run_id is None or tracker.session.has_seen("ended", str(hook.tool_use_id)):
+        if run_id is None or tools.has_ended(hook.tool_use_id):
             return
         call = _start_tool(tracker, hook)
-    response, duration = as_object(hook.tool_response), amount(hook.duration_ms)
+    response, duration = as_object(hook.tool_response), optional_amount(hook.duration_ms)
     is_launch = response.get("status") == "async_launched"
     if hook.hook_event_name == "PostToolUseFailure":
         error = optional_text(hook.error) or ("Interrupted" if hook.is_interrupt else True)
@@ -219,12 +216,10 @@ def _end_batch(tracker: Tracker, hook: ClaudeHook) -> None:
     if (run_id := tracker.known_run(hook.agent_id)) is None:
         return
     for entry in entries:
-        call_id, why = (
-            str(entry.get("tool_use_id")),
-            optional_text(entry.get("tool_response")) or "",
-        )
+        call_id = str(entry.get("tool_use_id"))
+        why = optional_text(entry.get("tool_response")) or ""
         call, is_invalid = tools.find(call_id), bool(_INVALID_INPUT.match(why))
-        if call is None and is_invalid and not session.has_seen("ended", call_id):
+        if is_invalid and tools.is_new(call_id):
             tracker.models.end(tracker.models.open_in(run_id))
             call = tools.start(
                 run_id, call_id, str(entry.get("tool_name")), entry.get("tool_input")
@@ -304,17 +299,17 @@ def _stop(tracker: Tracker, hook: ClaudeHook) -> None:
 
 
 def _take_usage(tracker: Tracker, request_id: str, fields: Json) -> None:
-    read, written = (
-        count(fields.get("cache_read_tokens")),
-        count(fields.get("cache_creation_tokens")),
-    )
+    read = count(fields.get("cache_read_tokens"))
+    written = count(fields.get("cache_creation_tokens"))
     tokens_in = count(fields.get("input_tokens")) + read + written
     report = UsageReport(
         request_id,
         Usage(tokens_in, count(fields.get("output_tokens")), read, written),
-        amount(fields.get("cost_usd")),
-        *(short_id(fields.get("model")), count(fields.get("duration_ms"))),
-        *(short_id(fields.get("agent_id")), short_id(fields.get("prompt.id"))),
+        cost_usd=optional_amount(fields.get("cost_usd")),
+        model=short_id(fields.get("model")),
+        duration_ms=count(fields.get("duration_ms")),
+        agent_id=short_id(fields.get("agent_id")),
+        prompt_id=short_id(fields.get("prompt.id")),
     )
     purpose = short_id(fields.get("query_source"))
     if purpose and not _CONVERSATION.match(purpose):
@@ -332,10 +327,7 @@ def _take_response(tracker: Tracker, request_id: str, fields: Json) -> None:
     if fields.get("query_source") != "generate_session_title":
         tracker.models.report_text(request_id, text)
         return
-    try:
-        title = as_object(json.loads(text)).get("title")
-    except (ValueError, RecursionError):
-        return
+    title = as_object(parse(text)).get("title")
     tracker.set_title(optional_text(title) or "")
 
 

@@ -4,7 +4,6 @@ After ten seconds or so Codex lets the model go on while a command runs. A call 
 when the model resumes is therefore either in the background or was denied by another hook.
 """
 
-import json
 from typing import Any
 
 from hub.coding.dialects.hooks import (
@@ -17,7 +16,7 @@ from hub.coding.dialects.hooks import (
     stop_subagent,
 )
 from hub.coding.dialects.tracker import Tracker
-from hub.parsing.decode import as_object, optional_text
+from hub.parsing.decode import as_object, optional_text, parse
 from hub.wire.events import Usage
 
 # A denial by a hook comes sooner than this, and the move to the background later.
@@ -86,7 +85,8 @@ class Codex(CodingAgent):
 def _start_model_call(tracker: Tracker, hook: CodexHook) -> None:
     # Compacting on request is a model call outside any turn, and no stop follows it.
     is_turn = hook.kind in ("sampling", None)
-    if not (run_id := (tracker.working_run if is_turn else tracker.known_run)(hook.agent_id)):
+    run_id = tracker.working_run(hook.agent_id) if is_turn else tracker.known_run(hook.agent_id)
+    if not run_id:
         return
     tools, session = tracker.tools, tracker.session
     for call in tools.foreground(run_id):
@@ -116,15 +116,12 @@ def _end_model_call(tracker: Tracker, hook: CodexHook) -> None:
         tracker.models.end(call, error=words or True)
         if not hook.agent_id:
             _give_up_unwatched_calls(tracker)
-            (tracker.fail if status in _FINAL_STATUSES else tracker.stop_on_error)(words)
+            tracker.stop_on_error(words, final=status in _FINAL_STATUSES)
 
 
 def _read_error(text: str | None) -> tuple[str | None, Any]:
     """The API's own words and its status, if the text is its JSON answer."""
-    try:
-        error = as_object(as_object(json.loads(text or "")).get("error"))
-    except (ValueError, RecursionError):
-        return text, None
+    error = as_object(as_object(parse(text or "")).get("error"))
     status = 400 if error.get("type") == "invalid_request_error" else error.get("code")
     return optional_text(error.get("message")) or text, status
 
@@ -138,8 +135,7 @@ def _start_tool(tracker: Tracker, hook: CodexHook) -> None:
 
 
 def _end_tool(tracker: Tracker, hook: CodexHook) -> None:
-    has_ended = tracker.session.has_seen("ended", str(hook.tool_use_id))
-    if not tracker.tools.find(hook.tool_use_id) and not has_ended and tracker.known_run():
+    if tracker.tools.is_new(hook.tool_use_id) and tracker.known_run():
         _start_tool(tracker, hook)
     if call := tracker.tools.find(hook.tool_use_id):
         tracker.end_background_call(call, result=hook.tool_response)

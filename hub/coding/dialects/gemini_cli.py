@@ -123,7 +123,8 @@ def _end_tool(tracker: Tracker, hook: GeminiHook) -> None:
     output = result if isinstance(result, str) and call.command_digest else ""
     error = optional_text(as_object(response.get("error")).get("message") or response.get("error"))
     timed_out = _TIMED_OUT in output
-    if not error and (exits := _FAILED.findall(output)):
+    exits = _FAILED.findall(output)
+    if exits and not error:
         error = exits[-1]
     tools.end(call, result=result, error=error or timed_out or None, timed_out=timed_out)
 
@@ -133,6 +134,6 @@ def _stop(tracker: Tracker) -> None:
     if call := tracker.models.open_in(tracker.session.run_id):
         tracker.models.end(call, error=True)
         # A relay will bring the error's words from the transcript.
-        (tracker.stop_on_error if tracker.relayed else tracker.fail)("The model call failed")
+        tracker.stop_on_error("The model call failed", final=not tracker.relayed)
     else:
         tracker.stop(None)

@@ -10,12 +10,12 @@ from starlette.responses import Response
 
 from hub.coding.dialects.answers import Answers
 from hub.coding.dialects.output import Output
-from hub.coding.dialects.state import Session
+from hub.coding.dialects.state import Call, Session
 from hub.coding.dialects.tool_calls import has_input
 from hub.coding.dialects.tracker import Tracker
 from hub.coding.relay import reports as relay
-from hub.ingest.dialects.base import json_response, state_key
-from hub.ingest.dialects.webhook import AgentHook, read_payload
+from hub.ingest.dialects.base import Dialect, json_response, state_key
+from hub.ingest.dialects.webhook import read_payload
 from hub.ingest.frame import Numbering
 from hub.parsing.decode import Json, optional_text
 from hub.wire.base import Count, InvalidInputError, Name, Problem, Wire
@@ -25,6 +25,7 @@ Mask = Callable[[str], str]
 
 # The end of a path is what tells one folder from another.
 _MAX_FOLDER_CHARS = 200
+_REPLY_SECONDS = 0.25
 
 
 class Hook(msgspec.Struct):
@@ -75,11 +76,16 @@ class RelayQuery(Wire):
     sent_at_ms: Count | None = None
 
 
-class CodingAgent(AgentHook):
-    """A subclass is one program's mapping: `take_hook`, and `take_log` if its logs add anything."""
+class CodingAgent(Dialect):
+    """A subclass is one program's mapping: `take_hook`, and `take_log` if its logs add anything.
+
+    An agent waits for the answer and would act on anything that it says, so it always gets a quick,
+    empty 200. An operator finds refusals under `/api/sources`.
+    """
 
     query_type = RelayQuery
     takes: ClassVar[Any] = Hook
+    gives = None
     # What the names of its log records start with.
     log_prefix: ClassVar[str]
 
@@ -131,7 +137,8 @@ class CodingAgent(AgentHook):
     async def receive(self, data: bytes) -> None:
         query: RelayQuery = self.query
         at_ms = query.at_ms or now_ms()
-        if (hook := await self.hub.offload(len(data), self.read_hook, data)) is None:
+        hook = await self.hub.offload(len(data), self.read_hook, data)
+        if hook is None:
             return
         key = state_key(self.name, hook.session_id)
         async with self.hold({key: Session}) as saved:
@@ -160,7 +167,10 @@ class CodingAgent(AgentHook):
     @property
     def reply_within(self) -> float | None:  # type: ignore[override]
         """No agent waits for a relay, which must know that a payload has been stored."""
-        return None if self.query.id else AgentHook.reply_within
+        return None if self.query.id else _REPLY_SECONDS
+
+    def reply(self) -> Response:
+        return Response()
 
     def error_reply(self, status: int, message: str) -> Response:
         return json_response(Problem(message), status) if self.query.id else Response()
@@ -182,10 +192,6 @@ def count(value: Any) -> int:
     if isinstance(value, str) and re.fullmatch(r"[0-9]{1,14}", value):
         return int(value)
     return int(value) if type(value) in (int, float) and 0 <= value < 2**46 else 0
-
-
-def amount(value: Any) -> float | None:
-    return value if type(value) in (int, float) and 0 <= value < 2**46 else None
 
 
 def short_id(value: Any) -> str | None:
@@ -228,17 +234,23 @@ def project_folder(hook: Hook) -> str:
 
 def _take_hold(tracker: Tracker, hook: Hook) -> None:
     answers, command_id = tracker.tools.answers, short_id(hook.command_id)
-    if (call := tracker.tools.with_wait(wait_id := short_id(hook.wait_id))) is None:
+    wait_id, error = short_id(hook.wait_id), optional_text(hook.error)
+    call = tracker.tools.with_wait(wait_id)
+    if call is None:
         # opencode's hold comes through a process of its own, and may overtake its request.
         tracker.session.first_sight(str(hook.hook_event_name), wait_id or "")
     elif hook.hook_event_name == relay.HELD:
         answers.offer(call)
     elif hook.hook_event_name == relay.RELEASED:
         answers.withdraw(call)
-    elif command_id and (error := optional_text(hook.error)):
+    elif command_id and error:
         answers.refuse(call, command_id, error)
     elif command_id:
         answers.expect(call, command_id, short_id(hook.action) or "", optional_text(hook.message))
+
+
+def _call_with_command(tracker: Tracker, command: Any, *, watched: bool) -> Call | None:
+    return next((c for c in tracker.tools.with_command(command) if c.watched == watched), None)
 
 
 def _take_observation(tracker: Tracker, hook: Hook) -> None:
@@ -264,11 +276,11 @@ def _take_observation(tracker: Tracker, hook: Hook) -> None:
         case relay.HELD | relay.RELEASED | relay.ANSWERED:
             _take_hold(tracker, hook)
         case relay.COMMAND_STARTED:
-            for call in [c for c in tools.with_command(hook.command) if not c.watched][:1]:
+            if call := _call_with_command(tracker, hook.command, watched=False):
                 call.watched = True
                 tools.grant(call)
         case relay.COMMAND_EXITED:
-            for call in [c for c in tools.with_command(hook.command) if c.watched][:1]:
+            if call := _call_with_command(tracker, hook.command, watched=True):
                 call.watched = False
                 # A call in the foreground, or one with a task's id, gets its end from a hook.
                 if call.background and call.task_id is None:

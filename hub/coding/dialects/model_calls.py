@@ -11,6 +11,7 @@ from hub.wire import events as ev
 
 # These programs are silent while the model thinks or writes a tool's arguments, such as a file.
 _STALL_AFTER_MS = 10 * 60_000
+_LATE_FACTS = ev.LlmUpdatePayload.__struct_fields__
 
 
 class ModelCalls:
@@ -54,11 +55,14 @@ class ModelCalls:
         if call.open:
             call.open = call.streaming = False
             self._emit(ev.LlmEnd, call, ev.LlmEndPayload(**facts, provisional=True))
-        elif late := {k: facts[k] for k in ev.LlmUpdatePayload.__struct_fields__ if facts.get(k)}:
+            return
+        late = {name: facts[name] for name in _LATE_FACTS if facts.get(name)}
+        if late:
             self._emit(ev.LlmUpdate, call, ev.LlmUpdatePayload(**late))
 
     def end_with_answer(self, run_id: str, answer: str | None) -> None:
-        if (call := self.latest(run_id)) and (call.open or not call.used_tool):
+        call = self.latest(run_id)
+        if call and (call.open or not call.used_tool):
             self.end(call, content=answer)
 
     def abandon(self, run_id: str) -> None:

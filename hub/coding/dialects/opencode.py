@@ -6,14 +6,14 @@ top session's id there, and their own as `agent_id`. Each assistant message is o
 
 from typing import Any
 
-from hub.coding.dialects.hooks import CodingAgent, Hook, amount, count, short_id
+from hub.coding.dialects.hooks import CodingAgent, Hook, count, short_id
 from hub.coding.dialects.state import Call
 from hub.coding.dialects.tool_calls import APPROVED
 from hub.coding.dialects.tracker import Tracker
 from hub.coding.relay import reports as relay
 from hub.ingest.convert import convert
 from hub.ingest.dialects.webhook import read_payload
-from hub.parsing.decode import Json, as_object, optional_text
+from hub.parsing.decode import Json, as_object, optional_amount, optional_text
 from hub.wire.events import Usage
 
 _UNNAMED = "New session - "
@@ -50,7 +50,8 @@ class Opencode(CodingAgent):
         info = as_object(fields.get("info"))
         match hook.hook_event_name:
             case "session.updated" if not agent_id:
-                if not (title := optional_text(info.get("title")) or "").startswith(_UNNAMED):
+                title = optional_text(info.get("title")) or ""
+                if not title.startswith(_UNNAMED):
                     tracker.set_title(title)
             case "message.updated" if info.get("role") == "assistant":
                 _start_model_call(tracker, agent_id, info)
@@ -100,7 +101,7 @@ def _take_part(tracker: Tracker, agent_id: str | None, part: Json) -> None:
             call.report_id = short_id(part.get("id")) or call.id
             reason = optional_text(part.get("reason"))
             # The cost is 0 for a model whose price opencode does not know.
-            cost = amount(part.get("cost")) or None
+            cost = optional_amount(part.get("cost")) or None
             tracker.models.end(call, usage=_usage(part), cost_usd=cost, stop_reason=reason)
             if reason == "stop" and not agent_id and not tracker.tools.foreground(call.run_id):
                 tracker.stop(None)
@@ -129,7 +130,8 @@ def _start_tool(
     """A part comes again with every change, and even after its turn is over."""
     if call := tracker.tools.find(call_id):
         return call
-    if tracker.session.has_seen("ended", call_id) or not (run_id := tracker.known_run(agent_id)):
+    run_id = None if tracker.tools.has_ended(call_id) else tracker.known_run(agent_id)
+    if not run_id:
         return None
     tracker.models.end(tracker.models.open_in(run_id))
     call = tracker.tools.start(run_id, call_id, name, args)
@@ -165,7 +167,8 @@ def _answers(metadata: Json) -> str | None:
 
 def _ask_permission(tracker: Tracker, agent_id: str | None, fields: Json) -> None:
     name, args = str(fields.get("permission")), fields.get("metadata")
-    if not (call_id := as_object(fields.get("tool")).get("callID")):
+    call_id = as_object(fields.get("tool")).get("callID")
+    if not call_id:
         tracker.start_prompting(f"Permission for {name}", ask="approval")
     elif call := _start_tool(tracker, agent_id, str(call_id), name, args):
         wait_id = short_id(fields.get("id"))

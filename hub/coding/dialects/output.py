@@ -1,21 +1,20 @@
 """Collects the events that one payload causes."""
 
 import secrets
+from dataclasses import dataclass, field
 from typing import Any
 
 from hub.coding.dialects.state import Session
 from hub.wire.events import Event, Meta
 
 
+@dataclass
 class Output:
-    def __init__(self, program: str, session_id: str, session: Session, at_ms: int) -> None:
-        self.program, self.session_id, self.session, self.at_ms = (
-            program,
-            session_id,
-            session,
-            at_ms,
-        )
-        self.events: list[Event] = []
+    program: str
+    session_id: str
+    session: Session
+    at_ms: int
+    events: list[Event] = field(default_factory=list)
 
     def emit(self, kind: Any, run_id: str, payload: Any, **meta: Any) -> None:
         meta.setdefault("wall_clock_ms", self.at_ms)

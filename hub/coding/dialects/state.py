@@ -42,7 +42,6 @@ class Call(_Saved):
     command_digest: str | None = None
     started_at_ms: int = 0
     waiting: bool = False
-    # None for a wait that Livehub 0.1 began.
     wait_id: str | None = None
     # Whether a person has been asked about it, and whether it is known to have begun running.
     asked: bool = False
@@ -134,8 +133,8 @@ class Session(_Saved):
     stopped: list[StoppedRun] = []
     model_calls: list[ModelCall] = []
     early_reports: list[UsageReport] = []
-    # The settings of Livehub 0.1 install too few hooks to tell when the model is working, or
-    # that a stopped agent went on. They have no SessionStart, which is how this is known.
+    # Settings without a SessionStart hook are taken to have too few to tell when the model is
+    # working, or that a stopped agent went on.
     has_all_hooks: bool = False
     has_logs: bool = False
     # Digests of recent things that must count once.

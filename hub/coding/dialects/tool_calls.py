@@ -21,6 +21,12 @@ class ToolCalls:
     def find(self, call_id: str | None) -> Call | None:
         return next((call for call in self._session.calls if call.id == call_id), None)
 
+    def has_ended(self, call_id: str | None) -> bool:
+        return self._session.has_seen("ended", str(call_id))
+
+    def is_new(self, call_id: str | None) -> bool:
+        return not self.find(call_id) and not self.has_ended(call_id)
+
     def with_wait(self, wait_id: str | None) -> Call | None:
         return next((c for c in self._session.calls if c.waiting and c.wait_id == wait_id), None)
 

@@ -92,7 +92,8 @@ class Tracker:
     def resume(self, run_id: str | None) -> str | None:
         """The agent goes on with a stopped run, without a prompt from the person."""
         session = self.session
-        if session.running or (stopped := self._stopped(run_id)) is None:
+        stopped = self._stopped(run_id)
+        if session.running or stopped is None:
             return None
         session.stopped.remove(stopped)
         self._end_your_turn("went on")
@@ -105,7 +106,8 @@ class Tracker:
 
     def set_title(self, title: str) -> None:
         session = self.session
-        if title.strip() and (short := self._shorten(title)) != session.title:
+        short = self._shorten(title)
+        if short and short != session.title:
             session.title = short
             if session.run_id:
                 self.out.emit(ev.RunStart, session.run_id, ev.RunStartPayload(short))
@@ -131,15 +133,17 @@ class Tracker:
         if not session.has_all_hooks:
             self._settle_all()
 
-    def stop_on_error(self, error: str | None) -> None:
-        """A model call has failed, and the program does not say whether it will try again."""
-        if self.session.running:
+    def stop_on_error(self, error: str | None, *, final: bool = False) -> None:
+        """A model call has failed. Unless that is known to be `final`, it may be tried again."""
+        if final:
+            self.fail(error)
+        elif self.session.running:
             self._stop("failed", None)
             self.session.stopped[-1].error = error and clip(self.mask(error), _MAX_ERROR_CHARS)
 
     def fail(self, error: str | None) -> None:
-        session = self.session
-        if (run_id := session.run_id) and (session.running or self._stopped(run_id)):
+        session, run_id = self.session, self.session.run_id
+        if run_id and (session.running or self._stopped(run_id)):
             self.models.end(self.models.open_in(run_id), error=error or True)
             if session.running:
                 self._close_turns(run_id, None, run_ends=True)
@@ -200,9 +204,10 @@ class Tracker:
             for child in [c for c in session.subagents if c.call_id == call.id]:
                 self.end_subagent(child, "cancelled")
             self.tools.forget(call)
-        for index in () if run_ends else range(session.first_turn, session.next_turn):
-            final = answer if index == session.next_turn - 1 else None
-            self.out.emit(ev.TurnEnd, run_id, ev.TurnEndPayload(index, final))
+        if not run_ends:
+            for index in range(session.first_turn, session.next_turn):
+                final = answer if index == session.next_turn - 1 else None
+                self.out.emit(ev.TurnEnd, run_id, ev.TurnEndPayload(index, final))
         session.running = False
 
     def _stopped(self, run_id: str | None) -> StoppedRun | None:

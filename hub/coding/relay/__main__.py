@@ -16,6 +16,7 @@ from hub.coding.relay.holds import Holds
 from hub.coding.relay.poller import CommandPoller
 from hub.coding.relay.sender import PayloadSender
 from hub.coding.relay.watcher import Watcher
+from hub.parsing.decode import as_object
 from hub.relay import hook
 
 _POLL_SECONDS = 0.25
@@ -39,8 +40,7 @@ def _take_payloads(folder: Path, watcher: Watcher, holds: Holds, sender: Payload
             path.with_suffix(hook.HELD_SUFFIX).unlink(missing_ok=True)
             continue
         # Gemini CLI repeats the whole conversation with every chunk of an answer.
-        if isinstance(request := payload.get("llm_request"), dict):
-            request.pop("messages", None)
+        as_object(payload.get("llm_request")).pop("messages", None)
         holds.note(path, payload, hook_pid, agent_pid)
         for earlier in watcher.note(payload, agent_pid, at_ns / 1e9):
             sender.add(earlier, at_ns / 1e9)
@@ -66,9 +66,8 @@ def _relay(url: str, folder: Path, lock: int) -> None:
             sender.add(observation, time.time())
         if watcher.has_sessions:
             last_needed = time.monotonic()
-        if time.monotonic() - last_needed > (
-            _LINGER_SECONDS if sender.is_empty else _GIVE_UP_SECONDS
-        ):
+        patience = _LINGER_SECONDS if sender.is_empty else _GIVE_UP_SECONDS
+        if time.monotonic() - last_needed > patience:
             fcntl.flock(lock, fcntl.LOCK_UN)
             # A hook that came just before this saw the lock taken, and so started no relay.
             if not any(folder.glob(f"*{hook.SUFFIX}")) or not hook.try_lock(lock):

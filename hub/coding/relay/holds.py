@@ -21,11 +21,9 @@ from hub.coding.relay.poller import CommandPoller
 from hub.coding.relay.processes import is_alive
 from hub.coding.relay.program_files import read_status
 from hub.coding.relay.sender import PayloadSender
-from hub.parsing.decode import as_object, objects_in
+from hub.parsing.decode import Json, as_object, objects_in
 from hub.relay import hook
 from hub.wire.commands import CommandFrame
-
-Json = dict[str, Any]
 
 _OPEN_HUB = "the hub has no token any more, so the agent itself could have sent this"
 

@@ -34,7 +34,10 @@ class CommandPoller:
         threading.Thread(target=self._poll_forever, daemon=True).start()
 
     def set_needed(self, needed: bool) -> None:
-        (self._needed.set if needed else self._needed.clear)()
+        if needed:
+            self._needed.set()
+        else:
+            self._needed.clear()
 
     def take(self) -> Iterator[tuple[CommandFrame, bool]]:
         """Each command, with whether the hub had tokens. One may come many times."""
@@ -59,7 +62,8 @@ class CommandPoller:
 
     def _poll(self, client: httpx2.Client) -> list[tuple[CommandFrame, bool]]:
         body = self._get(client, "/api/commands/pending", source=self._source, wait=_WAIT)
-        if not (commands := msgspec.json.decode(body, type=PendingCommands).commands):
+        commands = msgspec.json.decode(body, type=PendingCommands).commands
+        if not commands:
             return []
         # The hub may have been restarted without its tokens since `connect` checked.
         identity = msgspec.json.decode(self._get(client, "/api/whoami"), type=Identity)

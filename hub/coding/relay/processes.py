@@ -31,10 +31,12 @@ def started_since(
     parent: psutil.Process | None, since: float, *, recursive: bool
 ) -> list[psutil.Process]:
     """Its living children, or all its descendants, that started at `since` or later."""
+    if parent is None:
+        return []
     earliest = since - _CLOCK_SLACK_SECONDS - _start_time_error()
     found = []
     with contextlib.suppress(psutil.Error):
-        for child in parent.children(recursive=recursive) if parent else ():
+        for child in parent.children(recursive=recursive):
             with contextlib.suppress(psutil.Error):
                 if child.create_time() >= earliest and is_alive(child):
                     found.append(child)
@@ -63,7 +65,8 @@ class Commands:
         self._open: list[_Command] = []
 
     def expect(self, tool_input: Any, at: float, *, may_replace_shell: bool) -> None:
-        if _words(text := _command_in(tool_input)):
+        text = _command_in(tool_input)
+        if _words(text):
             self._open = [*self._open[1 - _MAX_COMMANDS :], _Command(text, at, may_replace_shell)]
 
     def forget(self, tool_input: Any) -> None:

@@ -12,8 +12,7 @@ import psutil
 from hub.coding.relay import reports as relay
 from hub.coding.relay.processes import Commands, is_alive, started_since
 from hub.coding.relay.program_files import Status, Transcript, read_status
-
-Json = dict[str, Any]
+from hub.parsing.decode import Json
 
 # Hooks run side by side, so one that explains a change may come a little after it.
 _SETTLE_SECONDS = 1
@@ -39,7 +38,8 @@ class Watcher:
 
     def note(self, payload: Json, agent_pid: int, at: float) -> list[Json]:
         """Take a hook's payload. Returns observations that the hub must get before it."""
-        if not isinstance(session_id := payload.get("session_id"), str):
+        session_id = payload.get("session_id")
+        if not isinstance(session_id, str):
             return []
         if payload.get("hook_event_name") == "SessionEnd":
             self._sessions.pop(session_id, None)

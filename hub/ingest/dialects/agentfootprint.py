@@ -1,12 +1,11 @@
 """agentfootprint's events, exactly as `runner.on('*', …)` emits them.
 
-They come among native events, in the same frames, so this dialect has no route of its own.
+They come among native events, in the same frames, so `ingest/reader.py` calls `translate`.
 """
 
 from typing import Any
 
 from hub.ingest.convert import convert, read_event, read_meta
-from hub.ingest.dialects.base import Dialect
 from hub.parsing.decode import Json, as_object, optional_text, repair
 from hub.wire import events as ev
 
@@ -25,7 +24,8 @@ def translate(event: Json) -> list[ev.Event]:
     if name in ("pause.request", "pause.resume"):
         return [_pause_or_resume(name, repair(payload), meta)]
     names_no_run = meta.get("runId") == _NO_RUN
-    if not names_no_run and (native := _native(name, payload)):
+    native = None if names_no_run else _native(name, payload)
+    if native:
         translated = read_event({"type": native[0], "payload": native[1], "meta": meta})
     else:
         sent = repair(event.get("payload"))
@@ -35,12 +35,6 @@ def translate(event: Json) -> list[ev.Event]:
         ending = ev.RunEndPayload("failed" if failed else "completed")
         return [translated, ev.RunEnd(translated.meta, ending)]
     return [translated]
-
-
-class Agentfootprint(Dialect):
-    name = "agentfootprint"
-    event_prefix = PREFIX
-    translate_event = staticmethod(translate)
 
 
 def _parts(path: Any) -> list[str]:

@@ -1,12 +1,10 @@
 """What a dialect is, and what the hub offers it.
 
-A dialect is a subclass of `Dialect` that is listed in `registry.py`. It can attach in three ways:
+A dialect is a subclass of `Dialect` that is listed in `node/dialects.py`. It attaches in two ways:
 
 - `path`: the hub serves `POST path`, and calls `receive`. For one JSON payload a request, subclass
   `Webhook`, which needs only `translate`.
 - `socket_path`: the hub serves a producer's socket there, and calls `read` for each frame.
-- `event_prefix`: events whose type starts with it may come among native ones, and the hub calls
-  `translate_event` for each.
 
 The hub checks tokens, caps and inflates bodies, and lists the routes in its OpenAPI document. A
 dialect builds typed events, and passes them through `Dialect.parse`, which validates, limits and
@@ -66,7 +64,6 @@ class Dialect:
     name: ClassVar[str]
     path: ClassVar[str | None] = None
     socket_path: ClassVar[str | None] = None
-    event_prefix: ClassVar[str | None] = None
     query_type: ClassVar[type[Wire]] = SourceQuery
     # Whether a body names its own sources. `commit` then checks each against the token.
     source_in_body: ClassVar[bool] = False
@@ -87,10 +84,6 @@ class Dialect:
         self.result = IngestResult(0, [])
 
     # What a dialect may override.
-
-    @staticmethod
-    def translate_event(event: Json) -> Iterable[Event]:
-        raise NotImplementedError
 
     async def read(self, data: bytes | str) -> ParsedFrame:
         """The events in one frame or body. The hub stores them."""

@@ -1,4 +1,4 @@
-"""The routes of the hub's own format, which `reader.py` reads."""
+"""The routes of the hub's own format, which `ingest/reader.py` reads."""
 
 import secrets
 

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, ClassVar
 
-from starlette.responses import Response
-
 from hub.ingest.convert import convert
 from hub.ingest.dialects.base import Dialect, state_key
 from hub.parsing.decode import read_values, readable, repair
@@ -43,22 +41,6 @@ class Webhook(Dialect):
             self.state = saved[key] or self.state_type()
             frame = await parse()
             self.result = await self.commit(frame, len(data), {key: self.state})
-
-
-class AgentHook(Webhook):
-    """A webhook whose sender waits for the answer, and would act on anything that it says.
-
-    So the answer is always a quick, empty 200. An operator finds refusals under `/api/sources`.
-    """
-
-    reply_within = 0.25
-    gives = None
-
-    def reply(self) -> Response:
-        return Response()
-
-    def error_reply(self, status: int, message: str) -> Response:
-        return Response()
 
 
 def read_payload(data: bytes, kind: Any) -> Any:

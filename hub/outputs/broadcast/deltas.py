@@ -1,7 +1,7 @@
 """Merges the changes of one tick into the parts of a delta frame.
 
-A snapshot followed by its deltas equals the next snapshot; `cli/display/mirror.py` applies them. A delta
-holds only what differs from what viewers were last told, so its size follows what changed.
+A snapshot followed by its deltas equals the next snapshot; `cli/display/mirror.py` applies them.
+A delta holds only what differs from what viewers were last told, so its size follows what changed.
 """
 
 from collections.abc import Iterable

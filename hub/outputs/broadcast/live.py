@@ -1,7 +1,7 @@
 """Live state for viewers: a snapshot, then deltas on a short tick.
 
-A snapshot's values are bounded (see `engine/previews.py`), and it is built in slices, so that a large
-state does not hold up the loop. Viewers with the same filter share each encoded frame.
+A snapshot's values are bounded (see `engine/previews.py`), and it is built in slices, so that a
+large state does not hold up the loop. Viewers with the same filter share each encoded frame.
 
 A viewer's queue holds a little more than its last snapshot took, so one that can read faster than
 state changes catches up. One whose queue overflows gets a new snapshot when it next reads.
@@ -46,26 +46,30 @@ class LiveFilter(Frozen, frozen=True):
     @property
     def key(self) -> tuple[str, str | None]:
         """Its narrowest condition. Whatever it admits has this among its `_keys`."""
-        given = (
-            (name, getattr(self, name)) for name in ("run_id", "session_id", "agent", "source")
-        )
-        return next(((name, value) for name, value in given if value is not None), _ANY)
+        for name in ("run_id", "session_id", "agent", "source"):
+            if getattr(self, name) is not None:
+                return name, getattr(self, name)
+        return _ANY
 
     def admits(self, item: RunRef | Alert) -> bool:
-        agents = [item.agent] if isinstance(item, RunRef) else item.agents
+        agents, names = _agents_and_names(item)
         if self.agent not in (None, *agents) or self.session_id not in (None, item.session_id):
             return False
-        # A resumed run answers to each name that it has had.
-        names = item.names if isinstance(item, RunRef) else [(item.source, item.run_id or "")]
         return any(self.source in (None, s) and self.run_id in (None, id) for s, id in names)
 
 
 _ANY = ("", None)
 
 
+def _agents_and_names(item: RunRef | Alert) -> tuple[list[str], Iterable[tuple[str, str]]]:
+    """A name is a source and a run id. A resumed run answers to each name that it has had."""
+    if isinstance(item, RunRef):
+        return [item.agent], item.names
+    return item.agents, [(item.source, item.run_id or "")]
+
+
 def _keys(item: RunRef | Alert) -> set[tuple[str, str | None]]:
-    agents = [item.agent] if isinstance(item, RunRef) else item.agents
-    names = item.names if isinstance(item, RunRef) else [(item.source, item.run_id or "")]
+    agents, names = _agents_and_names(item)
     keys: set[tuple[str, str | None]] = {("agent", agent) for agent in agents}
     for source, run_id in names:
         keys |= {("source", source), ("run_id", run_id)}
@@ -204,10 +208,13 @@ class LiveFeed:
         unfiltered = self._filters.get(_ANY, set())
         for name in ("runs", "text", "alerts"):
             items, subjects = getattr(parts, name)
-            for wanted in unfiltered if items else ():
+            if not items:
+                continue
+            for wanted in unfiltered:
                 setattr(deltas[wanted], name, items)
-            pairs = zip(subjects, items, strict=True)
-            for about, patch in pairs if len(self._channels) > len(unfiltered) else ():
+            if len(self._channels) == len(unfiltered):
+                continue
+            for about, patch in zip(subjects, items, strict=True):
                 for key in self._filters.keys() & _keys(about):
                     for wanted in filter(lambda each: each.admits(about), self._filters[key]):
                         getattr(deltas[wanted], name).append(patch)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 from prometheus_client import CollectorRegistry, Counter
@@ -35,16 +35,16 @@ class UsageMetrics:
         rises = defaultdict[tuple[Counter, tuple[str, ...]], float](float)
         key_of = cache(lambda n, model: self._key(changes.runs[n].summary, model))
         for n, model, more in changes.costs:
-            due = more - self._overcounted[key := key_of(n, model)]
+            key = key_of(n, model)
+            due = more - self._overcounted[key]
             self._overcounted[key] = max(0, -due)
             rises[self._cost, key] += max(0, due)
-        finished = {id(call) for call in changes.finished if type(call) is LlmSpan}
-        for change in changes.boundaries.values() if finished else ():
-            if type(call := change.span) is LlmSpan and id(call) in finished:
-                key = key_of(change.run, call.model)
-                rises[self._calls, key] += 1
-                rises[self._unpriced, key] += call.cost_usd is None
-                for kind in _TOKENS if call.usage else ():
+        for n, call in _finished_model_calls(changes):
+            key = key_of(n, call.model)
+            rises[self._calls, key] += 1
+            rises[self._unpriced, key] += call.cost_usd is None
+            if call.usage:
+                for kind in _TOKENS:
                     rises[self._tokens, (*key, kind)] += getattr(call.usage, kind)
         for (counter, key), rise in rises.items():
             counter.labels(*key).inc(rise)
@@ -58,3 +58,13 @@ class UsageMetrics:
             key = ("(other)",) * len(key)
         self._overcounted.setdefault(key, 0)
         return key
+
+
+def _finished_model_calls(changes: Changes) -> Iterator[tuple[int, LlmSpan]]:
+    """Each with the number of its run, which `changes.finished` does not give."""
+    finished = {id(call) for call in changes.finished if type(call) is LlmSpan}
+    if not finished:
+        return
+    for change in changes.boundaries.values():
+        if type(change.span) is LlmSpan and id(change.span) in finished:
+            yield change.run, change.span

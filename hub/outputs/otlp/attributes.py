@@ -97,7 +97,8 @@ def _sent_messages(sent: Any) -> list[Json]:
     kept: list[Json] = []
     room = _MAX_MESSAGES_BYTES
     for message in reversed(messages):
-        if (room := room - len(as_text(message))) < 0:
+        room -= len(as_text(message))
+        if room < 0:
             kept.append(_message("cut", f"[cut: {len(messages) - len(kept)} messages]"))
             break
         kept.append(_sent_message(message))

@@ -286,7 +286,7 @@ def test_without_the_extra_json_works_and_protobuf_says_what_to_install(tmp_path
     with Hub(env={"PYTHONPATH": str(tmp_path)}) as hub:
         refused = export(hub, recording("pydantic-ai-cancel"))
         assert refused.status_code == 415
-        assert "otlp extra" in Status.FromString(refused.content).message
+        assert "otlp extra" in refused.json()["message"]
         assert export(hub, body_of(span(1, None, "chat")), JSON).status_code == 200
         assert [(run["source"], run["llmCalls"]) for run in runs(hub)] == [("otlp", 1)]
 

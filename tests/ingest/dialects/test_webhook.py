@@ -11,7 +11,7 @@ from tests.ingest.dialects.runtimes import ROOT, post, runs, tools
 DIALECTS = '''
 import msgspec
 
-from hub.ingest.dialects.registry import DIALECTS
+from hub.node.dialects import DIALECTS
 from hub.ingest.dialects.webhook import Webhook
 from hub.wire import events as ev
 

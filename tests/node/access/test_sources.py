@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from hub.ingest.dialects.registry import DIALECTS
+from hub.node.dialects import DIALECTS
 from hub.testing import Hub
 from tests.node.clients import bearer, named_tokens, request, status_of
 from tests.support import event, only_run, send_batch, socket, tool_start

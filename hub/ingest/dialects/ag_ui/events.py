@@ -11,7 +11,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from hub.ingest.dialects.ag_ui.run import Events, OpenCalls, OpenRun
-from hub.parsing.decode import Json, as_object, objects_in, optional_text, parse, whole_characters
+from hub.parsing.decode import (
+    Json,
+    as_object,
+    objects_in,
+    optional_amount,
+    optional_text,
+    parse,
+    whole_characters,
+)
 from hub.parsing.units import clip
 from hub.wire import events as ev
 from hub.wire.base import InvalidInputError
@@ -60,13 +68,14 @@ class Translator:
         kind = as_object(event).get("type")
         if not isinstance(kind, str) or not kind.isupper():
             raise InvalidInputError('an AG-UI event is an object with a type such as "RUN_STARTED"')
-        self._at_ms = _number(event.get("timestamp"))
+        self._at_ms = optional_amount(event.get("timestamp"))
         if kind == "RUN_STARTED":
             yield from self._start(event)
         elif kind in ("RUN_FINISHED", "RUN_ERROR"):
             yield from self._end(event, failed=kind == "RUN_ERROR")
         elif not kind.startswith(_TRANSLATED):
-            yield from self._read_hints(kind, event, self.runs[-1]) if self.runs else ()
+            if self.runs:
+                yield from self._read_hints(kind, event, self.runs[-1])
         elif not self.runs:
             raise InvalidInputError(_NO_RUN)
         elif kind.startswith("SUBAGENT_"):
@@ -119,7 +128,8 @@ class Translator:
         run_id = _id(event, "runId")
         named = [run for run in self.runs if run_id in (None, run.meta.run_id)]
         if named:
-            self.runs.remove(run := named[-1])
+            run = named[-1]
+            self.runs.remove(run)
             # A top-level run's end also drops earlier runs of its thread that were cut off.
             if not run.meta.parent_run_id:
                 self.runs[:] = [r for r in self.runs if r.meta.session_id != run.meta.session_id]
@@ -238,7 +248,7 @@ def _failure(meta: Meta, event: Json) -> ev.Fatal:
 def _usage(meta: Meta, event: Json) -> Events:
     """Usage comes once, for each model of the run, so each total is a call of its own."""
     for total in objects_in(event.get("usage")):
-        found = {name: _number(total.get(given)) for name, given in _USAGE.items()}
+        found = {name: optional_amount(total.get(given)) for name, given in _USAGE.items()}
         is_known = found["input"] is not None or found["output"] is not None
         usage = ev.Usage(**{name: int(n or 0) for name, n in found.items()}) if is_known else None
         yield ev.LlmStart(meta, ev.LlmStartPayload(_id(total, "model"), _id(total, "provider")))
@@ -269,10 +279,6 @@ def _prompt(event: Json) -> str | None:
     if isinstance(said, list):
         return "".join(optional_text(part.get("text")) or "" for part in objects_in(said))
     return optional_text(said)
-
-
-def _number(value: Any) -> float | None:
-    return value if type(value) in (int, float) and 0 <= value <= 2**48 else None
 
 
 def _id(event: Json, name: str) -> str | None:

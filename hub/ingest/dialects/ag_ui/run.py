@@ -139,8 +139,10 @@ class OpenCalls(msgspec.Struct):
 
         Such a call never ran: the person refused it, or answered in its place.
         """
+        if not self.resumed:
+            return
         results: dict[str | None, Json] = {}
-        for message in messages if self.resumed else ():
+        for message in messages:
             # Ids repeat, so a result from before its call is another call's.
             for call in objects_in(message.get("toolCalls")):
                 results.pop(optional_text(call.get("id")), None)
@@ -164,7 +166,8 @@ class OpenCalls(msgspec.Struct):
         self.asked = {}
 
     def add_text_chunk(self, meta: Meta, message_id: str | None, role: Any, text: str) -> Events:
-        if (message_id := message_id or self.text_chunk) is None:
+        message_id = message_id or self.text_chunk
+        if message_id is None:
             raise InvalidInputError("messageId is required in a message's first chunk")
         if message_id != self.text_chunk:
             yield from self.end_chunks(meta)

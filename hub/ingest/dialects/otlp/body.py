@@ -1,9 +1,11 @@
 """The bodies of OTLP/HTTP: trace and log exports in, and the specification's replies out."""
 
 import base64
+import contextlib
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -30,8 +32,7 @@ def success(content_type: str, refusals: list[str]) -> Response:
     """An `ExportTraceServiceResponse`, which is empty unless spans were refused."""
     rejected, reason = len(refusals), refusals[0] if refusals else ""
     if content_type in _PROTOBUF_TYPES:
-        body = _delimited(1, _numbered(1, rejected, reason)) if rejected else b""
-        return Response(body, media_type=PROTOBUF)
+        return Response(_protobuf(content_type).success(rejected, reason), media_type=PROTOBUF)
     partial = {"rejectedSpans": str(rejected), "errorMessage": reason}
     return json_response({"partialSuccess": partial} if rejected else {}, 200)
 
@@ -39,27 +40,10 @@ def success(content_type: str, refusals: list[str]) -> Response:
 def failure(content_type: str, status: int, message: str) -> Response:
     """A `google.rpc.Status`. In JSON it also has the `error` of the hub's other routes."""
     code = _RPC_CODES.get(status, _INVALID_ARGUMENT)
-    if content_type in _PROTOBUF_TYPES:
-        return Response(_numbered(1, code, message), status, media_type=PROTOBUF)
+    # A hub that cannot read protobuf says so in JSON.
+    with contextlib.suppress(HTTPException):
+        return Response(_protobuf(content_type).status(code, message), status, media_type=PROTOBUF)
     return json_response({"code": code, "message": message, "error": message}, status)
-
-
-# Replies are encoded here so that a hub without the protobuf library can still say so.
-
-
-def _numbered(field_number: int, number: int, text: str) -> bytes:
-    """The shape of both replies: a number, then a message in the next field."""
-    return (
-        _varint(field_number << 3) + _varint(number) + _delimited(field_number + 1, text.encode())
-    )
-
-
-def _delimited(field_number: int, data: bytes) -> bytes:
-    return _varint(field_number << 3 | 2) + _varint(len(data)) + data
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
 class _Attributed(Wire):
@@ -113,17 +97,13 @@ class _LogsRequest(Wire):
     resource_logs: list[_ResourceLogs] | None = None
 
 
+# Each span with its `service.name`.
+ServiceSpans = list[tuple[str | None, Span]]
+
+
 class Export(NamedTuple):
-    # Each span with its `service.name`.
-    spans: list[tuple[str | None, Span]]
+    spans: ServiceSpans
     refusals: list[str]
-
-
-class _Reader(Protocol):
-    """`otlp_protobuf`, which is loaded only when it is needed."""
-
-    def spans(self, body: bytes) -> Iterator[tuple[Json, Span, int]]: ...
-    def logs(self, body: bytes) -> list[tuple[Any, Json]]: ...
 
 
 def read_export(body: bytes, content_type: str) -> Export:
@@ -148,7 +128,7 @@ def read_export(body: bytes, content_type: str) -> Export:
 def read_logs(body: bytes, content_type: str) -> list[tuple[Any, Json]]:
     """The body and the attributes of each log record."""
     if content_type != JSON:
-        return _protobuf(content_type).logs(body)
+        return list(_protobuf(content_type).logs(body))
     return [
         (_value(record.body), _attributes(record.attributes))
         for message in _json_messages(body)
@@ -158,15 +138,16 @@ def read_logs(body: bytes, content_type: str) -> list[tuple[Any, Json]]:
     ]
 
 
-def _protobuf(content_type: str) -> _Reader:
+def _protobuf(content_type: str) -> ModuleType:
+    """Loaded only when it is needed, since its library is optional."""
     if content_type not in _PROTOBUF_TYPES:
         raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}")
     try:
-        from hub.ingest.dialects.otlp import protobuf as otlp_protobuf
+        from hub.ingest.dialects.otlp import protobuf
     except ImportError:
         advice = "install livehub with its otlp extra for protobuf"
         raise HTTPException(415, f"this hub reads OTLP as JSON only: {advice}") from None
-    return otlp_protobuf
+    return protobuf
 
 
 def _json_messages(body: bytes) -> list[Any]:
@@ -212,11 +193,10 @@ def _hex(identifier: str) -> str:
 
 
 def _unsigned(value: int | float | str | None) -> int:
-    try:
-        if 0 <= (number := int(value or 0)) < 2**64:
+    with contextlib.suppress(ValueError):
+        number = int(value or 0)
+        if 0 <= number < 2**64:
             return number
-    except ValueError:
-        pass
     raise InvalidInputError(f"times and flags must be whole numbers, not {str(value)[:40]!r}")
 
 

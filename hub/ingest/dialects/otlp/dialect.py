@@ -2,44 +2,51 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 
 from starlette.responses import Response
 
-from hub.coding.dialects.logs import without_hooked_sessions
 from hub.ingest.dialects.base import Dialect, state_key
-from hub.ingest.dialects.otlp import body as otlp_body
+from hub.ingest.dialects.otlp import body
 from hub.ingest.dialects.otlp.trace import Trace, translate
 from hub.parsing.decode import Json
 from hub.spans.reading import Span
 from hub.wire.base import ForbiddenError
 from hub.wire.events import Event, RunEnd
+from hub.wire.frames import Refusal
 
 
-class OtlpTraces(Dialect):
-    """Take an OTLP/HTTP trace export, as protobuf or JSON."""
+class Otlp(Dialect):
+    """What the routes for traces and for logs share."""
 
     name = "otlp"
-    path = "/v1/traces"
     source_in_body = True
+    gives = Json
+
+    def reply(self) -> Response:
+        return body.success(self.content_type, [r.reason for r in self.result.rejected])
+
+    def error_reply(self, status: int, message: str) -> Response:
+        return body.failure(self.content_type, status, message)
+
+
+class OtlpTraces(Otlp):
+    path = "/v1/traces"
     state_holds_content = False
     operation_id = "post_traces"
-    gives = Json
     # As the specification recommends. An exporter drops a batch that gets 413.
     max_body_bytes = 64 * 1024 * 1024
 
     async def receive(self, data: bytes) -> None:
         # In a thread even if it is small, because the first one loads the protobuf library.
-        export = await asyncio.to_thread(otlp_body.read_export, data, self.content_type)
+        export = await asyncio.to_thread(body.read_export, data, self.content_type)
         if export.refusals:
             self.hub.note_refused(self.source, export.refusals[0])
-        by_trace: dict[tuple[str, str], list[Span]] = defaultdict(list)
-        by_source: dict[str, dict[str, list[Span]]] = defaultdict(dict)
-        for service, span in await without_hooked_sessions(self, export.spans):
+        by_source: dict[str, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
+        for service, span in await self.wanted(export.spans):
             source = self.query.source or (service or self.name)[: self.hub.cleaner.limits.id_chars]
-            by_trace[source, span.trace_id].append(span)
-        for (source, trace_id), of_trace in by_trace.items():
-            by_source[source][state_key(self.name, source, trace_id)] = of_trace
-        self._refusals = export.refusals
+            by_source[source][span.trace_id].append(span)
+        self._refuse(export.refusals)
         forbidden = []
         for source, spans in by_source.items():
             self.source = source
@@ -47,12 +54,20 @@ class OtlpTraces(Dialect):
                 await self._store(spans, len(data))
             except ForbiddenError as error:
                 forbidden.append(error)
-                self._refusals += [str(error)] * sum(map(len, spans.values()))
+                self._refuse([str(error)] * sum(map(len, spans.values())))
         if forbidden and len(forbidden) == len(by_source):
             raise forbidden[0]
 
-    async def _store(self, spans: dict[str, list[Span]], size: int) -> None:
+    async def wanted(self, spans: body.ServiceSpans) -> body.ServiceSpans:
+        """A subclass may leave some out."""
+        return spans
+
+    def _refuse(self, reasons: Iterable[str]) -> None:
+        self.result.rejected += [Refusal(None, reason) for reason in reasons]
+
+    async def _store(self, by_trace: dict[str, list[Span]], size: int) -> None:
         self.hub.check_source(self.source)
+        spans = {state_key(self.name, self.source, id): own for id, own in by_trace.items()}
         async with self.hold(dict.fromkeys(spans, Trace)) as saved:
             traces = {key: saved[key] or Trace() for key in spans}
             events = await self.hub.offload(
@@ -70,13 +85,7 @@ class OtlpTraces(Dialect):
             result = await self.commit(frame, size, changed)
         # A span counts once, however many of its events were refused.
         why = {caused[r.index][0].run_id: r.reason for r in result.rejected if r.index is not None}
-        self._refusals += why.values()
-
-    def reply(self) -> Response:
-        return otlp_body.success(self.content_type, self._refusals)
-
-    def error_reply(self, status: int, message: str) -> Response:
-        return otlp_body.failure(self.content_type, status, message)
+        self._refuse(why.values())
 
 
 def _restore_interrupted(events: list[Event], caused: list[tuple[Span, Json]]) -> None:
@@ -84,6 +93,6 @@ def _restore_interrupted(events: list[Event], caused: list[tuple[Span, Json]]) -
     runs = {
         e["meta"]["runId"] for span, e in caused if e["type"] == "run_end" and span.was_interrupted
     }
-    for event in events if runs else ():
+    for event in events:
         if type(event) is RunEnd and event.meta.run_id in runs:
             event.payload.status = "interrupted"

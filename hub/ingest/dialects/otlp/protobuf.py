@@ -1,4 +1,4 @@
-"""Reads OTLP's protobuf into plain values. Importing it needs the `otlp` extra.
+"""OTLP's protobuf: plain values in, and replies out. Importing it needs the `otlp` extra.
 
 A value comes out as it would from the same export in JSON. Protobuf's own converter does that too,
 but takes ten times as long.
@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as SentSpan
@@ -20,7 +21,7 @@ from hub.parsing.decode import Json
 from hub.spans.reading import Span
 from hub.wire.base import InvalidInputError
 
-# These have the same bytes as an export's request, with fewer modules to load.
+# These have the same bytes as an export's request.
 _Data = TypeVar("_Data", TracesData, LogsData)
 
 
@@ -40,6 +41,18 @@ def logs(body: bytes) -> list[tuple[Any, Json]]:
         for scope in group.scope_logs
         for record in scope.log_records
     ]
+
+
+def success(rejected: int, reason: str) -> bytes:
+    partial = service.ExportTracePartialSuccess(rejected_spans=rejected, error_message=reason)
+    reply = service.ExportTraceServiceResponse(partial_success=partial if rejected else None)
+    return reply.SerializeToString()
+
+
+def status(code: int, message: str) -> bytes:
+    """`google.rpc.Status` is in another package, and this message has the same two fields."""
+    reply = service.ExportTracePartialSuccess(rejected_spans=code, error_message=message)
+    return reply.SerializeToString()
 
 
 def _parse(kind: type[_Data], body: bytes, signal: str) -> _Data:

@@ -1,19 +1,17 @@
-"""Joins the coding agents' OTLP logs to their sessions. Other programs' logs are ignored."""
+"""The coding agents' own OTLP: their logs join their sessions, and their traces yield to hooks."""
 
 import asyncio
 from collections import defaultdict
-
-from starlette.responses import Response
 
 from hub.coding.dialects.claude_code import ClaudeCode
 from hub.coding.dialects.codex import Codex
 from hub.coding.dialects.gemini_cli import GeminiCli
 from hub.coding.dialects.hooks import CodingAgent, LogRecord, now_ms
 from hub.coding.dialects.state import Session
-from hub.ingest.dialects.base import Dialect, encode_state, state_key
-from hub.ingest.dialects.otlp import body as otlp_body
+from hub.ingest.dialects.base import encode_state, state_key
+from hub.ingest.dialects.otlp.body import ServiceSpans, read_logs
+from hub.ingest.dialects.otlp.dialect import Otlp, OtlpTraces
 from hub.parsing.decode import Json
-from hub.spans.reading import Span
 from hub.wire.base import ForbiddenError, Wire
 
 _PROGRAMS = (ClaudeCode, Codex, GeminiCli)
@@ -22,37 +20,41 @@ _PROGRAMS = (ClaudeCode, Codex, GeminiCli)
 def identify(body: object, attributes: Json) -> tuple[type[CodingAgent], LogRecord] | None:
     """Claude Code has the event's full name in the body, and the others in an attribute."""
     session_id = attributes.get("session.id") or attributes.get("conversation.id")
-    for program in _PROGRAMS if isinstance(session_id, str) else ():
+    if not isinstance(session_id, str):
+        return None
+    for program in _PROGRAMS:
         for name in (attributes.get("event.name"), body):
-            if isinstance(name, str) and name.startswith(prefix := program.log_prefix):
-                return program, LogRecord(name.removeprefix(prefix), str(session_id), attributes)
+            if isinstance(name, str) and name.startswith(program.log_prefix):
+                return program, LogRecord(
+                    name.removeprefix(program.log_prefix), session_id, attributes
+                )
     return None
 
 
-async def without_hooked_sessions(
-    dialect: Dialect, spans: list[tuple[str | None, Span]]
-) -> list[tuple[str | None, Span]]:
-    """Leave out the spans of sessions that send hooks, or each of their runs would show twice."""
-    names = [program.name for program in _PROGRAMS]
-    keys = [
-        state_key(service, str(span.attributes.get("session.id"))) if service in names else None
-        for service, span in spans
-    ]
-    async with dialect.hold({key: Session for key in keys if key}) as saved:
-        hooked = {key for key, session in saved.items() if session and session.agent}
-    return [pair for pair, key in zip(spans, keys, strict=True) if key not in hooked]
+class TracesBesideHooks(OtlpTraces):
+    """Take an OTLP/HTTP trace export, as protobuf or JSON."""
+
+    async def wanted(self, spans: ServiceSpans) -> ServiceSpans:
+        """Leave out the spans of sessions that send hooks, or their runs would show twice."""
+        names = [program.name for program in _PROGRAMS]
+        keys = [
+            state_key(service, str(span.attributes.get("session.id"))) if service in names else None
+            for service, span in spans
+        ]
+        async with self.hold({key: Session for key in keys if key}) as saved:
+            hooked = {key for key, session in saved.items() if session and session.agent}
+        return [pair for pair, key in zip(spans, keys, strict=True) if key not in hooked]
 
 
-class OtlpLogs(Dialect):
+class OtlpLogs(Otlp):
     """Take an OTLP/HTTP log export, as protobuf or JSON. Only coding agents' records are used."""
 
-    name, path, operation_id = "otlp", "/v1/logs", "post_logs"
-    query_type, gives = Wire, Json
-    source_in_body = True
+    path, operation_id = "/v1/logs", "post_logs"
+    query_type = Wire
 
     async def receive(self, data: bytes) -> None:
         # In a thread even if it is small, because the first one loads the protobuf library.
-        records = await asyncio.to_thread(otlp_body.read_logs, data, self.content_type)
+        records = await asyncio.to_thread(read_logs, data, self.content_type)
         sessions: dict[tuple[type[CodingAgent], str], list[LogRecord]] = defaultdict(list)
         for program, record in filter(None, (identify(*record) for record in records)):
             sessions[program, record.session_id].append(record)
@@ -69,11 +71,8 @@ class OtlpLogs(Dialect):
     async def _store(
         self, program: type[CodingAgent], session_id: str, records: list[LogRecord], size: int
     ) -> None:
-        self.source, key, mask = (
-            program.name,
-            state_key(program.name, session_id),
-            self.hub.cleaner.text,
-        )
+        self.source = program.name
+        key, mask = state_key(program.name, session_id), self.hub.cleaner.text
         self.hub.check_source(self.source)
         async with self.hold({key: Session}) as saved:
             session = saved[key] or Session()
@@ -83,9 +82,3 @@ class OtlpLogs(Dialect):
             )
             if frame.events or frame.refused or encode_state(session) != before:
                 await self.commit(frame, size, {key: session})
-
-    def reply(self) -> Response:
-        return otlp_body.success(self.content_type, [])
-
-    def error_reply(self, status: int, message: str) -> Response:
-        return otlp_body.failure(self.content_type, status, message)
