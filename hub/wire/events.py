@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
-from hub.wire.base import Amount, Count, Frozen, Millis, Name, Sparse, Wire
+from hub.wire.base import MAX_NUMBER, Amount, Count, Frozen, Millis, Name, Sparse, Wire
 
 DecisionType = Literal[
     "tool_selection",
@@ -63,14 +63,17 @@ class Usage(Frozen, frozen=True, gc=False):
         ]
         if self.cache_write_1h or other.cache_write_1h:
             sums.append((self.cache_write_1h or 0) + (other.cache_write_1h or 0))
-        return Usage(*(sums if max(sums) <= 2**48 else (min(part, 2**48) for part in sums)))
+        if max(sums) > MAX_NUMBER:
+            sums = [min(part, MAX_NUMBER) for part in sums]
+        return Usage(*sums)
 
     def with_whole_totals(self, cache_apart: bool = False, thinking_apart: bool = False) -> "Usage":
         """Some providers count the parts apart. A part that exceeds its total also shows that."""
         usage, hour = self, self.cache_write_1h or 0
         if hour > usage.cache_write:
             usage += Usage(cache_write=hour)
-        if (cached := usage.cache_read + usage.cache_write) > usage.input or cache_apart:
+        cached = usage.cache_read + usage.cache_write
+        if cached > usage.input or cache_apart:
             usage += Usage(input=cached)
         if usage.thinking > usage.output or thinking_apart:
             usage += Usage(output=usage.thinking)

@@ -11,7 +11,7 @@ from hub.history.query.days import local_time, read_zone
 from hub.history.query.paging import MAX_ROWS, Limit, Where
 from hub.history.sql import decode, json_text, select_all
 from hub.history.write.usage_rows import COUNTS, LABEL, NO_KEY
-from hub.wire.base import InvalidInputError
+from hub.wire.base import MAX_NUMBER, InvalidInputError
 from hub.wire.events import Usage
 from hub.wire.usage import Facets, UsageGroup, UsageStats, UsageSums
 
@@ -39,7 +39,7 @@ def usage_stats(db: sqlite3.Connection, wanted: UsageQuery) -> UsageStats:
         raise InvalidInputError(
             f"by: expected agent, model, sessionId, day or label:NAME; got {by[:100]!r}"
         )
-    limit = min(wanted.limit, 2**48)
+    limit = min(wanted.limit, MAX_NUMBER)
     rows = _by_day(db, where, wanted.tz) if by == "day" else _by_key(db, where, by, limit + 1)
     if by.startswith(LABEL):
         rows += _without_label(db, where, by)
@@ -117,7 +117,7 @@ def _group(key: Any, runs: int, failed: float, durations: str | None, *sums: Any
 
 
 def _sums(cost: float | None, *counts: float) -> dict[str, Any]:
-    calls, unpriced, without_usage, *tokens = (int(min(count, 2**48)) for count in counts)
+    calls, unpriced, without_usage, *tokens = (int(min(count, MAX_NUMBER)) for count in counts)
     return {
         "llm_calls": calls,
         "usage": Usage(*(tokens if tokens[-1] else tokens[:-1])),

@@ -12,6 +12,7 @@ from typing import Any
 
 from hub.history.keys import QUARTER_MS
 from hub.history.sql import Row, encode, insert, json_text, select_all
+from hub.wire.base import MAX_NUMBER
 from hub.wire.history import LlmSpan
 from hub.wire.inputs import digest
 from hub.wire.live import RunSummary
@@ -48,7 +49,7 @@ def rewrite(db: sqlite3.Connection, runs: Mapping[int, RunSummary]) -> None:
         return
     among, numbers = "run IN (SELECT value FROM json_each(?))", json_text(list(runs))
     calls: dict[int, list[Any]] = {n: [] for n in runs}
-    sums = ", ".join(f"min(total({name}), {2**48})" for name in COUNTS)
+    sums = ", ".join(f"min(total({name}), {MAX_NUMBER})" for name in COUNTS)
     query = f"""SELECT json_array(run, model, quarter, sum(cost), {sums}) AS row
         FROM model_calls WHERE {among} GROUP BY run, quarter, model"""
     for n, model, quarter, *figures in select_all(db, query, numbers):
