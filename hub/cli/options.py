@@ -76,6 +76,13 @@ class RunFilter:
 EVERY_RUN = RunFilter()
 
 
+def duration_ms(option: str, text: str) -> int:
+    try:
+        return parse_duration(text)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{option}: {error}.") from None
+
+
 def _time_ms(option: str, text: str | None) -> int | None:
     if text is None:
         return None

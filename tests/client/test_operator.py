@@ -2,11 +2,14 @@
 
 import secrets
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from hub.client import CommandConflictError, HubError, Operator
+from hub.client._transport.address import Address
+from hub.client._transport.http import request
 from tests.support import event, free_ports, tool_start
 
 
@@ -53,21 +56,44 @@ def test_a_result_is_pending_until_the_agent_gives_one(shared_hub, run):
     assert (settled.state, settled.reason) == ("refused", "Too late")
 
 
-def test_a_command_whose_answer_is_lost_is_not_sent_again(shared_hub, run):
-    class DiesOnCommands(BaseHTTPRequestHandler):
+@contextmanager
+def losing_replies(hub, count):
+    """The address of a proxy that passes each command on, and loses the first replies."""
+    losses = iter(range(count))
+
+    class Proxy(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b"{}")
+            self.reply(b"{}")
 
         def do_POST(self):
-            pass
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            answer = request(Address(hub.url, {}), self.path, {}, body, timeout=30)
+            if next(losses, None) is None:
+                self.reply(answer)
 
-    with HTTPServer(("127.0.0.1", 0), DiesOnCommands) as server:
+        def reply(self, body):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
-            with pytest.raises(HubError, match="may or may not have taken pause"):
-                Operator([f"127.0.0.1:{server.server_port}", shared_hub.url]).pause(run.id)
+            yield f"127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
-    assert shared_hub.get(f"/api/runs/{run.id}")["commands"] == []
+
+
+def test_a_command_whose_reply_is_lost_is_sent_again_and_issued_once(shared_hub, run):
+    with losing_replies(shared_hub, 1) as url:
+        command = Operator(url).approve(run.id, "x")
+    assert [c["id"] for c in shared_hub.get(f"/api/runs/{run.id}")["commands"]] == [command.id]
+
+
+def test_a_command_that_never_gets_a_reply_is_said_to_be_in_doubt(shared_hub, run):
+    with (
+        losing_replies(shared_hub, 100) as url,
+        pytest.raises(HubError, match="may or may not have taken pause"),
+    ):
+        Operator(url).pause(run.id)
+    assert len(shared_hub.get(f"/api/runs/{run.id}")["commands"]) == 1

@@ -1,6 +1,5 @@
 """`livehub alerts`: lists or follows alerts, and tries the targets that they go to."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Literal
@@ -8,6 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 from rich.text import Text
 
+from hub.cli.display.tables import print_alerts
 from hub.cli.display.terminal import (
     console,
     moment,
@@ -68,24 +68,6 @@ def list_alerts(
         listed = remote.each("/api/alerts", "alerts", Alert, **query, state=wanted, limit=100)
         found |= {alert.id: alert for alert in islice(listed, limit + 1 - len(found))}
     print_list("alerts", list(found.values()), limit, json, print_alerts, "No alerts.")
-
-
-def print_alerts(found: Iterable[Alert]) -> None:
-    print_table(
-        ("fired", "severity", "state", "run", "*agent", "*message"),
-        (
-            (moment(a.fired_at_ms), state(a.severity), _state(a), a.run, a.agent, a.message)
-            for a in found
-        ),
-    )
-
-
-def _state(alert: Alert) -> Text:
-    if alert.state == "resolved":
-        return state("resolved")
-    if alert.silenced or alert.acknowledged_at_ms:
-        return Text("silenced" if alert.silenced else "acknowledged", "dim")
-    return Text("firing", "bold")
 
 
 def _follow(

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from cyclopts import App
 
-from hub.cli.commands.connect_control import check_control
 from hub.cli.display.terminal import say
 from hub.cli.options import Flag
 from hub.cli.remote import LOCAL, Remote
@@ -15,6 +14,8 @@ from hub.coding.connect import PROGRAMS, edits
 from hub.coding.connect.program import Connection, Program, installed_version, parse_version
 from hub.coding.relay.command import TOKEN_FILE, printed_spool_folder, spool_folder
 from hub.wire.base import InvalidInputError
+from hub.wire.commands import PendingCommands
+from hub.wire.status import Identity
 
 connect = App(name="connect", help="Point a coding agent at the hub.")
 
@@ -51,7 +52,7 @@ def command_for(program: Program) -> Callable[..., None]:
             _remove(program, path)
             return
         if control:
-            check_control(program, remote)
+            _check_control(program, remote)
         connection = _connection(program, program_version, remote)
         connection.control = control
         token = connection.headers.get("Authorization", "")
@@ -63,6 +64,31 @@ def command_for(program: Program) -> Callable[..., None]:
             say(note, stderr=True)
 
     return command
+
+
+def _check_control(program: Program, remote: Remote) -> None:
+    """Raises unless the program takes answers, and its token could not give one."""
+    if program.no_control:
+        raise InvalidInputError(f"{program.no_control} Connect it without --control.")
+    if os.name == "nt":
+        raise InvalidInputError("--control works on Linux, macOS and WSL only.")
+    identity = remote.get("/api/whoami", Identity)
+    if not identity.secured:
+        raise InvalidInputError(
+            f"The hub at {remote.base_url} has no token, so {program.title} could approve its own "
+            "calls. Start it with `livehub serve --ingest-token TOKEN`, with a long random TOKEN, "
+            "and give the same one here with --token. The hub then prints an admin token for you "
+            "to sign in with."
+        )
+    if identity.role != "ingest":
+        given = f"has the role {identity.role}" if identity.role else "is missing"
+        raise InvalidInputError(
+            f"--control takes only an ingest token, since {program.title} can read what is stored "
+            f"and must not approve its own calls. The token from --token or HUB_TOKEN {given}. "
+            "Give the hub's --ingest-token here with --token."
+        )
+    # The hub refuses this if the token is limited to other sources.
+    remote.get("/api/commands/pending", PendingCommands, source=program.name)
 
 
 def _connection(program: Program, version: str | None, remote: Remote) -> Connection:

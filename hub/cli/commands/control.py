@@ -6,18 +6,19 @@ Each says what has really happened so far. A command that the agent has not conf
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from hub.cli.commands.show import find_run
-from hub.cli.display.terminal import one_line, print_json, say
+from hub.cli.display.terminal import confirmed, one_line, print_json, say
 from hub.cli.display.waits import open_waits, print_whole, subject_of
-from hub.cli.options import AsJson
+from hub.cli.lookup import find_run
+from hub.cli.options import AsJson, duration_ms
 from hub.cli.remote import LOCAL, Remote, segment
-from hub.client._transport.address import HubError, RefusedError
+from hub.client._reading.operator import send_once
+from hub.client._transport.address import HubError
 from hub.engine.runs.idleness import is_inferred
-from hub.parsing.units import parse_duration
 from hub.wire.base import InvalidInputError
 from hub.wire.commands import CONTROL_FOR, NOT_ANSWERABLE, PROCESS_GONE, Action, Command, NewCommand
 from hub.wire.history import RunDetail, ToolSpan, WaitSpan
@@ -134,13 +135,14 @@ def _name(run: RunSummary) -> str:
 
 def _run_that_takes(remote: Remote, name: str, action: Action) -> RunDetail:
     run = find_run(remote, name, by_agent=True, live=True)
+    control = CONTROL_FOR.get(action)
     # A run that only seemed to have ended may go on, so it can still be stopped.
-    may_go_on = is_inferred(run.end_reason) and CONTROL_FOR.get(action) in ("cancel", "pause")
+    may_go_on = is_inferred(run.end_reason) and control in ("cancel", "pause")
     if run.status not in (*LIVE_STATUSES, "lost") and not may_go_on:
         raise InvalidInputError(f"{_name(run)} has already ended: it is {run.status}.")
-    if (control := CONTROL_FOR.get(action)) and control not in run.controls:
+    if control and control not in run.controls:
         offers = f"only {', '.join(run.controls)}" if run.controls else "no controls"
-        hint = f" If its process is gone, use `livehub end {run.id}`." * (action == "cancel")
+        hint = f" If its process is gone, use `livehub end {run.id}`." if action == "cancel" else ""
         raise InvalidInputError(f"{_name(run)} does not offer {control}: it has {offers}.{hint}")
     return run
 
@@ -158,7 +160,7 @@ def _open_call(run: RunDetail, name: str) -> ToolSpan:
 
 def _choose(run: RunDetail, problem: str, flag: str, choices: list[str]) -> InvalidInputError:
     listed = ", ".join(one_line(choice, 200) for choice in choices[:_MAX_CHOICES])
-    more = f", and {len(choices) - _MAX_CHOICES:,} more" * (len(choices) > _MAX_CHOICES)
+    more = f", and {len(choices) - _MAX_CHOICES:,} more" if len(choices) > _MAX_CHOICES else ""
     advice = f" Give {flag} one of: {listed}{more}." if choices else ""
     return InvalidInputError(f"{_name(run)} {problem}.{advice}")
 
@@ -207,30 +209,17 @@ def _confirm(remote: Remote, run: RunDetail, wait: WaitSpan, action: Action) -> 
         )
     say(f"{_name(run)} is waiting:", stderr=True)
     print_whole(remote, run, wait, stderr=True)
-    print(f"{action.capitalize()} this? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if not confirmed(f"{action.capitalize()} this?"):
         raise InvalidInputError("Nothing was sent.")
 
 
 def _post(remote: Remote, run: RunDetail, new: NewCommand) -> Command:
-    try:
-        command: Command = remote.request(
-            "POST", f"/api/runs/{segment(run.id)}/commands", Command, new
-        )
-    except HubError as error:
-        if isinstance(error, RefusedError) and error.status < 500:
-            raise
-        raise HubError(
-            f"{error}. The hub may or may not have taken the command: see `livehub show {run.id}`"
-        ) from error
-    return command
+    post = partial(remote.request, "POST", f"/api/runs/{segment(run.id)}/commands", Command)
+    return send_once(new, post, f"see `livehub show {run.id}`")
 
 
 def _send(remote: Remote, run: RunDetail, new: NewCommand, what: str, how: Reporting) -> None:
-    try:
-        seconds = parse_duration(how.timeout) / 1000
-    except InvalidInputError as error:
-        raise InvalidInputError(f"--timeout: {error}.") from None
+    seconds = duration_ms("--timeout", how.timeout) / 1000
     command = _post(remote, run, new)
     deadline = time.monotonic() + seconds
     try:
@@ -246,7 +235,7 @@ def _send(remote: Remote, run: RunDetail, new: NewCommand, what: str, how: Repor
     else:
         reason = f" ({one_line(command.reason, 300)})" if command.reason else ""
         say(f"{command.state.capitalize()}{reason}: {what}", stderr=failed)
-        unconfirmed = ", and has not confirmed it yet" * (command.state == "pending")
+        unconfirmed = ", and has not confirmed it yet" if command.state == "pending" else ""
         say(f"{_name(run)} is {status}{unconfirmed}.", stderr=failed)
     if failed:
         sys.exit(1)

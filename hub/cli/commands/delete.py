@@ -2,8 +2,8 @@
 
 import sys
 
-from hub.cli.commands.show import find_run
-from hub.cli.display.terminal import say
+from hub.cli.display.terminal import confirmed, say
+from hub.cli.lookup import find_run
 from hub.cli.options import EVERY_RUN, Flag, RunFilter
 from hub.cli.remote import LOCAL, Remote, segment
 from hub.parsing.units import counted
@@ -54,9 +54,5 @@ def _delete_matching(remote: Remote, query: dict[str, object], *, ask: bool) -> 
 def _confirm() -> None:
     if not sys.stdin.isatty():
         raise InvalidInputError("Nothing was deleted. Add --yes to delete without being asked.")
-    try:
-        answer = input("Delete for good? [y/N] ")
-    except EOFError:
-        answer = ""
-    if answer.strip().lower() not in ("y", "yes"):
+    if not confirmed("Delete for good?"):
         raise InvalidInputError("Nothing was deleted.")

@@ -16,7 +16,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from hub.cli.commands.serve import run_hub
+from hub.cli.launch import run_hub
 from hub.demo.driver import drive, prepare
 from hub.demo.receiver import webhook_receiver
 from hub.demo.roles import ROLES

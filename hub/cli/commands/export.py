@@ -103,7 +103,9 @@ def jsonl(
             advance()
         out.flush()
     where = "" if piped else f" to {file}"
-    also = f", and {counted(posted, 'posted record')}{where and ','}" if posted else ""
+    also = f", and {counted(posted, 'posted record')}" if posted else ""
+    if also and where:
+        also += ","
     say(f"Wrote {counted(events, 'event')} of {counted(runs, 'run')}{also}{where}.", stderr=piped)
 
 
@@ -151,7 +153,8 @@ def _details(
 ) -> Iterator[RunDetail]:
     for run in runs:
         with unless_gone():
-            detail = remote.get(path := f"/api/runs/{segment(run.id)}", RunDetail)
+            path = f"/api/runs/{segment(run.id)}"
+            detail = remote.get(path, RunDetail)
             detail.calls = [
                 remote.get(f"{path}/calls/{call.n}", type(call)) if call.previewed else call
                 for call in detail.calls

@@ -1,14 +1,13 @@
 """`livehub serve`."""
 
 import dataclasses
-from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from hub import versions
+from hub.cli.launch import run_hub
 from hub.parsing import values
-from hub.settings import Settings, formats, load_settings
+from hub.settings import formats, load_settings
 from hub.settings.options import OPTIONS, Option
 
 
@@ -35,17 +34,3 @@ def serve(*, flags: Annotated[Flags, Parameter(name="*")] = _NONE_GIVEN) -> None
     Each flag is also a HUB_* variable and a key of the settings file, in that order of precedence.
     """
     run_hub(load_settings(dataclasses.asdict(flags)))
-
-
-def run_hub(
-    settings: Settings,
-    *,
-    alongside: Callable[[str], Coroutine[Any, Any, None]] | None = None,
-    demo: bool = False,
-) -> None:
-    """Serve until a signal comes. `alongside` runs meanwhile, with the hub's address."""
-    versions.check_sqlite()
-    versions.check_library("uvicorn")
-    from hub.node.server import run
-
-    run(settings, alongside, demo=demo)

@@ -3,8 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
-from hub.cli.commands.alerts import print_alerts
-from hub.cli.commands.runs import print_runs
+from hub.cli.display.tables import print_alerts, print_runs
 from hub.cli.display.terminal import (
     Cell,
     console,
@@ -19,19 +18,17 @@ from hub.cli.display.terminal import (
     state,
 )
 from hub.cli.display.waits import print_open_waits
+from hub.cli.lookup import find_run
 from hub.cli.options import AsJson
-from hub.cli.remote import LOCAL, Remote, segment
-from hub.client._transport.address import RefusedError
+from hub.cli.remote import LOCAL, Remote
 from hub.parsing.decode import as_text
 from hub.parsing.units import counted
-from hub.wire.base import InvalidInputError
 from hub.wire.commands import Command
 from hub.wire.events import Usage
-from hub.wire.history import LlmSpan, RunDetail, RunList, ToolSpan, TurnSpan, WaitSpan
-from hub.wire.live import LIVE_STATUSES, RunSummary
+from hub.wire.history import LlmSpan, RunDetail, ToolSpan, TurnSpan, WaitSpan
+from hub.wire.live import RunSummary
 
 Step = LlmSpan | ToolSpan | TurnSpan | WaitSpan
-_UNENDED = ",".join(sorted({*LIVE_STATUSES, "lost"}))
 
 
 def show(run: str, /, *, json: AsJson = False, remote: Remote = LOCAL) -> None:
@@ -77,36 +74,6 @@ def show(run: str, /, *, json: AsJson = False, remote: Remote = LOCAL) -> None:
     print_open_waits(remote, detail)
 
 
-def find_run(remote: Remote, name: str, *, by_agent: bool = False, live: bool = False) -> RunDetail:
-    """The run with this hub id, else the only one with this runId.
-
-    With `live`, a runId prefers runs that have not ended. `by_agent` finds those by agent too.
-    """
-    if not name:
-        raise InvalidInputError("Give a run's id: `livehub runs` lists them.")
-    # A hub id has no slash, and with one the path could name another route.
-    if "/" not in name and name != "histogram":
-        try:
-            return remote.get(f"/api/runs/{segment(name)}", RunDetail)
-        except RefusedError as error:
-            if error.status != 404:
-                raise
-
-    def listed(**query: str) -> list[RunSummary]:
-        return remote.get("/api/runs", RunList, limit=10, **query).runs
-
-    found, key = (live and listed(runId=name, status=_UNENDED)) or listed(runId=name), "runId"
-    if by_agent and not found:
-        found, key = listed(agent=name, status=_UNENDED), "agent"
-    if not found:
-        nor = ", and no live run has that agent" if by_agent else ""
-        raise InvalidInputError(f"No run has the id {name!r}{nor}: `livehub runs` lists them.")
-    if len(found) > 1:
-        choices = ", ".join(one_line(f"{run.id} (from {run.source})", 80) for run in found)
-        raise InvalidInputError(f"Several runs have the {key} {name!r}. Give one of: {choices}.")
-    return remote.get(f"/api/runs/{segment(found[0].id)}", RunDetail)
-
-
 def _print_facts(run: RunDetail) -> None:
     asked_to_stop = any((c.action, c.state) == ("cancel", "pending") for c in run.commands)
     facts: dict[str, Cell] = {
@@ -141,7 +108,9 @@ def _print_facts(run: RunDetail) -> None:
 def _tokens(run: RunSummary) -> str | None:
     usage = run.total_usage
     counts = f"{usage.input:,} in ({usage.cache_read:,} cached), {usage.output:,} out"
-    known = None if usage == Usage() else counts + " with sub-agents" * (usage != run.usage)
+    if usage != run.usage:
+        counts += " with sub-agents"
+    known = None if usage == Usage() else counts
     return _total(known, run.calls_without_usage, "reported no usage")
 
 
@@ -167,26 +136,25 @@ def _command_row(command: Command) -> list[Cell]:
     return [moment(command.created_at_ms), command.action, command.by, state(command.state), detail]
 
 
+def _asked_and_got(*parts: object) -> str:
+    return " → ".join(as_text(part)[:200] for part in parts if part is not None)
+
+
 def _step_row(step: Step) -> list[Cell]:
     outcome: str = step.outcome or "open"
     match step:
         case TurnSpan():
             kind, name, detail = "turn", str(step.turn_index), step.user_prompt
         case WaitSpan():
-            parts = [as_text(part)[:200] for part in (step.reason, step.answer) if part is not None]
-            kind, name, detail = (
-                "wait",
-                "pause" if step.pause else step.ask or "",
-                " → ".join(parts),
-            )
+            kind, name = "wait", "pause" if step.pause else step.ask or ""
+            detail = _asked_and_got(step.reason, step.answer)
             if step.outcome and step.resolution:
                 outcome = " by ".join(filter(None, (step.resolution, step.resolved_by)))
         case LlmSpan():
             kind, name, detail = "model", step.model or "", step.error or step.content
         case ToolSpan():
-            ending = step.error or step.result
-            parts = [as_text(part)[:200] for part in (step.args, ending) if part is not None]
-            kind, name, detail = "tool", step.tool_name, " → ".join(parts)
+            kind, name = "tool", step.tool_name
+            detail = _asked_and_got(step.args, step.error or step.result)
             outcome = "denied" if step.denied else outcome
     return [
         "+" + duration(step.offset_ms),

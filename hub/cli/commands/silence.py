@@ -6,9 +6,8 @@ import msgspec
 from cyclopts import App, Parameter
 
 from hub.cli.display.terminal import moment, print_json, print_table, say
-from hub.cli.options import AsJson
+from hub.cli.options import AsJson, duration_ms
 from hub.cli.remote import LOCAL, Remote, segment
-from hub.parsing.units import parse_duration
 from hub.wire.alerts import Matchers, NewSilence, Silence
 from hub.wire.base import InvalidInputError
 
@@ -75,10 +74,7 @@ def add(
         raise InvalidInputError(
             "Say what to silence, such as --tool search, or --kind '*' for all."
         )
-    try:
-        wanted = NewSilence(matchers, parse_duration(duration), comment)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"--for: {error}.") from None
+    wanted = NewSilence(matchers, duration_ms("--for", duration), comment)
     made = remote.request("POST", "/api/silences", _Silence, wanted)
     if json:
         print_json(made)

@@ -56,7 +56,10 @@ def stats(
     usage = remote.get("/api/stats/usage", UsageStats, **query, limit=2**31 if zone else limit)
     # The other statistics can be narrowed to a session, and in no other way.
     if by is not None or replace(only, session=None) != EVERY_RUN:
-        print_json(usage) if json else _print_usage(usage, key, zone, limit, first=True)
+        if json:
+            print_json(usage)
+        else:
+            _print_usage(usage, key, zone, limit, first=True)
         return
     tools = remote.get("/api/stats/tools", ToolStats, sessionId=only.session)
     decisions = remote.get("/api/stats/decisions", DecisionStats, sessionId=only.session)

@@ -40,7 +40,7 @@ class Screen:
     def now_ms(self) -> float:
         """The hub's time. It stands still while the hub is away."""
         at_ms, heard_at = self._heard
-        return at_ms + (time.monotonic() - heard_at) * 1000 * self.connected
+        return at_ms + (time.monotonic() - heard_at) * 1000 if self.connected else at_ms
 
     def apply(self, frame: Json) -> None:
         if frame.get("type") not in ("snapshot", "delta", "heartbeat"):
@@ -153,14 +153,14 @@ def _table(
     lines = [header]
     for (depth, run), price in zip(rows, costs, strict=True):
         indent = "  " * min(depth - 1, 3) + "└ " if depth else ""
+        pending = _pending(run)
         row = line(
             state(_status(run)),
             indent + one_line(run["agent"], 100),
             run["model"] or "-",
             duration(max(0, (run["endedAtMs"] or now_ms) - run["startedAtMs"])),
             price,
-            (pending := _pending(run))
-            + _doing(run, troubled, now_ms, max(10, room - pending.cell_len)),
+            pending + _doing(run, troubled, now_ms, max(10, room - pending.cell_len)),
         )
         if run["status"] not in ("running", "waiting"):
             row.stylize("dim")

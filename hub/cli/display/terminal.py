@@ -85,6 +85,12 @@ def say(sentence: str, *, stderr: bool = False) -> None:
     console(stderr=stderr).print(one_line(sentence), soft_wrap=True)
 
 
+def confirmed(question: str) -> bool:
+    """Ask the person at the terminal. Anything but a yes is a no."""
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def print_heading(text: str, *, first: bool = False) -> None:
     console().print(("" if first else "\n") + one_line(text), style="bold")
 

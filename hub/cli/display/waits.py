@@ -17,7 +17,8 @@ def open_waits(run: RunDetail) -> list[WaitSpan]:
 
 def subject_of(run: RunDetail, wait: WaitSpan) -> str:
     """The call that a wait holds up, else its reason."""
-    if (call := _call_of(run, wait)) is None or wait.ask == "question":
+    call = _call_of(run, wait)
+    if call is None or wait.ask == "question":
         return wait.reason or "its wait"
     args = "" if call.args is None else msgspec.json.encode(call.args).decode()
     return f"{call.tool_name} {args}".rstrip()

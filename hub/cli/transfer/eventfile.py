@@ -50,8 +50,10 @@ def read_events(chunks: Iterable[bytes]) -> Iterator[list[Found | Broken]]:
 
 def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
     head = b""
-    while len(head) < 4 and (chunk := next(chunks, None)):
+    for chunk in chunks:
         head += chunk
+        if len(head) >= 4:
+            break
     if head.startswith((b"\x1f\x8b", b"PK\x03\x04")):
         raise InvalidInputError("This is a compressed file: unpack it, or pipe it to `send -`.")
     encoding = json.detect_encoding(head)

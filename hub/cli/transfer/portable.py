@@ -107,7 +107,8 @@ def _add_costs(events: list[Json], calls: list[LlmSpan]) -> None:
             priced[call.usage].append(call)
         for payload in (event["payload"] for _, event in own if "usage" in event["payload"]):
             same = priced[msgspec.convert(payload["usage"], Usage).with_whole_totals()]
-            if same and (cost := same.pop().cost_usd) is not None:
+            cost = same.pop().cost_usd if same else None
+            if cost is not None:
                 payload.setdefault("costUsd", cost)
 
 

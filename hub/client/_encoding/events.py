@@ -30,6 +30,12 @@ _MAX_ID_BYTES = 1024
 to_json = msgspec.json.Encoder().encode
 
 
+class Copied(msgspec.Struct):
+    """A payload's value that is a snapshot already, and need not be copied again."""
+
+    value: Any
+
+
 def now_ms() -> float:
     return time.time_ns() // 1000 / 1000
 
@@ -59,6 +65,8 @@ def copy_payload(payload: Mapping[str, Any], limit: int) -> Json:
     for key, value in payload.items():
         if value.__class__ is str and len(value) < 256 and value.isascii():
             copied[key] = value
+        elif value.__class__ is Copied:
+            copied[key] = value.value
         elif value is not None:
             copied[key] = snapshot(value, limit)
     return copied

@@ -191,7 +191,8 @@ def _field_names(value: Any, every: bool) -> list[str] | None:
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind) if every or field.repr]
-    if isinstance(fields := getattr(kind, "__pydantic_fields__", None), dict):
+    fields = getattr(kind, "__pydantic_fields__", None)
+    if isinstance(fields, dict):
         shown = [name for name, field in fields.items() if field.repr and not field.exclude]
         return [*(fields if every else shown), *(value.__pydantic_extra__ or ())]
     names = getattr(kind, "_fields" if isinstance(value, tuple) else "__struct_fields__", None)

@@ -1,16 +1,17 @@
 """Sends commands to runs, for services that act on alerts."""
 
+import os
 import time
+from collections.abc import Callable
 from urllib.parse import quote
 
 import msgspec
 
 from hub.client._reading.reader import Reader
-from hub.client._reading.stream import TIMEOUT
 from hub.client._transport.address import HubError, RefusedError
-from hub.client._transport.http import HTTP_ERRORS, request
 from hub.wire.commands import Command, NewCommand
 
+_ATTEMPTS = 2
 _POLL_SECONDS = 0.05
 _MAX_POLL_SECONDS = 1.0
 
@@ -56,29 +57,39 @@ class Operator(Reader):
 
     def result(self, command: Command, *, timeout: float = 10) -> Command:
         """The command once it is no longer `pending`, or as it is after `timeout` seconds."""
-        deadline, delay = time.monotonic() + timeout, _POLL_SECONDS
+        deadline = time.monotonic() + timeout
+        delay = _POLL_SECONDS
         while True:
-            command = self._get(f"/api/commands/{command.id}", {}, Command, "read the command")
-            if command.state != "pending" or (left := deadline - time.monotonic()) <= 0:
+            command = self._ask(f"/api/commands/{command.id}", {}, Command, "read the command")
+            left = deadline - time.monotonic()
+            if command.state != "pending" or left <= 0:
                 return command
             time.sleep(min(delay, left))
             delay = min(2 * delay, _MAX_POLL_SECONDS)
 
     def _send(self, run: str, new: NewCommand) -> Command:
-        # A command is sent once only, since a lost answer does not mean a lost command. So the
-        # failing over is done first, with a request that is safe to repeat.
-        self._get("/healthz", {}, object, f"send {new.action}")
+        purpose = f"send {new.action}"
+        # If no hub answers this, the caller can be sure that none has taken the command.
+        self._ask("/healthz", {}, object, purpose)
         path = f"/api/runs/{quote(run, safe='')}/commands"
+
+        def post(keyed: NewCommand) -> Command:
+            return self._ask(path, {}, Command, purpose, msgspec.json.encode(keyed))
+
+        return send_once(new, post, "look at the run's commands before you send it again")
+
+
+def send_once(new: NewCommand, post: Callable[[NewCommand], Command], advice: str) -> Command:
+    """Post a command, and again if no answer comes. Its key keeps a hub from issuing it twice."""
+    keyed = msgspec.structs.replace(new, key=os.urandom(12).hex())
+    for _ in range(_ATTEMPTS):
         try:
-            body = msgspec.json.encode(new)
-            answer = request(self._failover.current, path, {}, body, timeout=TIMEOUT)
-            return msgspec.json.decode(answer, type=Command)
-        except (*HTTP_ERRORS, msgspec.DecodeError, RefusedError) as error:
+            return post(keyed)
+        except HubError as error:
+            if isinstance(error, RefusedError) and error.status == 409:
+                raise CommandConflictError(str(error)) from None
             if isinstance(error, RefusedError) and error.status < 500:
-                if error.status == 409:
-                    raise CommandConflictError(str(error)) from None
                 raise
-            raise HubError(
-                f"the hub may or may not have taken {new.action} ({error}); "
-                "look at the run's commands before you send it again"
-            ) from error
+            failure = error
+    doubt = f"The hub may or may not have taken {new.action}"
+    raise HubError(f"{failure}. {doubt}: {advice}") from failure

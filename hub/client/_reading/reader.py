@@ -44,16 +44,20 @@ class Reader:
     ) -> list[LiveRun]:
         """The runs that are running, waiting or idle now."""
         query = {"source": source, "agent": agent, "sessionId": session_id, "runId": run_id}
-        return self._get("/api/live", query, _Live, "read live state").runs
+        return self._ask("/api/live", query, _Live, "read live state").runs
 
-    def _get(self, path: str, query: Query, shape: type[T], purpose: str) -> T:
-        # Other threads may be reading too, so each call goes round the addresses on its own copy.
-        failover, problems = copy.copy(self._failover), []
+    def _ask(
+        self, path: str, query: Query, shape: type[T], purpose: str, body: bytes | None = None
+    ) -> T:
+        """The answer of the first address that gives one. The request must be safe to repeat."""
+        # Other threads may be asking too, so each call goes round the addresses on its own copy.
+        failover = copy.copy(self._failover)
+        problems = []
         for _ in failover.addresses:
             try:
-                body = request(failover.current, path, query, timeout=TIMEOUT)
+                answer = request(failover.current, path, query, body, timeout=TIMEOUT)
                 self._failover = failover
-                return msgspec.json.decode(body, type=shape)
+                return msgspec.json.decode(answer, type=shape)
             except (*HTTP_ERRORS, ValueError, msgspec.DecodeError, HubError) as error:
                 if isinstance(error, RefusedError) and error.final:
                     raise

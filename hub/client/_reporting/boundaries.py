@@ -126,7 +126,10 @@ class Interruptible(Boundary):
     def _open_scope(self, generator: int | None) -> None:
         control = self._context.control
         # While a generator is suspended, its task runs code that is outside the block.
-        if control is not None and generator is None and (task := current.current_task()):
+        if control is None or generator is not None:
+            return
+        task = current.current_task()
+        if task is not None:
             self._scope = TaskScope(task)
             control.open_scope(self._scope, self._tool_call_id)
 
@@ -134,7 +137,8 @@ class Interruptible(Boundary):
         control, scope, self._scope = self._context.control, self._scope, None
         if control is None:
             return None
-        if scope is not None and (replacement := control.close_scope(scope, error)):
+        replacement = None if scope is None else control.close_scope(scope, error)
+        if replacement is not None:
             return replacement
         if self._tool_call_id and isinstance(error, RunCancelled) and not control.cancelled:
             return CallCancelled("the agent that this call started was cancelled")

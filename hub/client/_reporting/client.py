@@ -129,8 +129,9 @@ class Client(Opener):
 
     def _control(self) -> RunControl | None:
         inner = enclosing() if self._emitter.control else None
-        ours = inner is not None and inner._context.emitter is self._emitter
-        return inner._context.control if inner is not None and ours else None
+        if inner is not None and inner._context.emitter is self._emitter:
+            return inner._context.control
+        return None
 
     @overload
     def tool(self, function: F, /) -> F: ...
@@ -195,6 +196,8 @@ class Client(Opener):
         self.close()
 
 
+# A dict, because `setdefault` picks one winner among threads, and needs no lock that a fork could
+# leave held.
 _shared: dict[None, Client] = {}
 
 

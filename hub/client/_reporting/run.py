@@ -130,9 +130,8 @@ class Opener:
         """
         context, own_run = self._target()
         call = _waiting_call(context, tool_call_id)
-        return Wait(context, reason, call, new_id(), ask, options, answerable=False)._owning(
-            own_run
-        )
+        wait = Wait(context, reason, call, new_id(), ask, options, answerable=False)
+        return wait._owning(own_run)
 
     def ask_approval(
         self,
@@ -332,7 +331,8 @@ class Run(Enclosing, Opener):
 
     def offer(self, control: str) -> None:
         """Offer one more control, once it is known that the run can obey it."""
-        if (own := self._context.control) and not own.closed and control not in own.offered:
+        own = self._context.control
+        if own is not None and not own.closed and control not in own.offered:
             own.offered = (*own.offered, control)
             self._context.send("run_start", {"controls": own.offered, "held": False})
 
@@ -366,16 +366,18 @@ class Run(Enclosing, Opener):
 
         Its `with` block then ends nothing. Continue it with `client.run(..., resumes=run.id)`.
         """
-        if not self._ended:
-            if self._context.control is not None and self._context.control.cancelled:
-                self.end(self._context.control.cancellation())
-                return
-            if self._context.control is not None:
-                self._context.control.close(cancelled=False)
-                # No code is running that could obey a command.
-                self._context.send("run_start", {"controls": []})
-            Wait(self._context, reason, as_id(tool_call_id), None, ask, options, answerable=False)
-            self._ended = self._context.ended = self._context.paused = True
+        if self._ended:
+            return
+        context, control = self._context, self._context.control
+        if control is not None and control.cancelled:
+            self.end(control.cancellation())
+            return
+        if control is not None:
+            control.close(cancelled=False)
+            # No code is running that could obey a command.
+            context.send("run_start", {"controls": []})
+        Wait(context, reason, as_id(tool_call_id), None, ask, options, answerable=False)
+        self._ended = context.ended = context.paused = True
 
     def _close(self, error: BaseException | str | None) -> None:
         context = self._context
@@ -393,6 +395,5 @@ class Run(Enclosing, Opener):
             status = "failed"
             context.send("error.fatal", {"error": error_text(error)}, self._start)
         if status != "failed" or self.outcome is not None:
-            context.send(
-                "run_end", {"status": status, "outcome": context.text(self.outcome)}, self._start
-            )
+            payload = {"status": status, "outcome": context.text(self.outcome)}
+            context.send("run_end", payload, self._start)

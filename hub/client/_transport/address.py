@@ -11,7 +11,7 @@ import random
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import quote, unquote_to_bytes, urlencode, urlsplit
+from urllib.parse import SplitResult, quote, unquote_to_bytes, urlencode, urlsplit
 
 import msgspec
 
@@ -55,9 +55,8 @@ class Address:
     def http_url(self, path: str, query: Query) -> str:
         given = {name: value for name, value in query.items() if value is not None}
         # Arguments that are not valid in the locale's encoding arrive with lone surrogates.
-        return f"{self.url}{path}?{urlencode(given, doseq=True, errors='replace')}".removesuffix(
-            "?"
-        )
+        encoded = urlencode(given, doseq=True, errors="replace")
+        return f"{self.url}{path}?{encoded}".removesuffix("?")
 
     def socket_url(self, path: str, query: Query) -> str:
         return "ws" + self.http_url(path, query).removeprefix("http")
@@ -83,8 +82,10 @@ class Failover:
         token = (os.environ.get("HUB_TOKEN", "") if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
             raise ValueError("the hub's token must be printable ASCII")
-        given = [each.strip() for each in (url.split(",") if isinstance(url, str) else url)]
-        self.addresses = [_parse(each, token) for each in list(filter(None, given)) or [""]]
+        listed = url.split(",") if isinstance(url, str) else url
+        given = [each.strip() for each in listed if each.strip()]
+        # An empty list is refused as an empty address is.
+        self.addresses = [_parse(each, token) for each in given or [""]]
         self.failures = 0
         self._index = 0
 
@@ -107,6 +108,12 @@ class Failover:
         return delay * random.SystemRandom().uniform(0.5, 1.0)
 
 
+def basic_auth(url: SplitResult) -> str:
+    """The header value that signs in with a URL's user and password."""
+    pair = unquote_to_bytes(f"{url.username}:{url.password or ''}")
+    return f"Basic {base64.b64encode(pair).decode()}"
+
+
 def _parse(text: str, token: str) -> Address:
     """A query and a fragment are dropped, since the address is often copied from a browser."""
     with suppress(ValueError):
@@ -116,8 +123,7 @@ def _parse(text: str, token: str) -> Address:
             path = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+;=")
             headers = {"Authorization": f"Bearer {token}"} if token else {}
             if credentials:
-                pair = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
-                headers = {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+                headers = {"Authorization": basic_auth(parts)}
             return Address(f"{_SCHEMES[parts.scheme]}://{host}{path}", headers)
     # It is not repeated, because nothing tells which part of a broken address is a password.
     raise ValueError(f"the hub's address is not valid; expected one such as {DEFAULT_URL}")

@@ -51,7 +51,8 @@ class EventBuffer:
         taken: list[bytes] = []
         with self._lock:
             tokens = self._tokens
-            while (others := self._protected_ends or self._events) or tokens:
+            while tokens or self._events or self._protected_ends:
+                others = self._protected_ends or self._events
                 queue = tokens if tokens and (not others or tokens[0] < others[0]) else others
                 position, data, _ = queue[0]
                 limit -= len(data) + 1

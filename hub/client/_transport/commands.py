@@ -65,7 +65,9 @@ class Commands:
             self.runs.pop(id, None)
 
     def open_runs(self) -> list[Recipient]:
-        return [run for reference in self.runs.valuerefs() if (run := reference()) is not None]
+        # Unlike `values()`, this is safe while another thread adds a run.
+        runs = (reference() for reference in self.runs.valuerefs())
+        return [run for run in runs if run is not None]
 
 
 def _remember(recent: dict[str, None], key: str) -> None:

@@ -4,14 +4,13 @@ The client's sockets, `Reader`, `Operator` and the command line all connect here
 standard library, so the client needs no HTTP package.
 """
 
-import base64
 import selectors
 import socket
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import urlsplit
 
-from hub.client._transport.address import Address, HubError, Query
+from hub.client._transport.address import Address, HubError, Query, basic_auth
 from hub.network.proxies import proxy_for
 
 HTTP_ERRORS = (OSError, HTTPException, UnicodeError)
@@ -58,10 +57,7 @@ class Connection:
             self._http = kind(hub.netloc)
             return
         self._http = kind(proxy.hostname or "", proxy.port or 80)
-        sign_in = {}
-        if proxy.username is not None:
-            pair = unquote_to_bytes(f"{proxy.username}:{proxy.password}")
-            sign_in["Proxy-Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+        sign_in = {} if proxy.username is None else {"Proxy-Authorization": basic_auth(proxy)}
         if tunnel or hub.scheme == "https":
             self._http.set_tunnel(hub.netloc, headers={"Host": hub.netloc, **sign_in})
         else:

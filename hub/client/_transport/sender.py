@@ -92,10 +92,8 @@ class EventSender:
 
     def hub_is_absent(self) -> bool:
         """Whether to stop expecting a command."""
-        since, patience = (
-            self._failing_since,
-            ABSENT_AFTER if self._reached else NEVER_REACHED_AFTER,
-        )
+        since = self._failing_since
+        patience = ABSENT_AFTER if self._reached else NEVER_REACHED_AFTER
         return not self.accepting or (since is not None and time.monotonic() - since > patience)
 
     def stop(self) -> None:
@@ -161,7 +159,8 @@ class EventSender:
                 return
             except Exception as error:
                 self._failing_since = self._failing_since or time.monotonic()
-                self._timeouts += isinstance(error, TimeoutError)
+                if isinstance(error, TimeoutError):
+                    self._timeouts += 1
                 # What is queued from now on may reach a hub with other data.
                 self.inputs.in_doubt |= self._reached
                 url, reason = failover.current.url, self._explain(error, failover.current)
@@ -193,9 +192,8 @@ class EventSender:
                 self._wake.get_nowait()
 
     def _connect_and_send(self, failover: Failover) -> None:
-        timeout = min(
-            SILENCE_TIMEOUT * (1 + self._timeouts // len(failover.addresses)), _MAX_SILENCE_TIMEOUT
-        )
+        silent_rounds = self._timeouts // len(failover.addresses)
+        timeout = min(SILENCE_TIMEOUT * (1 + silent_rounds), _MAX_SILENCE_TIMEOUT)
         query = {"source": self.source}
         self._socket = socket = self._new_socket(failover.current, "/ws/ingest", query, timeout)
         socket.open()
