@@ -1,6 +1,7 @@
-"""The docs name everything that is public, and their links lead somewhere."""
+"""The docs name everything that is public, and what they name exists."""
 
 import re
+from pkgutil import resolve_name
 from urllib.parse import unquote
 
 import pytest
@@ -14,7 +15,9 @@ from hub.settings.tables import TABLES
 from hub.wire.events import NATIVE_TYPES
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = sorted(path.relative_to(ROOT).as_posix() for path in (ROOT / "docs").rglob("*.md"))
+PAGES = ["README.md", "CHANGELOG.md", *DOCS]
+SOURCE_FOLDERS = "hub|static|templates|tests|scripts|examples|benchmarks|requirements|packaging"
 FENCED = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
 
 
@@ -28,16 +31,17 @@ def missing(wanted, page, form="`{}`"):
 
 
 def test_every_setting_is_listed_with_its_default_and_no_other_is():
-    rows = re.findall(r"^\| `--([a-z-]+)` \| (.*?) ?\|", read("docs/settings.md"), re.MULTILINE)
-    listed = {flag.replace("-", "_"): default for flag, default in rows}
+    options = read("docs/reference/settings.md").split("## Options")[1].split("## The file")[0]
+    flags = re.findall(r"`--([a-z-]+) ?([^`]*)`", options)
+    listed = {flag.replace("-", "_"): default for flag, default in flags}
     assert set(listed) == {"config", *OPTIONS}
-    defaults = {name: f"`{option.default}`" for name, option in OPTIONS.items() if option.default}
+    defaults = {name: str(option.default) for name, option in OPTIONS.items() if option.default}
     assert {name: listed[name] for name in defaults} == defaults
-    assert missing(TABLES, "docs/settings.md", "[{}") == []
+    assert missing(TABLES, "docs/reference/settings.md", "[{}") == []
 
 
 def test_every_route_is_listed_with_its_role():
-    rows = [row.split(" | ") for row in read("docs/api.md").splitlines() if row.startswith("| `")]
+    rows = [row.split(" | ") for row in read("docs/reference/api.md").splitlines() if row.startswith("| `")]
     unlisted = [
         name
         for endpoint in ENDPOINTS
@@ -49,20 +53,20 @@ def test_every_route_is_listed_with_its_role():
 
 
 def test_every_command_is_described():
-    text = read("docs/commands.md")
+    text = read("docs/reference/commands.md")
     assert [name for name in _COMMANDS if not re.search(rf"`(livehub )?{name}\b", text)] == []
 
 
 def test_every_event_type_is_described():
-    assert missing(NATIVE_TYPES, "docs/protocol.md") == []
+    assert missing(NATIVE_TYPES, "docs/reference/protocol.md") == []
 
 
 def test_every_kind_of_alert_is_described():
-    assert missing(KINDS, "docs/alerts.md") == []
+    assert missing(KINDS, "docs/reference/rules.md") == []
 
 
 def test_the_readme_leads_to_every_page():
-    assert missing([page.name for page in PAGES[1:]], "README.md", "(docs/{}") == []
+    assert missing(DOCS, "README.md", "({}") == []
 
 
 def anchors(page):
@@ -70,12 +74,42 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_relative_links_lead_somewhere(page):
     broken = []
     for link in re.findall(r"\]\((?![a-z]+:)([^)\s]+)", FENCED.sub("", read(page))):
         path, _, anchor = unquote(link).partition("#")
-        target = page.parent / path if path else page
+        target = (ROOT / page).parent / path if path else ROOT / page
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert broken == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_source_paths_exist(page):
+    paths = re.findall(rf"[`\s]((?:{SOURCE_FOLDERS})/[\w./-]*)", read(page))
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_what_examples_import_exists(page):
+    for module, names in re.findall(r"from ((?:hub|tests)\.[\w.]+) import ([\w, ]+)", read(page)):
+        for name in names.split(","):
+            resolve_name(f"{module}.{name.strip()}")
+
+
+@pytest.mark.parametrize(
+    "guarantee",
+    [
+        "What was approved is what runs",
+        "A guarded call never runs without a yes",
+        "The hub never offers what it cannot deliver",
+        "A run is under control for as long as it works",
+        "is recognised however it is split",
+        "Deleted means gone",
+        "Other accounts on the machine get nothing",
+    ],
+)
+def test_each_guarantee_is_stated_once(guarantee):
+    text = " ".join(word for page in PAGES for word in read(page).split())
+    assert text.count(guarantee) == 1
