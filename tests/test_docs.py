@@ -41,7 +41,11 @@ def test_every_setting_is_listed_with_its_default_and_no_other_is():
 
 
 def test_every_route_is_listed_with_its_role():
-    rows = [row.split(" | ") for row in read("docs/reference/api.md").splitlines() if row.startswith("| `")]
+    rows = [
+        row.split(" | ")
+        for row in read("docs/reference/api.md").splitlines()
+        if row.startswith("| `")
+    ]
     unlisted = [
         name
         for endpoint in ENDPOINTS

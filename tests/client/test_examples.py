@@ -89,7 +89,7 @@ def snippets(page):
     return re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/client.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guides/python.md"])
 def test_snippets(hub, page):
     """A page's snippets run in order, as one program."""
     assert snippets(page), f"{page} has no Python snippet"

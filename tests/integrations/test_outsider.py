@@ -8,7 +8,7 @@ import pytest
 from hub.client import integration
 from tests.client.support import ROOT, calls, tools
 
-SECTION = (ROOT / "docs" / "integrations.md").read_text("utf-8").split("## Writing an")[1]
+SECTION = (ROOT / "docs/guides/writing-an-integration.md").read_text("utf-8")
 
 
 @pytest.fixture(scope="module")

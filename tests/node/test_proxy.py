@@ -28,7 +28,8 @@ http {{
 
 
 def documented_location():
-    return re.search(r"```nginx\n(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)[1]
+    guide = (ROOT / "docs/guides/deploy.md").read_text()
+    return re.search(r"```nginx\n(.*?)```", guide, re.S)[1]
 
 
 def accepts(port):
