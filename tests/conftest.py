@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import shutil
 import signal
@@ -23,6 +24,9 @@ settings.load_profile("seeded")
 # No test reaches an outside server, and each SDK client would spend 30 ms loading the system's
 # authorities. The file holds one certificate, whose key was never kept.
 os.environ["SSL_CERT_FILE"] = str(DATA / "no-authority.pem")
+
+# The agent frameworks put millions of objects on the heap, and each full collection walks them all.
+gc.set_threshold(20_000, 10, 100)
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -54,6 +54,7 @@ OPERATING = {
     "POST /api/alerts/{id}/acknowledge",
     "POST /api/silences",
     "POST /api/runs/{id}/commands",
+    "POST /api/otlp-export/resend",
     "DELETE /api/silences/{id}",
 }
 TOKENS = {**FLAG_TOKENS, "operator": "on-call-token"}
@@ -84,10 +85,17 @@ def routes(tmp_path_factory):
     return asyncio.run(of_the_application())
 
 
+def socket_paths(routes):
+    return {route.path for route in routes if isinstance(route, WebSocketRoute)}
+
+
 def guarded(routes):
+    sockets = socket_paths(routes)
     for route in routes:
-        if not isinstance(route, Mount):
-            for method in ["WS"] if isinstance(route, WebSocketRoute) else sorted(route.methods):
+        if isinstance(route, WebSocketRoute):
+            yield "WS", route.path_format
+        elif not isinstance(route, Mount) and route.path not in sockets:
+            for method in sorted(route.methods):
                 if f"{method.replace('HEAD', 'GET')} {route.path_format}" not in OPEN:
                     yield method, route.path_format
 
@@ -100,6 +108,13 @@ def sign_in(hub, role, wanted="", **options):
 def test_only_static_files_are_mounted_outside_the_route_table(routes):
     assert [route.path for route in routes if isinstance(route, Mount)] == ["/static"]
     assert {f"{method} {path}" for method, path in guarded(routes)} > SENDING
+
+
+def test_a_plain_request_to_a_socket_is_only_told_to_upgrade(hub, routes):
+    for path in socket_paths(routes):
+        for role in (None, "admin"):
+            assert status_of(hub, "GET", path, bearer(role)) == 426
+            assert status_of(hub, "POST", path, bearer(role)) == 405
 
 
 @pytest.mark.parametrize("how", ["token", "cookie"])
