@@ -1,6 +1,7 @@
-"""Has the released hub write tests/data/released: python -m tests.compat.make_folder
+"""Has a released hub write a folder of tests/data/released, which is then committed.
 
-The result is committed. A later release gets a folder of its own beside this one.
+python -m tests.compat.make_folder c361512 killed
+python -m tests.compat.make_folder c361512 stopped
 """
 
 import contextlib
@@ -9,17 +10,20 @@ import os
 import shutil
 import socket as sockets
 import sqlite3
+import sys
 import tempfile
 import time
 import urllib.request
 import zipfile
 from pathlib import Path
 
+import httpx2
+
 from hub.testing import Hub
 from tests.compat import release, scene
 from tests.compat.scene import USAGE, event, hook, post, send, tool
 
-LOST_AFTER_SECONDS = 10
+LOST_AFTER_SECONDS = 15
 open_sockets = contextlib.ExitStack()
 
 
@@ -119,6 +123,59 @@ def play_dialects(hub, part):
     scene.export_tool_span(hub, part)
 
 
+def command(hub, run, action, **fields):
+    (live,) = hub.get("/api/live", runId=run)["runs"]
+    return post(hub, f"/api/runs/{live['id']}/commands", {"action": action, **fields})
+
+
+def asking(run, **wait):
+    return [
+        event(run, "run_start", controls=["cancel", "answer", "pause"]),
+        event(run, "tool_start", toolCallId="c1", toolName="deploy", args={"to": "prod"}),
+        event(run, "wait_start", waitId="w1", toolCallId="c1", ask="approval", **wait),
+    ]
+
+
+def play_commands(hub, part):
+    for name in ("unanswered", "approved", "cancelled", "confirmed", "misanswered", "ended"):
+        send(hub, part, asking(f"{part}-{name}"))
+    command(hub, f"{part}-approved", "approve", waitId="w1")
+    command(hub, f"{part}-cancelled", "cancel", text="Too dear")
+    run = f"{part}-confirmed"
+    denial = command(hub, run, "deny", waitId="w1")
+    result = event(run, "command_result", commandId=denial["id"], status="applied")
+    send(hub, part, [result, event(run, "wait_end", waitId="w1")])
+    # Later releases refuse this answer, and tell the producer of this end.
+    command(hub, f"{part}-misanswered", "answer", waitId="w1", text="Perhaps")
+    command(hub, f"{part}-ended", "end")
+
+
+def play_late_work(hub, part):
+    """Later releases undo this run's end."""
+    run = f"{part}-rested"
+    with scene.open_socket(hub, run) as socket:
+        scene.send_batch(socket, 1, tool(run, "c1", "soil", "dry"))
+    time.sleep(0.3)  # For the hub to see the socket close.
+    send(hub, run, tool(run, "c2", "soil", "wet"))
+
+
+def play_deletion(hub, part):
+    run = f"{part}-deleted"
+    send(hub, part, [event(run, "turn_start", userPrompt="Forget me"), event(run, "run_end")])
+    (ended,) = hub.get("/api/runs", runId=run)["runs"]
+    httpx2.delete(f"{hub.url}/api/runs/{ended['id']}", trust_env=False).raise_for_status()
+
+
+def play_second_release(hub, part):
+    play_commands(hub, part)
+    play_late_work(hub, part)
+    run = f"{part}-prompted"
+    messages = [{"role": "user", "content": "Which fern?"}]
+    send(hub, part, [event(run, "llm_start", model="gpt-4o", input={"messages": messages})])
+    hub.send([event(run, "tool_start")], source=part)  # Refused, for its lack of a name.
+    httpx2.post(f"{hub.url}/api/events?source={part}", content=b"{", trust_env=False)
+
+
 def play(hub, part):
     play_native(hub, part)
     play_dialects(hub, part)
@@ -135,7 +192,24 @@ def end_call_across(hub, part):
     send(hub, part, [event(f"{part}-priced", "llm_end", "across", usage=USAGE)])
 
 
-def write(hub):
+def play_last(hub, commit):
+    end_call_across(hub, "tail")
+    if commit != release.FIRST:
+        play_second_release(hub, "unrecorded")
+    play(hub, "unrecorded")
+    end_call_across(hub, "unrecorded")
+
+
+def archive(hub, stored):
+    with zipfile.ZipFile(stored / "folder.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted(hub.data.iterdir()):
+            archive.write(path, path.name)
+
+
+def write(hub, stored, commit, ending):
+    if commit != release.FIRST:
+        play_second_release(hub, "checkpoint")
+        play_deletion(hub, "checkpoint")
     drop(start_working(hub, "checkpoint-lost"))
     wait_until_lost(hub, "checkpoint-lost")
     # This source's time runs out just after the checkpoint, and the others' after the kill.
@@ -149,32 +223,38 @@ def write(hub):
     wait_until_lost(hub, "tail-lost")
     end_call_across(hub, "checkpoint")
     play(hub, "tail")
+    if commit != release.FIRST:
+        play_second_release(hub, "tail")
+        play_deletion(hub, "tail")
     hub.get("/api/runs")  # A query brings history up to date.
+    if ending == "stopped":
+        play_last(hub, commit)
+        hub.stop()
+        archive(hub, stored)
+        return
     with contextlib.closing(sqlite3.connect(hub.data / "history.db", isolation_level=None)) as db:
         db.execute("BEGIN IMMEDIATE")  # From here on, history cannot be written.
-        end_call_across(hub, "tail")
-        play(hub, "unrecorded")
-        end_call_across(hub, "unrecorded")
+        play_last(hub, commit)
         hub.kill()
         # Before this connection closes, which would fold the journal into the file.
-        with zipfile.ZipFile(release.STORED / "folder.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-            for path in sorted(hub.data.iterdir()):
-                archive.write(path, path.name)
+        archive(hub, stored)
 
 
-def main():
+def main(commit, ending):
+    stored = release.STORED / f"{commit}-{ending}"
+    stored.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(release.unpack(Path(scratch, "source")))  # Where `python -m hub` looks first.
+        os.chdir(release.unpack(Path(scratch, "source"), commit))  # Where `python -m hub` looks first.
         Path("hub.toml").write_text(scene.SETTINGS)
         with Hub("--config", "hub.toml", "--lost-after", f"{LOST_AFTER_SECONDS}s") as hub:
-            write(hub)
+            write(hub, stored, commit, ending)
             open_sockets.close()
-        shutil.unpack_archive(release.STORED / "folder.zip", "data")
+        shutil.unpack_archive(stored / "folder.zip", "data")
         with Hub("--config", "hub.toml", "--lost-after", scene.NEVER, data="data") as hub:
-            answers = scene.answers(hub)
+            answers = scene.answers(hub, commit)
     lines = (f"{json.dumps(path)}: {json.dumps(answer)}" for path, answer in answers.items())
-    (release.STORED / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (stored / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""The released commit's source, and the comparison that lets newer versions add fields."""
+"""A released commit's source, and the comparison that lets newer versions add fields."""
 
 import io
 import os
@@ -9,16 +9,17 @@ from pathlib import Path
 
 import pytest
 
-COMMIT = "7c59986"
+# The releases that stored formats 1 and 2.
+FIRST, SECOND = "7c59986", "c361512"
 ROOT = Path(__file__).parents[2]
 STORED = ROOT / "tests" / "data" / "released"
 
 
-def unpack(folder):
-    command = ["git", "archive", "--format=zip", COMMIT, "hub", "static", "templates"]
+def unpack(folder, commit=FIRST):
+    command = ["git", "archive", "--format=zip", commit, "hub", "static", "templates"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, check=False)
     if done.returncode:
-        raise RuntimeError(f"{COMMIT} is not in this clone; try `git fetch --unshallow`")
+        raise RuntimeError(f"{commit} is not in this clone; try `git fetch --unshallow`")
     zipfile.ZipFile(io.BytesIO(done.stdout)).extractall(folder)
     return Path(folder)
 

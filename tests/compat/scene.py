@@ -1,4 +1,4 @@
-"""What the released data folder holds, shared by the script that wrote it and by its tests.
+"""What the released data folders hold, shared by the script that wrote them and by their tests.
 
 The same runs are stored three times, once in each of `PARTS`, and named after it.
 """
@@ -9,6 +9,8 @@ from pathlib import Path
 
 import httpx2
 from websockets.sync.client import connect
+
+from tests.compat import release
 
 # Before the checkpoint; in the log after it; and in the log alone, not yet written to history.
 PARTS = ("checkpoint", "tail", "unrecorded")
@@ -112,7 +114,7 @@ def export_tool_span(hub, part):
     export_span(hub, part, 2, {"gen_ai.operation.name": "execute_tool", **named})
 
 
-def answers(hub):
+def answers(hub, commit):
     """What a hub says about all that it holds, by route."""
     runs = hub.get("/api/runs", limit=200)["runs"]
     paths = [
@@ -122,6 +124,13 @@ def answers(hub):
         *(f"/api/timing?agent={part}-looper" for part in PARTS),
         *(f"/api/runs/{run['id']}{rest}" for run in runs for rest in ("", "/events")),
     ]
+    if commit != release.FIRST:
+        paths += [f"/api/commands/pending?source={part}" for part in PARTS]
+        paths += [f"/api/stats/usage?by={by}" for by in ("agent", "model")]
+    return ask(hub, paths)
+
+
+def ask(hub, paths):
     found = {path: hub.get(path) for path in paths}
     del found["/api/live"]["atMs"]
     return found

@@ -1,4 +1,4 @@
-"""A data folder that the released hub left at kill -9 opens whole, and its runs go on."""
+"""A data folder that a release left, at kill -9 or a clean stop, opens whole, and its runs go on."""
 
 import contextlib
 import json
@@ -10,13 +10,12 @@ import pytest
 from hub.history.schema import SCHEMA
 from hub.testing import Hub
 from tests.compat import scene
-from tests.compat.release import STORED, differences
+from tests.compat.release import FIRST, SECOND, STORED, differences
 from tests.compat.scene import GPT_4O_COST, HOUSE_COST, PARTS, USAGE, event, hook, post, send, tool
 
-RELEASED = json.loads((STORED / "answers.json").read_text())
-ALERTS = RELEASED["/api/alerts?limit=200"]["alerts"]
-# The released hub sent this with its first alert.
-FIRST_CURSOR = "8ba56b75-1"
+FOLDERS = (f"{FIRST}-killed", f"{SECOND}-killed", f"{SECOND}-stopped")
+ANSWERS = {name: json.loads((STORED / name / "answers.json").read_text()) for name in FOLDERS}
+since_second_release = pytest.mark.parametrize("hub", FOLDERS[1:], indirect=True)
 each_part = pytest.mark.parametrize("part", PARTS)
 
 
@@ -42,32 +41,42 @@ sqlite3.connect = connect
 """
 
 
-def released_hub(folder, **env):
+def released_hub(folder, stored, **env):
     if not (folder / "data").exists():
-        shutil.unpack_archive(STORED / "folder.zip", folder / "data")
+        shutil.unpack_archive(STORED / stored / "folder.zip", folder / "data")
     (folder / "hub.toml").write_text(scene.SETTINGS)
     flags = ("--config", folder / "hub.toml", "--lost-after", scene.NEVER)
-    return Hub(*flags, data=folder / "data", env=env)
+    hub = Hub(*flags, data=folder / "data", env=env)
+    hub.released = ANSWERS[stored]
+    return hub
+
+
+def changed_answers(hub):
+    return list(differences(hub.released, scene.ask(hub, hub.released)))
+
+
+def released_alerts(hub):
+    return hub.released["/api/alerts?limit=200"]["alerts"]
 
 
 @contextlib.contextmanager
-def opened(folder):
-    with released_hub(folder) as hub:
+def opened(folder, stored=FOLDERS[0]):
+    with released_hub(folder, stored) as hub:
         yield hub
         assert "Traceback" not in hub.log
 
 
-@pytest.fixture(scope="module")
-def hub(tmp_path_factory):
+@pytest.fixture(scope="module", params=FOLDERS)
+def hub(request, tmp_path_factory):
     """Each test goes on with runs that no other touches."""
-    with opened(tmp_path_factory.mktemp("released")) as hub:
+    with opened(tmp_path_factory.mktemp("released"), request.param) as hub:
         yield hub
 
 
 def detail(hub, **filters):
     """The one run that matches, which must have kept its id."""
     (run,) = hub.get("/api/runs", **filters)["runs"]
-    assert f"/api/runs/{run['id']}" in RELEASED
+    assert f"/api/runs/{run['id']}" in hub.released
     return hub.get(f"/api/runs/{run['id']}")
 
 
@@ -82,30 +91,32 @@ def tool_states(hub, **filters):
 
 def resolution(hub, agent):
     """How the agent's one alert ended, under the id that the released hub gave it."""
-    (released,) = [alert for alert in ALERTS if alert["agent"] == agent]
+    (released,) = [alert for alert in released_alerts(hub) if alert["agent"] == agent]
     (alert,) = hub.get("/api/alerts", agent=agent, kind=released["kind"])["alerts"]
     assert alert["id"] == released["id"]
     return alert["resolution"] if alert["state"] == "resolved" else None
 
 
-def test_it_answers_as_the_released_hub_did_and_again_after_each_kind_of_restart(tmp_path):
-    with opened(tmp_path) as hub:
-        assert list(differences(RELEASED, scene.answers(hub))) == []
+@pytest.mark.parametrize("stored", FOLDERS)
+def test_it_answers_as_its_release_did_and_again_after_each_kind_of_restart(tmp_path, stored):
+    with opened(tmp_path, stored) as hub:
+        assert changed_answers(hub) == []
         for end in (hub.kill, hub.stop):
             end()
             hub.start()
-            assert list(differences(RELEASED, scene.answers(hub))) == [], end.__name__
+            assert changed_answers(hub) == [], end.__name__
 
 
-def test_a_kill_inside_each_migration_and_inside_a_checkpoint_loses_nothing(tmp_path):
+@pytest.mark.parametrize(("stored", "first_migration"), [(FOLDERS[0], 2), (FOLDERS[1], 7)])
+def test_a_kill_inside_a_migration_or_a_checkpoint_loses_nothing(tmp_path, stored, first_migration):
     (tmp_path / "sitecustomize.py").write_text(KILLER)
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
-    for version in range(2, len(SCHEMA.migrations) + 1):
-        hub = released_hub(tmp_path, PYTHONPATH=path, KILL_AT=f"PRAGMA user_version = {version}")
+    for version in range(first_migration, len(SCHEMA.migrations) + 1):
+        hub = released_hub(tmp_path, stored, PYTHONPATH=path, KILL_AT=f"PRAGMA user_version = {version}")
         with pytest.raises(RuntimeError, match="killed on cue"), hub:
             pass
     # A checkpoint's parts are written by now, and its main row is not.
-    hub = released_hub(tmp_path, PYTHONPATH=path, KILL_AT="REPLACE INTO checkpoint ")
+    hub = released_hub(tmp_path, stored, PYTHONPATH=path, KILL_AT="REPLACE INTO checkpoint ")
     with contextlib.ExitStack() as stack:
         stack.push(hub)
         # An upgrade takes a checkpoint at once, perhaps before the hub has said where it is.
@@ -113,13 +124,15 @@ def test_a_kill_inside_each_migration_and_inside_a_checkpoint_loses_nothing(tmp_
             hub.start()
         hub.stop()
         assert "killed on cue" in hub.log
-    with opened(tmp_path) as hub:
-        assert list(differences(RELEASED, scene.answers(hub))) == []
+    with opened(tmp_path, stored) as hub:
+        assert changed_answers(hub) == []
 
 
 def test_a_released_cursor_gives_every_later_change(hub):
-    told = [alert["id"] for alert in reversed(ALERTS) if not alert["silenced"]]
-    changes = scene.alert_changes(hub, FIRST_CURSOR, len(told) - 1)
+    told = [alert["id"] for alert in reversed(released_alerts(hub)) if not alert["silenced"]]
+    # A release sent this with its first alert: its hub's id, and the number of the change.
+    first_cursor = told[0].partition("-")[0] + "-1"
+    changes = scene.alert_changes(hub, first_cursor, len(told) - 1)
     assert [change["alert"]["id"] for change in changes] == told[1:]
 
 
@@ -193,7 +206,7 @@ def test_a_silence_still_holds(hub, part):
     failure["meta"]["agent"] = name
     send(hub, part, [failure])
     (alert,) = hub.get("/api/alerts", agent=name, kind="run_failed")["alerts"]
-    assert alert["silenced"] and alert["id"] not in [released["id"] for released in ALERTS]
+    assert alert["silenced"] and alert["id"] not in [released["id"] for released in released_alerts(hub)]
 
 
 @each_part
@@ -314,3 +327,53 @@ def test_a_half_exported_trace_is_completed_and_a_retry_counts_once(hub, part):
     scene.export_span(hub, part, 1, agent)
     run = detail(hub, source=f"{part}-otlp")
     assert (run["status"], outcomes(run)) == ("completed", [("soil", "ok")])
+
+
+def pending(hub, run):
+    frames = hub.get("/api/commands/pending", source=run.partition("-")[0])["commands"]
+    return [frame for frame in frames if frame["runId"] == run]
+
+
+@since_second_release
+@each_part
+@pytest.mark.parametrize(("name", "action"), [("approved", "approve"), ("cancelled", "cancel")])
+def test_a_pending_command_is_still_delivered_and_settled(hub, part, name, action):
+    name = f"{part}-{name}"
+    (frame,) = pending(hub, name)
+    assert frame["action"] == action
+    send(hub, part, [event(name, "command_result", commandId=frame["id"], status="applied")])
+    assert hub.get(f"/api/commands/{frame['id']}")["state"] == "applied"
+
+
+@since_second_release
+@each_part
+def test_an_open_wait_takes_an_answer(hub, part):
+    name = f"{part}-unanswered"
+    path = f"/api/runs/{detail(hub, runId=name)['id']}/commands"
+    post(hub, path, {"action": "approve", "waitId": "w1"})
+    assert [(frame["action"], frame["waitId"]) for frame in pending(hub, name)] == [("approve", "w1")]
+
+
+@since_second_release
+@each_part
+def test_a_wait_that_was_answered_says_how_and_takes_no_second_answer(hub, part):
+    run = detail(hub, runId=f"{part}-misanswered")
+    assert run["waits"][0]["resolution"] == "answered"
+    with pytest.raises(AssertionError, match="already answered"):
+        post(hub, f"/api/runs/{run['id']}/commands", {"action": "deny", "waitId": "w1"})
+
+
+@since_second_release
+@pytest.mark.parametrize("part", PARTS[:2])
+def test_a_deleted_run_stays_deleted_and_is_erased(hub, part):
+    assert hub.get("/api/runs", runId=f"{part}-deleted")["runs"] == []
+    hub.wait_for(lambda: not any(b"Forget me" in f.read_bytes() for f in hub.data.iterdir()), 60)
+
+
+@since_second_release
+@each_part
+def test_a_run_that_a_release_ended_for_idleness_goes_on(hub, part):
+    name = f"{part}-rested"
+    send(hub, name, [event(name, "tool_start", toolCallId="c3", toolName="soil")])
+    run = detail(hub, runId=name)
+    assert (run["status"], len(run["calls"])) == ("running", 3)
