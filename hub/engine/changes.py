@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from hub.engine.records import LogExecution, RunName
+from hub.engine.records import RunName
 from hub.wire.alerts import Alert, Delivery
 from hub.wire.commands import Command
-from hub.wire.decisions import NewDecision
-from hub.wire.events import DecisionPayload, Event, InputRef, OutcomeFields, PostedDecisionPayload
+from hub.wire.events import DecisionPayload, Event, ExecutionFields, InputRef, OutcomeFields, PostedDecisionPayload
 from hub.wire.history import LlmSpan, Span, ToolSpan
 from hub.wire.live import LiveWait, OpenBoundary, RunSummary
 
@@ -73,7 +72,7 @@ class DecisionChange(NamedTuple):
 
     id: str
     at: int
-    content: NewDecision | DecisionPayload | PostedDecisionPayload | OutcomeFields
+    content: DecisionPayload | PostedDecisionPayload | OutcomeFields
     run: RunRef | None = None
     offset: float | None = None
     # What its sender's token is limited to. An outcome reaches no decision of another source.
@@ -102,7 +101,8 @@ class ToolValue(msgspec.Struct, frozen=True, gc=False):
 class PostedExecution(NamedTuple):
     serial: int
     at: int
-    record: LogExecution
+    id: str
+    fields: ExecutionFields
 
 
 class Changes(msgspec.Struct):

@@ -3,29 +3,19 @@
 A checkpoint costs in proportion to what has changed. Each live run, each ended run and each call's
 large arguments are a part of their own, which is encoded again only if it has changed. An unchanged
 part is the very same object in the next checkpoint, so that storage can skip it.
-
-A new field with a default needs nothing here. Only state that has moved does.
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from hub.engine.runs.index import MAX_ANCESTORS, digest_key
-from hub.engine.state import Link, Run, State, TimerKey, Totals, join_key, keepable
+from hub.engine.state import Run, State, TimerKey, keepable
+from hub.engine.upgrades.state import upgrade_state
 
-_VERSION = 2
-_encode, _decode_run = msgspec.json.Encoder().encode, msgspec.json.Decoder(Run).decode
-# By the flags `attached` and `stranded` of version 1.
-_LINKS = {
-    (True, False): Link.SOCKET,
-    (False, False): Link.HTTP,
-    (False, True): Link.DISCONNECTED,
-    (True, True): Link.RECONNECTED,
-}
-
+_VERSION = 3
+_encode = msgspec.json.Encoder().encode
+_decode_run = msgspec.json.Decoder(Run).decode
 
 Parts = dict[str, msgspec.Raw]
 
@@ -69,14 +59,16 @@ class Checkpointer:
             self.changed.remove(n)
             for key in self._keys_of.pop(n, ()):
                 del self._live[key]
-            if (run := self._state.runs.get(n)) is not None:
-                self._live |= (parts := _parts_of(run))
+            if n in self._state.runs:
+                parts = _parts_of(self._state.runs[n])
+                self._live |= parts
                 self._keys_of[n] = list(parts)
                 self._cost += len(parts[f"r{n}"])
 
     def take(self, timers: list[tuple[int, TimerKey]]) -> Checkpoint:
         self.encode_runs(self.changed)
-        state, cost, self._cost = self._state, self._cost, 0
+        state, cost = self._state, self._cost
+        self._cost = 0
         rest = replace(state, runs={}, ended={}, ended_order=list(state.ended), timers=timers)
         encoded = _encode(rest)
         return Checkpoint(encoded, state.ended | self._live, cost + len(encoded))
@@ -93,77 +85,13 @@ def _parts_of(run: Run) -> Parts:
 def load(checkpoint: Checkpoint | None) -> State:
     if checkpoint is None:
         return State(version=_VERSION)
-    state, parts = msgspec.json.decode(checkpoint.state, type=State), checkpoint.parts
-    _digest_plain_keys(state)
-    if state.version == 1:
-        _from_version_1(state, msgspec.json.decode(checkpoint.state))
-        return replace(state, version=_VERSION)
+    state = msgspec.json.decode(checkpoint.state, type=State)
+    parts = checkpoint.parts
     for n in sorted(int(key[1:]) for key in parts if key[0] == "r"):
         run = state.runs[n] = _decode_run(parts[f"r{n}"])
         for call in run.tools.values():
             call.args = parts.get(f"a{call.serial}", call.args)
-    state.ended, state.ended_order = {key: parts[key] for key in state.ended_order}, []
-    return state
-
-
-def _digest_plain_keys(state: State) -> None:
-    """Formats 1 and 2 kept these keys as text, which holds run ids and labels."""
-
-    def digested(key: str) -> str:
-        return key if key.isalnum() else digest_key(key)
-
-    for index, refused in enumerate(state.refused):
-        if join_key(refused.source, refused.run_id or "") in state.deleted:
-            state.refused[index] = replace(refused, run_id=None, excerpt=None)
-    state.deleted = dict.fromkeys(map(digested, state.deleted))
-    spending = state.rule_state.get("spend_exceeded", {})
-    if "spent" in spending:
-        spending["spent"] = {digested(key): steps for key, steps in spending["spent"].items()}
-    for firing in state.firing.values():
-        if firing.alert.kind == "spend_exceeded" and firing.group is not None:
-            firing.group = digested(firing.group)
-
-
-def _from_version_1(state: State, old: dict[str, Any]) -> None:
-    for n, run in state.runs.items():
-        _run_from_version_1(state, run, old["runs"][str(n)])
-    _add_totals(state)
-    for failures in old.get("failures", {}).values():
-        for id, run_count in failures.items():
-            state.firing[id].run_count = run_count
-    for name, source in old.get("sources", {}).items():
-        if firing := state.firing.get(source.get("lost_alert")):
-            firing.group = name
-
-
-def _add_totals(state: State) -> None:
-    """Version 1 kept no count of unpriced calls, so only a run with no cost at all shows any."""
-    ended = {key: msgspec.json.decode(raw, type=Run) for key, raw in state.ended.items()}
-    runs = {run.id: run for run in (*state.runs.values(), *ended.values())}
-    for run in runs.values():
-        own = Totals(run.cost, run.usage, run.llm_calls, run.tool_calls)
-        finished = max(0, run.llm_calls - len(run.llm))
-        own.unpriced = finished if run.cost is None else 0
-        own.without_usage = 0 if run.usage.input or run.usage.output else finished
-        counted: set[str] = set()
-        owner: Run | None = run
-        while owner is not None and owner.id not in counted and len(counted) <= MAX_ANCESTORS:
-            owner.totals += own
-            counted.add(owner.id)
-            owner = runs.get(owner.parent_id or "")
-    state.ended = {key: msgspec.Raw(msgspec.json.encode(run)) for key, run in ended.items()}
-    state.ended_bytes = sum(map(len, state.ended.values()))
-
-
-def _run_from_version_1(state: State, run: Run, old: dict[str, Any]) -> None:
-    run.link = _LINKS[old.get("attached", False), old.get("stranded", False)]
-    for key, wait in run.waits.items():
-        wait.id, wait.scope = f"~{wait.n}", key
-        run.waits_by_scope[key] = [key]
-    marks, loops = old.get("fingerprints", []), {}
-    for slot in [slot for slot in run.alerts if slot.startswith("tool_loop:")]:
-        mark = slot.partition(":")[2]
-        id = run.alerts[f"tool_loop/{mark}"] = run.alerts.pop(slot)
-        # Version 1 kept only as many fingerprints as the window held, and 30 is its default.
-        loops[mark] = state.firing[id].alert.evidence["repeats"], max(len(marks), 30)
-    run.rule_state["tool_loop"] = {"recent": marks, "window": len(marks), "loops": loops}
+    state.ended = {key: parts[key] for key in state.ended_order}
+    if state.version < _VERSION:
+        upgrade_state(state, msgspec.json.decode(checkpoint.state), parts)
+    return replace(state, version=_VERSION, ended_order=[])

@@ -9,7 +9,6 @@ from hub.engine.runs.index import RunIndex
 from hub.engine.state import Call, Counters, Run, State
 from hub.engine.timers import Timers
 from hub.engine.tracker import ChangeTracker
-from hub.ingest.masking.own_patterns import is_supported
 from hub.ingest.masking.redact import Redactor
 
 
@@ -36,9 +35,7 @@ class FoldContext:
         self.state.policy = policy
         rules = [rule(self.state, self.runs, self.alerts, self.commands) for rule in RULES]
         self.rules = RuleSet(rules, self.state, self.timers)
-        # A folder of format 2 may hold a pattern that only Python's own engine took.
-        patterns = filter(is_supported, policy.redact_pattern)
-        self.redactor = Redactor(patterns, enabled=policy.redact)
+        self.redactor = Redactor(policy.redact_pattern, enabled=policy.redact)
 
     def counters(self, run: Run) -> Counters:
         """Where a run's activity counts. What an imported run did is not happening now."""

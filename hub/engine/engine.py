@@ -5,7 +5,7 @@ from typing import Any
 from hub.engine import checkpoints, records
 from hub.engine.alerts import deliveries
 from hub.engine.calls import costs, timing
-from hub.engine.changes import Changes, DecisionChange, PostedExecution, Receipt
+from hub.engine.changes import Changes, DecisionChange, Receipt
 from hub.engine.context import FoldContext
 from hub.engine.control import presence
 from hub.engine.records import Entry, Record
@@ -120,19 +120,16 @@ class Engine:
                 deliveries.note_export(state, record)
             case records.ResendExport():
                 deliveries.resend_export(state)
-            case records.LogDecision(id, content) | records.LogOutcome(id, content):
-                changes.decisions.append(DecisionChange(id, state.now, content))
-            case records.LogExecution():
-                state.boundary_count += 1
-                changes.executions.append(PostedExecution(state.boundary_count, state.now, record))
+            case records.LogPosted():
+                intake.log_posted(ctx, record.event, state.now)
+            case records.LogOutcome():
+                changes.decisions.append(DecisionChange(record.id, state.now, record.outcome))
             case records.ImportTiming():
                 timing.import_timing(state, record.agent, record.tools)
             case records.DeleteRuns():
                 return deletion.delete(ctx, record)
             case records.ForgetRuns():
                 deletion.forget(ctx, record.runs)
-            case records.DeleteRun(id, source, run_id):
-                deletion.delete(ctx, records.DeleteRuns([records.RunName(id, source, run_id)]))
         return None
 
     def _on_timer(self, key: TimerKey) -> None:

@@ -40,11 +40,6 @@ class Policy(msgspec.Struct, frozen=True):
     # The `[[rules]]` tables, each with its `kind`. Durations in them are milliseconds.
     rules: tuple[dict[str, Any], ...] = ()
     prices: tuple[tuple[str, Price], ...] = ()
-    # Calls that began together save their streamed text up to this far apart, which spreads the
-    # work. It is no setting, but a replay must cut the text where the log's writer did.
-    chunk_stagger: int = 0
-    # Nor is this. In a log of format 2, tokens were masked only when they were saved.
-    masks_streams: bool = False
 
 
 def matches(pattern: str, text: str) -> bool:

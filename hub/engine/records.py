@@ -1,19 +1,20 @@
 """The log's records: everything that can change state.
 
-Records are stored, so their tags and field names never change, and a new field needs a default.
-A record's tag is its class's name, unless `tag=` gives the name that it is stored under.
+Records are stored under their class's name. So a new field needs a default, and to rename a class
+or a field takes a new `ENTRY_VERSION`, with a step in `upgrades/entries.py`.
 """
 
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from hub.engine.policy import Policy, Price
+from hub.engine.upgrades.entries import upgrade_record
 from hub.wire.alerts import Delivery, NewSilence
 from hub.wire.base import Number
 from hub.wire.commands import NewCommand
-from hub.wire.decisions import NewDecision, NewExecution, Timing
-from hub.wire.events import Event, Meta, OutcomeFields
+from hub.wire.decisions import Timing
+from hub.wire.events import Event, Meta, OutcomeFields, PostedDecision, PostedExecution
 from hub.wire.live import RunSummary
 from hub.wire.status import RefusedEvent
 
@@ -27,7 +28,7 @@ class BaseRecord(msgspec.Struct, tag=True, omit_defaults=True, gc=False):
     pass
 
 
-class EventBatch(BaseRecord, tag="Batch"):
+class EventBatch(BaseRecord):
     source: str
     events: list[Event]
     socket: bool = False
@@ -38,11 +39,9 @@ class EventBatch(BaseRecord, tag="Batch"):
     sent_at_ms: Number | None = None
     dropped: int = 0
     refused: int = 0
-    # Why: a bare reason for each, or with what is known of the events.
-    reasons: tuple[str, ...] = ()
     causes: tuple[RefusedEvent, ...] = ()
     # What a dialect wants kept, by key. Null deletes a key.
-    dialect_state: dict[str, str | None] | None = msgspec.field(default=None, name="memos")
+    dialect_state: dict[str, str | None] | None = None
     # The patterns of the sources that its token is limited to, if it is.
     sources: tuple[str, ...] = ()
     ignored: int = 0
@@ -67,14 +66,14 @@ class MergedTokens(BaseRecord):
     sent_at_ms: Number | None = None
 
 
-class SourceConnected(BaseRecord, tag="Joined"):
+class SourceConnected(BaseRecord):
     """A source's first socket on a node opened."""
 
     node: str
     source: str
 
 
-class SourceDisconnected(BaseRecord, tag="Left"):
+class SourceDisconnected(BaseRecord):
     """A source's last socket on a node closed: `clean` if the producer said goodbye."""
 
     node: str
@@ -93,7 +92,7 @@ class EpochsChanged(BaseRecord):
     closed: bool = False
 
 
-class ConnectedSources(BaseRecord, tag="Rollcall"):
+class ConnectedSources(BaseRecord):
     """Exactly these sources are connected to a node.
 
     `grace` says that the hub could not receive for a while, so producers get time to catch up.
@@ -106,7 +105,7 @@ class ConnectedSources(BaseRecord, tag="Rollcall"):
     epochs: dict[str, list[str]] = {}
 
 
-class NodeHeartbeat(BaseRecord, tag="Beat"):
+class NodeHeartbeat(BaseRecord):
     """A hub of a cluster is alive, or is `leaving`."""
 
     node: str
@@ -188,7 +187,7 @@ class EndSilence(BaseRecord):
     id: str
 
 
-class RegisterTargets(BaseRecord, tag="Enlist"):
+class RegisterTargets(BaseRecord):
     """Each of these targets that is new is owed what is firing now, and every later change."""
 
     targets: list[str]
@@ -235,19 +234,15 @@ class ResendExport(BaseRecord):
     """Queue the runs that the OTLP export has given up."""
 
 
-class LogDecision(BaseRecord):
-    id: str
-    decision: NewDecision
+class LogPosted(BaseRecord):
+    """A decision or a tool execution that was posted by itself, and so has no source."""
+
+    event: PostedDecision | PostedExecution
 
 
 class LogOutcome(BaseRecord):
     id: str
     outcome: OutcomeFields
-
-
-class LogExecution(BaseRecord):
-    id: str
-    execution: NewExecution
 
 
 class ImportTiming(BaseRecord):
@@ -274,14 +269,6 @@ class ForgetRuns(BaseRecord):
     runs: list[RunName]
 
 
-class DeleteRun(BaseRecord, tag="Forget"):
-    """How formats 1 and 2 logged a deletion."""
-
-    id: str
-    source: str
-    run_id: str
-
-
 Record = (
     EventBatch
     | MergedTokens
@@ -304,13 +291,11 @@ Record = (
     | Delivered
     | Exported
     | ResendExport
-    | LogDecision
+    | LogPosted
     | LogOutcome
-    | LogExecution
     | ImportTiming
     | DeleteRuns
     | ForgetRuns
-    | DeleteRun
 )
 
 
@@ -327,12 +312,21 @@ class Entry(msgspec.Struct, Generic[R], omit_defaults=True):
     writer: str
     serial: int
     records: list[R]
-    # Version 1 logged no prices. For version 2, see `State.checks_answers`.
     version: int = 1
     # For how long before `at` the hub did not run at all, if that was long.
     suspended_ms: int = 0
 
 
 encode_entry = encode_record = msgspec.json.Encoder().encode
-decode_entry = msgspec.json.Decoder(Entry[Record]).decode
 decode_record = msgspec.json.Decoder(Record).decode
+_decode_envelope = msgspec.json.Decoder(Entry[msgspec.Raw]).decode
+
+
+def decode_entry(data: bytes) -> Entry[Record]:
+    """An entry of any released version, with today's records."""
+    entry: Entry[Any] = _decode_envelope(data)
+    stored = entry.records
+    if entry.version < ENTRY_VERSION:
+        stored = [upgrade_record(record) for record in stored]
+    entry.records = [decode_record(record) for record in stored]
+    return entry

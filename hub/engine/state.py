@@ -1,7 +1,7 @@
 """All that the engine remembers, as plain data: a checkpoint is this, encoded.
 
-Checkpoints are stored, so a new field needs a default, and a field's stored name never changes.
-`field(name=…)` gives the stored name where the code uses another.
+Checkpoints are stored, so a new field needs a default. To rename or move one takes a new version in
+`checkpoints.py`, with a step in `upgrades/state.py`.
 """
 
 from enum import StrEnum
@@ -140,7 +140,7 @@ class ToolCall(Boundary):
     begun_wall: Number | None = None
     # A command has asked for it, or its run, to be cancelled.
     asked_to_stop: bool = False
-    duration_includes_waits: bool = field(default=False, name="reports_waits")
+    duration_includes_waits: bool = False
 
 
 class Turn(Boundary):
@@ -172,9 +172,9 @@ class Wait(Boundary):
     unanswered: str | None = None
     # Part of what it asks about was cut.
     is_cut: bool = False
-    # The process that waits, for `presence.py`. `by_socket` is null in older checkpoints.
+    # The process that waits, for `presence.py`.
     epoch: str = ""
-    by_socket: bool | None = None
+    by_socket: bool = False
     away_since: int | None = None
     process_gone: bool = False
 
@@ -314,7 +314,7 @@ class Run(Data):
     # The ids of its firing alerts, by what each is about.
     alerts: dict[str, str] = {}
     # Whether the next new run id on its runner continues it.
-    awaits_run_id: bool = field(default=False, name="takes_next_id")
+    awaits_run_id: bool = False
     was_reset: bool = False
     # The cancel that tells its producer that the hub has ended it.
     stop_command: str | None = None
@@ -324,6 +324,11 @@ class Run(Data):
     def names(self) -> tuple[tuple[str, str], ...]:
         """Each source and run id that it has had."""
         return (self.source, self.run_id), *self.aliases
+
+    @property
+    def latest_run_id(self) -> str:
+        """What its host calls it."""
+        return self.names[-1][1]
 
     @property
     def calls(self) -> list[Call]:
@@ -351,8 +356,8 @@ class Source(Data):
     refused: int = 0
     dropped: int = 0
     # It has reconnected, and not yet shown whether it is the same process.
-    unverified: bool = field(default=False, name="unproven")
-    told_of_guard: bool = field(default=False, name="advised")
+    unverified: bool = False
+    told_of_guard: bool = False
     told_of_usage: bool = False
     # Whether its next new run continues a waiting one that was paused in another process.
     resumes_next_run: bool = False
@@ -383,7 +388,7 @@ class Firing(Data):
     # The number of the change that told subscribers. Null while a silence holds it back.
     announced: int | None = None
     # Set for an alert that outlives its run, so that its rule can find it again.
-    group: str | None = field(default=None, name="runner")
+    group: str | None = None
     # How many runs the hub had seen when it fired.
     run_count: int = 0
 
@@ -462,9 +467,9 @@ class State(Data):
     # Live and lost runs.
     runs: dict[int, Run] = {}
     # Ended runs, kept encoded: they are many, and seldom read again.
-    ended: dict[str, msgspec.Raw] = field(default_factory=dict, name="retired")
-    ended_bytes: int = field(default=0, name="retired_bytes")
-    ended_aliases: dict[str, str] = field(default_factory=dict, name="retired_aliases")
+    ended: dict[str, msgspec.Raw] = {}
+    ended_bytes: int = 0
+    ended_aliases: dict[str, str] = {}
     # The keys of runs that people deleted, whose late events must reset no other run.
     deleted: dict[str, None] = {}
     # The sources and run ids of runs whose parent has not been seen yet, by its key.
@@ -479,23 +484,22 @@ class State(Data):
     targets: dict[str, Progress] = {}
     export: ExportProgress = field(default_factory=ExportProgress)
     # What dialects remember, by the part of each key before its colon, so none evicts another's.
-    dialect_state: dict[str, dict[str, str]] = field(default_factory=dict, name="memos")
+    dialect_state: dict[str, dict[str, str]] = {}
     refused: list[RefusedEvent] = []
     unknown: dict[str, Unknown] = {}
-    counters: Counters = field(default_factory=Counters, name="totals")
+    counters: Counters = field(default_factory=Counters)
     # These two are filled only in a checkpoint.
     ended_order: list[str] = []
     timers: list[tuple[int, TimerKey]] = []
 
     @property
-    def checks_answers(self) -> bool:
-        """Older entries hold answers that are refused today, and must replay as they first did."""
-        return self.entry_version >= 3
+    def replays_old_entry(self) -> bool:
+        """An entry of format 1 or 2 must give the history that it first gave.
 
-    @property
-    def keeps_control(self) -> bool:
-        """In older entries no end is undone, and the hub stops no producer. They replay so."""
-        return self.entry_version >= 3
+        So it takes answers that are refused today, undoes no end, stops no producer, and masks
+        tokens only when they are saved.
+        """
+        return self.entry_version < 3
 
 
 def join_key(first: str, second: str) -> str:

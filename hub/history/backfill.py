@@ -1,20 +1,23 @@
-"""Derives, from the rows that the first release stored, what later ones keep beside them.
+"""Derives, from the rows that a release stored, what later ones keep beside them.
 
 This runs inside its migration's transaction, a few runs at a time, so memory stays small and a
 crash leaves the file as it was.
 """
 
+import math
 import sqlite3
 from collections.abc import Iterator
 
 import msgspec
 
-from hub.engine.runs.index import MAX_ANCESTORS
+from hub.engine.runs.totals import with_descendants
 from hub.engine.state import Totals
 from hub.history import search
+from hub.history.erase.deletion import blank_alert_changes
 from hub.history.keys import SEARCH_BITS, number_in
 from hub.history.sql import decode, encode, insert
 from hub.history.write import rows, usage_rows
+from hub.wire.commands import RESOLUTION_OF, Command
 from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import RunSummary
 
@@ -32,7 +35,7 @@ def usage_and_search(db: sqlite3.Connection) -> None:
         for n, run in runs.items():
             totals[n], parents[n] = _index(db, n, run), number_in(run.parent_id or "")
         usage_rows.rewrite(db, runs)
-    totals = _with_descendants(totals, parents)
+    totals = with_descendants(totals, parents)
     for runs in _in_steps(db):
         for n, run in runs.items():
             total = totals[n]
@@ -91,13 +94,28 @@ def _whole_summary(db: sqlite3.Connection, n: int, run: RunSummary) -> Iterator[
                     yield str(event["payload"].get("outcome") or event["payload"].get("error", ""))
 
 
-def _with_descendants(own: dict[int, Totals], parents: dict[int, int]) -> dict[int, Totals]:
-    totals = {n: Totals() for n in own}
-    for n, more in own.items():
-        counted: set[int] = set()
-        owner = n
-        while owner in totals and owner not in counted and len(counted) <= MAX_ANCESTORS:
-            totals[owner] += more
-            counted.add(owner)
-            owner = parents[owner]
-    return totals
+def to_format_3(db: sqlite3.Connection) -> None:
+    # Format 2 kept the alert changes of deleted runs whole.
+    run = "json_extract(CAST(body AS TEXT), '$.run')"
+    blank_alert_changes(db, f"{run} NOT NULL AND {run} NOT IN (SELECT id FROM runs)")
+    for (n,) in db.execute("SELECT DISTINCT run FROM commands"):
+        _complete_waits(db, n)
+
+
+def _complete_waits(db: sqlite3.Connection, run: int) -> None:
+    """Only a run's commands said who answered a wait, and only its id that a wait was a pause."""
+    bodies = db.execute("SELECT body FROM commands WHERE run = ? ORDER BY n", (run,))
+    commands = [msgspec.json.decode(body, type=Command) for (body,) in bodies]
+    answers = [c for c in commands if c.wait_id and c.state in ("pending", "applied")]
+    query = """SELECT serial, body FROM spans
+        WHERE run = ? AND json_extract(CAST(body AS TEXT), '$.kind') = 'wait'"""
+    for serial, body in db.execute(query, (run,)).fetchall():
+        wait = msgspec.json.decode(body, type=WaitSpan)
+        wait.pause = wait.ask is None and (wait.wait_id or "").startswith("pause")
+        for answer in answers:
+            # A run could use a wait's id again, so the time must fit too.
+            in_time = wait.started_at_ms <= answer.created_at_ms <= (wait.ended_at_ms or math.inf)
+            if answer.wait_id == wait.wait_id and in_time:
+                wait.resolution = RESOLUTION_OF[answer.action]
+                wait.resolved_by = answer.by
+        db.execute("UPDATE spans SET body = ? WHERE serial = ?", (encode(wait), serial))

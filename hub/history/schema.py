@@ -4,7 +4,6 @@ A body in `events` may be compressed with zlib, and one in `input_values` always
 """
 
 from hub.history import backfill
-from hub.history.erase import deletion
 from hub.storage import Schema
 
 FILE = "history.db"
@@ -227,6 +226,6 @@ SCHEMA = Schema(
             WHERE interrupted IS NOT NULL
         """,
         "CREATE TABLE checkpoint_parts (n INTEGER PRIMARY KEY, body BLOB NOT NULL)",
-        (_FORMAT_3, deletion.blank_what_was_left),
+        (_FORMAT_3, backfill.to_format_3),
     ],
 )

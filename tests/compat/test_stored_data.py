@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -13,9 +14,16 @@ from tests.compat import scene
 from tests.compat.release import FIRST, SECOND, STORED, differences
 from tests.compat.scene import GPT_4O_COST, HOUSE_COST, PARTS, USAGE, event, hook, post, send, tool
 
-FOLDERS = (f"{FIRST}-killed", f"{SECOND}-killed", f"{SECOND}-stopped")
+# What the hub of each folder sent with its first alert.
+FIRST_CURSORS = {
+    f"{FIRST}-killed": "8ba56b75-1",
+    f"{SECOND}-killed": "369e4f71-1",
+    f"{SECOND}-stopped": "3e11fadd-1",
+}
+FOLDERS = list(FIRST_CURSORS)
 ANSWERS = {name: json.loads((STORED / name / "answers.json").read_text()) for name in FOLDERS}
 since_second_release = pytest.mark.parametrize("hub", FOLDERS[1:], indirect=True)
+LATER_DISCONNECTION = r"disconnectedAtMs: was \d+, is \d+$"
 each_part = pytest.mark.parametrize("part", PARTS)
 
 
@@ -48,11 +56,14 @@ def released_hub(folder, stored, **env):
     flags = ("--config", folder / "hub.toml", "--lost-after", scene.NEVER)
     hub = Hub(*flags, data=folder / "data", env=env)
     hub.released = ANSWERS[stored]
+    hub.first_cursor = FIRST_CURSORS[stored]
     return hub
 
 
 def changed_answers(hub):
-    return list(differences(hub.released, scene.ask(hub, hub.released)))
+    changed = differences(hub.released, scene.ask(hub, hub.released))
+    # A socket that was open at a kill counts as closed from the next start, whenever that is.
+    return [change for change in changed if not re.search(LATER_DISCONNECTION, change)]
 
 
 def released_alerts(hub):
@@ -130,9 +141,7 @@ def test_a_kill_inside_a_migration_or_a_checkpoint_loses_nothing(tmp_path, store
 
 def test_a_released_cursor_gives_every_later_change(hub):
     told = [alert["id"] for alert in reversed(released_alerts(hub)) if not alert["silenced"]]
-    # A release sent this with its first alert: its hub's id, and the number of the change.
-    first_cursor = told[0].partition("-")[0] + "-1"
-    changes = scene.alert_changes(hub, first_cursor, len(told) - 1)
+    changes = scene.alert_changes(hub, hub.first_cursor, len(told) - 1)
     assert [change["alert"]["id"] for change in changes] == told[1:]
 
 

@@ -44,7 +44,7 @@ class Bench:
         self.join()
 
     def configure(self, **policy):
-        policy = Policy(**{"masks_streams": True, **policy})
+        policy = Policy(**policy)
         self._reader = FrameReader(Cleaner(policy.limits, Redactor(policy.redact_pattern)))
         self.apply(records.Configure("hub", policy))
 

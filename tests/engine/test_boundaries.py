@@ -176,9 +176,10 @@ def test_text_after_a_whole_mask_is_kept(bench, text):
     assert bench.calls()[0]["content"] == f"See {masked} now"
 
 
-@pytest.mark.parametrize(("policy", "counts"), [({}, {10}), ({"chunk_stagger": 250}, {8, 9, 10})])
-def test_only_a_log_that_says_so_has_its_streamed_text_cut_early(policy, counts):
-    bench, runs = Bench(**policy), [f"r{n}" for n in range(250)]
+@pytest.mark.parametrize(("version", "counts"), [(1, {10}), (3, {8, 9, 10})])
+def test_streamed_text_is_cut_early_but_not_in_a_log_of_format_1(version, counts):
+    bench, runs = Bench(), [f"r{n}" for n in range(250)]
+    bench.version = version
     bench.send(
         *(event("llm_start", run) | {"meta": {"runId": run, "concurrent": True}} for run in runs)
     )

@@ -5,13 +5,13 @@ import sqlite3
 
 import pytest
 
-from hub.engine.records import LogExecution
+from hub.engine.records import LogPosted
 from hub.history.erase import retention
 from hub.history.query import runs
 from hub.history.query.filters import RunFilter
 from hub.history.schema import FILE, SCHEMA
 from hub.history.write import writer
-from hub.wire.decisions import NewExecution
+from hub.wire.events import ExecutionFields, Meta, PostedExecution
 from tests.engine.bench import HOUR, Bench
 from tests.support import event, tool_start
 
@@ -37,11 +37,11 @@ class Folder:
             self.bench.send(tool_start(run=name, args=BULK), event("run_end", name))
 
     def add_executions(self, count):
-        posted = NewExecution(
+        posted = ExecutionFields(
             session_id="s", tool_name="t", input=BULK, success=True, duration_ms=1
         )
         for n in range(count):
-            self.bench.apply(LogExecution(str(n), posted))
+            self.bench.apply(LogPosted(PostedExecution(Meta(str(n)), posted)))
 
     def shrink_to(self, max_bytes):
         keep = retention.Retention(max_age_ms=1000 * HOUR, max_bytes=max_bytes)

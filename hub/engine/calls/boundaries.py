@@ -86,7 +86,7 @@ def note_new_arguments(ctx: FoldContext, run: Run, call: ToolCall, *, changed: b
     for key in run.waits_by_scope.get(call.key, ()):
         wait = run.waits[key]
         waits.note_cut(run, wait)
-        if changed and ctx.state.checks_answers and not wait.confirmed:
+        if changed and not ctx.state.replays_old_entry and not wait.confirmed:
             ctx.commands.take_back_answer(run, wait, "the call changed before the answer came")
             wait.id = f"~{wait.n}.{run.events}"
         ctx.tracker.mark(run, wait)

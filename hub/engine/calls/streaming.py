@@ -22,6 +22,8 @@ from hub.wire.events import Meta, SplitToken, Token, TokenPayload
 # History merges a call's tokens into one event for about this long, or this many.
 _CHUNK_MS = 1000
 _CHUNK_TOKENS = 1000
+# Calls that began together save their chunks up to this far apart, which spreads the work.
+_STAGGER_MS = 250
 # A longer token starts a new chunk, which bounds a chunk's size.
 _LONG_TOKEN = 256
 _MAX_STRAYS = 100
@@ -44,7 +46,7 @@ def add_token(
     ):
         _save_chunk(ctx, run, call)
     if not call.tokens:
-        call.masked = ctx.state.policy.masks_streams
+        call.masked = not ctx.state.replays_old_entry
     shown = content
     if call.masked and ctx.redactor.enabled:
         stream = call.thought_stream if thinking else call.text_stream
@@ -79,7 +81,8 @@ def _start_chunk(
 ) -> None:
     call.chunk_thinking, call.chunk_at, call.chunk_wall = thinking, at, wall
     call.chunk_after = call.tokens
-    call.chunk_early_ms = call.serial % (ctx.state.policy.chunk_stagger + 1)
+    # Format 1 had no stagger, and a replay must cut the text where the log's writer did.
+    call.chunk_early_ms = call.serial % (_STAGGER_MS + 1) if ctx.state.entry_version > 1 else 0
     if call.key not in run.streaming:
         run.streaming.append(call.key)
 
@@ -114,7 +117,7 @@ def without_call(ctx: FoldContext, run: Run, event: Token | SplitToken) -> Token
     """For history, a token that belongs to no open call. Those in a row are masked as one text."""
     token = _as_whole_token(event) if isinstance(event, SplitToken) else event
     meta, payload = token.meta, token.payload
-    if not (ctx.state.policy.masks_streams and ctx.redactor.enabled):
+    if ctx.state.replays_old_entry or not ctx.redactor.enabled:
         return token
     key = join_key(meta.branch, join_key(meta.runtime_stage_id, str(payload.thinking)))
     stray = run.strays.get(key) or Stray(meta, payload.thinking, Stream())

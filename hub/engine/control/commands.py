@@ -82,7 +82,7 @@ class CommandStore:
             created_at_ms=self._state.now,
             run=run.id,
             source=run.host,
-            run_id=run.names[-1][1],
+            run_id=run.latest_run_id,
             tool_call_id=call_id,
             wait_id=wait.id if wait else None,
             text=new.text,
@@ -121,14 +121,14 @@ class CommandStore:
         """Restoring a backup sets the count back, so the time keeps an id from coming twice."""
         state = self._state
         state.command_count += 1
-        time = f"-{state.now:x}" if state.checks_answers else ""
+        time = f"-{state.now:x}" if not state.replays_old_entry else ""
         return f"{state.hub_id}{time}-c{state.command_count}"
 
     def _wait_to_answer(self, run: Run, new: NewCommand) -> Wait:
         if (wait := waits.find(run, new.wait_id)) is None:
             raise ConflictError("the run has no open wait with that id: it has ended, or changed")
         waits.check_unanswered(wait)
-        if self._state.checks_answers:
+        if not self._state.replays_old_entry:
             waits.check_takes(wait, new.action)
         return wait
 
@@ -192,7 +192,7 @@ class CommandStore:
 
     def on_run_end(self, run: Run, *, by_hub: bool = False) -> None:
         """If only the hub has ended the run, its producer may be working still, and must hear."""
-        resting = self._state.keeps_control and is_inferred(run.end_reason)
+        resting = not self._state.replays_old_entry and is_inferred(run.end_reason)
         for id, (command, _) in run.commands.items():
             if resting:
                 self._expire_in_time(id)
@@ -247,7 +247,7 @@ class CommandStore:
             created_at_ms=self._state.now,
             run=run.id,
             source=run.host,
-            run_id=run.names[-1][1],
+            run_id=run.latest_run_id,
             wait_id=wait_id,
             text=f"the run has ended{why}",
         )
@@ -262,7 +262,7 @@ class CommandStore:
         """A run that has been resumed takes its commands to its new source and run id."""
         for id, (command, serial) in run.commands.items():
             self._state.command_starts.pop(id, None)
-            moved = replace(command, source=run.host, run_id=run.names[-1][1])
+            moved = replace(command, source=run.host, run_id=run.latest_run_id)
             run.commands[id] = self._put(moved), serial
 
     def drop_text(self, command: Command) -> None:

@@ -13,7 +13,7 @@ from hub.engine.context import FoldContext
 from hub.engine.control import waits
 from hub.engine.records import UNKNOWN_EPOCH
 from hub.engine.runs import lifecycle
-from hub.engine.state import Link, Run, Source, TimerKey, Wait
+from hub.engine.state import Link, Run, Source, Wait
 from hub.engine.timers import RUN, WAITS
 from hub.parsing.units import say_duration
 from hub.wire.events import CommandResultPayload
@@ -28,7 +28,7 @@ def on_events(ctx: FoldContext, run: Run) -> None:
         if wait.epoch in ("", ctx.epoch):
             wait.by_socket = run.link is Link.SOCKET
             _note_return(ctx, run, wait)
-        if ctx.state.checks_answers and not _is_offered(run, wait):
+        if not ctx.state.replays_old_entry and not _is_offered(run, wait):
             ctx.commands.take_back_answer(run, wait, _TAKEN_ELSEWHERE)
     watch(ctx, run)
 
@@ -37,8 +37,7 @@ def on_sockets(ctx: FoldContext, source: Source, *, unknown_closed: bool = False
     """The source's sockets have changed. `unknown_closed` if one left without sending anything."""
     for run in ctx.runs.hosted_by(source.name):
         for wait in run.waits.values():
-            by_socket = run.link is not Link.HTTP if wait.by_socket is None else wait.by_socket
-            if not by_socket:
+            if not wait.by_socket:
                 continue
             was_here = wait.away_since is None
             # With no epoch, a process is taken to be here until its source has no socket.
@@ -56,7 +55,7 @@ def is_from_bystander(ctx: FoldContext, run: Run, result: CommandResultPayload) 
 
     Such a refusal must neither settle another process's answer, nor revive that one's lost run.
     """
-    if result.status != "refused" or not ctx.epoch or not ctx.state.checks_answers:
+    if result.status != "refused" or not ctx.epoch or ctx.state.replays_old_entry:
         return False
     command = ctx.state.pending_commands.get(result.command_id)
     command = command or ctx.state.expired_commands.get(result.command_id)
@@ -68,9 +67,10 @@ def is_from_bystander(ctx: FoldContext, run: Run, result: CommandResultPayload) 
 
 def watch(ctx: FoldContext, run: Run) -> None:
     """Set the run's timer for the first of its waits to lose its process."""
-    for wait in run.waits.values() if ctx.state.checks_answers else ():
-        if (deadline := _deadline(ctx, run, wait)) is not None:
-            ctx.timers.no_later_than(_timer_of(run), deadline[0])
+    for wait in run.waits.values():
+        deadline = _deadline(ctx, run, wait)
+        if deadline is not None and not ctx.state.replays_old_entry:
+            ctx.timers.no_later_than((RUN, run.n, WAITS), deadline[0])
 
 
 def on_timer(ctx: FoldContext, run: Run) -> None:
@@ -127,7 +127,3 @@ def _is_offered(run: Run, wait: Wait) -> bool:
 
 def _has_socket(source: Source, epoch: str) -> bool:
     return any(epoch in epochs for epochs in source.epochs.values())
-
-
-def _timer_of(run: Run) -> TimerKey:
-    return RUN, run.n, WAITS

@@ -26,7 +26,7 @@ def find(run: Run, wait_id: str | None) -> Wait | None:
 
 def new_id(state: State, run: Run, wait: Wait, given: str | None) -> str:
     """The producer's id the first time that its run uses it, and else one from the hub."""
-    if given and not state.checks_answers:
+    if given and state.replays_old_entry:
         return given
     if not given or given[0] == "~" or given in run.wait_ids:
         return f"~{wait.n}"
@@ -39,7 +39,7 @@ def new_id(state: State, run: Run, wait: Wait, given: str | None) -> str:
 def is_of_other_process(state: State, wait: Wait, epoch: str) -> bool:
     """A new process that starts the same wait asks anew, and gets no answer given before."""
     return (
-        state.checks_answers and wait.answerable and wait.epoch not in ("", epoch) and epoch != ""
+        not state.replays_old_entry and wait.answerable and wait.epoch not in ("", epoch) and epoch != ""
     )
 
 

@@ -59,7 +59,7 @@ def forget(ctx: FoldContext, runs: list[RunName]) -> None:
             names.update(run.names)
             ctx.runs.delete(run)
             if run.host in state.sources:
-                state.sources[run.host].resting.pop(run.names[-1][1], None)
+                state.sources[run.host].resting.pop(run.latest_run_id, None)
             _forget_orphan(state, run.parent_key or "", (run.source, run.run_id))
     ids = {name.id for name in ended}
     state.expired_commands = {id: c for id, c in state.expired_commands.items() if c.run not in ids}

@@ -136,12 +136,12 @@ def end(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> None:
 
 
 def end_by_hub(ctx: FoldContext, run: Run, status: RunStatus, reason: str) -> None:
-    _end_one_by_hub(ctx, run, status, reason, keep_cancel=ctx.state.keeps_control)
+    _end_one_by_hub(ctx, run, status, reason, keep_cancel=not ctx.state.replays_old_entry)
     if not is_inferred(reason):
         _interrupt_descendants(ctx, run)
     elif run.held and run.link is Link.DISCONNECTED and run.epoch:
         resting = ctx.state.sources[run.host].resting
-        resting[run.names[-1][1]] = run.epoch
+        resting[run.latest_run_id] = run.epoch
         trim(resting, _MAX_RESTING_A_SOURCE)
 
 
@@ -173,7 +173,7 @@ def _end_one_by_hub(
     held_by = list(run.waits.values())
     _end_one(ctx, run, status, _add_run_end(ctx, run, status, reason))
     ctx.commands.on_run_end(run, by_hub=keep_cancel)
-    if ctx.state.keeps_control and status != "completed" and not is_inferred(reason):
+    if not ctx.state.replays_old_entry and status != "completed" and not is_inferred(reason):
         ctx.commands.release(run, held_by)
 
 
@@ -197,7 +197,7 @@ def source_connected(ctx: FoldContext, source: Source) -> None:
     hosted = ctx.runs.hosted_by(source.name)
     working = [r for r in hosted if r.status == "running" or (r.status == "idle" and r.held)]
     source.unverified |= _change_links(ctx, working, "opened")
-    if ctx.state.keeps_control and (source.resting or source.name in ctx.runs.lost_by_host):
+    if not ctx.state.replays_old_entry and (source.resting or source.name in ctx.runs.lost_by_host):
         source.unverified = True
 
 

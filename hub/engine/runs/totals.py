@@ -4,8 +4,13 @@ A child may be linked to its parent late, and either may have ended by then. Its
 added at that moment, and each later change as it happens, so every call counts once.
 """
 
+from typing import TypeVar
+
 from hub.engine.context import FoldContext
+from hub.engine.runs.index import MAX_ANCESTORS
 from hub.engine.state import Run, Totals
+
+K = TypeVar("K")
 
 
 def add(ctx: FoldContext, run: Run, more: Totals) -> None:
@@ -21,3 +26,16 @@ def add_to_ancestors(ctx: FoldContext, run: Run, more: Totals) -> None:
         ancestor.totals += more
         ctx.tracker.mark(ancestor)
         ctx.rules.on_usage(ancestor)
+
+
+def with_descendants(own: dict[K, Totals], parents: dict[K, K]) -> dict[K, Totals]:
+    """The same sums, all at once, for stored runs that have none."""
+    totals = {run: Totals() for run in own}
+    for run, more in own.items():
+        counted: set[K] = set()
+        owner = run
+        while owner in totals and owner not in counted and len(counted) <= MAX_ANCESTORS:
+            totals[owner] += more
+            counted.add(owner)
+            owner = parents[owner]
+    return totals

@@ -62,4 +62,4 @@ def _place_resume(index: RunIndex, source: Source, event: Resume) -> WaitEnd | N
 
 
 def _meta(run: Run, event: Pause | Resume | Other, branch: str) -> Meta:
-    return Meta(run.names[-1][1], branch=branch, wall_clock_ms=event.meta.wall_clock_ms)
+    return Meta(run.latest_run_id, branch=branch, wall_clock_ms=event.meta.wall_clock_ms)

@@ -5,8 +5,9 @@ if the hub itself failed on one of them.
 """
 
 from bisect import bisect_right
+from collections.abc import Iterable
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from hub.engine.calls import boundaries, streaming
 from hub.engine.calls.boundaries import key_of
@@ -15,7 +16,7 @@ from hub.engine.changes import DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
 from hub.engine.control import presence
 from hub.engine.policy import DAY
-from hub.engine.records import LAST_PART, EventBatch, LogExecution, MergedTokens
+from hub.engine.records import LAST_PART, EventBatch, MergedTokens
 from hub.engine.runs import admission, lifecycle, reopening, unaddressed
 from hub.engine.runs.index import runner_of
 from hub.engine.sources import members, permissions
@@ -24,7 +25,6 @@ from hub.ingest import refusals
 from hub.parsing.units import clip
 from hub.wire import events
 from hub.wire.base import InvalidInputError
-from hub.wire.decisions import NewExecution
 from hub.wire.events import Event, Other, Token
 from hub.wire.frames import NO_USAGE
 from hub.wire.status import RefusedEvent
@@ -54,7 +54,7 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
     epoch = join_key(batch.source, batch.epoch)
     if source.unverified and batch.socket:
         lifecycle.source_verified(ctx, source, same_process=epoch in state.seqs)
-        if batch.epoch and state.keeps_control:
+        if batch.epoch and not state.replays_old_entry:
             reopening.process_returned(ctx, source, batch.epoch)
     if batch.seq is not None and not _is_new(state.seqs, epoch, (batch.seq, batch.part)):
         seq, part = state.seqs[epoch]
@@ -140,8 +140,7 @@ def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
     source.ignored += batch.ignored
     if batch.dropped or batch.refused:
         source.dropped += batch.dropped
-        bare = (RefusedEvent(0, "", reason) for reason in batch.reasons)
-        _note_refused(state, source, batch.refused, [*bare, *batch.causes])
+        _note_refused(state, source, batch.refused, batch.causes)
     for key, text in batch.dialect_state.items() if batch.dialect_state else ():
         kept = state.dialect_state.setdefault(key.partition(":")[0], {})
         kept.pop(key, None)
@@ -150,7 +149,7 @@ def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
         trim(kept, _MAX_DIALECT_KEYS)
 
 
-def _note_refused(state: State, source: Source, count: int, causes: list[RefusedEvent]) -> None:
+def _note_refused(state: State, source: Source, count: int, causes: Iterable[RefusedEvent]) -> None:
     source.refused += count
     state.counters.refused += count
     for cause in causes:
@@ -164,7 +163,7 @@ def _type_name(event: Event) -> str:
 def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -> str | None:
     """Apply one event, and return a notice for its producer, if any."""
     if type(event) is events.PostedDecision or type(event) is events.PostedExecution:
-        _log_posted(ctx, event, at)
+        log_posted(ctx, event, at)
         return None
     if (
         type(event) is events.Pause
@@ -184,12 +183,12 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
         ctx.rules.on_your_turn_end(runner, event.payload.reason)
         return None
     run = ctx.runs.find(source.name, meta.run_id)
-    keeps_control = ctx.state.keeps_control
-    if type(event) is events.CommandResult and keeps_control:
+    is_old = ctx.state.replays_old_entry
+    if type(event) is events.CommandResult and not is_old:
         name = source.name, meta.run_id
         if ctx.commands.on_stray_result(name, run, event.payload):
             return None
-    if run is not None and run.end is not None and keeps_control:
+    if run is not None and run.end is not None and not is_old:
         run = reopening.after_end(ctx, run, event, at, link)
     run = run or admission.admit(ctx, source, meta, at, link)
     if type(event) is events.CommandResult and presence.is_from_bystander(ctx, run, event.payload):
@@ -209,7 +208,7 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
     ctx.tracker.mark(run)
     if meta.agent or meta.session_id or meta.labels or meta.parent_run_id:
         admission.describe(ctx, run, source, meta)
-    if keeps_control and run.end is None:
+    if not is_old and run.end is None:
         reopening.note_work(ctx, run, event, at)
     moment = run.moment_at(at, meta.wall_clock_ms)
     if moment.offset < run.first_offset:
@@ -242,7 +241,7 @@ def _advise_on_usage(source: Source, call: LlmCall | None) -> str | None:
     return NO_USAGE.format(model=clip(call.model, 100))
 
 
-def _log_posted(
+def log_posted(
     ctx: FoldContext, event: events.PostedDecision | events.PostedExecution, at: int
 ) -> None:
     id, changes = event.meta.run_id, ctx.tracker.changes
@@ -250,8 +249,7 @@ def _log_posted(
         changes.decisions.append(DecisionChange(id, at, event.payload))
     else:
         ctx.state.boundary_count += 1
-        record = LogExecution(id, NewExecution(**asdict(event.payload)))
-        changes.executions.append(PostedExecution(ctx.state.boundary_count, at, record))
+        changes.executions.append(PostedExecution(ctx.state.boundary_count, at, id, event.payload))
 
 
 def _after_the_end(

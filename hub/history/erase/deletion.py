@@ -80,12 +80,6 @@ def blank_alert_changes(db: sqlite3.Connection, where: str) -> None:
     insert(db, "REPLACE INTO alert_changes", blanked)
 
 
-def blank_what_was_left(db: sqlite3.Connection) -> None:
-    """For the migration from format 2, which kept the alert changes of deleted runs whole."""
-    run = "json_extract(CAST(body AS TEXT), '$.run')"
-    blank_alert_changes(db, f"{run} NOT NULL AND {run} NOT IN (SELECT id FROM runs)")
-
-
 def note_removed(db: sqlite3.Connection, among: str) -> None:
     """Call this just before the runs' inputs and rows are deleted."""
     db.execute(

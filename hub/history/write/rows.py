@@ -19,7 +19,7 @@ from hub.history.search import indexable, values_in
 from hub.history.sql import Row, encode
 from hub.history.write import usage_rows
 from hub.wire.alerts import Alert
-from hub.wire.decisions import Execution, LoggedDecision, NewDecision
+from hub.wire.decisions import Execution, LoggedDecision
 from hub.wire.events import DecisionFields, DecisionPayload, PostedDecisionPayload
 from hub.wire.history import ToolSpan
 from hub.wire.live import RunSummary
@@ -75,7 +75,7 @@ def span_row(serial: int, change: BoundaryChange) -> SpanRow:
 def tool_total_rows(changes: Changes) -> list[Row]:
     tools = (call for call in changes.finished if type(call) is ToolSpan)
     calls = [(call.tool_name, call.outcome == "ok", call.duration_ms or 0) for call in tools]
-    posted = (execution.record.execution for execution in changes.executions)
+    posted = (execution.fields for execution in changes.executions)
     calls += [(new.tool_name, new.success, new.duration_ms) for new in posted]
     totals: dict[tuple[str, int], tuple[int, int, float]] = {}
     for tool, ok, duration in calls:
@@ -121,9 +121,9 @@ def alert_change_row(n: int, alert: Alert) -> Row:
 
 
 def execution_row(posted: PostedExecution) -> SpanRow:
-    new = posted.record.execution
+    new = posted.fields
     execution = Execution(
-        id=posted.record.id,
+        id=posted.id,
         at_ms=posted.at,
         run=None,
         run_id=None,
@@ -138,7 +138,7 @@ def execution_row(posted: PostedExecution) -> SpanRow:
 def logged_decision(
     id: str,
     at: int,
-    given: NewDecision | DecisionPayload | PostedDecisionPayload,
+    given: DecisionPayload | PostedDecisionPayload,
     run: RunRef | None,
     offset: float | None,
 ) -> LoggedDecision:
