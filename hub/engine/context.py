@@ -17,7 +17,8 @@ class FoldContext:
 
     def __init__(self, state: State) -> None:
         self.state = state
-        self.timers, state.timers = Timers(state.timers), []
+        self.timers = Timers(state.timers)
+        state.timers = []
         self.tracker = ChangeTracker()
         self.runs = RunIndex(state, self.tracker)
         self.alerts = Alerts(state, self.timers, self.tracker)

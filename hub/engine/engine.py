@@ -72,7 +72,8 @@ class Engine:
                 return intake.apply_merged(ctx, record)
             case records.Tick():
                 for _ in range(_MAX_TIMERS_A_TICK):
-                    if (key := ctx.timers.pop_due(state.now)) is None:
+                    key = ctx.timers.pop_due(state.now)
+                    if key is None:
                         break
                     self._on_timer(key)
             case records.SourceConnected():
@@ -133,7 +134,8 @@ class Engine:
         return None
 
     def _on_timer(self, key: TimerKey) -> None:
-        ctx, (kind, n, name) = self.context, key
+        ctx = self.context
+        kind, n, name = key
         if kind == SOURCE:
             lifecycle.source_stayed_away(ctx, name)
         elif kind == RUN and name == WAITS:
@@ -141,7 +143,8 @@ class Engine:
         elif kind == RUN:
             lifecycle.on_timer(ctx, self.state.runs[n])
         elif kind in (TOOL, LLM):
-            ctx.tracker.mark(run := self.state.runs[n])
+            run = self.state.runs[n]
+            ctx.tracker.mark(run)
             ctx.rules.check_call(run, run.tools[name] if kind == TOOL else run.llm[name])
         elif kind == ALERT:
             ctx.alerts.resolve(name, "expired")
@@ -160,8 +163,9 @@ class Engine:
         return self.context.commands.issue_to_resting(run, record.command, record.by)
 
     def _send(self, record: records.SendCommand) -> Receipt:
+        run = self.runs.by_id(record.run)
         try:
-            if (run := self.runs.by_id(record.run)) is None:
+            if run is None:
                 return Receipt(command=self._send_to_ended(record))
             command = self.context.commands.issue(run, record.command, record.by, record.exact_text)
         except ConflictError as error:

@@ -33,11 +33,14 @@ class ChangeTracker:
             self.changes.searchable.setdefault(run.n, []).append(text)
 
     def take(self) -> Changes:
-        changes, self.changes = self.changes, Changes()
+        changes = self.changes
         changes.runs = {n: views.run_change(run) for n, run in self._runs.items()}
         for serial, (run, boundary) in self._boundaries.items():
             changes.boundaries[serial] = views.boundary_change(run, boundary)
             changes.streamed.pop(serial, None)
         changes.finished = [changes.boundaries[serial].span for serial in self.finished]  # type: ignore[misc]
-        self._runs, self._boundaries, self.finished = {}, {}, []
+        self.changes = Changes()
+        self._runs.clear()
+        self._boundaries.clear()
+        self.finished.clear()
         return changes

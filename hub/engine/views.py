@@ -27,7 +27,8 @@ def boundary_change(run: Run, item: AnyBoundary) -> BoundaryChange:
 
 
 def summary(run: Run) -> RunSummary:
-    end, reason = run.end, next(iter(run.waits.values())).reason if run.waits else None
+    end = run.end
+    reason = next(iter(run.waits.values())).reason if run.waits else None
     return RunSummary(
         id=run.id,
         run_id=run.run_id,

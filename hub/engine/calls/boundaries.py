@@ -54,8 +54,9 @@ def make_room(
 ) -> tuple[int, int]:
     """Clear the key for a new boundary, and give the two numbers that it gets."""
     limit = ctx.state.policy.limits.open_boundaries
-    if (old := table_of(run, kind).get(key)) is not None:
-        close(ctx, run, old, moment, "interrupted")
+    table = table_of(run, kind)
+    if key in table:
+        close(ctx, run, table[key], moment, "interrupted")
     elif len(run.llm) + len(run.tools) + len(run.turns) + len(run.waits) >= limit:
         raise InvalidInputError(f"the run already has {limit} open boundaries, which is the limit")
     ctx.state.boundary_count += 1
@@ -118,11 +119,10 @@ def close(
     ctx.tracker.mark(run, boundary)
     if type(boundary) is Wait:
         waits.note_end(boundary)
-    if was_open:
-        if run.alerts:
-            ctx.rules.resolve_about(run, boundary, outcome)
-        if run.commands and isinstance(boundary, ToolCall | Wait):
-            ctx.commands.on_close(run, boundary)
+    if was_open and run.alerts:
+        ctx.rules.resolve_about(run, boundary, outcome)
+    if was_open and run.commands and isinstance(boundary, ToolCall | Wait):
+        ctx.commands.on_close(run, boundary)
     if type(boundary) is Wait:
         _release(ctx, run, boundary, moment)
         return

@@ -60,7 +60,8 @@ def _run_end(ctx: FoldContext, run: Run, event: events.RunEnd, moment: Moment) -
 
 
 def _fatal(ctx: FoldContext, run: Run, event: events.Fatal, moment: Moment) -> None:
-    if isinstance(error := event.payload.error, str) and run.error is None:
+    error = event.payload.error
+    if isinstance(error, str) and run.error is None:
         run.error = clip_middle(error, 4 * SUMMARY_CHARS)
         ctx.tracker.make_searchable(run, error)
 
@@ -133,9 +134,11 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
     call.tool_calls = payload.tool_calls
     if payload.model and payload.model != call.model:
         call.requested_model, call.model = call.model, payload.model
-    call.provider, run.model = payload.provider or call.provider, payload.model or run.model
+    call.provider = payload.provider or call.provider
+    run.model = payload.model or run.model
     _finish(ctx, run, call, moment, payload)
-    if answer := text.full_text(call) if call.content is None else call.content:
+    answer = text.full_text(call) if call.content is None else call.content
+    if answer:
         run.output = clip(answer, SUMMARY_CHARS)
         ctx.tracker.make_searchable(run, answer)
     more = costs.charge(ctx, run, call, payload.usage, payload.cost_usd)
@@ -151,7 +154,8 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
 def _llm_cost(ctx: FoldContext, run: Run, event: events.LlmCost, moment: Moment) -> None:
     key, more = key_of(event.meta.branch, event.meta.runtime_stage_id), Totals()
     last = run.last_llm if run.last_llm and run.last_llm.key == key else None
-    if (call := run.llm.get(key) or last) is None:
+    call = run.llm.get(key) or last
+    if call is None:
         more.cost = costs.add_cost(ctx, run, event.payload.cost_usd)
     else:
         more.unpriced = -1 if call.end and call.cost is None and run.totals.unpriced else 0
@@ -167,7 +171,8 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     if payload.not_dispatched is not None and payload.not_dispatched is not False:
         return
     key, name = key_of(branch, payload.tool_call_id), payload.tool_name
-    if (announced := run.tools.get(key)) and announced.pending:
+    announced = run.tools.get(key)
+    if announced and announced.pending:
         changed = _encode((announced.name, announced.args)) != _encode((name, payload.args))
         announced.name, announced.args = name, _compact(payload.args)
         announced.threshold, announced.begun_wall = payload.slow_after_ms, moment.wall
@@ -271,7 +276,8 @@ def _wait_keys(event: events.WaitStart | events.WaitEnd) -> tuple[str, str]:
 
 
 def _wait_start(ctx: FoldContext, run: Run, event: events.WaitStart, moment: Moment) -> None:
-    payload, (key, scope) = event.payload, _wait_keys(event)
+    payload = event.payload
+    key, scope = _wait_keys(event)
     is_new = key not in run.waits or waits.is_of_other_process(ctx.state, run.waits[key], ctx.epoch)
     if is_new and run.end is None:
         numbers = boundaries.make_room(ctx, run, Wait, key, moment)
@@ -345,8 +351,10 @@ def _ended_by(run: Run, kind: type[AnyBoundary], key: str, end: End) -> Any:
 
 def _pair_early_end(ctx: FoldContext, run: Run, boundary: AnyBoundary) -> None:
     end = run.early_ends.pop(slot_of(type(boundary), boundary.key), None)
-    began, wall = boundary.start.wall, end.meta.wall_clock_ms if end else None
-    if end is not None and began is not None and wall is not None and wall >= began:
+    if end is None:
+        return
+    began, wall = boundary.start.wall, end.meta.wall_clock_ms
+    if began is not None and wall is not None and wall >= began:
         HANDLERS[type(end)](ctx, run, end, run.moment_at(boundary.start.at, wall))
 
 

@@ -21,6 +21,7 @@ from hub.wire.commands import (
     Action,
     Command,
     CommandFrame,
+    CommandState,
     NewCommand,
 )
 from hub.wire.events import CommandResultPayload, Event, WaitStart
@@ -49,9 +50,10 @@ class CommandStore:
         if new.key is not None and command.key == new.key:
             run.command_keys[new.key] = None
             trim(run.command_keys, _MAX_KEYS_A_RUN)
-        for member in self._runs.family_of(run)[1:] if new.action == "cancel" else ():
-            if "cancel" in member.controls and len(member.commands) < _MAX_PENDING_A_RUN:
-                self._issue_one(member, new, by, exact_text)
+        if new.action == "cancel":
+            for member in self._runs.family_of(run)[1:]:
+                if "cancel" in member.controls and len(member.commands) < _MAX_PENDING_A_RUN:
+                    self._issue_one(member, new, by, exact_text)
         return command
 
     def frame_of(self, command: Command) -> CommandFrame:
@@ -70,33 +72,25 @@ class CommandStore:
         wait = self._wait_to_answer(run, new) if action in ANSWERS else None
         call = _open_call(run, new.tool_call_id) if action == "cancel_call" else None
         call_id = call.call_id if call else wait.call_id if wait else None
-        for command, _ in run.commands.values() if action in ("cancel", "cancel_call") else ():
-            if (command.action, command.tool_call_id) == (action, call_id):
+        for command, _ in run.commands.values():
+            is_same = command.action == action and command.tool_call_id == call_id
+            if is_same and action in ("cancel", "cancel_call"):
                 return command
         if control is not None and len(run.commands) >= _MAX_PENDING_A_RUN:
             raise ConflictError(f"the run already has {_MAX_PENDING_A_RUN} commands pending")
-        command = Command(
-            id=self._next_id(),
-            action=action,
-            by=by,
-            created_at_ms=self._state.now,
-            run=run.id,
-            source=run.host,
-            run_id=run.latest_run_id,
-            tool_call_id=call_id,
-            wait_id=wait.id if wait else None,
-            text=new.text,
-            key=new.key,
-        )
+        command = self._new(run, action, by, new.text, wait.id if wait else None)
+        command = replace(command, tool_call_id=call_id, key=new.key)
         if control is None:
-            return self._put(replace(command, state="applied", settled_at_ms=self._state.now))
+            return self._settle(command, "applied")
         if exact_text is not None:
             self._state.exact_texts[command.id] = exact_text
         if wait is not None:
             self._set_answer(run, wait, command)
-        for stopping in [call] if call else run.tools.values() if action == "cancel" else ():
-            stopping.asked_to_stop = True
+        if action == "cancel":
+            for tool in run.tools.values():
+                tool.asked_to_stop = True
         if call is not None:
+            call.asked_to_stop = True
             self._note_start(command, call.begun_wall or call.start.wall)
         elif wait is None:
             self._note_start(command, run.opened_wall)
@@ -117,15 +111,28 @@ class CommandStore:
         if wall is not None:
             self._state.command_starts[command.id] = wall
 
-    def _next_id(self) -> str:
-        """Restoring a backup sets the count back, so the time keeps an id from coming twice."""
+    def _new(
+        self, run: Run, action: Action, by: str, text: str | None, wait_id: str | None
+    ) -> Command:
         state = self._state
         state.command_count += 1
-        time = f"-{state.now:x}" if not state.replays_old_entry else ""
-        return f"{state.hub_id}{time}-c{state.command_count}"
+        # Restoring a backup sets the count back, so the time keeps an id from coming twice.
+        time = "" if state.replays_old_entry else f"-{state.now:x}"
+        return Command(
+            id=f"{state.hub_id}{time}-c{state.command_count}",
+            action=action,
+            by=by,
+            created_at_ms=state.now,
+            run=run.id,
+            source=run.host,
+            run_id=run.latest_run_id,
+            wait_id=wait_id,
+            text=text,
+        )
 
     def _wait_to_answer(self, run: Run, new: NewCommand) -> Wait:
-        if (wait := waits.find(run, new.wait_id)) is None:
+        wait = waits.find(run, new.wait_id)
+        if wait is None:
             raise ConflictError("the run has no open wait with that id: it has ended, or changed")
         waits.check_unanswered(wait)
         if not self._state.replays_old_entry:
@@ -147,10 +154,13 @@ class CommandStore:
             self.expire(wait.answered_by, reason)
             self._set_answer(run, wait, None)
 
+    def awaiting_result(self, id: str) -> Command | None:
+        return self._state.pending_commands.get(id) or self._state.expired_commands.get(id)
+
     def on_result(self, run: Run, result: CommandResultPayload) -> None:
         """A result for a command that is settled, or that is another run's, changes nothing."""
-        state, id = self._state, result.command_id
-        command = state.pending_commands.get(id) or state.expired_commands.get(id)
+        id = result.command_id
+        command = self.awaiting_result(id)
         if command is None or command.run != run.id:
             return
         run.commands.pop(id, None)
@@ -162,23 +172,18 @@ class CommandStore:
             self._set_answer(run, wait, None)
             if wait.end is not None:
                 waits.note_end(wait)
-        self._put(
-            replace(command, state=result.status, reason=result.reason, settled_at_ms=state.now)
-        )
+        self._settle(command, result.status, result.reason)
 
     def on_stray_result(
         self, name: tuple[str, str], run: Run | None, result: CommandResultPayload
     ) -> bool:
         """Settle a command whose run has since lost its name, by deletion or to a newer run."""
-        state, id = self._state, result.command_id
-        command = state.pending_commands.get(id) or state.expired_commands.get(id)
+        command = self.awaiting_result(result.command_id)
         if command is None or (command.source, command.run_id) != name:
             return False
         if run is not None and run.id == command.run:
             return False
-        self._put(
-            replace(command, state=result.status, reason=result.reason, settled_at_ms=state.now)
-        )
+        self._settle(command, result.status, result.reason)
         return True
 
     def on_close(self, run: Run, about: ToolCall | Wait) -> None:
@@ -240,17 +245,7 @@ class CommandStore:
 
     def _tell_ended(self, run: Run, action: Action, wait_id: str | None = None) -> Command:
         why = f": {run.end_reason}" if run.end_reason else ""
-        command = Command(
-            id=self._next_id(),
-            action=action,
-            by="hub",
-            created_at_ms=self._state.now,
-            run=run.id,
-            source=run.host,
-            run_id=run.latest_run_id,
-            wait_id=wait_id,
-            text=f"the run has ended{why}",
-        )
+        command = self._new(run, action, "hub", f"the run has ended{why}", wait_id)
         self._put(command)
         self._expire_in_time(command.id)
         return command
@@ -272,12 +267,16 @@ class CommandStore:
         self._expire_in_time(command.id)
 
     def expire(self, id: str, reason: str) -> None:
-        command, now = self._state.pending_commands[id], self._state.now
-        self._put(replace(command, state="expired", reason=reason, settled_at_ms=now))
+        self._settle(self._state.pending_commands[id], "expired", reason)
+
+    def _settle(self, command: Command, state: CommandState, reason: str | None = None) -> Command:
+        now = self._state.now
+        return self._put(replace(command, state=state, reason=reason, settled_at_ms=now))
 
     def _put(self, command: Command) -> Command:
         state, id = self._state, command.id
-        if (before := state.pending_commands.pop(id, None)) is not None:
+        before = state.pending_commands.pop(id, None)
+        if before is not None:
             self._timers.cancel((COMMAND, 0, id))
             del self.pending_by_source[before.source][id]
             if not self.pending_by_source[before.source]:

@@ -55,10 +55,9 @@ def is_from_bystander(ctx: FoldContext, run: Run, result: CommandResultPayload) 
 
     Such a refusal must neither settle another process's answer, nor revive that one's lost run.
     """
-    if result.status != "refused" or not ctx.epoch or ctx.state.replays_old_entry:
+    if result.status != "refused" or not ctx.epoch:
         return False
-    command = ctx.state.pending_commands.get(result.command_id)
-    command = command or ctx.state.expired_commands.get(result.command_id)
+    command = ctx.commands.awaiting_result(result.command_id)
     wait = waits.find(run, command.wait_id) if command else None
     if wait is None and run.status == "lost":
         wait = next(iter(run.waits.values()), None)
@@ -92,17 +91,18 @@ def _deadline(ctx: FoldContext, run: Run, wait: Wait) -> tuple[int, str] | None:
     """When the wait's process will count as gone, and what its source will then have done."""
     if wait.process_gone or not _is_offered(run, wait):
         return None
-    state, deadlines = ctx.state, []
+    state = ctx.state
+    deadlines = []
     # Time in which the hub could hear nothing counts against no process.
     earliest = max(state.listening_since, state.suspension[1])
-    if (since := wait.away_since) is not None:
-        if _has_socket(state.sources[run.host], UNKNOWN_EPOCH):
-            answer = state.pending_commands.get(wait.answered_by or "")
-            since = max(since, answer.created_at_ms) if answer else None
-        if since is not None:
-            limit = state.policy.lost_after
-            why = f"left and stayed away for {say_duration(limit)}"
-            deadlines.append((max(since, earliest) + limit, why))
+    since = wait.away_since
+    if since is not None and _has_socket(state.sources[run.host], UNKNOWN_EPOCH):
+        answer = state.pending_commands.get(wait.answered_by or "")
+        since = max(since, answer.created_at_ms) if answer else None
+    if since is not None:
+        limit = state.policy.lost_after
+        why = f"left and stayed away for {say_duration(limit)}"
+        deadlines.append((max(since, earliest) + limit, why))
     if run.heartbeat_ms is not None:
         limit = lifecycle.heartbeat_limit(ctx, run.heartbeat_ms)
         why = f"sent no heartbeat for {say_duration(limit)}"

@@ -26,11 +26,10 @@ def find(run: Run, wait_id: str | None) -> Wait | None:
 
 def new_id(state: State, run: Run, wait: Wait, given: str | None) -> str:
     """The producer's id the first time that its run uses it, and else one from the hub."""
-    if given and state.replays_old_entry:
-        return given
-    if not given or given[0] == "~" or given in run.wait_ids:
+    if not given:
         return f"~{wait.n}"
-    if len(run.wait_ids) >= _MAX_REMEMBERED_IDS:
+    is_free = given[0] != "~" and given not in run.wait_ids
+    if not (state.replays_old_entry or (is_free and len(run.wait_ids) < _MAX_REMEMBERED_IDS)):
         return f"~{wait.n}"
     run.wait_ids[given] = None
     return given
@@ -38,9 +37,8 @@ def new_id(state: State, run: Run, wait: Wait, given: str | None) -> str:
 
 def is_of_other_process(state: State, wait: Wait, epoch: str) -> bool:
     """A new process that starts the same wait asks anew, and gets no answer given before."""
-    return (
-        not state.replays_old_entry and wait.answerable and wait.epoch not in ("", epoch) and epoch != ""
-    )
+    is_other = epoch != "" and wait.epoch not in ("", epoch)
+    return is_other and wait.answerable and not state.replays_old_entry
 
 
 def note_cut(run: Run, wait: Wait) -> None:

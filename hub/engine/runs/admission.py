@@ -86,7 +86,9 @@ def _set_parent(ctx: FoldContext, run: Run, source: str, run_id: str) -> None:
     ctx.runs.update(run, parent_key=key, guarded=False)
     if parent is not None:
         _adopt(ctx, parent, run)
-    elif len(siblings := ctx.state.orphans.setdefault(key, [])) < _MAX_SIBLINGS:
+        return
+    siblings = ctx.state.orphans.setdefault(key, [])
+    if len(siblings) < _MAX_SIBLINGS:
         siblings.append((run.source, run.run_id))
         trim(ctx.state.orphans, _MAX_ORPHANS)
 
@@ -113,7 +115,8 @@ def _set_labels(ctx: FoldContext, run: Run, labels: dict[str, str]) -> None:
 def _claim_orphans(ctx: FoldContext, parent: Run) -> None:
     """Children can arrive before their parent, which has just got the name that they gave."""
     for name in ctx.state.orphans.pop(join_key(*parent.names[-1]), ()):
-        if (child := ctx.runs.find(*name)) is not None and child is not parent:
+        child = ctx.runs.find(*name)
+        if child is not None and child is not parent:
             _adopt(ctx, parent, child)
 
 

@@ -113,14 +113,14 @@ class RunIndex:
     def find(self, source: str, run_id: str) -> Run | None:
         """The run with this name, even if it has ended. Only the fold may call this."""
         runs = self.by_source.get(source)
-        if runs is not None and (run := runs.get(run_id)) is not None:
-            return run
+        if runs is not None and run_id in runs:
+            return runs[run_id]
         return self._find_ended(join_key(source, run_id))
 
     def _find_ended(self, key: str) -> Run | None:
         key = self._state.ended_aliases.get(key, key)
-        if key not in self.unstored and (raw := self._state.ended.get(key)) is not None:
-            self.unstored[key] = _decode(raw)
+        if key not in self.unstored and key in self._state.ended:
+            self.unstored[key] = _decode(self._state.ended[key])
         return self.unstored.get(key)
 
     def by_id(self, id: str | None) -> Run | None:
@@ -132,7 +132,8 @@ class RunIndex:
     def ancestors_of(self, run: Run) -> list[Run]:
         """Its parent, that one's parent and so on, ended or not. Only the fold may call this."""
         line = [run]
-        while (child := line[-1]).parent_id is not None and len(line) <= MAX_ANCESTORS:
+        while line[-1].parent_id is not None and len(line) <= MAX_ANCESTORS:
+            child = line[-1]
             parent = self.by_id(child.parent_id) or self._find_ended(child.parent_key or "")
             if parent is None or parent.id != child.parent_id or any(parent is r for r in line):
                 break
@@ -162,11 +163,14 @@ class RunIndex:
         state = self._state
         for key, run in self.unstored.items():
             # A huge run stops waiting for late ends, or it would push out many other runs.
-            while len(data := _encode(run)) > _MAX_BYTES_A_RUN and (
+            data = _encode(run)
+            while len(data) > _MAX_BYTES_A_RUN and (
                 run.interrupted or run.early_ends or run.provisional
             ):
-                kept = list(run.interrupted.items())[len(run.interrupted) // 2 + 1 :]
-                run.early_ends, run.provisional, run.interrupted = {}, {}, dict(kept)
+                newer_half = list(run.interrupted.items())[len(run.interrupted) // 2 + 1 :]
+                run.interrupted = dict(newer_half)
+                run.early_ends, run.provisional = {}, {}
+                data = _encode(run)
             self._drop(key)
             state.ended[key] = keepable(data)
             state.ended_bytes += len(data)

@@ -38,7 +38,7 @@ from hub.engine.runs.idleness import IDLE, SOURCE_LEFT, is_inferred
 from hub.engine.state import Link, Moment, Run, Source, trim
 from hub.engine.timers import RUN, SOURCE, WAITS
 from hub.parsing.units import say_duration
-from hub.wire.events import Meta, RunEnd, RunEndPayload
+from hub.wire.events import Event, Meta, RunEnd, RunEndPayload
 from hub.wire.live import RunStatus
 
 _MAX_LOST_RUNS = 10_000
@@ -114,25 +114,20 @@ def follow_boundaries(ctx: FoldContext, run: Run, moment: Moment) -> None:
     ctx.runs_to_arm[run.n] = run
 
 
-def arm_touched(ctx: FoldContext) -> None:
-    """End a batch: set the timers of the runs and calls in it that are still open.
-
-    If a rule raises, calling this again goes on with the rest.
-    """
-    while ctx.runs_to_arm:
-        if (run := ctx.runs_to_arm.popitem()[1]).end is None:
-            arm(ctx, run)
-    while ctx.calls_to_arm:
-        run, call = ctx.calls_to_arm.pop()
-        if call.end is None and run.status != "lost":
-            ctx.rules.arm_call(run, call)
+def status_given_by(end: Event) -> RunStatus:
+    return end.payload.status if isinstance(end, RunEnd) else "failed"
 
 
-def end(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> None:
-    """End a run. Unless it completed, its descendants are interrupted."""
-    _end_one(ctx, run, status, moment)
-    ctx.commands.on_run_end(run)
-    _interrupt_descendants(ctx, run)
+def end(ctx: FoldContext, run: Run, event: Event, moment: Moment) -> None:
+    """Its producer ends a run. Unless it completed, its descendants are interrupted."""
+    status = status_given_by(event)
+    if status != "lost":
+        ctx.counters(run).errors += status == "failed"
+        _end_one(ctx, run, status, moment)
+        ctx.commands.on_run_end(run)
+        _interrupt_descendants(ctx, run)
+    elif run.status == "running":
+        lose(ctx, [run], "was lost before the export")
 
 
 def end_by_hub(ctx: FoldContext, run: Run, status: RunStatus, reason: str) -> None:
@@ -149,7 +144,9 @@ def reopen(ctx: FoldContext, run: Run, link: Link) -> None:
     """Undo a run's end. Nothing is open in it, so it is idle."""
     before = run.status
     ctx.runs.forget(run)
-    run.status, run.end, run.end_reason, run.last_seen = "idle", None, None, ctx.state.now
+    run.status = "idle"
+    run.end = run.end_reason = None
+    run.last_seen = ctx.state.now
     ctx.runs.add(run)
     ctx.commands.on_reopen(run)
     ctx.rules.on_status_change(run, before)
@@ -190,11 +187,11 @@ def reset(ctx: FoldContext, run: Run) -> None:
 def source_connected(ctx: FoldContext, source: Source) -> None:
     ctx.timers.cancel((SOURCE, 0, source.name))
     ctx.rules.on_source_connect(source)
-    for run in ctx.runs.hosted_by(source.name):
+    hosted = ctx.runs.hosted_by(source.name)
+    for run in hosted:
         if run.disconnected_at is not None:
             run.disconnected_at = None
             ctx.tracker.mark(run)
-    hosted = ctx.runs.hosted_by(source.name)
     working = [r for r in hosted if r.status == "running" or (r.status == "idle" and r.held)]
     source.unverified |= _change_links(ctx, working, "opened")
     if not ctx.state.replays_old_entry and (source.resting or source.name in ctx.runs.lost_by_host):
@@ -210,8 +207,8 @@ def source_verified(ctx: FoldContext, source: Source, *, same_process: bool) -> 
 
 def source_disconnected(ctx: FoldContext, source: Source, *, clean: bool) -> None:
     # After a dropped connection, an idle run may only be between two calls, so it gets more time.
-    for run in ctx.runs.hosted_by(source.name) if clean else ():
-        if run.status == "idle" and run.link in _HAS_SOCKET:
+    for run in ctx.runs.hosted_by(source.name):
+        if clean and run.status == "idle" and run.link in _HAS_SOCKET:
             end_by_hub(ctx, run, "completed", SOURCE_LEFT)
     if runs := ctx.runs.hosted_by(source.name):
         _change_links(ctx, runs, "closed")
@@ -231,7 +228,8 @@ def source_stayed_away(ctx: FoldContext, name: str) -> None:
     for run in runs:
         if run.status == "idle":
             end_by_hub(ctx, run, "completed", SOURCE_LEFT)
-    if running := [run for run in runs if run.status == "running"]:
+    running = [run for run in runs if run.status == "running"]
+    if running:
         away = say_duration(ctx.state.policy.lost_after)
         lose(ctx, running, f"left and stayed away for {away}")
 
@@ -362,6 +360,7 @@ def _end_one(ctx: FoldContext, run: Run, status: RunStatus, moment: Moment) -> N
     if not run.interrupted:
         # These only protect interrupted calls from repeated ends, and ended runs are many.
         run.recent_ends = []
-    if (parent := ctx.runs.by_id(run.parent_id)) is not None:
+    parent = ctx.runs.by_id(run.parent_id)
+    if parent is not None:
         parent.last_seen = max(parent.last_seen, run.last_seen)
         ctx.tracker.mark(parent)

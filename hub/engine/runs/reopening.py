@@ -41,19 +41,20 @@ def after_end(ctx: FoldContext, run: Run, event: Event, at: int, link: Link) -> 
             _undo_end(ctx, run, at, link)
         elif isinstance(event, events.RunEnd | events.Fatal):
             _take_true_end(ctx, run, event, at, link)
-    if run.end is not None and _opens_anew(run, event):
+    if run.end is None:
+        return run
+    if _opens_anew(run, event):
         ctx.commands.on_name_reused(run)
         ctx.runs.forget(run)
         return None
     opens_work = isinstance(event, OPENERS) and not isinstance(event, events.RunStart)
-    if run.end is not None and opens_work and not run.imported:
+    if opens_work and not run.imported:
         ctx.commands.stop_late_work(run, event)
     return run
 
 
 def note_work(ctx: FoldContext, run: Run, event: Event, at: int) -> None:
     """A live run has an event. Note who holds the run, and keep its ancestors live too."""
-    run.epoch = ctx.epoch
     if type(event) is events.RunStart and holds_open(event):
         run.held, run.opened_wall = True, event.meta.wall_clock_ms
     if run.parent_id is not None and isinstance(event, _SPENDING) and not run.imported:
@@ -63,7 +64,7 @@ def note_work(ctx: FoldContext, run: Run, event: Event, at: int) -> None:
 def _reopen_ancestors(ctx: FoldContext, run: Run, at: int) -> None:
     """A run whose descendant works is not over, and its budget must see what that one spends."""
     for ancestor in reversed(ctx.runs.ancestors_of(run)):
-        if ancestor.end is not None and is_inferred(ancestor.end_reason):
+        if is_inferred(ancestor.end_reason):
             # Its socket may have closed since it ended, which only live runs are told.
             link = Link.HTTP if ancestor.link is Link.HTTP else Link.DISCONNECTED
             _undo_end(ctx, ancestor, at, link)
@@ -79,7 +80,7 @@ def process_returned(ctx: FoldContext, source: Source, epoch: str) -> None:
     for run_id in [run_id for run_id, holder in source.resting.items() if holder == epoch]:
         del source.resting[run_id]
         held = ctx.runs.find(source.name, run_id)
-        if held is not None and held.end is not None and is_inferred(held.end_reason):
+        if held is not None and is_inferred(held.end_reason):
             _undo_end(ctx, held, ctx.state.now, Link.SOCKET)
 
 
@@ -87,8 +88,9 @@ def _undo_end(ctx: FoldContext, run: Run, at: int, link: Link) -> None:
     """What would have ended the run meanwhile, had it been live, makes its end final instead."""
     ctx.tracker.mark(run)
     if run.guarded and run.runner in ctx.runs.current:
-        run.was_reset, run.end_reason = True, lifecycle.RESET
-    elif (ancestor := _ended_badly_over(ctx, run)) is not None:
+        run.was_reset = True
+        run.end_reason = lifecycle.RESET
+    elif ancestor := _ended_badly_over(ctx, run):
         run.end_reason = lifecycle.parent_ended(ancestor.status)
     else:
         lifecycle.reopen(ctx, run, link)
@@ -105,12 +107,9 @@ def _ended_badly_over(ctx: FoldContext, run: Run) -> Run | None:
     return None
 
 
-def _take_true_end(
-    ctx: FoldContext, run: Run, event: events.RunEnd | events.Fatal, at: int, link: Link
-) -> None:
+def _take_true_end(ctx: FoldContext, run: Run, event: Event, at: int, link: Link) -> None:
     """The producer's word replaces the hub's guess, so that a failure never shows as a success."""
-    status = event.payload.status if isinstance(event, events.RunEnd) else "failed"
-    if status == run.status and not run.held:
+    if lifecycle.status_given_by(event) == run.status and not run.held:
         run.end_reason = None
     else:
         _undo_end(ctx, run, at, link)

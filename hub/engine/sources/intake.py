@@ -20,7 +20,7 @@ from hub.engine.records import LAST_PART, EventBatch, MergedTokens
 from hub.engine.runs import admission, lifecycle, reopening, unaddressed
 from hub.engine.runs.index import runner_of
 from hub.engine.sources import members, permissions
-from hub.engine.state import Link, LlmCall, Moment, Run, Source, State, Unknown, join_key, trim
+from hub.engine.state import Link, Moment, Run, Source, State, Unknown, join_key, trim
 from hub.ingest import refusals
 from hub.parsing.units import clip
 from hub.wire import events
@@ -38,6 +38,11 @@ _MAX_UNKNOWN_SOURCES = 20
 HUB_FAILED = "the hub failed to apply it; its log says why"
 _NO_RUNS: dict[str, Run] = {}
 _STARTS = (events.TurnStart, events.LlmStart, events.ToolStart)
+_ENDS = frozenset({events.RunEnd, events.Fatal})
+_MAY_NEED_NO_RUN = frozenset(
+    {events.PostedDecision, events.PostedExecution, events.Heartbeat, events.YourTurnEnd}
+    | {events.Pause, events.Resume, Other, events.CommandResult}
+)
 _CONCURRENT_RUNS = (
     "run {run_id!r} was reset by a newer run of the same agent, but is still working: "
     "give concurrent runs their own meta.sessionId, or set meta.concurrent to true"
@@ -49,7 +54,7 @@ _NO_EPOCH = (
 
 
 def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
-    state, now = ctx.state, ctx.state.now
+    state = ctx.state
     source = state.sources.get(batch.source) or members.source_named(ctx, batch.source)
     epoch = join_key(batch.source, batch.epoch)
     if source.unverified and batch.socket:
@@ -57,28 +62,42 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
         if batch.epoch and not state.replays_old_entry:
             reopening.process_returned(ctx, source, batch.epoch)
     if batch.seq is not None and not _is_new(state.seqs, epoch, (batch.seq, batch.part)):
-        seq, part = state.seqs[epoch]
         notices = [] if batch.epoch or batch.part != LAST_PART else [_NO_EPOCH]
-        return Receipt(seq if part == LAST_PART else seq - 1, notices=notices)
+        return Receipt(_last_whole_batch(state, epoch), notices=notices)
     _note_batch(state, source, batch)
+    ctx.sources, ctx.epoch = batch.sources, batch.epoch
+    receipt = _apply_events(ctx, source, batch)
+    # Timers are set only now, since most calls that began in the batch have also ended in it.
+    for run in list(ctx.runs_to_arm.values()):
+        if run.waits:
+            presence.on_events(ctx, run)
+    while ctx.runs_to_arm or ctx.calls_to_arm:
+        try:
+            _arm_touched(ctx)
+        except Exception as error:
+            receipt = receipt or Receipt()
+            receipt.error = error
+    return receipt
+
+
+def _apply_events(ctx: FoldContext, source: Source, batch: EventBatch) -> Receipt | None:
+    state, now = ctx.state, ctx.state.now
     link = Link.SOCKET if batch.socket and source.nodes else Link.HTTP
-    runs, sent_at = ctx.runs.by_source.get(batch.source, _NO_RUNS), batch.sent_at_ms
-    receipt, tokens = None, 0
-    limited = ctx.sources = batch.sources
-    ctx.epoch = batch.epoch
+    by_source, sent_at = ctx.runs.by_source, batch.sent_at_ms
+    receipt = None
     for index, event in enumerate(batch.events):
         meta = event.meta
         at = now
         if meta.recorded_at_ms is not None:
             at = min(now, meta.recorded_at_ms)
-        elif sent_at and 0 < (age := sent_at - (meta.wall_clock_ms or sent_at)) < _OLDEST_MS:
-            at = now - int(age)
+        elif sent_at and meta.wall_clock_ms and 0 < sent_at - meta.wall_clock_ms < _OLDEST_MS:
+            at = now - int(sent_at - meta.wall_clock_ms)
         try:
-            if limited:
-                permissions.check_event(ctx.runs, limited, batch.source, meta)
+            if batch.sources:
+                permissions.check_event(ctx.runs, batch.sources, batch.source, meta)
             if type(event) is Token and meta.source is None:
-                tokens += event.payload.count
-                run = runs.get(meta.run_id)
+                state.counters.tokens += event.payload.count
+                run = by_source.get(batch.source, _NO_RUNS).get(meta.run_id)
                 # The short way, for a token that causes no transition.
                 if run and run.link is link and run.status != "lost":
                     call = run.llm.get(key_of(meta.branch, meta.runtime_stage_id))
@@ -91,35 +110,45 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
             else:
                 notice = _apply(ctx, source, event, at, link)
             if notice is not None:
-                (receipt := receipt or Receipt()).notices.append(notice)
+                receipt = receipt or Receipt()
+                receipt.notices.append(notice)
         except Exception as error:
-            receipt, reason = receipt or Receipt(), str(error)
+            receipt = receipt or Receipt()
+            reason = str(error)
             if not isinstance(error, InvalidInputError):
-                receipt.error, reason = receipt.error or error, HUB_FAILED
+                receipt.error = receipt.error or error
+                reason = HUB_FAILED
             receipt.refusals.append((index, reason))
             about = _type_name(event), meta.run_id, meta.agent
             _note_refused(state, source, 1, [RefusedEvent(0, "", reason, 1, *about)])
-        runs = ctx.runs.by_source.get(batch.source, _NO_RUNS)
-    state.counters.tokens += tokens
-    for run in list(ctx.runs_to_arm.values()):
-        if run.waits:
-            presence.on_events(ctx, run)
-    while ctx.runs_to_arm or ctx.calls_to_arm:
-        try:
-            lifecycle.arm_touched(ctx)
-        except Exception as error:
-            (receipt := receipt or Receipt()).error = error
     return receipt
+
+
+def _arm_touched(ctx: FoldContext) -> None:
+    """Set the timers of what is still open. If a rule raises, another call does the rest."""
+    while ctx.runs_to_arm:
+        _, run = ctx.runs_to_arm.popitem()
+        if run.end is None:
+            lifecycle.arm(ctx, run)
+    while ctx.calls_to_arm:
+        run, call = ctx.calls_to_arm.pop()
+        if call.end is None and run.status != "lost":
+            ctx.rules.arm_call(run, call)
+
+
+def _last_whole_batch(state: State, epoch: str) -> int:
+    seq, part = state.seqs.get(epoch, (0, LAST_PART))
+    return seq if part == LAST_PART else seq - 1
 
 
 def apply_merged(ctx: FoldContext, merged: MergedTokens) -> Receipt | None:
     """Some of its batches may be stored already, through a socket that the producer gave up."""
-    seq, part = ctx.state.seqs.get(join_key(merged.source, merged.epoch), (0, LAST_PART))
-    stored = seq if part == LAST_PART else seq - 1
+    stored = _last_whole_batch(ctx.state, join_key(merged.source, merged.epoch))
     tokens: list[Event] = []
     folded_away = 0
     for stream in merged.streams:
-        if new := stream.texts[bisect_right(stream.seqs, stored) :]:
+        new = stream.texts[bisect_right(stream.seqs, stored) :]
+        if new:
             payload = events.TokenPayload("".join(new), stream.thinking, len(new))
             tokens.append(Token(stream.meta, payload))
             folded_away += len(new) - 1
@@ -141,7 +170,7 @@ def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
     if batch.dropped or batch.refused:
         source.dropped += batch.dropped
         _note_refused(state, source, batch.refused, batch.causes)
-    for key, text in batch.dialect_state.items() if batch.dialect_state else ():
+    for key, text in (batch.dialect_state or {}).items():
         kept = state.dialect_state.setdefault(key.partition(":")[0], {})
         kept.pop(key, None)
         if text is not None:
@@ -162,79 +191,86 @@ def _type_name(event: Event) -> str:
 
 def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -> str | None:
     """Apply one event, and return a notice for its producer, if any."""
-    if type(event) is events.PostedDecision or type(event) is events.PostedExecution:
-        log_posted(ctx, event, at)
-        return None
-    if (
-        type(event) is events.Pause
-        or type(event) is events.Resume
-        or (type(event) is Other and event.names_no_run)
-    ):
-        placed = unaddressed.place(ctx.runs, source, event)
-        return None if placed is None else _apply(ctx, source, placed, at, link)
-    meta = event.meta
-    # These two start no run, and are not kept in history.
-    if type(event) is events.Heartbeat:
-        if run := ctx.runs.by_source.get(source.name, _NO_RUNS).get(meta.run_id):
-            lifecycle.note_heartbeat(ctx, run, link, event.payload.every_ms)
-        return None
-    if type(event) is events.YourTurnEnd:
-        runner = runner_of(source.name, meta.agent or source.name, meta.session_id)
-        ctx.rules.on_your_turn_end(runner, event.payload.reason)
+    kind, meta = type(event), event.meta
+    if kind in _MAY_NEED_NO_RUN and _apply_outside_runs(ctx, source, event, at, link):
         return None
     run = ctx.runs.find(source.name, meta.run_id)
-    is_old = ctx.state.replays_old_entry
-    if type(event) is events.CommandResult and not is_old:
-        name = source.name, meta.run_id
-        if ctx.commands.on_stray_result(name, run, event.payload):
-            return None
-    if run is not None and run.end is not None and not is_old:
+    if run is not None and run.end is not None and not ctx.state.replays_old_entry:
         run = reopening.after_end(ctx, run, event, at, link)
-    run = run or admission.admit(ctx, source, meta, at, link)
-    if type(event) is events.CommandResult and presence.is_from_bystander(ctx, run, event.payload):
-        return None
-    lifecycle.note_event(ctx, run, link)
+    if run is None:
+        run = admission.admit(ctx, source, meta, at, link)
+    if run.link is link and run.status != "lost":
+        run.last_seen = ctx.state.now
+    else:
+        lifecycle.note_event(ctx, run, link)
     if type(event) is Token or type(event) is events.SplitToken:
         if call := run.llm.get(key_of(meta.branch, meta.runtime_stage_id)):
             streaming.add_any_token(ctx, run, call, event, at)
             return None
-        event = streaming.without_call(ctx, run, event)
+        event, kind = streaming.without_call(ctx, run, event), Token
     elif type(event) is Other and not event.expected:
         _note_unknown(ctx.state, source, event.name)
-    if type(event) is events.RunEnd or type(event) is events.Fatal:
+    if kind in _ENDS:
         streaming.save_all(ctx, run)
     elif run.streaming or run.strays:
-        streaming.save_chunks(ctx, run, keep_strays=type(event) is Token)
+        streaming.save_chunks(ctx, run, keep_strays=kind is Token)
     ctx.tracker.mark(run)
     if meta.agent or meta.session_id or meta.labels or meta.parent_run_id:
         admission.describe(ctx, run, source, meta)
-    if not is_old and run.end is None:
-        reopening.note_work(ctx, run, event, at)
+    if run.end is None and not ctx.state.replays_old_entry:
+        run.epoch = ctx.epoch
+        if run.parent_id is not None or kind is events.RunStart:
+            reopening.note_work(ctx, run, event, at)
     moment = run.moment_at(at, meta.wall_clock_ms)
     if moment.offset < run.first_offset:
         run.first_offset = moment.offset
-    handler = HANDLERS.get(type(event))
-    ctx.tracker.add_event(run, at, (handler and handler(ctx, run, event, moment)) or event)
+    handler = HANDLERS.get(kind)
+    corrected = handler(ctx, run, event, moment) if handler else None
+    ctx.tracker.add_event(run, at, corrected or event)
     if run.end is not None:
         return _after_the_end(ctx, source, run, event, moment)
     run.last = moment
-    if type(event) is not events.RunEnd and type(event) is not events.Fatal:
-        lifecycle.follow_boundaries(ctx, run, moment)
-        if (
-            type(event) is events.LlmEnd
-            and not event.payload.provisional
-            and not (source.told_of_usage or run.imported)
-        ):
-            return _advise_on_usage(source, run.last_llm)
-    elif (status := event.payload.status if type(event) is events.RunEnd else "failed") != "lost":
-        ctx.counters(run).errors += status == "failed"
-        lifecycle.end(ctx, run, status, moment)
-    elif run.status == "running":
-        lifecycle.lose(ctx, [run], "was lost before the export")
+    if kind in _ENDS:
+        lifecycle.end(ctx, run, event, moment)
+        return None
+    lifecycle.follow_boundaries(ctx, run, moment)
+    if type(event) is events.LlmEnd and not event.payload.provisional:
+        return _advise_on_usage(source, run)
     return None
 
 
-def _advise_on_usage(source: Source, call: LlmCall | None) -> str | None:
+def _apply_outside_runs(
+    ctx: FoldContext, source: Source, event: Event, at: int, link: Link
+) -> bool:
+    """False if the event does belong in the run that it names."""
+    meta = event.meta
+    match event:
+        case events.PostedDecision() | events.PostedExecution():
+            log_posted(ctx, event, at)
+        case events.Pause() | events.Resume() | Other(names_no_run=True):
+            placed = unaddressed.place(ctx.runs, source, event)
+            if placed is not None:
+                _apply(ctx, source, placed, at, link)
+        case events.Heartbeat():
+            if run := ctx.runs.by_source.get(source.name, _NO_RUNS).get(meta.run_id):
+                lifecycle.note_heartbeat(ctx, run, link, event.payload.every_ms)
+        case events.YourTurnEnd():
+            runner = runner_of(source.name, meta.agent or source.name, meta.session_id)
+            ctx.rules.on_your_turn_end(runner, event.payload.reason)
+        case events.CommandResult() if not ctx.state.replays_old_entry:
+            run = ctx.runs.find(source.name, meta.run_id)
+            if ctx.commands.on_stray_result((source.name, meta.run_id), run, event.payload):
+                return True
+            return run is not None and presence.is_from_bystander(ctx, run, event.payload)
+        case _:
+            return False
+    return True
+
+
+def _advise_on_usage(source: Source, run: Run) -> str | None:
+    if source.told_of_usage or run.imported:
+        return None
+    call = run.last_llm
     if call is None or not call.model or call.error or call.usage or call.cost is not None:
         return None
     source.told_of_usage = True

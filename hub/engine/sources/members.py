@@ -44,8 +44,9 @@ def connect(ctx: FoldContext, node: str, name: str, epochs: list[str] | None = N
 
 def change_epochs(ctx: FoldContext, record: EpochsChanged) -> None:
     source = ctx.state.sources.get(record.source)
-    if source is None or (epochs := source.epochs.get(record.node)) is None:
+    if source is None or record.node not in source.epochs:
         return
+    epochs = source.epochs[record.node]
     if record.came is not None:
         epochs[record.came] = None
     if record.went is not None:
@@ -66,8 +67,9 @@ def disconnect(ctx: FoldContext, node: str, name: str, *, clean: bool) -> None:
 def set_connected(ctx: FoldContext, record: ConnectedSources) -> None:
     state, present = ctx.state, set(record.sources)
     # Only a hub on its own asks for grace. It may have been restored from a cluster's backup.
-    for node in list(state.members) if record.grace else ():
-        _remove_node(ctx, node)
+    if record.grace:
+        for node in list(state.members):
+            _remove_node(ctx, node)
     for name in [name for name in state.sources if name not in present]:
         disconnect(ctx, record.node, name, clean=False)
     for name in record.sources:
@@ -80,7 +82,8 @@ def set_connected(ctx: FoldContext, record: ConnectedSources) -> None:
 def allow_for_outage(ctx: FoldContext, now: int) -> None:
     """Time in which the whole cluster was down counts against no node and no producer."""
     state = ctx.state
-    if state.members and (gap := now - state.now) > _OUTAGE_AFTER_MS:
+    gap = now - state.now
+    if state.members and gap > _OUTAGE_AFTER_MS:
         state.members = {node: seen and seen + gap for node, seen in state.members.items()}
         state.listening_since = now
         ctx.timers.hold_until(now + min(gap, state.policy.lost_after))

@@ -28,10 +28,13 @@ def check_source(sources: Sequence[str], source: str, what: str = "the source") 
 def check_event(runs: RunIndex, sources: Sequence[str], source: str, meta: Meta) -> None:
     """Refuse an event that names another source, or a run that another source has resumed."""
     if meta.source:
-        check_source(sources, source := meta.source, "meta.source")
-    if (run := runs.find(source, meta.run_id)) is not None and run.host != source:
+        source = meta.source
+        check_source(sources, source, "meta.source")
+    run = runs.find(source, meta.run_id)
+    if run is not None and run.host != source:
         check_source(sources, run.host, "the source that resumed this run")
     if meta.parent_run_id:
-        check_source(sources, source := meta.parent_source or source, "meta.parentSource")
-        if (parent := runs.find(source, meta.parent_run_id)) is not None:
+        source = meta.parent_source or source
+        check_source(sources, source, "meta.parentSource")
+        if parent := runs.find(source, meta.parent_run_id):
             check_source(sources, parent.host, "the source that resumed its parent")

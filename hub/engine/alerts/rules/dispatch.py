@@ -68,16 +68,18 @@ class RuleSet:
             rule.resolve(run, resolution, boundary)
 
     def run_deadline(self, run: Run) -> int | None:
+        if run.imported or run.status == "lost":
+            return None
         earliest = None
-        for rule in () if run.imported or run.status == "lost" else self._for_runs:
+        for rule in self._for_runs:
             due = rule.run_deadline(run)
             if due is not None and rule.options(run).enabled:
                 earliest = min(due, earliest or due)
         return earliest
 
     def check_run(self, run: Run) -> None:
-        for rule in self._for_runs if run.status != "lost" else ():
-            if self._is_due(rule.run_deadline(run)):
+        for rule in self._for_runs:
+            if run.status != "lost" and self._is_due(rule.run_deadline(run)):
                 rule.on_run_deadline(run)
 
     def _is_due(self, deadline: int | None) -> bool:
