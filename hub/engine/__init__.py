@@ -5,5 +5,5 @@ record: the time, the settings, even the prices of models. So the same entries a
 state, the same alerts and the same ids. That lets a restart replay the end of the log, and lets the
 nodes of a cluster agree without talking to each other.
 
-Start with `engine.py`, which takes each record, and `runs/lifecycle.py`, which holds a run's states.
+Start with `engine.py`, which takes each record, and `runs/lifecycle.py`, which has a run's states.
 """

@@ -12,7 +12,14 @@ import msgspec
 from hub.engine.records import RunName
 from hub.wire.alerts import Alert, Delivery
 from hub.wire.commands import Command
-from hub.wire.events import DecisionPayload, Event, ExecutionFields, InputRef, OutcomeFields, PostedDecisionPayload
+from hub.wire.events import (
+    DecisionPayload,
+    Event,
+    ExecutionFields,
+    InputRef,
+    OutcomeFields,
+    PostedDecisionPayload,
+)
 from hub.wire.history import LlmSpan, Span, ToolSpan
 from hub.wire.live import LiveWait, OpenBoundary, RunSummary
 

@@ -244,7 +244,7 @@ def main(commit, ending):
     stored = release.STORED / f"{commit}-{ending}"
     stored.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(release.unpack(Path(scratch, "source"), commit))  # Where `python -m hub` looks first.
+        os.chdir(release.unpack(Path(scratch, "source"), commit))  # For `python -m hub`.
         Path("hub.toml").write_text(scene.SETTINGS)
         with Hub("--config", "hub.toml", "--lost-after", f"{LOST_AFTER_SECONDS}s") as hub:
             write(hub, stored, commit, ending)

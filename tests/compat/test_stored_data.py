@@ -1,4 +1,4 @@
-"""A data folder that a release left, at kill -9 or a clean stop, opens whole, and its runs go on."""
+"""A folder that a release left, at kill -9 or a clean stop, opens whole, and its runs go on."""
 
 import contextlib
 import json
@@ -123,7 +123,9 @@ def test_a_kill_inside_a_migration_or_a_checkpoint_loses_nothing(tmp_path, store
     (tmp_path / "sitecustomize.py").write_text(KILLER)
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     for version in range(first_migration, len(SCHEMA.migrations) + 1):
-        hub = released_hub(tmp_path, stored, PYTHONPATH=path, KILL_AT=f"PRAGMA user_version = {version}")
+        hub = released_hub(
+            tmp_path, stored, PYTHONPATH=path, KILL_AT=f"PRAGMA user_version = {version}"
+        )
         with pytest.raises(RuntimeError, match="killed on cue"), hub:
             pass
     # A checkpoint's parts are written by now, and its main row is not.
@@ -215,7 +217,9 @@ def test_a_silence_still_holds(hub, part):
     failure["meta"]["agent"] = name
     send(hub, part, [failure])
     (alert,) = hub.get("/api/alerts", agent=name, kind="run_failed")["alerts"]
-    assert alert["silenced"] and alert["id"] not in [released["id"] for released in released_alerts(hub)]
+    assert alert["silenced"] and alert["id"] not in [
+        released["id"] for released in released_alerts(hub)
+    ]
 
 
 @each_part
@@ -360,7 +364,9 @@ def test_an_open_wait_takes_an_answer(hub, part):
     name = f"{part}-unanswered"
     path = f"/api/runs/{detail(hub, runId=name)['id']}/commands"
     post(hub, path, {"action": "approve", "waitId": "w1"})
-    assert [(frame["action"], frame["waitId"]) for frame in pending(hub, name)] == [("approve", "w1")]
+    assert [(frame["action"], frame["waitId"]) for frame in pending(hub, name)] == [
+        ("approve", "w1")
+    ]
 
 
 @since_second_release

@@ -5,6 +5,8 @@ node. A command changes nothing in its run: only the producer's own events do. I
 state for as long as it is pending, so no restart or reconnection can lose it.
 """
 
+from typing import Literal
+
 from msgspec.structs import replace
 
 from hub.engine.control import waits
@@ -21,7 +23,6 @@ from hub.wire.commands import (
     Action,
     Command,
     CommandFrame,
-    CommandState,
     NewCommand,
 )
 from hub.wire.events import CommandResultPayload, Event, WaitStart
@@ -31,6 +32,7 @@ _MAX_PENDING_A_RUN = 1000
 _MAX_EXPIRED = 10_000
 _MAX_KEYS_A_RUN = 1000
 _MAX_UNCONFIRMED_A_RUN = 100
+_Settled = Literal["applied", "refused", "expired"]
 
 
 class CommandStore:
@@ -269,7 +271,7 @@ class CommandStore:
     def expire(self, id: str, reason: str) -> None:
         self._settle(self._state.pending_commands[id], "expired", reason)
 
-    def _settle(self, command: Command, state: CommandState, reason: str | None = None) -> Command:
+    def _settle(self, command: Command, state: _Settled, reason: str | None = None) -> Command:
         now = self._state.now
         return self._put(replace(command, state=state, reason=reason, settled_at_ms=now))
 
