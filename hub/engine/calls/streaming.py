@@ -17,6 +17,7 @@ from hub.engine.state import LlmCall, Run, Stray, join_key
 from hub.ingest.masking.redact import MASK
 from hub.ingest.masking.streams import Stream, feed, flush
 from hub.parsing.decode import whole_characters
+from hub.wire.base import MAX_NUMBER
 from hub.wire.events import Meta, SplitToken, Token, TokenPayload
 
 # History merges a call's tokens into one event for about this long, or this many.
@@ -166,7 +167,7 @@ def chunk_event(run: Run, call: LlmCall) -> Token:
     meta = Meta(
         run.run_id, branch=call.branch, runtime_stage_id=call.stage, wall_clock_ms=call.chunk_wall
     )
-    count = min(call.tokens - call.chunk_after, 2**48)
+    count = min(call.tokens - call.chunk_after, MAX_NUMBER)
     return Token(meta, TokenPayload("".join(call.chunk), call.chunk_thinking, count))
 
 
