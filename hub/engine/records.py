@@ -15,6 +15,7 @@ from hub.wire.base import Number
 from hub.wire.commands import NewCommand
 from hub.wire.decisions import Timing
 from hub.wire.events import Event, Meta, OutcomeFields, PostedDecision, PostedExecution
+from hub.wire.events import ExecutionFields, PostedDecisionPayload
 from hub.wire.live import RunSummary
 from hub.wire.status import RefusedEvent
 
@@ -39,6 +40,7 @@ class EventBatch(BaseRecord):
     sent_at_ms: Number | None = None
     dropped: int = 0
     refused: int = 0
+    reasons: tuple[str, ...] = ()
     causes: tuple[RefusedEvent, ...] = ()
     # What a dialect wants kept, by key. Null deletes a key.
     dialect_state: dict[str, str | None] | None = None
@@ -240,6 +242,16 @@ class LogPosted(BaseRecord):
     event: PostedDecision | PostedExecution
 
 
+class LogDecision(BaseRecord):
+    id: str
+    decision: PostedDecisionPayload
+
+
+class LogExecution(BaseRecord):
+    id: str
+    execution: ExecutionFields
+
+
 class LogOutcome(BaseRecord):
     id: str
     outcome: OutcomeFields
@@ -292,6 +304,8 @@ Record = (
     | Exported
     | ResendExport
     | LogPosted
+    | LogDecision
+    | LogExecution
     | LogOutcome
     | ImportTiming
     | DeleteRuns
