@@ -119,11 +119,12 @@ class Invocation:
 
     def start_model_call(
         self, model: str | None, *, provider: str | None = None, input: ModelInput | None = None
-    ) -> None:
+    ) -> ModelCall:
         """Open `model_call`, for hooks that have no id for it. One that is still open fails."""
         self.end_model_call("no response")
         self.model_call = self.run.model_call(model, provider=provider, input=input)
         self.run._context.model_call = self.model_call
+        return self.model_call
 
     def end_model_call(self, error: BaseException | str | None = None) -> None:
         call, self.model_call = self.model_call, None
@@ -168,7 +169,9 @@ class Invocation:
     def _end_with(self, end: Callable[[], None], wait: bool) -> None:
         context = self.run._context
         if not self.run._ended:
-            context.when_idle = end = context.when_idle or end
+            # The first way of ending that was asked for is the one that counts.
+            end = context.when_idle or end
+            context.when_idle = end
             if not wait or not context.open_work:
                 end()
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from hub.client._control.current import current_task
 from hub.client._control.interrupt import Scope, TaskScope
 from hub.client._encoding.arguments import Arguments
-from hub.client._encoding.events import Json, as_id, to_json
+from hub.client._encoding.events import Copied, Json, as_id, to_json
 from hub.client._encoding.tokens import encode_half_characters, token_templates
 from hub.client._reporting.boundaries import (
     Boundary,
@@ -225,8 +225,10 @@ class ToolCall(Call, Enclosing):
         context = self._context
         if context.control is not None and context.emitter.content:
             self._arguments = Arguments(payload["args"], context.sender.value_bytes, exact=exact)
+            if payload["args"] is not None:
+                payload["args"] = Copied(self._arguments.shown)
             if exact:
-                payload.update(args=self._arguments.shown, guarded=True)
+                payload["guarded"] = True
         return context.send("tool_start", payload, branch=self._branch)
 
     def progress(self, message: str) -> None:
