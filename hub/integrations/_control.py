@@ -131,7 +131,8 @@ async def _awaited(verdict: Any) -> bool:
 def invalid(error: Exception) -> str:
     """What the model is told of arguments that fail validation, without the values themselves."""
     why = str(error)
-    if callable(list_errors := getattr(error, "errors", None)):
+    list_errors = getattr(error, "errors", None)
+    if callable(list_errors):
         why = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in list_errors())
     return f"An error occurred while parsing the arguments, so the call did not run: {why}"
 

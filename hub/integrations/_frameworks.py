@@ -58,9 +58,8 @@ def labels(
 
 def parameters(settings: Mapping[str, Any] | None) -> dict[str, Any] | None:
     given = (settings or {}).items()
-    return {
-        name: value for name, value in given if name in _PARAMETERS and value is not None
-    } or None
+    known = {name: value for name, value in given if name in _PARAMETERS and value is not None}
+    return known or None
 
 
 class Stream:

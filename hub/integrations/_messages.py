@@ -5,6 +5,14 @@ from typing import Any
 
 from hub.client.integration import guarded
 
+# The events of OpenAI's Responses API that bring text, and whether that is thinking.
+RESPONSES_TEXT_EVENTS = {
+    "response.output_text.delta": False,
+    "response.refusal.delta": False,
+    "response.reasoning_text.delta": True,
+    "response.reasoning_summary_text.delta": True,
+}
+
 
 @guarded
 def prompt(inputs: Any) -> str | None:
@@ -42,7 +50,8 @@ def pieces(content: Any, chunk: Any = None) -> Iterator[tuple[str, bool]]:
     """Each text in a token or a message's content, and whether it is thinking."""
     message = getattr(chunk, "message", None)
     if message is not None:
-        if isinstance(thought := message.additional_kwargs.get("reasoning_content"), str):
+        thought = message.additional_kwargs.get("reasoning_content")
+        if isinstance(thought, str):
             yield thought, True
         # Some models pass only the text of their blocks as the token.
         content = message.content or content

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from anthropic import Anthropic, AsyncAnthropic
 
 from hub.client import Client, ModelCall
-from hub.integrations._sdk.exchange import Exchange, Json, message, tool_call
+from hub.integrations._inputs import Json, message, tool_call
+from hub.integrations._sdk.exchange import Exchange
 from hub.integrations._sdk.report import Sdk
 
 __all__ = ["install"]
@@ -36,11 +37,11 @@ class _Messages(Exchange):
             return
         for block in content:
             if block.get("type") == "tool_result":
-                yield message("tool", block.get("content"), toolCallId=block.get("tool_use_id"))
+                yield message("tool", block.get("content"), answers=block.get("tool_use_id"))
         rest = [block for block in content if block.get("type") not in ("tool_result", "tool_use")]
         calls = _tool_calls(content)
         if rest or calls:
-            yield message(role, rest, toolCalls=calls)
+            yield message(role, rest, calls=calls)
 
     def read_response(self, response: Json) -> None:
         blocks = response.get("content") or []

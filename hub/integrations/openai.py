@@ -6,18 +6,13 @@ from typing import Any
 from openai import AsyncOpenAI, OpenAI
 
 from hub.client import Client, ModelCall
-from hub.integrations._sdk.exchange import Exchange, Json, message, tool_call
+from hub.integrations._inputs import Json, message, tool_call
+from hub.integrations._messages import RESPONSES_TEXT_EVENTS
+from hub.integrations._sdk.exchange import Exchange
 from hub.integrations._sdk.report import Sdk
 
 __all__ = ["install"]
 
-# Whether each kind of streamed text is thinking.
-_TEXT_EVENTS = {
-    "response.output_text.delta": False,
-    "response.refusal.delta": False,
-    "response.reasoning_text.delta": True,
-    "response.reasoning_summary_text.delta": True,
-}
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _CALL_ITEMS = ("function_call", "custom_tool_call")
 
@@ -34,12 +29,8 @@ def install(client: Client | None = None, *, provider: str | None = None) -> Non
 class _Chat(Exchange):
     @staticmethod
     def read_message(given: Json) -> Iterator[Json]:
-        yield message(
-            given.get("role"),
-            given.get("content"),
-            toolCalls=_chat_tool_calls(given),
-            toolCallId=given.get("tool_call_id"),
-        )
+        calls, answers = _chat_tool_calls(given), given.get("tool_call_id")
+        yield message(given.get("role"), given.get("content"), calls=calls, answers=answers)
 
     def read_response(self, response: Json) -> None:
         choice = self._read_envelope(response)
@@ -90,9 +81,9 @@ class _Responses(Exchange):
     def read_message(given: Json) -> Iterator[Json]:
         kind = given.get("type") or "message"
         if kind in _CALL_ITEMS:
-            yield message("assistant", None, toolCalls=[_item_tool_call(given)])
+            yield message("assistant", None, calls=[_item_tool_call(given)])
         elif kind.endswith("_call_output"):
-            yield message("tool", given.get("output"), toolCallId=given.get("call_id"))
+            yield message("tool", given.get("output"), answers=given.get("call_id"))
         elif kind == "message":
             yield message(given.get("role"), given.get("content"))
         else:
@@ -113,8 +104,8 @@ class _Responses(Exchange):
 
     def read_event(self, event: Json) -> None:
         kind = event.get("type", "")
-        if kind in _TEXT_EVENTS:
-            self._token(event.get("delta"), thinking=_TEXT_EVENTS[kind])
+        if kind in RESPONSES_TEXT_EVENTS:
+            self._token(event.get("delta"), thinking=RESPONSES_TEXT_EVENTS[kind])
         elif kind in _LAST_EVENTS:
             self.done = True
             self.read_response(event["response"])
@@ -140,9 +131,11 @@ def _activity(item: Json) -> str | None:
 
 def _chat_tool_calls(given: Json) -> list[Json]:
     calls = given.get("tool_calls")
+    if not isinstance(calls, list):
+        return []
     return [
         _item_tool_call({"call_id": each.get("id"), **(each.get("function") or each["custom"])})
-        for each in (calls if isinstance(calls, list) else ())
+        for each in calls
     ]
 
 

@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -80,7 +81,8 @@ class HubSpanProcessor(SpanProcessor):
             node = self._open[_key(span)] = _Node(span, above or None)
             if len(self._open) > _MAX_OPEN_SPANS:
                 del self._open[next(iter(self._open))]
-            if (read := _read(span)).role != "other":
+            read = _read(span)
+            if read.role != "other":
                 self._begin_earlier(node)
                 if read.role != "llm" or read.model_input:
                     self._begin(node, read, read.role)
@@ -98,7 +100,8 @@ class HubSpanProcessor(SpanProcessor):
         with self._lock:
             node = self._open.pop(_key(span), None) or _Node(span, None)
             self._unread.pop(node, None)
-            if (read := _read(span)).role != "other":
+            read = _read(span)
+            if read.role != "other":
                 self._begin_earlier(node)
             self._finish(node, read)
 
@@ -147,7 +150,8 @@ class HubSpanProcessor(SpanProcessor):
     def _finish(self, node: _Node, span: Span) -> None:
         # OpenInference says what a span is only as it ends.
         self._begin(node, span, span.role)
-        if node.owner is not None and (meta := node.owner.run_meta):
+        if node.owner is not None and node.owner.run_meta:
+            meta = node.owner.run_meta
             self._start_turn(node.owner, meta, span, last_chance=True)
             if node.call_id is None:
                 self._send(span.llm_end(meta))
@@ -192,7 +196,7 @@ class HubSpanProcessor(SpanProcessor):
         meta = cause.meta(span.run_id) | own
         meta["agent"] = meta["agent"] or span.default_agent or _service_name(node.live)
         call_id = None
-        for ancestor in node.parent.lineage() if node.parent else ():
+        for ancestor in islice(node.lineage(), 1, None):
             call_id = call_id or ancestor.call_id
             if ancestor.run_meta is not None:
                 meta["sessionId"] = meta["sessionId"] or ancestor.run_meta["sessionId"]
@@ -209,7 +213,10 @@ class HubSpanProcessor(SpanProcessor):
         self, node: _Node, meta: Json, cause: Span, *, last_chance: bool = False
     ) -> None:
         """A turn waits for its prompt, which often shows only as the first model call ends."""
-        if not node.in_turn and ((prompt := cause.prompt()) or last_chance):
+        if node.in_turn:
+            return
+        prompt = cause.prompt()
+        if prompt or last_chance:
             node.in_turn = True
             self._send(_read(node.live).turn_start(meta, prompt))
 

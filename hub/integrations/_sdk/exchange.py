@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hub.client import ModelCall
-from hub.client.integration import parse_arguments
-
-Json = dict[str, Any]
+from hub.integrations._inputs import Json, message, tool, tool_call
 
 # Of the parameters that are no plain value, only these are reported. Others may hold credentials.
 _STRUCTURED_PARAMETERS = frozenset(
@@ -39,13 +37,13 @@ class Exchange:
         system, messages = given.pop(cls.system_field, None), given.pop(cls.messages_field, None)
         tools = given.pop("tools", None)
         if isinstance(messages, list):
-            messages = [each for message in messages for each in cls.read_message(message)]
+            messages = [each for sent in messages for each in cls.read_message(sent)]
         elif messages is not None:
-            messages = [{"role": "user", "content": messages}]
+            messages = [message("user", messages)]
         return {
             "system": system,
             "messages": messages,
-            "tools": [_tool(each) for each in tools] if isinstance(tools, list) else None,
+            "tools": [tool(each) for each in tools] if isinstance(tools, list) else None,
             "parameters": {
                 name: value
                 for name, value in given.items()
@@ -54,7 +52,7 @@ class Exchange:
         }
 
     @staticmethod
-    def read_message(message: Json) -> Iterator[Json]:
+    def read_message(given: Json) -> Iterator[Json]:
         """The message as one or more of `{role, content, toolCalls, toolCallId}`."""
         raise NotImplementedError
 
@@ -89,14 +87,6 @@ class Exchange:
             self.call.progress()
 
 
-def tool_call(id: Any, name: Any, arguments: Any) -> Json:
-    return {"id": id, "name": name, "args": parse_arguments(arguments)}
-
-
-def message(role: Any, content: Any, **more: Any) -> Json:
-    return {"role": role, "content": content, **{key: each for key, each in more.items() if each}}
-
-
 def plain(value: Any, depth: int = 0) -> Any:
     """A request's value as it will be sent, without media. An iterator is left unread."""
     if isinstance(value, str):
@@ -122,14 +112,3 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 def _media(encoded: str) -> str:
     return f"[left out: {len(encoded)} characters of base64]"
-
-
-def _tool(tool: Json) -> Json:
-    """Only its description: a hosted MCP tool also holds its server's credentials."""
-    about = tool.get("function") or tool.get("custom") or tool
-    found = {
-        "name": about.get("name") or about.get("server_label") or tool.get("type"),
-        "description": about.get("description"),
-        "parameters": about.get("parameters") or about.get("input_schema"),
-    }
-    return {key: value for key, value in found.items() if value is not None}

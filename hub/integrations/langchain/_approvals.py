@@ -38,10 +38,11 @@ def agent_node(inputs: Any, metadata: Mapping[str, Any], branch: str) -> Node | 
 @guarded
 def report_unstarted(run: Run, node: Node, output: Any) -> None:
     """Report the calls that a person or a middleware answered in the tool's place."""
-    for message in _messages(output) if node.requested else ():
-        if isinstance(message, ToolMessage) and (
-            asked := node.requested.pop(message.tool_call_id, None)
-        ):
+    if not node.requested:
+        return
+    for message in _messages(output):
+        if isinstance(message, ToolMessage) and message.tool_call_id in node.requested:
+            asked = node.requested.pop(message.tool_call_id)
             call = run.tool_call(asked["name"], asked["args"], id=asked["id"], branch=node.branch)
             call.result = message.content
             if message.status != "error":

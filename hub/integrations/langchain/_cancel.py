@@ -27,12 +27,14 @@ def _cancel_task(steps: Steps, step: Step, task: "asyncio.Task[object]") -> None
     has_inner_task = any(isinstance(each.worker, asyncio.Task) for each in steps_inside[1:])
     if step.id not in steps or has_inner_task or task.done() or task.cancelling():
         return
-    tools, blocking = [each.tool for each in steps_inside if each.tool], awaits_thread(task)
+    tools = [each.tool for each in steps_inside if each.tool]
+    blocking = awaits_thread(task)
     if step.model is None and not tools and (blocking or step.id == tree.root):
         # A node's thread would go on unseen, and the root's task may be in the caller's own code.
         return
-    for tool in tools if blocking else ():
-        tool.abandon()
+    if blocking:
+        for tool in tools:
+            tool.abandon()
     tree.cancelled_tasks.append(task)
     task.cancel()
 

@@ -101,16 +101,15 @@ class LivehubHandler(_Handler):
         above = self._parent(about)
         if above is None or above.tool is not None:
             name = about.get("name") or (serialized or {}).get("name")
-            self._add(
-                Step(about["run_id"], self._start_tree(name, inputs, about, above), self, above)
-            )
+            tree = self._start_tree(name, inputs, about, above)
+            self._add(Step(about["run_id"], tree, self, above))
             return
         step = Step(about["run_id"], above.tree, self, above, node=above.node)
         step.release = above.tree.invocation.hold()
         metadata = about.get("metadata") or {}
-        if about.get("name") == metadata.get("langgraph_node") and (
-            branch := step.tree.branch(metadata)
-        ):
+        is_node = about.get("name") == metadata.get("langgraph_node")
+        branch = step.tree.branch(metadata) if is_node else None
+        if branch:
             step.node = approvals.agent_node(inputs, metadata, branch)
         self._add(step)
 

@@ -65,11 +65,14 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
 
         try:
             if node is None:
-                return _error(request, control.denial(control.UNREPORTED)) if asks else execute()
+                return _denied(request, control.UNREPORTED) if asks else execute()
             with _open_call(node, request, validated.args, exact=asks) as call:
-                if asks and not (answer := self._guard.ask(node.tree.invocation.run, call, name)):
-                    return _error(request, control.denial(answer))
-                end_tool(call, output := call.abandonable(execute))
+                if asks:
+                    answer = self._guard.ask(node.tree.invocation.run, call, name)
+                    if not answer:
+                        return _denied(request, answer)
+                output = call.abandonable(execute)
+                end_tool(call, output)
                 return output
         except (ChangedCallError, CallCancelled, RunCancelled) as error:
             return _stopped(request, node, error)
@@ -91,15 +94,14 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
 
         try:
             if node is None:
-                if asks:
-                    return _error(request, control.denial(control.UNREPORTED))
-                return await execute()
+                return _denied(request, control.UNREPORTED) if asks else await execute()
             with _open_call(node, request, validated.args, exact=asks) as call:
                 if asks:
                     answer = await self._guard.ask_async(node.tree.invocation.run, call, name)
                     if not answer:
-                        return _error(request, control.denial(answer))
-                end_tool(call, output := await call.cancellable(execute()))
+                        return _denied(request, answer)
+                output = await call.cancellable(execute())
+                end_tool(call, output)
                 return output
         except (ChangedCallError, CallCancelled, RunCancelled) as error:
             return _stopped(request, node, error)
@@ -161,10 +163,14 @@ def _stopped(
     error: ChangedCallError | CallCancelled | RunCancelled,
 ) -> ToolMessage:
     if isinstance(error, ChangedCallError):
-        return _error(request, control.denial(Answer(False, str(error))))
+        return _denied(request, Answer(False, str(error)))
     if node is None:
         raise error
     return _error(request, control.given_up(node.tree.invocation.run, error))
+
+
+def _denied(request: ToolCallRequest, answer: Answer) -> ToolMessage:
+    return _error(request, control.denial(answer))
 
 
 def _error(request: ToolCallRequest, text: str) -> ToolMessage:

@@ -9,6 +9,7 @@ from langchain_core.outputs import LLMResult
 from hub.client import Run
 from hub.client.integration import guarded
 from hub.integrations import _frameworks as frameworks
+from hub.integrations import _inputs as inputs
 from hub.integrations._messages import pieces
 from hub.integrations._providers import provider_at
 
@@ -71,14 +72,15 @@ class ModelReport:
         call.model = _model_name(details) or call.model
         call.tool_calls = _tool_calls(message)
         usage = getattr(message, "usage_metadata", None) or {}
+        raw_usage = details.get("token_usage") or {}
         if usage.get("total_cost") == 0:
             # That is LangChain's mark on an answer from its cache, which used no tokens.
             call.cost_usd = 0
             call.usage(input=0, output=0)
         elif usage.get("input_tokens") or usage.get("output_tokens"):
             self._set_usage(usage)
-        elif (usage := details.get("token_usage") or {}).get("prompt_tokens"):
-            call.usage(input=usage["prompt_tokens"], output=usage.get("completion_tokens"))
+        elif raw_usage.get("prompt_tokens"):
+            call.usage(input=raw_usage["prompt_tokens"], output=raw_usage.get("completion_tokens"))
 
     def _set_usage(self, usage: Mapping[str, Any]) -> None:
         given, made = usage.get("input_token_details"), usage.get("output_token_details")
@@ -101,8 +103,8 @@ class ModelReport:
         contents = (getattr(message, "content", None) for message in self._prompt)
         blocks = [block for content in contents if isinstance(content, list) for block in content]
         for marked in (self._params, *(self._params.get("tools") or ()), *blocks):
-            if isinstance(marked, Mapping) and (control := marked.get("cache_control")):
-                yield control.get("ttl")
+            if isinstance(marked, Mapping) and marked.get("cache_control"):
+                yield marked["cache_control"].get("ttl")
 
 
 def _count(details: Mapping[str, Any] | None, name: str) -> int:
@@ -144,18 +146,9 @@ def _input(prompt: str | Sequence[BaseMessage], params: Mapping[str, Any]) -> di
 
 def _message(message: BaseMessage) -> dict[str, Any]:
     role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
-    extras = {
-        "toolCalls": _tool_calls(message),
-        "toolCallId": getattr(message, "tool_call_id", None),
-    }
-    return {"role": role, "content": message.content, **{k: v for k, v in extras.items() if v}}
+    answers = getattr(message, "tool_call_id", None)
+    return inputs.message(role, message.content, calls=_tool_calls(message), answers=answers)
 
 
 def _tool(tool: Any) -> dict[str, Any]:
-    """Only these fields: a hosted tool's others can hold credentials."""
-    fields = tool.get("function", tool) if isinstance(tool, Mapping) else vars(tool)
-    return {
-        "name": fields.get("name") or fields.get("type"),
-        "description": fields.get("description"),
-        "parameters": fields.get("parameters") or fields.get("input_schema"),
-    }
+    return inputs.tool(tool if isinstance(tool, Mapping) else vars(tool))

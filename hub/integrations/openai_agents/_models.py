@@ -9,27 +9,19 @@ from agents.models.default_models import get_default_model
 from agents.models.fake_id import FAKE_RESPONSES_ID
 
 from hub.client import ModelCall
-from hub.client.integration import guarded, parse_arguments
+from hub.client.integration import guarded
 from hub.integrations import _frameworks as frameworks
-from hub.integrations._messages import pieces
+from hub.integrations._inputs import message, tool_call
+from hub.integrations._messages import RESPONSES_TEXT_EVENTS, pieces
 from hub.integrations._providers import provider_at
-
-# Whether each kind of streamed text is thinking.
-_DELTAS = {
-    "response.output_text.delta": False,
-    "response.refusal.delta": False,
-    "response.reasoning_text.delta": True,
-    "response.reasoning_summary_text.delta": True,
-}
 
 
 def name_and_provider(model: Any) -> tuple[str | None, str | None]:
     """Of a model as an agent or a run's settings give it: a name, an object or nothing."""
     if model is None or isinstance(model, str):
         # These two prefixes name a library that routes by the rest of the name.
-        return (model or get_default_model()).removeprefix("litellm/").removeprefix(
-            "any-llm/"
-        ), None
+        asked = model or get_default_model()
+        return asked.removeprefix("litellm/").removeprefix("any-llm/"), None
     name = getattr(model, "model", None)
     return name if isinstance(name, str) else None, provider_at(getattr(model, "base_url", None))
 
@@ -69,30 +61,26 @@ def _message(item: Mapping[str, Any]) -> dict[str, Any]:
         content = item.get("content")
         if isinstance(content, list) and all("text" in part for part in content):
             content = "".join(text for text, _ in pieces(content))
-        return {"role": item.get("role"), "content": content}
+        return message(item.get("role"), content)
     if kind == "function_call":
-        call = _tool_call(item.get("call_id"), item.get("name"), item.get("arguments"))
-        return {"role": "assistant", "content": "", "toolCalls": [call]}
+        call = tool_call(item.get("call_id"), item.get("name"), item.get("arguments"))
+        return message("assistant", "", calls=[call])
     if kind.endswith("_output"):
-        return {"role": "tool", "content": item.get("output"), "toolCallId": item.get("call_id")}
-    return {"role": "assistant", "content": [item]}
-
-
-def _tool_call(id: Any, name: Any, arguments: Any) -> dict[str, Any]:
-    return {"id": id, "name": name, "args": parse_arguments(arguments)}
+        return message("tool", item.get("output"), answers=item.get("call_id"))
+    return message("assistant", [item])
 
 
 def function_calls(response: ModelResponse) -> list[dict[str, Any]]:
     return [
-        _tool_call(item.call_id, item.name, item.arguments)
+        tool_call(item.call_id, item.name, item.arguments)
         for item in response.output
         if item.type == "function_call"
     ]
 
 
 def read_event(stream: frameworks.Stream, event: Any) -> None:
-    if (thinking := _DELTAS.get(event.type)) is not None and event.delta:
-        stream.text(event.delta, thinking=thinking)
+    if event.type in RESPONSES_TEXT_EVENTS and event.delta:
+        stream.text(event.delta, thinking=RESPONSES_TEXT_EVENTS[event.type])
     elif event.type == "response.function_call_arguments.delta":
         stream.arguments()
     elif event.type in ("response.completed", "response.incomplete"):

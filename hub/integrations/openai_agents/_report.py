@@ -15,6 +15,7 @@ from hub.client import Answer, Client, ToolCall, integration
 from hub.client.integration import Invocation, guarded
 from hub.integrations import _control as control
 from hub.integrations import _frameworks as frameworks
+from hub.integrations._inputs import tool_call
 from hub.integrations._messages import prompt
 from hub.integrations.openai_agents import _models as models
 
@@ -100,13 +101,12 @@ class Report:
         self._report_refused(reversed(items))
         name, provider = models.name_and_provider(self._setting("model") or agent.model)
         overrides = self._setting("model_settings")
-        self.invocation.start_model_call(
+        call = self.invocation.start_model_call(
             name,
             provider=provider,
             input=lambda: models.model_input(agent, system, items, overrides),
         )
-        assert self.invocation.model_call is not None
-        self.stream = frameworks.Stream(self.invocation.model_call)
+        self.stream = frameworks.Stream(call)
 
     @guarded
     def on_stream_event(self, event: Any) -> None:
@@ -178,9 +178,12 @@ class Report:
     @guarded
     def _report_refused(self, items_newest_first: Iterable[Any]) -> None:
         """A call that has a result and never started was refused, by a person or a guardrail."""
-        for item in items_newest_first if self._requested else ():
+        if not self._requested:
+            return
+        for item in items_newest_first:
             is_result = isinstance(item, Mapping) and item.get("type") == "function_call_output"
-            if is_result and (asked := self._requested.pop(item["call_id"], None)):
+            if is_result and item["call_id"] in self._requested:
+                asked = self._requested.pop(item["call_id"])
                 call = self.invocation.run.tool_call(asked["name"], asked["args"], id=asked["id"])
                 call.result = reply = str(item.get("output"))
                 if reply.startswith((*_FAILURE_REPLIES, f"Tool '{asked['name']}' not found")):
@@ -202,16 +205,7 @@ class Report:
                 # `cancel("after_turn")` ends a run with neither an answer nor an error.
                 error = asyncio.CancelledError()
         if error is not None or result is None:
-            cancelled = integration.is_cancellation(error)
-            # Among several, nothing says which one raised. The hub marks them interrupted.
-            for each in calls if cancelled or len(calls) == 1 else ():
-                if cancelled and each.blocking:
-                    each.call.abandon()
-                else:
-                    each.call.end(error)
-            if self.stream is not None and error is not None:
-                self.stream.on_error(error)
-            self.invocation.end(error)
+            self._fail(calls, error)
         elif not result.interruptions:
             self.invocation.finish(result.final_output)
         elif self._nested:
@@ -220,6 +214,18 @@ class Report:
             self.invocation.end()
         else:
             self._pause(result.interruptions, [each.call for each in calls])
+
+    def _fail(self, open_calls: list[_OpenCall], error: BaseException | None) -> None:
+        cancelled = integration.is_cancellation(error)
+        for each in open_calls:
+            if cancelled and each.blocking:
+                each.call.abandon()
+            # Among several, nothing says which one raised. The hub marks them interrupted.
+            elif cancelled or len(open_calls) == 1:
+                each.call.end(error)
+        if self.stream is not None and error is not None:
+            self.stream.on_error(error)
+        self.invocation.end(error)
 
     def _pause(self, held: list[ToolApprovalItem], open_calls: list[ToolCall]) -> None:
         asks = []
@@ -248,5 +254,4 @@ def _call_key(context: Any, tool: Any) -> tuple[int, int]:
 
 
 def _held_call(item: ToolApprovalItem) -> dict[str, Any]:
-    args = integration.parse_arguments(item.arguments)
-    return {"id": item.call_id, "name": str(item.name), "args": args}
+    return tool_call(item.call_id, str(item.name), item.arguments)

@@ -1,6 +1,7 @@
 """pydantic-ai: give each agent `capabilities=[Livehub()]`."""
 
 import copy
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
@@ -190,10 +191,8 @@ class Livehub(AbstractCapability[Any]):
     async def before_tool_execute(
         self, ctx: RunContext[Any], *, call: messages.ToolCallPart, tool_def: Any, args: Any
     ) -> Any:
-        if self._guard.covers(call.tool_name) and not (
-            answer := await self._clear(call.tool_name, args)
-        ):
-            raise ToolFailed(control.denial(answer))
+        if self._guard.covers(call.tool_name):
+            await self._clear(call.tool_name, args, ToolFailed)
         return args
 
     async def wrap_output_process(
@@ -227,23 +226,23 @@ class Livehub(AbstractCapability[Any]):
             # A stream would run the function on each piece. This skips one.
             if await self._guard.asks_async(name, args):
                 raise ModelRetry("Only a whole answer can be approved.")
-        elif not (answer := await self._clear(name, args)):
-            raise ModelRetry(control.denial(answer))
+        else:
+            await self._clear(name, args, ModelRetry)
         return output
 
-    async def _clear(self, name: str, args: Any) -> Answer:
+    async def _clear(self, name: str, args: Any, refusal: Callable[[str], Exception]) -> None:
         """Begin the open call with its final arguments, and ask for approval if it needs that."""
         asks = await self._guard.asks_async(name, args)
-        call, answer = guarding.open_call(self._guard), control.UNREPORTED if asks else Answer(True)
-        if call is None:
-            return answer
-        if call.reported is not None and self._invocation is not None:
+        answer = control.UNREPORTED if asks else Answer(True)
+        call = guarding.open_call(self._guard)
+        if call is not None and call.reported is not None and self._invocation is not None:
             call.reported.begin(args, exact=asks)
             if asks:
                 answer = await self._guard.ask_async(self._invocation.run, call.reported, name)
-        if answer:
+        if not answer:
+            raise refusal(control.denial(answer))
+        if call is not None:
             call.cleared = fingerprint([name, args])
-        return answer
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
         if not self._guard.is_on:
@@ -285,7 +284,8 @@ class Livehub(AbstractCapability[Any]):
         """Show the calls that wait before they have begun, with their arguments."""
         for calls, approval in ((requests.approvals, True), (requests.calls, False)):
             for call in calls:
-                if (id := call.tool_call_id) not in self._deferred:
+                id = call.tool_call_id
+                if id not in self._deferred:
                     self._deferred.add(id)
                     self._requested.pop(id, None)
                     args = parse_arguments(call.args)
@@ -295,7 +295,7 @@ class Livehub(AbstractCapability[Any]):
     @guarded
     def _end_deferred(self, invocation: Invocation, history: list[messages.ModelMessage]) -> None:
         """A deferred call that was denied, or answered from outside, never runs again."""
-        for part in history[-1].parts if self._deferred else ():
+        for part in _last_parts(history):
             if (
                 isinstance(part, messages.ToolReturnPart | messages.RetryPromptPart)
                 and part.tool_call_id in self._deferred
@@ -310,12 +310,13 @@ class Livehub(AbstractCapability[Any]):
 
     @guarded
     def _report_refused(self, run: Run, history: list[messages.ModelMessage]) -> None:
-        for part in history[-1].parts if self._requested else ():
+        for part in _last_parts(history):
             if (
                 isinstance(part, messages.ToolReturnPart)
                 and part.outcome in ("denied", "failed")
-                and (asked := self._requested.pop(part.tool_call_id, None))
+                and part.tool_call_id in self._requested
             ):
+                asked = self._requested.pop(part.tool_call_id)
                 args = parse_arguments(asked.args)
                 run.tool_call(asked.tool_name, args, id=asked.tool_call_id).deny(str(part.content))
 
@@ -327,11 +328,14 @@ class Livehub(AbstractCapability[Any]):
     @guarded
     def _start_model_call(self, invocation: Invocation, request: ModelRequestContext) -> None:
         name, provider = models.name_and_provider(request.model)
-        invocation.start_model_call(
+        call = invocation.start_model_call(
             name, provider=provider, input=lambda: models.model_input(request)
         )
-        assert invocation.model_call is not None
-        self._stream = frameworks.Stream(invocation.model_call)
+        self._stream = frameworks.Stream(call)
+
+
+def _last_parts(history: list[messages.ModelMessage]) -> Sequence[object]:
+    return history[-1].parts if history else ()
 
 
 def _suspend(reported: ToolCall, call: messages.ToolCallPart, *, approval: bool) -> None:

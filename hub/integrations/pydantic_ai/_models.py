@@ -7,8 +7,9 @@ from pydantic_ai import ModelResponse, RequestUsage, messages
 from pydantic_ai.models import Model, ModelRequestContext
 
 from hub.client import ModelCall, Run
-from hub.client.integration import Invocation, guarded, parse_arguments
+from hub.client.integration import Invocation, guarded
 from hub.integrations import _frameworks as frameworks
+from hub.integrations import _inputs as inputs
 from hub.integrations._providers import provider_at
 
 
@@ -45,26 +46,21 @@ def model_input(request: ModelRequestContext) -> dict[str, Any]:
 
 def _turns(message: messages.ModelMessage) -> Iterator[dict[str, Any]]:
     if isinstance(message, ModelResponse):
-        calls = {"toolCalls": _tool_calls(message)} if message.tool_calls else {}
-        yield {"role": "assistant", "content": message.text or "", **calls}
+        yield inputs.message("assistant", message.text or "", calls=_tool_calls(message))
         return
     for part in message.parts:
         content = getattr(part, "content", None)
         if isinstance(part, messages.SystemPromptPart):
-            yield {"role": "system", "content": content}
+            yield inputs.message("system", content)
         elif getattr(part, "tool_name", None):
-            yield {
-                "role": "tool",
-                "content": content,
-                "toolCallId": getattr(part, "tool_call_id", None),
-            }
+            yield inputs.message("tool", content, answers=getattr(part, "tool_call_id", None))
         elif content is not None:
-            yield {"role": "user", "content": content}
+            yield inputs.message("user", content)
 
 
 def _tool_calls(response: ModelResponse) -> list[dict[str, Any]]:
     return [
-        {"id": call.tool_call_id, "name": call.tool_name, "args": parse_arguments(call.args)}
+        inputs.tool_call(call.tool_call_id, call.tool_name, call.args)
         for call in response.tool_calls
     ]
 
