@@ -1,6 +1,7 @@
-"""What an integration needs besides `Client`. It is public, and docs/integrations.md describes it.
+"""What an integration needs besides `Client`. It is public.
 
-The built-in integrations use nothing else of the client, so an outside one can do all that they do.
+docs/guides/writing-an-integration.md describes it. The built-in integrations use nothing else of
+the client, so an outside one can do all that they do.
 """
 
 import functools

@@ -121,7 +121,7 @@ def _write(program: Program, path: Path, connection: Connection, token: str) -> 
     say(f"New {program.title} sessions will report to {connection.base_url}.")
     if connection.control:
         say("The hub can answer their permission prompts. Keep its other tokens from the agent,")
-        say("which can read your files and variables: see docs/security.md.")
+        say("which can read your files and variables: see docs/guides/access.md.")
     if token and token.encode() in (edit.after or b""):
         say("The file now holds the token: keep it out of version control.")
 

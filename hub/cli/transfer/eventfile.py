@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hub.parsing.decode import Unreadable, read_values
-from hub.wire.base import InvalidInputError
+from hub.wire.base import MAX_NUMBER, InvalidInputError
 
 _MAX_EVENT_CHARS = 64 * 1024 * 1024
 _BETWEEN_EVENTS = re.compile(r"[\s\ufeff\x1a\[\],]*")
@@ -179,4 +179,4 @@ def _time_of(event: dict[str, object]) -> float | None:
     if not isinstance(meta, dict):
         return None
     at_ms = meta.get("wallClockMs", meta.get("recordedAtMs"))
-    return at_ms if isinstance(at_ms, float) and 0 <= at_ms < 2**48 else None
+    return at_ms if isinstance(at_ms, float) and 0 <= at_ms < MAX_NUMBER else None

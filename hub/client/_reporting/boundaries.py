@@ -15,9 +15,9 @@ from hub.client._control.run_control import CallCancelled, RunCancelled, RunCont
 from hub.client._encoding.events import Json
 from hub.client._encoding.values import as_text, describe
 from hub.client._transport.emitter import Emitter
+from hub.wire.base import MAX_NUMBER
 
 _start_order = itertools.count()
-_MAX_AMOUNT = 2**48
 
 
 class RunContext:
@@ -224,4 +224,4 @@ def as_amount(value: Any, scale: float = 1) -> float | None:
         amount = float(value) * scale
     except Exception:
         return None
-    return None if math.isnan(amount) or amount < 0 else min(amount, _MAX_AMOUNT)
+    return None if math.isnan(amount) or amount < 0 else min(amount, MAX_NUMBER)
