@@ -15,11 +15,13 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from hub.log import UnavailableError
+from hub import __version__
 from hub.node.access.checks import Access
 from hub.node.access.sign_out import BrowserStreams
+from hub.node.http.refusals import REFUSALS, status_and_message
 from hub.node.http.routing import Endpoint, json_response
 from hub.node.http.sockets import GONE
+from hub.node.node import Node
 from hub.node.routes import (
     alerts,
     backup,
@@ -34,7 +36,8 @@ from hub.node.routes import (
     usage,
 )
 from hub.project import Project
-from hub.wire.base import ConflictError, ForbiddenError, InvalidInputError, Problem
+from hub.wire.base import Problem, UnavailableError
+from hub.wire.status import Health
 
 _MODULES = (
     ingest,
@@ -61,21 +64,20 @@ _HEADERS = [
     (b"referrer-policy", b"same-origin"),
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
-_TRY_AGAIN_LATER = 1013
 _POLICY_VIOLATION = 1008
-_STATUSES = {ConflictError: 409, ForbiddenError: 403, InvalidInputError: 400, UnavailableError: 503}
-_REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
+_RESTARTING = 1012
+_TRY_AGAIN_LATER = 1013
 
 
-def create_app(project: Project, made_token: str | None) -> ASGIApp:
-    prefix = unquote(urlsplit(project.settings.public_url or "").path).rstrip("/")
-    return _outermost(routed_app(project, made_token), prefix)
+def create_app(node: Node) -> ASGIApp:
+    prefix = unquote(urlsplit(node.settings.public_url or "").path).rstrip("/")
+    return _outermost(_in_project(node, routed_app(node.access)), prefix)
 
 
-def routed_app(project: Project, made_token: str | None = None) -> Starlette:
-    access = Access(project.settings, project.id, made_token)
+def routed_app(access: Access) -> Starlette:
+    """The routes of any project. Each request brings its own, as `scope["project"]`."""
     routes: list[BaseRoute] = [
-        WebSocketRoute(endpoint.path, _socket_handler(project, access, endpoint))
+        WebSocketRoute(endpoint.path, _socket_handler(endpoint))
         for endpoint in ENDPOINTS
         if endpoint.method == "WS"
     ]
@@ -86,13 +88,13 @@ def routed_app(project: Project, made_token: str | None = None) -> Starlette:
         else:
             by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
     for path, methods in by_path.items():
-        routes.append(Route(path, _http_handler(project, access, methods), methods=list(methods)))
-    routes.append(Mount("/static", _StaticFiles(directory=pages.ASSETS / "static")))
+        routes.append(Route(path, _http_handler(methods), methods=list(methods)))
+    routes.append(Mount("/static", StaticFiles(directory=pages.ASSETS / "static")))
     app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse, 500: _refuse})
     # Its redirects are absolute, and would lose a proxy's prefix.
     app.router.redirect_slashes = False
     app.state.access = access
-    app.state.streams = BrowserStreams(access.cookie)
+    app.state.streams = BrowserStreams(access)
     app.state.api = tuple(endpoint for endpoint in ENDPOINTS if endpoint not in pages.routes)
     return app
 
@@ -107,60 +109,49 @@ async def _upgrade_required(request: Request) -> Response:
     raise HTTPException(426, message, {"upgrade": "websocket"})
 
 
-class _StaticFiles(StaticFiles):
-    def get_path(self, scope: Scope) -> str:
-        # The Starlette that FastAPI 0.115 needs answers 500 to a path with a NUL.
-        return super().get_path(scope).replace("\0", "\ufffd")
-
-
 def _refuse(connection: HTTPConnection, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        status, message = error.status_code, error.detail
-        if message == "Not Found":
-            if to_view := pages.without_last_slash(connection):
-                return to_view
-            message = "there is no such route; /openapi.json lists them"
-        elif status == 405:
-            message = f"this route takes {(error.headers or {}).get('Allow', 'GET')}"
-    else:
-        status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
-        message = "the hub failed; its log says how" if status == 500 else str(error)
+    status, message = status_and_message(error)
+    headers = getattr(error, "headers", None) or {}
+    if message == "Not Found":
+        to_view = pages.without_last_slash(connection)
+        if to_view is not None:
+            return to_view
+        message = "there is no such route; /openapi.json lists them"
+    elif status == 405:
+        message = f"this route takes {headers.get('Allow', 'GET')}"
     response = json_response(Problem(message), status)
-    response.headers.update(getattr(error, "headers", None) or {})
+    response.headers.update(headers)
     if status == 503:
         response.headers["retry-after"] = "1"
     return response
 
 
-def _http_handler(
-    project: Project, access: Access, methods: dict[str, Endpoint]
-) -> Callable[[Request], Awaitable[ASGIApp]]:
+def _http_handler(methods: dict[str, Endpoint]) -> Callable[[Request], Awaitable[ASGIApp]]:
     async def handle(request: Request) -> ASGIApp:
+        project: Project = request.scope["project"]
         endpoint = methods["GET" if request.method == "HEAD" else request.method]
         try:
-            await _admit(project, access, request, endpoint)
+            await _admit(project, request, endpoint)
             if endpoint.role in ("read", "operator", "admin"):
-                await project.queries.sync()
+                await project.pipeline.sync()
             result = await endpoint.handler(**await endpoint.arguments(project, request))
         except ClientDisconnect:
             return Response(status_code=400)
-        except _REFUSALS as error:
+        except REFUSALS as error:
             unknown = isinstance(error, HTTPException) and error.status_code == 401
             if unknown and endpoint.path in pages.VIEWS:
                 return pages.ask_for_token(request)
             return _refuse(request, error)
         if isinstance(result, StreamingResponse) and endpoint.media == "text/event-stream":
-            return _until_signed_out(result, request, access, endpoint)
+            return _until_signed_out(result, request, endpoint)
         return endpoint.respond(result)
 
     return handle
 
 
-async def _admit(
-    project: Project, access: Access, connection: HTTPConnection, endpoint: Endpoint
-) -> None:
+async def _admit(project: Project, connection: HTTPConnection, endpoint: Endpoint) -> None:
     try:
-        await access.check(connection, endpoint.role)
+        await connection.app.state.access.check(connection, endpoint.role)
         endpoint.check_query(connection)
     except HTTPException as error:
         if endpoint.role == "ingest":
@@ -170,19 +161,10 @@ async def _admit(
         raise
 
 
-def _signed_in(
-    connection: HTTPConnection, access: Access, endpoint: Endpoint
-) -> contextlib.AbstractAsyncContextManager[None]:
-    streams: BrowserStreams = connection.app.state.streams
-    return streams.while_signed_in(connection, lambda: access.check(connection, endpoint.role))
-
-
-def _until_signed_out(
-    response: StreamingResponse, request: Request, access: Access, endpoint: Endpoint
-) -> ASGIApp:
+def _until_signed_out(response: StreamingResponse, request: Request, endpoint: Endpoint) -> ASGIApp:
     async def stream(scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            async with _signed_in(request, access, endpoint):
+            async with request.app.state.streams.while_signed_in(request, endpoint.role):
                 await response(scope, receive, send)
         except HTTPException:
             await send({"type": "http.response.body", "body": b""})
@@ -190,32 +172,61 @@ def _until_signed_out(
     return stream
 
 
-def _socket_handler(
-    project: Project, access: Access, endpoint: Endpoint
-) -> Callable[[WebSocket], Awaitable[Any]]:
+def _socket_handler(endpoint: Endpoint) -> Callable[[WebSocket], Awaitable[Any]]:
     async def handle(websocket: WebSocket) -> None:
+        project: Project = websocket.scope["project"]
         try:
-            await _admit(project, access, websocket, endpoint)
+            await _admit(project, websocket, endpoint)
             # Viewers stay, since their heartbeats say what is wrong.
             viewer = endpoint.handler is live.live_socket
-            in_step = contextlib.nullcontext() if viewer else project.queries.while_in_step()
-            async with _signed_in(websocket, access, endpoint), in_step:
+            in_step = (
+                contextlib.nullcontext() if viewer else project.pipeline.topology.while_in_step()
+            )
+            signed_in = websocket.app.state.streams.while_signed_in(websocket, endpoint.role)
+            async with signed_in, in_step:
                 await endpoint.handler(**await endpoint.arguments(project, websocket))
-        except _REFUSALS as error:
+        except REFUSALS as error:
             if websocket.application_state.name == "CONNECTING":
                 await websocket.send_denial_response(_refuse(websocket, error))
             elif isinstance(error, UnavailableError):
-                await _close(websocket, _TRY_AGAIN_LATER, "the hub is unavailable")
+                await _close(websocket.send, _TRY_AGAIN_LATER, "the hub is unavailable")
             elif isinstance(error, HTTPException):
-                await _close(websocket, _POLICY_VIOLATION, "access has ended")
+                await _close(websocket.send, _POLICY_VIOLATION, "access has ended")
 
     return handle
 
 
-async def _close(websocket: WebSocket, code: int, reason: str) -> None:
+async def _close(send: Send, code: int, reason: str) -> None:
     with contextlib.suppress(*GONE):
         async with asyncio.timeout(1):
-            await websocket.close(code, reason)
+            await send({"type": "websocket.close", "code": code, "reason": reason})
+
+
+def _in_project(node: Node, app: ASGIApp) -> ASGIApp:
+    """Finds each request's project, and answers for one that is not open or has just closed."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        is_socket = scope["type"] == "websocket"
+        answered = False
+
+        def send_answer(message: Message) -> Awaitable[None]:
+            nonlocal answered
+            answered = True
+            return send(message)
+
+        try:
+            async with node.use_project(socket=is_socket) as project:
+                await app({**scope, "project": project}, receive, send_answer)
+        except UnavailableError as error:
+            if not answered:
+                # No token has been checked, so this says nothing but why.
+                response = json_response(Health("unavailable", __version__, str(error)), 503)
+                response.headers["retry-after"] = "1"
+                await response(scope, receive, send)
+            elif is_socket:
+                await _close(send, _RESTARTING, str(error))
+
+    return serve
 
 
 def _outermost(app: ASGIApp, prefix: str) -> ASGIApp:

@@ -6,7 +6,6 @@ import importlib.util
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,10 @@ from hub.engine.sources.members import DEAD_AFTER_MS, HEARTBEAT_MS
 from hub.history.store import Saved
 from hub.log import UnavailableError
 from hub.log.jetstream import Broker, JetStreamLog, StreamPlan
-from hub.project.pipeline.pipeline import Pipeline
+from hub.project.interrupts import Interrupts
 from hub.project.pipeline.topology import CATCHING_UP, Topology
 from hub.project.project import Project
-from hub.settings import Settings
+from hub.settings import ProjectSettings
 from hub.storage import UnusableDataError
 from hub.wire.base import InvalidInputError
 
@@ -32,7 +31,7 @@ _CHECKPOINTS_A_STREAM = 16
 _DISCONNECT_SECONDS = 10
 
 
-def make_log(settings: Settings, saved: Saved) -> JetStreamLog:
+def make_log(settings: ProjectSettings, saved: Saved) -> JetStreamLog:
     """Check the settings. Nothing is asked of NATS until the log runs."""
     least_bytes = _FRAMES_A_STREAM * settings.max_frame
     if settings.nats_max_size is not None and settings.nats_max_size < least_bytes:
@@ -67,7 +66,7 @@ def _check_credentials(path: Path) -> None:
         raise InvalidInputError(f"--nats-creds {path} is not a NATS credentials file")
 
 
-def _tls(settings: Settings) -> ssl.SSLContext | None:
+def _tls(settings: ProjectSettings) -> ssl.SSLContext | None:
     if settings.nats_key and not settings.nats_cert:
         raise InvalidInputError("--nats-key needs --nats-cert")
     if not (settings.nats_ca or settings.nats_cert):
@@ -99,7 +98,7 @@ class Cluster(Topology):
         super().__init__(log.node)
         self._log, self._resumed_at = log, resumed_at
         self._in_step_at = time.monotonic()
-        self._peers: set[asyncio.Timeout] = set()
+        self._peers = Interrupts(self._out_of_step)
 
     def problem(self) -> str | None:
         behind = time.monotonic() - self._in_step_at > DEAD_AFTER_MS / 1000
@@ -118,18 +117,16 @@ class Cluster(Topology):
     def goodbye(self) -> Record:
         return NodeHeartbeat(self._log.node, leaving=True)
 
-    @contextlib.asynccontextmanager
-    async def while_in_step(self) -> AsyncIterator[None]:
-        if not self._long_out_of_step():
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(None) as peer:
-                    self._peers.add(peer)
-                    try:
-                        yield
-                        return
-                    finally:
-                        self._peers.discard(peer)
-        raise UnavailableError(self.problem() or CATCHING_UP)
+    def max_replay_bytes(self) -> float:
+        return self._log.max_bytes // _CHECKPOINTS_A_STREAM
+
+    def while_in_step(self) -> contextlib.AbstractAsyncContextManager[None]:
+        if self._long_out_of_step():
+            raise self._out_of_step()
+        return self._peers.block()
+
+    def _out_of_step(self) -> UnavailableError:
+        return UnavailableError(self.problem() or CATCHING_UP)
 
     async def run(self, project: Project) -> None:
         """Keep a hub in the cluster, and deliver its alerts whenever it holds the lease."""
@@ -142,14 +139,11 @@ class Cluster(Topology):
                 self._log.lease.run(lead, lambda: not (pipeline.problem or pipeline.closing))
             )
             await self._log.run()
-            pipeline.needs_reopen.set()
+            project.needs_reopen.set()
 
-    def check_entry(self, pipeline: Pipeline, position: int, entry: Entry[Any]) -> None:
-        # One time for the cluster: a slow clock must not stretch deadlines that a fast one set.
-        pipeline.clock.not_before(entry.at)
+    def check_backlog(self, position: int, entry: Entry[Any], last_serial: int) -> None:
         # A node numbers its entries without gaps, so a gap means that the folder missed some.
-        resuming = 0 < self._resumed_at < position and not pipeline.ready.is_set()
-        if resuming and entry.serial > pipeline.engine.state.writers.get(entry.writer, 0) + 1:
+        if 0 < self._resumed_at < position and entry.serial > last_serial + 1:
             raise UnusableDataError(
                 "the NATS stream does not continue from where the data folder stopped; "
                 "give this hub an empty folder with --data"
@@ -162,19 +156,19 @@ class Cluster(Topology):
         """A node that has lost NATS still answers pings, so its peers would never fail over."""
         while True:
             await asyncio.sleep(HEARTBEAT_MS / 1000)
-            while self._peers and self._long_out_of_step():
-                self._peers.pop().reschedule(0)
+            if self._long_out_of_step():
+                self._peers.interrupt()
 
     async def _send_heartbeats(self, project: Project) -> None:
         pipeline, policy, differed = project.pipeline, project.settings.policy, False
         while not pipeline.closing:
-            pipeline.recorder.max_replay_bytes = self._log.max_bytes // _CHECKPOINTS_A_STREAM
             sent_at = time.monotonic()
             receipt = await pipeline.commit(NodeHeartbeat(self._log.node), retry_on_outage=True)
             self._in_step_at = sent_at
             if receipt is not None and receipt.sources_wanted:
                 pipeline.report_sources()
-            if (differs := pipeline.engine.state.policy != policy) and not differed:
+            differs = pipeline.engine.state.policy != policy
+            if differs and not differed:
                 logger.warning(
                     "Another hub has started with other rules, prices or time limits, "
                     "and the whole cluster now uses those."

@@ -16,8 +16,6 @@ from hub.engine.policy import matches
 from hub.history.query import commands
 from hub.ingest.clean import Cleaner
 from hub.log import UnavailableError
-from hub.outputs.notify.driver import Deliveries
-from hub.outputs.otlp.driver import OtlpExport
 from hub.project.pipeline.pipeline import Pipeline
 from hub.wire.alerts import SEVERITIES, Matchers, NewSilence, Silence
 from hub.wire.base import ConflictError, InvalidInputError
@@ -28,13 +26,9 @@ from hub.wire.live import RunSummary
 
 
 class Commands:
-    def __init__(
-        self, pipeline: Pipeline, cleaner: Cleaner, deliveries: Deliveries, export: OtlpExport
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, cleaner: Cleaner) -> None:
         self._pipeline, self._state = pipeline, pipeline.engine.state
         self._cleaner = cleaner
-        self.try_targets, self.retry_target = deliveries.try_each, deliveries.retry
-        self.resend_export = export.resend
 
     async def send(
         self, run: str, new: NewCommand, *, by: str, ended: RunSummary | None = None
@@ -50,7 +44,8 @@ class Commands:
         masked = replace(new, text=new.text and self._cleaner.text(new.text))
         exact_text = None if masked.text == new.text else new.text
         name = (ended.source, ended.run_id) if ended else None
-        if name and (recalled := await self._pipeline.recall.run_named(*name)):
+        recalled = await self._pipeline.recall.run_named(*name) if name else None
+        if recalled is not None:
             await self._commit(recalled)
         receipt = await self._commit(records.SendCommand(run, masked, by, exact_text, name))
         if receipt.command is not None:
@@ -76,13 +71,15 @@ class Commands:
         return self._state.silences.get(id, over_already)
 
     async def end_silence(self, id: str) -> Silence | None:
-        if (silence := self._state.silences.get(id)) is not None:
+        silence = self._state.silences.get(id)
+        if silence is not None:
             await self._commit(records.EndSilence(id))
         return silence
 
     async def log_decision(self, decision: NewDecision) -> str:
         self._cleaner.fields(decision)
-        await self._commit(record := records.LogDecision(secrets.token_hex(10), decision))
+        record = records.LogDecision(secrets.token_hex(10), decision)
+        await self._commit(record)
         return record.id
 
     async def log_outcome(self, decision_id: str, outcome: OutcomeFields) -> None:
@@ -91,7 +88,8 @@ class Commands:
 
     async def log_execution(self, execution: NewExecution) -> str:
         self._cleaner.fields(execution)
-        await self._commit(record := records.LogExecution(secrets.token_hex(10), execution))
+        record = records.LogExecution(secrets.token_hex(10), execution)
+        await self._commit(record)
         return record.id
 
     async def import_timing(self, agent: str, tools: dict[str, Timing]) -> None:

@@ -1,4 +1,4 @@
-"""Opens a data folder, and runs a hub on it for the length of a `with` block."""
+"""Opens a data folder, and runs a project on it for the length of a `with` block."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,6 @@ import logging
 import sqlite3
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ from hub.log import sqlite
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.pipeline.topology import Topology
 from hub.project.project import Project
-from hub.settings import Settings
+from hub.settings import ProjectSettings
 from hub.wire.base import InvalidInputError
 
 logger = logging.getLogger(__name__)
@@ -33,8 +32,8 @@ _CLUSTER_FILE = "cluster"
 
 
 @contextlib.asynccontextmanager
-async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[Project]:
-    """If the hub sets `needs_reopen`, leave the block, and open the folder again."""
+async def open_project(settings: ProjectSettings, *, demo: bool = False) -> AsyncIterator[Project]:
+    """If the project sets `needs_reopen`, leave the block, and open the folder again."""
     if settings.nats and importlib.util.find_spec("nats") is None:
         raise InvalidInputError("--nats needs nats-py; install Livehub's cluster extra")
     assemble = _in_cluster if settings.nats else _alone
@@ -42,7 +41,7 @@ async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[P
         while True:
             async with assemble(settings, demo) as project:
                 await project.started()
-                if project.pipeline.failed or not project.pipeline.needs_reopen.is_set():
+                if project.failed or not project.needs_reopen.is_set():
                     yield project
                     await project.close()
                     return
@@ -52,17 +51,17 @@ async def open_hub(settings: Settings, *, demo: bool = False) -> AsyncIterator[P
 async def _running(project: Project, delivering: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
     jobs = (*project.tasks(), delivering)
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(_supervised(project.pipeline, job)) for job in jobs]
+        tasks = [group.create_task(_supervised(project, job)) for job in jobs]
         try:
             yield
         finally:
             for task in tasks:
                 task.cancel()
-    if not project.pipeline.failed:
+    if not project.failed:
         await project.pipeline.recorder.finish()
 
 
-async def _supervised(pipeline: Pipeline, job: Coroutine[Any, Any, None]) -> None:
+async def _supervised(project: Project, job: Coroutine[Any, Any, None]) -> None:
     """A hub with a dead task would look healthy, so it starts again from what is on disk.
 
     Only what a person must mend, such as a damaged file, ends the hub, with its sentence.
@@ -73,12 +72,12 @@ async def _supervised(pipeline: Pipeline, job: Coroutine[Any, Any, None]) -> Non
         raise
     except* Exception:
         logger.exception("A background task failed, so the hub opens its data folder again.")
-        pipeline.failed = True
-        pipeline.needs_reopen.set()
+        project.failed = True
+        project.needs_reopen.set()
 
 
 @contextlib.asynccontextmanager
-async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Project]:
+async def _alone(settings: ProjectSettings, demo: bool) -> AsyncIterator[Project]:
     folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
     if (folder / _CLUSTER_FILE).exists():
         raise storage.UnusableDataError(
@@ -101,7 +100,7 @@ async def _alone(settings: Settings, demo: bool) -> AsyncIterator[Project]:
 
 
 @contextlib.asynccontextmanager
-async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Project]:
+async def _in_cluster(settings: ProjectSettings, demo: bool) -> AsyncIterator[Project]:
     from hub.project import cluster
 
     folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
@@ -116,11 +115,10 @@ async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Project]:
         with _explained(folder):
             store = stack.enter_context(contextlib.closing(Store(folder, retention)))
             stack.push_async_callback(log.close)
-            node = cluster.Cluster(log, saved.position)
-            project = Project(settings, Pipeline(log, store, saved, node), demo=demo)
+            topology = cluster.Cluster(log, saved.position)
+            project = Project(settings, Pipeline(log, store, saved, topology), demo=demo)
         del saved
-        project.pipeline.driver.inspect = partial(node.check_entry, project.pipeline)
-        async with _running(project, node.run(project)):
+        async with _running(project, topology.run(project)):
             yield project
         if log.rejoin is None:
             return
@@ -130,7 +128,8 @@ async def _in_cluster(settings: Settings, demo: bool) -> AsyncIterator[Project]:
                 storage.create_private(folder / _CLUSTER_FILE)
                 store.bind(log_id, None)
                 return
-            state = checkpoints.load(checkpoint := checkpoints.Checkpoint.unpack(packed))
+            checkpoint = checkpoints.Checkpoint.unpack(packed)
+            state = checkpoints.load(checkpoint)
             await store.write(adoption.adopt, position, checkpoint, state)
         logger.warning(
             "The stream has dropped entries that this hub needed, so it goes on from the "

@@ -1,4 +1,4 @@
-"""Assembles a running hub. Routes use only its `ingest`, `queries`, `commands` and `deletions`."""
+"""One log, its fold and its history, with all that feeds and follows them."""
 
 import asyncio
 import contextlib
@@ -13,6 +13,7 @@ from hub.log import UnavailableError
 from hub.outputs.broadcast.alerts import AlertFeed
 from hub.outputs.broadcast.commands import CommandFeed
 from hub.outputs.broadcast.live import LiveFeed
+from hub.outputs.journal import log_alerts
 from hub.outputs.metrics import pulse
 from hub.outputs.metrics.prometheus import Metrics
 from hub.outputs.notify.driver import Deliveries
@@ -22,18 +23,24 @@ from hub.project.deletion.runs import Deletions
 from hub.project.intake.ingest import Ingest
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.queries import Queries
-from hub.settings import Settings
+from hub.settings import ProjectSettings
 
 _GOODBYE_SECONDS = 0.5
 
 
 class Project:
-    def __init__(self, settings: Settings, pipeline: Pipeline, *, demo: bool = False) -> None:
+    def __init__(
+        self, settings: ProjectSettings, pipeline: Pipeline, *, demo: bool = False
+    ) -> None:
         self.settings, self.pipeline = settings, pipeline
         # Begins the id of every run and alert, and tells this hub's cookie from another's.
         self.id = pipeline.log.id[:6]
+        # Set when this project can follow its log no further, and must be closed and opened again.
+        self.needs_reopen = asyncio.Event()
+        # Whether a background task has failed, so that what is in memory cannot be trusted.
+        self.failed = False
         state, clock = pipeline.engine.state, pipeline.clock
-        self._live = LiveFeed(
+        self.live = LiveFeed(
             pipeline.engine, clock, lambda: (pipeline.problem, pipeline.recorder.warning), demo=demo
         )
         self.alerts = AlertFeed(
@@ -46,46 +53,51 @@ class Project:
         )
         commit = partial(pipeline.commit, retry_on_outage=True)
         self.deliveries = Deliveries(settings, state, self.alerts, commit, clock)
-        self._pulse, self._metrics = (
-            pulse.PulseMeter(),
-            Metrics(state, pipeline.ready, settings.metrics_label),
+        self.pulse = pulse.PulseMeter()
+        self._metrics = Metrics(state, pipeline.ready, settings.metrics_label)
+        self.command_feed = CommandFeed(pipeline.engine.context.commands)
+        self.export = OtlpExport(
+            settings,
+            state,
+            clock,
+            read=pipeline.read,
+            read_written=pipeline.read_written,
+            commit=pipeline.commit,
         )
-        pipeline.driver.listeners += self._publish, self._metrics.observe
-        self._command_feed = CommandFeed(pipeline.engine.context.commands)
-        self.ingest = Ingest(settings, pipeline, self._command_feed)
+        self.ingest = Ingest(settings, pipeline)
         self.deletions = Deletions(pipeline, self.ingest)
-        self._export = OtlpExport(settings, pipeline)
-        self.commands = Commands(pipeline, self.ingest.cleaner, self.deliveries, self._export)
-        self.queries = Queries(
-            pipeline,
-            self._live,
-            self.alerts,
-            self.deliveries,
-            self._pulse,
-            self._metrics,
-            self._export,
-        )
+        self.commands = Commands(pipeline, self.ingest.cleaner)
+        self.queries = Queries(pipeline, self.deliveries)
 
     def tasks(self) -> list[Coroutine[Any, Any, None]]:
-        """What runs for as long as the hub does, apart from `deliver`."""
-        pipeline = self.pipeline
-        loops = pipeline.driver.run(pipeline.replay_after), pipeline.sequencer.run()
-        watches = pipeline.clock.watch(pipeline.report_resume), self._metrics.watch_loop()
-        storing = pipeline.recorder.run(), pipeline.eraser.run(pipeline.ready)
-        return [*loops, *watches, *storing, self._start()]
+        """What runs for as long as the project is open, apart from `deliver`."""
+        return [*self.pipeline.tasks(self._publish), self._metrics.watch_loop(), self._start()]
+
+    async def metrics(self) -> bytes:
+        connections = {
+            "producer": self.pipeline.sockets.total(),
+            "viewer": self.live.viewers,
+            "subscriber": self.alerts.subscribers,
+        }
+        return await self._metrics.render(
+            healthy=self.pipeline.problem is None,
+            connections=connections,
+            targets=self.deliveries.describe(),
+            export=await self.export.status(),
+        )
 
     async def deliver(self) -> None:
         """Send alerts and runs to others. In a cluster, one hub at a time does this."""
         async with asyncio.TaskGroup() as group:
             group.create_task(self.deliveries.run())
-            group.create_task(self._export.run())
+            group.create_task(self.export.run())
 
     async def started(self) -> None:
         """Wait until the hub is ready. One that cannot write starts anyway, to say why."""
         pipeline = self.pipeline
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(pipeline.topology.start_seconds):
-                while not (pipeline.needs_reopen.is_set() or pipeline.write_problem):
+                while not (self.needs_reopen.is_set() or pipeline.write_problem):
                     with contextlib.suppress(TimeoutError):
                         await asyncio.wait_for(pipeline.ready.wait(), 0.1)
                         return
@@ -101,23 +113,27 @@ class Project:
         pipeline.ready.set()
         pipeline.driver.start_timers()
         while True:
-            self._pulse.sample(pipeline.engine.state.counters, pipeline.clock())
-            self._live.heartbeat()
+            self.pulse.sample(pipeline.engine.state.counters, pipeline.clock())
+            self.live.heartbeat()
             await asyncio.sleep(pulse.STEP_MS / 1000)
 
     def _publish(self, changes: Changes) -> None:
-        self._live.publish(changes)
-        self._command_feed.publish(changes)
+        self.live.publish(changes)
+        self.command_feed.publish(changes)
         if changes.deleted:
             self.alerts.note_deleted(run.id for run in changes.deleted)
         if changes.announced:
             self.alerts.publish(changes.announced)
+        self._metrics.observe(changes)
+        # An alert in the backlog was written out when it happened.
+        if self.pipeline.ready.is_set():
+            log_alerts(changes)
 
     def begin_closing(self) -> None:
         self.pipeline.closing = True
         self.pipeline.driver.stop_timers()
         self.alerts.close()
-        self._command_feed.close()
+        self.command_feed.close()
 
     async def close(self) -> None:
         """Tell the log that this node's sources are gone, though they did not choose to leave."""

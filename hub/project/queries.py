@@ -1,6 +1,7 @@
 """Answers questions about the hub, in public shapes. Nothing here changes state."""
 
 import difflib
+from typing import ParamSpec, TypeVar
 
 import msgspec
 
@@ -12,12 +13,7 @@ from hub.history import lanes
 from hub.history.query import runs
 from hub.history.query.alerts import list_deliveries
 from hub.history.query.paging import Page
-from hub.outputs.broadcast.alerts import AlertFeed
-from hub.outputs.broadcast.live import LiveFeed
-from hub.outputs.metrics.prometheus import Metrics
-from hub.outputs.metrics.pulse import PulseMeter
 from hub.outputs.notify.driver import Deliveries
-from hub.outputs.otlp.driver import OtlpExport
 from hub.project.pipeline.pipeline import Pipeline
 from hub.wire.alerts import DeliveryList, Silence
 from hub.wire.decisions import Threshold, Timing
@@ -25,30 +21,22 @@ from hub.wire.events import NATIVE_TYPES
 from hub.wire.history import EventList, LlmCallDetail, RunDetail, Span, ToolSpan
 from hub.wire.status import Health, SourceList, SourceStatus, UnknownType
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 _MAX_SOURCES = 500
 _MAX_THRESHOLDS = 1000
 
 
 class Queries:
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        live: LiveFeed,
-        alerts: AlertFeed,
-        deliveries: Deliveries,
-        pulse: PulseMeter,
-        metrics: Metrics,
-        export: OtlpExport,
-    ) -> None:
-        self._pipeline, self._engine, self._metrics = pipeline, pipeline.engine, metrics
-        self._live, self._alerts = live, alerts
-        self.now, self.history, self.sync = pipeline.clock, pipeline.read, pipeline.sync
-        self.export_status = export.status
-        self.while_in_step = pipeline.topology.while_in_step
-        self.live_state, self.watch_live = live.state, live.watch
-        self.subscribe_to_alerts = alerts.subscribe
-        self.targets, self.pulse = deliveries.describe, pulse.read
-        self._telling_changes = deliveries.telling_changes
+    def __init__(self, pipeline: Pipeline, deliveries: Deliveries) -> None:
+        self._pipeline, self._engine, self._deliveries = pipeline, pipeline.engine, deliveries
+
+    def now(self) -> int:
+        return self._pipeline.clock()
+
+    async def history(self, query: lanes.Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._pipeline.read(query, *args, **kwargs)
 
     def health(self) -> Health:
         pipeline, problem = self._pipeline, self._pipeline.problem
@@ -58,19 +46,6 @@ class Queries:
             error=problem,
             history_since_ms=pipeline.history_since_ms,
             lease_holder=pipeline.topology.holds_lease(),
-        )
-
-    async def metrics(self) -> bytes:
-        connections = {
-            "producer": self._pipeline.sockets.total(),
-            "viewer": self._live.viewers,
-            "subscriber": self._alerts.subscribers,
-        }
-        return await self._metrics.render(
-            healthy=self._pipeline.problem is None,
-            connections=connections,
-            targets=self.targets(),
-            export=await self.export_status(),
         )
 
     def sources(self) -> SourceList:
@@ -101,7 +76,7 @@ class Queries:
         return SourceList(sources, state.refused[::-1], unknown)
 
     async def deliveries(self, alert_id: str | None) -> DeliveryList:
-        targets, telling = self.targets(), self._telling_changes()
+        targets, telling = self._deliveries.describe(), self._deliveries.telling_changes()
         return DeliveryList(targets, *await self.history(list_deliveries, alert_id, telling))
 
     def silences(self) -> list[Silence]:

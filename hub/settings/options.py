@@ -1,4 +1,8 @@
-"""Every setting, once: its default, how it is read, and its line of help."""
+"""Every setting, once: its default, how it is read, and its line of help.
+
+A setting belongs either to the process or to one project. The flags, the variables and the top
+level of the settings file give both: the node's, and those of its default project.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -34,9 +38,27 @@ def repeatable(read: Callable[[object], Any], help: str) -> Any:
 
 
 @dataclass(frozen=True, repr=False)
-class Settings:
+class NodeSettings:
     host: str = option(values.text, "127.0.0.1", "The address to listen on.")
     port: int = option(values.whole(0, 65535), "8700", "The port; 0 picks a free one.")
+    token: str | None = option(formats.token, None, "Grants everything.")
+    ingest_token: str | None = option(formats.token, None, "Only sends events and decisions.")
+    read_token: str | None = option(formats.token, None, "Only reads.")
+    # From tables in the settings file alone.
+    tokens: tuple[Token, ...] = ()
+
+    @property
+    def all_tokens(self) -> tuple[Token, ...]:
+        flags: dict[TokenRole, str | None] = {
+            "admin": self.token,
+            "ingest": self.ingest_token,
+            "read": self.read_token,
+        }
+        return *(Token(role, token, role) for role, token in flags.items() if token), *self.tokens
+
+
+@dataclass(frozen=True, repr=False)
+class ProjectSettings:
     data: Path | None = option(formats.path, None, "The data folder; by default the platform's.")  # noqa: RUF009
     public_url: str | None = option(
         formats.web_address, None, "The address that people use, behind a proxy."
@@ -45,9 +67,6 @@ class Settings:
         values.positive_duration, "15s", "How often idle connections are kept alive."
     )
 
-    token: str | None = option(formats.token, None, "Grants everything.")
-    ingest_token: str | None = option(formats.token, None, "Only sends events and decisions.")
-    read_token: str | None = option(formats.token, None, "Only reads.")
     redact: bool = option(values.switch, "true", "Mask credentials in what agents send.")
     redact_pattern: tuple[str, ...] = repeatable(
         formats.pattern, "A regular expression to mask as well."
@@ -123,16 +142,6 @@ class Settings:
     rules: tuple[dict[str, Any], ...] = ()
     prices: tuple[tuple[str, Price], ...] = ()
     targets: tuple[Target, ...] = ()
-    tokens: tuple[Token, ...] = ()
-
-    @property
-    def all_tokens(self) -> tuple[Token, ...]:
-        flags: dict[TokenRole, str | None] = {
-            "admin": self.token,
-            "ingest": self.ingest_token,
-            "read": self.read_token,
-        }
-        return *(Token(role, token, role) for role, token in flags.items() if token), *self.tokens
 
     @property
     def folder(self) -> Path:
@@ -159,6 +168,15 @@ class Settings:
         if self.slow_floor is None:
             shared["slow_floor"] = self.slow_default
         return Policy(**shared, chunk_stagger=250, masks_streams=True)
+
+
+@dataclass(frozen=True, repr=False)
+class Settings(ProjectSettings, NodeSettings):
+    @property
+    def project(self) -> ProjectSettings:
+        """The default project's settings, without the node's port and tokens."""
+        names = [item.name for item in fields(ProjectSettings)]
+        return ProjectSettings(**{name: getattr(self, name) for name in names})
 
 
 OPTIONS: dict[str, Option] = {

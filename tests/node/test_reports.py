@@ -7,10 +7,9 @@ import httpx2
 import pytest
 
 from hub.history.query import decisions, histogram, usage
-from hub.node.app import routed_app
 from hub.outputs.trajectory import TrajectoryWriter
-from hub.project import open_hub
 from hub.settings import Settings
+from tests.node.apps import running_app
 from tests.support import PATIENCE, event
 
 # Each route, and what in it takes the time.
@@ -35,11 +34,9 @@ async def test_a_run_is_found_and_cancelled_while_reports_take_for_ever(
         return real(*args)
 
     monkeypatch.setattr(*SLOW[path], held)
-    async with open_hub(Settings(data=tmp_path, token="t")) as hub:
+    async with running_app(Settings(data=tmp_path, token="t")) as (app, _):
         options = {"base_url": "http://localhost", "headers": {"Authorization": "Bearer t"}}
-        async with httpx2.AsyncClient(
-            transport=httpx2.ASGITransport(routed_app(hub)), **options
-        ) as web:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), **options) as web:
 
             async def get(path):
                 return (await web.get(path)).raise_for_status().json()

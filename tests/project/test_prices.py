@@ -17,9 +17,9 @@ from genai_prices.data_snapshot import get_snapshot
 from hub.engine.calls import costs
 from hub.engine.state import LlmCall, Moment, State
 from hub.history.query.runs import RunFilter, RunPage, list_runs
-from hub.project import open_hub
+from hub.project import open_project
 from hub.project.prices import lookup as prices
-from hub.settings import Settings
+from hub.settings import ProjectSettings
 from hub.testing import Hub
 from hub.wire.events import Usage
 from tests.support import event
@@ -61,7 +61,7 @@ def test_the_fold_never_loads_the_library():
 async def test_a_slow_lookup_holds_up_only_the_end_that_needs_it(tmp_path, monkeypatch):
     loaded, find = threading.Event(), prices._find
     monkeypatch.setattr(prices, "_find", lambda *model: loaded.wait(30) and find(*model))
-    async with open_hub(Settings(data=tmp_path)) as hub:
+    async with open_project(ProjectSettings(data=tmp_path)) as hub:
 
         async def send(*events):
             data = msgspec.json.encode(events)

@@ -7,7 +7,6 @@ the log is replayed from the checkpoint, and only the changes past that position
 import asyncio
 import contextlib
 import logging
-import math
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
@@ -49,17 +48,21 @@ class Recorder:
         saved: Saved,
         clock: Callable[[], int],
         on_checkpoint: Callable[[int, Callable[[], bytes]], Awaitable[None]],
+        on_unresolved: Callable[[set[str]], None],
+        on_removed: Callable[[deletion.Removed], None],
+        on_expiring: Callable[[dict[str, int]], bool],
+        max_replay_bytes: Callable[[], float],
     ) -> None:
         self.problem: str | None = None
         self.warning: str | None = None
         # For a log that drops its oldest entries, however large a checkpoint is.
-        self.max_replay_bytes = math.inf
+        self._max_replay_bytes = max_replay_bytes
         # Told of the sources whose inputs referred to something that history does not have.
-        self.on_unresolved: Callable[[set[str]], None] = lambda sources: None
+        self._on_unresolved = on_unresolved
         # Told of the runs that have left history, whether they were deleted or expired.
-        self.on_removed: Callable[[deletion.Removed], None] = lambda removed: None
+        self._on_removed = on_removed
         # Told of the inputs that are about to expire. True means that a producer must hear first.
-        self.on_expiring: Callable[[dict[str, int]], bool] = lambda inputs: False
+        self._on_expiring = on_expiring
         self._announced_at = clock()
         self._store, self._engine, self._clock = store, engine, clock
         self._on_checkpoint = on_checkpoint
@@ -127,7 +130,7 @@ class Recorder:
         await asyncio.shield(write())
 
     async def report_removed(self) -> None:
-        self.on_removed(await self._store.write(deletion.take_removed))
+        self._on_removed(await self._store.write(deletion.take_removed))
 
     async def backup(self) -> Path:
         """A copy whose checkpoint and history stand at the same entry, so that it needs no log."""
@@ -155,7 +158,7 @@ class Recorder:
     def _checkpoint_is_due(self) -> bool:
         # Replay stays short, and checkpoints never cost more than the log that they replace.
         worth_one = max(self._log_bytes, self._checkpoint_bytes)
-        grown = self._since_checkpoint > min(worth_one, self.max_replay_bytes)
+        grown = self._since_checkpoint > min(worth_one, self._max_replay_bytes())
         old = time.monotonic() - self._checkpointed_at > _CHECKPOINT_SECONDS
         return grown or (old and self._since_checkpoint > 0)
 
@@ -190,7 +193,7 @@ class Recorder:
         self._unwritten = changes, position, checkpoint
         writing = self._store.write(writer.write, changes, position, checkpoint, self._stored)
         unresolved, self._stored = await writing
-        self.on_unresolved(unresolved)
+        self._on_unresolved(unresolved)
         self._unwritten, self._written = None, position
         if checkpoint is not None:
             await self._on_checkpoint(position, checkpoint.packed)
@@ -217,7 +220,7 @@ class Recorder:
         except sqlite3.Error:
             return before
         self._announced_at = now
-        return before if self.on_expiring(inputs) else now
+        return before if self._on_expiring(inputs) else now
 
     async def _retain(self, step: Callable[..., bool | None], *args: int) -> bool | None:
         try:

@@ -3,18 +3,22 @@
 import asyncio
 import hashlib
 import hmac
+import secrets
 import time
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
+from hub import storage
 from hub.network.hosts import is_local
 from hub.node.access import peers
 from hub.node.access.throttle import Throttle
 from hub.node.http.routing import Role
 from hub.settings import Settings
 from hub.settings.tokens import Token
+from hub.wire.base import InvalidInputError
 from hub.wire.status import TokenRole
 
 TOKEN_FILE = "token"
@@ -82,21 +86,45 @@ def _check_local(connection: HTTPConnection) -> None:
             )
 
 
+def needs_own_token(settings: Settings, listening_on: str) -> bool:
+    """A hub that others can reach, or that has lesser tokens only, makes its own."""
+    public = settings.public_url and not is_loopback(urlsplit(settings.public_url).hostname)
+    exposed = public or not is_loopback(listening_on)
+    roles = {token.role for token in settings.all_tokens}
+    return "admin" not in roles and bool(exposed or roles)
+
+
 class Access:
-    def __init__(self, settings: Settings, hub_name: str, made_token: str | None = None) -> None:
-        """`made_token` lets other accounts in to a hub that has no tokens."""
-        self.secured = bool(settings.all_tokens)
+    def __init__(
+        self, settings: Settings, listening_on: str, say: Callable[[str], None] = print
+    ) -> None:
+        self._say = say
+        self.secured = bool(settings.all_tokens) or needs_own_token(settings, listening_on)
         self.token_file = (settings.folder / TOKEN_FILE).absolute()
-        tokens = [Token("admin", made_token, "admin")] if made_token else settings.all_tokens
         # By digest, so the time that a lookup takes says nothing of any token.
-        self._tokens = {_digest(token.token): token for token in tokens}
+        self._tokens = {_digest(token.token): token for token in settings.all_tokens}
         self._throttle = Throttle()
-        # Browsers share cookies between ports, so each hub's has its own name.
-        self.cookie = f"livehub_{hub_name}"
+        self.cookie = "livehub"
         public = urlsplit(settings.public_url or "")
         # As a browser writes it: without the scheme's own port.
         usual_port = ":443" if public.scheme == "https" else ":80"
         self._public_origin = f"{public.scheme}://{public.netloc.removesuffix(usual_port)}".lower()
+
+    def open(self, hub_id: str) -> None:
+        """Call this once the data folder is open. A hub with no admin token keeps one there."""
+        # Browsers share cookies between ports, so each hub's has its own name.
+        self.cookie = f"livehub_{hub_id}"
+        if any(token.role == "admin" for token in self._tokens.values()):
+            return
+        path = self.token_file
+        try:
+            made = storage.kept_secret(path, secrets.token_urlsafe(24))
+        except (OSError, UnicodeError) as error:
+            message = f"cannot keep a token in {path} ({error}); set --token"
+            raise InvalidInputError(message) from None
+        self._tokens[_digest(made)] = Token("admin", made, "admin")
+        if self.secured:
+            self._say(f"No --token is set, so this hub uses the one in {path}: {made}")
 
     def session_for(self, token: Token) -> str:
         """A cookie that does not hold the token but is signed with it, and so dies with it."""
@@ -124,9 +152,11 @@ class Access:
         """The caller's token, or None if it sent none that is right."""
         if not await self.needs_token(connection):
             return _LOCAL
-        if (given := _bearer(connection)) is not None:
+        given = _bearer(connection)
+        if given is not None:
             return await self.try_token(connection, given)
-        if cookie := connection.cookies.get(self.cookie):
+        cookie = connection.cookies.get(self.cookie)
+        if cookie:
             # A guesser can sign a cookie with its guess, so cookies wait their turn too.
             return await self._in_turn(connection, f"cookie {cookie}", self.token_in(cookie))
         return None
@@ -148,7 +178,8 @@ class Access:
             _check_local(connection)
         if needed == "none":
             return
-        if (caller := await self.identify(connection)) is None:
+        caller = await self.identify(connection)
+        if caller is None:
             raise self._unknown(connection)
         if not may(caller, needed):
             allowed = _MAY[caller.role]

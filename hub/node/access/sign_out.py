@@ -2,10 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
+
+from hub.node.access.checks import Access
+from hub.node.http.routing import Role
+from hub.project.interrupts import Interrupts
 
 # How long a stream may outlive its cookie.
 _CHECK_SECONDS = 1.0
@@ -14,50 +18,31 @@ _CHECK_SECONDS = 1.0
 class BrowserStreams:
     """The sockets and event streams on this node that a cookie let in."""
 
-    def __init__(self, cookie_name: str) -> None:
-        self._cookie_name = cookie_name
-        self._cookies: dict[asyncio.Timeout, str] = {}
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._streams = Interrupts(lambda: HTTPException(401, "this browser has signed out"))
 
     @contextlib.asynccontextmanager
-    async def while_signed_in(
-        self, connection: HTTPConnection, check: Callable[[], Awaitable[object]]
-    ) -> AsyncIterator[None]:
-        """Interrupts its body with a 401. `check` raises `HTTPException` once access has ended."""
-        cookie = connection.cookies.get(self._cookie_name)
+    async def while_signed_in(self, connection: HTTPConnection, role: Role) -> AsyncIterator[None]:
+        """Interrupts its body with a 401."""
+        cookie = connection.cookies.get(self._access.cookie)
         if cookie is None:
             yield
             return
+        checking = asyncio.create_task(self._end_when_refused(connection, role))
         try:
-            async with asyncio.timeout(None) as stream:
-                self._cookies[stream] = cookie
-                checking = asyncio.create_task(_end_when_refused(stream, check))
-                try:
-                    yield
-                finally:
-                    checking.cancel()
-                    del self._cookies[stream]
-        except TimeoutError:
-            if stream.expired():
-                raise HTTPException(401, "this browser has signed out") from None
-            raise
+            async with self._streams.block(cookie):
+                yield
+        finally:
+            checking.cancel()
 
     def end(self, connection: HTTPConnection) -> None:
         """End every stream that holds the same cookie."""
-        for stream, cookie in self._cookies.items():
-            if cookie == connection.cookies.get(self._cookie_name):
-                _interrupt(stream)
+        self._streams.interrupt(connection.cookies.get(self._access.cookie))
 
-
-async def _end_when_refused(
-    stream: asyncio.Timeout, check: Callable[[], Awaitable[object]]
-) -> None:
-    with contextlib.suppress(HTTPException):
-        while True:
-            await asyncio.sleep(_CHECK_SECONDS)
-            await check()
-    _interrupt(stream)
-
-
-def _interrupt(stream: asyncio.Timeout) -> None:
-    if not stream.expired():
-        stream.reschedule(0)
+    async def _end_when_refused(self, connection: HTTPConnection, role: Role) -> None:
+        with contextlib.suppress(HTTPException):
+            while True:
+                await asyncio.sleep(_CHECK_SECONDS)
+                await self._access.check(connection, role)
+        self.end(connection)

@@ -39,9 +39,10 @@ class HubSocketProtocol(WebSocketsSansIOProtocol):
     def send_now(self, text: bytes) -> bool:
         """Send UTF-8 as a text frame, unless the peer is behind or leaving."""
         ready = self.writable.is_set() and self.conn.state is State.OPEN
-        if ready := ready and not self.transport.is_closing():
-            self.transport.writelines((_text_header(len(text)), text))
-        return ready
+        if not ready or self.transport.is_closing():
+            return False
+        self.transport.writelines((_text_header(len(text)), text))
+        return True
 
     def data_received(self, data: bytes) -> None:
         if self._discard_until is None:

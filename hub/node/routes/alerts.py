@@ -47,7 +47,7 @@ def _frames(
             and query.agent in (None, *alert.agents)
         )
 
-    return project.queries.subscribe_to_alerts(cursor or query.after, wanted)
+    return project.alerts.subscribe(cursor or query.after, wanted)
 
 
 @routes.add("WS", "/ws/alerts", "read")
@@ -136,15 +136,15 @@ async def try_targets(project: Project, only: TargetChoice) -> TrialList:
     """Send a test alert to each target, or to the one with this id, and say how it went."""
     if only.target is not None:
         _check_target(project, only.target)
-    return TrialList(await project.commands.try_targets(only.target))
+    return TrialList(await project.deliveries.try_each(only.target))
 
 
 @routes.add("POST", "/api/targets/{id}/retry", "admin")
 async def retry_target(project: Project, id: str) -> None:
     """Send what a target is owed at once, whatever pause or backoff it is under."""
     _check_target(project, id)
-    await project.commands.retry_target(id)
+    await project.deliveries.retry(id)
 
 
 def _check_target(project: Project, id: str) -> None:
-    found(next((one for one in project.queries.targets() if one.id == id), None), "target", id)
+    found(next((one for one in project.deliveries.describe() if one.id == id), None), "target", id)

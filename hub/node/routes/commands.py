@@ -41,9 +41,9 @@ async def pending_commands(
         seconds = min(parse_duration(query.wait), _MAX_WAIT_MS) / 1000
     except InvalidInputError as error:
         raise InvalidInputError(f"wait: {error}") from None
-    await project.queries.sync()
-    batches = project.ingest.commands_for(query.source)
-    async with project.queries.while_in_step(), contextlib.aclosing(batches):
+    await project.pipeline.sync()
+    batches = project.command_feed.follow(query.source)
+    async with project.pipeline.topology.while_in_step(), contextlib.aclosing(batches):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 return PendingCommands(await anext(batches, []))

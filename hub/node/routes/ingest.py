@@ -5,7 +5,6 @@ import contextlib
 import time
 
 from starlette.background import BackgroundTask
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.websockets import WebSocket
@@ -15,12 +14,13 @@ from hub.ingest.dialects.registry import DIALECTS
 from hub.ingest.frame import unreadable_frame
 from hub.node.access.checks import caller_of
 from hub.node.http.bodies import read_bytes
+from hub.node.http.refusals import REFUSALS, status_and_message
 from hub.node.http.routing import Routes, encode
 from hub.node.http.sockets import GONE
 from hub.project import Project
 from hub.project.intake.ingest import Ingest
 from hub.project.intake.producer import Producer
-from hub.wire.base import ForbiddenError, InvalidInputError, UnavailableError
+from hub.wire.base import ForbiddenError, InvalidInputError
 from hub.wire.frames import PROTOCOL, Hello
 
 routes = Routes()
@@ -31,7 +31,6 @@ _TURN_SECONDS = 0.002
 _GOODBYE_CODES = (1000, 1001, 1005)
 _TOO_BIG = 1009
 _HOOKS_AND_OTLP = ("/hooks/", "/v1/")
-_REFUSALS = (HTTPException, InvalidInputError, UnavailableError)
 
 
 def _add_routes(kind: type[Dialect]) -> None:
@@ -75,7 +74,7 @@ async def _serve_request(project: Project, request: Request, dialect: Dialect) -
         _check_source(project, dialect)
         limit = max(project.settings.max_frame, dialect.max_body_bytes)
         data = await read_bytes(request, limit, dialect.receive_early)
-    except _REFUSALS as error:
+    except REFUSALS as error:
         return _refuse(dialect, error)
     if dialect.reply_within is None:
         return await _store(dialect, data)
@@ -89,19 +88,15 @@ async def _serve_request(project: Project, request: Request, dialect: Dialect) -
 async def _store(dialect: Dialect, data: bytes) -> Response:
     try:
         await dialect.receive(data)
-    except _REFUSALS as error:
+    except REFUSALS as error:
         return _refuse(dialect, error)
     return dialect.reply()
 
 
 def _refuse(dialect: Dialect, error: Exception) -> Response:
     """Tells the operator as well, since a sender may never look at the answer."""
-    status, message = 400 if isinstance(error, InvalidInputError) else 503, str(error)
-    if isinstance(error, HTTPException):
-        status, message = error.status_code, error.detail
-    if isinstance(error, ForbiddenError):
-        status = 403
-    else:
+    status, message = status_and_message(error)
+    if not isinstance(error, ForbiddenError):
         dialect.hub.note_refused(dialect.source, message)
     response = dialect.error_reply(status, message)
     if response.status_code == 503:
@@ -126,8 +121,7 @@ async def _serve_socket(
         if code == _TOO_BIG:
             limit = project.settings.max_frame
             project.ingest.note_refused(source, f"a frame was over the limit of {limit} bytes")
-        producer.close()
-        project.ingest.disconnect(producer, clean=code in _GOODBYE_CODES)
+        producer.close(clean=code in _GOODBYE_CODES)
 
 
 async def _send_to_producer(project: Project, websocket: WebSocket, producer: Producer) -> None:
@@ -137,7 +131,7 @@ async def _send_to_producer(project: Project, websocket: WebSocket, producer: Pr
         await websocket.send({"type": "websocket.send", "text": encode(frame).decode()})
 
     async def send_commands() -> None:
-        async with contextlib.aclosing(project.ingest.commands_for(producer.source)) as batches:
+        async with contextlib.aclosing(project.command_feed.follow(producer.source)) as batches:
             async for commands in batches:
                 for command in commands:
                     await send(command)

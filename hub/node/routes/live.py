@@ -37,7 +37,7 @@ async def whoami(request: Request) -> Identity:
 @routes.add("GET", "/api/live", "read", gives=LiveState)
 async def live_state(project: Project, wanted: LiveFilter) -> Response:
     """The runs that are running, waiting or idle, and the alerts now firing."""
-    return Response(await project.queries.live_state(wanted), media_type=JSON)
+    return Response(await project.live.state(wanted), media_type=JSON)
 
 
 @routes.add("GET", "/api/live/recent", "read")
@@ -49,14 +49,14 @@ async def recent_runs(project: Project) -> RecentRuns:
 @routes.add("WS", "/ws/live", "read")
 async def live_socket(project: Project, websocket: WebSocket, wanted: LiveFilter) -> None:
     await websocket.accept()
-    with project.queries.watch_live(wanted, websocket.scope.get(SEND_NOW)) as viewer:
+    with project.live.watch(wanted, websocket.scope.get(SEND_NOW)) as viewer:
         await push(websocket, send_all(websocket, viewer.next_frame))
 
 
 @routes.add("GET", "/api/pulse", "read")
 async def pulse(project: Project) -> Pulse:
     """Activity over the last two minutes."""
-    return project.queries.pulse()
+    return project.pulse.read()
 
 
 @routes.add("GET", "/api/sources", "read")
@@ -70,4 +70,4 @@ async def sources(project: Project) -> SourceList:
 @routes.add("GET", "/metrics", "read", media="text/plain")
 async def metrics(project: Project) -> Response:
     """Metrics in Prometheus's text format."""
-    return Response(await project.queries.metrics(), media_type=CONTENT_TYPE)
+    return Response(await project.metrics(), media_type=CONTENT_TYPE)

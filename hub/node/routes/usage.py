@@ -44,11 +44,11 @@ async def facets(project: Project) -> Facets:
 @routes.add("GET", "/api/otlp-export", "read")
 async def export_status(project: Project) -> ExportStatus:
     """How the export of runs to a tracing backend is doing."""
-    return await project.queries.export_status()
+    return await project.export.status()
 
 
 @routes.add("POST", "/api/otlp-export/resend", "operator", status=202)
 async def resend_export(project: Project) -> ExportStatus:
     """Send again the runs that the export gave up."""
-    await project.commands.resend_export()
-    return await project.queries.export_status()
+    await project.export.resend()
+    return await project.export.status()

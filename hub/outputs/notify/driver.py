@@ -15,7 +15,7 @@ from hub.outputs.notify.chat import Chat
 from hub.outputs.notify.transport import Notification, Transport
 from hub.outputs.notify.webhook import Webhook
 from hub.outputs.notify.worker import DeliveryWorker
-from hub.settings import Settings, formats
+from hub.settings import ProjectSettings, formats
 from hub.settings.targets import Target, identify
 from hub.wire import alerts as wire
 from hub.wire.base import InvalidInputError
@@ -30,7 +30,7 @@ _MAX_TELLING = 8
 class Deliveries:
     def __init__(
         self,
-        settings: Settings,
+        settings: ProjectSettings,
         state: State,
         feed: AlertFeed,
         commit: Callable[[Record], Awaitable[object]],

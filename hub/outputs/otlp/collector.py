@@ -19,7 +19,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from hub.network.proxies import proxy_for
 from hub.outputs.notify.webhook import explain_failure, retry_after
-from hub.settings import Settings
+from hub.settings import ProjectSettings
 
 _TIMEOUT_SECONDS = 15
 _MAX_ANSWER_BYTES = 4 * 1024 * 1024
@@ -51,7 +51,7 @@ class Answer(NamedTuple):
 class Collector(contextlib.AbstractAsyncContextManager["Collector"]):
     """Make it in a thread, because loading the certificates would hold up the loop."""
 
-    def __init__(self, settings: Settings, clock: Callable[[], int]) -> None:
+    def __init__(self, settings: ProjectSettings, clock: Callable[[], int]) -> None:
         url = urlsplit(settings.otlp_export or "")
         self._url = url._replace(path=url.path.rstrip("/") or "/v1/traces").geturl()
         self._clock = clock

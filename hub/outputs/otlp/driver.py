@@ -4,21 +4,33 @@ import asyncio
 import copy
 import importlib
 import sqlite3
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
 from hub.engine.records import ResendExport
-from hub.engine.state import ExportProgress
+from hub.engine.state import ExportProgress, State
 from hub.history.query import endings
-from hub.project.pipeline.pipeline import Pipeline
-from hub.settings import Settings
+from hub.settings import ProjectSettings
 from hub.settings.targets import public_part
 from hub.wire.base import ConflictError, InvalidInputError
 from hub.wire.status import ExportStatus
 
 
 class OtlpExport:
-    def __init__(self, settings: Settings, pipeline: Pipeline) -> None:
-        self._url, self._pipeline, self._exporter = settings.otlp_export, pipeline, None
+    def __init__(
+        self,
+        settings: ProjectSettings,
+        state: State,
+        clock: Callable[[], int],
+        *,
+        read: Callable[..., Awaitable[Any]],
+        read_written: Callable[..., Awaitable[Any]],
+        commit: Callable[..., Awaitable[object]],
+    ) -> None:
+        """`read`, `read_written` and `commit` are those of the project's pipeline."""
+        self._state, self._read, self._commit = state, read, commit
+        self._url, self._exporter = settings.otlp_export, None
         if self._url is None:
             return
         try:
@@ -29,9 +41,8 @@ class OtlpExport:
             ) from None
         from hub.outputs.otlp.exporter import Exporter
 
-        commit = partial(pipeline.commit, retry_on_outage=True)
-        state, read = pipeline.engine.state, pipeline.read_written
-        self._exporter = Exporter(settings, state, read, commit, pipeline.clock)
+        commit = partial(commit, retry_on_outage=True)
+        self._exporter = Exporter(settings, state, read_written, commit, clock)
 
     async def run(self) -> None:
         await (asyncio.Future() if self._exporter is None else self._exporter.run())
@@ -41,8 +52,8 @@ class OtlpExport:
         if self._url is None:
             return ExportStatus("off")
         # A copy, because the fold goes on while history is read.
-        progress = copy.copy(self._pipeline.engine.state.export)
-        behind, given_up = await self._pipeline.read(_count, progress)
+        progress = copy.copy(self._state.export)
+        behind, given_up = await self._read(_count, progress)
         return ExportStatus(
             state="retrying" if progress.error else "incomplete" if given_up else "ok",
             collector=public_part(self._url),
@@ -59,7 +70,7 @@ class OtlpExport:
         """Queue the runs that were given up."""
         if self._url is None:
             raise ConflictError("the export is off; start the hub with --otlp-export")
-        await self._pipeline.commit(ResendExport())
+        await self._commit(ResendExport())
 
 
 def _count(db: sqlite3.Connection, progress: ExportProgress) -> tuple[int, int]:

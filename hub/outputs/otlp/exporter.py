@@ -20,7 +20,7 @@ from hub.engine.state import State
 from hub.history.query import endings
 from hub.outputs.otlp import spans
 from hub.outputs.otlp.collector import Answer, Collector
-from hub.settings import Settings
+from hub.settings import ProjectSettings
 from hub.wire.base import InvalidInputError
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,12 @@ class _QueuedRun:
 
 class Exporter:
     def __init__(
-        self, settings: Settings, state: State, read: Read, commit: Commit, clock: Callable[[], int]
+        self,
+        settings: ProjectSettings,
+        state: State,
+        read: Read,
+        commit: Commit,
+        clock: Callable[[], int],
     ) -> None:
         self._settings, self._state = settings, state
         self._read, self._commit, self._clock = read, commit, clock

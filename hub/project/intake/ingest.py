@@ -16,13 +16,12 @@ from hub.ingest.clean import Cleaner
 from hub.ingest.frame import ParsedFrame
 from hub.ingest.masking.redact import Redactor
 from hub.ingest.reader import FrameReader
-from hub.outputs.broadcast.commands import CommandFeed
 from hub.parsing.units import clip
 from hub.project.intake import batches
 from hub.project.intake.producer import Producer
 from hub.project.intake.state_cleaner import StateCleaner
 from hub.project.pipeline.pipeline import Pipeline
-from hub.settings import Settings
+from hub.settings import ProjectSettings
 from hub.wire.base import ForbiddenError
 from hub.wire.frames import IngestResult, Limits
 from hub.wire.status import RefusedEvent
@@ -39,9 +38,8 @@ _HUGE_FRAME = 1024 * 1024
 
 
 class Ingest:
-    def __init__(self, settings: Settings, pipeline: Pipeline, commands: CommandFeed) -> None:
-        self.commands_for = commands.follow
-        self._pipeline, self._sequencer = pipeline, pipeline.sequencer
+    def __init__(self, settings: ProjectSettings, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         redactor = Redactor(settings.redact_pattern, enabled=settings.redact)
         self.cleaner = Cleaner(settings.limits, redactor)
         self._reader = FrameReader(self.cleaner)
@@ -84,12 +82,7 @@ class Ingest:
         return await self.offload(len(data), self._reader.read, data)
 
     def connect(self, source: str) -> Producer:
-        self._pipeline.sockets.open(source)
         return Producer(source, self._pipeline, self.sources, self._held)
-
-    def disconnect(self, producer: Producer, *, clean: bool) -> None:
-        clean = clean and not self._pipeline.closing
-        self._pipeline.sockets.close(producer.source, producer.epoch, clean=clean)
 
     async def commit_frame(
         self, source: str, frame: ParsedFrame, size: int, state: DialectState | None = None
@@ -99,7 +92,8 @@ class Ingest:
         parts = batches.split(frame, source, size, False, self.sources)
         parts[-1][0].dialect_state = state or None
         # By index, so that what the producer sent is refused once, however many events it gave.
-        refused, notices = {refusal.index: refusal for refusal in frame.refusals}, []
+        refused = {refusal.index: refusal for refusal in frame.refusals}
+        notices = []
         # A later batch must not overtake an earlier one's parts, which would then be duplicates.
         numbered = frame.numbering.seq is not None
         lock = self._lock("batch", source, frame.numbering.epoch)
@@ -134,7 +128,7 @@ class Ingest:
                 # Not even a refusal may count against another's source.
                 source = self.sources[0]
             reasons = (self.cleaner.text(reason[:500]),)
-            self._sequencer.submit(EventBatch(source, [], refused=1, reasons=reasons))
+            self._pipeline.sequencer.submit(EventBatch(source, [], refused=1, reasons=reasons))
 
     def note_denied(self, source: str, reason: str) -> None:
         """Show an operator that a sender was turned away for its token or its origin."""

@@ -51,7 +51,7 @@ class Producer:
         self._pipeline, self._held = pipeline, held
         self._replaced = False
         # The epoch that this socket is counted under, and whether it has had several.
-        self.epoch, self._mixes_epochs = UNKNOWN_EPOCH, False
+        self._epoch, self._mixes_epochs = UNKNOWN_EPOCH, False
         self._unapplied: deque[_Part] = deque()
         # The latest part, if it holds only tokens. More can join it until the log takes it.
         self._merger: TokenMerger | None = None
@@ -64,8 +64,12 @@ class Producer:
         self._ack_epoch = ""
         serial = pipeline.engine.state.boundary_count
         pipeline.inputs.add_socket(source, self._ask_for_whole_input, serial)
+        pipeline.sockets.open(source)
 
-    def close(self) -> None:
+    def close(self, *, clean: bool) -> None:
+        """`clean` means that the producer chose to leave."""
+        clean = clean and not self._pipeline.closing
+        self._pipeline.sockets.close(self.source, self._epoch, clean=clean)
         self._pipeline.inputs.remove_socket(self.source, self._ask_for_whole_input)
 
     def _ask_for_whole_input(self) -> None:
@@ -80,7 +84,8 @@ class Producer:
         if only_tokens and self._merger is not None and self._merger.add(frame, size):
             latest = self._unapplied[-1]
             latest.seq, latest.indexes = frame.numbering.seq, None
-            latest.weight += (weight := size // _MERGED_BYTES_A_WEIGHT)
+            weight = size // _MERGED_BYTES_A_WEIGHT
+            latest.weight += weight
             self._weight += weight
             return
         self._merger = None
@@ -99,12 +104,13 @@ class Producer:
 
     def _note_epoch(self, numbering: Numbering) -> None:
         """The first frame shows whose socket this is. One with several epochs could be anyone's."""
-        is_bare = numbering.seq is None and self.epoch == UNKNOWN_EPOCH
-        epoch = numbering.epoch or (_NO_EPOCH if is_bare else self.epoch)
-        if epoch != self.epoch and not self._mixes_epochs:
-            self._mixes_epochs = self.epoch not in (UNKNOWN_EPOCH, _NO_EPOCH)
-            before, self.epoch = self.epoch, UNKNOWN_EPOCH if self._mixes_epochs else epoch
-            self._pipeline.sockets.move(self.source, before, self.epoch)
+        is_bare = numbering.seq is None and self._epoch == UNKNOWN_EPOCH
+        epoch = numbering.epoch or (_NO_EPOCH if is_bare else self._epoch)
+        if epoch != self._epoch and not self._mixes_epochs:
+            self._mixes_epochs = self._epoch not in (UNKNOWN_EPOCH, _NO_EPOCH)
+            before = self._epoch
+            self._epoch = UNKNOWN_EPOCH if self._mixes_epochs else epoch
+            self._pipeline.sockets.move(self.source, before, self._epoch)
 
     async def _wait_for_room(self, epoch: str) -> None:
         """Raises `UnavailableError` if the producer gives up on this socket during an outage.
@@ -116,7 +122,8 @@ class Producer:
         # Without history, the log could take the frame, but an ack promises that reads show it.
         while self._weight > _WINDOW or self._pipeline.write_problem:
             if epoch and self._pipeline.write_problem and not self._replaced:
-                if (earlier := self._held.get(key, self)) is not self:
+                earlier = self._held.get(key, self)
+                if earlier is not self:
                     earlier._replaced = True
                 self._held[key] = self
             if self._replaced:
@@ -147,7 +154,8 @@ class Producer:
             # Acks are cumulative, so one that has not gone out yet can stand for this too.
             self._ack.seq = seq
         else:
-            self._reply(ack := Ack(seq))
+            ack = Ack(seq)
+            self._reply(ack)
             self._ack, self._ack_epoch = ack, epoch
 
     def _reply(self, reply: Reply) -> None:

@@ -19,15 +19,9 @@ _MAX_AGE_MS = 1000
 
 def can_merge(frame: ParsedFrame) -> bool:
     numbers = frame.numbering
-    if len(frame.events) > PART_EVENTS:
-        return False
-    if (
-        numbers.seq is None
-        or not numbers.epoch
-        or numbers.dropped
-        or frame.refused
-        or frame.ignored
-    ):
+    is_numbered = numbers.seq is not None and numbers.epoch
+    is_whole = not (numbers.dropped or frame.refused or frame.ignored)
+    if not is_numbered or not is_whole or len(frame.events) > PART_EVENTS:
         return False
     for event in frame.events:
         if type(event) is not Token or event.payload.count != 1:
@@ -50,11 +44,8 @@ class TokenMerger:
         """False if the frame must be a record of its own."""
         seq = frame.numbering.seq or 0
         follows = frame.numbering.epoch == self._first.epoch and seq > self._seq
-        if (
-            not follows
-            or size > self._room
-            or len(self._streams) + len(frame.events) > _MAX_STREAMS
-        ):
+        fits = size <= self._room and len(self._streams) + len(frame.events) <= _MAX_STREAMS
+        if not (follows and fits):
             return False
         if self._seq == self._first.seq:
             self._take(self._first.events, self._seq)  # type: ignore[arg-type]
@@ -78,7 +69,8 @@ class TokenMerger:
         for token in tokens:
             meta, payload = token.meta, token.payload
             key = meta.run_id, meta.branch, meta.runtime_stage_id, payload.thinking
-            if (stream := streams.get(key)) is None:
+            stream = streams.get(key)
+            if stream is None:
                 stream = streams[key] = TokenStream(meta, payload.thinking, [], [])
             stream.texts.append(payload.content)
             stream.seqs.append(seq)

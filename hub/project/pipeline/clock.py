@@ -36,7 +36,8 @@ class Clock:
 
     def stamp(self) -> tuple[int, int]:
         """The time for a log entry, and how long the hub was suspended since the last one."""
-        now, suspended, self._suspended_ms = self._look(), self._suspended_ms, 0
+        now = self._look()
+        suspended, self._suspended_ms = self._suspended_ms, 0
         return now, suspended
 
     def _look(self) -> int:

@@ -30,10 +30,6 @@ class Driver:
         clock: Callable[[], int],
         prices: PriceLookup,
     ) -> None:
-        # Each is called with the changes of every entry, and must not keep the loop.
-        self.listeners: list[Callable[[Changes], None]] = []
-        # Called with each entry and its position, before the entry is folded.
-        self.inspect: Callable[[int, Entry[Any]], None] = lambda position, entry: None
         self._engine, self._log, self._sequencer = engine, log, sequencer
         self._recorder, self._clock, self._prices = recorder, clock, prices
         self._timer: asyncio.TimerHandle | None = None
@@ -41,7 +37,13 @@ class Driver:
         self._ticking = False
         self._timers_run = False
 
-    async def run(self, after: int) -> None:
+    async def run(
+        self,
+        after: int,
+        check: Callable[[int, Entry[Any]], None],
+        observers: Sequence[Callable[[Changes], None]],
+    ) -> None:
+        """`check` sees each entry before the fold. Observers get its changes, and must be quick."""
         engine = self._engine
         async for position, data in self._log.follow(after):
             await self._recorder.room()
@@ -52,18 +54,18 @@ class Driver:
                     f"entry {position} of the log cannot be read ({error}); "
                     "if a newer Livehub wrote it, upgrade this one"
                 ) from None
-            self.inspect(position, entry)
+            check(position, entry)
             if entry.version == 1:
                 await self._add_prices(entry.records)
             fresh = engine.begin(entry)
             receipts = [self._apply(record) for record in entry.records] if fresh else []
             changes = engine.take_changes()
             self._recorder.add(position, changes, len(data))
-            for listener in self.listeners:
-                listener(changes)
-            for (_, _, on_applied, _), receipt in zip(submissions, receipts, strict=False):
-                if on_applied is not None:
-                    on_applied(receipt)
+            for observe in observers:
+                observe(changes)
+            for submission, receipt in zip(submissions, receipts, strict=False):
+                if submission.on_applied is not None:
+                    submission.on_applied(receipt)
             self.arm()
             await asyncio.sleep(0)
 

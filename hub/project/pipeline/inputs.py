@@ -24,12 +24,14 @@ _MAX_UNRESOLVED = 10_000
 class Inputs:
     def __init__(self, retain_ms: int) -> None:
         self._compactor = InputCompactor()
-        self.forget = self._compactor.forget
         self._chain_seconds = min(_MAX_CHAIN_SECONDS, retain_ms / 2000)
         self._began = time.monotonic()
         self._untold: set[str] = set()
         # For each source's sockets: how to tell one, and the last serial from before it opened.
         self._sockets: dict[str, dict[Callable[[], None], int]] = {}
+
+    def forget(self) -> None:
+        self._compactor.forget()
 
     def add_socket(self, source: str, tell: Callable[[], None], serial: int) -> None:
         self._sockets.setdefault(source, {})[tell] = serial

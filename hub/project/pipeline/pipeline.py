@@ -6,11 +6,12 @@ history to catch up first. Ingest, queries and commands are all built on those t
 
 import asyncio
 import sqlite3
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
 
-from hub.engine.changes import Receipt
+from hub.engine.changes import Changes, Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import ConnectedSources, EventBatch, ForgetRuns, Record, Tick
+from hub.engine.records import ConnectedSources, Entry, EventBatch, ForgetRuns, Record, Tick
 from hub.engine.state import join_key
 from hub.history.erase.deletion import Removed
 from hub.history.lanes import Query
@@ -34,32 +35,50 @@ T = TypeVar("T")
 class Pipeline:
     def __init__(self, log: Log, store: Store, saved: Saved, topology: Topology) -> None:
         self.log, self.topology, self._store = log, topology, store
-        self.history_since_ms, self.replay_after = saved.since_ms, saved.checkpoint_position
+        self.history_since_ms, self._replay_after = saved.since_ms, saved.checkpoint_position
         self.engine = Engine(saved.checkpoint)
         self.clock = Clock(self.engine.state.now)
         self._prices = PriceLookup(self.engine)
         self.recall = Recall(self.engine, self.clock, self.read_written)
         self.sequencer = Sequencer(log, self.clock, on_recovery=self.report_sources)
+        self.inputs = Inputs(store.retention.max_age_ms)
         self.recorder = Recorder(
-            store, self.engine, saved=saved, clock=self.clock, on_checkpoint=log.release
+            store,
+            self.engine,
+            saved=saved,
+            clock=self.clock,
+            on_checkpoint=log.release,
+            on_unresolved=self.inputs.report_unresolved,
+            on_removed=self._on_removed,
+            on_expiring=self.inputs.withdraw,
+            max_replay_bytes=topology.max_replay_bytes,
         )
         self.driver = Driver(
             self.engine, log, self.sequencer, self.recorder, self.clock, self._prices
         )
-        self.inputs = Inputs(store.retention.max_age_ms)
-        self.recorder.on_unresolved = self.inputs.report_unresolved
-        self.recorder.on_expiring = self.inputs.withdraw
-        self.recorder.on_removed = self._on_removed
         self.eraser = Eraser(store, self.recorder, log, self.engine.state)
-        self.driver.listeners += self.inputs.observe, self.eraser.observe, self.recall.observe
         self.sockets = Sockets(log.node, self.sequencer.submit)
         # Set once all that the log held at start-up has been folded.
         self.ready = asyncio.Event()
-        # Set when this hub can follow its log no further, and must be closed and opened again.
-        self.needs_reopen = asyncio.Event()
         self.closing = False
-        # Set when a background task has failed, and what is in memory can no longer be trusted.
-        self.failed = False
+
+    def tasks(self, publish: Callable[[Changes], None]) -> list[Coroutine[Any, Any, None]]:
+        """What keeps the pipeline moving. `publish` gets the changes of each entry."""
+        observers = self.inputs.observe, self.eraser.observe, self.recall.observe, publish
+        return [
+            self.driver.run(self._replay_after, self._check_entry, observers),
+            self.sequencer.run(),
+            self.clock.watch(self._report_resume),
+            self.recorder.run(),
+            self.eraser.run(self.ready),
+        ]
+
+    def _check_entry(self, position: int, entry: Entry[Any]) -> None:
+        # One time for all nodes: a slow clock must not stretch deadlines that a fast one set.
+        self.clock.not_before(entry.at)
+        if not self.ready.is_set():
+            last_serial = self.engine.state.writers.get(entry.writer, 0)
+            self.topology.check_backlog(position, entry, last_serial)
 
     @property
     def write_problem(self) -> str | None:
@@ -90,30 +109,31 @@ class Pipeline:
         record.epochs = epochs
         return record
 
-    def report_resume(self) -> None:
+    def _report_resume(self) -> None:
         """A suspension goes into the log with the next entry, so make sure that there is one."""
         if self.problem is None:
             self.sequencer.submit(Tick())
 
     async def prepare(self, batch: EventBatch) -> None:
         """Call this just before submitting a batch, to log first what the fold will need."""
-        if (recalled := await self.recall.needed_by(batch)) is not None:
-            self.sequencer.submit(recalled)
-        if (record := await self._prices.needed_by(batch)) is not None:
-            self.sequencer.submit(record)
+        for lookup in (self.recall, self._prices):
+            record = await lookup.needed_by(batch)
+            if record is not None:
+                self.sequencer.submit(record)
         self.inputs.compact(batch)
 
     async def commit(
         self, record: Record, *, retry_on_outage: bool = False, weight: int = 8
     ) -> Receipt | None:
         """Return once a record is stored and applied, or raise `UnavailableError`."""
-        if not retry_on_outage and (problem := self.problem):
+        if not retry_on_outage and self.problem:
             self.inputs.forget()
-            raise UnavailableError(problem)
+            raise UnavailableError(self.problem)
         outcomes: asyncio.Queue[Receipt | UnavailableError | None] = asyncio.Queue()
         on_dropped = None if retry_on_outage else outcomes.put_nowait
         self.sequencer.submit(record, outcomes.put_nowait, on_dropped, weight)
-        if isinstance(outcome := await outcomes.get(), UnavailableError):
+        outcome = await outcomes.get()
+        if isinstance(outcome, UnavailableError):
             self.inputs.forget()
             raise outcome
         return outcome

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from hub.engine.changes import Receipt
 from hub.engine.records import (
@@ -34,11 +34,24 @@ _RETRY_SECONDS = 0.25
 
 OnApplied = Callable[[Receipt | None], None]
 OnDropped = Callable[[UnavailableError], None]
-# Records wait for the log as bytes, and are decoded again one by one for the fold. Thousands of
-# events waiting as objects outgrow the processor's cache, which costs more than decoding twice.
-Submission = tuple[Raw, int, OnApplied | None, OnDropped | None]
 # Gives a record and its weight at the last moment, so that the record can grow while it waits.
 Seal = Callable[[], tuple[Record, int]]
+
+
+class Submission(Struct):
+    # Records wait for the log as bytes, and are decoded again one by one for the fold. Thousands of
+    # events waiting as objects outgrow the processor's cache, which costs more than decoding twice.
+    record: Raw | Seal
+    weight: int
+    on_applied: OnApplied | None
+    on_dropped: OnDropped | None = None
+
+    def seal(self) -> Raw:
+        """The record's bytes. From now on it cannot grow, and its weight is final."""
+        if not isinstance(self.record, Raw):
+            record, self.weight = self.record()
+            self.record = Raw(encode_record(record))
+        return self.record
 
 
 class _Attempt(NamedTuple):
@@ -53,7 +66,7 @@ class Sequencer:
         self._log, self._clock, self._on_recovery = log, clock, on_recovery
         self._writer = secrets.token_hex(6)
         self._serial = 0
-        self._waiting: deque[Submission | tuple[Seal, int, OnApplied, None]] = deque()
+        self._waiting: deque[Submission] = deque()
         self._sent: list[_Attempt] = []
         self._has_work = asyncio.Event()
 
@@ -65,13 +78,12 @@ class Sequencer:
         weight: int = 8,
     ) -> None:
         """In an outage, a record with `on_dropped` is dropped. Others wait for the log's return."""
-        if not self._waiting:
-            self._has_work.set()
-        self._waiting.append((Raw(encode_record(record)), weight, on_applied, on_dropped))
+        self._has_work.set()
+        self._waiting.append(Submission(Raw(encode_record(record)), weight, on_applied, on_dropped))
 
     def submit_growing(self, seal: Seal, on_applied: OnApplied) -> None:
         self._has_work.set()
-        self._waiting.append((seal, 0, on_applied, None))
+        self._waiting.append(Submission(seal, 0, on_applied))
 
     def recognise(self, data: bytes) -> tuple[Entry[Raw] | Entry[Record], Sequence[Submission]]:
         """Decode an entry. One that this node wrote also comes with those who wait for it."""
@@ -86,8 +98,10 @@ class Sequencer:
             await self._has_work.wait()
             group, weight = [], 0
             while self._waiting and weight < ENTRY_WEIGHT:
-                group.append(_sealed(self._waiting.popleft()))
-                weight += group[-1][1]
+                submission = self._waiting.popleft()
+                submission.seal()
+                group.append(submission)
+                weight += submission.weight
             if not self._waiting:
                 self._has_work.clear()
             await self._append(group)
@@ -104,9 +118,12 @@ class Sequencer:
                 if self.problem is None:
                     logger.error("Nothing is being acknowledged: %s. Retrying.", error)
                 self.problem = str(error)
-                self._waiting = deque(_keep_retried([*map(_sealed, self._waiting)], error))
+                for submission in self._waiting:
+                    submission.seal()
+                self._waiting = deque(_keep_retried(self._waiting, error))
+                kept = _keep_retried(group, error)
                 # The same serial: if the failed append did land, the fold skips this one.
-                if len(kept := _keep_retried(group, error)) < len(group):
+                if len(kept) < len(group):
                     group, attempt = kept, self._attempt(stamp, kept)
             await asyncio.sleep(_RETRY_SECONDS)
         if self.problem is not None:
@@ -115,21 +132,15 @@ class Sequencer:
             self._on_recovery()
 
     def _attempt(self, stamp: tuple[int, int], group: list[Submission]) -> _Attempt:
-        (at, suspended_ms), records = stamp, [submission[0] for submission in group]
+        at, suspended_ms = stamp
+        records = [submission.seal() for submission in group]
         entry = Entry(at, self._writer, self._serial, records, ENTRY_VERSION, suspended_ms)
         self._sent.append(_Attempt(encode_entry(entry), entry, group))
         return self._sent[-1]
 
 
-def _sealed(waiting: Submission | tuple[Seal, int, OnApplied, None]) -> Submission:
-    if isinstance(waiting[0], Raw):
-        return waiting
-    record, weight = waiting[0]()
-    return Raw(encode_record(record)), weight, waiting[2], None
-
-
 def _keep_retried(submissions: Sequence[Submission], error: UnavailableError) -> list[Submission]:
-    for *_, on_dropped in submissions:
-        if on_dropped is not None:
-            on_dropped(error)
-    return [submission for submission in submissions if submission[3] is None]
+    for submission in submissions:
+        if submission.on_dropped is not None:
+            submission.on_dropped(error)
+    return [submission for submission in submissions if submission.on_dropped is None]

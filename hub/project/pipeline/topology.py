@@ -1,8 +1,10 @@
 """All that differs between a hub on its own and a node of a cluster (see `cluster.py`)."""
 
 import contextlib
+import math
+from typing import Any
 
-from hub.engine.records import ConnectedSources, Record
+from hub.engine.records import ConnectedSources, Entry, Record
 
 CATCHING_UP = "the hub is catching up with its log"
 
@@ -21,6 +23,13 @@ class Topology:
 
     def holds_lease(self) -> bool | None:
         """Whether this is the node that delivers alerts. None outside a cluster."""
+
+    def max_replay_bytes(self) -> float:
+        """How far the log may grow past a checkpoint before it could drop what a replay needs."""
+        return math.inf
+
+    def check_backlog(self, position: int, entry: Entry[Any], last_serial: int) -> None:
+        """Refuse an entry of the backlog that does not follow its writer's last one."""
 
     async def sync(self) -> None:
         """Wait until this node has folded all that is in the log now."""

@@ -1,6 +1,5 @@
 """Who may do what, on a hub with tokens."""
 
-import asyncio
 import re
 import secrets
 import stat
@@ -13,7 +12,6 @@ from starlette.routing import Mount, WebSocketRoute
 from hub.node.access.checks import SESSION_SECONDS, Access
 from hub.node.app import routed_app
 from hub.node.routes.pages import VIEWS
-from hub.project import open_hub
 from hub.settings import Settings
 from hub.settings.tokens import Token
 from hub.testing import Hub
@@ -77,12 +75,8 @@ def hub(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def routes(tmp_path_factory):
-    async def of_the_application():
-        async with open_hub(Settings(data=tmp_path_factory.mktemp("data"))) as running:
-            return routed_app(running).routes
-
-    return asyncio.run(of_the_application())
+def routes():
+    return routed_app(Access(Settings(), "127.0.0.1")).routes
 
 
 def socket_paths(routes):
@@ -216,10 +210,10 @@ def test_a_changed_cookie_is_refused(hub):
 
 
 def test_a_session_ends_with_its_time_or_its_token(monkeypatch):
-    access = Access(Settings(token="one"), "hub")
+    access = Access(Settings(token="one"), "127.0.0.1")
     session = access.session_for(admin := Token("admin", "one", "admin"))
     assert access.token_in(session) == admin
-    assert Access(Settings(token="two"), "hub").token_in(session) is None
+    assert Access(Settings(token="two"), "127.0.0.1").token_in(session) is None
     later = time.time() + SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     assert access.token_in(session) is None
@@ -227,12 +221,12 @@ def test_a_session_ends_with_its_time_or_its_token(monkeypatch):
 
 def test_a_session_is_one_named_token_s_and_not_its_role_s():
     ana, ben = Token("ana", "one", "operator"), Token("ben", "two", "operator")
-    access = Access(Settings(tokens=(ana, ben)), "hub")
+    access = Access(Settings(tokens=(ana, ben)), "127.0.0.1")
     sessions = [access.session_for(token) for token in (ana, ben)]
     assert [access.token_in(session) for session in sessions] == [ana, ben]
-    without_ana = Access(Settings(tokens=(ben,)), "hub")
+    without_ana = Access(Settings(tokens=(ben,)), "127.0.0.1")
     assert [without_ana.token_in(session) for session in sessions] == [None, ben]
-    demoted = Access(Settings(tokens=(Token("ana", "one", "read"),)), "hub")
+    demoted = Access(Settings(tokens=(Token("ana", "one", "read"),)), "127.0.0.1")
     assert demoted.token_in(sessions[0]) is None
 
 

@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from hub.node.server import needs_own_token
+from hub.node.access.checks import needs_own_token
 from hub.settings import Settings
 from hub.settings.tokens import Token
 from hub.testing import Hub

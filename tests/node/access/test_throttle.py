@@ -8,9 +8,8 @@ from starlette.exceptions import HTTPException
 
 from hub.node.access import throttle
 from hub.node.access.throttle import FREE_GUESSES, INTERVAL_SECONDS, MAX_ADDRESSES, Throttle
-from hub.node.app import routed_app
-from hub.project import open_hub
 from hub.settings import Settings
+from tests.node.apps import running_app
 
 LONG, SHORT = "x" * throttle.UNGUESSABLE_CHARS, "hunter2"
 GUESSER, NEIGHBOUR = "192.0.2.1", "192.0.2.2"
@@ -113,12 +112,14 @@ def test_every_way_to_try_a_token_shares_the_queue(tmp_path, monkeypatch):
     monkeypatch.setattr(throttle, "INTERVAL_SECONDS", 3600)
 
     async def scenario():
-        async with open_hub(Settings(data=tmp_path, token=LONG, read_token=SHORT)) as hub:
-            app = routed_app(hub)
+        async with running_app(Settings(data=tmp_path, token=LONG, read_token=SHORT)) as (
+            app,
+            node,
+        ):
 
             def every_way(token):
                 bearer = {"authorization": f"Bearer {token}"}
-                cookie = {"cookie": f"{app.state.access.cookie}=read.1.{token}"}
+                cookie = {"cookie": f"{node.access.cookie}=read.1.{token}"}
                 return [
                     ("GET", "/api/live", bearer),
                     ("GET", "/api/whoami", bearer),

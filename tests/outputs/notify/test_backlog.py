@@ -12,8 +12,8 @@ from hub.engine.state import Firing, Progress
 from hub.outputs.broadcast.alerts import AlertFeed
 from hub.outputs.notify.backlog import Backlog
 from hub.outputs.notify.driver import Deliveries
-from hub.project import open_hub
-from hub.settings import Settings
+from hub.project import open_project
+from hub.settings import ProjectSettings
 from hub.settings.targets import Target
 from tests.outputs.notify.alerts import alert
 from tests.outputs.notify.receiver import SECRET, Receiver, failure
@@ -84,8 +84,11 @@ def test_a_late_record_undoes_nothing():
 
 async def test_delivery_can_be_cancelled_and_started_again_at_any_moment(tmp_path):
     with Receiver() as receiver:
-        settings = Settings(data=tmp_path, webhook=(receiver.url,), webhook_secret=SECRET)
-        async with open_hub(Settings(data=tmp_path)) as hub, asyncio.timeout(PATIENCE * 2):
+        settings = ProjectSettings(data=tmp_path, webhook=(receiver.url,), webhook_secret=SECRET)
+        async with (
+            open_project(ProjectSettings(data=tmp_path)) as hub,
+            asyncio.timeout(PATIENCE * 2),
+        ):
             state, commit = hub.pipeline.engine.state, hub.pipeline.commit
             deliveries = Deliveries(settings, state, hub.alerts, commit, hub.pipeline.clock)
             await commit(deliveries.enlistment)
