@@ -45,7 +45,8 @@ def largest_whole(sizes: Iterable[int], budget: int) -> int | None:
     """The size that values must be cut to, or None if they all fit as they are."""
     ascending = sorted(sizes)
     for kept, size in enumerate(ascending):
-        if size > (share := budget // (len(ascending) - kept)):
+        share = budget // (len(ascending) - kept)
+        if size > share:
             return max(share, _SHORTEST)
         budget -= size
     return None

@@ -87,11 +87,13 @@ def _resolve(
     new_parts, new_messages = split_input(change.input)
     ids = _store_values(db, [*new_parts.values(), *(new_messages or ())])
     parts, brought = dict(zip(new_parts, ids, strict=False)), ids[len(new_parts) :]
-    if (ref := change.ref) is not None:
+    ref = change.ref
+    ranges = ref.ranges if ref else ()
+    if ref is not None:
         parts = {name: base.parts.get(name, _GAP) for name in ref.parts} | parts
     messages: list[int] = []
     used = 0
-    for at, start, count in ref.ranges if ref else ():
+    for at, start, count in ranges:
         before = at - len(messages)
         reused = base.messages[start : start + count]
         messages += brought[used : used + before] + reused + [_GAP] * (count - len(reused))

@@ -13,14 +13,18 @@ def register_targets(state: State, record: RegisterTargets) -> None:
     for target in record.targets:
         new = Progress(state.alert_changes, owed=dict.fromkeys(heard, 0))
         progress = state.targets[target] = state.targets.pop(target, new)
-        if (address := record.addresses.get(target, progress.address)) != progress.address:
-            progress.address, progress.paused_until, progress.last_test = address, 0, None
+        address = record.addresses.get(target, progress.address)
+        if address != progress.address:
+            progress.address = address
+            progress.paused_until = 0
+            progress.last_test = None
     trim(state.targets, _MAX_TARGETS + len(record.targets))
 
 
 def retry(state: State, target: str) -> None:
     if progress := state.targets.get(target):
-        progress.paused_until, progress.retries = 0, progress.retries + 1
+        progress.paused_until = 0
+        progress.retries += 1
 
 
 def note_test(state: State, record: TargetTested) -> None:
@@ -51,7 +55,8 @@ def note_export(state: State, record: Exported) -> None:
         export.through = through if export.through is None else max(export.through, through)
         export.rejected_spans += record.rejected_spans
     if record.runs:
-        export.runs, export.last_at = export.runs + record.runs, state.now
+        export.runs += record.runs
+        export.last_at = state.now
     if record.taken or record.given_up:
         export.resend = ranges.without(export.resend, record.taken + record.given_up)
         still_missing = ranges.without(export.given_up, record.taken)

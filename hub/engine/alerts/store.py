@@ -44,7 +44,8 @@ class Alerts:
         self._apply_silences(firing)
         if group is not None:
             self.expire_at(alert.id, state.now + resolve_after)
-            (members := self._groups.setdefault((alert.kind, group), {}))[alert.id] = firing
+            members = self._groups.setdefault((alert.kind, group), {})
+            members[alert.id] = firing
             if len(members) > _MAX_ALERTS_A_GROUP:
                 self.resolve(next(iter(members)), "expired")
             if len(self._groups) > _MAX_GROUPS:

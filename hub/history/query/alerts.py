@@ -80,7 +80,8 @@ def list_alerts(db: sqlite3.Connection, wanted: StoredAlertFilter, page: Page) -
 
 def find_alert(db: sqlite3.Connection, id: str) -> Alert | None:
     row = db.execute("SELECT body FROM alerts WHERE n = ?", (number_in(id),)).fetchone()
-    return alert if row is not None and (alert := _alert(row[0])).id == id else None
+    alert = None if row is None else _alert(row[0])
+    return alert if alert is not None and alert.id == id else None
 
 
 def changes_after(db: sqlite3.Connection, n: int) -> list[AlertChange]:

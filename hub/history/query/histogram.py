@@ -38,7 +38,8 @@ def histogram(db: sqlite3.Connection, wanted: HistogramQuery, now: int) -> RunHi
     query = f"""SELECT json_array(started_at / {unit}, count(*), sum(status = 'failed')) AS row
         FROM runs WHERE {where} GROUP BY started_at / {unit}"""
     for index, runs, failed in select_all(db, query, *where.values):
-        if 0 <= (place := bisect_right(edges, index * unit) - 1) < len(buckets):
+        place = bisect_right(edges, index * unit) - 1
+        if 0 <= place < len(buckets):
             buckets[place].runs += runs
             buckets[place].failed += failed
     return RunHistogram(step, buckets)
@@ -55,5 +56,6 @@ def _edges(since: int, until: int, step: int, zone: tzinfo) -> list[int]:
     edge = (wall - past_edge).replace(tzinfo=zone, fold=0)
     edges = [to_ms(edge)]
     while edges[-1] <= until:
-        edges.append(to_ms(edge := edge + timedelta(milliseconds=step)))
+        edge += timedelta(milliseconds=step)
+        edges.append(to_ms(edge))
     return edges

@@ -26,7 +26,8 @@ class Stored:
 def read(db: sqlite3.Connection) -> tuple[int, Checkpoint | None, Stored]:
     """The latest checkpoint, with its position in the log."""
     stored = Stored()
-    if (row := db.execute("SELECT position, state FROM checkpoint").fetchone()) is None:
+    row = db.execute("SELECT position, state FROM checkpoint").fetchone()
+    if row is None:
         return 0, None, stored
     # This runs before any migration, and the first release stored no parts.
     if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'checkpoint_parts'").fetchone():
@@ -43,11 +44,13 @@ def write(db: sqlite3.Connection, position: int, checkpoint: Checkpoint, before:
     stale = {n for key, n in before.buckets.items() if parts.get(key) is not before.parts[key]}
     newest, filled = max(before.buckets.values(), default=0), _BUCKET_BYTES
     for key, part in parts.items():
-        if (n := before.buckets.get(key)) is None:
+        n = before.buckets.get(key)
+        if n is None:
             if filled >= _BUCKET_BYTES:
                 newest, filled = newest + 1, 0
             filled += len(part)
-            stale.add(n := newest)
+            n = newest
+            stale.add(n)
         buckets[key] = n
     members: dict[int, Parts] = {n: {} for n in stale}
     for key, n in buckets.items():

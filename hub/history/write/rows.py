@@ -79,7 +79,8 @@ def tool_total_rows(changes: Changes) -> list[Row]:
     calls += [(new.tool_name, new.success, new.duration_ms) for new in posted]
     totals: dict[tuple[str, int], tuple[int, int, float]] = {}
     for tool, ok, duration in calls:
-        count, good, took = totals.get(key := (tool, bucket_of(duration)), (0, 0, 0))
+        key = tool, bucket_of(duration)
+        count, good, took = totals.get(key, (0, 0, 0))
         totals[key] = count + 1, good + ok, took + duration
     return [(*key, *sums) for key, sums in totals.items()]
 
@@ -89,8 +90,10 @@ def event_rows(changes: Changes) -> Iterator[Row]:
     for n, (first, events) in changes.events.items():
         for start in range(0, len(events), _EVENTS_A_ROW):
             part = events[start : start + _EVENTS_A_ROW]
-            if _MIN_COMPRESSED_BYTES <= len(body := encode(part)) <= room:
-                room, body = room - len(body), zlib.compress(body, 1)
+            body = encode(part)
+            if _MIN_COMPRESSED_BYTES <= len(body) <= room:
+                room -= len(body)
+                body = zlib.compress(body, 1)
             yield n, first + start + len(part) - 1, body
 
 

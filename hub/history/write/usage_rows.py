@@ -61,7 +61,8 @@ def rewrite(db: sqlite3.Connection, runs: Mapping[int, RunSummary]) -> None:
 def _rows(n: int, run: RunSummary, calls: list[Any]) -> Iterator[Row]:
     start = run.started_at_ms // QUARTER_MS
     # A producer may report a cost that belongs to no call.
-    if (rest := (run.cost_usd or 0) - sum(sums[0] or 0 for _, _, sums in calls)) > _MIN_COST:
+    rest = (run.cost_usd or 0) - sum(sums[0] or 0 for _, _, sums in calls)
+    if rest > _MIN_COST:
         calls.append((NO_KEY, start, [rest, *_NO_SUMS[1:]]))
     whole = _NO_SUMS
     models: dict[Any, _Sums] = {}

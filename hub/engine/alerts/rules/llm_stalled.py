@@ -21,7 +21,8 @@ class LlmStalled(Rule[Options]):
     def call_deadline(self, run: Run, call: Call) -> int | None:
         if type(call) is not LlmCall or self.firing(run, call):
             return None
-        return call.last_token_at + limit if (limit := self._limit(run, call)) else None
+        limit = self._limit(run, call)
+        return call.last_token_at + limit if limit else None
 
     def on_call_deadline(self, run: Run, call: Call) -> None:
         assert type(call) is LlmCall

@@ -45,7 +45,7 @@ class ToolLoop(Rule[Options]):
             memory.window = options.window
         memory.recent.append(fingerprint)
         del memory.recent[: -memory.window]
-        for looping, (repeats, window) in list(memory.loops.items()) if memory.loops else ():
+        for looping, (repeats, window) in list(memory.loops.items()):
             if memory.recent[-window:].count(looping) < repeats:
                 del memory.loops[looping]
                 self.resolve(run, "stopped repeating", looping)
