@@ -1,6 +1,7 @@
 """The hub as a process, when the machine is against it."""
 
 import contextlib
+import http.client
 import json
 import os
 import resource
@@ -53,11 +54,19 @@ def failing(self, changes):
 live.LiveFeed.publish = failing
 """
     with Hub(env=site(tmp_path, fail_once)) as hub:
+        kept = http.client.HTTPConnection(hub.url.removeprefix("http://"), timeout=PATIENCE)
+        kept.request("GET", "/healthz")
+        kept.getresponse().read()
         with connect(f"{hub.ws_url}/ws/ingest") as producer, pytest.raises(ConnectionClosed):
             producer.send(json.dumps([tool_start(), tool_end()]))
             while True:
                 producer.recv(PATIENCE)
+        assert producer.close_code == 1012
         hub.wait_for(lambda: healthy(hub), PATIENCE)
+        # The server stayed up, so a connection from before the failure still works.
+        with contextlib.closing(kept):
+            kept.request("GET", "/healthz")
+            assert kept.getresponse().status == 200
         assert hub.get("/api/stats/tools")["totalExecutions"] == 1
         assert "MemoryError" in hub.log
 
