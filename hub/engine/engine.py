@@ -16,7 +16,6 @@ from hub.engine.state import TimerKey, trim
 from hub.engine.timers import ALERT, COMMAND, LLM, RUN, SILENCE, SOURCE, TOOL, WAITS
 from hub.wire.base import ConflictError
 from hub.wire.commands import CONTROL_FOR, Command
-from hub.wire.events import Meta, PostedDecision, PostedExecution
 
 _MAX_WRITERS = 1000
 # More than this wait for the next tick, so that a burst of alerts does not hold up ingest.
@@ -124,10 +123,6 @@ class Engine:
                 deliveries.resend_export(state)
             case records.LogPosted():
                 intake.log_posted(ctx, record.event, state.now)
-            case records.LogDecision(id, decision):
-                intake.log_posted(ctx, PostedDecision(Meta(id), decision), state.now)
-            case records.LogExecution(id, execution):
-                intake.log_posted(ctx, PostedExecution(Meta(id), execution), state.now)
             case records.LogOutcome():
                 changes.decisions.append(DecisionChange(record.id, state.now, record.outcome))
             case records.ImportTiming():

@@ -40,8 +40,6 @@ class Policy(msgspec.Struct, frozen=True):
     # The `[[rules]]` tables, each with its `kind`. Durations in them are milliseconds.
     rules: tuple[dict[str, Any], ...] = ()
     prices: tuple[tuple[str, Price], ...] = ()
-    chunk_stagger: int = 0
-    masks_streams: bool = False
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -15,7 +15,6 @@ from hub.wire.base import Number
 from hub.wire.commands import NewCommand
 from hub.wire.decisions import Timing
 from hub.wire.events import Event, Meta, OutcomeFields, PostedDecision, PostedExecution
-from hub.wire.events import ExecutionFields, PostedDecisionPayload
 from hub.wire.live import RunSummary
 from hub.wire.status import RefusedEvent
 
@@ -40,7 +39,6 @@ class EventBatch(BaseRecord):
     sent_at_ms: Number | None = None
     dropped: int = 0
     refused: int = 0
-    reasons: tuple[str, ...] = ()
     causes: tuple[RefusedEvent, ...] = ()
     # What a dialect wants kept, by key. Null deletes a key.
     dialect_state: dict[str, str | None] | None = None
@@ -242,16 +240,6 @@ class LogPosted(BaseRecord):
     event: PostedDecision | PostedExecution
 
 
-class LogDecision(BaseRecord):
-    id: str
-    decision: PostedDecisionPayload
-
-
-class LogExecution(BaseRecord):
-    id: str
-    execution: ExecutionFields
-
-
 class LogOutcome(BaseRecord):
     id: str
     outcome: OutcomeFields
@@ -304,8 +292,6 @@ Record = (
     | Exported
     | ResendExport
     | LogPosted
-    | LogDecision
-    | LogExecution
     | LogOutcome
     | ImportTiming
     | DeleteRuns

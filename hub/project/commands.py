@@ -4,7 +4,7 @@ import secrets
 import sqlite3
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from hub.engine import records
 from hub.engine.alerts.rules import KINDS
@@ -21,7 +21,13 @@ from hub.wire.alerts import SEVERITIES, Matchers, NewSilence, Silence
 from hub.wire.base import ConflictError, InvalidInputError
 from hub.wire.commands import ANSWERS, RESOLUTION_OF, Command, NewCommand, already
 from hub.wire.decisions import NewDecision, NewExecution, Timing
-from hub.wire.events import OutcomeFields
+from hub.wire.events import (
+    Meta,
+    OutcomeFields,
+    PostedDecision,
+    PostedDecisionPayload,
+    PostedExecution,
+)
 from hub.wire.live import RunSummary
 
 
@@ -78,9 +84,10 @@ class Commands:
 
     async def log_decision(self, decision: NewDecision) -> str:
         self._cleaner.fields(decision)
-        record = records.LogDecision(secrets.token_hex(10), decision)
-        await self._commit(record)
-        return record.id
+        id = secrets.token_hex(10)
+        event = PostedDecision(Meta(id), PostedDecisionPayload(**asdict(decision)))
+        await self._commit(records.LogPosted(event))
+        return id
 
     async def log_outcome(self, decision_id: str, outcome: OutcomeFields) -> None:
         self._cleaner.fields(outcome)
@@ -88,9 +95,9 @@ class Commands:
 
     async def log_execution(self, execution: NewExecution) -> str:
         self._cleaner.fields(execution)
-        record = records.LogExecution(secrets.token_hex(10), execution)
-        await self._commit(record)
-        return record.id
+        id = secrets.token_hex(10)
+        await self._commit(records.LogPosted(PostedExecution(Meta(id), execution)))
+        return id
 
     async def import_timing(self, agent: str, tools: dict[str, Timing]) -> None:
         max_tools, max_chars = timing.MAX_TOOLS // 2, self._cleaner.limits.id_chars

@@ -160,14 +160,10 @@ class ProjectSettings:
 
     @property
     def policy(self) -> Policy:
-        shared = {
-            name: getattr(self, name)
-            for name in Policy.__struct_fields__
-            if name not in ("chunk_stagger", "masks_streams")
-        }
+        shared = {name: getattr(self, name) for name in Policy.__struct_fields__}
         if self.slow_floor is None:
             shared["slow_floor"] = self.slow_default
-        return Policy(**shared, chunk_stagger=250, masks_streams=True)
+        return Policy(**shared)
 
 
 @dataclass(frozen=True, repr=False)

@@ -169,8 +169,7 @@ def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
     source.ignored += batch.ignored
     if batch.dropped or batch.refused:
         source.dropped += batch.dropped
-        bare = [RefusedEvent(0, "", reason) for reason in batch.reasons]
-        _note_refused(state, source, batch.refused, [*bare, *batch.causes])
+        _note_refused(state, source, batch.refused, batch.causes)
     for key, text in (batch.dialect_state or {}).items():
         kept = state.dialect_state.setdefault(key.partition(":")[0], {})
         kept.pop(key, None)

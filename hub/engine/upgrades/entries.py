@@ -28,7 +28,6 @@ def upgrade_record(stored: Raw) -> bytes:
         reasons = json.decode(old.get("reasons", b"[]"))
         causes = json.decode(old.get("causes", b"[]"))
         new["causes"] = [RefusedEvent(0, "", reason) for reason in reasons] + causes
-        new["reasons"] = []
         new["dialect_state"] = old.get("memos")
     elif tag == "Forget":
         new["runs"] = [(old["id"], old["source"], old["run_id"])]

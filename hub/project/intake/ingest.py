@@ -127,8 +127,8 @@ class Ingest:
             if not permissions.permits(self.sources, source):
                 # Not even a refusal may count against another's source.
                 source = self.sources[0]
-            reasons = (self.cleaner.text(reason[:500]),)
-            self._pipeline.sequencer.submit(EventBatch(source, [], refused=1, reasons=reasons))
+            cause = RefusedEvent(0, "", self.cleaner.text(reason[:500]))
+            self._pipeline.sequencer.submit(EventBatch(source, [], refused=1, causes=(cause,)))
 
     def note_denied(self, source: str, reason: str) -> None:
         """Show an operator that a sender was turned away for its token or its origin."""

@@ -9,7 +9,7 @@ import msgspec
 
 from hub.engine.changes import Changes, Receipt
 from hub.engine.engine import Engine
-from hub.engine.records import Entry, EventBatch, Record, Tick, decode_record, encode_record
+from hub.engine.records import Entry, Record, Tick, decode_record, encode_record
 from hub.engine.sources.intake import HUB_FAILED
 from hub.history.write.recorder import Recorder
 from hub.log import Log
@@ -55,8 +55,7 @@ class Driver:
                     "if a newer Livehub wrote it, upgrade this one"
                 ) from None
             check(position, entry)
-            if entry.version == 1:
-                await self._add_prices(entry.records)
+            await self._prices.complete(entry)
             fresh = engine.begin(entry)
             receipts = [self._apply(record) for record in entry.records] if fresh else []
             changes = engine.take_changes()
@@ -81,12 +80,6 @@ class Driver:
             # The record is in the log, so to stop here would be to stop at every restart too.
             logger.error("A record could not be applied in full.", exc_info=receipt.error)
         return receipt
-
-    async def _add_prices(self, records: Sequence[object]) -> None:
-        """Look up the prices that the first release, which wrote these records, did not log."""
-        for record in records:
-            if type(record) is EventBatch and (prices := await self._prices.needed_by(record)):
-                self._engine.apply(prices)
 
     def start_timers(self) -> None:
         """Call once the log's backlog has been folded."""

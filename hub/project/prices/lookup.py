@@ -17,7 +17,7 @@ from hub.engine.calls.boundaries import key_of
 from hub.engine.calls.costs import price_key
 from hub.engine.engine import Engine
 from hub.engine.policy import DAY, Price
-from hub.engine.records import EventBatch, ListPrices, Rate
+from hub.engine.records import Entry, EventBatch, ListPrices, Rate
 from hub.engine.state import join_key, trim
 from hub.project.prices import model_names
 from hub.wire.events import LlmEnd, LlmStart
@@ -71,6 +71,13 @@ class PriceLookup:
         trim(self._cache, _MAX_CACHED)
         self._wanted = {key: model for key, model in self._wanted.items() if key not in rates}
         return ListPrices(rates)
+
+    async def complete(self, entry: Entry[Any]) -> None:
+        """Format 1 logged no prices, so put them ahead of such an entry's records."""
+        if entry.version == 1:
+            batches = [record for record in entry.records if type(record) is EventBatch]
+            found = [await self.needed_by(batch) for batch in batches]
+            entry.records[:0] = filter(None, found)
 
     def _models(self, source: str, events: list[LlmStart | LlmEnd]) -> Iterable[Model]:
         for event in events:
