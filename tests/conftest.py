@@ -32,6 +32,12 @@ gc.set_threshold(20_000, 10, 100)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """The folders with the longest files go first, so that no worker ends long after the others."""
+    longest = ("tests/integrations/", "tests/browser/", "tests/cluster/", "tests/engine/")
+    items.sort(key=lambda item: not item.nodeid.startswith(longest))
+
+
 @pytest.fixture
 def start_hub(request):
     """Starts real hubs, and stops them after the test.

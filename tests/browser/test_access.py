@@ -52,8 +52,11 @@ def test_a_reader_may_only_look_and_a_lost_session_leads_to_sign_in(start_hub, p
     forgive(complaints, "401")
 
 
-def test_signing_out_ends_every_tab_and_socket_at_once(start_hub, page, complaints):
-    hub = start_hub("--token", ADMIN, "--read-token", READER)
+def test_signing_out_ends_every_tab_and_socket_at_once(start_hub, page, complaints, tmp_path):
+    # However long the test takes, the wait must raise no alert.
+    settings = tmp_path / "hub.toml"
+    settings.write_text('[[rules]]\nkind = "input_needed"\nafter = "1h"\n')
+    hub = start_hub("--token", ADMIN, "--read-token", READER, "--config", settings)
     steerable = Agent(hub, "planner").send("run_start", controls=["cancel", "answer"])
     steerable.send("wait_start", waitId="w", ask="approval", reason="May I?")
     wrong = {"Authorization": "Bearer wrong"}
