@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from hub.parsing.decode import Json
 from hub.wire.base import InvalidInputError
 from hub.wire.events import InputRef
+
+Json = dict[str, Any]
 
 MAX_MESSAGES = 10_000
 MAX_PARTS = 32

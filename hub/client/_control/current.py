@@ -56,9 +56,11 @@ finders: list[Callable[[], Block | None]] = []
 
 def current_task() -> "asyncio.Task[Any] | None":
     # A program that has not loaded asyncio has no task, and need not wait for the import.
+    if "asyncio" not in sys.modules:
+        return None
     try:
         task: asyncio.Task[Any] | None = sys.modules["asyncio"].current_task()
-    except (KeyError, AttributeError, RuntimeError):
+    except (AttributeError, RuntimeError):
         return None
     return task
 

@@ -269,7 +269,7 @@ class RunControl:
             if id in self._given_up:
                 reason = "abandoned" if self._given_up.pop(id) else None
                 self._settle_pending("cancel_call", "applied", reason, id)
-            else:
+            elif self._pending:
                 self._settle_pending("cancel_call", "refused", "the call ended first", id)
 
     def close(self, cancelled: bool) -> bool:
