@@ -307,10 +307,9 @@ class Span:
 
 def _last_text(messages: list[Message], role: str) -> str | None:
     """The text of the last message from `role` that has any."""
-    for message in reversed(messages):
-        if message.role == role and message.text:
-            return message.text
-    return None
+    if not messages:
+        return None
+    return next((m.text for m in reversed(messages) if m.role == role and m.text), None)
 
 
 def _event(kind: str, payload: Json, meta: Json, at_ns: int) -> Json:

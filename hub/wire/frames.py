@@ -3,11 +3,6 @@
 from hub.wire.base import Frozen, Wire
 
 PROTOCOL = 1
-NO_USAGE = (
-    "a call of the model {model!r} reported no usage, so its tokens and cost are unknown: "
-    "send usage with llm_end. For a stream, ask the provider for it, with stream_usage=True "
-    "in LangChain or include_usage in the OpenAI and OpenAI Agents SDKs"
-)
 
 
 class Limits(Frozen, frozen=True):

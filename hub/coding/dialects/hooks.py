@@ -269,10 +269,10 @@ def _take_observation(tracker: Tracker, hook: Hook) -> None:
         case relay.TITLED:
             tracker.set_title(optional_text(hook.message) or "")
         case relay.GRANTED:
-            for call in [call for call in tracker.session.calls if call.waiting]:
+            for asked in [call for call in tracker.session.calls if call.waiting]:
                 # A prompt also goes when the hub denies it or answers it.
-                if call.answer is None or call.answer.action == "approve":
-                    tools.grant(call)
+                if asked.answer is None or asked.answer.action == "approve":
+                    tools.grant(asked)
         case relay.HELD | relay.RELEASED | relay.ANSWERED:
             _take_hold(tracker, hook)
         case relay.COMMAND_STARTED:

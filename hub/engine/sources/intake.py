@@ -26,9 +26,13 @@ from hub.parsing.units import clip
 from hub.wire import events
 from hub.wire.base import InvalidInputError
 from hub.wire.events import Event, Other, Token
-from hub.wire.frames import NO_USAGE
 from hub.wire.status import RefusedEvent
 
+_NO_USAGE = (
+    "a call of the model {model!r} reported no usage, so its tokens and cost are unknown: "
+    "send usage with llm_end. For a stream, ask the provider for it, with stream_usage=True "
+    "in LangChain or include_usage in the OpenAI and OpenAI Agents SDKs"
+)
 # No buffer holds an event this long: more likely, one of the two times is in seconds.
 _OLDEST_MS = 7 * DAY
 _MAX_EPOCHS = 20_000
@@ -274,7 +278,7 @@ def _advise_on_usage(source: Source, run: Run) -> str | None:
     if call is None or not call.model or call.error or call.usage or call.cost is not None:
         return None
     source.told_of_usage = True
-    return NO_USAGE.format(model=clip(call.model, 100))
+    return _NO_USAGE.format(model=clip(call.model, 100))
 
 
 def log_posted(

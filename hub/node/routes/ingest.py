@@ -10,9 +10,9 @@ from starlette.responses import Response
 from starlette.websockets import WebSocket
 
 from hub.ingest.dialects.base import Dialect
-from hub.ingest.dialects.registry import DIALECTS
 from hub.ingest.frame import unreadable_frame
 from hub.node.access.checks import caller_of
+from hub.node.dialects import DIALECTS
 from hub.node.http.bodies import read_bytes
 from hub.node.http.refusals import REFUSALS, status_and_message
 from hub.node.http.routing import Routes, encode

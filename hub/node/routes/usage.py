@@ -8,9 +8,11 @@ from starlette.responses import Response
 from hub.history.lanes import download, report
 from hub.history.query import usage
 from hub.node.http.routing import Routes
+from hub.outputs.usage_csv import usage_csv
 from hub.project import Project
+from hub.wire.base import MAX_NUMBER
 from hub.wire.status import ExportStatus
-from hub.wire.usage import Facets, UsageStats, usage_csv
+from hub.wire.usage import Facets, UsageStats
 
 routes = Routes()
 
@@ -32,7 +34,7 @@ async def download_usage(project: Project, wanted: usage.UsageQuery) -> Response
 
 
 def _as_csv(db: sqlite3.Connection, wanted: usage.UsageQuery) -> bytes:
-    return usage_csv(wanted.by, usage.usage_stats(db, replace(wanted, limit=2**48)).groups)
+    return usage_csv(wanted.by, usage.usage_stats(db, replace(wanted, limit=MAX_NUMBER)).groups)
 
 
 @routes.add("GET", "/api/facets", "read")
