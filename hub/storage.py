@@ -66,9 +66,10 @@ def create_private(path: Path) -> None:
 def kept_secret(path: Path, new: str) -> str:
     """The secret in a private file, which gets `new` if it has none."""
     create_private(path)
-    if not (secret := path.read_text().strip()):
-        path.write_text(secret := new)
-    return secret
+    secret = path.read_text().strip()
+    if not secret:
+        path.write_text(new)
+    return secret or new
 
 
 @dataclass(frozen=True)

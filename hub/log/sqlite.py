@@ -69,7 +69,8 @@ class SqliteLog:
 
     def __init__(self, folder: Path, start: int, usual_bytes: int) -> None:
         self._db = SCHEMA.open(folder / FILE, min(usual_bytes, _JOURNAL_BYTES))
-        if (found := _extent(self._db)) is None:
+        found = _extent(self._db)
+        if found is None:
             found = secrets.token_hex(4), start, start
             self._db.execute("INSERT INTO log VALUES (?, ?)", found[:2])
         self.id, self._released, self._last = found

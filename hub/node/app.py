@@ -76,14 +76,11 @@ def create_app(node: Node) -> ASGIApp:
 
 def routed_app(access: Access) -> Starlette:
     """The routes of any project. Each request brings its own, as `scope["project"]`."""
-    routes: list[BaseRoute] = [
-        WebSocketRoute(endpoint.path, _socket_handler(endpoint))
-        for endpoint in ENDPOINTS
-        if endpoint.method == "WS"
-    ]
+    routes: list[BaseRoute] = []
     by_path: dict[str, dict[str, Endpoint]] = {}
     for endpoint in ENDPOINTS:
         if endpoint.method == "WS":
+            routes.append(WebSocketRoute(endpoint.path, _socket_handler(endpoint)))
             routes.append(Route(endpoint.path, _upgrade_required))
         else:
             by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
@@ -177,13 +174,12 @@ def _socket_handler(endpoint: Endpoint) -> Callable[[WebSocket], Awaitable[Any]]
         project: Project = websocket.scope["project"]
         try:
             await _admit(project, websocket, endpoint)
-            # Viewers stay, since their heartbeats say what is wrong.
-            viewer = endpoint.handler is live.live_socket
-            in_step = (
-                contextlib.nullcontext() if viewer else project.pipeline.topology.while_in_step()
-            )
-            signed_in = websocket.app.state.streams.while_signed_in(websocket, endpoint.role)
-            async with signed_in, in_step:
+            async with contextlib.AsyncExitStack() as stack:
+                streams: BrowserStreams = websocket.app.state.streams
+                await stack.enter_async_context(streams.while_signed_in(websocket, endpoint.role))
+                # Viewers stay on a node that is out of step: their heartbeats say what is wrong.
+                if endpoint.handler is not live.live_socket:
+                    await stack.enter_async_context(project.pipeline.topology.while_in_step())
                 await endpoint.handler(**await endpoint.arguments(project, websocket))
         except REFUSALS as error:
             if websocket.application_state.name == "CONNECTING":

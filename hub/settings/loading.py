@@ -34,10 +34,11 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
         variable = f"HUB_{name.upper()}"
         if name == "port" and not environ.get(variable):
             variable = "PORT"
-        if (given := flags.get(name)) is not None:
+        given, text = flags.get(name), environ.get(variable)
+        if given is not None:
             given = str(given) if isinstance(given, Path) else given
             chosen[name] = named("--" + name.replace("_", "-"), partial(_read, option), given)
-        elif text := environ.get(variable):
+        elif text:
             # A pattern or a header may hold spaces; an address may hold commas.
             has_spaces = option.read in (formats.pattern, formats.header)
             parts = text.splitlines() if has_spaces else text.split()

@@ -38,7 +38,8 @@ def read_table(table: object, readers: Readers, required: Collection[str] = ()) 
         raise InvalidInputError("expected a table of keys and values")
     read = {}
     for key, value in table.items():
-        if (name := key.replace("-", "_")) not in readers:
+        name = key.replace("-", "_")
+        if name not in readers:
             raise unknown_key(key, readers)
         if name in read:
             raise InvalidInputError(f"{key} is given twice, with - and with _")

@@ -44,7 +44,8 @@ def check_distinct(tokens: Sequence[Token]) -> None:
     by_secret: dict[str, Token] = {}
     by_name: dict[str, Token] = {}
     for token in tokens:
-        if (same := by_secret.setdefault(token.token, token)) is not token:
+        same = by_secret.setdefault(token.token, token)
+        if same is not token:
             raise InvalidInputError(
                 f"tokens must all differ, but {same.name!r} and {token.name!r} are the same"
             )

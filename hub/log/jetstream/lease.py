@@ -65,7 +65,8 @@ class Lease:
                     renewed = True
                     while True:
                         await asyncio.sleep(self._term * (_RENEW if renewed else _POLL))
-                        if renewed := eligible() and await self._claim(self._node):
+                        renewed = eligible() and await self._claim(self._node)
+                        if renewed:
                             term.reschedule(self._valid_until)
             working.cancel()
 

@@ -81,9 +81,8 @@ class JetStreamLog:
                     self._attached.clear()
                     self._failing_since = None
                     await self._connect()
-                if not self._attached.is_set() or (
-                    self._failing_since and now - checked_at > _CHECK_SECONDS
-                ):
+                check_is_due = self._failing_since and now - checked_at > _CHECK_SECONDS
+                if check_is_due or not self._attached.is_set():
                     checked_at = now
                     await self._attach()
                 await asyncio.sleep(_WATCH_SECONDS)
@@ -166,7 +165,8 @@ class JetStreamLog:
                     await self._attached.wait()
         if self.problem or not self._attached.is_set():
             raise UnavailableError(self.problem or "cannot reach NATS: still connecting")
-        if (pause := self._appended_at + _BETWEEN_APPENDS_SECONDS - time.monotonic()) > 0:
+        pause = self._appended_at + _BETWEEN_APPENDS_SECONDS - time.monotonic()
+        if pause > 0:
             await asyncio.sleep(pause)
         self._appended_at = time.monotonic()
         try:
@@ -197,7 +197,8 @@ class JetStreamLog:
             self._left_behind = True
             while self.rejoin is None:
                 with contextlib.suppress(UnavailableError):
-                    if found := await self._checkpoints.get(at_least=expired.position):
+                    found = await self._checkpoints.get(at_least=expired.position)
+                    if found:
                         self.rejoin = Rejoin(self.id, *found)
                 await asyncio.sleep(_RETRY_SECONDS)
         await asyncio.Event().wait()
@@ -222,9 +223,11 @@ class JetStreamLog:
         while True:
             await asyncio.sleep(_CHECK_SECONDS if warned else _WATCH_SECONDS)
             try:
-                if (latest := self._to_upload) is not None:
+                latest = self._to_upload
+                if latest is not None:
                     await self._checkpoints.put(*latest, self._replicas)
-                    self._to_upload = None if self._to_upload is latest else self._to_upload
+                    if self._to_upload is latest:
+                        self._to_upload = None
                 warned = False
             except UnavailableError as error:
                 if not warned:

@@ -109,7 +109,8 @@ class EntryReader:
                 async with asyncio.timeout(_QUIET_SECONDS):
                     await self._grew.wait()
                     return
-        if not (message := await self._fetch(position, needed_for=position)):
+        message = await self._fetch(position, needed_for=position)
+        if not message:
             return
         self._keep(position, message)
         self.note_head(position)
@@ -121,7 +122,8 @@ class EntryReader:
 
     async def _prefetch(self, position: int) -> None:
         with contextlib.suppress(ExpiredError):
-            if message := await self._fetch(position, needed_for=position):
+            message = await self._fetch(position, needed_for=position)
+            if message:
                 self._keep(position, message)
 
     async def _fetch(self, position: int, *, needed_for: int) -> bytes:

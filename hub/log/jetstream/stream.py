@@ -29,7 +29,8 @@ def explaining_limits(name: str) -> Iterator[None]:
     try:
         yield
     except APIError as error:
-        if (cure := _CURES.get(error.err_code or 0)) is None:
+        cure = _CURES.get(error.err_code or 0)
+        if cure is None:
             raise
         raise UnavailableError(
             f"NATS has no room for {name}: {error.description}; {cure}"

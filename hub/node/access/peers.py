@@ -72,7 +72,8 @@ def _peer_of(accepted: socket.socket) -> Ends | None:
 
 def _ask_kernel(accepted: socket.socket) -> asyncio.Future[bool]:
     listing = None
-    if peer := _peer_of(accepted):
+    peer = _peer_of(accepted)
+    if peer:
         # The hub may have no descriptor left to ask with.
         with contextlib.suppress(OSError):
             listing = socket_owners.look_up(peer)

@@ -46,7 +46,8 @@ class Throttle:
         """The seconds that a wrong token's refusal must wait. Raises 429 if the queue is full."""
         if digest in self._refused:
             return INTERVAL_SECONDS
-        wait = self._wait(queue := self._queue_of(address))
+        queue = self._queue_of(address)
+        wait = self._wait(queue)
         self._paid_at[queue] = max(self._paid_at.pop(queue, 0), self._clock()) + INTERVAL_SECONDS
         # Not before it has its place, or sending a guess twice would show whether it is wrong.
         self._refused[digest] = None
@@ -60,7 +61,8 @@ class Throttle:
             paid_at.popitem(last=False)
         if len(paid_at) < MAX_ADDRESSES:
             return _network_of(address)
-        return network if (network := _network_of(address)) in paid_at else _OTHERS
+        network = _network_of(address)
+        return network if network in paid_at else _OTHERS
 
     def _wait(self, queue: str) -> float:
         owed = self._paid_at.get(queue, 0) - self._clock()

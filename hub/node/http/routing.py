@@ -48,7 +48,8 @@ def found(thing: T | None, what: str, id: str) -> T:
 
 
 def _explain_query(error: msgspec.ValidationError, query: dict[str, str]) -> str:
-    name, _, problem = (explained := explain(error)).partition(": ")
+    explained = explain(error)
+    name, _, problem = explained.partition(": ")
     if name not in query or not (name in _EXPECTED or problem.startswith("expected")):
         return explained
     # Every parameter is text and none is null, so neither is worth saying.

@@ -39,15 +39,19 @@ class Eraser:
         # When the next pass is due, and when the next that clears only the log and checkpoint is.
         self._pass_at = self._checkpoint_at = math.inf
         self._rested_at = 0.0
-        self._waiting: list[asyncio.Future[None]] = []
+        # Gets the outcome of the next round: None, or why it failed.
+        self._next_round: asyncio.Future[Exception | None] = asyncio.Future()
         self._wake = asyncio.Event()
 
     async def erase(self) -> None:
         """Return once all that has been deleted so far is in no file."""
-        done = asyncio.get_running_loop().create_future()
-        self._waiting.append(done)
         self._pass_by(0)
-        await done
+        cause = await asyncio.shield(self._next_round)
+        if cause is not None:
+            raise UnavailableError(
+                f"what was deleted is still in the data folder's files ({cause}); "
+                "the hub keeps trying to erase it"
+            )
 
     def observe(self, changes: Changes) -> None:
         if changes.deleted:
@@ -75,26 +79,16 @@ class Eraser:
         failing = False
         while True:
             await self._wait_until_due()
-            waiting, self._waiting = self._waiting, []
-            error = None
+            this_round, self._next_round = self._next_round, asyncio.Future()
             try:
                 await self._do_what_is_due()
+                this_round.set_result(None)
             except (sqlite3.Error, OSError) as cause:
-                error = UnavailableError(
-                    f"what was deleted is still in the data folder's files ({cause}); "
-                    "the hub keeps trying to erase it"
-                )
                 if not failing:
                     logger.error("Cannot erase deleted text: %s. Retrying.", cause)
                 self._pass_by(time.monotonic() + _RETRY_SECONDS)
-            failing = error is not None
-            for done in waiting:
-                if done.cancelled():
-                    continue
-                if error is None:
-                    done.set_result(None)
-                else:
-                    done.set_exception(error)
+                this_round.set_result(cause)
+            failing = this_round.result() is not None
 
     async def _wait_until_due(self) -> None:
         while (due := min(self._pass_at, self._checkpoint_at)) > time.monotonic():

@@ -65,7 +65,8 @@ class PriceLookup:
         # They stay wanted until they are found, so that another producer's end waits for them too.
         wanted = dict(self._wanted)
         rates = {key: self._cache[key] for key in wanted if key in self._cache}
-        if missing := {key: model for key, model in wanted.items() if key not in rates}:
+        missing = {key: model for key, model in wanted.items() if key not in rates}
+        if missing:
             rates |= await asyncio.to_thread(lambda: {k: _rates(*m) for k, m in missing.items()})
         self._cache |= rates
         trim(self._cache, _MAX_CACHED)
