@@ -16,8 +16,7 @@ import msgspec
 from hub.ingest.convert import EXPORT_ONLY_STATUSES
 from hub.ingest.masking.arguments import ArgumentRedactor
 from hub.ingest.masking.key_formats import SHORTEST_KEY
-from hub.ingest.masking.redact import MASK, SHORTEST_SECRET, Redactor
-from hub.ingest.masking.streams import mask_settled
+from hub.ingest.masking.redact import MASK, Redactor
 from hub.parsing.decode import TOO_DEEP
 from hub.wire import events
 from hub.wire.base import InvalidInputError
@@ -91,8 +90,9 @@ class Cleaner:
             self._meta(meta)
         # The three commonest kinds are spelt out, which halves what they cost.
         if type(event) is events.Token or type(event) is events.SplitToken:
-            if len(event.payload.content) >= SHORTEST_SECRET:
-                event.payload.content = self._token(event.payload.content)
+            content, limit = event.payload.content, self.limits.value_bytes
+            if len(content) * 4 > limit and len(content.encode()) > limit:
+                event.payload.content = self.text(content)
         elif type(event) is events.ToolStart:
             start = event.payload
             cleaner = self._for_arguments[bool(start.pending or start.guarded)]
@@ -155,13 +155,6 @@ class Cleaner:
                 return shorter
         start = self._masked(value, self.limits.depth, _Excerpt(self, limit))
         return _cut(_encode(start).decode(), limit, size)
-
-    def _token(self, content: str) -> str:
-        """The fold does the rest of the masking, since only it has the call's other tokens."""
-        limit = self.limits.value_bytes
-        if len(content) * 4 > limit and len(content.encode()) > limit:
-            return self.text(content)
-        return mask_settled(self.redactor, content)
 
     def _llm_start(self, start: events.LlmStartPayload, small: bool) -> None:
         """Each message and each tool has the limit of a value, so a long input stays whole."""

@@ -9,6 +9,7 @@ import msgspec
 from hub.ingest import refusals
 from hub.ingest.clean import Cleaner
 from hub.ingest.convert import check_event
+from hub.ingest.masking.decoys import conceal_tokens
 from hub.parsing.decode import Json, readable
 from hub.wire.base import Count, Frozen, InvalidInputError, Millis
 from hub.wire.events import Event
@@ -87,6 +88,7 @@ def translate_each(
         if reason:
             frame.refuse(index, cleaner.text(reason) if frame.refused < MAX_REFUSALS else "")
             causes.setdefault((reason, refusals.type_of(value)), []).append(value)
+    conceal_tokens(cleaner.redactor, frame.events)
     frame.accepted = len(values) - frame.refused
     for (reason, _), same in islice(causes.items(), _MAX_CAUSES):
         cause = refusals.describe(same[-1], cleaner.text(reason), cleaner)

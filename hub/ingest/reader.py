@@ -15,6 +15,7 @@ from hub.ingest.clean import Cleaner
 from hub.ingest.convert import read_body, read_event
 from hub.ingest.dialects import agentfootprint
 from hub.ingest.frame import UNNUMBERED, Numbering, ParsedFrame, translate_each, unreadable_frame
+from hub.ingest.masking.decoys import conceal_tokens
 from hub.ingest.masking.redact import SHORTEST_SECRET
 from hub.parsing import decode
 from hub.wire.base import InvalidInputError
@@ -52,6 +53,7 @@ class FrameReader:
                     or event.meta.labels
                 ):
                     cleaner.event(event, small)
+            conceal_tokens(cleaner.redactor, frame.events)
         except (*decode.DECODE_ERRORS, InvalidInputError):
             return self._repair(data.encode() if isinstance(data, str) else data)
         return frame

@@ -7,7 +7,7 @@ import pytest
 from hub.ingest.masking.redact import MASK
 from hub.testing import Hub
 from tests.node.clients import request, stored_bytes
-from tests.support import DATA, event, only_run, receive, socket, tool_end, tool_start
+from tests.support import DATA, call, event, only_run, receive, socket, tool_end, tool_start
 
 SECRET = "example-value-9"
 TEXT, MASKED = f"with Bearer {SECRET}", f"with Bearer {MASK}"
@@ -162,3 +162,14 @@ def test_a_pattern_leaves_the_protocol_s_own_words_alone(start_hub):
     assert (posted["task"], posted["decisionType"]) == (MASK, "task_breakdown")
     assert streamed["outcome"] == "partial_success"
     assert (only_run(hub)["status"], only_run(hub)["outcome"]) == ("cancelled", MASK)
+
+
+@pytest.mark.parametrize("size", [3, 200])
+def test_what_a_frame_spells_out_is_never_written(hub, size):
+    text, source = "Use acct-90817263 or sk-proj-Qm7Xk2Lp9Rt4Vb8Nc3Zd6Hf", f"edge-{size}"
+    tokens = [event("token", content=text[at : at + size]) for at in range(0, len(text), size)]
+    hub.send([event("llm_start"), *tokens], source)
+    written = stored_bytes(hub) + call(hub, "GET", "/api/backup").content
+    assert [part for part in (b"90817263", b"Qm7Xk2", b'"Xk2"', b"Zd6Hf") if part in written] == []
+    hub.send([event("token", content="Jw5. Done"), event("llm_end")], source)
+    assert only_run(hub, source=source)["output"] == f"Use {MASK} or {MASK}. Done"

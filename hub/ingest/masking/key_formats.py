@@ -8,7 +8,6 @@ nothing.
 import re
 import string
 from collections.abc import Iterator
-from functools import lru_cache
 
 from hub.ingest.masking.own_patterns import with_beginnings
 
@@ -95,7 +94,8 @@ _LONG_WORD = b"w" * SHORTEST_KEY
 _KEY_CHARACTERS = string.ascii_letters + string.digits + "_-+/=."
 _WORD_START = r"(?:(?<!\w)|(?<=\\[nrt])|(?<=%[0-9][0-9A-F]))"
 _BEGUN = re.compile(
-    _WORD_START
+    r"(?=\w)"
+    + _WORD_START
     + "(?:"
     + with_beginnings(f"{_any_of(_PREFIXES)}|{_BEGINNINGS}", r"\Z")
     # Azure's keys have no prefix, and any word could begin one. Only one that no longer reads as a
@@ -106,15 +106,10 @@ _BEGUN = re.compile(
 )
 
 
-def unfinished_key(text: str) -> int:
+def unfinished_key(text: str, start: int = 0) -> int:
     """Where a key may have begun that reaches the end of the text, or else that end."""
-    begun = _BEGUN.search(text, len(text.rstrip(_KEY_CHARACTERS)))
+    begun = _BEGUN.search(text, start + len(text[start:].rstrip(_KEY_CHARACTERS)))
     return begun.start() if begun else len(text)
-
-
-@lru_cache(maxsize=8192)
-def may_begin_key(last_word: str) -> bool:
-    return unfinished_key(last_word) < len(last_word)
 
 
 def find_keys(text: str, ascii_text: bytes) -> Iterator[tuple[int, int]]:

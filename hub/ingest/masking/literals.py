@@ -57,6 +57,10 @@ _ARGUMENT_ENDS = re.compile(r",|\s{0,80}\)| (?:or|if|and) ")
 _KEY_TYPE = re.compile(r"(?:Private|Secret|Signing)Key|Token$")
 # Such as "High-entropy master key", in a docstring's list of arguments.
 _SENTENCE_START = re.compile(r"[A-Z][A-Za-z]+(?:-[a-z]+)+(?: [A-Za-z]+){2}")
+# The start of a type, a call or an index, or a part of a Slack address that is no secret.
+_MAY_GO_ON_AS_CODE = re.compile(
+    r"[A-Z]{1,2}[a-z]+[0-9]+(?:[A-Z][a-z]*){0,3}$|[a-z_]+[0-9]*(?:[(\[]|\w*\))|[A-Z0-9]+/\w{0,15}$"
+)
 _PLAIN_WORD = re.compile(r"[A-Za-z.]+[!?:)*`]*|[^\W0-9_A-Za-z].*")
 
 
@@ -131,6 +135,16 @@ def is_generated(value: str) -> bool:
     """A generated password may begin with `$` or hold a bracket, as code does."""
     is_mixed = len(value) > 10 and not value.islower() and not value.isupper()
     return is_mixed and bool(_ODD_PAIR.search(value)) and _is_random(value)
+
+
+def cannot_become_code(start: str) -> bool:
+    """Whether a value that is a credential so far will be one however it goes on."""
+    if _MAY_GO_ON_AS_CODE.match(start):
+        return False
+    if is_generated(start) or start.startswith("-----BEGIN"):
+        return True
+    is_name = "." in start or _is_name(start) or _is_numbered_name(start.rstrip("_"))
+    return len(start) >= 8 and not is_name
 
 
 def _is_name(value: str) -> bool:

@@ -1,6 +1,7 @@
 """The patterns of `--redact-pattern`, on RE2, which never backtracks."""
 
 import re
+import string
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -79,6 +80,13 @@ class OwnPattern:
         self._pattern = compile_linear(pattern)
         self._unfinished = compile_linear(rf"(?:{with_beginnings(pattern)})\z")
         self._secret = self._pattern.groupindex.get(b"secret", 0)
+        self.source = pattern
+        # Each letter and digit to one of its kind, but for those that the pattern spells out.
+        spelt = {part[0].lower() for part in _SYNTAX.finditer(pattern)}
+        kinds = {string.digits: "1", string.ascii_lowercase: "a", string.ascii_uppercase: "A"}
+        self.decoy_letters = {
+            ord(old): new for kind, new in kinds.items() for old in kind if old.lower() not in spelt
+        }
         self.matches_empty_text = bool(self._pattern.fullmatch(b""))
 
     def matches(self, text: str, start: int = 0) -> Iterator[Match]:

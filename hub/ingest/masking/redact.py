@@ -36,7 +36,7 @@ def apply_masks(text: str, spans: list[Span]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _is_in_mask(text: str, start: int, end: int) -> bool:
+def is_in_mask(text: str, start: int, end: int) -> bool:
     return MASK in text[max(0, end - len(MASK)) : start + len(MASK)]
 
 
@@ -94,4 +94,4 @@ class Redactor:
 
     def secrets_of(self, text: str, matches: list[Match]) -> list[Span]:
         spans = ((match.secret_start, match.secret_end) for match in matches)
-        return [span for span in spans if span[0] < span[1] and not _is_in_mask(text, *span)]
+        return [span for span in spans if span[0] < span[1] and not is_in_mask(text, *span)]

@@ -4,12 +4,15 @@ Text goes on at once, unless what comes next could make it part of a credential.
 back until that is settled. The work for each character is bounded, however the text is split.
 """
 
+import re
 import string
+from functools import lru_cache
 
 import msgspec
 
 from hub.ingest.masking.credentials import Span
-from hub.ingest.masking.key_formats import SHORTEST_KEY, may_begin_key, unfinished_key
+from hub.ingest.masking.decoys import conceal
+from hub.ingest.masking.key_formats import SHORTEST_KEY, unfinished_key
 from hub.ingest.masking.password_flags import PROGRAM_REACH
 from hub.ingest.masking.redact import Redactor, apply_masks
 from hub.ingest.masking.unsettled import (
@@ -24,22 +27,19 @@ from hub.ingest.masking.unsettled import (
 _CONTEXT = PROGRAM_REACH + 100
 # A telling name and its operator fit in this.
 _NEAR = 80
-# Longer held text is read again only as often as its growth pays for.
+# A real credential is read again with each piece. One that goes on and on, or a crowd of them,
+# runs up a debt, and is then read only as often as new text pays for. These count characters.
 _SHORT_HOLD = 256
-_READS_A_CHARACTER = 64
+_COST_OF_A_READ = 500
+_REPAID_A_CHARACTER = 8
+_MAX_DEBT = 300_000
 # Past this, a credential loses its middle, which is masked anyway, and other text goes on.
 _MAX_HELD = 32 * 1024
 _KEPT_ENDS = 4096
-
-
-def _outline(byte: int) -> int:
-    if chr(byte) in ":=-_":
-        return ord("!")
-    return ord("w" if chr(byte) in string.ascii_letters + string.digits else " ")
-
-
-_TO_OUTLINE = bytes(map(_outline, range(256)))
-_LONG_WORD = b"w" * SHORTEST_KEY
+_WORD_CHARACTERS = string.ascii_letters + string.digits
+# Every credential has one of these in it or before it.
+_TELLING = re.compile(rf"[:=_-]|earer|EARER|[A-Za-z0-9]{{{SHORTEST_KEY}}}")
+_LONGEST_CACHED = 64
 
 
 class Stream(msgspec.Struct, omit_defaults=True, gc=False):
@@ -53,60 +53,34 @@ class Stream(msgspec.Struct, omit_defaults=True, gc=False):
     preview: str = ""
     # Whether the context ends in something, such as `password=`, that a credential may follow.
     watchful: bool = False
-    # How many characters of held text may be read again.
-    credit: int = 0
+    debt: int = 0
 
 
 def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
     """Take the next piece, and return the text that can now be shown."""
-    if not (stream.held or stream.watchful or redactor.own):
+    if not (stream.held or stream.watchful or stream.debt or redactor.own):
         # The short way, for prose: nothing here is a credential, or leads up to one.
         seam = stream.context[-SHORTEST_KEY:].rpartition(" ")[2] + piece
-        outline = seam.encode().translate(_TO_OUTLINE)
-        if not (
-            33 in outline  # The byte for "!", which is found faster than a string.
-            or outline.find(_LONG_WORD) >= 0
-            or "earer" in seam
-            or "EARER" in seam
-            or (seam[-1:] != " " and may_begin_key(seam[-2 * SHORTEST_KEY :].rpartition(" ")[2]))
-        ):
+        if len(seam) <= _LONGEST_CACHED and _is_prose(seam):
             stream.context = (stream.context + piece)[-_CONTEXT:]
             return piece
-    was_long = len(stream.held) > _SHORT_HOLD
+    held = stream.held
     stream.held += piece
-    if was_long:
-        stream.credit += _READS_A_CHARACTER * len(piece)
-        is_word = piece.isascii() and piece.isalnum()
-        is_same_word = is_word and len(stream.held) <= _MAX_HELD and not redactor.own
-        if is_same_word or stream.credit < len(stream.held):
-            return ""
-        stream.credit -= len(stream.held)
+    stream.debt = max(0, stream.debt - _REPAID_A_CHARACTER * len(piece))
+    is_long = _SHORT_HOLD < len(held) < _MAX_HELD and not redactor.own
+    if (held and stream.debt > _MAX_DEBT) or (is_long and piece.isascii() and piece.isalnum()):
+        return ""
     return _release(redactor, stream, is_last=False)
+
+
+@lru_cache(maxsize=16384)
+def _is_prose(words: str) -> bool:
+    return not _TELLING.search(words) and unfinished_key(words) == len(words)
 
 
 def flush(redactor: Redactor, stream: Stream) -> str:
     """No more will come, so return the rest."""
     return _release(redactor, stream, is_last=True) if stream.held else ""
-
-
-def mask_settled(redactor: Redactor, piece: str) -> str:
-    """Mask what is a credential whatever stands before and after this piece.
-
-    This keeps it out of the log. The rest is left to `feed`, which could not recognise a
-    credential if part of it were masked already.
-    """
-    if not redactor.credentials(piece):
-        return piece
-    # After `(`, more names count as code. The first word may belong to something earlier.
-    text = f"({piece}"
-    first_word = len(text.split(maxsplit=1)[0])
-    spans, settled = redactor.credentials(text), unsettled_from(text)
-    inside = [
-        (start, end)
-        for start, end in spans
-        if start > first_word and end <= settled and not ends_in_name(text, end, end)
-    ]
-    return apply_masks(text, inside)[1:]
 
 
 def mask_unfinished(redactor: Redactor, text: str) -> str:
@@ -132,9 +106,11 @@ def _release(redactor: Redactor, stream: Stream, *, is_last: bool) -> str:
     credentials = [span for span in found if span[1] > shown]
     own = [match for pattern in redactor.own for match in pattern.matches(text, shown)]
     secrets = credentials + redactor.secrets_of(text, own)
+    # A key that began before this word would have been held.
+    word = len(stream.context.rstrip(_WORD_CHARACTERS))
     cut = len(text)
     if not is_last:
-        cut = unfinished_format(text) if plain else unsettled_from(text)
+        cut = unfinished_format(text, word) if plain else unsettled_from(text, word)
         for pattern in redactor.own:
             cut = min(cut, pattern.unfinished_from(text, shown))
         # A mask must not take away a name that says what the next word is.
@@ -149,11 +125,15 @@ def _release(redactor: Redactor, stream: Stream, *, is_last: bool) -> str:
             cut, held = len(text), ""
     spans = [(max(0, start - shown), end - shown) for start, end in secrets if start < cut]
     released = apply_masks(text[shown:cut], spans) if cut > shown else ""
-    stream.context, stream.held = (stream.context + released)[-_CONTEXT:], held
-    if len(held) <= _SHORT_HOLD:
-        stream.credit = 0
+    stream.context = (stream.context + released)[-_CONTEXT:]
+    if held and any(start >= cut for start, _ in secrets):
+        held = conceal(redactor, held, stream.context)
+    stream.held = held
+    if (held and secrets) or len(held) > _SHORT_HOLD:
+        # A private key is long by right, and quick to read.
+        stream.debt += _COST_OF_A_READ + len(held) // (8 if held.startswith("-----BEGIN") else 1)
     stream.watchful = not plain and leads_up_to_credential(stream.context)
     if released or not stream.preview:
-        is_letter = len(held) == 1 and held.isalpha() and unfinished_key(text) == cut
+        is_letter = len(held) == 1 and held.isalpha() and unfinished_key(text, word) == cut
         stream.preview = held if is_letter and not stream.watchful else ""
     return released

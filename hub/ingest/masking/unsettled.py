@@ -75,15 +75,18 @@ def ends_in_name(text: str, end: int, value: int) -> bool:
     return bool(is_next and _NAME.search(text, max(0, end - 20), end))
 
 
-def unfinished_format(text: str) -> int:
+def unfinished_format(text: str, start: int) -> int:
     """Where a key may have begun, or else the end. Plain text has nothing else unsettled."""
-    start = unfinished_key(text)
-    return min(start, _unfinished_private_key(text)) if "-" in text else start
+    key = unfinished_key(text, start)
+    return min(key, _unfinished_private_key(text, start)) if text.find("-", start) >= 0 else key
 
 
-def unsettled_from(text: str) -> int:
-    """Whatever text comes next, it changes nothing about the masks before this position."""
-    lowered, starts = _lowered(text), [unfinished_format(text)]
+def unsettled_from(text: str, start: int = 0) -> int:
+    """Whatever text comes next, it changes nothing about the masks before this position.
+
+    No key is looked for before `start`.
+    """
+    lowered, starts = _lowered(text), [unfinished_format(text, start)]
     if place := _PLACE.search(lowered):
         starts.append(place.start(place.lastindex))
     flag = _FLAG.search(lowered)
@@ -92,8 +95,7 @@ def unsettled_from(text: str) -> int:
     return min(starts)
 
 
-def _unfinished_private_key(text: str) -> int:
-    position = 0
+def _unfinished_private_key(text: str, position: int) -> int:
     while header := _KEY_HEADER.search(text, position):
         key = PRIVATE_KEY.match(text, header.start())
         position = (key or header).end()

@@ -5,8 +5,9 @@ import random
 import pytest
 
 from hub.ingest.masking import streams as stream_masks
+from hub.ingest.masking.decoys import conceal
 from hub.ingest.masking.redact import MASK, Redactor
-from hub.ingest.masking.streams import Stream, feed, flush, mask_settled
+from hub.ingest.masking.streams import Stream, feed, flush
 from tests.ingest.masking.credentials import KEY_FORMATS, made_up, private_key
 from tests.ingest.masking.test_redact import CODE, IN_TEXT, PROSE
 
@@ -19,7 +20,7 @@ FORMATS = [template for template in KEY_FORMATS if "JQQJ99" not in template]
 def shown(pieces, redactor=None):
     """What goes on after each piece, and then at the end."""
     redactor, stream = redactor or Redactor(), Stream()
-    each = [feed(redactor, stream, mask_settled(redactor, piece)) for piece in pieces]
+    each = [feed(redactor, stream, conceal(redactor, piece)) for piece in pieces]
     return [*each, flush(redactor, stream)]
 
 
@@ -95,8 +96,8 @@ def test_the_text_after_a_long_key_is_not_kept_waiting():
 
 
 def test_a_piece_that_holds_a_credential_whole_is_masked_before_the_log():
-    assert mask_settled(Redactor(), "Use Bearer abc123def456 now") == f"Use Bearer {MASK} now"
-    assert mask_settled(Redactor(), " ghp_" + "Ab1" * 12 + " now") == f" {MASK} now"
+    assert conceal(Redactor(), "Use Bearer abc123def456 now") == f"Use Bearer {MASK} now"
+    assert conceal(Redactor(), " ghp_" + "Ab1" * 12 + " now") == f" {MASK} now"
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,9 @@ def test_a_piece_that_holds_a_credential_whole_is_masked_before_the_log():
 def test_endless_text_takes_bounded_work_and_memory(monkeypatch, start, unit, is_masked):
     redactor, stream, read, out = Redactor(), Stream(), [], []
     find = stream_masks.unsettled_from
-    monkeypatch.setattr(stream_masks, "unsettled_from", lambda t: read.append(len(t)) or find(t))
+    monkeypatch.setattr(
+        stream_masks, "unsettled_from", lambda t, at: read.append(len(t)) or find(t, at)
+    )
     pieces = [start, *[unit * 4] * 10_000]
     for piece in pieces:
         out.append(feed(redactor, stream, piece))
@@ -115,3 +118,14 @@ def test_endless_text_takes_bounded_work_and_memory(monkeypatch, start, unit, is
     assert sum(read) < 100 * len(text)
     assert "".join(out) + flush(redactor, stream) == redactor.text(text)
     assert (MASK in redactor.text(text)) == is_masked
+
+
+@pytest.mark.parametrize(
+    "text", ["sk-proj-Qm7Xk2Lp9Rt4Vb8Nc3Zd6Hf", "password=Qm7Xk2Lp9Rt4Vb8N", "card 9087 6543 2987"]
+)
+def test_a_credential_that_may_go_on_is_in_neither_log_nor_checkpoint(text):
+    redactor, stream = Redactor(PATTERNS), Stream()
+    for letter in text:
+        feed(redactor, stream, letter)
+    assert text[-12:-6] not in conceal(redactor, text) + repr(stream)
+    assert "".join(shown([text, "42, ok"], redactor)) == redactor.text(f"{text}42, ok")

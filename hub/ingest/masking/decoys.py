@@ -1,0 +1,121 @@
+"""Keeps credentials out of the log and checkpoints, while the text around them is still coming.
+
+A mask at the edge of a piece would hide from `streams.feed` that the credential goes on in the
+piece beside it. So there it becomes a decoy: made-up text that `feed` takes for a credential, and
+masks together with the rest. A value that more text could show to be code is left as it is.
+"""
+
+import re
+from typing import Any
+
+from hub.ingest.masking.credentials import SECRET_WORDS, Span
+from hub.ingest.masking.literals import cannot_become_code
+from hub.ingest.masking.own_patterns import OwnPattern, with_beginnings
+from hub.ingest.masking.redact import MASK, SHORTEST_SECRET, Redactor, is_in_mask
+from hub.ingest.masking.unsettled import ends_in_name, unsettled_from
+from hub.wire.events import SplitToken, Token
+
+# The first goes on over letters, digits, `_` and `-`, and the second over `+`, `/` and `=` too.
+_WORD_DECOY = "hf_" + "0Redacted0" * 4
+_BASE64_DECOY = "sk-0Redacted0Redacted0=0"
+# For what came before a piece, when that is not known. After this, the most counts as code.
+_UNKNOWN = "("
+_TOKENS = (Token, SplitToken)
+_NOT_PROSE = re.compile(r"[0-9A-Z:=_-]")
+_KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/]{16,}")
+# A credential may run into what announces the next one, which must stay legible.
+_ANNOUNCES = rf"(?i:{SECRET_WORDS}|cookie|bearer)=?|-----BEGIN|ya29|AQ|SG"
+_NAME_BEGUN = re.compile("(?:" + with_beginnings(_ANNOUNCES, r"\Z") + r")\Z")
+
+
+def conceal_tokens(redactor: Redactor, events: list[Any]) -> None:
+    """Conceal, in place, what the tokens of one frame spell out, call by call."""
+    text = "".join([event.payload.content for event in events if type(event) in _TOKENS])
+    if not (text and (redactor.own or _NOT_PROSE.search(text))):
+        return
+    calls: dict[object, list[Any]] = {}
+    for event in events:
+        meta = event.meta
+        if type(event) in _TOKENS:
+            call = meta.source, meta.run_id, meta.branch, meta.runtime_stage_id
+            calls.setdefault((call, event.payload.thinking), []).append(event.payload)
+        else:
+            # The same names may stand for another call from here on.
+            _conceal_each(redactor, calls)
+    _conceal_each(redactor, calls)
+
+
+def _conceal_each(redactor: Redactor, calls: dict[object, list[Any]]) -> None:
+    for tokens in calls.values():
+        text = "".join([token.content for token in tokens])
+        if len(text) >= SHORTEST_SECRET and (concealed := conceal(redactor, text)) != text:
+            for token in tokens:
+                size = len(token.content)
+                token.content, concealed = concealed[:size], concealed[size:]
+            tokens[-1].content += concealed
+    calls.clear()
+
+
+def conceal(redactor: Redactor, piece: str, before: str = _UNKNOWN) -> str:
+    """The piece without the credentials that can be recognised in it already."""
+    text, start = before + piece, len(before)
+    for pattern in redactor.own:
+        text = _without_matches(pattern, text, start)
+    spans = redactor.credentials(text, start)
+    if not spans:
+        return text[start:]
+    # The first word may belong to something earlier.
+    first_word, settled = len(text.split(maxsplit=1)[0]), unsettled_from(text)
+    hidden, done, reach = {}, start, first_word + 1
+    for begin, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+        is_inside = reach <= begin and end <= settled and not ends_in_name(text, end, end)
+        reach = max(reach, end)
+        if begin < done or not (is_inside or cannot_become_code(text[begin:end])):
+            continue
+        hidden[begin, end] = MASK if is_inside else _decoy(redactor, text, (begin, end))
+        done = end
+    return _replace(text, hidden)[start:]
+
+
+def _decoy(redactor: Redactor, text: str, span: Span) -> str:
+    start, end = span
+    secret = text[start:end]
+    if secret.startswith("-----BEGIN"):
+        return _KEY_LINE.sub(lambda line: "A" * len(line[0]), secret)
+    if secret.startswith("sk_") and secret[3:].isalnum():
+        # This may be the end of another prefix, such as `gsk_`.
+        return "sk_" + "0Redacted0" * 4
+    with_slash = redactor.credentials(text[max(0, start - 20) : end] + "/")
+    is_base64 = any(last > min(start, 20) + len(secret) for _, last in with_slash)
+    name = _NAME_BEGUN.search(secret[-20:])
+    return (_BASE64_DECOY if is_base64 else _WORD_DECOY) + (name[0] if name else "")
+
+
+def _without_matches(pattern: OwnPattern, text: str, start: int) -> str:
+    """A match becomes made-up text that matches too. Failing that, a settled one is masked."""
+    # A pattern may ask for the edge of a word, so it must match whatever is beside the piece.
+    before = "a" if text[:start] == _UNKNOWN else text[:start]
+    padded = f"{before}{text[start:]}a"
+    matches = list(pattern.matches(padded, start))
+    if not matches:
+        return text
+    sure = {match.start for match in matches}
+    found = [match for match in pattern.matches(text, start) if match.start in sure]
+    secrets = {(begin, end): text[begin:end] for _, begin, end, _ in found}
+    decoys = {span: secret.translate(pattern.decoy_letters) for span, secret in secrets.items()}
+    if list(pattern.matches(_replace(padded, decoys), start)) != matches:
+        decoys = secrets
+    settled = pattern.unfinished_from(text, start)
+    for (begin, end), secret in secrets.items():
+        is_settled = (start < begin and end <= settled) or secret == pattern.source
+        if decoys[begin, end] == secret and is_settled and not is_in_mask(text, begin, end):
+            decoys[begin, end] = MASK
+    return _replace(text, decoys)
+
+
+def _replace(text: str, replacements: dict[Span, str]) -> str:
+    parts, done = [], 0
+    for (start, end), new in replacements.items():
+        parts += [text[done:start], new]
+        done = end
+    return "".join([*parts, text[done:]])
