@@ -14,6 +14,9 @@ import struct
 from collections.abc import Iterator
 from io import FileIO
 
+_read_file_header = struct.Struct(">16sxx2sB").unpack
+_KNOWN_FORMAT = (b"SQLite format 3\0", b"\2\2")
+_MAX_RESERVED = 255
 # A pointer map is a page that gives the type of each page after it, up to the next map.
 _FIRST_MAP = 2
 _MAP_ENTRY_BYTES = 5
@@ -25,30 +28,37 @@ _LOCK_OFFSET = 2**30
 
 
 def pointer_maps(db: sqlite3.Connection) -> list[int]:
-    """The maps' page numbers, last first, since vacuuming moves pages towards the start."""
+    """The maps' places among maps, last first, since vacuuming moves pages towards the start."""
     query = "SELECT * FROM pragma_page_size, pragma_page_count, pragma_auto_vacuum"
     page_size, page_count, has_maps = db.execute(query).fetchone()
-    if not has_maps:
-        return []
-    return list(range(_FIRST_MAP, page_count + 1, _pages_a_map(page_size)))[::-1]
+    most = 1 + page_count // _pages_a_map(page_size - _MAX_RESERVED)
+    return list(reversed(range(most if has_maps else 0)))
 
 
 def zero(db: sqlite3.Connection, file: FileIO, maps: list[int]) -> None:
     """Zero the gaps in these maps' pages. The journal must be empty, and `db` the only writer."""
     (page_size,) = db.execute("PRAGMA page_size").fetchone()
-    for number in maps:
-        start = (number - 1) * page_size
-        pages = _read(file, start, _pages_a_map(page_size) * page_size, page_size)
-        for offset, length in _used_gaps(pages, page_size):
+    file.seek(0)
+    # Some builds of SQLite reserve the end of each page, which moves every map but the first.
+    magic, versions, reserved = _read_file_header(file.read(21))
+    if (magic, versions) != _KNOWN_FORMAT:
+        raise sqlite3.NotSupportedError("this SQLite writes a file format that is not known")
+    length = _pages_a_map(page_size - reserved) * page_size
+    for place in maps:
+        start = (_FIRST_MAP - 1) * page_size + place * length
+        end = start + length
+        if start == _LOCK_OFFSET:
+            start += page_size
+        for offset, size in _used_gaps(_read(file, start, end - start, page_size), page_size):
             file.seek(start + offset)
-            file.write(bytes(length))
+            file.write(bytes(size))
     os.fsync(file.fileno())
     # Or the writer would put the old bytes back from its cache.
     db.execute("PRAGMA shrink_memory")
 
 
-def _pages_a_map(page_size: int) -> int:
-    return 1 + page_size // _MAP_ENTRY_BYTES
+def _pages_a_map(usable_bytes: int) -> int:
+    return 1 + usable_bytes // _MAP_ENTRY_BYTES
 
 
 def _read(file: FileIO, start: int, length: int, page_size: int) -> bytes:

@@ -19,6 +19,7 @@ from hub.storage import transaction
 
 # With too few, the index gives back space so late that expiry for size deletes too much.
 _PAGES_A_STEP = 500
+_KNOWN_VERSION = 4
 _STRUCTURE_ID = 10
 _COOKIE_BYTES = 4
 # High enough that everyday merges, which climb from level 0, seldom rewrite the merged segment.
@@ -65,6 +66,10 @@ def step(db: sqlite3.Connection) -> bool:
 def _structure(db: sqlite3.Connection) -> tuple[bytes, int, list[_Level]]:
     query = "SELECT block FROM search_data WHERE id = ?"
     (record,) = db.execute(query, (_STRUCTURE_ID,)).fetchone()
+    version = db.execute("SELECT v FROM search_config WHERE k = 'version'").fetchone()
+    # A later layout of the record announces itself with a byte that starts no count of levels.
+    if version != (_KNOWN_VERSION,) or record[_COOKIE_BYTES] == 0xFF:
+        raise sqlite3.NotSupportedError("the search index has a format that is not known")
     numbers = _varints(record[_COOKIE_BYTES:])
     level_count, _, writes = next(numbers), next(numbers), next(numbers)
     levels = []

@@ -59,7 +59,7 @@ _KEY_TYPE = re.compile(r"(?:Private|Secret|Signing)Key|Token$")
 _SENTENCE_START = re.compile(r"[A-Z][A-Za-z]+(?:-[a-z]+)+(?: [A-Za-z]+){2}")
 # The start of a type, a call or an index, or a part of a Slack address that is no secret.
 _MAY_GO_ON_AS_CODE = re.compile(
-    r"[A-Z]{1,2}[a-z]+[0-9]+(?:[A-Z][a-z]*){0,3}$|[a-z_]+[0-9]*(?:[(\[]|\w*\))|[A-Z0-9]+/\w{0,15}$"
+    r"[A-Z]{1,2}[a-z]+[0-9]+(?:[A-Z][a-z]*){0,3}$|[a-z_]+[0-9]*(?:[(\[]|\w*\)|_$)|[A-Z0-9]+/\w{0,15}$"
 )
 _PLAIN_WORD = re.compile(r"[A-Za-z.]+[!?:)*`]*|[^\W0-9_A-Za-z].*")
 
