@@ -16,9 +16,10 @@ import msgspec
 
 from hub.engine.changes import InputChange
 from hub.history.sql import decode, encode, insert, json_text, select_all
+from hub.parsing.compaction import digest, outside, shared_ranges
 from hub.parsing.decode import Json
 from hub.wire.history import CallPlace, InputChanges
-from hub.wire.inputs import digest, outside, shared_ranges, split_input
+from hub.wire.inputs import split_input
 
 # Stands for a slot or a value that the hub never had.
 _GAP = 0

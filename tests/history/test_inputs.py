@@ -10,7 +10,8 @@ from hub.history import inputs
 from hub.history.erase import retention
 from hub.history.schema import FILE, SCHEMA
 from hub.history.write import writer
-from hub.wire.inputs import MAX_MESSAGES, InputCompactor
+from hub.parsing.compaction import InputCompactor
+from hub.wire.inputs import MAX_MESSAGES
 from tests.engine.bench import Bench
 from tests.support import call, event, only_run, receive, send_batch, socket
 

@@ -14,11 +14,11 @@ from hub.cli.options import EVERY_RUN, RunFilter
 from hub.cli.remote import Remote, segment
 from hub.client._transport.address import RefusedError
 from hub.ingest.dialects import agentfootprint
+from hub.parsing.compaction import InputCompactor
 from hub.parsing.decode import Json
 from hub.wire.decisions import Execution, LoggedDecision
 from hub.wire.events import ExecutionFields, OutcomeFields, PostedDecisionPayload, Usage
 from hub.wire.history import LlmSpan, RunDetail, StoredEvent
-from hub.wire.inputs import InputCompactor
 from hub.wire.live import RunSummary
 
 _POSTED = (

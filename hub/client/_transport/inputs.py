@@ -13,7 +13,8 @@ import msgspec
 from hub.client._encoding.events import Json, as_id, copy_payload, to_json
 from hub.client._encoding.values import snapshot
 from hub.client._transport.buffer import EventBuffer
-from hub.wire.inputs import MAX_PARTS, InputCompactor, as_input
+from hub.parsing.compaction import InputCompactor
+from hub.wire.inputs import MAX_PARTS, as_input
 
 # A signal handler may start a call while its own thread holds the lock.
 _LOCK_SECONDS = 0.05

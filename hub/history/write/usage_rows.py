@@ -12,9 +12,9 @@ from typing import Any
 
 from hub.history.keys import QUARTER_MS
 from hub.history.sql import Row, encode, insert, json_text, select_all
+from hub.parsing.compaction import digest
 from hub.wire.base import MAX_NUMBER
 from hub.wire.history import LlmSpan
-from hub.wire.inputs import digest
 from hub.wire.live import RunSummary
 
 TOKENS = ("input", "output", "cache_read", "cache_write", "thinking", "cache_write_1h")

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from hub.engine.changes import Changes
 from hub.engine.records import EventBatch
+from hub.parsing.compaction import InputCompactor
 from hub.wire.events import LlmStart
-from hub.wire.inputs import InputCompactor
 
 # About as long as the log keeps an entry.
 _MAX_CHAIN_SECONDS = 60
