@@ -97,7 +97,9 @@ def test_source_paths_exist(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_what_examples_import_exists(page):
-    for module, names in re.findall(r"from ((?:hub|tests)\.[\w.]+) import ([\w, ]+)", read(page)):
+    # The frameworks take many seconds to import, and their own tests use these names.
+    imports = r"from ((?:hub|tests)\.(?!integrations)[\w.]+) import ([\w, ]+)"
+    for module, names in re.findall(imports, read(page)):
         for name in names.split(","):
             resolve_name(f"{module}.{name.strip()}")
 
