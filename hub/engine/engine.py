@@ -163,6 +163,9 @@ class Engine:
         return self.context.commands.issue_to_resting(run, record.command, record.by)
 
     def _send(self, record: records.SendCommand) -> Receipt:
+        if record.exact_text is not None:
+            # Even if the command is refused.
+            self.context.tracker.changes.secret_in_log = True
         run = self.runs.by_id(record.run)
         try:
             if run is None:

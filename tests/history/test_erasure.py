@@ -240,3 +240,12 @@ def test_a_live_descendant_is_never_deleted(shared_hub):
     assert only_run(hub, runId="child")["id"] in refusal.json()["error"]
     assert call(hub, "DELETE", "/api/runs?runId=parent").json() == {"deleted": 1, "skipped": 1}
     assert only_run(hub, runId="child")["status"] == "running"
+
+
+def test_a_format_that_is_not_known_is_left_alone(db, tmp_path):
+    db.execute("UPDATE search_config SET v = 9 WHERE k = 'version'")
+    with pytest.raises(sqlite3.NotSupportedError):
+        search_merge.step(db)
+    (tmp_path / "later").write_bytes(b"SQLite format 4".ljust(4096, b"\0"))
+    with (tmp_path / "later").open("r+b", 0) as file, pytest.raises(sqlite3.NotSupportedError):
+        page_gaps.zero(db, file, [0])
