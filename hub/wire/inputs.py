@@ -14,8 +14,6 @@ Input = dict[str, Any]
 MAX_MESSAGES = 10_000
 MAX_PARTS = 32
 
-Input = dict[str, Any]
-
 
 def as_input(value: Any) -> Input:
     """Any value as an input of at most `MAX_MESSAGES`. A bare list or text is its messages."""
