@@ -151,8 +151,9 @@ def test_a_resting_child_does_not_outlive_its_cancelled_parent(bench):
     assert pending(bench) == [("cancel", "child")]
 
 
-def test_deleting_a_lost_run_stops_its_process_and_leaves_no_run_behind(bench):
-    bench.send(start(), tool_start())
+@pytest.mark.parametrize("work", [[tool_start()], []], ids=["lost", "seems completed"])
+def test_deleting_a_run_in_a_gap_stops_its_process_and_leaves_no_run_behind(bench, work):
+    bench.send(opened(), *work)
     drop(bench)
     bench.apply(records.DeleteRuns([records.RunName("hub-1", "w1", "r1")]))
     (frame,) = frames(bench)

@@ -6,6 +6,7 @@ from hub.engine.changes import Receipt
 from hub.engine.context import FoldContext
 from hub.engine.records import DeleteRuns, RunName
 from hub.engine.runs import lifecycle
+from hub.engine.runs.idleness import is_inferred
 from hub.engine.state import State
 from hub.wire.live import LIVE_STATUSES
 
@@ -14,12 +15,15 @@ def delete(ctx: FoldContext, record: DeleteRuns) -> Receipt:
     """The receipt refuses each run that has become live again since it was chosen."""
     receipt, deleted = Receipt(), []
     for index, name in enumerate(record.runs):
-        run = ctx.runs.by_id(name.id)
+        run, ended = ctx.runs.by_id(name.id), ctx.runs.find(name.source, name.run_id)
         if run is not None and run.status in LIVE_STATUSES:
             receipt.refusals.append((index, f"the run is {run.status}"))
             continue
         if run is not None:
             lifecycle.end_by_hub(ctx, run, "interrupted", "it was deleted")
+        elif ended and ended.id == name.id and ended.held and is_inferred(ended.end_reason):
+            # If its client went on, it would do so in a new run that offers no control.
+            ctx.commands.release(ended, [])
         deleted.append(name)
     ids = {name.id for name in deleted}
     _drop_commands(ctx, ids)
