@@ -394,11 +394,8 @@ class Run {
         unlink();
         resolve(answer);
       };
-      const timer = setTimeout(
-        settle,
-        Math.min(timeoutMs ?? ANSWER_TIMEOUT_MS, MAX_TIMER_MS),
-        null,
-      );
+      const patienceMs = Math.min(timeoutMs ?? ANSWER_TIMEOUT_MS, MAX_TIMER_MS);
+      const timer = setTimeout(settle, patienceMs, null);
       const unlink = onAbort(signal, () => settle(null));
       this.#questions.set(waitId, { ask: wait.ask, settle });
     });
@@ -849,6 +846,8 @@ function exchange(request, timeoutMs, body) {
 const OPCODES = { text: 1, close: 8, ping: 9, pong: 10 };
 const NORMAL_CLOSURE = 1000;
 const MESSAGE_TOO_BIG = 1009;
+/** What a POST of too large a batch gets. */
+const TOO_BIG = { status: 413, answer: {} };
 
 /**
  * As much of a WebSocket client (RFC 6455) as ingest needs. Node 22's own would not do either:
@@ -915,8 +914,7 @@ class Socket {
    * @returns {Promise<Reply>}
    */
   store(seq, body) {
-    if (Buffer.byteLength(body) > this.#maxBytes)
-      return Promise.resolve({ status: 413, answer: {} });
+    if (Buffer.byteLength(body) > this.#maxBytes) return Promise.resolve(TOO_BIG);
     return new Promise((resolve, reject) => {
       // After the event loop was blocked, the ack may be unread: reading comes before immediates.
       const giveUp = () =>
@@ -964,8 +962,8 @@ class Socket {
       let length = bytes[1] & 0x7f;
       const start = { 126: 4, 127: 10 }[length] ?? 2;
       if (bytes.length < start) return;
-      if (start > 2)
-        length = start === 4 ? bytes.readUInt16BE(2) : Number(bytes.readBigUInt64BE(2));
+      if (start === 4) length = bytes.readUInt16BE(2);
+      if (start === 10) length = Number(bytes.readBigUInt64BE(2));
       if (bytes.length < start + length) return;
       this.#unread = bytes.subarray(start + length);
       this.#handle(bytes[0] & 0x0f, bytes[0] >= 0x80, bytes.subarray(start, start + length));
@@ -984,9 +982,7 @@ class Socket {
       const pending = this.#pending;
       this.#pending = null;
       this.#stream.destroy().once("close", () => {
-        pending?.settle(
-          isTooBig ? { status: 413, answer: {} } : new Error("the hub closed the socket"),
-        );
+        pending?.settle(isTooBig ? TOO_BIG : new Error("the hub closed the socket"));
       });
     }
     if (opcode >= OPCODES.close) return;
@@ -1061,8 +1057,8 @@ class Inputs {
     const fresh = messages.filter((_, at) => {
       const [start, from, count] = ranges.at(-1) ?? [];
       const place = firstPlaces.get(next.messages[at]);
-      if (start + count === at && base.messages[from + count] === next.messages[at])
-        ranges[ranges.length - 1][2]++;
+      const goesOn = start + count === at && base.messages[from + count] === next.messages[at];
+      if (goesOn) ranges[ranges.length - 1][2]++;
       else if (place !== undefined) ranges.push([at, place, 1]);
       return place === undefined;
     });
