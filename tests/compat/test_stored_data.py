@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import shutil
 
 import pytest
@@ -23,7 +22,6 @@ FIRST_CURSORS = {
 FOLDERS = list(FIRST_CURSORS)
 ANSWERS = {name: json.loads((STORED / name / "answers.json").read_text()) for name in FOLDERS}
 since_second_release = pytest.mark.parametrize("hub", FOLDERS[1:], indirect=True)
-LATER_DISCONNECTION = r"disconnectedAtMs: was \d+, is \d+$"
 each_part = pytest.mark.parametrize("part", PARTS)
 
 
@@ -63,7 +61,9 @@ def released_hub(folder, stored, **env):
 def changed_answers(hub):
     changed = differences(hub.released, scene.ask(hub, hub.released))
     # A socket that was open at a kill counts as closed from the next start, whenever that is.
-    return [change for change in changed if not re.search(LATER_DISCONNECTION, change)]
+    (run,) = [run for run in hub.released["/api/live"]["runs"] if run["runId"] == "tail-connected"]
+    next_start = f"disconnectedAtMs: was {run.get('disconnectedAtMs')}, is 1"
+    return [change for change in changed if next_start not in change]
 
 
 def released_alerts(hub):
