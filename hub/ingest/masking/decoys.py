@@ -70,7 +70,9 @@ def conceal(redactor: Redactor, piece: str, before: str = _UNKNOWN) -> str:
     for begin, end in sorted(spans, key=lambda span: (span[0], -span[1])):
         is_inside = reach <= begin and end <= settled and not ends_in_name(text, end, end)
         reach = max(reach, end)
-        if begin < done or not (is_inside or cannot_become_code(text[begin:end])):
+        # What follows a private key with no last line may be more of it.
+        is_known = cannot_become_code(text[begin:end]) and "-----BEGIN" not in text[settled:begin]
+        if begin < done or not (is_inside or is_known):
             continue
         hidden[begin, end] = MASK if is_inside else _decoy(redactor, text, (begin, end))
         done = end
