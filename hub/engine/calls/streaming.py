@@ -116,10 +116,14 @@ def add_any_token(
 
 def without_call(ctx: FoldContext, run: Run, event: Token | SplitToken) -> Token:
     """For history, a token that belongs to no open call. Those in a row are masked as one text."""
-    token = _as_whole_token(event) if isinstance(event, SplitToken) else event
-    meta, payload = token.meta, token.payload
+    meta, payload = event.meta, event.payload
+    if isinstance(event, SplitToken):
+        # There is no call to hold a half for.
+        before = REPLACEMENT * (event.leading_half is not None)
+        after = REPLACEMENT * (event.trailing_half is not None)
+        payload = TokenPayload(before + payload.content + after, payload.thinking, payload.count)
     if ctx.state.replays_old_entry or not ctx.redactor.enabled:
-        return token
+        return Token(meta, payload)
     key = join_key(meta.branch, join_key(meta.runtime_stage_id, str(payload.thinking)))
     stray = run.strays.get(key) or Stray(meta, payload.thinking, Stream())
     content = feed(ctx.redactor, stray.stream, payload.content)
@@ -128,16 +132,6 @@ def without_call(ctx: FoldContext, run: Run, event: Token | SplitToken) -> Token
     else:
         content += flush(ctx.redactor, stray.stream)
     return Token(meta, replace(payload, content=_noting_masks(ctx, content, payload.content)))
-
-
-def _as_whole_token(event: SplitToken) -> Token:
-    """There is no call to hold a half for."""
-    before = REPLACEMENT * (event.leading_half is not None)
-    after = REPLACEMENT * (event.trailing_half is not None)
-    token = event.payload
-    return Token(
-        event.meta, TokenPayload(before + token.content + after, token.thinking, token.count)
-    )
 
 
 def _note_output(ctx: FoldContext, run: Run, call: LlmCall, at: int, wall: float | None) -> None:

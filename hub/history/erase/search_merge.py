@@ -13,7 +13,6 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 from hub.storage import transaction
 
@@ -24,13 +23,6 @@ _STRUCTURE_ID = 10
 _COOKIE_BYTES = 4
 # High enough that everyday merges, which climb from level 0, seldom rewrite the merged segment.
 _LEVEL = 16
-
-
-class _Level(NamedTuple):
-    # How many of its segments are part of the way through a merge.
-    merging: int
-    # Oldest first: each one's id, first page and last page.
-    segments: list[tuple[int, int, int]]
 
 
 def merge_some(db: sqlite3.Connection) -> None:
@@ -45,8 +37,7 @@ def begin(db: sqlite3.Connection, path: Path) -> None:
     # FTS5 reads the record again only when another connection has written to the file.
     with closing(sqlite3.connect(path, isolation_level=None)) as other, transaction(other):
         other.execute("PRAGMA secure_delete = ON")
-        cookie, writes, levels = _structure(other)
-        segments = [segment for level in reversed(levels) for segment in level.segments]
+        cookie, writes, segments, _ = _structure(other)
         numbers = [_LEVEL + 1, len(segments), writes, *[0, 0] * _LEVEL, 0, len(segments)]
         numbers += [number for segment in segments for number in segment]
         record = cookie + b"".join(map(_varint, numbers))
@@ -56,14 +47,14 @@ def begin(db: sqlite3.Connection, path: Path) -> None:
 
 def step(db: sqlite3.Connection) -> bool:
     """Merge some more, unless the merge is done. Says whether it was."""
-    _, _, levels = _structure(db)
-    if not any(level.merging for level in levels[_LEVEL:]):
-        return True
-    merge_some(db)
-    return False
+    *_, is_merging = _structure(db)
+    if is_merging:
+        merge_some(db)
+    return not is_merging
 
 
-def _structure(db: sqlite3.Connection) -> tuple[bytes, int, list[_Level]]:
+def _structure(db: sqlite3.Connection) -> tuple[bytes, int, list[tuple[int, ...]], bool]:
+    """The segments come oldest first, each as its id, first page and last page."""
     query = "SELECT block FROM search_data WHERE id = ?"
     (record,) = db.execute(query, (_STRUCTURE_ID,)).fetchone()
     version = db.execute("SELECT v FROM search_config WHERE k = 'version'").fetchone()
@@ -72,12 +63,13 @@ def _structure(db: sqlite3.Connection) -> tuple[bytes, int, list[_Level]]:
         raise sqlite3.NotSupportedError("the search index has a format that is not known")
     numbers = _varints(record[_COOKIE_BYTES:])
     level_count, _, writes = next(numbers), next(numbers), next(numbers)
-    levels = []
-    for _ in range(level_count):
+    segments: list[tuple[int, ...]] = []
+    is_merging = False
+    for level in range(level_count):
         merging, count = next(numbers), next(numbers)
-        segments = [(next(numbers), next(numbers), next(numbers)) for _ in range(count)]
-        levels.append(_Level(merging, segments))
-    return record[:_COOKIE_BYTES], writes, levels
+        segments[:0] = [(next(numbers), next(numbers), next(numbers)) for _ in range(count)]
+        is_merging |= level >= _LEVEL and merging > 0
+    return record[:_COOKIE_BYTES], writes, segments, is_merging
 
 
 def _varints(data: bytes) -> Iterator[int]:

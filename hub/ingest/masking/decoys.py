@@ -11,7 +11,7 @@ from typing import Any
 from hub.ingest.masking.credentials import SECRET_WORDS, Span
 from hub.ingest.masking.literals import cannot_become_code
 from hub.ingest.masking.own_patterns import OwnPattern, with_beginnings
-from hub.ingest.masking.redact import MASK, SHORTEST_SECRET, Redactor, is_in_mask
+from hub.ingest.masking.redact import MASK, SHORTEST_SECRET, Redactor, apply_masks, is_in_mask
 from hub.ingest.masking.unsettled import ends_in_name, unsettled_from
 from hub.wire.events import SplitToken, Token
 
@@ -33,27 +33,23 @@ def conceal_tokens(redactor: Redactor, events: list[Any]) -> None:
     text = "".join([event.payload.content for event in events if type(event) in _TOKENS])
     if not (text and (redactor.own or _NOT_PROSE.search(text))):
         return
+    # After any other event, the same names may stand for another call.
     calls: dict[object, list[Any]] = {}
+    others = 0
     for event in events:
-        meta = event.meta
         if type(event) in _TOKENS:
-            call = meta.source, meta.run_id, meta.branch, meta.runtime_stage_id
+            meta = event.meta
+            call = others, meta.source, meta.run_id, meta.branch, meta.runtime_stage_id
             calls.setdefault((call, event.payload.thinking), []).append(event.payload)
         else:
-            # The same names may stand for another call from here on.
-            _conceal_each(redactor, calls)
-    _conceal_each(redactor, calls)
-
-
-def _conceal_each(redactor: Redactor, calls: dict[object, list[Any]]) -> None:
+            others += 1
     for tokens in calls.values():
         text = "".join([token.content for token in tokens])
         if len(text) >= SHORTEST_SECRET and (concealed := conceal(redactor, text)) != text:
+            at = 0
             for token in tokens:
-                size = len(token.content)
-                token.content, concealed = concealed[:size], concealed[size:]
-            tokens[-1].content += concealed
-    calls.clear()
+                token.content, at = concealed[at : at + len(token.content)], at + len(token.content)
+            tokens[-1].content += concealed[at:]
 
 
 def conceal(redactor: Redactor, piece: str, before: str = _UNKNOWN) -> str:
@@ -76,7 +72,7 @@ def conceal(redactor: Redactor, piece: str, before: str = _UNKNOWN) -> str:
             continue
         hidden[begin, end] = MASK if is_inside else _decoy(redactor, text, (begin, end))
         done = end
-    return _replace(text, hidden)[start:]
+    return apply_masks(text, hidden)[start:]
 
 
 def _decoy(redactor: Redactor, text: str, span: Span) -> str:
@@ -105,19 +101,11 @@ def _without_matches(pattern: OwnPattern, text: str, start: int) -> str:
     found = [match for match in pattern.matches(text, start) if match.start in sure]
     secrets = {(begin, end): text[begin:end] for _, begin, end, _ in found}
     decoys = {span: secret.translate(pattern.decoy_letters) for span, secret in secrets.items()}
-    if list(pattern.matches(_replace(padded, decoys), start)) != matches:
+    if list(pattern.matches(apply_masks(padded, decoys), start)) != matches:
         decoys = secrets
     settled = pattern.unfinished_from(text, start)
     for (begin, end), secret in secrets.items():
         is_settled = (start < begin and end <= settled) or secret == pattern.source
         if decoys[begin, end] == secret and is_settled and not is_in_mask(text, begin, end):
             decoys[begin, end] = MASK
-    return _replace(text, decoys)
-
-
-def _replace(text: str, replacements: dict[Span, str]) -> str:
-    parts, done = [], 0
-    for (start, end), new in replacements.items():
-        parts += [text[done:start], new]
-        done = end
-    return "".join([*parts, text[done:]])
+    return apply_masks(text, decoys)

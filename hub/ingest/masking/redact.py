@@ -26,12 +26,12 @@ def _names_a_secret(key: str) -> bool:
     return bool(_SECRET_KEY.search(plain)) and not HARMLESS_NAME.search(key)
 
 
-def apply_masks(text: str, spans: list[Span]) -> str:
-    """Spans that overlap become one mask."""
+def apply_masks(text: str, spans: list[Span] | dict[Span, str]) -> str:
+    """Spans that overlap become one mask. A dict gives each span a mask of its own."""
     pieces, done = [], 0
     for start, end in sorted(spans):
         if start >= done:
-            pieces += [text[done:start], MASK]
+            pieces += [text[done:start], spans[start, end] if isinstance(spans, dict) else MASK]
         done = max(done, end)
     return "".join([*pieces, text[done:]])
 
