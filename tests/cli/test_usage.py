@@ -5,7 +5,7 @@ import pytest
 from tests.cli.commands import livehub
 from tests.history.worked_case import model_call, send_worked_case
 from tests.hubs import ThreadHub
-from tests.node.test_metrics import scrape
+from tests.outputs.metrics.test_metrics import scrape
 from tests.support import call, event, only_run
 
 

@@ -12,8 +12,8 @@ from hub.history.query import endings, runs
 from hub.outputs.otlp.spans import SpanReader
 from hub.project.pipeline.recall import Recall
 from tests.engine.bench import HOUR, as_json, rule
-from tests.engine.test_under_control import command, pending, start
-from tests.history.test_retention import Folder
+from tests.engine.control.test_under_control import command, pending, start
+from tests.history.erase.test_retention import Folder
 from tests.support import event, only_run, tool_end, tool_start
 
 LIVEHUB = [sys.executable, "-m", "hub"]

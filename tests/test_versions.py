@@ -11,7 +11,7 @@ from hub.versions import MAX_TESTED
 
 
 def test_the_package_asks_for_the_versions_that_the_hub_checks():
-    project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    project = (Path(__file__).parents[1] / "pyproject.toml").read_text()
     for name, (major, minor) in MAX_TESTED.items():
         assert re.search(rf'"{name}\b[^"]*,<{major}\.{minor + 1}"', project)
 
