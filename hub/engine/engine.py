@@ -58,16 +58,16 @@ class Engine:
 
     def apply(self, record: Record) -> Receipt | None:
         try:
-            if type(record) is records.EventBatch:
-                return intake.apply_batch(self.context, record)
-            return self._apply_other(record)
+            return self._apply(record)
         finally:
             if self.runs.unstored:
                 self.runs.store_ended()
 
-    def _apply_other(self, record: Record) -> Receipt | None:
+    def _apply(self, record: Record) -> Receipt | None:
         ctx, state, changes = self.context, self.state, self.context.tracker.changes
         match record:
+            case records.EventBatch():
+                return intake.apply_batch(ctx, record)
             case records.MergedTokens():
                 return intake.apply_merged(ctx, record)
             case records.Tick():

@@ -4,6 +4,9 @@ Records are stored under their class's name. So a new field needs a default, and
 or a field takes a new `ENTRY_VERSION`, with a step in `upgrades/entries.py`.
 """
 
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -24,11 +27,11 @@ LAST_PART = 2**31
 UNKNOWN_EPOCH = ""
 
 
-class BaseRecord(msgspec.Struct, tag=True, omit_defaults=True, gc=False):
+class Record(msgspec.Struct, tag=True, omit_defaults=True, gc=False):
     pass
 
 
-class EventBatch(BaseRecord):
+class EventBatch(Record):
     source: str
     events: list[Event]
     socket: bool = False
@@ -56,7 +59,7 @@ class TokenStream(msgspec.Struct, array_like=True, gc=False):
     seqs: list[int]
 
 
-class MergedTokens(BaseRecord):
+class MergedTokens(Record):
     """Consecutive batches from one socket, up to `seq`, that held nothing but tokens."""
 
     source: str
@@ -66,14 +69,14 @@ class MergedTokens(BaseRecord):
     sent_at_ms: Number | None = None
 
 
-class SourceConnected(BaseRecord):
+class SourceConnected(Record):
     """A source's first socket on a node opened."""
 
     node: str
     source: str
 
 
-class SourceDisconnected(BaseRecord):
+class SourceDisconnected(Record):
     """A source's last socket on a node closed: `clean` if the producer said goodbye."""
 
     node: str
@@ -81,7 +84,7 @@ class SourceDisconnected(BaseRecord):
     clean: bool
 
 
-class EpochsChanged(BaseRecord):
+class EpochsChanged(Record):
     """Of a source's sockets on a node, the first with one epoch came, or the last with one went."""
 
     node: str
@@ -92,7 +95,7 @@ class EpochsChanged(BaseRecord):
     closed: bool = False
 
 
-class ConnectedSources(BaseRecord):
+class ConnectedSources(Record):
     """Exactly these sources are connected to a node.
 
     `grace` says that the hub could not receive for a while, so producers get time to catch up.
@@ -105,14 +108,14 @@ class ConnectedSources(BaseRecord):
     epochs: dict[str, list[str]] = {}
 
 
-class NodeHeartbeat(BaseRecord):
+class NodeHeartbeat(Record):
     """A hub of a cluster is alive, or is `leaving`."""
 
     node: str
     leaving: bool = False
 
 
-class Configure(BaseRecord):
+class Configure(Record):
     """A hub started. The first one's `hub_id` goes into every id from then on."""
 
     hub_id: str
@@ -131,17 +134,17 @@ class Rate(msgspec.Struct, frozen=True, omit_defaults=True):
     respelt: bool = False
 
 
-class ListPrices(BaseRecord):
+class ListPrices(Record):
     """The list prices of some models, by `costs.price_key`."""
 
     rates: dict[str, list[Rate]]
 
 
-class Tick(BaseRecord):
+class Tick(Record):
     """A deadline has come. Timers fire on this record alone."""
 
 
-class SendCommand(BaseRecord):
+class SendCommand(Record):
     run: str
     command: NewCommand
     by: str
@@ -168,26 +171,26 @@ class RestingRun(msgspec.Struct, gc=False):
     guarded: bool = False
 
 
-class RecallRuns(BaseRecord):
+class RecallRuns(Record):
     """The engine has forgotten these runs, and an event or a command for one of them follows."""
 
     runs: list[RestingRun]
 
 
-class Acknowledge(BaseRecord):
+class Acknowledge(Record):
     alert_id: str
 
 
-class AddSilence(BaseRecord):
+class AddSilence(Record):
     id: str
     silence: NewSilence
 
 
-class EndSilence(BaseRecord):
+class EndSilence(Record):
     id: str
 
 
-class RegisterTargets(BaseRecord):
+class RegisterTargets(Record):
     """Each of these targets that is new is owed what is firing now, and every later change."""
 
     targets: list[str]
@@ -195,18 +198,18 @@ class RegisterTargets(BaseRecord):
     addresses: dict[str, str] = {}
 
 
-class RetryTarget(BaseRecord):
+class RetryTarget(Record):
     """What a target is owed is due at once, whatever pause or backoff it was under."""
 
     target: str
 
 
-class TargetTested(BaseRecord):
+class TargetTested(Record):
     target: str
     error: str | None
 
 
-class Delivered(BaseRecord):
+class Delivered(Record):
     """A target has taken every alert change up to `through`. Some stay `owed` until `settled`."""
 
     target: str
@@ -217,7 +220,7 @@ class Delivered(BaseRecord):
     paused_until: int = 0
 
 
-class Exported(BaseRecord):
+class Exported(Record):
     """The OTLP export has settled the runs that ended up to position `through`, or has failed."""
 
     through: int | None = None
@@ -230,22 +233,22 @@ class Exported(BaseRecord):
     reason: str | None = None
 
 
-class ResendExport(BaseRecord):
+class ResendExport(Record):
     """Queue the runs that the OTLP export has given up."""
 
 
-class LogPosted(BaseRecord):
+class LogPosted(Record):
     """A decision or a tool execution that was posted by itself, and so has no source."""
 
     event: PostedDecision | PostedExecution
 
 
-class LogOutcome(BaseRecord):
+class LogOutcome(Record):
     id: str
     outcome: OutcomeFields
 
 
-class ImportTiming(BaseRecord):
+class ImportTiming(Record):
     agent: str
     tools: dict[str, Timing]
 
@@ -256,47 +259,17 @@ class RunName(msgspec.Struct, array_like=True, frozen=True, gc=False):
     run_id: str
 
 
-class DeleteRuns(BaseRecord):
+class DeleteRuns(Record):
     """A person deleted these runs. `dialect_state` is what dialects keep without them."""
 
     runs: list[RunName]
     dialect_state: dict[str, str | None] = {}
 
 
-class ForgetRuns(BaseRecord):
+class ForgetRuns(Record):
     """These runs have expired from a node's history."""
 
     runs: list[RunName]
-
-
-Record = (
-    EventBatch
-    | MergedTokens
-    | SourceConnected
-    | SourceDisconnected
-    | EpochsChanged
-    | ConnectedSources
-    | NodeHeartbeat
-    | Configure
-    | ListPrices
-    | Tick
-    | SendCommand
-    | RecallRuns
-    | Acknowledge
-    | AddSilence
-    | EndSilence
-    | RegisterTargets
-    | RetryTarget
-    | TargetTested
-    | Delivered
-    | Exported
-    | ResendExport
-    | LogPosted
-    | LogOutcome
-    | ImportTiming
-    | DeleteRuns
-    | ForgetRuns
-)
 
 
 R = TypeVar("R")
@@ -318,7 +291,8 @@ class Entry(msgspec.Struct, Generic[R], omit_defaults=True):
 
 
 encode_entry = encode_record = msgspec.json.Encoder().encode
-decode_record = msgspec.json.Decoder(Record).decode
+decode_record: Callable[[Any], Record]
+decode_record = msgspec.json.Decoder(reduce(or_, Record.__subclasses__())).decode
 _decode_envelope = msgspec.json.Decoder(Entry[msgspec.Raw]).decode
 
 

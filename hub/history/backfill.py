@@ -15,7 +15,8 @@ from hub.engine.state import Totals
 from hub.history import search
 from hub.history.erase.deletion import blank_alert_changes
 from hub.history.keys import SEARCH_BITS, number_in
-from hub.history.sql import decode, encode, insert
+from hub.history.query.recent import run_ending
+from hub.history.sql import bodies, encode, insert
 from hub.history.write import rows, usage_rows
 from hub.wire.commands import RESOLUTION_OF, Command
 from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
@@ -60,7 +61,7 @@ def _in_steps(db: sqlite3.Connection) -> Iterator[dict[int, RunSummary]]:
 def _index(db: sqlite3.Connection, n: int, run: RunSummary) -> Totals:
     """Write a run's model calls and its search text, and return its own totals."""
     own, calls = Totals(run.cost_usd, run.usage), []
-    texts = [run.agent, *_whole_summary(db, n, run)]
+    texts = [run.agent, *filter(None, _whole_summary(db, run))]
     for (body,) in db.execute("SELECT body FROM spans WHERE run = ? ORDER BY serial", (n,)):
         span = _span(body)
         texts += filter(None, _texts_of(span))
@@ -83,15 +84,11 @@ def _texts_of(span: Span) -> tuple[str | None, ...]:
     return (span.user_prompt, span.final_content) if isinstance(span, TurnSpan) else ()
 
 
-def _whole_summary(db: sqlite3.Connection, n: int, run: RunSummary) -> Iterator[str]:
+def _whole_summary(db: sqlite3.Connection, run: RunSummary) -> list[str | None]:
     """A summary shortens a long outcome or error, which only its event has whole."""
-    texts = [text for text in (run.name, run.outcome, run.error) if text]
-    yield from texts
-    if any(text.endswith("…") for text in texts):
-        for (body,) in db.execute("SELECT body FROM events WHERE run = ?", (n,)):
-            for _, event in decode(body):
-                if event["type"] in ("run_end", "error.fatal"):
-                    yield str(event["payload"].get("outcome") or event["payload"].get("error", ""))
+    is_short = any(text and text.endswith("…") for text in (run.outcome, run.error))
+    ending = (is_short and run_ending(db, run.id)) or run
+    return [run.name, ending.outcome, ending.error]
 
 
 def to_format_3(db: sqlite3.Connection) -> None:
@@ -104,8 +101,7 @@ def to_format_3(db: sqlite3.Connection) -> None:
 
 def _complete_waits(db: sqlite3.Connection, run: int) -> None:
     """Only a run's commands said who answered a wait, and only its id that a wait was a pause."""
-    bodies = db.execute("SELECT body FROM commands WHERE run = ? ORDER BY n", (run,))
-    commands = [msgspec.json.decode(body, type=Command) for (body,) in bodies]
+    commands = bodies(db, Command, "commands WHERE run = ?", run)
     answers = [c for c in commands if c.wait_id and c.state in ("pending", "applied")]
     query = """SELECT serial, body FROM spans
         WHERE run = ? AND json_extract(CAST(body AS TEXT), '$.kind') = 'wait'"""

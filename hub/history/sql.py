@@ -7,10 +7,11 @@ a busy event loop. So neither `executemany` nor a cursor suits more than a handf
 import sqlite3
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
+T = TypeVar("T")
 Row = tuple[Any, ...]
 _STATEMENT_ROWS = (1024, 256, 64, 16, 4, 1)
 encode = msgspec.json.Encoder().encode
@@ -30,6 +31,12 @@ def insert(db: sqlite3.Connection, verb: str, given: Iterable[Row], suffix: str 
             values = ",".join([f"({','.join('?' * len(rows[0]))})"] * size)
             db.execute(f"{verb} VALUES {values} {suffix}", [*chain(*rows[done : done + size])])
             done += size
+
+
+def bodies(db: sqlite3.Connection, kind: type[T], source: str, *values: Any) -> list[T]:
+    """The decoded bodies of a few rows. `source` is a table with its `WHERE`."""
+    rows = db.execute(f"SELECT body FROM {source} ORDER BY n", values)
+    return [msgspec.json.decode(body, type=kind) for (body,) in rows]
 
 
 def select_all(db: sqlite3.Connection, query: str, *values: Any) -> list[Any]:

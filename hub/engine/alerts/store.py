@@ -73,6 +73,10 @@ class Alerts:
             if not self._groups[alert.kind, firing.group]:
                 del self._groups[alert.kind, firing.group]
 
+    def resolve_group(self, kind: str, group: str, resolution: str) -> None:
+        for id in list(self._groups.get((kind, group), ())):
+            self.resolve(id, resolution)
+
     def resolve_all(self, run: Run, resolution: str) -> None:
         for id in run.alerts.values():
             self.resolve(id, resolution)

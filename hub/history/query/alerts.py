@@ -9,6 +9,7 @@ from hub.engine.alerts.rules import KINDS
 from hub.engine.changes import AlertChange
 from hub.history.keys import number_in
 from hub.history.query.paging import Page, Where, read_words, split_page
+from hub.history.sql import bodies
 from hub.wire.alerts import SEVERITIES, Alert, AlertList, Delivery
 from hub.wire.base import Count, Wire
 
@@ -79,9 +80,8 @@ def list_alerts(db: sqlite3.Connection, wanted: StoredAlertFilter, page: Page) -
 
 
 def find_alert(db: sqlite3.Connection, id: str) -> Alert | None:
-    row = db.execute("SELECT body FROM alerts WHERE n = ?", (number_in(id),)).fetchone()
-    alert = None if row is None else _alert(row[0])
-    return alert if alert is not None and alert.id == id else None
+    found = bodies(db, Alert, "alerts WHERE n = ?", number_in(id))
+    return next((alert for alert in found if alert.id == id), None)
 
 
 def changes_after(db: sqlite3.Connection, n: int) -> list[AlertChange]:

@@ -2,19 +2,16 @@
 
 import sqlite3
 
-import msgspec
-
 from hub.history.keys import number_in
+from hub.history.sql import bodies
 from hub.wire.commands import Command
 
 
 def find_command(db: sqlite3.Connection, id: str) -> Command | None:
-    row = db.execute("SELECT body FROM commands WHERE n = ?", (number_in(id),)).fetchone()
-    command = None if row is None else msgspec.json.decode(row[0], type=Command)
-    return command if command is not None and command.id == id else None
+    found = bodies(db, Command, "commands WHERE n = ?", number_in(id))
+    return next((command for command in found if command.id == id), None)
 
 
 def commands_of(db: sqlite3.Connection, run: str) -> list[Command]:
-    rows = db.execute("SELECT body FROM commands WHERE run = ?", (number_in(run),))
-    found = (msgspec.json.decode(body, type=Command) for (body,) in rows)
+    found = bodies(db, Command, "commands WHERE run = ?", number_in(run))
     return [command for command in found if command.run == run]

@@ -12,6 +12,7 @@ from hub.history.keys import SEARCH_BITS, number_in
 from hub.history.query import filters
 from hub.history.query.filters import RunFilter
 from hub.history.query.paging import MAX_ROWS, Page, split_page
+from hub.history.sql import bodies
 from hub.history.write.rows import events_json
 from hub.wire.alerts import Alert
 from hub.wire.commands import Command
@@ -103,11 +104,8 @@ def _sorted(db: sqlite3.Connection, wanted: RunFilter, page: RunPage, count: int
     if page.sort == "oldest":
         where, column, order = filters.by_number(wanted, "n").add("n > ?", n), "0", "n"
     else:
-        where, column, order = (
-            filters.by_number(wanted, "+n"),
-            page.sort,
-            f"{page.sort} DESC, n DESC",
-        )
+        where = filters.by_number(wanted, "+n")
+        column, order = page.sort, f"{page.sort} DESC, n DESC"
         where.add(f"({column}, n) < (?, ?)", key and min(key, 2**62), n)
     query = f"SELECT {column}, n, body FROM runs WHERE {where} ORDER BY {order} LIMIT {count}"
     rows = db.execute(query, where.values)
@@ -167,10 +165,10 @@ def run_detail(
         fitting = previews.largest_whole(sizes, previews.DETAIL_BYTES)
         limit = min(filter(None, (limit, fitting)), default=None)
     spans = [previews.within(span, limit) if limit else span for span in read_spans()]
-    decisions = _bodies(db, LoggedDecision, "decisions WHERE run = ?", n)
+    decisions = bodies(db, LoggedDecision, "decisions WHERE run = ?", n)
     if first:
         for decision in decisions:
-            decision.offset_ms -= first
+            decision.offset_ms = (decision.offset_ms or 0) - first
         spans.sort(key=lambda span: span.offset_ms)
     return RunDetail(
         **msgspec.structs.asdict(summary),
@@ -178,9 +176,9 @@ def run_detail(
         turns=[span for span in spans if isinstance(span, TurnSpan)],
         waits=[span for span in spans if isinstance(span, WaitSpan)],
         decisions=decisions,
-        alerts=_bodies(db, Alert, "alerts WHERE run = ?", n),
-        commands=_bodies(db, Command, "commands WHERE run = ?", n),
-        children=_bodies(db, RunSummary, "runs WHERE parent_id = ?", id),
+        alerts=bodies(db, Alert, "alerts WHERE run = ?", n),
+        commands=bodies(db, Command, "commands WHERE run = ?", n),
+        children=bodies(db, RunSummary, "runs WHERE parent_id = ?", id),
         previous_id=_neighbour(db, summary, "n < ? ORDER BY n DESC"),
         next_id=_neighbour(db, summary, "n > ? ORDER BY n"),
     )
@@ -227,11 +225,6 @@ def _stored_span(
         if span.end_offset_ms is not None:
             span.end_offset_ms -= first_offset
     return span
-
-
-def _bodies(db: sqlite3.Connection, kind: type[Any], source: str, key: Any) -> list[Any]:
-    rows = db.execute(f"SELECT body FROM {source} ORDER BY n", (key,))
-    return [msgspec.json.decode(body, type=kind) for (body,) in rows]
 
 
 def stored_event(n: int, at: int, event: dict[str, Any]) -> StoredEvent:

@@ -20,7 +20,6 @@ class RunQuiet(Rule[LastingOptions]):
         self.fire_lasting(run, message, evidence, group=run.id, resolve_after=lasts)
 
     def on_status_change(self, run: Run, before: RunStatus) -> None:
-        if before != "lost":
-            return
-        for firing in self.alerts.in_group(self.kind, run.id):
-            self.alerts.resolve(firing.alert.id, f"run {run.status}" if run.end else "resumed")
+        if before == "lost":
+            how = f"run {run.status}" if run.end else "resumed"
+            self.alerts.resolve_group(self.kind, run.id, how)

@@ -48,11 +48,8 @@ class SourceLost(Rule[LastingOptions]):
 
     def on_status_change(self, run: Run, before: RunStatus) -> None:
         if before == "lost" and run.host not in self.runs.lost_by_host:
-            self._resolve_for(run.host, "runs ended" if run.end else "source returned")
+            how = "runs ended" if run.end else "source returned"
+            self.alerts.resolve_group(self.kind, run.host, how)
 
     def on_source_connect(self, source: Source) -> None:
-        self._resolve_for(source.name, "source returned")
-
-    def _resolve_for(self, source: str, resolution: str) -> None:
-        for firing in self.alerts.in_group(self.kind, source):
-            self.alerts.resolve(firing.alert.id, resolution)
+        self.alerts.resolve_group(self.kind, source.name, "source returned")

@@ -26,8 +26,7 @@ class YourTurn(Rule[LastingOptions]):
         self.fire_lasting(run, message, {"lastWords": words}, group=run.runner, resolve_after=lasts)
 
     def on_your_turn_end(self, runner: str, reason: str | None) -> None:
-        for firing in self.alerts.in_group(self.kind, runner):
-            self.alerts.resolve(firing.alert.id, clip(reason or "prompted", 100))
+        self.alerts.resolve_group(self.kind, runner, clip(reason or "prompted", 100))
 
     def on_acknowledge(self, alert: Alert) -> None:
         if alert.kind == self.kind:
