@@ -75,7 +75,8 @@ def test_a_migration_that_dies_half_way_leaves_a_file_that_migrates_again(releas
         backfill.usage_and_search(db)
         shutil.copytree(path.parent, crashed)
 
-    steps = [s if isinstance(s, str) else (s[0], fill_and_copy) for s in SCHEMA.migrations]
+    steps = list(SCHEMA.migrations)
+    steps[3] = steps[3][0], fill_and_copy
     Schema(SCHEMA.application_id, steps).open(path, 65_536).close()
     with contextlib.closing(sqlite3.connect(crashed / FILE)) as db:
         assert db.execute("SELECT count(*) FROM search WHERE search MATCH 'stdout'").fetchone() == (
