@@ -102,5 +102,6 @@ def test_a_stalled_hub_holds_up_the_exit_only_to_the_limit(stalled_url):
 def test_importing_loads_no_server_code(absent_url):
     code = "import sys, hub.client; hub.client.Client(); print(*sys.modules)"
     loaded = run_python(absent_url, code=code).stdout.split()
-    assert {name.split(".")[1] for name in loaded if name.startswith("hub.")} == {"client", "wire"}
+    packages = {name.split(".")[1] for name in loaded if name.startswith("hub.")}
+    assert packages == {"client", "network", "parsing", "wire"}
     assert not {"starlette", "uvicorn", "sqlite3", "httpx2", "asyncio"} & set(loaded)
