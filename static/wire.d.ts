@@ -204,6 +204,7 @@ interface Alert {
   resolvedBy: string | null;
   resolvedAtMs: number | null;
   acknowledgedAtMs: number | null;
+  acknowledgedBy: string | null;
   silenced: boolean;
 }
 
@@ -335,6 +336,7 @@ interface Silence {
   comment: string;
   createdAtMs: number;
   endsAtMs: number;
+  by: string | null;
 }
 
 interface SilenceList {
@@ -382,6 +384,18 @@ interface DeliveryList {
   targets: Target[];
   deliveries: Delivery[];
   alerts: Alert[];
+}
+
+interface AuditEntry {
+  atMs: number;
+  by: string;
+  action: string;
+  target: string;
+}
+
+interface AuditList {
+  entries: AuditEntry[];
+  next: string | null;
 }
 
 interface Span {

@@ -31,6 +31,7 @@ _COMMANDS = {
     "stats": "Show cost and tokens, and tool and decision statistics.",
     "alerts": "List, follow or test alerts.",
     "silence": "Add, list or remove silences.",
+    "audit": "List who did what.",
     "export": "Write history to files.",
     "backup": "Copy a running hub's data.",
     "delete": "Erase a run, or all that filters choose.",

@@ -11,6 +11,7 @@ import msgspec
 
 from hub.engine.records import RunName
 from hub.wire.alerts import Alert, Delivery
+from hub.wire.audit import AuditEntry
 from hub.wire.commands import Command
 from hub.wire.events import (
     DecisionPayload,
@@ -133,6 +134,7 @@ class Changes(msgspec.Struct):
     executions: list[PostedExecution] = []
     deliveries: list[Delivery] = []
     deleted: list[RunName] = []
+    audit: dict[int, AuditEntry] = {}
     # Whether the log or the last checkpoint holds a secret that the state has now let go of.
     secret_in_log: bool = False
     # The runs that got another name, and so may match other filters now.
@@ -148,6 +150,7 @@ class Changes(msgspec.Struct):
         self.boundaries |= later.boundaries
         self.alerts |= later.alerts
         self.commands |= later.commands
+        self.audit |= later.audit
         self.finished += later.finished
         self.announced += later.announced
         self.decisions += later.decisions

@@ -10,6 +10,7 @@ from hub.engine.state import Call, Counters, Run, State
 from hub.engine.timers import Timers
 from hub.engine.tracker import ChangeTracker
 from hub.ingest.masking.redact import Redactor
+from hub.wire.audit import AuditEntry
 
 
 class FoldContext:
@@ -37,6 +38,17 @@ class FoldContext:
         rules = [rule(self.state, self.runs, self.alerts, self.commands) for rule in RULES]
         self.rules = RuleSet(rules, self.state, self.timers)
         self.redactor = Redactor(policy.redact_pattern, enabled=policy.redact)
+
+    def audit(self, by: str | None, action: str, target: str) -> None:
+        """Add to the audit log, once a change has been made. Older records name nobody.
+
+        An entry outlives its run, so `target` is an id, and never what a run holds.
+        """
+        if by is not None:
+            state = self.state
+            state.audit_count += 1
+            entry = AuditEntry(state.now, by, action, target)
+            self.tracker.changes.audit[state.audit_count] = entry
 
     def counters(self, run: Run) -> Counters:
         """Where a run's activity counts. What an imported run did is not happening now."""

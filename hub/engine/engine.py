@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hub.engine import checkpoints, records
+from hub.engine import checkpoints, records, sign_outs
 from hub.engine.alerts import deliveries
 from hub.engine.calls import costs, timing
 from hub.engine.changes import Changes, DecisionChange, Receipt
@@ -97,17 +97,27 @@ class Engine:
             case records.ListPrices():
                 costs.set_list_prices(state, record)
             case records.SendCommand():
-                return self._send(record)
+                receipt = self._send(record)
+                if receipt.command is not None:
+                    ctx.audit(record.by, f"command.{record.command.action}", record.run)
+                return receipt
             case records.RecallRuns():
                 reopening.recall(ctx, record)
             case records.Acknowledge():
-                ctx.alerts.acknowledge(record.alert_id)
+                ctx.alerts.acknowledge(record.alert_id, record.by)
                 if firing := state.firing.get(record.alert_id):
                     ctx.rules.on_acknowledge(firing.alert)
+                    ctx.audit(record.by, "alert.acknowledge", record.alert_id)
             case records.AddSilence():
-                ctx.alerts.add_silence(record.id, record.silence)
+                ctx.alerts.add_silence(record.id, record.silence, record.by)
+                ctx.audit(record.by, "silence.add", record.id)
             case records.EndSilence():
                 ctx.alerts.end_silence(record.id)
+                ctx.audit(record.by, "silence.end", record.id)
+            case records.Audit():
+                ctx.audit(record.by, record.action, record.target)
+            case records.SignOut():
+                sign_outs.add(state, record)
             case records.RegisterTargets():
                 deliveries.register_targets(state, record)
             case records.RetryTarget():

@@ -179,15 +179,34 @@ class RecallRuns(Record):
 
 class Acknowledge(Record):
     alert_id: str
+    by: str | None = None
 
 
 class AddSilence(Record):
     id: str
     silence: NewSilence
+    by: str | None = None
 
 
 class EndSilence(Record):
     id: str
+    by: str | None = None
+
+
+class Audit(Record):
+    """An entry for the audit log, about something that has no record with a `by` of its own."""
+
+    by: str
+    action: str
+    target: str
+
+
+class SignOut(Record):
+    """A browser's session has ended before its cookie expires."""
+
+    by: str
+    session: str
+    expires_at: int
 
 
 class RegisterTargets(Record):
@@ -264,6 +283,7 @@ class DeleteRuns(Record):
 
     runs: list[RunName]
     dialect_state: dict[str, str | None] = {}
+    by: str | None = None
 
 
 class ForgetRuns(Record):

@@ -435,6 +435,16 @@ class Counters(Data):
     refused: int = 0
 
 
+class SignOuts(Data):
+    """The sessions of one token or person that were signed out."""
+
+    # When each would expire, by its id.
+    sessions: dict[str, int] = {}
+    last_expiry: int = 0
+    # Every session that expires by this time has ended too.
+    through: int = 0
+
+
 TimerKey = tuple[int, int, str]
 
 
@@ -458,6 +468,7 @@ class State(Data):
     alert_count: int = 0
     alert_changes: int = 0
     command_count: int = 0
+    audit_count: int = 0
     pending_commands: dict[str, Command] = {}
     expired_commands: dict[str, Command] = {}
     # The texts of the pending commands whose own `text` is masked, for their producers alone.
@@ -481,6 +492,7 @@ class State(Data):
     # By provider and model. An empty list means that the model has no list price.
     list_prices: dict[str, list[Rate]] = {}
     silences: dict[str, Silence] = {}
+    sign_outs: dict[str, SignOuts] = {}
     targets: dict[str, Progress] = {}
     export: ExportProgress = field(default_factory=ExportProgress)
     # What dialects remember, by the part of each key before its colon, so none evicts another's.

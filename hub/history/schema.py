@@ -46,6 +46,14 @@ _USAGE_AND_SEARCH = f"""
 """
 
 _FORMAT_3 = """
+    CREATE TABLE audit (
+        n INTEGER PRIMARY KEY,
+        at INTEGER NOT NULL,
+        actor TEXT NOT NULL,
+        action TEXT NOT NULL,
+        target TEXT NOT NULL
+    );
+
     -- `deletion.py` explains the first two. Earlier formats erased nothing that they deleted.
     CREATE TABLE removed (id TEXT, source TEXT NOT NULL, run_id TEXT, input INTEGER);
     ALTER TABLE progress ADD COLUMN unerased INTEGER NOT NULL DEFAULT 0;

@@ -62,24 +62,24 @@ class Commands:
         earlier = await self._pipeline.read(commands.commands_of, run)
         return _repeat_or_refusal(masked, earlier, receipt.refusals[0][1])
 
-    async def acknowledge(self, alert_id: str) -> None:
+    async def acknowledge(self, alert_id: str, *, by: str) -> None:
         if alert_id in self._state.firing:
-            await self._commit(records.Acknowledge(alert_id))
+            await self._commit(records.Acknowledge(alert_id, by))
 
-    async def add_silence(self, new: NewSilence) -> Silence:
+    async def add_silence(self, new: NewSilence, *, by: str) -> Silence:
         _check_matchers(new.matchers, self._cleaner.limits.id_chars)
         if len(self._state.silences) >= MAX_SILENCES:
             raise ConflictError(f"there are already {MAX_SILENCES} silences; end some first")
         new.comment = self._cleaner.text(new.comment[:1000])
         id, now = secrets.token_hex(6), self._pipeline.clock()
-        await self._commit(records.AddSilence(id, new))
-        over_already = Silence(id, new.matchers, new.comment, now, now + new.duration_ms)
+        await self._commit(records.AddSilence(id, new, by))
+        over_already = Silence(id, new.matchers, new.comment, now, now + new.duration_ms, by)
         return self._state.silences.get(id, over_already)
 
-    async def end_silence(self, id: str) -> Silence | None:
+    async def end_silence(self, id: str, *, by: str) -> Silence | None:
         silence = self._state.silences.get(id)
         if silence is not None:
-            await self._commit(records.EndSilence(id))
+            await self._commit(records.EndSilence(id, by))
         return silence
 
     async def log_decision(self, decision: NewDecision) -> str:
@@ -113,6 +113,23 @@ class Commands:
             return await self._pipeline.recorder.backup()
         except (sqlite3.Error, OSError) as error:
             raise UnavailableError(f"cannot make a backup in the data folder: {error}") from None
+
+    async def audit(self, by: str, action: str, target: str) -> None:
+        """Add to the audit log. What a record changes is audited by the fold instead."""
+        await self._commit_or_queue(records.Audit(by, action, target))
+
+    async def sign_out(self, by: str, session: str, expires_at: int) -> bool:
+        """Whether it is stored already."""
+        return await self._commit_or_queue(records.SignOut(by, session, expires_at))
+
+    async def _commit_or_queue(self, record: records.Record) -> bool:
+        """For what has happened already: in an outage, the record waits for the log's return."""
+        try:
+            await self._commit(record)
+        except UnavailableError:
+            self._pipeline.sequencer.submit(record)
+            return False
+        return True
 
     async def _commit(self, record: records.Record) -> Receipt:
         receipt = await self._pipeline.commit(record) or Receipt()

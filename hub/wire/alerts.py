@@ -36,6 +36,7 @@ class Alert(Frozen, kw_only=True, frozen=True):
     resolved_by: str | None = None
     resolved_at_ms: int | None = None
     acknowledged_at_ms: int | None = None
+    acknowledged_by: str | None = None
     silenced: bool = False
 
     @property
@@ -91,6 +92,7 @@ class Silence(Frozen, frozen=True):
     comment: str
     created_at_ms: int
     ends_at_ms: int
+    by: str | None = None
 
 
 class SilenceList(Wire):

@@ -89,16 +89,18 @@ class Alerts:
                 if firing.alert.kind not in _ABOUT_MANY_RUNS:
                     self.resolve(id, "deleted")
 
-    def acknowledge(self, id: str) -> None:
+    def acknowledge(self, id: str, by: str | None) -> None:
         firing = self._state.firing.get(id)
         if firing is not None and firing.alert.acknowledged_at_ms is None:
-            firing.alert = replace(firing.alert, acknowledged_at_ms=self._state.now)
+            firing.alert = replace(
+                firing.alert, acknowledged_at_ms=self._state.now, acknowledged_by=by
+            )
             self._tracker.changes.alerts[id] = firing.alert
 
-    def add_silence(self, id: str, new: NewSilence) -> None:
+    def add_silence(self, id: str, new: NewSilence, by: str | None) -> None:
         state = self._state
         ends_at = state.now + new.duration_ms
-        state.silences[id] = Silence(id, new.matchers, new.comment, state.now, ends_at)
+        state.silences[id] = Silence(id, new.matchers, new.comment, state.now, ends_at, by)
         self._timers.set((SILENCE, 0, id), ends_at)
         for firing in state.firing.values():
             if _covers(new.matchers, firing.alert):
@@ -145,6 +147,7 @@ def without_content(alert: Alert) -> Alert:
         resolution=alert.resolution and "deleted",
         resolved_at_ms=alert.resolved_at_ms,
         acknowledged_at_ms=alert.acknowledged_at_ms,
+        acknowledged_by=alert.acknowledged_by,
         silenced=alert.silenced,
     )
 

@@ -25,6 +25,7 @@ def delete(ctx: FoldContext, record: DeleteRuns) -> Receipt:
             # If its client went on, it would do so in a new run that offers no control.
             ctx.commands.release(ended, [])
         deleted.append(name)
+        ctx.audit(record.by, "run.delete", name.id)
     ids = {name.id for name in deleted}
     _drop_commands(ctx, ids)
     forget(ctx, deleted)

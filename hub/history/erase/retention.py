@@ -23,6 +23,8 @@ _FULL = 0.8
 _URGENT = 0.9
 # A change is stored as events and as spans, and both are in the journal and the file for a while.
 _ROOM_FOR_A_BYTE = 4
+# An entry takes about 80 bytes, so the audit log fills about a fiftieth of the folder at most.
+_CAP_BYTES_AN_AUDIT_ENTRY = 4000
 
 # What belongs to no run, oldest first, with the column that dates it.
 _LOOSE = {
@@ -104,6 +106,7 @@ def expire(
             delete_runs(db, [n for n, _ in oldest])
             search_merge.merge_some(db)
         _delete_loose(db, horizon, cutoff)
+        _trim_audit(db, retention.max_bytes // _CAP_BYTES_AN_AUDIT_ENTRY)
     deleted = db.total_changes > before
     if (free := _free_bytes(db)) > 0:
         db.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_STEP})")
@@ -225,6 +228,15 @@ def _delete_loose(db: sqlite3.Connection, by_age: int, by_size: int) -> None:
             _delete_spans(db, f"SELECT serial {expired}")
         else:
             db.execute(f"DELETE {expired}")
+
+
+def _trim_audit(db: sqlite3.Connection, kept: int) -> None:
+    """Only newer entries push one out, so it outlives its run, and any flood of events."""
+    db.execute(
+        """DELETE FROM audit WHERE n IN (
+        SELECT n FROM audit WHERE n <= (SELECT max(n) FROM audit) - ? ORDER BY n LIMIT ?)""",
+        (kept, _ROWS_A_STEP),
+    )
 
 
 def _free_bytes(db: sqlite3.Connection) -> int:

@@ -43,6 +43,7 @@ def write(
     spans += map(rows.execution_row, changes.executions)
     deliveries = [(d.change, d.target, d.at_ms, encode(d)) for d in changes.deliveries]
     commands = [(number_in(id), number_in(c.run), encode(c)) for id, c in changes.commands.items()]
+    audit = [(n, e.at_ms, e.by, e.action, e.target) for n, e in changes.audit.items()]
     deleted = [number_in(record.id) for record in changes.deleted]
     with transaction(db):
         _write_runs(db, changes, position)
@@ -57,6 +58,7 @@ def write(
         insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
         insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
         insert(db, "REPLACE INTO deliveries", deliveries)
+        insert(db, "REPLACE INTO audit", audit)
         _write_commands(db, commands)
         unresolved = inputs.write(db, changes.inputs)
         if deleted:

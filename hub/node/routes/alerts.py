@@ -10,6 +10,7 @@ from starlette.websockets import WebSocket
 from hub.history.lanes import report
 from hub.history.query import alerts
 from hub.history.query.paging import Page
+from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes, encode, found
 from hub.node.http.sockets import GONE, push
 from hub.outputs.broadcast.alerts import Frame
@@ -93,9 +94,9 @@ async def list_alerts(project: Project, wanted: alerts.StoredAlertFilter, page: 
 
 
 @routes.add("POST", "/api/alerts/{id}/acknowledge", "operator")
-async def acknowledge(project: Project, id: str) -> Alert:
+async def acknowledge(project: Project, request: Request, id: str) -> Alert:
     """Mark a firing alert as seen. It goes on firing until it ends."""
-    await project.commands.acknowledge(id)
+    await project.commands.acknowledge(id, by=caller_of(request).name)
     return found(await project.queries.history(alerts.find_alert, id), "alert", id)
 
 
@@ -106,15 +107,15 @@ async def list_silences(project: Project) -> SilenceList:
 
 
 @routes.add("POST", "/api/silences", "operator", status=201)
-async def add_silence(project: Project, body: NewSilence) -> Silence:
+async def add_silence(project: Project, request: Request, body: NewSilence) -> Silence:
     """Hold back the alerts that match, for a time."""
-    return await project.commands.add_silence(body)
+    return await project.commands.add_silence(body, by=caller_of(request).name)
 
 
 @routes.add("DELETE", "/api/silences/{id}", "operator")
-async def end_silence(project: Project, id: str) -> None:
+async def end_silence(project: Project, request: Request, id: str) -> None:
     """End a silence. What it held back and is still firing is then delivered."""
-    found(await project.commands.end_silence(id), "silence", id)
+    found(await project.commands.end_silence(id, by=caller_of(request).name), "silence", id)
 
 
 class DeliveryFilter(Wire):
@@ -132,18 +133,20 @@ class TargetChoice(Wire):
 
 
 @routes.add("POST", "/api/alerts/test", "admin")
-async def try_targets(project: Project, only: TargetChoice) -> TrialList:
+async def try_targets(project: Project, request: Request, only: TargetChoice) -> TrialList:
     """Send a test alert to each target, or to the one with this id, and say how it went."""
     if only.target is not None:
         _check_target(project, only.target)
+    await project.commands.audit(caller_of(request).name, "target.test", only.target or "*")
     return TrialList(await project.deliveries.try_each(only.target))
 
 
 @routes.add("POST", "/api/targets/{id}/retry", "admin")
-async def retry_target(project: Project, id: str) -> None:
+async def retry_target(project: Project, request: Request, id: str) -> None:
     """Send what a target is owed at once, whatever pause or backoff it is under."""
     _check_target(project, id)
     await project.deliveries.retry(id)
+    await project.commands.audit(caller_of(request).name, "target.retry", id)
 
 
 def _check_target(project: Project, id: str) -> None:

@@ -1,23 +1,37 @@
-"""A copy of the hub's data, as a download."""
+"""What only an admin reads: the audit log, and a copy of the hub's data."""
 
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from hub.history.lanes import report
+from hub.history.query import audit
+from hub.history.query.paging import Page
+from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes
 from hub.project import Project
+from hub.wire.audit import AuditList
 
 routes = Routes()
 _MEDIA_TYPE = "application/vnd.sqlite3"
 _CHUNK_BYTES = 1024 * 1024
 
 
+@routes.add("GET", "/api/audit", "admin")
+async def list_audit(project: Project, wanted: audit.AuditFilter, page: Page) -> AuditList:
+    """Who did what in this project, newest first."""
+    return await project.queries.history(report(audit.list_entries), wanted, page)
+
+
 @routes.add("GET", "/api/backup", "admin", media=_MEDIA_TYPE)
-async def backup(project: Project) -> Response:
+async def backup(project: Project, request: Request) -> Response:
     """A consistent copy of the hub's data, as one SQLite file."""
+    # First, so that no copy can leave without an entry.
+    await project.commands.audit(caller_of(request).name, "backup", "history.db")
     return _ScratchDownload(await project.commands.back_up())
 
 

@@ -7,6 +7,7 @@ from hub.history.lanes import report
 from hub.history.query import histogram, recent, runs
 from hub.history.query.filters import RunFilter
 from hub.history.query.paging import Page
+from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes, found
 from hub.project import Project
 from hub.wire.base import Count, InvalidInputError, Name, Wire
@@ -97,10 +98,10 @@ async def run_ending(project: Project, id: str) -> RunEnding:
 
 
 @routes.add("DELETE", "/api/runs/{id}", "admin")
-async def delete_run(project: Project, id: str) -> None:
+async def delete_run(project: Project, request: Request, id: str) -> None:
     """Erase a run and its descendants, if none of them is live."""
     run = found(await project.queries.history(runs.find_run, id), "run", id)
-    await project.deletions.delete_one(run.id)
+    await project.deletions.delete_one(run.id, by=caller_of(request).name)
 
 
 @routes.add("DELETE", "/api/runs", "admin")
@@ -115,7 +116,7 @@ async def delete_runs(
     if not wanted.narrows:
         raise InvalidInputError("give a filter that narrows, such as label=userId:u1")
     return await project.deletions.delete_matching(
-        wanted.at(project.queries.now()), dry_run=query.dry_run
+        wanted.at(project.queries.now()), by=caller_of(request).name, dry_run=query.dry_run
     )
 
 
@@ -127,10 +128,11 @@ async def get_timing(project: Project, query: AgentQuery) -> dict[str, Timing]:
 
 @routes.add("PUT", "/api/timing", "admin")
 async def put_timing(
-    project: Project, query: AgentQuery, body: dict[str, Timing]
+    project: Project, request: Request, query: AgentQuery, body: dict[str, Timing]
 ) -> dict[str, Timing]:
     """Import timing for some of an agent's tools, in place of any imported before."""
     await project.commands.import_timing(query.agent, body)
+    await project.commands.audit(caller_of(request).name, "timing.import", query.agent)
     return project.queries.timing(query.agent)
 
 

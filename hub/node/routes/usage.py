@@ -3,10 +3,12 @@
 import sqlite3
 
 from msgspec.structs import replace
+from starlette.requests import Request
 from starlette.responses import Response
 
 from hub.history.lanes import download, report
 from hub.history.query import usage
+from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes
 from hub.outputs.usage_csv import usage_csv
 from hub.project import Project
@@ -50,7 +52,8 @@ async def export_status(project: Project) -> ExportStatus:
 
 
 @routes.add("POST", "/api/otlp-export/resend", "operator", status=202)
-async def resend_export(project: Project) -> ExportStatus:
+async def resend_export(project: Project, request: Request) -> ExportStatus:
     """Send again the runs that the export gave up."""
     await project.export.resend()
+    await project.commands.audit(caller_of(request).name, "export.resend", "otlp")
     return await project.export.status()

@@ -23,28 +23,30 @@ class Deletions:
     def __init__(self, pipeline: Pipeline, ingest: Ingest) -> None:
         self._pipeline, self._ingest = pipeline, ingest
 
-    async def delete_one(self, id: str) -> None:
+    async def delete_one(self, id: str, *, by: str) -> None:
         """Delete a run and its descendants, unless any of them is live."""
         chosen = await self._pipeline.read(deletion.by_number, number_in(id))
         if chosen.live:
             which = "the run" if id in chosen.live else f"its descendant {chosen.live[0]}"
             raise ConflictError(f"{which} is live; end it before you delete the run")
-        if await self._delete(chosen.runs) < len(chosen.runs):
+        if await self._delete(chosen.runs, by) < len(chosen.runs):
             raise ConflictError("the run or a descendant became live again, and was kept")
 
-    async def delete_matching(self, wanted: RunFilter, *, dry_run: bool = False) -> Deletion:
+    async def delete_matching(
+        self, wanted: RunFilter, *, by: str, dry_run: bool = False
+    ) -> Deletion:
         chosen = await self._pipeline.read(deletion.by_filter, wanted)
-        deleted = len(chosen.runs) if dry_run else await self._delete(chosen.runs)
+        deleted = len(chosen.runs) if dry_run else await self._delete(chosen.runs, by)
         return Deletion(deleted, len(chosen.live) + len(chosen.runs) - deleted)
 
-    async def _delete(self, runs: list[RunName]) -> int:
+    async def _delete(self, runs: list[RunName], by: str) -> int:
         if not runs:
             return 0
         await self._stop_references_to(runs)
         await self._clear_dialect_state(runs)
         deleted = len(runs)
         for at in range(0, len(runs), _RUNS_A_RECORD):
-            deleted -= await self._commit(DeleteRuns(runs[at : at + _RUNS_A_RECORD]))
+            deleted -= await self._commit(DeleteRuns(runs[at : at + _RUNS_A_RECORD], by=by))
         await self._pipeline.eraser.erase()
         return deleted
 

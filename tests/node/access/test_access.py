@@ -55,6 +55,7 @@ OPERATING = {
     "POST /api/otlp-export/resend",
     "DELETE /api/silences/{id}",
 }
+FOR_ADMINS = {"/api/audit", "/api/backup"}
 TOKENS = {**FLAG_TOKENS, "operator": "on-call-token"}
 GRANTS = {"ingest": ["ingest"], "read": ["read"], "operator": ["read", "operator"], "admin": TOKENS}
 
@@ -64,7 +65,7 @@ def role_for(method, path):
         return "operator"
     if f"{method} {path}" in SENDING:
         return "ingest"
-    return "read" if method in ("GET", "HEAD", "WS") and path != "/api/backup" else "admin"
+    return "read" if method in ("GET", "HEAD", "WS") and path not in FOR_ADMINS else "admin"
 
 
 @pytest.fixture(scope="module")
