@@ -103,6 +103,7 @@ export function openDialog(title, content) {
  * @property {string | ((values: Values) => string)} action the word on its button
  * @property {string} done what to say once it is sent
  * @property {string} [dismiss]
+ * @property {(values: Values) => Child} [preview] what sending it as it stands would do
  * @property {() => string | undefined | false} [obstacle] why it can no longer be sent, if it cannot
  */
 
@@ -110,7 +111,8 @@ export function openDialog(title, content) {
  * A dialog that stays open, with the hub's reason, until `send` succeeds.
  * @param {Form} form @param {Child} fields @param {(values: Values) => Promise<unknown>} send
  */
-export function openForm({ title, action, done, dismiss = "Cancel", obstacle }, fields, send) {
+export function openForm(form, fields, send) {
+  const { title, action, done, dismiss = "Cancel", obstacle, preview } = form;
   /** @type {HTMLFormElement} */
   let element;
   let problem = "";
@@ -146,6 +148,7 @@ export function openForm({ title, action, done, dismiss = "Cancel", obstacle }, 
       "form",
       { onsubmit, oninput: redraw, ref },
       fields,
+      preview && h("div.form-preview", { role: "status" }, element && preview(values())),
       h("p.toned", { role: "alert", "data-tone": "bad" }, blocked || problem),
       h(
         "div.actions",

@@ -49,7 +49,8 @@ const LOOKS = {
   your_turn: ["wait", "turn", "Your turn"],
   budget_exceeded: ["warn", "warning", "Over budget"],
   spend_exceeded: ["warn", "warning", "Overspending"],
-  run_quiet: ["warn", "lost", "Quiet"],
+  run_quiet: ["bad", "lost", "Lost"],
+  error_rate: ["warn", "warning", "Error rate"],
   run_failed: ["bad", "failed", "Failed"],
   source_lost: ["bad", "lost", "Lost"],
   resolved: ["good", "done", "Resolved"],
@@ -80,6 +81,14 @@ export function look(state, severity = alertKinds.includes(state) ? "warning" : 
   const [tone, shape, word] = LOOKS[state] ?? [...BY_SEVERITY[severity], words(state)];
   return { tone, shape, word };
 }
+
+/** @type {Record<string, string | undefined>} */
+const KIND_NAMES = { run_quiet: "Lost run", source_lost: "Lost source" };
+
+/** An alert kind's word, made longer where two kinds share one. @param {string} kind */
+export const kindName = (kind) => KIND_NAMES[kind] ?? look(kind).word;
+
+export const ALERT_KINDS = alertKinds.map((kind) => [kind, kindName(kind)]);
 
 /**
  * @param {string | {kind: string, severity: Alert["severity"]}} of a state, or an alert

@@ -106,6 +106,12 @@ export function cause(error) {
 /** @param {string} text @param {number} chars */
 export const clip = (text, chars) => (text.length > chars ? `${text.slice(0, chars - 1)}…` : text);
 
+/** Such as "a, b, c and 4 more". @param {string[]} names */
+export function listed(names, most = 3) {
+  const first = names.slice(0, most).map((name) => clip(name, 60));
+  return first.join(", ") + (names.length > most ? ` and ${count(names.length - most)} more` : "");
+}
+
 /** "tool_selection" as "Tool selection". @param {string} name */
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { shortestEnding } from "../../static/lib/paths.js";
+import { matches } from "../../static/lib/patterns.js";
 import { spellOut, spelt, valueText } from "../../static/lib/spelling.js";
 
 test("what cannot be seen is spelt out", () => {
@@ -58,6 +59,15 @@ test("no text can pass for another value", () => {
   const values = [250, "250", '"250"', true, "true", null, "null", "", " ", "a", "a ", [], "[]"];
   assert.equal(new Set(values.map(valueText)).size, values.length);
   assert.equal(valueText("ls -la"), "ls -la");
+});
+
+test("only a star is special in a pattern, and case matters", () => {
+  const fits = (pattern) => ["", "a", "aa", "aba", "A", "a.?"].filter((one) => matches(pattern, one));
+  assert.deepEqual(fits("a"), ["a"]);
+  assert.deepEqual(fits("a*a"), ["aa", "aba"]);
+  assert.deepEqual(fits("*b*"), ["aba"]);
+  assert.deepEqual(fits("a.?"), ["a.?"]);
+  assert.equal(fits("**").length, 6);
 });
 
 test("a path is shortened to what tells it apart", () => {

@@ -86,6 +86,20 @@ def test_a_double_click_ends_one_silence(shared, page):
     expect(ends).to_have_count(2)
 
 
+def test_the_silence_form_shows_what_it_would_cover(shared, page):
+    hang(fresh(shared, "ann"), "web_search")
+    page.goto(f"{shared.url}/alerts")
+    expect(rows(page, "Firing")).to_have_count(1)
+    button(page, "New silence").click()
+    preview = page.get_by_role("dialog").get_by_role("status")
+    page.get_by_role("textbox", name="Tool").fill("Web_*")
+    expect(preview).to_contain_text(re.compile("no alert.*Case matters: there is “web_search”"))
+    page.get_by_role("textbox", name="Tool").fill("web_*")
+    expect(preview).to_contain_text(re.compile("covers 1 alert.*matches 1 tool: web_search"))
+    page.keyboard.press("Enter")
+    shared.wait_for(lambda: shared.get("/api/live")["alerts"][0]["silenced"])
+
+
 def test_a_failing_target_says_why_and_can_be_tested_retried_and_corrected(
     start_hub, page, tmp_path
 ):

@@ -83,6 +83,9 @@ def test_a_snippet_gives_a_new_run_each_time(shared, page, require, tmp_path, ru
     expect(latest).to_have_text([re.compile("Completed")] * 2)
     latest.first.click()
     expect(page.locator(".run-title")).to_contain_text("Completed")
+    # The hub warns a source whose named model reports no usage.
+    detail = shared.get(page.url.replace(shared.url, "/api"))
+    assert [call for call in detail["calls"] if call.get("model") and not call["usage"]] == []
 
 
 def test_refusals_come_first_are_counted_and_show_their_event(hub, page):

@@ -1,6 +1,6 @@
 // Alerts: those firing and past, silences, and how each delivery went.
 
-import { ALERT_KINDS, alertActions } from "../../components/alert-actions.js";
+import { alertActions } from "../../components/alert-actions.js";
 import {
   empty,
   line,
@@ -14,7 +14,7 @@ import {
 import { filterMenu, moreButton, searchBox } from "../../components/controls.js";
 import { alertSentence } from "../../components/need.js";
 import { resolutionOf } from "../../components/resolution.js";
-import { status } from "../../components/status.js";
+import { ALERT_KINDS, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { ago, DAY, duration, HOUR, MINUTE, NOTHING, words } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";

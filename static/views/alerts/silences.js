@@ -1,8 +1,8 @@
 import { actionButton } from "../../components/action-button.js";
-import { newSilence } from "../../components/alert-actions.js";
 import { name, prose, sectionHead, tally } from "../../components/content.js";
 import { attempt } from "../../components/overlay.js";
-import { look } from "../../components/status.js";
+import { newSilence } from "../../components/silence-form.js";
+import { kindName } from "../../components/status.js";
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { elapsed } from "../../lib/format.js";
@@ -51,6 +51,6 @@ function item({ id, matchers, comment, endsAtMs }) {
 
 /** @param {[string, string]} matcher */
 function matcherTag([field, pattern]) {
-  if (field === "kind") return name(pattern === "*" ? "Any kind" : look(pattern).word, "tag");
+  if (field === "kind") return name(pattern === "*" ? "Any kind" : kindName(pattern), "tag");
   return name(`${field.replace(/Id$|Name$/, "")}: ${pattern}`, "tag");
 }

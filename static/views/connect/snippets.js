@@ -52,7 +52,8 @@ with hub.run("planner"), hub.turn("When is high tide?"):
     with hub.model_call("my-model") as call:
         for word in answer.split():
             call.token(word + " ")
-            time.sleep(0.25)`,
+            time.sleep(0.25)
+        call.usage(input=24, output=14)`,
         ],
       ],
     },
@@ -125,7 +126,7 @@ for (const word of "High tide is at 06:12, so leave by five.".split(" ")) {
   hub.send({ type: "token", payload: { content: word + " " }, meta });
   await sleep(300);
 }
-hub.send({ type: "llm_end", meta });
+hub.send({ type: "llm_end", payload: { usage: { input: 24, output: 14 } }, meta });
 hub.send({ type: "run_end", meta });`,
         ],
       ],
@@ -152,7 +153,7 @@ const model = new MockLanguageModelV3({
   doGenerate: {
     content: [{ type: "text", text: "High tide is at 06:12." }],
     finishReason: { unified: "stop" },
-    usage: { inputTokens: {}, outputTokens: {} },
+    usage: { inputTokens: { total: 24 }, outputTokens: { total: 8 } },
   },
 });
 await generateText({ model, prompt: "When is high tide?" });`,
@@ -239,7 +240,7 @@ for word in High tide is at 06:12, so leave by five.; do
   send token '{"content": "'$word' "}'
   sleep 0.3
 done
-send llm_end '{}'
+send llm_end '{"usage": {"input": 24, "output": 14}}'
 send run_end '{}'`,
         ],
       ],

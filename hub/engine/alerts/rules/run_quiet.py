@@ -13,8 +13,9 @@ class RunQuiet(Rule[LastingOptions]):
     def on_run_quiet(self, run: Run) -> None:
         quiet, calls = self.now - run.last_seen, len(run.calls)
         message = (
-            f"A run of {clip(run.agent, 100)} has been quiet for {say_duration(quiet)}, "
-            f"with {counted(calls, 'call')} open. Its source is still there."
+            f"A run of {clip(run.agent, 100)} is lost: it has sent nothing "
+            f"for {say_duration(quiet)}, with {counted(calls, 'call')} open. "
+            "Its source is still there."
         )
         evidence, lasts = {"quietMs": quiet, "calls": calls}, self.options(run).resolve_after
         self.fire_lasting(run, message, evidence, group=run.id, resolve_after=lasts)
