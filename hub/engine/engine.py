@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hub.engine import checkpoints, records, sign_outs
+from hub.engine import checkpoints, reconfiguration, records, sign_outs
 from hub.engine.alerts import deliveries
 from hub.engine.calls import costs, timing
 from hub.engine.changes import Changes, DecisionChange, Receipt
@@ -89,11 +89,13 @@ class Engine:
             case records.Configure():
                 state.hub_id = state.hub_id or record.hub_id
                 if record.policy != state.policy:
-                    ctx.set_policy(record.policy)
-                    for run in state.runs.values():
-                        lifecycle.arm(ctx, run)
+                    reconfiguration.set_policy(ctx, record.policy)
                 for source in state.sources.values():
                     presence.on_sockets(ctx, source)
+            case records.SetRule():
+                return reconfiguration.set_rule(ctx, record)
+            case records.RemoveRule():
+                return reconfiguration.remove_rule(ctx, record)
             case records.ListPrices():
                 costs.set_list_prices(state, record)
             case records.SendCommand():

@@ -1,5 +1,7 @@
 """The settings that shape the fold. They travel in the log, so a replay uses the same ones."""
 
+import hashlib
+from collections import Counter
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -8,6 +10,21 @@ import msgspec
 from hub.wire.frames import Limits
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
+
+# The keys of a rule's table that say what it is about.
+_SCOPE_KEYS = ("kind", "agent", "tool", "model", "by")
+
+
+class RuleTable(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One `[[rules]]` table, from the settings file or the API."""
+
+    id: str
+    # As the fold reads it: keys have underscores, and durations are milliseconds.
+    values: dict[str, Any]
+    # As it was given.
+    written: dict[str, Any]
+    # Who last set it, if that was through the API.
+    by: str | None = None
 
 
 class Price(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -38,8 +55,20 @@ class Policy(msgspec.Struct, frozen=True):
     redact_pattern: tuple[str, ...] = ()
     limits: Limits = Limits()
     # The `[[rules]]` tables, each with its `kind`. Durations in them are milliseconds.
+    # Each also holds itself as the file has it, under `written`.
     rules: tuple[dict[str, Any], ...] = ()
     prices: tuple[tuple[str, Price], ...] = ()
+
+    def rule_tables(self) -> list[RuleTable]:
+        """The file's rules. An id follows from what its rule is about, so it outlasts an edit."""
+        tables: list[RuleTable] = []
+        seen: Counter[str] = Counter()
+        for table in self.rules:
+            scope = repr([table.get(key) for key in _SCOPE_KEYS])
+            seen[scope] += 1
+            digest = hashlib.sha256(f"{scope}{seen[scope]}".encode()).hexdigest()
+            tables.append(RuleTable(f"file-{digest[:10]}", table, table.get("written", table)))
+        return tables
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from hub.engine.policy import Policy, Price
+from hub.engine.policy import Policy, Price, RuleTable
 from hub.engine.upgrades.entries import upgrade_record
 from hub.wire.alerts import Delivery, NewSilence
 from hub.wire.base import Number
@@ -120,6 +120,18 @@ class Configure(Record):
 
     hub_id: str
     policy: Policy
+
+
+class SetRule(Record):
+    """Add a rule after the others, or replace the one of the same id in its place."""
+
+    table: RuleTable
+    is_new: bool = False
+
+
+class RemoveRule(Record):
+    id: str
+    by: str
 
 
 class Rate(msgspec.Struct, frozen=True, omit_defaults=True):

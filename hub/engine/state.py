@@ -12,7 +12,7 @@ import msgspec
 from msgspec import field
 
 from hub.engine.alerts.ranges import Ranges
-from hub.engine.policy import Policy
+from hub.engine.policy import Policy, RuleTable
 from hub.engine.records import Rate
 from hub.ingest.masking.streams import Stream
 from hub.wire.alerts import Alert, Delivery, Silence, TargetTest
@@ -127,6 +127,8 @@ class ToolCall(Boundary):
     args: Any = None
     decision_id: str | None = None
     threshold: Number | None = None
+    # Its own `slowAfterMs`.
+    slow_after: Number | None = None
     progress: str | None = None
     result: Any = None
     error: str | None = None
@@ -452,6 +454,8 @@ class State(Data):
     version: int = 1
     hub_id: str = ""
     policy: Policy = Policy()
+    # The rules that were added through the API, by id and oldest first.
+    added_rules: dict[str, RuleTable] = {}
     now: int = 0
     # The version of the entry that is being folded.
     entry_version: int = 1
@@ -503,6 +507,10 @@ class State(Data):
     # These two are filled only in a checkpoint.
     ended_order: list[str] = []
     timers: list[tuple[int, TimerKey]] = []
+
+    def rule_tables(self) -> list[RuleTable]:
+        """Every rule, in the order that they apply."""
+        return [*self.policy.rule_tables(), *self.added_rules.values()]
 
     @property
     def replays_old_entry(self) -> bool:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hub.engine import views
+from hub.engine.alerts.rules.tool_slow import ToolSlow
 from hub.engine.calls import boundaries, costs, text, timing, updates
 from hub.engine.calls.boundaries import key_of, slot_of
 from hub.engine.changes import DecisionChange, InputChange, ToolValue
@@ -175,7 +176,10 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     if announced and announced.pending:
         changed = _encode((announced.name, announced.args)) != _encode((name, payload.args))
         announced.name, announced.args = name, _compact(payload.args)
-        announced.threshold, announced.begun_wall = payload.slow_after_ms, moment.wall
+        announced.threshold = announced.slow_after = payload.slow_after_ms
+        announced.begun_wall = moment.wall
+        if not ctx.state.replays_old_entry:
+            ctx.rules.get(ToolSlow).on_call_start(run, announced)
         ctx.tracker.mark(run, announced)
         if payload.pending:
             boundaries.note_new_arguments(ctx, run, announced, changed=changed)
@@ -188,7 +192,7 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     numbers = boundaries.make_room(ctx, run, ToolCall, key, moment)
     call = ToolCall(*numbers, key, branch, moment, call_id=payload.tool_call_id, name=name)
     call.args, call.decision_id = _compact(payload.args), payload.decision_id
-    call.threshold, call.pending = payload.slow_after_ms, bool(payload.pending)
+    call.slow_after, call.pending = payload.slow_after_ms, bool(payload.pending)
     run.tool_calls += 1
     ctx.counters(run).tool_calls += 1
     boundaries.add(ctx, run, call)

@@ -1,11 +1,15 @@
 """Completes a state that was read from an old checkpoint, from the fields that it no longer has."""
 
+import re
 from typing import Any
 
 from msgspec import Raw, convert, json
 from msgspec.structs import replace
 
+from hub.engine.alerts.rules.spend_exceeded import prefix_of
+from hub.engine.calls import timing
 from hub.engine.control import waits
+from hub.engine.policy import HOUR
 from hub.engine.runs import totals
 from hub.engine.runs.index import digest_key
 from hub.engine.state import Counters, Link, Run, State, ToolCall, Totals, join_key, keepable
@@ -13,6 +17,11 @@ from hub.engine.upgrades.entries import upgrade_policy
 from hub.wire.commands import RESOLUTION_OF
 
 Stored = dict[str, Any]
+
+# A limit's `agent`, amount, window and `by`, and a spender.
+_SPENDING_KEY = re.compile(
+    r"(.*?)\|Options\(enabled=.*?cost_usd=(.*?), window=(\d+), by=.(.*?).\)\|(.*)", re.DOTALL
+)
 
 # By the flags `attached` and `stranded` of format 1.
 _LINKS = {
@@ -26,6 +35,7 @@ _LINKS = {
 def upgrade_state(state: State, old: Stored, parts: dict[str, Raw]) -> None:
     _read_old_names(state, old)
     _digest_plain_keys(state)
+    _rekey_spending(state)
     state.policy = upgrade_policy(state.policy)
     if state.version == 1:
         _from_format_1(state, old)
@@ -56,6 +66,10 @@ def _upgrade_run(state: State, run: Run, old: Stored) -> None:
         for key, call in getattr(run, table).items():
             if isinstance(call, ToolCall):
                 call.duration_includes_waits = old[table][key].get("reports_waits", False)
+    for call in run.tools.values():
+        samples = timing.samples_of(state, run.agent, call.name)
+        if samples is not None and samples.asked == call.threshold:
+            call.slow_after = call.threshold
     for wait in run.waits.values():
         wait.by_socket = run.link is not Link.HTTP
         run.wait_ids[wait.id] = None
@@ -72,12 +86,32 @@ def _digest_plain_keys(state: State) -> None:
         if join_key(refused.source, refused.run_id or "") in state.deleted:
             state.refused[index] = replace(refused, run_id=None, excerpt=None)
     state.deleted = dict.fromkeys(map(digest_key, state.deleted))
+
+
+def _rekey_spending(state: State) -> None:
+    """Sums and alerts were both kept under one text, which spelt out the limit and the spender."""
+    ids = {}
+    for table in state.policy.rule_tables():
+        given = {"agent": "*", "cost_usd": 0, "window": HOUR, "by": "agent"} | table.values
+        if given["kind"] == "spend_exceeded":
+            prefix = prefix_of(given["agent"], given["by"], given["window"])
+            ids[prefix, given["cost_usd"]] = table.id
+
+    def key_and_group(old: str) -> tuple[str, str]:
+        parts = _SPENDING_KEY.fullmatch(old)
+        if parts is None:
+            return digest_key(old), digest_key(old)
+        pattern, amount, window, by, spender = parts.groups()
+        prefix, digest = prefix_of(pattern, by, int(window)), digest_key(spender)
+        return prefix + digest, f"{ids.get((prefix, float(amount)))}|{digest}"
+
     spending = state.rule_state.get("spend_exceeded", {})
     if "spent" in spending:
-        spending["spent"] = {digest_key(key): steps for key, steps in spending["spent"].items()}
+        spent = spending["spent"]
+        spending["spent"] = {key_and_group(old)[0]: steps for old, steps in spent.items()}
     for firing in state.firing.values():
         if firing.alert.kind == "spend_exceeded" and firing.group is not None:
-            firing.group = digest_key(firing.group)
+            firing.group = key_and_group(firing.group)[1]
 
 
 def _from_format_1(state: State, old: Stored) -> None:

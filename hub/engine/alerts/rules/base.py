@@ -7,13 +7,13 @@ alert resolves by itself when its call or its run ends.
 """
 
 from functools import lru_cache, reduce
-from typing import Annotated, ClassVar, Generic, TypeVar
+from typing import Annotated, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
 from hub.engine.alerts.store import Alerts
 from hub.engine.control.commands import CommandStore
-from hub.engine.policy import HOUR, matches
+from hub.engine.policy import HOUR, RuleTable, matches
 from hub.engine.runs.index import RunIndex
 from hub.engine.state import AnyBoundary, Call, LlmCall, Run, Source, State, ToolCall, Turn, Wait
 from hub.parsing import values
@@ -22,6 +22,9 @@ from hub.wire.alerts import SEVERITIES, Alert, Severity
 from hub.wire.base import ConflictError
 from hub.wire.commands import Action, NewCommand
 from hub.wire.live import RunStatus
+
+# The resolution of an alert that the rules, as they are now, would not raise.
+RULE_CHANGED = "rule changed"
 
 # An option's annotation holds the function that reads it from the settings file.
 Duration = Annotated[int, values.duration]  # in milliseconds
@@ -55,11 +58,16 @@ class Rule(Generic[OptionsT]):
     defaults: OptionsT
     # Whether a `[[rules]]` table may choose by `tool`, as well as by `agent`.
     per_tool: ClassVar[bool] = False
+    # Whether history holds all that the rule looks at, so that it can be tried on the past.
+    replayable: ClassVar[bool] = True
 
     def __init__(
         self, state: State, runs: RunIndex, alerts: Alerts, commands: CommandStore
     ) -> None:
         self.state, self.runs, self.alerts, self._commands = state, runs, alerts, commands
+        # Any change of these makes a new instance of the rule.
+        self.policy = state.policy
+        self.tables = [table for table in state.rule_tables() if table.values["kind"] == self.kind]
         self.options_for = lru_cache(maxsize=4096)(self._options_for)
 
     # Hooks for things that happen.
@@ -125,6 +133,32 @@ class Rule(Generic[OptionsT]):
     def on_run_deadline(self, run: Run) -> None:
         """The run is still live at its deadline."""
 
+    # Hooks for a change of the rules, in the order that they are called. `old` is the instance
+    # from before it. Deadlines are then asked for again.
+
+    def differs_from(self, old: Self) -> bool:
+        """The other hooks are called only if this is true."""
+        return self.tables != old.tables or self.policy != old.policy
+
+    def on_rules_change(self, old: Self) -> None:
+        """Adapt what the rule remembers of the whole hub."""
+
+    def update_call(self, run: Run, call: Call, old: Self) -> bool:
+        """Adapt an open call. True if that changed it."""
+        return False
+
+    def covers(self, alert: Alert) -> bool:
+        """Whether the rule is still on for what an alert is about. If not, the alert resolves."""
+        tool = alert.tool_name if self.per_tool else None
+        return any(self.options_for(agent, tool or "").enabled for agent in alert.agents)
+
+    def holds(self, run: Run, alert: Alert) -> bool:
+        """Whether an alert from `fire` is still past its limit. If not, it resolves."""
+        return True
+
+    def check_again(self, run: Run) -> None:
+        """Fire if a live run is already past a limit that has no deadline."""
+
     # What hooks can use.
 
     @property
@@ -135,10 +169,17 @@ class Rule(Generic[OptionsT]):
         """The defaults, overridden in turn by each `[[rules]]` table that matches."""
         return self.options_for(run.agent, call.name if type(call) is ToolCall else "")
 
-    def each_table(self, run: Run) -> list[tuple[str, OptionsT]]:
-        """The `agent` and options of each table that applies, where each is a separate limit."""
-        tables = self._tables(run.agent, "") if self.options(run).enabled else []
-        return [(table.get("agent", "*"), _with(self.defaults, table)) for table in tables]
+    def options_of(self, table: RuleTable) -> OptionsT:
+        """The defaults with this table alone, for a rule whose tables are separate limits."""
+        return _with(self.defaults, table.values)
+
+    def call_of(self, run: Run, alert: Alert) -> Call | None:
+        """The call that an alert is about, if it is open."""
+        return next((call for call in run.calls if call.n == alert.call), None)
+
+    def time_for(self, call: Call) -> int:
+        """The time by a call's own clock, which stands still while it waits for a person."""
+        return self.now if call.paused is None else call.paused.at
 
     def memory(self, owner: Run | State, kind: type[MemoryT]) -> MemoryT:
         """This rule's struct for a run, or for the whole hub. It starts as `kind()`."""
@@ -207,7 +248,7 @@ class Rule(Generic[OptionsT]):
         return reduce(_with, self._tables(agent, tool), self.defaults)
 
     def _tables(self, agent: str, tool: str) -> list[Json]:
-        own = (table for table in self.state.policy.rules if table["kind"] == self.kind)
+        own = (table.values for table in self.tables)
         return [
             table
             for table in own

@@ -1,8 +1,11 @@
 """`budget_exceeded`: a run, with its sub-agents, has used more than it may."""
 
+from collections.abc import Iterator
+
 from hub.engine.alerts.rules.base import Duration, Number, Rule, RuleOptions, WholeNumber
 from hub.engine.state import Run
 from hub.parsing.units import clip, say_dollars, say_duration
+from hub.wire.alerts import Alert
 
 
 class Options(RuleOptions, kw_only=True):
@@ -20,13 +23,25 @@ class BudgetExceeded(Rule[Options]):
     defaults = Options()
 
     def on_usage(self, run: Run) -> None:
+        if self.options(run) is not self.defaults:
+            for overrun in self._overruns(run):
+                self._report(run, *overrun)
+
+    def check_again(self, run: Run) -> None:
+        self.on_usage(run)
+
+    def holds(self, run: Run, alert: Alert) -> bool:
+        now = self.now if run.waiting is None else run.waiting.at
+        elapsed = now - run.started_at - run.waited_ms - run.suspended_ms
+        return 0 < self.options(run).duration <= elapsed or any(self._overruns(run))
+
+    def _overruns(self, run: Run) -> Iterator[tuple[str, str, float, float]]:
+        """Each budget that is passed, but for the duration: words, measure, use and limit."""
         budget, totals = self.options(run), run.totals
-        if budget is self.defaults:
-            return
-        if 0 < budget.cost_usd < (cost := totals.cost or 0):
+        cost = totals.cost or 0
+        if 0 < budget.cost_usd < cost:
             spent, limit = say_dollars(cost, budget.cost_usd), say_dollars(budget.cost_usd)
-            over = f"has spent {spent}, past its budget of {limit}"
-            self._report(run, over, "costUsd", cost, budget.cost_usd)
+            yield f"has spent {spent}, past its budget of {limit}", "costUsd", cost, budget.cost_usd
         for measure, noun, used, most in (
             ("tokens", "tokens", totals.usage.input + totals.usage.output, budget.tokens),
             ("calls", "calls", totals.llm_calls + totals.tool_calls, budget.calls),
@@ -34,8 +49,7 @@ class BudgetExceeded(Rule[Options]):
             ("toolCalls", "tool calls", totals.tool_calls, budget.tool_calls),
         ):
             if 0 < most < used:
-                over = f"has used {used:,} {noun}, past its budget of {most:,}"
-                self._report(run, over, measure, used, most)
+                yield f"has used {used:,} {noun}, past its budget of {most:,}", measure, used, most
 
     def run_deadline(self, run: Run) -> int | None:
         limit = self.options(run).duration

@@ -7,9 +7,10 @@ notice, as a model's does with each token: the timer then fires early, and is se
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from hub.engine.alerts.rules.base import Rule
+from hub.engine.alerts.rules.base import RULE_CHANGED, Rule
 from hub.engine.state import AnyBoundary, Call, Run, State, TimerKey, ToolCall
 from hub.engine.timers import LLM, TOOL, Timers
+from hub.engine.tracker import ChangeTracker
 
 P = ParamSpec("P")
 RuleT = TypeVar("RuleT")
@@ -43,6 +44,40 @@ class RuleSet:
 
     def get(self, kind: type[RuleT]) -> RuleT:
         return next(rule for rule in self._rules if isinstance(rule, kind))
+
+    def take_over_from(self, before: "RuleSet", tracker: ChangeTracker) -> None:
+        """Apply a change of the rules to what is open, and to the alerts that are firing."""
+        for rule, old in zip(self._rules, before._rules, strict=True):
+            if rule.differs_from(old):
+                rule.on_rules_change(old)
+                for run in list(self._state.runs.values()):
+                    self._reconsider(rule, old, run, tracker)
+                self._resolve_outdated(rule)
+
+    def _reconsider(
+        self, rule: Rule[Any], old: Rule[Any], run: Run, tracker: ChangeTracker
+    ) -> None:
+        for call in run.calls:
+            if rule.update_call(run, call, old):
+                tracker.mark(run, call)
+        alerts = dict(run.alerts)
+        for slot, id in alerts.items():
+            alert = self._state.firing[id].alert
+            if alert.kind == rule.kind and not (rule.covers(alert) and rule.holds(run, alert)):
+                rule.alerts.resolve(run.alerts.pop(slot), RULE_CHANGED)
+        if run.status != "lost":
+            rule.check_again(run)
+            for call in run.calls:
+                self.arm_call(run, call)
+        if run.alerts != alerts:
+            tracker.mark(run)
+
+    def _resolve_outdated(self, rule: Rule[Any]) -> None:
+        """For the alerts that outlive their runs."""
+        for firing in list(self._state.firing.values()):
+            alert = firing.alert
+            if firing.group is not None and alert.kind == rule.kind and not rule.covers(alert):
+                rule.alerts.resolve(alert.id, RULE_CHANGED)
 
     def arm_call(self, run: Run, call: Call, overdue_delay: int = 0) -> None:
         if call.paused is not None or run.imported:

@@ -4,6 +4,7 @@ from hub.engine.alerts.rules.base import Duration, Rule, RuleOptions
 from hub.engine.policy import SECOND
 from hub.engine.state import Run, Wait
 from hub.parsing.units import clip, say_duration
+from hub.wire.alerts import Alert
 
 _REASON_CHARS = 300
 
@@ -31,6 +32,9 @@ class InputNeeded(Rule[Options]):
             evidence["reasonCut"] = True
         call = run.tools.get(wait.scope)
         self.fire(run, message, evidence, call=call, threshold=self.options(run).after)
+
+    def holds(self, run: Run, alert: Alert) -> bool:
+        return bool(run.waits) and self.now - _oldest(run).start.at >= self.options(run).after
 
     def on_wait_end(self, run: Run, wait: Wait) -> None:
         if not run.waits or wait.n < _oldest(run).n:

@@ -6,6 +6,7 @@ from hub.engine.alerts.rules.base import Duration, Rule, RuleOptions
 from hub.engine.policy import MINUTE
 from hub.engine.state import Call, LlmCall, Run
 from hub.parsing.units import clip, counted, say_duration
+from hub.wire.alerts import Alert
 
 
 class Options(RuleOptions, kw_only=True):
@@ -38,6 +39,12 @@ class LlmStalled(Rule[Options]):
 
     def on_output(self, run: Run, call: LlmCall) -> None:
         self.resolve(run, "resumed", call)
+
+    def holds(self, run: Run, alert: Alert) -> bool:
+        call = self.call_of(run, alert)
+        if type(call) is not LlmCall:
+            return False
+        return 0 < self._limit(run, call) <= self.time_for(call) - call.last_token_at
 
     def _limit(self, run: Run, call: LlmCall) -> int:
         options = self.options(run)

@@ -12,6 +12,7 @@ _AGENTS_AN_ALERT = 1000
 class SourceLost(Rule[LastingOptions]):
     kind = "source_lost"
     defaults = LastingOptions(severity="critical")
+    replayable = False
 
     def on_runs_lost(self, runs: list[Run], why: str) -> None:
         source = runs[0].host

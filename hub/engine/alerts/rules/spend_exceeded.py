@@ -1,19 +1,22 @@
 """`spend_exceeded`: runs have together spent more than a limit within a window of time.
 
 Each `[[rules]]` table is a limit of its own. Spending is summed in sixtieths of the window, so it
-leaves the window at most that much late.
+leaves the window at most that much late. A change of a limit keeps what has been spent.
 """
 
-from typing import Annotated
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Annotated, NamedTuple, Self
 
 import msgspec
 
-from hub.engine.alerts.rules.base import Number, PositiveDuration, Rule, RuleOptions
-from hub.engine.policy import HOUR
+from hub.engine.alerts.rules.base import RULE_CHANGED, Number, PositiveDuration, Rule, RuleOptions
+from hub.engine.policy import HOUR, matches
 from hub.engine.runs.index import digest_key
-from hub.engine.state import Run, trim
+from hub.engine.state import Run, join_key, trim
 from hub.parsing import values
 from hub.parsing.units import clip, say_dollars, say_duration
+from hub.wire.alerts import Alert
 from hub.wire.base import InvalidInputError
 
 _STEPS = 60
@@ -34,46 +37,138 @@ class Options(RuleOptions, kw_only=True):
     by: Annotated[str, _read_by] = "agent"
 
 
+class _Limit(NamedTuple):
+    id: str
+    pattern: str
+    options: Options
+    # Starts the key of each spender's sums. Limits that differ only in amount share those.
+    prefix: str
+
+
 class _Memory(msgspec.Struct):
-    # For each limit and spender, the end of each step with what was spent in it, oldest first.
+    # By prefix and spender, the end of each step with what was spent in it, oldest first.
     spent: dict[str, list[tuple[int, float]]] = {}
 
 
+def prefix_of(pattern: str, by: str, window: int) -> str:
+    return digest_key(f"{window}|{join_key(pattern, by)}")
+
+
 class SpendExceeded(Rule[Options]):
+    """An alert's group is its limit's id and a digest of its spender, joined by `|`.
+
+    A digest, since a spender may be a customer whose runs are then deleted.
+    """
+
     kind = "spend_exceeded"
     defaults = Options()
 
-    def on_cost(self, run: Run, usd: float) -> None:
-        for pattern, limit in self.each_table(run):
-            spender = _spender(run, limit.by, pattern)
-            if limit.cost_usd and spender and not run.imported:
-                # A digest, since a spender may be a customer whose runs are then deleted.
-                group = digest_key(f"{pattern}|{limit}|{spender}")
-                self._spend(run, usd, limit, spender, group)
+    @cached_property
+    def _limits(self) -> dict[str, _Limit]:
+        limits = {}
+        for table in self.tables:
+            pattern, options = table.values.get("agent", "*"), self.options_of(table)
+            if options.cost_usd:
+                prefix = prefix_of(pattern, options.by, options.window)
+                limits[table.id] = _Limit(table.id, pattern, options, prefix)
+        return limits
 
-    def _spend(self, run: Run, usd: float, limit: Options, spender: str, group: str) -> None:
-        spent, step = self.memory(self.state, _Memory).spent, -(-limit.window // _STEPS)
-        steps = [s for s in spent.pop(group, []) if s[0] + limit.window > self.now]
+    def on_cost(self, run: Run, usd: float) -> None:
+        if not self._limits or run.imported or not self.options(run).enabled:
+            return
+        counted = set()
+        for limit in self._limits.values():
+            spender = _spender(run, limit.options.by, limit.pattern)
+            if spender and matches(limit.pattern, run.agent):
+                if usd and limit.prefix not in counted:
+                    counted.add(limit.prefix)
+                    self._add(limit, digest_key(spender), usd)
+                self._check(run, limit, spender)
+
+    def on_rules_change(self, old: Self) -> None:
+        for limit in self._limits.values():
+            self._inherit_spending(limit, old._limits.values())
+        for firing in list(self.state.firing.values()):
+            if firing.alert.kind == self.kind and firing.group is not None:
+                under_at = self._end_of(firing.alert, firing.group, old)
+                if under_at is None:
+                    self.alerts.resolve(firing.alert.id, RULE_CHANGED)
+                else:
+                    self.alerts.expire_at(firing.alert.id, under_at)
+
+    def check_again(self, run: Run) -> None:
+        self.on_cost(run, 0)
+
+    def _inherit_spending(self, limit: _Limit, earlier: Iterable[_Limit]) -> None:
+        """A limit with a new window or pattern starts from the sums of the one most like it."""
+        alike = [
+            other
+            for other in earlier
+            if other.options.by == limit.options.by
+            and (other.id == limit.id or other.pattern == limit.pattern)
+        ]
+        if not alike or any(other.prefix == limit.prefix for other in alike):
+            return
+        prefix = max(alike, key=lambda other: other.options.window).prefix
+        spent = self.memory(self.state, _Memory).spent
+        for key in [key for key in spent if key.startswith(prefix)]:
+            steps = [(min(end, self.now), cost) for end, cost in spent[key]]
+            spent[limit.prefix + key.removeprefix(prefix)] = steps
+
+    def _end_of(self, alert: Alert, group: str, old: Self) -> int | None:
+        """When a firing alert ends under its changed limit, or None if it no longer holds."""
+        id, _, spender = group.partition("|")
+        limit, before = self._limits.get(id), old._limits.get(id)
+        if limit is None or before is None or not limit.options.enabled:
+            return None
+        # An action is taken as an alert fires, so another action needs another alert.
+        if limit.options.action != before.options.action:
+            return None
+        return self._total(limit, spender)[1] if matches(limit.pattern, alert.agents[0]) else None
+
+    def _steps(self, limit: _Limit, spender: str) -> list[tuple[int, float]]:
+        steps = self.memory(self.state, _Memory).spent.get(limit.prefix + spender, [])
+        oldest = self.now - limit.options.window
+        return [step for step in steps if step[0] > oldest]
+
+    def _add(self, limit: _Limit, spender: str, usd: float) -> None:
+        spent, steps = self.memory(self.state, _Memory).spent, self._steps(limit, spender)
+        step = -(-limit.options.window // _STEPS)
         step_end = self.now - self.now % step + step
         earlier = steps.pop()[1] if steps and steps[-1][0] == step_end else 0
-        spent[group] = steps = [*steps, (step_end, earlier + usd)]
+        # Moved to the end, so that the spenders longest idle are the ones forgotten.
+        spent.pop(limit.prefix + spender, None)
+        spent[limit.prefix + spender] = [*steps, (step_end, earlier + usd)]
         trim(spent, _MAX_SPENDERS)
+
+    def _total(self, limit: _Limit, spender: str) -> tuple[float, int | None]:
+        """What the window holds and, if that is over the limit, when it no longer will be."""
+        steps = self._steps(limit, spender)
         left = total = round(sum(cost for _, cost in steps), 9)
         under_at = None
         for end, cost in steps:
-            if left > limit.cost_usd:
-                left, under_at = round(left - cost, 9), end + limit.window
-        if firing := self.alerts.in_group(self.kind, group):
+            if left <= limit.options.cost_usd:
+                break
+            left, under_at = round(left - cost, 9), end + limit.options.window
+        return total, under_at
+
+    def _check(self, run: Run, limit: _Limit, spender: str) -> None:
+        digest, options = digest_key(spender), limit.options
+        total, under_at = self._total(limit, digest)
+        group = f"{limit.id}|{digest}"
+        firing = self.alerts.in_group(self.kind, group)
+        if firing:
             self.alerts.expire_at(firing[0].alert.id, under_at or self.now)
         elif under_at is not None:
+            most, window = options.cost_usd, options.window
             message = (
-                f"{spender} has spent {say_dollars(total, limit.cost_usd)} in the last "
-                f"{say_duration(limit.window)}, past its limit of {say_dollars(limit.cost_usd)}."
+                f"{spender} has spent {say_dollars(total, most)} in the last "
+                f"{say_duration(window)}, past its limit of {say_dollars(most)}."
             )
-            evidence = {"costUsd": total, "limit": limit.cost_usd, "windowMs": limit.window}
+            evidence = {"costUsd": total, "limit": most, "windowMs": window}
             lasts = under_at - self.now
             self.fire_lasting(
-                run, message, evidence, group=group, resolve_after=lasts, options=limit
+                run, message, evidence, group=group, resolve_after=lasts, options=options
             )
 
 

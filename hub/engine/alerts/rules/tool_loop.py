@@ -14,6 +14,7 @@ from hub.engine.alerts.rules.base import Rule, RuleOptions
 from hub.engine.state import Call, Run, ToolCall
 from hub.parsing import values
 from hub.parsing.units import clip
+from hub.wire.alerts import Alert
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -61,6 +62,10 @@ class ToolLoop(Rule[Options]):
             )
             evidence = {"repeats": count, "calls": len(recent)}
             self.fire(run, message, evidence, about=fingerprint, call=call)
+
+    def holds(self, run: Run, alert: Alert) -> bool:
+        needed = self.options_for(run.agent, alert.tool_name or "").repeats
+        return bool(alert.evidence["repeats"] >= needed)
 
 
 def _since_new_work(recent: list[str]) -> list[str]:

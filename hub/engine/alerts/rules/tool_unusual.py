@@ -8,6 +8,7 @@ from hub.engine.calls import timing
 from hub.engine.policy import SECOND
 from hub.engine.state import Call, Run, ToolCall
 from hub.parsing import values
+from hub.wire.alerts import Alert
 
 
 class Options(RuleOptions, kw_only=True):
@@ -29,6 +30,15 @@ class ToolUnusual(Rule[Options]):
         if type(call) is ToolCall and (limit := self._limit(run, call)) is not None:
             message, evidence = timing.explain_slow(self.state, run, call, limit)
             self.fire(run, message, evidence, about=call, threshold=limit)
+
+    def holds(self, run: Run, alert: Alert) -> bool:
+        call = self.call_of(run, alert)
+        samples = timing.samples_of(self.state, run.agent, alert.tool_name or "")
+        if call is None or samples is None or not samples.recent or not self.policy.slow_alerts:
+            return False
+        options = self.options(run, call)
+        limit = max(options.after, options.multiplier * timing.percentile(samples, 0.99))
+        return self.time_for(call) - call.running_since >= limit
 
     def _limit(self, run: Run, call: ToolCall) -> float | None:
         if call.untimed:
