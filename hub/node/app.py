@@ -2,22 +2,24 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
-from starlette.responses import RedirectResponse, Response, StreamingResponse
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from hub import __version__
-from hub.node.access.checks import Access
-from hub.node.access.sign_out import BrowserStreams
+from hub.node.access.checks import OutsiderError
+from hub.node.http.addresses import project_name, take_off_prefix
 from hub.node.http.refusals import REFUSALS, status_and_message
 from hub.node.http.routing import Endpoint, json_response
 from hub.node.http.sockets import GONE
@@ -30,11 +32,13 @@ from hub.node.routes import (
     ingest,
     live,
     pages,
+    projects,
     runs,
     schema,
     trajectory,
     usage,
 )
+from hub.node.supervisor import ClosingError
 from hub.project import Project
 from hub.wire.base import Problem, UnavailableError
 from hub.wire.status import Health
@@ -43,6 +47,7 @@ _MODULES = (
     ingest,
     commands,
     live,
+    projects,
     runs,
     usage,
     backup,
@@ -71,11 +76,11 @@ _TRY_AGAIN_LATER = 1013
 
 def create_app(node: Node) -> ASGIApp:
     prefix = unquote(urlsplit(node.settings.public_url or "").path).rstrip("/")
-    return _outermost(_in_project(node, routed_app(node.access)), prefix)
+    return _outermost(_once_open(node, routed_app(node)), prefix)
 
 
-def routed_app(access: Access) -> Starlette:
-    """The routes of any project. Each request brings its own, as `scope["project"]`."""
+def routed_app(node: Node) -> Starlette:
+    """The routes of any project. A handler is given the one that its caller was let into."""
     routes: list[BaseRoute] = []
     by_path: dict[str, dict[str, Endpoint]] = {}
     for endpoint in ENDPOINTS:
@@ -90,8 +95,7 @@ def routed_app(access: Access) -> Starlette:
     app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse, 500: _refuse})
     # Its redirects are absolute, and would lose a proxy's prefix.
     app.router.redirect_slashes = False
-    app.state.access = access
-    app.state.streams = BrowserStreams(access)
+    app.state.node, app.state.access = node, node.access
     app.state.api = tuple(endpoint for endpoint in ENDPOINTS if endpoint not in pages.routes)
     return app
 
@@ -125,65 +129,83 @@ def _refuse(connection: HTTPConnection, error: Exception) -> Response:
 
 def _http_handler(methods: dict[str, Endpoint]) -> Callable[[Request], Awaitable[ASGIApp]]:
     async def handle(request: Request) -> ASGIApp:
-        project: Project = request.scope["project"]
         endpoint = methods["GET" if request.method == "HEAD" else request.method]
-        try:
-            await _admit(project, request, endpoint)
-            if endpoint.role in ("read", "operator", "admin"):
-                await project.pipeline.sync()
-            result = await endpoint.handler(**await endpoint.arguments(project, request))
-        except ClientDisconnect:
-            return Response(status_code=400)
-        except REFUSALS as error:
-            unknown = isinstance(error, HTTPException) and error.status_code == 401
-            if unknown and endpoint.path in pages.VIEWS:
-                return pages.ask_for_token(request)
-            return _refuse(request, error)
-        if isinstance(result, StreamingResponse) and endpoint.media == "text/event-stream":
-            return _until_signed_out(result, request, endpoint)
-        return endpoint.respond(result)
+        # The answer is sent from in there, so that a stream ends with its project or its access.
+        return partial(_serve_request, request, endpoint)
 
     return handle
 
 
-async def _admit(project: Project, connection: HTTPConnection, endpoint: Endpoint) -> None:
+async def _serve_request(
+    request: Request, endpoint: Endpoint, scope: Scope, receive: Receive, send: Send
+) -> None:
+    answered = False
     try:
-        await connection.app.state.access.check(connection, endpoint.role)
+        async with _admitted(request, endpoint) as project:
+            if project is not None and endpoint.role in ("read", "operator", "admin"):
+                await project.pipeline.sync()
+            result = await endpoint.handler(**await endpoint.arguments(project, request))
+            answered = True
+            await endpoint.respond(result)(scope, receive, send)
+    except ClientDisconnect:
+        if not answered:
+            await Response(status_code=400)(scope, receive, send)
+    except REFUSALS as error:
+        if not answered:
+            unknown = isinstance(error, HTTPException) and error.status_code == 401
+            is_page = unknown and endpoint.path in pages.VIEWS
+            response = pages.ask_for_token(request) if is_page else _refuse(request, error)
+            await response(scope, receive, send)
+        elif endpoint.media == "text/event-stream":
+            with contextlib.suppress(*GONE):
+                await send({"type": "http.response.body", "body": b""})
+
+
+@contextlib.asynccontextmanager
+async def _admitted(
+    connection: HTTPConnection, endpoint: Endpoint
+) -> AsyncIterator[Project | None]:
+    """The one way from a request to a project: its address names it, and access comes first."""
+    node: Node = connection.app.state.node
+    name = project_name(connection)
+    try:
+        await node.access.check(connection, endpoint)
         endpoint.check_query(connection)
+    except OutsiderError:
+        raise
     except HTTPException as error:
-        if endpoint.role == "ingest":
+        if endpoint.role == "ingest" and name in node.open_projects:
             # Its sender may never look at the answer, so the operator is told as well.
             source = connection.query_params.get("source") or endpoint.path
-            project.ingest.note_denied(source, error.detail)
+            node.open_projects[name].ingest.note_denied(source, error.detail)
         raise
-
-
-def _until_signed_out(response: StreamingResponse, request: Request, endpoint: Endpoint) -> ASGIApp:
-    async def stream(scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            async with request.app.state.streams.while_signed_in(request, endpoint.role):
-                await response(scope, receive, send)
-        except HTTPException:
-            await send({"type": "http.response.body", "body": b""})
-
-    return stream
+    async with contextlib.AsyncExitStack() as stack:
+        # A request that changes something is soon over, and must not be cut off half-way.
+        if endpoint.role != "none" and endpoint.method in ("GET", "WS"):
+            await stack.enter_async_context(node.streams.while_allowed(connection, endpoint))
+        project = None
+        if endpoint.needs_project:
+            using = node.use_project(name, socket=endpoint.method == "WS")
+            project = await stack.enter_async_context(using)
+        yield project
 
 
 def _socket_handler(endpoint: Endpoint) -> Callable[[WebSocket], Awaitable[Any]]:
     async def handle(websocket: WebSocket) -> None:
-        project: Project = websocket.scope["project"]
         try:
-            await _admit(project, websocket, endpoint)
-            async with contextlib.AsyncExitStack() as stack:
-                streams: BrowserStreams = websocket.app.state.streams
-                await stack.enter_async_context(streams.while_signed_in(websocket, endpoint.role))
+            async with (
+                _admitted(websocket, endpoint) as project,
+                contextlib.AsyncExitStack() as stack,
+            ):
                 # Viewers stay on a node that is out of step: their heartbeats say what is wrong.
-                if endpoint.handler is not live.live_socket:
+                if project is not None and endpoint.handler is not live.live_socket:
                     await stack.enter_async_context(project.pipeline.topology.while_in_step())
                 await endpoint.handler(**await endpoint.arguments(project, websocket))
         except REFUSALS as error:
             if websocket.application_state.name == "CONNECTING":
                 await websocket.send_denial_response(_refuse(websocket, error))
+            elif isinstance(error, ClosingError):
+                await _close(websocket.send, _RESTARTING, str(error))
             elif isinstance(error, UnavailableError):
                 await _close(websocket.send, _TRY_AGAIN_LATER, "the hub is unavailable")
             elif isinstance(error, HTTPException):
@@ -198,39 +220,29 @@ async def _close(send: Send, code: int, reason: str) -> None:
             await send({"type": "websocket.close", "code": code, "reason": reason})
 
 
-def _in_project(node: Node, app: ASGIApp) -> ASGIApp:
-    """Finds each request's project, and answers for one that is not open or has just closed."""
-
+def _once_open(node: Node, app: ASGIApp) -> ASGIApp:
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        is_socket = scope["type"] == "websocket"
-        answered = False
-
-        def send_answer(message: Message) -> Awaitable[None]:
-            nonlocal answered
-            answered = True
-            return send(message)
-
         try:
-            async with node.use_project(socket=is_socket) as project:
-                await app({**scope, "project": project}, receive, send_answer)
+            await node.wait_for_access()
         except UnavailableError as error:
-            if not answered:
-                # No token has been checked, so this says nothing but why.
-                response = json_response(Health("unavailable", __version__, str(error)), 503)
-                response.headers["retry-after"] = "1"
-                await response(scope, receive, send)
-            elif is_socket:
-                await _close(send, _RESTARTING, str(error))
+            # No token has been checked, so this says nothing but why.
+            response = json_response(Health("unavailable", __version__, str(error)), 503)
+            response.headers["retry-after"] = "1"
+            await response(scope, receive, send)
+        else:
+            await app(scope, receive, send)
 
     return serve
 
 
 def _outermost(app: ASGIApp, prefix: str) -> ASGIApp:
-    """Takes off a proxy's prefix if the proxy has not, and adds the headers of every answer."""
+    """Takes off a proxy's prefix and a project's, and adds the headers of every answer."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         if prefix and scope["path"].startswith(prefix + "/"):
             scope["path"] = scope["path"][len(prefix) :]
+        target = _to_folder(scope["path"], prefix) or app
+        take_off_prefix(scope)
         if scope["type"] != "http":
             await app(scope, receive, send)
             return
@@ -242,7 +254,14 @@ def _outermost(app: ASGIApp, prefix: str) -> ASGIApp:
                 message["headers"] = [*message["headers"], *_HEADERS, (b"cache-control", caching)]
             await send(message)
 
-        target = RedirectResponse(quote(prefix) + "/") if prefix == scope["path"] else app
         await target(scope, receive, send_with_headers)
 
     return serve
+
+
+def _to_folder(path: str, prefix: str) -> Response | None:
+    """A first page's relative addresses need the slash at the end of its own."""
+    if path == prefix:
+        return RedirectResponse(quote(prefix) + "/")
+    project = re.fullmatch("/p/([a-z0-9-]+)", path)
+    return RedirectResponse(f"./{project[1]}/") if project else None

@@ -22,8 +22,9 @@ from hub.node.app import create_app
 from hub.node.http.http_limits import CappedProtocol
 from hub.node.http.protocol import HubSocketProtocol
 from hub.node.node import Node
+from hub.node.threads import ProjectFormatter, ThreadsByProject
 from hub.settings import Settings
-from hub.wire.base import InvalidInputError
+from hub.wire.base import InvalidInputError, UnavailableError
 
 if sys.platform == "win32":
     from asyncio import new_event_loop
@@ -38,6 +39,7 @@ _print_now: Say = partial(print, flush=True)
 _PONG_SECONDS = 20
 # For the data folder's files, for deliveries, and for connections on their way to a refusal.
 _SPARE_DESCRIPTORS = 128
+_DESCRIPTORS_A_PROJECT = 24
 _EXIT_SECONDS = 1
 
 
@@ -49,11 +51,12 @@ class _Server(uvicorn.Server):
 
 
 def run(settings: Settings, alongside: Alongside | None = None, *, demo: bool = False) -> None:
-    _set_up_process()
+    _set_up_process(len(settings.all_projects))
     try:
         with asyncio.Runner(loop_factory=new_event_loop) as runner:
             stop = _stop_on_signals(runner.get_loop())
-            runner.run(serve(settings, stop, alongside, demo=demo))
+            hang_up = _hang_ups(runner.get_loop(), stop)
+            runner.run(serve(settings, stop, alongside, demo=demo, hang_up=hang_up))
     except* InvalidInputError as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):
@@ -73,11 +76,13 @@ async def serve(
     *,
     demo: bool = False,
     say: Say = _print_now,
+    hang_up: asyncio.Event | None = None,
 ) -> None:
     """Serve on the running loop, in any thread, until `stop` is set.
 
-    `alongside` is called with the hub's address once it answers.
+    `alongside` is called with the hub's address once it answers. Setting `hang_up` reloads.
     """
+    asyncio.get_running_loop().set_default_executor(ThreadsByProject())
     with _listen(settings) as listener:
         host, port = listener.getsockname()[:2]
         node = Node(settings, Access(settings, host, say), demo=demo)
@@ -93,15 +98,27 @@ async def serve(
         serving = asyncio.create_task(server.serve([listener]))
         serving.add_done_callback(lambda _: stop.set())
         announcing = asyncio.create_task(announce())
+        reloading = asyncio.create_task(_reload_on(hang_up or asyncio.Event(), node))
         try:
             await node.run(stop)
         finally:
             announcing.cancel()
+            reloading.cancel()
             server.should_exit = True
             # Cutting off a viewer that has stopped reading is no error worth a traceback.
             logging.getLogger("uvicorn.error").disabled = True
             await serving
             logging.getLogger("uvicorn.error").disabled = False
+
+
+async def _reload_on(hang_up: asyncio.Event, node: Node) -> None:
+    await node.started.wait()
+    while True:
+        await hang_up.wait()
+        hang_up.clear()
+        # The node has logged why.
+        with contextlib.suppress(InvalidInputError, UnavailableError):
+            await node.reload("SIGHUP")
 
 
 def _address(host: str, port: int) -> str:
@@ -116,20 +133,39 @@ def _stop_on_signals(loop: asyncio.AbstractEventLoop) -> asyncio.Event:
     return stop
 
 
-def _set_up_process() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+def _hang_ups(loop: asyncio.AbstractEventLoop, stop: asyncio.Event) -> asyncio.Event:
+    """SIGHUP asks for a reload, unless it means that the hub's terminal has closed."""
+    hang_up = asyncio.Event()
+    terminals = [descriptor for descriptor in (0, 1, 2) if os.isatty(descriptor)]
+
+    def on_signal(*_: object) -> None:
+        has_closed = not all(map(os.isatty, terminals))
+        loop.call_soon_threadsafe(stop.set if has_closed else hang_up.set)
+
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, on_signal)
+    return hang_up
+
+
+def _set_up_process(projects: int) -> None:
+    output = logging.StreamHandler()
+    output.setFormatter(ProjectFormatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(handlers=[output])
     logging.getLogger("hub").setLevel(logging.INFO)
     # The threads that write to disk need the GIL briefly but often.
     sys.setswitchinterval(0.0005)
     # A collection stops everything, so the young generations are small and the old one is rare.
     gc.set_threshold(10_000, 3, 500)
+    # Only the code is left out of collections: a project that closes must be freed.
+    gc.freeze()
     if sys.platform != "win32":
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
         descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        CappedProtocol.max_connections = max(descriptors // 2, descriptors - _SPARE_DESCRIPTORS)
+        spare = _SPARE_DESCRIPTORS + _DESCRIPTORS_A_PROJECT * (projects - 1)
+        CappedProtocol.max_connections = max(descriptors // 2, descriptors - spare)
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -32,7 +32,12 @@ _DISCONNECT_SECONDS = 10
 
 
 def make_log(settings: ProjectSettings, saved: Saved) -> JetStreamLog:
-    """Check the settings. Nothing is asked of NATS until the log runs."""
+    """Nothing is asked of NATS until the log runs."""
+    return JetStreamLog(*plan_log(settings), saved.log_id, saved.position)
+
+
+def plan_log(settings: ProjectSettings) -> tuple[Broker, StreamPlan]:
+    """Raises `InvalidInputError` for settings that a cluster cannot have."""
     least_bytes = _FRAMES_A_STREAM * settings.max_frame
     if settings.nats_max_size is not None and settings.nats_max_size < least_bytes:
         raise InvalidInputError(
@@ -51,8 +56,7 @@ def make_log(settings: ProjectSettings, saved: Saved) -> JetStreamLog:
     plan = StreamPlan(
         settings.nats_stream, settings.nats_replicas, settings.nats_max_size, least_bytes
     )
-    broker = Broker(urls, settings.nats_creds, _tls(settings))
-    return JetStreamLog(broker, plan, saved.log_id, saved.position)
+    return Broker(urls, settings.nats_creds, _tls(settings)), plan
 
 
 def _check_credentials(path: Path) -> None:
@@ -160,17 +164,17 @@ class Cluster(Topology):
                 self._peers.interrupt()
 
     async def _send_heartbeats(self, project: Project) -> None:
-        pipeline, policy, differed = project.pipeline, project.settings.policy, False
+        pipeline, differed = project.pipeline, False
         while not pipeline.closing:
             sent_at = time.monotonic()
             receipt = await pipeline.commit(NodeHeartbeat(self._log.node), retry_on_outage=True)
             self._in_step_at = sent_at
             if receipt is not None and receipt.sources_wanted:
                 pipeline.report_sources()
-            differs = pipeline.engine.state.policy != policy
+            differs = pipeline.engine.state.policy != project.settings.policy
             if differs and not differed:
                 logger.warning(
-                    "Another hub has started with other rules, prices or time limits, "
+                    "Another hub has started or reloaded with other rules, prices or time limits, "
                     "and the whole cluster now uses those."
                 )
             differed = differs

@@ -19,10 +19,13 @@ from hub.history.schema import FILE
 from hub.history.store import Store, read_saved
 from hub.history.write import adoption
 from hub.log import sqlite
+from hub.outputs.notify.driver import check_targets
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.pipeline.topology import Topology
 from hub.project.project import Project
 from hub.settings import ProjectSettings
+from hub.settings.tables import named
+from hub.settings.tokens import DEFAULT_PROJECT
 from hub.wire.base import InvalidInputError
 
 logger = logging.getLogger(__name__)
@@ -31,20 +34,36 @@ logger = logging.getLogger(__name__)
 _CLUSTER_FILE = "cluster"
 
 
+def check_projects(projects: dict[str, ProjectSettings]) -> None:
+    """Refuse settings that no project could open with. It writes nothing, and asks no server."""
+    for name, settings in projects.items():
+        if name == DEFAULT_PROJECT:
+            _check(settings)
+        else:
+            named(f"projects: {name}", _check, settings)
+
+
+def _check(settings: ProjectSettings) -> None:
+    check_targets(settings)
+    if settings.nats:
+        if importlib.util.find_spec("nats") is None:
+            raise InvalidInputError("--nats needs nats-py; install Livehub's cluster extra")
+        from hub.project import cluster
+
+        cluster.plan_log(settings)
+
+
 @contextlib.asynccontextmanager
 async def open_project(settings: ProjectSettings, *, demo: bool = False) -> AsyncIterator[Project]:
-    """If the project sets `needs_reopen`, leave the block, and open the folder again."""
-    if settings.nats and importlib.util.find_spec("nats") is None:
-        raise InvalidInputError("--nats needs nats-py; install Livehub's cluster extra")
+    """Lock the folder first. If the project sets `needs_reopen`, leave, and open it again."""
     assemble = _in_cluster if settings.nats else _alone
-    with storage.locked(settings.folder):
-        while True:
-            async with assemble(settings, demo) as project:
-                await project.started()
-                if project.failed or not project.needs_reopen.is_set():
-                    yield project
-                    await project.close()
-                    return
+    while True:
+        async with assemble(settings, demo) as project:
+            await project.started()
+            if project.failed or not project.needs_reopen.is_set():
+                yield project
+                await project.close()
+                return
 
 
 @contextlib.asynccontextmanager

@@ -104,10 +104,7 @@ class Project:
 
     async def _start(self) -> None:
         pipeline = self.pipeline
-        pipeline.sequencer.submit(Configure(self.id, self.settings.policy))
-        # This goes ahead of any event, so that not even a crash lets a new target miss an alert.
-        if self.deliveries.targets:
-            pipeline.sequencer.submit(self.deliveries.enlistment)
+        self._log_settings()
         connected = pipeline.connected_sources()
         await pipeline.commit(connected, retry_on_outage=True)
         pipeline.ready.set()
@@ -116,6 +113,20 @@ class Project:
             self.pulse.sample(pipeline.engine.state.counters, pipeline.clock())
             self.live.heartbeat()
             await asyncio.sleep(pulse.STEP_MS / 1000)
+
+    def reconfigure(self, settings: ProjectSettings) -> None:
+        """Take new rules, prices, time limits and targets. Nothing that is open is disturbed."""
+        before, self.settings = self.settings, settings
+        if settings == before:
+            return
+        self.deliveries.retarget(settings)
+        self._log_settings()
+
+    def _log_settings(self) -> None:
+        self.pipeline.sequencer.submit(Configure(self.id, self.settings.policy))
+        # This goes ahead of any event, so that not even a crash lets a new target miss an alert.
+        if self.deliveries.targets:
+            self.pipeline.sequencer.submit(self.deliveries.enlistment)
 
     def _publish(self, changes: Changes) -> None:
         self.live.publish(changes)

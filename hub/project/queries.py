@@ -1,6 +1,7 @@
 """Answers questions about the hub, in public shapes. Nothing here changes state."""
 
 import difflib
+from collections import Counter
 from typing import ParamSpec, TypeVar
 
 import msgspec
@@ -19,7 +20,7 @@ from hub.wire.alerts import DeliveryList, Silence
 from hub.wire.decisions import Threshold, Timing
 from hub.wire.events import NATIVE_TYPES
 from hub.wire.history import EventList, LlmCallDetail, RunDetail, Span, ToolSpan
-from hub.wire.status import Health, SourceList, SourceStatus, UnknownType
+from hub.wire.status import Health, ProjectStatus, SourceList, SourceStatus, TokenRole, UnknownType
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -47,6 +48,12 @@ class Queries:
             history_since_ms=pipeline.history_since_ms,
             lease_holder=pipeline.topology.holds_lease(),
         )
+
+    def status(self, name: str, role: TokenRole) -> ProjectStatus:
+        state = self._engine.state
+        runs = Counter(run.status for run in state.runs.values())
+        counts = runs["running"], runs["waiting"], len(state.firing)
+        return ProjectStatus(name, role, *counts, error=self._pipeline.problem)
 
     def sources(self) -> SourceList:
         state, hosted = self._engine.state, self._engine.runs.by_host

@@ -5,16 +5,16 @@ import logging
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hub.parsing.decode import to_text
 from hub.settings import formats
-from hub.settings.options import OPTIONS, Option, Settings
-from hub.settings.tables import TABLES, named, read_table
-from hub.settings.tokens import check_distinct
+from hub.settings.options import OPTIONS, PROJECT_OPTIONS, Option, Settings
+from hub.settings.tables import PROJECT_TABLES, TABLES, Readers, named, read_table
+from hub.settings.tokens import DEFAULT_PROJECT, check_distinct, read_project_name
 from hub.wire.base import InvalidInputError
 
 logger = logging.getLogger(__name__)
@@ -45,9 +45,25 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
             given = [part for part in parts if part.strip()] if option.repeatable else text
             chosen[name] = named(variable, partial(_read, option), given)
     _warn_of_misspelt_variables(environ)
-    settings = Settings(**chosen)
+    read_again = partial(load_settings, flags, environ) if config else None
+    settings = Settings(**chosen, read_again=read_again)
     check_distinct(settings.all_tokens)
+    _check_projects(settings)
     return settings
+
+
+def _check_projects(settings: Settings) -> None:
+    projects = settings.all_projects
+    for holder, grant in settings.grants:
+        for name in grant.projects:
+            if name not in projects:
+                raise InvalidInputError(
+                    f"{holder} names the project {name!r}, but there is no [projects.{name}]"
+                )
+    for name, project in projects.items():
+        # The server refuses a larger frame before any project sees it.
+        if project.max_frame > settings.max_frame:
+            raise InvalidInputError(f"projects: {name}: max-frame may not be over the top level's")
 
 
 def _is_about_a_service(variable: str, text: str) -> bool:
@@ -81,9 +97,30 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise InvalidInputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise InvalidInputError(f"{path} is not valid TOML: {error}") from None
-    readers = {name: partial(_read, option) for name, option in OPTIONS.items()}
-    chosen = named(str(path), lambda table: read_table(table, {**readers, **TABLES}), document)
+    readers = {**_readers(OPTIONS), **TABLES, "projects": _read_projects}
+    chosen = named(str(path), partial(read_table, readers=readers), document)
     if "data" in chosen:
         # So that the file means the same from any working folder.
         chosen["data"] = path.parent / chosen["data"]
     return chosen
+
+
+def _readers(options: Iterable[str]) -> Readers:
+    return {name: partial(_read, OPTIONS[name]) for name in options}
+
+
+def _read_projects(tables: object) -> dict[str, dict[str, Any]]:
+    if not isinstance(tables, dict):
+        raise InvalidInputError("expected a table for each project, such as [projects.billing]")
+    if DEFAULT_PROJECT in tables:
+        raise InvalidInputError("the settings of default are the top level of the file")
+    return {read_project_name(name): named(name, _read_project, tables[name]) for name in tables}
+
+
+def _read_project(table: object) -> dict[str, Any]:
+    of_the_hub = dict.fromkeys([*OPTIONS, *TABLES], _refuse_in_project)
+    return read_table(table, {**of_the_hub, **_readers(PROJECT_OPTIONS), **PROJECT_TABLES})
+
+
+def _refuse_in_project(value: object) -> None:
+    raise InvalidInputError("this belongs to the whole hub, so move it to the top level")

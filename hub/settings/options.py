@@ -5,7 +5,7 @@ level of the settings file give both: the node's, and those of its default proje
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from hub.engine.policy import Policy, Price
 from hub.parsing import values
 from hub.settings import formats
 from hub.settings.targets import Target
-from hub.settings.tokens import Token
+from hub.settings.tokens import DEFAULT_PROJECT, Grant, Token
 from hub.wire.frames import Limits
 from hub.wire.status import TokenRole
 
@@ -46,6 +46,15 @@ class NodeSettings:
     read_token: str | None = option(formats.token, None, "Only reads.")
     # From tables in the settings file alone.
     tokens: tuple[Token, ...] = ()
+    # What each `[projects.NAME]` table gives, by field.
+    projects: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # Loads the settings anew, with the same flags and variables. None if there is no file.
+    read_again: "Callable[[], Settings] | None" = field(default=None, compare=False)
+
+    @property
+    def grants(self) -> list[tuple[str, Grant]]:
+        """All that is granted, each with words for where the file does so."""
+        return [(f"the token {token.name!r}", token.grant) for token in self.all_tokens]
 
     @property
     def all_tokens(self) -> tuple[Token, ...]:
@@ -59,6 +68,7 @@ class NodeSettings:
 
 @dataclass(frozen=True, repr=False)
 class ProjectSettings:
+    name: str = DEFAULT_PROJECT
     data: Path | None = option(formats.path, None, "The data folder; by default the platform's.")  # noqa: RUF009
     public_url: str | None = option(
         formats.web_address, None, "The address that people use, behind a proxy."
@@ -166,15 +176,44 @@ class ProjectSettings:
         return Policy(**shared)
 
 
+# Where alerts and runs are sent, and by which rules, is each project's own affair.
+_NOT_INHERITED = ("rules", "targets", "webhook", "notify", "otlp_export", "otlp_export_header")
+_OF_THE_HUB = (
+    *("data", "public_url", "ping_interval"),
+    *("nats", "nats_stream", "nats_creds", "nats_ca", "nats_cert", "nats_key"),
+)
+
+
 @dataclass(frozen=True, repr=False)
 class Settings(ProjectSettings, NodeSettings):
     @property
-    def project(self) -> ProjectSettings:
-        """The default project's settings, without the node's port and tokens."""
+    def all_projects(self) -> dict[str, ProjectSettings]:
+        """Each project's settings, with `default` first. None has the node's port or tokens."""
         names = [item.name for item in fields(ProjectSettings)]
-        return ProjectSettings(**{name: getattr(self, name) for name in names})
+        default = ProjectSettings(**{name: getattr(self, name) for name in names})
+        others = {name: _inherit(default, name, own) for name, own in sorted(self.projects.items())}
+        return {DEFAULT_PROJECT: default, **others}
+
+
+def _inherit(top: ProjectSettings, name: str, own: dict[str, Any]) -> ProjectSettings:
+    chosen = {key: getattr(ProjectSettings, key) for key in _NOT_INHERITED} | own
+    # These add to the top level's. The first price that matches is used.
+    chosen["redact_pattern"] = top.redact_pattern + own.get("redact_pattern", ())
+    chosen["prices"] = own.get("prices", ()) + top.prices
+    return replace(
+        top,
+        name=name,
+        data=top.folder / "projects" / name,
+        public_url=top.public_url and f"{top.public_url.rstrip('/')}/p/{name}",
+        nats_stream=f"{top.nats_stream}_{name}",
+        **chosen,
+    )
 
 
 OPTIONS: dict[str, Option] = {
     item.name: item.metadata["option"] for item in fields(Settings) if item.metadata
 }
+# Those that a `[projects.NAME]` table may give.
+PROJECT_OPTIONS = [
+    item.name for item in fields(ProjectSettings) if item.metadata and item.name not in _OF_THE_HUB
+]

@@ -9,7 +9,7 @@ from hub.engine.policy import Price
 from hub.parsing import values
 from hub.settings import formats
 from hub.settings.targets import Target
-from hub.settings.tokens import Token, read_name, read_sources
+from hub.settings.tokens import Token, read_name, read_projects, read_sources
 from hub.wire.alerts import SEVERITIES
 from hub.wire.base import InvalidInputError
 from hub.wire.status import TokenRole
@@ -80,6 +80,7 @@ def _token(table: object) -> Token:
         "token": formats.token,
         "role": values.one_of(get_args(TokenRole)),
         "sources": read_sources,
+        "projects": read_projects,
     }
     return Token(**read_table(table, readers, required=("name", "token", "role")))
 
@@ -115,9 +116,9 @@ def _prices(tables: object) -> tuple[tuple[str, Price], ...]:
     return tuple((model, named(model, _price, table)) for model, table in tables.items())
 
 
-TABLES: Readers = {
+PROJECT_TABLES: Readers = {
     "rules": each_table(_rule),
     "targets": each_table(_target),
-    "tokens": each_table(_token),
     "prices": _prices,
 }
+TABLES: Readers = {**PROJECT_TABLES, "tokens": each_table(_token)}

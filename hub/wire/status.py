@@ -29,6 +29,28 @@ class Health(Wire, omit_defaults=True):
     lease_holder: bool | None = None
 
 
+class ProjectStatus(Wire):
+    name: str
+    # The caller's role in it.
+    role: TokenRole
+    # Counts of runs and alerts. They are null while the project is not open.
+    running: int | None = None
+    waiting: int | None = None
+    alerts_firing: int | None = None
+    # Why it cannot do its job, if it cannot.
+    error: str | None = None
+
+
+class ProjectList(Wire):
+    projects: list[ProjectStatus]
+
+
+class Reloaded(Wire):
+    projects: list[str]
+    # The keys that have changed in the file, and keep their old values until a restart.
+    needs_restart: list[str]
+
+
 class SourceStatus(Wire):
     name: str
     connected: bool

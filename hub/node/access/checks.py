@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import hmac
+import re
 import secrets
 import time
 from collections.abc import Callable
@@ -14,10 +15,12 @@ from starlette.requests import HTTPConnection
 from hub import storage
 from hub.network.hosts import is_local
 from hub.node.access import peers
+from hub.node.access.callers import Caller
 from hub.node.access.throttle import Throttle
-from hub.node.http.routing import Role
+from hub.node.http.addresses import has_prefix, project_name
+from hub.node.http.routing import Endpoint
 from hub.settings import Settings
-from hub.settings.tokens import Token
+from hub.settings.tokens import DEFAULT_PROJECT, Grant, Token
 from hub.wire.base import InvalidInputError
 from hub.wire.status import TokenRole
 
@@ -29,23 +32,17 @@ _MAY = {
     "read": "only read",
     "operator": "only read, acknowledge, silence and send commands",
 }
-_GRANTS: dict[TokenRole, tuple[Role, ...]] = {
-    "ingest": ("ingest",),
-    "read": ("read",),
-    "operator": ("read", "operator"),
-    "admin": ("ingest", "read", "operator", "admin"),
-}
 # The account that runs a hub with no tokens.
-_LOCAL = Token("admin", "", "admin")
+_LOCAL = Caller("admin", (Grant("admin"),))
 
 
-def may(caller: Token | None, needed: Role) -> bool:
-    return caller is not None and needed in _GRANTS[caller.role]
+class OutsiderError(HTTPException):
+    """The caller has no role in the project, so the project must not hear of it either."""
 
 
-def caller_of(connection: HTTPConnection) -> Token:
-    """The token that let a request in, on a route that needs a role."""
-    caller: Token = connection.state.caller
+def caller_of(connection: HTTPConnection) -> Caller:
+    """Who was let in, on a route that needs a role."""
+    caller: Caller = connection.state.caller
     return caller
 
 
@@ -98,7 +95,8 @@ class Access:
     def __init__(
         self, settings: Settings, listening_on: str, say: Callable[[str], None] = print
     ) -> None:
-        self._say = say
+        self._say, self._settings = say, settings
+        self.is_open = False
         self.secured = bool(settings.all_tokens) or needs_own_token(settings, listening_on)
         self.token_file = (settings.folder / TOKEN_FILE).absolute()
         # By digest, so the time that a lookup takes says nothing of any token.
@@ -114,17 +112,30 @@ class Access:
         """Call this once the data folder is open. A hub with no admin token keeps one there."""
         # Browsers share cookies between ports, so each hub's has its own name.
         self.cookie = f"livehub_{hub_id}"
-        if any(token.role == "admin" for token in self._tokens.values()):
-            return
-        path = self.token_file
+        self.configure(self._settings)
+        self.is_open = True
+
+    def configure(self, settings: Settings) -> None:
+        """Take new tokens and projects. If this raises, nothing has changed."""
+        tokens = list(settings.all_tokens)
+        # Once secured, always: to remove the last token must not open the hub.
+        secured = self.secured or bool(tokens)
+        if not any(token.role == "admin" for token in tokens):
+            made = self._kept_token()
+            tokens.append(Token("admin", made, "admin"))
+            if secured and not (self.secured and _digest(made) in self._tokens):
+                self._say(
+                    f"No --token is set, so this hub uses the one in {self.token_file}: {made}"
+                )
+        self._tokens = {_digest(token.token): token for token in tokens}
+        self._settings, self.secured = settings, secured
+
+    def _kept_token(self) -> str:
         try:
-            made = storage.kept_secret(path, secrets.token_urlsafe(24))
+            return storage.kept_secret(self.token_file, secrets.token_urlsafe(24))
         except (OSError, UnicodeError) as error:
-            message = f"cannot keep a token in {path} ({error}); set --token"
+            message = f"cannot keep a token in {self.token_file} ({error}); set --token"
             raise InvalidInputError(message) from None
-        self._tokens[_digest(made)] = Token("admin", made, "admin")
-        if self.secured:
-            self._say(f"No --token is set, so this hub uses the one in {path}: {made}")
 
     def session_for(self, token: Token) -> str:
         """A cookie that does not hold the token but is signed with it, and so dies with it."""
@@ -148,43 +159,89 @@ class Access:
     async def needs_token(self, connection: HTTPConnection) -> bool:
         return self.secured or not await peers.is_own(connection)
 
-    async def identify(self, connection: HTTPConnection) -> Token | None:
-        """The caller's token, or None if it sent none that is right."""
+    async def identify(self, connection: HTTPConnection) -> Caller | None:
+        """None if the caller sent no token or cookie that is right."""
         if not await self.needs_token(connection):
             return _LOCAL
+        given, token = self._look_up(connection)
+        if given is not None:
+            await self._in_turn(connection, given, token)
+        # A reload may have come meanwhile.
+        return self._caller_now(connection)
+
+    def _look_up(self, connection: HTTPConnection) -> tuple[str | None, Token | None]:
+        """What the caller gave, and the token that it stands for."""
         given = _bearer(connection)
         if given is not None:
-            return await self.try_token(connection, given)
+            return given, self._tokens.get(_digest(given))
         cookie = connection.cookies.get(self.cookie)
-        if cookie:
-            # A guesser can sign a cookie with its guess, so cookies wait their turn too.
-            return await self._in_turn(connection, f"cookie {cookie}", self.token_in(cookie))
-        return None
+        # A guesser can sign a cookie with its guess, so cookies wait their turn too.
+        return (f"cookie {cookie}", self.token_in(cookie)) if cookie else (None, None)
 
-    async def identify_if_given(self, connection: HTTPConnection) -> Token | None:
+    def _caller_now(self, connection: HTTPConnection) -> Caller | None:
+        _, token = self._look_up(connection)
+        return None if token is None else Caller.of(token)
+
+    async def identify_if_given(self, connection: HTTPConnection) -> Caller | None:
         """As `identify`, but a wrong token is refused, and so is a stranger to a hub with none."""
         caller = await self.identify(connection)
         if caller is None and (_bearer(connection) is not None or not self.secured):
             raise self._unknown(connection)
         return caller
 
-    async def check(self, connection: HTTPConnection, needed: Role) -> None:
-        """Refuse a request that may not use a route, and else keep its token for `caller_of`."""
+    async def check(self, connection: HTTPConnection, endpoint: Endpoint) -> None:
+        """Refuse a request that may not use a route, and else keep its caller for `caller_of`."""
         needs_token = await self.needs_token(connection)
         # A page cannot add a token by itself, so its origin matters only without one.
         if not needs_token or _bearer(connection) is None:
             self._check_origin(connection)
         if not needs_token:
             _check_local(connection)
-        if needed == "none":
+        if endpoint.role == "none":
             return
         caller = await self.identify(connection)
         if caller is None:
             raise self._unknown(connection)
-        if not may(caller, needed):
-            allowed = _MAY[caller.role]
-            raise HTTPException(403, f"this token may {allowed}; this needs the {needed} role")
+        self._check_role(connection, caller, endpoint)
         connection.state.caller = caller
+
+    def still_allows(self, connection: HTTPConnection, endpoint: Endpoint) -> bool:
+        """Whether a connection that was let in may stay. That is no guess, so it never waits."""
+        before = caller_of(connection)
+        is_local = before is _LOCAL and not self.secured
+        caller = before if is_local else self._caller_now(connection)
+        if caller is None or caller.sources != before.sources:
+            return False
+        try:
+            self._check_role(connection, caller, endpoint)
+        except HTTPException:
+            return False
+        return True
+
+    def check_project(self, connection: HTTPConnection, caller: Caller) -> TokenRole:
+        """The caller's role in the project of the address, if it has one there."""
+        name = project_name(connection)
+        exists = name == DEFAULT_PROJECT or name in self._settings.projects
+        role = caller.role_in(name) if exists else None
+        if role is not None:
+            return role
+        if has_prefix(connection):
+            raise OutsiderError(404, "there is no such project, or this token may not see it")
+        root = (self._settings.public_url or str(connection.base_url)).rstrip("/")
+        # A socket's own scheme is ws or wss, and HUB_URL takes http or https.
+        root = re.sub("^ws", "http", root)
+        own = [f"{root}/p/{name}" for name in self._settings.projects if caller.role_in(name)]
+        raise OutsiderError(403, f"this token has no role in default; use {' or '.join(own)}")
+
+    def _check_role(self, connection: HTTPConnection, caller: Caller, endpoint: Endpoint) -> None:
+        needed = endpoint.role
+        if endpoint.in_any_project and not has_prefix(connection):
+            role, is_allowed = caller.best_role, caller.may_somewhere(needed)
+        else:
+            role = self.check_project(connection, caller)
+            is_allowed = caller.may(needed, project_name(connection))
+        if not is_allowed:
+            raise HTTPException(403, f"this token may {_MAY[role]}; this needs the {needed} role")
 
     def _unknown(self, connection: HTTPConnection) -> HTTPException:
         problem = "a token is needed" if _bearer(connection) is None else "the token is wrong"

@@ -1,6 +1,6 @@
 """The route table. Every route names its role, and its annotations are its schema.
 
-A handler's parameters are filled by name: `project`, `request` or `websocket`, `id` and `n` from
+A handler's parameters are filled by name: `project`, `node`, `request` or `websocket`, `id` and `n` from
 the path, `body` from the JSON body, and any other, which must be a struct, from the query string.
 A query parameter that none of those structs has is refused: a filter that was ignored would give
 a wrong answer that looks right.
@@ -27,7 +27,7 @@ from hub.wire.status import TokenRole
 Role = Literal["none", TokenRole]
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 T = TypeVar("T")
-_GIVEN = ("project", "request", "websocket", "id", "n", "body", "return")
+_GIVEN = ("project", "node", "request", "websocket", "id", "n", "body", "return")
 _EXPECTED = {
     "day": "expected a date as YYYY-MM-DD",
     "cursor": "expected the next of an earlier page",
@@ -90,6 +90,8 @@ class Endpoint:
     status: int = 200
     # For addresses that other programs write, and add parameters of their own to.
     any_query: bool = False
+    # For routes about the whole hub: with no prefix, the role in any project will do.
+    in_any_project: bool = False
     # For the schema, where the handler reads its own body or makes its own response.
     takes: Any = None
     gives: Any = None
@@ -121,8 +123,15 @@ class Endpoint:
             if not is_list and len(set(_all_given(connection, name))) > 1:
                 raise HTTPException(400, f"{name} is given more than once, and takes one value")
 
-    async def arguments(self, project: Project, connection: HTTPConnection) -> dict[str, Any]:
+    @cached_property
+    def needs_project(self) -> bool:
+        return "project" in self.hints or "body" in self.hints
+
+    async def arguments(
+        self, project: Project | None, connection: HTTPConnection
+    ) -> dict[str, Any]:
         given = {"project": project, "request": connection, "websocket": connection}
+        given["node"] = connection.app.state.node
         given = {k: v for k, v in (given | connection.path_params).items() if k in self.hints}
         # An empty parameter is an absent one, as a form sends it.
         query = {key: value for key, value in connection.query_params.items() if value}
@@ -132,7 +141,7 @@ class Endpoint:
                 given[name] = msgspec.convert(query | lists, kind, strict=False)
         except msgspec.ValidationError as error:
             raise InvalidInputError(_explain_query(error, query)) from None
-        if "body" in self.hints and isinstance(connection, Request):
+        if project and "body" in self.hints and isinstance(connection, Request):
             data = await read_bytes(connection, project.settings.max_frame)
             given["body"] = await project.ingest.offload(
                 len(data), _read_json, data, self.hints["body"]

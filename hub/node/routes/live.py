@@ -1,4 +1,4 @@
-"""What is happening now: live state, health, sources and metrics."""
+"""What is happening now: live state, sources and metrics."""
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -6,23 +6,17 @@ from starlette.websockets import WebSocket
 
 from hub.history.query import recent
 from hub.node.access.checks import Access
+from hub.node.http.addresses import has_prefix, project_name
 from hub.node.http.protocol import SEND_NOW
-from hub.node.http.routing import JSON, Routes, json_response
+from hub.node.http.routing import JSON, Routes
 from hub.node.http.sockets import push, send_all
 from hub.outputs.broadcast.live import LiveFilter
 from hub.outputs.metrics.prometheus import CONTENT_TYPE
 from hub.project import Project
 from hub.wire.live import LiveState, RecentRuns
-from hub.wire.status import Health, Identity, Pulse, SourceList
+from hub.wire.status import Identity, Pulse, SourceList
 
 routes = Routes()
-
-
-@routes.add("GET", "/healthz", "none", gives=Health)
-async def health(project: Project) -> Response:
-    """200 when the hub can do its job, else 503 with the reason."""
-    answer = project.queries.health()
-    return json_response(answer, 503 if answer.error else 200)
 
 
 @routes.add("GET", "/api/whoami", "none")
@@ -31,7 +25,10 @@ async def whoami(request: Request) -> Identity:
     access: Access = request.app.state.access
     if (caller := await access.identify_if_given(request)) is None:
         return Identity(access.secured)
-    return Identity(access.secured, caller.name, caller.role, list(caller.sources) or None)
+    if has_prefix(request):
+        access.check_project(request, caller)
+    role = caller.role_in(project_name(request)) or caller.best_role
+    return Identity(access.secured, caller.name, role, list(caller.sources) or None)
 
 
 @routes.add("GET", "/api/live", "read", gives=LiveState)

@@ -11,7 +11,9 @@ from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from hub import __version__
-from hub.node.access.checks import CHALLENGE, SESSION_SECONDS, Access, caller_of, may
+from hub.node.access.callers import Caller
+from hub.node.access.checks import CHALLENGE, SESSION_SECONDS, Access, caller_of
+from hub.node.http.addresses import project_name, way_to_project, way_to_root
 from hub.node.http.bodies import read_bytes
 from hub.node.http.routing import Routes
 from hub.project import ALERT_KINDS
@@ -50,15 +52,9 @@ def _templates() -> "jinja2.Environment":
     return jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS / "templates"), autoescape=True)
 
 
-def _base(request: HTTPConnection) -> str:
-    """The way up to the hub's root. Relative addresses work under any proxy's prefix."""
-    return "../" * (request.scope["path"].count("/") - 1) or "./"
-
-
 def _render(request: Request, name: str, status: int = 200, **values: object) -> Response:
-    page = (
-        _templates().get_template(name).render(base=_base(request), version=__version__, **values)
-    )
+    ways = {"base": way_to_project(request), "root": way_to_root(request)}
+    page = _templates().get_template(name).render(version=__version__, **ways, **values)
     return HTMLResponse(page, status)
 
 
@@ -67,7 +63,8 @@ async def view(request: Request) -> Response:
     return _render(
         request,
         "index.html",
-        role=caller_of(request).role,
+        project=project_name(request),
+        role=caller_of(request).role_in(project_name(request)),
         secured=await access.needs_token(request),
         alert_kinds=ALERT_KINDS,
     )
@@ -91,7 +88,7 @@ def ask_for_token(request: Request) -> Response:
     if not request.app.state.access.secured:
         # Nobody expects a sign-in here, so a program too is told plainly that it was refused.
         return _sign_in_form(request, 401, _own_page(wanted))
-    return RedirectResponse(f"{_base(request)}sign-in?next={quote(wanted, safe='')}", 303)
+    return RedirectResponse(f"{way_to_project(request)}sign-in?next={quote(wanted, safe='')}", 303)
 
 
 def without_last_slash(connection: HTTPConnection) -> Response | None:
@@ -99,7 +96,7 @@ def without_last_slash(connection: HTTPConnection) -> Response | None:
     path, query = connection.scope["path"], connection.scope["query_string"].decode("latin-1")
     wanted = _own_page(path[1:-1] + (f"?{query}" if query else ""))
     if connection.scope["type"] == "http" and path.endswith("/") and wanted:
-        return RedirectResponse(_base(connection) + wanted, 303)
+        return RedirectResponse(way_to_project(connection) + wanted, 303)
     return None
 
 
@@ -110,7 +107,8 @@ def _own_page(wanted: str) -> str:
 @routes.add("GET", "/sign-in", "none", any_query=True)
 async def sign_in_page(request: Request) -> Response:
     wanted = _own_page(request.query_params.get("next", ""))
-    if may(await request.app.state.access.identify(request), "read"):
+    caller = await request.app.state.access.identify(request)
+    if caller is not None and caller.may_somewhere("read"):
         return RedirectResponse(f"./{wanted}", 303)
     return _sign_in_form(request, 200, wanted)
 
@@ -121,7 +119,7 @@ async def sign_in(request: Request) -> Response:
     form = parse_qs((await read_bytes(request, 16_384)).decode(errors="replace"))
     wanted = _own_page(form.get("next", [""])[0])
     token = await access.try_token(request, form.get("token", [""])[0].strip())
-    if token is None or not may(token, "read"):
+    if token is None or not Caller.of(token).may_somewhere("read"):
         error = "That token is not right." if token is None else "That token can only send events."
         return _sign_in_form(request, 401, wanted, error)
     response = RedirectResponse(f"./{wanted}", 303)
@@ -141,7 +139,7 @@ async def sign_in(request: Request) -> Response:
 
 @routes.add("POST", "/sign-out", "none", any_query=True)
 async def sign_out(request: Request) -> Response:
-    request.app.state.streams.end(request)
+    request.app.state.node.streams.end(request)
     response = RedirectResponse("./sign-in", 303)
     response.set_cookie(request.app.state.access.cookie, max_age=0, path=None, httponly=True)
     return response

@@ -5,6 +5,7 @@ import base64
 import logging
 import secrets
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from pathlib import Path
 
 from hub import storage
@@ -17,6 +18,7 @@ from hub.outputs.notify.webhook import Webhook
 from hub.outputs.notify.worker import DeliveryWorker
 from hub.settings import ProjectSettings, formats
 from hub.settings.targets import Target, identify
+from hub.settings.tokens import DEFAULT_PROJECT
 from hub.wire import alerts as wire
 from hub.wire.base import InvalidInputError
 
@@ -37,14 +39,21 @@ class Deliveries:
         clock: Callable[[], int],
     ) -> None:
         self._state, self._feed, self._commit, self._clock = state, feed, commit, clock
-        self._public_url = settings.public_url
-        self.targets = identify(
-            [
-                *(Target("webhook", url) for url in settings.webhook),
-                *(Target("notify", url) for url in settings.notify),
-                *settings.targets,
-            ]
-        )
+        self._retargeted = asyncio.Event()
+        self.retarget(settings)
+
+    def retarget(self, settings: ProjectSettings) -> None:
+        """Deliver to these targets from now on. One that has not changed is not disturbed."""
+        targets, secret = _targets_of(settings), settings.webhook_secret
+        if not secret and any(t.kind == "webhook" and not t.secret for t in targets):
+            secret = _kept_secret(settings.folder / _SECRET_FILE)
+        self.targets = [
+            replace(target, secret=target.secret or secret) if target.kind == "webhook" else target
+            for target in targets
+        ]
+        # With no public address, a webhook's links are relative to the hub's root.
+        prefix = None if settings.name == DEFAULT_PROJECT else f"p/{settings.name}"
+        self._link_base = settings.public_url or prefix
         addresses = {target.id: target.address_digest for target in self.targets}
         self.enlistment = RegisterTargets(list(addresses), addresses)
         self._chats = {
@@ -52,19 +61,25 @@ class Deliveries:
             for target in self.targets
             if target.kind == "notify"
         }
-        self._secret = settings.webhook_secret or ""
-        if not self._secret and any(t.kind == "webhook" and not t.secret for t in self.targets):
-            self._secret = _kept_secret(settings.folder / _SECRET_FILE)
+        self._retargeted.set()
 
     async def run(self) -> None:
         """Deliver to every target. It may be cancelled at any time, and run again on any node."""
-        if self.targets:
-            # Once this is applied, so is all the progress that anyone logged before it.
-            await self._commit(self.enlistment)
+        serving: dict[Target, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
-            for target in self.targets:
-                group.create_task(self._serve(target))
-            await asyncio.Future()
+            while True:
+                self._retargeted.clear()
+                for target in serving.keys() - self.targets:
+                    serving.pop(target).cancel()
+                if self.targets:
+                    # Once this is applied, so is all the progress that anyone logged before it.
+                    await self._commit(self.enlistment)
+                if self._retargeted.is_set():
+                    continue
+                for target in self.targets:
+                    if target not in serving:
+                        serving[target] = group.create_task(self._serve(target))
+                await self._retargeted.wait()
 
     async def _serve(self, target: Target) -> None:
         while True:
@@ -84,7 +99,7 @@ class Deliveries:
     def _transport(self, target: Target) -> Transport:
         if target.kind == "notify":
             return self._chats[target.id]
-        return Webhook(target, target.secret or self._secret, self._clock, self._public_url)
+        return Webhook(target, target.secret or "", self._clock, self._link_base)
 
     def describe(self) -> list[wire.Target]:
         """Each target as the log has it, and so the same on every node."""
@@ -146,6 +161,22 @@ class Deliveries:
         error = failure.reason if failure else None
         await self._commit(TargetTested(target.id, error))
         return wire.Trial(target.label, failure is None, error)
+
+
+def check_targets(settings: ProjectSettings) -> None:
+    for target in _targets_of(settings):
+        if target.kind == "notify":
+            Chat(target, settings.public_url)
+
+
+def _targets_of(settings: ProjectSettings) -> list[Target]:
+    return identify(
+        [
+            *(Target("webhook", url) for url in settings.webhook),
+            *(Target("notify", url) for url in settings.notify),
+            *settings.targets,
+        ]
+    )
 
 
 def _kept_secret(path: Path) -> str:

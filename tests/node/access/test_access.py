@@ -11,6 +11,7 @@ from starlette.routing import Mount, WebSocketRoute
 
 from hub.node.access.checks import SESSION_SECONDS, Access
 from hub.node.app import routed_app
+from hub.node.node import Node
 from hub.node.routes.pages import VIEWS
 from hub.settings import Settings
 from hub.settings.tokens import Token
@@ -77,7 +78,7 @@ def hub(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def routes():
-    return routed_app(Access(Settings(), "127.0.0.1")).routes
+    return routed_app(Node(Settings(), Access(Settings(), "127.0.0.1"))).routes
 
 
 def socket_paths(routes):
