@@ -781,6 +781,24 @@ interface Health {
   leaseHolder?: boolean | null;
 }
 
+interface ProjectStatus {
+  name: string;
+  role: "admin" | "ingest" | "operator" | "read";
+  running: number | null;
+  waiting: number | null;
+  alertsFiring: number | null;
+  error: string | null;
+}
+
+interface ProjectList {
+  projects: ProjectStatus[];
+}
+
+interface Reloaded {
+  projects: string[];
+  needsRestart: string[];
+}
+
 interface SourceStatus {
   name: string;
   connected: boolean;

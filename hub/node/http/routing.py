@@ -1,7 +1,7 @@
 """The route table. Every route names its role, and its annotations are its schema.
 
-A handler's parameters are filled by name: `project`, `node`, `request` or `websocket`, `id` and `n` from
-the path, `body` from the JSON body, and any other, which must be a struct, from the query string.
+A handler's parameters are filled by name: `project`, `node`, `request` or `websocket`; `id` and `n`
+from the path; `body` from the JSON body; and any other, which must be a struct, from the query.
 A query parameter that none of those structs has is refused: a filter that was ignored would give
 a wrong answer that looks right.
 """
