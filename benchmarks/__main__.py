@@ -7,7 +7,7 @@ import sys
 
 import uvloop
 
-from benchmarks import erasure, large, latency, memory, scaling, throughput
+from benchmarks import erasure, large, latency, memory, projects, scaling, throughput
 
 HUB = {
     "tokens": throughput.tokens,
@@ -19,6 +19,7 @@ HUB = {
     "commands": latency.commands,
     "many-viewers": latency.many_viewers,
     "flood": latency.beside_a_flood,
+    "projects": projects.projects,
     "growth": scaling.growth,
     "history": scaling.history,
     "erasure": erasure.erasure,

@@ -15,6 +15,7 @@ from hub.testing import Hub
 
 _SECONDS = 15
 _WARM_UP = 3
+LOAD_SECONDS = _SECONDS + _WARM_UP
 _STAMP = re.compile(rb"@(\d+);")
 
 
@@ -42,19 +43,19 @@ async def _stream(hub: Hub, source: int, runs: int, seconds: float) -> None:
 
 
 async def _measure(hub: Hub, sources: int, runs: int, *series: list[float]) -> None:
-    streams = asyncio.gather(*(_stream(hub, n, runs, _SECONDS + _WARM_UP) for n in range(sources)))
+    streams = asyncio.gather(*(_stream(hub, n, runs, LOAD_SECONDS) for n in range(sources)))
     await asyncio.sleep(_WARM_UP)
     for values in series:
         values.clear()
     await streams
 
 
-def _report(what: str, values: list[float], target: str = "") -> None:
+def report(what: str, values: list[float], target: str = "") -> None:
     p50, p99 = load.percentile(values, 0.5), load.percentile(values, 0.99)
     load.report(what, f"p50 {p50:.0f} ms, p99 {p99:.0f} ms", target)
 
 
-async def _time_alerts(hub: Hub, lateness: list[float]) -> None:
+async def time_alerts(ws_url: str, lateness: list[float]) -> None:
     """Start a hanging call every 20 ms. Lateness runs from its sending plus its threshold."""
     due: dict[str, float] = {}
 
@@ -63,9 +64,9 @@ async def _time_alerts(hub: Hub, lateness: list[float]) -> None:
         if alert and alert["toolCallId"] in due:
             lateness.append((time.perf_counter() - due.pop(alert["toolCallId"])) * 1000)
 
-    await sockets.connect(f"{hub.ws_url}/ws/alerts", hear)
-    producer = await Producer.open(hub.ws_url, "hanging")
-    for n in range(int((_SECONDS + _WARM_UP - 1) * 45)):
+    await sockets.connect(f"{ws_url}/ws/alerts", hear)
+    producer = await Producer.open(ws_url, "hanging")
+    for n in range(int((LOAD_SECONDS - 1) * 45)):
         due[f"call-{n}"] = time.perf_counter() + 0.5
         producer.send(load.tool_start(b"hanging", n, b',"slowAfterMs":500'))
         await asyncio.sleep(0.02)
@@ -73,7 +74,7 @@ async def _time_alerts(hub: Hub, lateness: list[float]) -> None:
 
 async def _time_commands(hub: Hub, delays: list[float]) -> None:
     """Answer a wait every 20 ms. A delay runs from the request to the agent's socket."""
-    count, agent = int((_SECONDS + _WARM_UP - 1) * 45), await Producer.open(hub.ws_url, "asking")
+    count, agent = int((LOAD_SECONDS - 1) * 45), await Producer.open(hub.ws_url, "asking")
     agent.send(load.event(b"run_start", b"asking", b'"controls":["answer"]'))
     sent_at: dict[str, float] = {}
 
@@ -131,9 +132,11 @@ async def many_runs() -> None:
     with Hub() as hub:
         await _arm_timers(hub)
         await _watch(hub, 10, delays)
-        await asyncio.gather(_measure(hub, 10, 100, delays, lateness), _time_alerts(hub, lateness))
-    _report("Event to viewer: 1,000 runs at 50 tokens/s, 10 viewers", delays, "p99 25 ms")
-    _report("Alert lateness under that load, 10,000 timers armed", lateness, "p99 25 ms")
+        await asyncio.gather(
+            _measure(hub, 10, 100, delays, lateness), time_alerts(hub.ws_url, lateness)
+        )
+    report("Event to viewer: 1,000 runs at 50 tokens/s, 10 viewers", delays, "p99 25 ms")
+    report("Alert lateness under that load, 10,000 timers armed", lateness, "p99 25 ms")
 
 
 async def commands() -> None:
@@ -142,7 +145,7 @@ async def commands() -> None:
         await _arm_timers(hub)
         await _watch(hub, 10, [])
         await asyncio.gather(_measure(hub, 10, 100, delays), _time_commands(hub, delays))
-    _report("Command to agent: 1,000 runs at 50 tokens/s, 10 viewers", delays, "p99 50 ms")
+    report("Command to agent: 1,000 runs at 50 tokens/s, 10 viewers", delays, "p99 50 ms")
 
 
 async def many_viewers() -> None:
@@ -157,7 +160,7 @@ async def many_viewers() -> None:
         await _measure(hub, 2, 10, delays)
         for viewer in viewers:
             viewer.transport.abort()
-    _report("Event to viewer: 20 runs, 1,000 viewers, 100 stalled", delays, "p99 100 ms")
+    report("Event to viewer: 20 runs, 1,000 viewers, 100 stalled", delays, "p99 100 ms")
 
 
 async def beside_a_flood() -> None:
@@ -168,8 +171,8 @@ async def beside_a_flood() -> None:
         flooder = await Producer.open(hub.ws_url, "flood")
         await asyncio.gather(
             _measure(hub, 1, 20, delays, lateness),
-            _time_alerts(hub, lateness),
-            load.flood(flooder, load.whole_run, _SECONDS + _WARM_UP, 50),
+            time_alerts(hub.ws_url, lateness),
+            load.flood(flooder, load.whole_run, LOAD_SECONDS, 50),
         )
-    _report("Event to viewer, while another producer floods tool calls", delays)
-    _report("Alert lateness, under the same flood", lateness)
+    report("Event to viewer, while another producer floods tool calls", delays)
+    report("Alert lateness, under the same flood", lateness)

@@ -35,6 +35,9 @@ _COMMANDS = {
     "export": "Write history to files.",
     "backup": "Copy a running hub's data.",
     "delete": "Erase a run, or all that filters choose.",
+    "projects": "List projects, and what each is doing.",
+    "check": "Check a settings file without starting a hub.",
+    "reload": "Have a running hub read its settings file again.",
     "timing": "Export or import tool timing.",
 }
 

@@ -141,10 +141,16 @@ class Node:
             self.settings = change.settings
             self.streams.end_refused()
             await self._change_projects(change.projects)
+            await asyncio.gather(*(self._audit(name, by) for name in self.open_projects))
         logger.info("The settings have been reloaded, by %s.", by)
         if change.needs_restart:
             logger.warning("These change only at a restart: %s.", ", ".join(change.needs_restart))
         return Reloaded(list(change.projects), change.needs_restart)
+
+    async def _audit(self, name: str, by: str) -> None:
+        with contextlib.suppress(UnavailableError):
+            async with self.use_project(name) as project:
+                await project.commands.audit(by, "reload", name)
 
     def _read_change(self) -> Change:
         if self.settings.read_again is None:

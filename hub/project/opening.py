@@ -20,6 +20,7 @@ from hub.history.store import Store, read_saved
 from hub.history.write import adoption
 from hub.log import sqlite
 from hub.outputs.notify.driver import check_targets
+from hub.outputs.otlp.driver import check_export
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.pipeline.topology import Topology
 from hub.project.project import Project
@@ -45,6 +46,7 @@ def check_projects(projects: dict[str, ProjectSettings]) -> None:
 
 def _check(settings: ProjectSettings) -> None:
     check_targets(settings)
+    check_export(settings)
     if settings.nats:
         if importlib.util.find_spec("nats") is None:
             raise InvalidInputError("--nats needs nats-py; install Livehub's cluster extra")
@@ -103,15 +105,18 @@ async def _alone(settings: ProjectSettings, demo: bool) -> AsyncIterator[Project
             f"{folder} belongs to a cluster; give --nats, or choose another folder with --data"
         )
     # Both files are checked before either is opened for writing.
-    saved = read_saved(folder)
-    sqlite.check(folder, saved.log_id, saved.checkpoint_position, saved.position)
+    saved = await asyncio.to_thread(read_saved, folder)
+    place = saved.log_id, saved.checkpoint_position, saved.position
+    await asyncio.to_thread(sqlite.check, folder, *place)
     async with contextlib.AsyncExitStack() as stack:
         with _explained(folder):
-            store = stack.enter_context(contextlib.closing(Store(folder, retention)))
-            log = sqlite.SqliteLog(folder, saved.position, retention.log_bytes)
+            store = await stack.enter_async_context(_open_store(folder, retention))
+            log = await asyncio.to_thread(
+                sqlite.SqliteLog, folder, saved.position, retention.log_bytes
+            )
             stack.push_async_callback(log.close)
             if saved.log_id != log.id:
-                store.bind(log.id, saved.since_ms)
+                await asyncio.to_thread(store.bind, log.id, saved.since_ms)
             project = Project(settings, Pipeline(log, store, saved, Topology(log.node)), demo=demo)
         del saved
         async with _running(project, project.deliver()):
@@ -123,7 +128,7 @@ async def _in_cluster(settings: ProjectSettings, demo: bool) -> AsyncIterator[Pr
     from hub.project import cluster
 
     folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
-    saved = read_saved(folder)
+    saved = await asyncio.to_thread(read_saved, folder)
     if (folder / sqlite.FILE).exists() or (saved.position and not saved.log_id):
         raise storage.UnusableDataError(
             f"{folder} holds a single hub's data or a backup, which a cluster cannot take over; "
@@ -132,7 +137,7 @@ async def _in_cluster(settings: ProjectSettings, demo: bool) -> AsyncIterator[Pr
     log = cluster.make_log(settings, saved)
     async with contextlib.AsyncExitStack() as stack:
         with _explained(folder):
-            store = stack.enter_context(contextlib.closing(Store(folder, retention)))
+            store = await stack.enter_async_context(_open_store(folder, retention))
             stack.push_async_callback(log.close)
             topology = cluster.Cluster(log, saved.position)
             project = Project(settings, Pipeline(log, store, saved, topology), demo=demo)
@@ -155,6 +160,16 @@ async def _in_cluster(settings: ProjectSettings, demo: bool) -> AsyncIterator[Pr
             "cluster's checkpoint of %s. History that it had not stored by then is missing here.",
             datetime.fromtimestamp(state.now // 1000, UTC).isoformat(),
         )
+
+
+@contextlib.asynccontextmanager
+async def _open_store(folder: Path, retention: Retention) -> AsyncIterator[Store]:
+    """In a thread, since a migration may take minutes, and other projects are running."""
+    store = await asyncio.to_thread(Store, folder, retention)
+    try:
+        yield store
+    finally:
+        await asyncio.to_thread(store.close)
 
 
 @contextlib.contextmanager

@@ -24,6 +24,7 @@ from hub.project.intake.ingest import Ingest
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.queries import Queries
 from hub.settings import ProjectSettings
+from hub.settings.tokens import DEFAULT_PROJECT
 
 _GOODBYE_SECONDS = 0.5
 
@@ -71,7 +72,10 @@ class Project:
 
     def tasks(self) -> list[Coroutine[Any, Any, None]]:
         """What runs for as long as the project is open, apart from `deliver`."""
-        return [*self.pipeline.tasks(self._publish), self._metrics.watch_loop(), self._start()]
+        tasks = [*self.pipeline.tasks(self._publish), self._start()]
+        if self.settings.name == DEFAULT_PROJECT:
+            tasks.append(self._metrics.watch_process())
+        return tasks
 
     async def metrics(self) -> bytes:
         connections = {

@@ -34,13 +34,11 @@ class Metrics:
     def __init__(self, state: State, ready: asyncio.Event, labels: Sequence[str] = ()) -> None:
         self._state, self._ready = state, ready
         self._registry = CollectorRegistry()
-        self._registry.register(prometheus.PROCESS_COLLECTOR)
         timer = partial(
             Histogram, namespace="livehub", registry=self._registry, buckets=_CALL_SECONDS
         )
         self._tools = timer("tool_duration_seconds", "Finished tool calls.", ["tool", "outcome"])
         self._models = timer("llm_duration_seconds", "Finished model calls.", ["outcome"])
-        self._lag = timer("event_loop_lag_seconds", "How late a timer ran.", buckets=_LAG_SECONDS)
         self._usage = UsageMetrics(self._registry, labels)
         self._tool_names: set[str] = set()
         # The library takes longer to find a series than to add to it.
@@ -78,11 +76,19 @@ class Metrics:
             self._tool_names.add(tool)
         return tool if tool in self._tool_names else "(other)"
 
-    async def watch_loop(self) -> None:
+    async def watch_process(self) -> None:
+        """Add what all projects share. One project does so, or each would see the others' load."""
+        self._registry.register(prometheus.PROCESS_COLLECTOR)
+        lag = Histogram(
+            "livehub_event_loop_lag_seconds",
+            "How late a timer ran.",
+            registry=self._registry,
+            buckets=_LAG_SECONDS,
+        )
         while True:
             due = time.monotonic() + _LAG_STEP_SECONDS
             await asyncio.sleep(_LAG_STEP_SECONDS)
-            self._lag.observe(max(0, time.monotonic() - due))
+            lag.observe(max(0, time.monotonic() - due))
 
     async def render(
         self,

@@ -17,6 +17,17 @@ from hub.wire.base import ConflictError, InvalidInputError
 from hub.wire.status import ExportStatus
 
 
+def check_export(settings: ProjectSettings) -> None:
+    if settings.otlp_export is None:
+        return
+    try:
+        importlib.import_module("opentelemetry.proto.trace.v1.trace_pb2")
+    except ImportError:
+        raise InvalidInputError(
+            "--otlp-export needs opentelemetry-proto; install Livehub's otlp extra"
+        ) from None
+
+
 class OtlpExport:
     def __init__(
         self,
@@ -33,12 +44,6 @@ class OtlpExport:
         self._url, self._exporter = settings.otlp_export, None
         if self._url is None:
             return
-        try:
-            importlib.import_module("opentelemetry.proto.trace.v1.trace_pb2")
-        except ImportError:
-            raise InvalidInputError(
-                "--otlp-export needs opentelemetry-proto; install Livehub's otlp extra"
-            ) from None
         from hub.outputs.otlp.exporter import Exporter
 
         commit = partial(commit, retry_on_outage=True)
