@@ -6,7 +6,7 @@ import { h, render } from "./lib/dom.js";
 import { passingFocus } from "./lib/focus.js";
 import { onFrame, redraw, redrawSoon } from "./lib/frame.js";
 import { watchKeys } from "./lib/keys.js";
-import { appElement } from "./lib/page.js";
+import { appElement, hasProjects, isAdmin, isSecured } from "./lib/page.js";
 import { restorePlace } from "./lib/place.js";
 import { guardingPresses, watchPresses } from "./lib/presses.js";
 import { currentPath, isRunPath, lastList, navigate, startRouter } from "./lib/router.js";
@@ -18,12 +18,15 @@ import { labelTab } from "./shell/tab.js";
 import { attention } from "./store/attention.js";
 import { noteFolder } from "./store/folders.js";
 import { hub } from "./store/hub.js";
+import { checkAccess } from "./store/projects.js";
 import { refreshAll, takeStaleness } from "./store/remote.js";
 import { alertsView } from "./views/alerts/index.js";
+import { auditView } from "./views/audit.js";
 import { connectView, openIfHubIsEmpty } from "./views/connect/index.js";
 import { decisionsView } from "./views/decisions/index.js";
 import { historyView } from "./views/history/index.js";
 import { liveView } from "./views/live/index.js";
+import { projectsView } from "./views/projects.js";
 import { runView } from "./views/run/index.js";
 import { sessionView } from "./views/session.js";
 import { toolsView } from "./views/tools.js";
@@ -35,6 +38,7 @@ import { usageView } from "./views/usage/index.js";
  * @property {() => string} [title] in place of its tab's
  * @property {() => boolean} [moving] whether it shows live state, and is drawn on every delta
  * @property {boolean} [ignoresPause]
+ * @property {boolean} [ignoresLink] whether it stays current while the socket is down
  * @property {() => void} [escape]
  * @property {(frame: Frame) => void} [hear] gets each frame, even while paused or hidden
  */
@@ -51,6 +55,8 @@ const TABS = [
   { path: "alerts", title: "Alerts", open: alertsView },
   { path: "connect", title: "Connect", open: connectView },
 ];
+// Alone on a laptop, there is nobody else to ask about.
+if (isSecured && isAdmin) TABS.push({ path: "audit", title: "Audit", open: auditView });
 
 let path = currentPath();
 let view = open(path);
@@ -61,6 +67,8 @@ let listView = null;
 function open(path) {
   const tab = TABS.find((one) => one.path === path);
   if (tab) return { title: () => tab.title, ...tab.open() };
+  if (path === "projects") return projectsView();
+  if (path === "audit") return auditView();
   if (path === "session") return sessionView();
   if (isRunPath(path)) return runView(path.slice("runs/".length));
   return { draw: () => empty("search", "There is no such page") };
@@ -91,7 +99,7 @@ function drawView() {
       "main",
       { key: path },
       banners(takeStaleness(), paused),
-      h("div.view", { class: hub.link === "lost" && "stale" }, content),
+      h("div.view", { class: hub.link === "lost" && !view.ignoresLink && "stale" }, content),
     ),
   ]);
   updateTab();
@@ -110,7 +118,8 @@ setInterval(() => {
 }, TICK_MS);
 
 let hasHeard = false;
-hub.start((frame) => {
+/** @param {Frame} frame */
+function hear(frame) {
   // Every snapshot but the first stands for changes that the page missed.
   if (frame.type === "snapshot" && hasHeard && !hub.paused) refreshAll();
   hasHeard = true;
@@ -122,7 +131,9 @@ hub.start((frame) => {
   if (frame.type === "snapshot" || isMoving() || outdates) redrawSoon();
   // A hidden tab's timers may be slowed to one a minute, but its heartbeats are not.
   if (frame.type === "heartbeat") updateTab();
-});
+}
+
+hub.start(hear, () => (isSecured || hasProjects) && checkAccess());
 
 onFrame(() => guardingPresses(draw));
 startRouter();

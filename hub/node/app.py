@@ -152,13 +152,19 @@ async def _serve_request(
             await Response(status_code=400)(scope, receive, send)
     except REFUSALS as error:
         if not answered:
-            unknown = isinstance(error, HTTPException) and error.status_code == 401
-            is_page = unknown and endpoint.path in pages.VIEWS
-            response = pages.ask_for_token(request) if is_page else _refuse(request, error)
-            await response(scope, receive, send)
+            page = await _refusal_page(request, error) if endpoint.path in pages.VIEWS else None
+            await (page or _refuse(request, error))(scope, receive, send)
         elif endpoint.media == "text/event-stream":
             with contextlib.suppress(*GONE):
                 await send({"type": "http.response.body", "body": b""})
+
+
+async def _refusal_page(request: Request, error: Exception) -> Response | None:
+    if isinstance(error, OutsiderError):
+        return await pages.guide_outsider(request, error.status_code)
+    if isinstance(error, HTTPException) and error.status_code == 401:
+        return pages.ask_for_token(request)
+    return None
 
 
 @contextlib.asynccontextmanager

@@ -15,7 +15,7 @@ let list = null;
 /** The place in the latest view left that was not a run. */
 export const lastList = () => list;
 
-/** The present view's path, relative to the hub: "" for Live. */
+/** The present view's path, relative to the project: "" for Live. */
 export const currentPath = () => url.pathname.slice(root.pathname.length).replace(/\/$/, "");
 
 /** @param {string} path */
@@ -87,6 +87,8 @@ export function startRouter() {
     const link = event.target instanceof Element ? event.target.closest("a") : null;
     const modified = event.metaKey || event.ctrlKey || event.shiftKey || event.altKey;
     if (!link || modified || event.defaultPrevented || link.hasAttribute("download")) return;
+    // Another project is another page, with its own socket and state.
+    if (link.rel === "external") return;
     event.preventDefault();
     navigate(link.href);
   });

@@ -1,13 +1,14 @@
 import { iconButton } from "../components/controls.js";
 import { icon } from "../components/icon.js";
-import { openDialog, toast } from "../components/overlay.js";
+import { openDialog } from "../components/overlay.js";
 import { h } from "../lib/dom.js";
 import { compact, moment } from "../lib/format.js";
 import { SHORTCUTS } from "../lib/keys.js";
-import { isSecured, mayOperate, version } from "../lib/page.js";
-import { signOut } from "../lib/session.js";
+import { hasProjects, isSecured, mayOperate, version } from "../lib/page.js";
 import { attention } from "../store/attention.js";
 import { hub } from "../store/hub.js";
+import { projectError } from "../store/projects.js";
+import { account, projectSwitch } from "./account.js";
 import { notificationsOn, toggleNotifications } from "./notifications.js";
 
 /** @param {{path: string, title: string}[]} tabs @param {string} current @param {boolean} paused */
@@ -29,10 +30,11 @@ export function header(tabs, current, paused) {
     null,
     h(
       "a.brand",
-      { href: "./" },
+      { href: "./", "aria-label": "Livehub" },
       h("img", { src: "static/icon.svg", alt: "", width: 22, height: 22 }),
-      "Livehub",
+      h("span.brand-name", null, "Livehub"),
     ),
+    hasProjects && projectSwitch(current === "projects"),
     h("nav", { "aria-label": "Views" }, links),
     h(
       "div.top-tools",
@@ -55,10 +57,7 @@ export function header(tabs, current, paused) {
         "aria-pressed": String(notificationsOn()),
       }),
       iconButton("keys", "Keyboard shortcuts", showShortcuts, { class: "wide-only" }),
-      isSecured &&
-        iconButton("leave", "Sign out", async () => {
-          if (!(await signOut())) toast("The hub cannot be reached, so you are still signed in.");
-        }),
+      isSecured && account(),
     ),
   );
 }
@@ -81,9 +80,10 @@ export function banners(staleness, paused) {
   const since = hub.heardAtMs
     ? ` This is how things stood at ${moment(hub.heardAtMs, hub.now())}.`
     : "";
+  const down = projectError();
+  const cause = down ? `This project is unavailable (${down}).` : "The hub cannot be reached.";
   return [
-    hub.link === "lost" &&
-      banner("bad", "lost", `The hub cannot be reached.${since} Trying again…`),
+    hub.link === "lost" && banner("bad", "lost", `${cause}${since} Trying again…`),
     hub.link === "live" &&
       hub.problem &&
       banner("bad", "warning", `The hub is unhealthy: ${hub.problem}`),

@@ -3,7 +3,7 @@
 import { toast } from "../components/overlay.js";
 import { look } from "../components/status.js";
 import { redraw } from "../lib/frame.js";
-import { runPath } from "../lib/page.js";
+import { root, runPath, withProject } from "../lib/page.js";
 import { remembered } from "../lib/remembered.js";
 import { navigate } from "../lib/router.js";
 import { spelt } from "../lib/spelling.js";
@@ -49,7 +49,8 @@ export function notify(changed) {
   const title = `${look(alert.kind).word}: ${agentNameOf(alert.run, alert.agent ?? alert.source)}`;
   const body = alert.title ? `${alert.title}\n${alert.message}` : alert.message;
   // The tag stops several tabs from each showing the same alert.
-  const notification = new Notification(spelt(title), { body: spelt(body), tag: alert.id });
+  const tag = root.pathname + alert.id;
+  const notification = new Notification(withProject(spelt(title)), { body: spelt(body), tag });
   showing.set(alert.id, notification);
   notification.onclick = () => {
     focus();

@@ -1,12 +1,14 @@
 // The tab's title and icon tell how many runs need a person, even while the tab is hidden.
 
+import { withProject } from "../lib/page.js";
+
 const link = /** @type {HTMLLinkElement} */ (document.querySelector("link[rel=icon]"));
 const plainIcon = link.href;
 
 /** @param {string} view @param {number} needs @param {boolean} cutOff */
 export function labelTab(view, needs, cutOff) {
   const prefix = cutOff ? "(offline) " : needs ? `(${needs}) ` : "";
-  const title = `${prefix}${view} · Livehub`;
+  const title = `${prefix}${withProject(view)} · Livehub`;
   if (title === document.title) return;
   document.title = title;
   const badge = needs > 9 ? "9+" : String(needs);

@@ -3,7 +3,6 @@
 import { api } from "../lib/api.js";
 import { clamp } from "../lib/format.js";
 import { redraw } from "../lib/frame.js";
-import { isSecured } from "../lib/page.js";
 import { Mirror } from "./mirror.js";
 import { followLive } from "./socket.js";
 
@@ -57,8 +56,11 @@ class Hub {
     redraw();
   }
 
-  /** @param {(frame: Frame) => void} onFrame called once each frame has been applied */
-  start(onFrame) {
+  /**
+   * @param {(frame: Frame) => void} onFrame called once each frame has been applied
+   * @param {() => void} onLost called each time that the socket closes or fails to open
+   */
+  start(onFrame, onLost) {
     followLive(
       (frame) => {
         this.#apply(frame);
@@ -66,8 +68,7 @@ class Hub {
       },
       () => {
         this.link = "lost";
-        // A refused handshake tells a page nothing. A request shows whether the session is gone.
-        if (isSecured) api("api/silences").catch(() => {});
+        onLost();
         redraw();
       },
     );

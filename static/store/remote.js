@@ -33,6 +33,8 @@ export class Remote {
   /** @type {Maybe<ApiError>} */
   error = null;
   path = "";
+  /** Whether it is read again only while the socket is up. */
+  needsLink = true;
   #everyMs;
   #pauses;
   #edits = edits;
@@ -53,10 +55,14 @@ export class Remote {
     if (path !== this.path || this.#edits !== edits) {
       if (age < LEAST_GAP_MS) redraw();
       else this.#load(path);
-    } else if (hub.link === "live" && !(hub.paused && this.#pauses) && this.isDue(age)) {
+    } else if (this.#mayRefresh() && this.isDue(age)) {
       this.#load(path);
     }
     return this.data;
+  }
+
+  #mayRefresh() {
+    return (hub.link === "live" || !this.needsLink) && !(hub.paused && this.#pauses);
   }
 
   /** @param {number} ageMs */

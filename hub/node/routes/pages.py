@@ -13,10 +13,11 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from hub import __version__
 from hub.node.access.callers import Caller
 from hub.node.access.checks import CHALLENGE, SESSION_SECONDS, Access, caller_of
-from hub.node.http.addresses import project_name, way_to_project, way_to_root
+from hub.node.http.addresses import has_prefix, project_name, way_to_project, way_to_root
 from hub.node.http.bodies import read_bytes
 from hub.node.http.routing import Routes
 from hub.project import ALERT_KINDS
+from hub.settings.tokens import DEFAULT_PROJECT
 
 if TYPE_CHECKING:
     import jinja2
@@ -32,6 +33,8 @@ VIEWS = (
     "/decisions",
     "/alerts",
     "/connect",
+    "/projects",
+    "/audit",
 )
 
 # A wheel carries the assets inside the package; a checkout has them beside it.
@@ -60,11 +63,14 @@ def _render(request: Request, name: str, status: int = 200, **values: object) ->
 
 async def view(request: Request) -> Response:
     access: Access = request.app.state.access
+    caller = caller_of(request)
     return _render(
         request,
         "index.html",
         project=project_name(request),
-        role=caller_of(request).role_in(project_name(request)),
+        has_projects=_readable(request, caller) != [DEFAULT_PROJECT],
+        who=caller.name,
+        role=caller.role_in(project_name(request)),
         secured=await access.needs_token(request),
         alert_kinds=ALERT_KINDS,
     )
@@ -72,6 +78,30 @@ async def view(request: Request) -> Response:
 
 for path in VIEWS:
     routes.add("GET", path, "read", any_query=True)(view)
+
+
+def _readable(request: Request, caller: Caller) -> list[str]:
+    return [name for name in request.app.state.node.names if caller.may("read", name)]
+
+
+async def guide_outsider(request: Request, status: int) -> Response | None:
+    """For a browser that opened a project which is not its person's, the way to those that are."""
+    access: Access = request.app.state.access
+    caller = await access.identify(request)
+    if caller is None or "text/html" not in request.headers.get("accept", ""):
+        return None
+    own = _readable(request, caller)
+    if not own:
+        return None
+    if not has_prefix(request) and request.scope["path"] in ("/", "/projects"):
+        first_view = "projects" if len(own) > 1 else ""
+        return RedirectResponse(f"./p/{own[0]}/{first_view}", 303)
+    secured = await access.needs_token(request)
+    # Relative to the page's <base>, which is the project's root.
+    hub_root = "../../" if has_prefix(request) else "./"
+    return _render(
+        request, "no_project.html", status, who=caller.name, secured=secured, hub_root=hub_root
+    )
 
 
 def _sign_in_form(request: Request, status: int, wanted: str, error: str | None = None) -> Response:
