@@ -1,5 +1,6 @@
 import { h } from "../lib/dom.js";
-import { ago, cause, duration } from "../lib/format.js";
+import { cause } from "../lib/errors.js";
+import { ago, duration } from "../lib/format.js";
 import { runPath } from "../lib/page.js";
 import { argsLine } from "../lib/tool-args.js";
 import { hub } from "../store/hub.js";

@@ -1,4 +1,5 @@
-import { cause, clip, count, duration, elapsed, money, plural } from "../lib/format.js";
+import { cause } from "../lib/errors.js";
+import { clip, count, duration, elapsed, money, plural } from "../lib/format.js";
 import { spelt } from "../lib/spelling.js";
 import { hub } from "../store/hub.js";
 import { isLive } from "../store/mirror.js";

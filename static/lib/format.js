@@ -97,12 +97,6 @@ export function percent(rate) {
   return rate > 0.99 && rate < 1 ? ">99%" : `${Math.round(rate * 100)}%`;
 }
 
-/** The line of an error that gives its cause: a Python traceback's last. @param {string} error */
-export function cause(error) {
-  const lines = error.trim().split("\n");
-  return (error.includes("Traceback (most recent call last)") ? lines.at(-1) : lines[0]) ?? "";
-}
-
 /** @param {string} text @param {number} chars */
 export const clip = (text, chars) => (text.length > chars ? `${text.slice(0, chars - 1)}…` : text);
 

@@ -1,6 +1,6 @@
 // What needs a person: firing alerts, and runs that wait before any alert says so.
 
-import { cause } from "../lib/format.js";
+import { cause } from "../lib/errors.js";
 import { derived } from "./derived.js";
 import { isLive } from "./mirror.js";
 

@@ -65,6 +65,18 @@ def test_a_traceback_is_whole_and_the_error_count_leads_to_the_call(shared, page
     expect(page.locator(".notice")).to_contain_text("Out of stock")
 
 
+def test_every_view_gives_the_line_of_an_error_that_says_why(shared, page):
+    error = "Command failed:\n  git push origin main\nfatal: the remote end hung up\n"
+    agent = fresh(shared, "pusher").send("turn_start", userPrompt="Push it")
+    agent.send_all(agent.call("a", "git", error=error)).send("error.fatal", error=error)
+    views = ("", "alerts", "history", "tools?tool=git", f"session?id={agent.meta['sessionId']}")
+    for url in (*(f"{shared.url}/{view}" for view in views), agent.url):
+        page.goto(url)
+        reasons = page.get_by_role("main").get_by_text("fatal: the remote end hung up")
+        expect(reasons.first).to_be_visible()
+        expect(page.get_by_text(re.compile(r"Command failed:$"))).to_have_count(0)
+
+
 def test_long_text_can_be_read_and_copied_whole_even_while_it_streams(shared, page):
     text = "".join(f"{n} " for n in range(20_000))
     agent = fresh(shared, "writer").send("llm_start").send("token", content=text)

@@ -6,7 +6,8 @@ import { icon } from "../../components/icon.js";
 import { look } from "../../components/status.js";
 import { toolMeter, toolTone } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
-import { cause, elapsed, tail } from "../../lib/format.js";
+import { cause } from "../../lib/errors.js";
+import { elapsed, tail } from "../../lib/format.js";
 import { spelt } from "../../lib/spelling.js";
 import { argsLine } from "../../lib/tool-args.js";
 

@@ -2,7 +2,8 @@
 
 import { alertSentence } from "../../components/need.js";
 import { look } from "../../components/status.js";
-import { cause, words } from "../../lib/format.js";
+import { cause } from "../../lib/errors.js";
+import { words } from "../../lib/format.js";
 import { preview } from "../../lib/json.js";
 import { spelt } from "../../lib/spelling.js";
 import { argsLine } from "../../lib/tool-args.js";
