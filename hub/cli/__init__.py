@@ -30,6 +30,7 @@ _COMMANDS = {
     **_CONTROL,
     "stats": "Show cost and tokens, and tool and decision statistics.",
     "alerts": "List, follow or test alerts.",
+    "rules": "List, add, change, remove or try alert rules.",
     "silence": "Add, list or remove silences.",
     "audit": "List who did what.",
     "export": "Write history to files.",

@@ -81,6 +81,12 @@ class Remote:
                 f"{self.base_url} did not answer as a hub would: {one_line(str(error))}"
             ) from error
 
+    def lines(self, method: str, path: str, body: object, /, **query: object) -> Iterator[Any]:
+        """Each line of an answer in JSON Lines, as it arrives."""
+        with self._reaching():
+            for line in self._send(method, path, query, body):
+                yield msgspec.json.decode(line)
+
     def each(self, path: str, key: str, shape: type[T], /, **query: object) -> Iterator[T]:
         """Every item of a paged list, fetching pages as they are needed."""
         fields: Any = [(key, list[shape]), ("next", str | None)]  # type: ignore[valid-type]

@@ -39,8 +39,11 @@ class ChangeTracker:
             changes.boundaries[serial] = views.boundary_change(run, boundary)
             changes.streamed.pop(serial, None)
         changes.finished = [changes.boundaries[serial].span for serial in self.finished]  # type: ignore[misc]
+        self.discard()
+        return changes
+
+    def discard(self) -> None:
         self.changes = Changes()
         self._runs.clear()
         self._boundaries.clear()
         self.finished.clear()
-        return changes

@@ -29,6 +29,12 @@ def parse_duration(text: str) -> int:
     return ms
 
 
+def write_duration(ms: int) -> str:
+    """The shortest exact text that `parse_duration` reads back."""
+    unit = next(unit for unit in reversed(_MS) if ms % _MS[unit] == 0)
+    return f"{ms // _MS[unit]}{unit}"
+
+
 def parse_size(text: str) -> int:
     """Bytes in `4096`, `256KiB` or `5GB`."""
     size = _scaled(text, {"": 1, **_BYTES})

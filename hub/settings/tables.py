@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from hub.engine.alerts.rules import KINDS
@@ -59,13 +60,20 @@ def each_table(read: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]
     return read_all
 
 
-def _rule(table: object) -> dict[str, Any]:
+def read_rule(table: object) -> dict[str, Any]:
+    """A rule of the file or of the API. It is also kept as it was `written`, to be shown."""
     given = table.get("kind") if isinstance(table, dict) else None
-    rule = KINDS[named("kind", values.one_of(KINDS), given)]
+    kind = named("kind", values.one_of(KINDS), given)
+    return read_table(table, rule_readers(kind)) | {"written": table}
+
+
+@cache
+def rule_readers(kind: str) -> Readers:
+    rule = KINDS[kind]
     scope = ("kind", "agent", "tool") if rule.per_tool else ("kind", "agent")
     options = get_type_hints(type(rule.defaults), include_extras=True)
     readers = {name: option.__metadata__[0] for name, option in options.items() if name[0] != "_"}
-    return read_table(table, dict.fromkeys(scope, values.text) | readers)
+    return dict.fromkeys(scope, values.text) | readers
 
 
 def _kinds(value: object) -> tuple[str, ...]:
@@ -117,7 +125,7 @@ def _prices(tables: object) -> tuple[tuple[str, Price], ...]:
 
 
 PROJECT_TABLES: Readers = {
-    "rules": each_table(_rule),
+    "rules": each_table(read_rule),
     "targets": each_table(_target),
     "prices": _prices,
 }

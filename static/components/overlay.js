@@ -109,7 +109,8 @@ export function openDialog(title, content) {
 
 /**
  * A dialog that stays open, with the hub's reason, until `send` succeeds.
- * @param {Form} form @param {Child} fields @param {(values: Values) => Promise<unknown>} send
+ * @param {Form} form @param {Child | (() => Child)} fields a function is drawn with the page
+ * @param {(values: Values) => Promise<unknown>} send
  */
 export function openForm(form, fields, send) {
   const { title, action, done, dismiss = "Cancel", obstacle, preview } = form;
@@ -147,7 +148,7 @@ export function openForm(form, fields, send) {
     return h(
       "form",
       { onsubmit, oninput: redraw, ref },
-      fields,
+      typeof fields === "function" ? fields() : fields,
       preview && h("div.form-preview", { role: "status" }, element && preview(values())),
       h("p.toned", { role: "alert", "data-tone": "bad" }, blocked || problem),
       h(
@@ -160,6 +161,7 @@ export function openForm(form, fields, send) {
   });
   // A stray click outside must not discard what was typed.
   dialog.setAttribute("closedby", "closerequest");
+  return dialog;
 }
 
 /**

@@ -1,10 +1,12 @@
 // Tools: how often each runs, how well, how fast, and when it counts as slow.
 
+import { actionButton } from "../components/action-button.js";
 import { empty, facts, name, pending, prose, table } from "../components/content.js";
 import { filterMenu, moreButton, searchBox, segments } from "../components/controls.js";
 import { executionList } from "../components/executions.js";
 import { icon } from "../components/icon.js";
 import { part, sidePanel } from "../components/side-panel.js";
+import { openRuleForTool } from "../components/thresholds.js";
 import { h } from "../lib/dom.js";
 import { count, cssPercent, duration, NOTHING, percent, plural, sum } from "../lib/format.js";
 import { withQuery } from "../lib/page.js";
@@ -212,6 +214,10 @@ function successRate(tool) {
 }
 
 /** @param {Tool} tool */
+const highestThreshold = ({ thresholds }) =>
+  Math.max(0, ...thresholds.map(({ thresholdMs }) => thresholdMs ?? 0)) || null;
+
+/** @param {Tool} tool */
 function thresholdRange({ thresholds }) {
   const values = thresholds.flatMap(({ thresholdMs }) => thresholdMs ?? []).sort((a, b) => a - b);
   const ends = new Set([...values.slice(0, 1), ...values.slice(-1)].map(duration));
@@ -304,17 +310,18 @@ function detail(tool, pages) {
           ),
         ),
       ),
-    tool.thresholds.length > 0 &&
-      !param("calls") &&
-      part(
-        "Slow after",
+    !param("calls") &&
+      part("Slow after", [
         h(
           "ul.reasons",
           null,
           tool.thresholds.slice(0, MOST_THRESHOLDS).map(explained),
           rest > 0 && h("li.muted", null, `and ${count(rest)} more`),
         ),
-      ),
+        actionButton(null, "Set threshold", () =>
+          openRuleForTool(tool.name, highestThreshold(tool)),
+        ),
+      ]),
     callList(tool, pages),
   ]);
 }

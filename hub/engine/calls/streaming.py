@@ -21,7 +21,7 @@ from hub.wire.base import MAX_NUMBER
 from hub.wire.events import Meta, SplitToken, Token, TokenPayload
 
 # History merges a call's tokens into one event for about this long, or this many.
-_CHUNK_MS = 1000
+CHUNK_MS = 1000
 _CHUNK_TOKENS = 1000
 # Calls that began together save their chunks up to this far apart, which spreads the work.
 _STAGGER_MS = 250
@@ -41,7 +41,7 @@ def add_token(
         or len(chunk) >= _CHUNK_TOKENS
         or call.tokens - call.chunk_after >= 2 * _CHUNK_TOKENS
         or (
-            (at - call.chunk_at + call.chunk_early_ms >= _CHUNK_MS or len(content) > _LONG_TOKEN)
+            (at - call.chunk_at + call.chunk_early_ms >= CHUNK_MS or len(content) > _LONG_TOKEN)
             and (_between_words(chunk[-1], content) or len(content) > _LONG_TOKEN * token.count)
         )
     ):

@@ -9,6 +9,7 @@ from hub.wire.live import RunStatus
 class RunQuiet(Rule[LastingOptions]):
     kind = "run_quiet"
     defaults = LastingOptions()
+    replayable = False
 
     def on_run_quiet(self, run: Run) -> None:
         quiet, calls = self.now - run.last_seen, len(run.calls)
