@@ -179,6 +179,7 @@ interface LiveState {
   atMs: number;
   runs: LiveRun[];
   alerts: Alert[];
+  blocks: Block[];
 }
 
 interface Alert {
@@ -208,6 +209,22 @@ interface Alert {
   silenced: boolean;
 }
 
+interface Block {
+  enforcedBy: string[];
+  notEnforcedBy: string[];
+  reasons: Record<string, string>;
+  enforcing: number;
+  notEnforcing: number;
+  id: string;
+  matchers: Record<string, string>;
+  effect: "ask" | "deny";
+  comment: string;
+  by: string;
+  createdAtMs: number;
+  endsAtMs: number | null;
+  alertId: string | null;
+}
+
 interface RecentRuns {
   runs: RunSummary[];
   total: number;
@@ -220,6 +237,7 @@ interface Snapshot {
   atMs: number;
   runs: LiveRun[];
   alerts: Alert[];
+  blocks: Block[];
   problem: string | null;
   warning: string | null;
   demo: boolean;
@@ -283,6 +301,7 @@ interface Delta {
   text: TextPatch[];
   alerts: Alert[];
   deleted?: string[];
+  blocks?: Block[] | null;
 }
 
 interface Heartbeat {
@@ -290,6 +309,69 @@ interface Heartbeat {
   atMs: number;
   problem: string | null;
   warning: string | null;
+}
+
+interface NewBlock {
+  matchers: Record<string, string>;
+  effect?: "ask" | "deny";
+  durationMs?: number | null;
+  comment?: string;
+}
+
+interface Enforcement {
+  enforcedBy: string[];
+  notEnforcedBy: string[];
+  reasons: Record<string, string>;
+  enforcing: number;
+  notEnforcing: number;
+}
+
+interface BlockList {
+  blocks: Block[];
+}
+
+interface CoveredCalls {
+  kind: string;
+  name: string;
+  calls: number;
+}
+
+interface Coverage {
+  enforcedBy: string[];
+  notEnforcedBy: string[];
+  reasons: Record<string, string>;
+  enforcing: number;
+  notEnforcing: number;
+  liveRuns: number;
+  agents: string[];
+  openCalls: number;
+  sinceMs: number;
+  recentCalls: number;
+  recent: CoveredCalls[];
+}
+
+interface HeldBlock {
+  id: string;
+  matchers: Record<string, string>;
+  effect: string;
+  comment: string;
+  endsInMs?: number | null;
+  literal?: string[];
+}
+
+interface BlockSet {
+  type: "blocks";
+  version: string;
+  blocks: HeldBlock[];
+  behind?: boolean;
+}
+
+interface Confirmation {
+  version: string | null;
+  enforces: string[];
+  exceptTools?: string[];
+  sender?: string | null;
+  left?: boolean;
 }
 
 interface AlertFrame {
@@ -433,6 +515,7 @@ interface LlmSpan {
   error: string | null;
   toolCalls: unknown;
   previewed?: boolean;
+  denied?: boolean;
 }
 
 interface ToolSpan {
@@ -534,6 +617,7 @@ interface LlmCallDetail {
   error: string | null;
   toolCalls: unknown;
   previewed?: boolean;
+  denied?: boolean;
   input: Record<string, unknown> | null;
   inputComplete: boolean;
   inputChanges: InputChanges | null;

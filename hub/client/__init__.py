@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hub.client._reading.operator import CommandConflictError, Operator
     from hub.client._reading.reader import AlertStream, Reader
     from hub.wire.alerts import Alert
+    from hub.wire.blocks import Block, Coverage
     from hub.wire.commands import Command
     from hub.wire.live import LiveRun
 
@@ -20,10 +21,12 @@ __all__ = [
     "Alert",
     "AlertStream",
     "Answer",
+    "Block",
     "CallCancelled",
     "Client",
     "Command",
     "CommandConflictError",
+    "Coverage",
     "Decision",
     "Denied",
     "HubError",

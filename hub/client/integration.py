@@ -18,6 +18,7 @@ from hub.client._control.interrupt import awaits_thread
 from hub.client._encoding.arguments import Parameters
 from hub.client._encoding.events import as_id, to_json
 from hub.client._encoding.values import snapshot
+from hub.client._reporting.admission import admit, admit_async, refusal
 from hub.client._reporting.boundaries import enclosing, error_text, is_cancellation
 from hub.client._reporting.calls import (
     ModelCall,
@@ -29,20 +30,28 @@ from hub.client._reporting.calls import (
 from hub.client._reporting.client import Client, default_client
 from hub.client._reporting.run import Run
 from hub.client._transport.address import log
+from hub.wire.blocks import ABILITIES, HeldBlock
 
 __all__ = [
+    "ABILITIES",
     "ANY_WAITING",
+    "HeldBlock",
     "Invocation",
     "Parameters",
     "add_context_finder",
+    "admit",
+    "admit_async",
     "awaits_thread",
+    "blocking",
     "current_run",
     "fingerprint",
     "guarded",
     "is_cancellation",
+    "limit_enforcement",
     "mark_request_sent",
     "parse_arguments",
     "preview",
+    "refusal",
     "reported_model_call",
     "reported_tool_call",
     "take_paused_run",
@@ -69,7 +78,8 @@ class Invocation:
     the run is current, and an exception that leaves the block ends the run.
 
     `controls` are the commands that the integration can obey. They are offered only if the client
-    has control. Opening a call in this run never blocks or raises: `run.checkpoint()` does.
+    has control. Opening a call in this run never raises: `run.checkpoint()` does, and `admit` says
+    whether a call may run. `enforces` are those of `ABILITIES` that the integration has.
     """
 
     def __init__(
@@ -86,8 +96,10 @@ class Invocation:
         parent: ToolCall | None = None,
         controls: Collection[str] = (),
         on_cancel: Callable[[], object] | None = None,
+        enforces: Collection[str] = (),
     ) -> None:
         client = client or default_client()
+        limit_enforcement(client, enforces)
         self.run = Run(
             client._emitter,
             as_id(agent) or client._agent,
@@ -202,6 +214,25 @@ class Invocation:
         self.end(replacement or error, wait=self.run._context.when_idle is not None)
         if replacement is not None:
             raise replacement from error
+
+
+def limit_enforcement(
+    client: Client | None,
+    enforces: Collection[str] = ABILITIES,
+    *,
+    except_tools: Collection[str] = (),
+) -> None:
+    """Say that this process has calls which blocks cannot stop. It holds until the process ends."""
+    tools = [as_id(tool) or "tool" for tool in except_tools]
+    (client or default_client())._emitter.sender.blocks.limit(enforces, tools)
+
+
+def blocking(run: Run, *, tool: str | None = None, model: str | None = None) -> HeldBlock | None:
+    """The block that would decide a call of this tool, or else of this model, if it began now."""
+    run._emitter.wait_for_blocks()
+    if tool is not None:
+        return run._context.block_for("tool", as_id(tool) or "tool")
+    return run._context.block_for("model", as_id(model) or "")
 
 
 def take_paused_run(runtime: str, key: Hashable) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from hub.engine.blocks.state import StoredBlock
 from hub.engine.records import RunName
 from hub.wire.alerts import Alert, Delivery
 from hub.wire.audit import AuditEntry
@@ -135,6 +136,9 @@ class Changes(msgspec.Struct):
     deliveries: list[Delivery] = []
     deleted: list[RunName] = []
     audit: dict[int, AuditEntry] = {}
+    # Whether the set of blocks has changed, and whether a source has confirmed one.
+    blocks_changed: bool = False
+    blocks_confirmed: bool = False
     # Whether the log or the last checkpoint holds a secret that the state has now let go of.
     secret_in_log: bool = False
     # The runs that got another name, and so may match other filters now.
@@ -176,5 +180,7 @@ class Receipt:
     sources_wanted: bool = False
     # What a `SendCommand` gave. If it was not allowed, `refusals` says why.
     command: Command | None = None
+    # The same for an `AddBlock`.
+    block: StoredBlock | None = None
     # The first fault of the hub's own, if there was one.
     error: Exception | None = None

@@ -3,6 +3,7 @@
 from hub.engine.alerts.rules import RULES
 from hub.engine.alerts.rules.dispatch import RuleSet
 from hub.engine.alerts.store import Alerts
+from hub.engine.blocks.store import Blocks
 from hub.engine.control.commands import CommandStore
 from hub.engine.policy import Policy
 from hub.engine.runs.index import RunIndex
@@ -22,7 +23,8 @@ class FoldContext:
         state.timers = []
         self.tracker = ChangeTracker()
         self.runs = RunIndex(state, self.tracker)
-        self.alerts = Alerts(state, self.timers, self.tracker)
+        self.blocks = Blocks(state, self.timers, self.tracker, self.audit)
+        self.alerts = Alerts(state, self.timers, self.tracker, self.blocks)
         # The `sources` of the batch that is being folded.
         self.sources: tuple[str, ...] = ()
         # Its epoch, which tells the processes of one source apart.

@@ -13,7 +13,7 @@ from hub.engine.runs import deletion, lifecycle, reopening, suspension
 from hub.engine.runs.idleness import is_inferred
 from hub.engine.sources import intake, members
 from hub.engine.state import TimerKey, trim
-from hub.engine.timers import ALERT, COMMAND, LLM, RUN, SILENCE, SOURCE, TOOL, WAITS
+from hub.engine.timers import ALERT, BLOCK, COMMAND, LLM, RUN, SILENCE, SOURCE, TOOL, WAITS
 from hub.wire.base import ConflictError
 from hub.wire.commands import CONTROL_FOR, Command
 
@@ -116,6 +116,10 @@ class Engine:
             case records.EndSilence():
                 ctx.alerts.end_silence(record.id)
                 ctx.audit(record.by, "silence.end", record.id)
+            case records.AddBlock():
+                return self._add_block(record)
+            case records.EndBlock():
+                ctx.blocks.end(record.id, record.by)
             case records.Audit():
                 ctx.audit(record.by, record.action, record.target)
             case records.SignOut():
@@ -162,8 +166,16 @@ class Engine:
             ctx.alerts.resolve(name, "expired")
         elif kind == SILENCE:
             ctx.alerts.end_silence(name)
+        elif kind == BLOCK:
+            ctx.blocks.end(name)
         elif kind == COMMAND:
             ctx.commands.expire(name, "its source never answered")
+
+    def _add_block(self, record: records.AddBlock) -> Receipt:
+        try:
+            return Receipt(block=self.context.blocks.add(record.id, record.block, record.by))
+        except ConflictError as error:
+            return Receipt(refusals=[(0, str(error))])
 
     def _send_to_ended(self, record: records.SendCommand) -> Command:
         """A run that only seemed to have ended can still be stopped before its next call."""

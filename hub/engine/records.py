@@ -15,6 +15,7 @@ from hub.engine.policy import Policy, Price, RuleTable
 from hub.engine.upgrades.entries import upgrade_record
 from hub.wire.alerts import Delivery, NewSilence
 from hub.wire.base import Number
+from hub.wire.blocks import Confirmation, NewBlock
 from hub.wire.commands import NewCommand
 from hub.wire.decisions import Timing
 from hub.wire.events import Event, Meta, OutcomeFields, PostedDecision, PostedExecution
@@ -48,6 +49,7 @@ class EventBatch(Record):
     # The patterns of the sources that its token is limited to, if it is.
     sources: tuple[str, ...] = ()
     ignored: int = 0
+    blocks: Confirmation | None = None
 
 
 class TokenStream(msgspec.Struct, array_like=True, gc=False):
@@ -203,6 +205,17 @@ class AddSilence(Record):
 class EndSilence(Record):
     id: str
     by: str | None = None
+
+
+class AddBlock(Record):
+    id: str
+    block: NewBlock
+    by: str
+
+
+class EndBlock(Record):
+    id: str
+    by: str
 
 
 class Audit(Record):

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import field
 
 from hub.engine.alerts.ranges import Ranges
+from hub.engine.blocks.state import BlockState, Confirmed
 from hub.engine.policy import Policy, RuleTable
 from hub.engine.records import Rate
 from hub.ingest.masking.streams import Stream
@@ -118,6 +119,7 @@ class LlmCall(Boundary):
     cost_given: bool = False
     stop_reason: str | None = None
     error: str | None = None
+    denied: bool = False
 
 
 class ToolCall(Boundary):
@@ -321,6 +323,8 @@ class Run(Data):
     # The cancel that tells its producer that the hub has ended it.
     stop_command: str | None = None
     late_starts: int = 0
+    # Whether any of its calls has been denied.
+    had_denial: bool = False
 
     @property
     def names(self) -> tuple[tuple[str, str], ...]:
@@ -366,6 +370,11 @@ class Source(Data):
     # The held runs that ended because it stayed away: each one's epoch, by run id.
     resting: dict[str, str] = {}
     ignored: int = 0
+    # When it last sent events with no socket.
+    posted_at: int | None = None
+    # What it has said of the blocks that it holds: by epoch, and with no socket by sender.
+    socket_blocks: dict[str, Confirmed] = {}
+    posted_blocks: dict[str, Confirmed] = {}
 
 
 class Samples(Data):
@@ -496,6 +505,7 @@ class State(Data):
     # By provider and model. An empty list means that the model has no list price.
     list_prices: dict[str, list[Rate]] = {}
     silences: dict[str, Silence] = {}
+    blocks: BlockState = field(default_factory=BlockState)
     sign_outs: dict[str, SignOuts] = {}
     targets: dict[str, Progress] = {}
     export: ExportProgress = field(default_factory=ExportProgress)

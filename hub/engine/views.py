@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import asdict
 
 from hub.engine.calls import text
@@ -206,6 +207,7 @@ def span(item: AnyBoundary) -> Span:
             stop_reason=item.stop_reason,
             tool_calls=item.tool_calls,
             error=item.error,
+            denied=item.denied or UNSET,
         )
     if isinstance(item, Turn):
         return TurnSpan(

@@ -12,6 +12,7 @@ from hub.ingest.convert import check_event
 from hub.ingest.masking.decoys import conceal_tokens
 from hub.parsing.decode import Json, readable
 from hub.wire.base import Count, Frozen, InvalidInputError, Millis
+from hub.wire.blocks import Confirmation
 from hub.wire.events import Event
 from hub.wire.frames import Refusal
 from hub.wire.status import RefusedEvent
@@ -26,6 +27,7 @@ class Numbering(Frozen, frozen=True):
     seq: Annotated[int, msgspec.Meta(ge=1, le=2**53)] | None = None
     sent_at_ms: Millis | None = None
     dropped: Count = 0
+    blocks: Confirmation | None = None
 
 
 UNNUMBERED = Numbering()

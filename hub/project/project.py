@@ -18,8 +18,10 @@ from hub.outputs.metrics import pulse
 from hub.outputs.metrics.prometheus import Metrics
 from hub.outputs.notify.driver import Deliveries
 from hub.outputs.otlp.driver import OtlpExport
+from hub.project.blocks import Blocks
 from hub.project.commands import Commands
 from hub.project.deletion.runs import Deletions
+from hub.project.intake.block_feed import BlockFeed
 from hub.project.intake.ingest import Ingest
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.queries import Queries
@@ -57,6 +59,7 @@ class Project:
         self.pulse = pulse.PulseMeter()
         self._metrics = Metrics(state, pipeline.ready, settings.metrics_label)
         self.command_feed = CommandFeed(pipeline.engine.context.commands)
+        self.block_feed = BlockFeed(pipeline)
         self.export = OtlpExport(
             settings,
             state,
@@ -68,6 +71,7 @@ class Project:
         self.ingest = Ingest(settings, pipeline)
         self.deletions = Deletions(pipeline, self.ingest)
         self.commands = Commands(pipeline, self.ingest.cleaner)
+        self.blocks = Blocks(pipeline, self.ingest.cleaner)
         self.queries = Queries(pipeline, self.deliveries)
 
     def tasks(self) -> list[Coroutine[Any, Any, None]]:
@@ -135,6 +139,7 @@ class Project:
     def _publish(self, changes: Changes) -> None:
         self.live.publish(changes)
         self.command_feed.publish(changes)
+        self.block_feed.publish(changes)
         if changes.deleted:
             self.alerts.note_deleted(run.id for run in changes.deleted)
         if changes.announced:
@@ -149,6 +154,7 @@ class Project:
         self.pipeline.driver.stop_timers()
         self.alerts.close()
         self.command_feed.close()
+        self.block_feed.close()
 
     async def close(self) -> None:
         """Tell the log that this node's sources are gone, though they did not choose to leave."""

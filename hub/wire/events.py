@@ -154,6 +154,8 @@ class LlmEndPayload(Sparse, gc=False):
     tool_calls: Any = None
     # Whether an `llm_update` may follow.
     provisional: bool = False
+    # It was refused, and the model was never asked.
+    denied: bool = False
 
 
 class LlmUpdatePayload(Sparse, gc=False):

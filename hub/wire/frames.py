@@ -1,6 +1,7 @@
 """What producers and the hub say to each other around events."""
 
 from hub.wire.base import Frozen, Wire
+from hub.wire.blocks import BlockSet
 
 PROTOCOL = 1
 
@@ -20,6 +21,7 @@ class Hello(Wire, tag="hello"):
     limits: Limits
     # Always true. The clients of earlier releases merge tokens only when they are told so.
     merge_tokens: bool = False
+    blocks: BlockSet | None = None
 
 
 class Ack(Wire, tag="ack"):

@@ -43,6 +43,7 @@ class LlmSpan(Span, tag="llm"):
     error: str | None
     tool_calls: Any = None
     previewed: bool | UnsetType = UNSET
+    denied: bool | UnsetType = UNSET
 
 
 class ToolSpan(Span, tag="tool"):

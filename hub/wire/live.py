@@ -6,6 +6,7 @@ import msgspec
 
 from hub.wire.alerts import Alert
 from hub.wire.base import Number, Sparse, Wire
+from hub.wire.blocks import Block
 from hub.wire.commands import Command
 from hub.wire.events import Ask, Control, Usage
 
@@ -141,6 +142,8 @@ class LiveState(Wire):
     at_ms: int
     runs: list[LiveRun]
     alerts: list[Alert]
+    # All that are in force, whatever the filter.
+    blocks: list[Block] = []  # noqa: RUF012 (msgspec copies empty defaults)
 
 
 class RecentRuns(Wire):
@@ -154,7 +157,7 @@ class RecentRuns(Wire):
     alerts: list[Alert]
 
 
-class Snapshot(LiveState, tag="snapshot"):
+class Snapshot(LiveState, tag="snapshot", kw_only=True):
     # Why the hub cannot do its job, if it cannot.
     problem: str | None
     # What an operator should know, though the hub can still do its job.
@@ -193,6 +196,8 @@ class Delta(Sparse, tag="delta"):
     text: list[TextPatch]
     alerts: list[Alert]
     deleted: list[str] = []  # noqa: RUF012 (msgspec copies empty defaults)
+    # All that are in force, if anything about them has changed.
+    blocks: list[Block] | None = None
 
 
 class Heartbeat(Wire, tag="heartbeat"):

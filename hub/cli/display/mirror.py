@@ -14,9 +14,11 @@ class Mirror:
     def __init__(self) -> None:
         self.runs: dict[str, Json] = {}
         self.alerts: dict[str, Json] = {}
+        self.blocks: list[Json] = []
 
     def apply(self, frame: Json) -> list[Json]:
         """Apply one frame, and return the runs that it took out of live state."""
+        self.blocks = frame.get("blocks", self.blocks)
         if frame["type"] == "snapshot":
             self.runs = {run["id"]: run for run in frame["runs"]}
             self.alerts = {alert["id"]: alert for alert in frame["alerts"]}

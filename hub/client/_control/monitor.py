@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 # Time-outs and an absent hub notify nobody, so a waiter also looks this often.
-_POLL = 0.1
+POLL_SECONDS = 0.1
 
 
 class Monitor:
@@ -24,7 +24,7 @@ class Monitor:
         self._waiters.add(changed.set)
         try:
             while not done():
-                changed.wait(_POLL)
+                changed.wait(POLL_SECONDS)
                 changed.clear()
         finally:
             self._waiters.discard(changed.set)
@@ -40,7 +40,7 @@ class Monitor:
         self._waiters.add(wake)
         try:
             while not done():
-                timer = loop.call_later(_POLL, changed.set)
+                timer = loop.call_later(POLL_SECONDS, changed.set)
                 await changed.wait()
                 timer.cancel()
                 changed.clear()

@@ -29,7 +29,7 @@ class CallCancelled(Exception):
 
 
 class Denied(Exception):
-    """A tool that needs approval did not get it, and never ran."""
+    """A call was blocked, or needed approval and did not get it. It never ran."""
 
 
 class OpenQuestion(Protocol):

@@ -1,14 +1,19 @@
 """Sends commands to runs, for services that act on alerts."""
 
+import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
 
 from hub.client._reading.reader import Reader
+from hub.client._reading.stream import TIMEOUT
 from hub.client._transport.address import HubError, RefusedError
+from hub.client._transport.http import HTTP_ERRORS, request
+from hub.wire.blocks import Block, Coverage, Effect, NewBlock, matchers_of
 from hub.wire.commands import Command, NewCommand
 
 _ATTEMPTS = 2
@@ -66,6 +71,60 @@ class Operator(Reader):
                 return command
             time.sleep(min(delay, left))
             delay = min(2 * delay, _MAX_POLL_SECONDS)
+
+    def block(
+        self,
+        *,
+        tool: str | None = None,
+        model: str | None = None,
+        agent: str | None = None,
+        source: str | None = None,
+        labels: Mapping[str, Any] | None = None,
+        effect: Effect = "deny",
+        duration: float | None = None,
+        comment: str = "",
+    ) -> Block:
+        """Stop the calls that match, for `duration` seconds or until `end_block`.
+
+        `*` stands for any text, so `agent="*"` stops everything. With `effect="ask"`, each call
+        needs approval instead. Sources confirm it a moment later, which `blocks` shows.
+        """
+        matchers = matchers_of(tool, model, agent, source, labels)
+        if not matchers:
+            # A variable that happens to be None must not stop the whole fleet.
+            raise ValueError('say what to block, or agent="*" for everything')
+        duration_ms = None if duration is None else math.ceil(duration * 1000)
+        body = msgspec.json.encode(NewBlock(matchers, effect, duration_ms, comment))
+        answer = self._change("POST", "/api/blocks", body, "set the block")
+        return msgspec.json.decode(answer, type=Block)
+
+    def coverage(
+        self,
+        *,
+        tool: str | None = None,
+        model: str | None = None,
+        agent: str | None = None,
+        source: str | None = None,
+        labels: Mapping[str, Any] | None = None,
+        effect: Effect = "deny",
+    ) -> Coverage:
+        """What such a block would cover. It changes nothing."""
+        body = msgspec.json.encode(
+            NewBlock(matchers_of(tool, model, agent, source, labels), effect)
+        )
+        return self._ask("/api/blocks/preview", {}, Coverage, "preview the block", body)
+
+    def end_block(self, id: str) -> None:
+        self._change("DELETE", f"/api/blocks/{quote(id, safe='')}", None, "end the block")
+
+    def _change(self, method: str, path: str, body: bytes | None, purpose: str) -> bytes:
+        """A request that is not safe to repeat. It goes once, to a hub that has just answered."""
+        self._ask("/healthz", {}, object, purpose)
+        try:
+            return request(self._failover.current, path, {}, body, timeout=TIMEOUT, method=method)
+        except HTTP_ERRORS as error:
+            doubt = "The hub may or may not have done so: look at its blocks"
+            raise HubError(f"cannot {purpose} ({error}). {doubt}") from error
 
     def _send(self, run: str, new: NewCommand) -> Command:
         purpose = f"send {new.action}"

@@ -15,6 +15,7 @@ from hub.client._reading.stream import TIMEOUT, FrameStream
 from hub.client._transport.address import Failover, HubError, Query, RefusedError, log
 from hub.client._transport.http import HTTP_ERRORS, request
 from hub.wire.alerts import Alert
+from hub.wire.blocks import Block, BlockList
 from hub.wire.live import LiveRun
 
 T = TypeVar("T")
@@ -45,6 +46,10 @@ class Reader:
         """The runs that are running, waiting or idle now."""
         query = {"source": source, "agent": agent, "sessionId": session_id, "runId": run_id}
         return self._ask("/api/live", query, _Live, "read live state").runs
+
+    def blocks(self) -> list[Block]:
+        """The blocks in force, newest first."""
+        return self._ask("/api/blocks", {}, BlockList, "read the blocks").blocks
 
     def _ask(
         self, path: str, query: Query, shape: type[T], purpose: str, body: bytes | None = None

@@ -6,8 +6,9 @@ or raises.
 
 import itertools
 import math
+import time
 from collections.abc import Callable, Mapping
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Protocol, Self, cast
 
 from hub.client._control import current
 from hub.client._control.interrupt import TaskScope
@@ -16,6 +17,7 @@ from hub.client._encoding.events import Json
 from hub.client._encoding.values import as_text, describe
 from hub.client._transport.emitter import Emitter
 from hub.wire.base import MAX_NUMBER
+from hub.wire.blocks import HeldBlock
 
 _start_order = itertools.count()
 
@@ -30,6 +32,8 @@ class RunContext:
         self.sender = emitter.sender
         # Every event names the run in full, because its first ones may be dropped.
         self.meta = meta
+        # Its own labels, then those of each of its ancestors. Any of them may gain more.
+        self.labels: tuple[dict[str, str], ...] = ({},)
         self.ended = False
         self.paused = False
         self.control: RunControl | None = None
@@ -48,6 +52,22 @@ class RunContext:
     def new_call_id(self) -> str:
         """The prefix keeps the ids of a resumed run apart from those before its pause."""
         return f"{self.meta['runId'][-6:]}-{next(self._tool_call_numbers)}"
+
+    def block_for(self, kind: str, name: str) -> HeldBlock | None:
+        """The block that decides a `tool` or `model` call of this name, if it began now."""
+        if not self.emitter.control:
+            return None
+        index = self.emitter.sender.blocks.index
+        if not index:
+            return None
+        labels: dict[str, str] = {}
+        for some in reversed(self.labels):
+            labels |= some
+        return index.find(kind, name, self.meta["agent"], labels, time.monotonic())
+
+    def must_ask(self, tool: str) -> bool:
+        block = self.block_for("tool", tool)
+        return block is not None and block.effect == "ask"
 
     def work_ended(self, work: object) -> None:
         self.open_work.discard(work)
@@ -145,23 +165,64 @@ class Interruptible(Boundary):
         return None
 
 
+class PendingAdmission(Protocol):
+    def require(self) -> None: ...
+    async def require_async(self) -> None: ...
+    def skip(self) -> None: ...
+
+
 class Call(Interruptible):
-    """A model or tool call. A paused run holds a task here, since only `async with` can wait."""
+    """A model or tool call. A pause or a block holds a task here, where `async with` can wait."""
+
+    _kind: ClassVar[str]
+    # The tool, or the model that is asked for.
+    _name: str
+    _denied = False
+    # Whether a person has approved it as it stands, so that nobody is asked twice.
+    _approved = False
+    # What is left to do before it may run, for a call that was opened in a task.
+    _admission: PendingAdmission | None = None
+
+    def deny(self, reason: str | None = None) -> None:
+        """End it as refused: it never ran, and this does not count as its failure."""
+        self._denied = True
+        self.end(reason or "denied")
+
+    def end(self, error: BaseException | str | None = None) -> None:
+        admission = self._take_admission()
+        if admission is not None and not self._denied:
+            admission.skip()
+        super().end(error)
+
+    def _block(self) -> HeldBlock | None:
+        return self._context.block_for(self._kind, self._name)
+
+    def _take_admission(self) -> PendingAdmission | None:
+        admission, self._admission = self._admission, None
+        return admission
+
+    def _fails_own_run(self, error: BaseException | str | None) -> bool:
+        return not self._denied and super()._fails_own_run(error)
 
     def __enter__(self) -> Self:
         control = self._context.control
         if control is not None and control.automatic:
             control.pass_without_holding()
+        admission = self._take_admission()
+        if admission is not None:
+            admission.require()
         return super().__enter__()
 
     async def __aenter__(self) -> Self:
-        control = self._context.control
+        control, admission = self._context.control, self._take_admission()
         if control is not None and control.automatic:
             try:
                 await control.checkpoint_async()
             except BaseException as error:
                 self.end(error)
                 raise
+        if admission is not None:
+            await admission.require_async()
         return self.__enter__()
 
 

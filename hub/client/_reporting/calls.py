@@ -16,6 +16,7 @@ from hub.client._reporting.boundaries import (
     Boundary,
     Call,
     Enclosing,
+    PendingAdmission,
     RunContext,
     as_amount,
     error_text,
@@ -67,6 +68,7 @@ class ModelCall(Call):
     stop_reason: str | None = None
     cost_usd: float | None = None
     tool_calls: Sequence[Any] | None = None
+    _kind = "model"
     _usage: Json | None = None
     _request_sent = False
     _next_progress_at = 0.0
@@ -90,6 +92,7 @@ class ModelCall(Call):
         self._text_token, self._thinking_token = token_templates(self._meta)
         self._pieces: list[str] = []
         self._asked = {"model": as_id(model), "provider": as_id(provider)}
+        self._name = self._asked["model"] or ""
         payload = {**self._asked, "iteration": number, "input": self._read_input(input)}
         self._start = context.emitter.send(context.sender, "llm_start", payload, self._meta)
         context.open_work.add(self)
@@ -183,9 +186,17 @@ class ModelCall(Call):
             "costUsd": as_amount(self.cost_usd),
             "stopReason": as_id(self.stop_reason),
             "error": error_text(error),
+            "denied": self._denied or None,
         }
         context.emitter.send(context.sender, "llm_end", payload, self._meta, self._start)
         context.work_ended(self)
+
+
+def start_payload(name: str, args: Any, slow_after: float | None) -> Json:
+    payload = {"toolName": as_id(name) or "tool", "args": args}
+    if slow_after is not None:
+        payload["slowAfterMs"] = as_amount(slow_after, 1000)
+    return payload
 
 
 class ToolCall(Call, Enclosing):
@@ -196,7 +207,11 @@ class ToolCall(Call, Enclosing):
 
     result: Any = None
     error: str | None = None
-    _denied = False
+    _kind = "tool"
+    # Whether it is shown as a call that needs approval must be.
+    _exact = False
+    # Admits a `pending` call as it begins.
+    _on_begin: PendingAdmission | None = None
     # What an approval of this call would be for. They are kept only where the hub can approve.
     _arguments: Arguments | None = None
 
@@ -211,7 +226,7 @@ class ToolCall(Call, Enclosing):
             copies += 1
             self.id = f"{id[:1000]}#{copies}"
         payload["toolCallId"] = self._tool_call_id = self.id
-        self._name: str = payload["toolName"]
+        self._name = payload["toolName"]
         if context.control is not None:
             context.control.call_starting(self.id)
         self._start = self._send_start(payload, exact)
@@ -220,9 +235,13 @@ class ToolCall(Call, Enclosing):
     def begin(self, args: Any, *, exact: bool = False) -> None:
         """Begin a `pending` call, with the arguments that it has now."""
         self._send_start({"toolCallId": self.id, "toolName": self._name, "args": args}, exact)
+        if self._on_begin is not None:
+            self._on_begin.require()
 
     def _send_start(self, payload: Json, exact: bool) -> int:
         context = self._context
+        self._approved = False
+        self._exact = exact = exact or context.must_ask(self._name)
         if context.control is not None and context.emitter.content:
             self._arguments = Arguments(payload["args"], context.sender.value_bytes, exact=exact)
             if payload["args"] is not None:
@@ -297,11 +316,6 @@ class ToolCall(Call, Enclosing):
             control._abandoned = True
         self.end("the call was abandoned, and may still take effect")
 
-    def deny(self, reason: str | None = None) -> None:
-        """End it as refused: the tool never ran, and this does not count as its failure."""
-        self._denied = True
-        self.end(reason or "denied")
-
     def suspend(self, reason: str | None = None, *, ask: str | None = None) -> None:
         """Leave it waiting for a person, until a new start or an end comes under its id.
 
@@ -311,9 +325,6 @@ class ToolCall(Call, Enclosing):
         Wait(self._context, reason, self.id, None, ask, answerable=False)
         self._context.open_tools.pop(self.id, None)
         self._context.work_ended(self)
-
-    def _fails_own_run(self, error: BaseException | str | None) -> bool:
-        return not self._denied and super()._fails_own_run(error)
 
     def _close(self, error: BaseException | str | None) -> None:
         if self._context.control is not None:

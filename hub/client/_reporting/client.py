@@ -21,6 +21,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_META_BYTES = 64 * 1024
 _MIN_BUFFER_BYTES = 16 * 1024
+_STILL_ENFORCED = {
+    "tool_start": ("deny_model", "ask_model"),
+    "llm_start": ("deny_tool", "ask_tool"),
+}
 _ON = ("1", "true", "yes", "on")
 _OFF = ("0", "false", "no", "off")
 
@@ -39,7 +43,7 @@ class Client(Opener):
     """Sends what an agent does to a hub, from the background.
 
     It never blocks or raises, unless `control=True` (or `HUB_CONTROL=1`) lets the hub cancel and
-    pause runs and answer their questions.
+    pause runs, answer their questions and block their calls.
 
     `url` (default `HUB_URL`) is one address, or several to fail over between. `token` defaults to
     `HUB_TOKEN`. `agent` names runs that give no name. `source` names this process and no other.
@@ -68,12 +72,13 @@ class Client(Opener):
             failover = None
         self._agent = as_id(agent) or as_id(program_name()) or "python"
         buffer_bytes = max(buffer_bytes, _MIN_BUFFER_BYTES)
+        controlled = _switch(control, "HUB_CONTROL", default=False)
         self._emitter = Emitter(
-            lambda name: EventSender(name, failover, buffer_bytes, exit_timeout),
+            lambda name: EventSender(name, failover, buffer_bytes, exit_timeout, controlled),
             as_id(source),
             content,
             content and _switch(model_input, "HUB_MODEL_INPUT", default=True),
-            _switch(control, "HUB_CONTROL", default=False),
+            controlled,
         )
 
     @property
@@ -159,7 +164,7 @@ class Client(Opener):
     ) -> F | Callable[[F], F]:
         """Decorate a function, so that each call of it is a tool call.
 
-        With `needs_approval`, a call that is not approved raises `Denied` in place of running.
+        A call that is blocked, or `needs_approval` and gets none, raises `Denied` and never runs.
         With `abandonable`, a plain function runs in a thread that the hub can have left behind.
         """
 
@@ -174,6 +179,9 @@ class Client(Opener):
         self, type: str, payload: Mapping[str, Any] | None = None, *, meta: Mapping[str, Any]
     ) -> None:
         """Send one event in the protocol's own terms. `wallClockMs` defaults to now."""
+        if type in _STILL_ENFORCED:
+            # Nothing here can stop a call that is only reported.
+            self._emitter.sender.blocks.limit(_STILL_ENFORCED[type])
         copied = snapshot(meta, _MAX_META_BYTES)
         if isinstance(copied, dict):
             copied = {key: value for key, value in copied.items() if value is not None}

@@ -2,20 +2,20 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Callable, Generator
 from dataclasses import dataclass
 from typing import Any
 
-from hub.client._control.run_control import Denied
 from hub.client._encoding.arguments import Parameters
+from hub.client._reporting.admission import admit, admit_async, refusal
 from hub.client._reporting.ask import Answer
-from hub.client._reporting.calls import ToolCall
+from hub.client._reporting.calls import ToolCall, start_payload
 from hub.client._reporting.run import Opener
 
 Function = Callable[..., Any]
-# Gives the arguments of one call of the function by name.
-_Namer = Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any]]
+# These give the arguments of one call by name, with the defaults if a person is to approve it.
+_Namer = Callable[[tuple[Any, ...], dict[str, Any], bool], dict[str, Any]]
+_ByName = Callable[[bool], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -29,69 +29,43 @@ class Tool:
     approval_timeout: float | None
     abandonable: bool
 
-    def begin(self, args: dict[str, Any]) -> ToolCall:
+    def begin(self, by_name: _ByName) -> ToolCall:
         """Open a call, and return it once it may run."""
         self.client.checkpoint()
-        call = self._open(args)
-        if self.needs_approval:
-            with _before_running(call):
-                answer = self.client.ask_approval(
-                    self._reason, tool_call_id=call.id, timeout=self.approval_timeout
-                )
-                self._obey(call, answer)
-        return _running(call)
+        call = self._open(by_name)
+        answer = admit(call, needs_approval=self.needs_approval, timeout=self.approval_timeout)
+        return _running(call, answer)
 
-    async def begin_async(self, args: dict[str, Any]) -> ToolCall:
+    async def begin_async(self, by_name: _ByName) -> ToolCall:
         await self.client.checkpoint_async()
-        call = self._open(args)
-        if self.needs_approval:
-            with _before_running(call):
-                answer = await self.client.ask_approval_async(
-                    self._reason, tool_call_id=call.id, timeout=self.approval_timeout
-                )
-                self._obey(call, answer)
-        return _running(call)
-
-    def _open(self, args: dict[str, Any]) -> ToolCall:
-        return self.client.tool_call(
-            self.name, args, slow_after=self.slow_after, exact=self.needs_approval
+        call = self._open(by_name)
+        answer = await admit_async(
+            call, needs_approval=self.needs_approval, timeout=self.approval_timeout
         )
+        return _running(call, answer)
 
-    @property
-    def _reason(self) -> str:
-        return f"approve {self.name}"
-
-    def _obey(self, call: ToolCall, answer: Answer) -> None:
-        if not answer:
-            call.deny(answer.text)
-            raise Denied(f"{self.name} was denied" + (f": {answer.text}" if answer.text else ""))
+    def _open(self, by_name: _ByName) -> ToolCall:
+        context, own_run = self.client._target_for_call()
+        payload = start_payload(self.name, None, self.slow_after)
+        exact = self.needs_approval or context.must_ask(payload["toolName"])
+        payload["args"] = by_name(exact)
+        return ToolCall(context, context.new_call_id(), payload, None, exact)._owning(own_run)
 
 
-def _running(call: ToolCall) -> ToolCall:
+def _running(call: ToolCall, answer: Answer) -> ToolCall:
+    if not answer:
+        raise refusal(call, answer)
     # The function may now change its arguments. What it asks from here on is its own question.
     call._arguments = None
     return call
 
 
-@contextmanager
-def _before_running(call: ToolCall) -> Iterator[None]:
-    call.attach()
-    try:
-        yield
-    except BaseException as error:
-        call.end(error)
-        raise
-    finally:
-        call.detach()
-
-
 def wrap_tool(function: Function, tool: Tool) -> Function:
     parameters = Parameters(function)
-    name_them = parameters.received if tool.needs_approval else parameters.given
     receiver = _receiver(function, parameters)
 
-    def by_name(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        named = name_them(args, kwargs)
+    def by_name(args: tuple[Any, ...], kwargs: dict[str, Any], exact: bool) -> dict[str, Any]:
+        named = parameters.received(args, kwargs) if exact else parameters.given(args, kwargs)
         if receiver is not None:
             named.pop(receiver, None)
         return named
@@ -118,7 +92,7 @@ def _receiver(function: Function, parameters: Parameters) -> str | None:
 
 def _wrap_function(function: Function, tool: Tool, by_name: _Namer) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with tool.begin(by_name(args, kwargs)) as call:
+        with tool.begin(functools.partial(by_name, args, kwargs)) as call:
             if tool.abandonable:
                 call.result = call.abandonable(functools.partial(function, *args, **kwargs))
             else:
@@ -130,7 +104,7 @@ def _wrap_function(function: Function, tool: Tool, by_name: _Namer) -> Function:
 
 def _wrap_coroutine(function: Function, tool: Tool, by_name: _Namer) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with await tool.begin_async(by_name(args, kwargs)) as call:
+        with await tool.begin_async(functools.partial(by_name, args, kwargs)) as call:
             call.result = await function(*args, **kwargs)
             return call.result
 
@@ -144,7 +118,7 @@ def _wrap_coroutine(function: Function, tool: Tool, by_name: _Namer) -> Function
 def _wrap_generator(function: Function, tool: Tool, by_name: _Namer) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         inner = function(*args, **kwargs)
-        call = tool.begin(by_name(args, kwargs))
+        call = tool.begin(functools.partial(by_name, args, kwargs))
         step, given = inner.send, None
         while True:
             call.attach()
@@ -168,7 +142,7 @@ def _wrap_generator(function: Function, tool: Tool, by_name: _Namer) -> Function
 def _wrap_async_generator(function: Function, tool: Tool, by_name: _Namer) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **kwargs)
-        call = await tool.begin_async(by_name(args, kwargs))
+        call = await tool.begin_async(functools.partial(by_name, args, kwargs))
         step, given = inner.asend, None
         while True:
             call.attach()

@@ -3,23 +3,23 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, Self
 
 from hub.client._control.current import calling_generator
 from hub.client._control.run_control import CONTROLS, RunControl
 from hub.client._encoding.events import Json, as_id
-from hub.client._reporting.approval import Approval
+from hub.client._reporting.admission import Admission
+from hub.client._reporting.approval import Approval, call_asked_about
 from hub.client._reporting.ask import DEFAULT_TIMEOUT, Answer, Question
 from hub.client._reporting.boundaries import (
     Boundary,
     Enclosing,
     RunContext,
-    as_amount,
     enclosing,
     error_text,
     is_cancellation,
 )
-from hub.client._reporting.calls import ModelCall, ModelInput, ToolCall, Turn, Wait
+from hub.client._reporting.calls import ModelCall, ModelInput, ToolCall, Turn, Wait, start_payload
 from hub.client._transport.emitter import Emitter
 
 
@@ -49,6 +49,10 @@ class Decision:
 class Opener:
     """A run opens things in itself. A client opens them in the run that the caller is in."""
 
+    _emitter: Emitter
+    # False for an integration's run, where the integration says when a call may run.
+    _admits_calls = True
+
     def _target(self) -> "tuple[RunContext, Run | None]":
         """Where to open something, and the run if one had to be made just for that."""
         raise NotImplementedError
@@ -58,6 +62,7 @@ class Opener:
         raise NotImplementedError
 
     def _target_for_call(self) -> "tuple[RunContext, Run | None]":
+        self._emitter.wait_for_blocks()
         context, own_run = self._target()
         if context.control is not None and own_run is None:
             context.control.before_call()
@@ -78,15 +83,19 @@ class Opener:
         provider: str | None = None,
         input: ModelInput | None = None,
         branch: str | None = None,
+        admit: bool = True,
     ) -> ModelCall:
-        """Open one request to a model.
+        """Open one request to a model. It raises `Denied` if it is blocked, unless not `admit`.
 
         `input` is what it is sent, as `system`, `messages`, `tools` and `parameters`. It may be a
         function that returns this, which is called only if input is being reported. `branch` names
         the part of the run that makes the call, such as a graph's node.
         """
         context, own_run = self._target_for_call()
-        return ModelCall(context, model, provider, input, as_id(branch))._owning(own_run)
+        call = ModelCall(context, model, provider, input, as_id(branch))._owning(own_run)
+        if admit and self._admits_calls and context.control is not None:
+            Admission(call).on_open()
+        return call
 
     def tool_call(
         self,
@@ -99,22 +108,28 @@ class Opener:
         branch: str | None = None,
         pending: bool = False,
         exact: bool = False,
+        admit: bool = True,
     ) -> ToolCall:
         """Open one execution of a tool. `slow_after` is its own alert threshold, in seconds.
 
         A `pending` call has not begun. Suspend it, and a later call with its id continues it.
         `exact` is for a call that will need approval: it also shows the fields that `repr` omits.
+        A call that is blocked raises `Denied`, unless `admit` is false.
         """
         context, own_run = self._target_for_call()
-        payload = {"toolName": as_id(name) or "tool", "args": args}
+        payload = start_payload(name, args, slow_after)
         if pending:
             payload["pending"] = True
-        if slow_after is not None:
-            payload["slowAfterMs"] = as_amount(slow_after, 1000)
         if decision is not None:
             payload["decisionId"] = as_id(getattr(decision, "id", decision))
         id = as_id(id) or context.new_call_id()
-        return ToolCall(context, id, payload, as_id(branch), exact)._owning(own_run)
+        call = ToolCall(context, id, payload, as_id(branch), exact)._owning(own_run)
+        if admit and self._admits_calls and context.control is not None:
+            if pending:
+                call._on_begin = Admission(call)
+            else:
+                Admission(call).on_open()
+        return call
 
     def wait(
         self,
@@ -144,7 +159,7 @@ class Opener:
 
         So does a change of the call's arguments while it waits.
         """
-        approval = Approval(self._control(), reason, tool_call_id)
+        approval = Approval(call_asked_about(self._control(), tool_call_id), reason)
         with self._asking("approval", approval.reason, None, tool_call_id, timeout) as question:
             answer = question.answer()
         if answer:
@@ -159,7 +174,7 @@ class Opener:
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> Answer:
         """`ask_approval`, for a task."""
-        approval = Approval(self._control(), reason, tool_call_id)
+        approval = Approval(call_asked_about(self._control(), tool_call_id), reason)
         with self._asking("approval", approval.reason, None, tool_call_id, timeout) as question:
             answer = await question.answer_async()
         if answer:
@@ -214,6 +229,7 @@ class Opener:
 
     async def checkpoint_async(self) -> None:
         """`checkpoint`, for a task."""
+        await self._emitter.wait_for_blocks_async()
         if (control := self._control()) is not None:
             await control.checkpoint_async()
 
@@ -289,6 +305,7 @@ class Run(Enclosing, Opener):
         controls: Collection[str] | None = None,
     ) -> None:
         """`controls` are those of an integration, which then decides where the run obeys."""
+        self._emitter, self._admits_calls = emitter, controls is None
         self.id = emitter.sender.commands.free_id(as_id(id) or new_id())
         meta: Json = {"runId": self.id, "agent": agent, "concurrent": True}
         session_id = as_id(session_id)
@@ -307,6 +324,9 @@ class Run(Enclosing, Opener):
         first = dict(meta)
         if isinstance(labels, Mapping):
             first["labels"] = _as_labels(labels)
+            self._context.labels[0].update(first["labels"])
+        if parent is not None:
+            self._context.labels += parent._context.labels
         if resumes := as_id(resumes):
             first["resumesRunId"] = resumes
         if emitter.control:
@@ -318,6 +338,15 @@ class Run(Enclosing, Opener):
             )
         payload = {"name": as_id(name), "controls": self.controls or None, "held": True}
         self._start = emitter.send(self._context.sender, "run_start", payload, first)
+
+    async def __aenter__(self) -> Self:
+        # Here a task can wait for the blocks without holding up its loop, as its first call would.
+        try:
+            await self._emitter.wait_for_blocks_async()
+        except BaseException as error:
+            self.end(error)
+            raise
+        return self.__enter__()
 
     @property
     def controls(self) -> tuple[str, ...]:
@@ -341,6 +370,7 @@ class Run(Enclosing, Opener):
         context = self._context
         if not self._ended and isinstance(labels, Mapping):
             meta = {**context.meta, "labels": _as_labels(labels)}
+            context.labels[0].update(meta["labels"])
             context.emitter.send(context.sender, "run_start", {}, meta)
 
     def raise_if_cancelled(self) -> None:

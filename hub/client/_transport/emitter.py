@@ -27,6 +27,9 @@ class Emitter:
         self._given_source = source
         self._successors: dict[EventSender, EventSender] = {}
         self._sender = self._start(source or unique_source())
+        if control:
+            # The blocks are then likely to be here before the first call needs them.
+            self._sender.connect()
 
     @property
     def sender(self) -> EventSender:
@@ -35,8 +38,20 @@ class Emitter:
         if sender.forked:
             # `setdefault` picks one winner when several of the child's threads come at once.
             fresh = self._start(unique_source(self._given_source))
+            fresh.blocks.inherit(sender.blocks)
             self._sender = sender = self._successors.setdefault(sender, fresh)
         return sender
+
+    def wait_for_blocks(self) -> None:
+        """Hold a process's first call until it knows the blocks, or cannot learn them."""
+        if self.control:
+            self.sender.connect()
+            self.sender.blocks.wait_for_first()
+
+    async def wait_for_blocks_async(self) -> None:
+        if self.control:
+            self.sender.connect()
+            await self.sender.blocks.wait_for_first_async()
 
     def send(
         self, sender: EventSender, type: str, payload: Mapping[str, Any], meta: Json, ends: int = 0

@@ -35,11 +35,18 @@ def open_stream(address: Address, timeout: float) -> socket.socket:
 
 
 def request(
-    address: Address, path: str, query: Query, body: bytes | None = None, *, timeout: float
+    address: Address,
+    path: str,
+    query: Query,
+    body: bytes | None = None,
+    *,
+    timeout: float,
+    method: str | None = None,
 ) -> bytes:
-    """A GET, or a POST of `body`, on a connection of its own."""
+    """On a connection of its own. Without a `method`, it is a GET, or a POST of `body`."""
+    method = method or ("GET" if body is None else "POST")
     with closing(Connection(address)) as connection:
-        return connection.send("GET" if body is None else "POST", path, query, body, timeout).read()
+        return connection.send(method, path, query, body, timeout).read()
 
 
 class Connection:

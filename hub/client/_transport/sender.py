@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from hub.client._control.blocks import HeldBlocks
 from hub.client._encoding.events import now_ms
 from hub.client._transport.address import Failover, RefusedError, log
 from hub.client._transport.buffer import EventBuffer
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 # Events gather for this long, so that a stream of tokens is not a stream of frames.
 LINGER = 0.01
 _IDLE_POLL = 0.5
+_CONTROL_POLL = 2 * LINGER
 _EXIT_RETRY = 0.25
 # How long a hub may stay silent before the next is tried. It grows while all of them fail.
 SILENCE_TIMEOUT = 3.0
@@ -39,7 +41,12 @@ NEVER_REACHED_AFTER = 2.0
 
 class EventSender:
     def __init__(
-        self, source: str, failover: Failover | None, buffer_bytes: int, exit_timeout: float
+        self,
+        source: str,
+        failover: Failover | None,
+        buffer_bytes: int,
+        exit_timeout: float,
+        control: bool = False,
     ) -> None:
         # TLS and websockets are half of the client's loading time, so they wait until now. They
         # cannot wait for the thread: a fork in the middle of an import leaves its lock held.
@@ -53,6 +60,8 @@ class EventSender:
         self.accepting = failover is not None
         self.forked = False
         self.commands = Commands(self.put)
+        self.blocks = HeldBlocks(source, expected=control and self.accepting)
+        self._control = control
         self._failover = failover
         self._reached = False
         self._failing_since: float | None = None
@@ -76,9 +85,13 @@ class EventSender:
         if self._asleep:
             self._asleep = False
             self._wake.put(None)
-            if self._start_once.acquire(blocking=False):
-                self._start()
+            self.connect()
         return position
+
+    def connect(self) -> None:
+        """Start the thread, unless it has been started."""
+        if self.accepting and self._start_once.acquire(blocking=False):
+            self._start()
 
     def flush(self, timeout: float) -> bool:
         if self._failover is None:
@@ -139,6 +152,7 @@ class EventSender:
             thread.start()
         except RuntimeError as error:
             self.accepting = False
+            self.blocks.stop_expecting()
             self.warn(f"no events will be sent: {error}")
             return
         self._thread = thread
@@ -171,6 +185,8 @@ class EventSender:
                 if self._socket is not None:
                     self._socket.release()
             delay = failover.failed()
+            if failover.failures >= len(failover.addresses):
+                self.blocks.stop_expecting()
             if self._give_up_at is None:
                 self._sleep(delay)
             elif token_refused:
@@ -178,6 +194,7 @@ class EventSender:
             elif closing:
                 # At exit each hub gets one more try, so that an absent one delays nothing.
                 last_tries -= 1
+        self.blocks.stop_expecting()
 
     def _done(self) -> bool:
         if self._give_up_at is None:
@@ -213,9 +230,9 @@ class EventSender:
             if not session.unacknowledged:
                 self._idle(socket)
                 acked_at = time.monotonic()
-            while batch := session.seal():
+            while batch := session.seal(self.blocks.confirmation):
                 socket.send(session.frame(batch, now_ms()))
-                if not self.buffer:
+                if not self.buffer and batch.blocks is None:
                     break
             if self._give_up_at is None:
                 self._sleep(LINGER)
@@ -230,15 +247,20 @@ class EventSender:
                 failover.succeeded()
 
     def _idle(self, socket: "Socket") -> None:
-        if self.commands.runs:
-            # A command must not wait for the next event, so the idle time is spent reading.
-            if not self.buffer:
-                self._read(socket, LINGER)
+        if self._control:
+            # A command or a block must not wait for the next event, so idle time is spent reading.
+            until = time.monotonic() + _IDLE_POLL
+            while not self._has_work() and time.monotonic() < until:
+                self._read(socket, _CONTROL_POLL)
             return
         self._asleep = True
         if not self.buffer and self._give_up_at is None:
             self._sleep(_IDLE_POLL)
         self._asleep = False
+
+    def _has_work(self) -> bool:
+        unconfirmed = self.blocks.confirmation not in (None, self._session.confirmed)
+        return bool(self.buffer) or unconfirmed or self._give_up_at is not None
 
     def _read(self, socket: "Socket", timeout: float) -> list[str]:
         """Act on what the hub has said, and return the types of its frames."""
@@ -251,6 +273,10 @@ class EventSender:
                     self._session.reconnected = self._reached
                     self._reached, self._failing_since = True, None
                     self._apply_limits()
+                    if self._control:
+                        self.blocks.receive(frame.get("blocks"))
+                case "blocks" if self._control:
+                    self.blocks.receive(frame)
                 case "command":
                     self.commands.receive(frame)
                 case "ack":

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from hub.client._encoding.events import Json, strip_encoded
+from hub.client._encoding.events import Json, strip_encoded, to_json
 from hub.client._transport.buffer import EventBuffer
+from hub.wire.blocks import Confirmation
 from hub.wire.frames import Limits
 
 # Taking a batch holds the buffer's lock, so a small one keeps the agent's worst wait short.
@@ -30,6 +31,7 @@ class SealedBatch:
     dropped: int
     # The buffer's position that this batch reaches.
     through: int
+    blocks: Confirmation | None = None
 
 
 class IngestSession:
@@ -44,13 +46,22 @@ class IngestSession:
         self._sealed_through = 0
         # The next batch is due even if it is empty: its epoch tells the hub which process is back.
         self.reconnected = False
+        # What this hub has been told of the blocks that the process holds.
+        self.confirmed: Confirmation | None = None
 
     @property
     def max_event_bytes(self) -> int:
         return self.limits.frame_bytes - _ENVELOPE_BYTES
 
-    def seal(self) -> SealedBatch | None:
+    def seal(self, blocks: Confirmation | None = None) -> SealedBatch | None:
         """The next batch, unless there is nothing to say or too much is unacknowledged."""
+        if blocks is not None and blocks != self.confirmed:
+            # In a batch of its own, so that it waits behind no event and overfills no frame.
+            self.confirmed = blocks
+            self._seq += 1
+            batch = SealedBatch(self._seq, b"", 0, 0, self._sealed_through, blocks)
+            self.unacknowledged.append(batch)
+            return batch
         if sum(len(batch.events) for batch in self.unacknowledged) >= _MAX_UNACKNOWLEDGED_BYTES:
             return None
         events, through = self.buffer.take(min(_MAX_BATCH_BYTES, self.max_event_bytes))
@@ -75,14 +86,16 @@ class IngestSession:
             batch.events, batch.count = b"", 0
         sent_at = b'"sentAtMs":%.3f,' % sent_at_ms if sent_at_ms else b""
         dropped = b'"dropped":%d,' % batch.dropped if batch.dropped else b""
-        fields = (self._epoch, batch.seq, sent_at, dropped, batch.events)
-        return b'{"epoch":"%b","seq":%d,%b%b"events":[%b]}' % fields
+        blocks = b'"blocks":%b,' % to_json(batch.blocks) if batch.blocks else b""
+        fields = (self._epoch, batch.seq, sent_at, dropped, blocks, batch.events)
+        return b'{"epoch":"%b","seq":%d,%b%b%b"events":[%b]}' % fields
 
     def receive(self, message: str | bytes) -> Json:
         """Apply a `hello` or an `ack`. The owner gets every frame, and skips unknown types."""
         frame = msgspec.json.decode(message, type=Json)
         if frame.get("type") == "hello":
             self.limits = msgspec.convert(frame.get("limits"), Limits)
+            self.confirmed = None
         elif frame.get("type") == "ack":
             self.acknowledge(frame["seq"])
         return frame

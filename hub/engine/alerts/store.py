@@ -6,6 +6,7 @@ that a silence held back until its end is never heard at all. `rules/` decides w
 
 from msgspec.structs import replace
 
+from hub.engine.blocks.store import Blocks
 from hub.engine.changes import AlertChange
 from hub.engine.policy import matches
 from hub.engine.state import Firing, Run, State
@@ -25,8 +26,11 @@ _ABOUT_MANY_RUNS = {
 
 
 class Alerts:
-    def __init__(self, state: State, timers: Timers, tracker: ChangeTracker) -> None:
+    def __init__(
+        self, state: State, timers: Timers, tracker: ChangeTracker, blocks: Blocks
+    ) -> None:
         self._state, self._timers, self._tracker = state, timers, tracker
+        self.blocks = blocks
         # The alerts that outlive their runs, by kind and group, and oldest first.
         self._groups: dict[tuple[str, str], dict[str, Firing]] = {}
         for id, firing in state.firing.items():
@@ -66,6 +70,7 @@ class Alerts:
         alert = replace(alert, resolved_by=by)
         self._tracker.changes.alerts[alert.id] = alert
         self._timers.cancel((ALERT, 0, alert.id))
+        self.blocks.on_alert_resolved(alert.id)
         if firing.announced is not None:
             self._announce(alert)
         if firing.group is not None:
@@ -83,6 +88,7 @@ class Alerts:
         run.alerts.clear()
 
     def on_runs_deleted(self, ids: set[str]) -> None:
+        self.blocks.on_runs_deleted(ids)
         for id, firing in list(self._state.firing.items()):
             if firing.alert.run in ids:
                 firing.alert = self._tracker.changes.alerts[id] = without_content(firing.alert)

@@ -131,10 +131,16 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
     call = _ended_by(run, LlmCall, key_of(meta.branch, meta.runtime_stage_id), event)
     if call is None:
         return
+    if payload.denied:
+        # It was never made, so it used nothing, and its cost is not unknown.
+        _deny(ctx, run, call, moment, payload)
+        return
     call.content, call.stop_reason = payload.content, payload.stop_reason
     call.tool_calls = payload.tool_calls
     if payload.model and payload.model != call.model:
         call.requested_model, call.model = call.model, payload.model
+        if call.requested_model and not run.imported:
+            ctx.blocks.note_answer(call.requested_model, payload.model)
     call.provider = payload.provider or call.provider
     run.model = payload.model or run.model
     _finish(ctx, run, call, moment, payload)
@@ -227,12 +233,10 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
         if key not in run.tools:
             boundaries.close_waits_on(ctx, run, key, moment)
         return None
-    call.result, call.denied = payload.result, payload.denied
+    call.result = payload.result
     call.args = payload.args if call.args is None else call.args
-    if call.denied:
-        # It never ran, so it is no failure of the tool's, and says nothing of how long that takes.
-        boundaries.close(ctx, run, call, moment, "error")
-        call.error = payload.error if payload.error and payload.error is not True else "denied"
+    if payload.denied:
+        _deny(ctx, run, call, moment, payload)
     else:
         _finish(ctx, run, call, moment, payload)
     corrected = None
@@ -248,6 +252,13 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
     if run.end is None:
         ctx.rules.on_call_end(run, call)
     return corrected
+
+
+def _deny(ctx: FoldContext, run: Run, call: Call, moment: Moment, payload: _CallEnd) -> None:
+    """It never ran, so it is no failure, and says nothing of how long such a call takes."""
+    call.denied = run.had_denial = True
+    boundaries.close(ctx, run, call, moment, "error")
+    call.error = payload.error if payload.error and payload.error is not True else "denied"
 
 
 def _finish(ctx: FoldContext, run: Run, call: Call, moment: Moment, payload: _CallEnd) -> None:

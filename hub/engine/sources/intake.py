@@ -69,6 +69,8 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
         notices = [] if batch.epoch or batch.part != LAST_PART else [_NO_EPOCH]
         return Receipt(_last_whole_batch(state, epoch), notices=notices)
     _note_batch(state, source, batch)
+    if batch.blocks is not None:
+        ctx.blocks.confirm(source, batch.epoch if batch.socket else None, batch.blocks)
     ctx.sources, ctx.epoch = batch.sources, batch.epoch
     receipt = _apply_events(ctx, source, batch)
     # Timers are set only now, since most calls that began in the batch have also ended in it.
@@ -170,6 +172,8 @@ def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
         source.events += len(batch.events)
         source.last_event_at = state.now
         source.last_event_type = _type_name(batch.events[-1])
+        if not batch.socket and batch.events[-1].meta.recorded_at_ms is None:
+            source.posted_at = state.now
     source.ignored += batch.ignored
     if batch.dropped or batch.refused:
         source.dropped += batch.dropped

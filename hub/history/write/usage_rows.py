@@ -31,7 +31,7 @@ _NO_SUMS: _Sums = [None, *(0 for _ in COUNTS)]
 
 
 def call_row(run: int, call: LlmSpan) -> Row:
-    finished = call.outcome in ("ok", "error")
+    finished = call.outcome in ("ok", "error") and not call.denied
     unknown = finished and call.cost_usd is None, finished and call.usage is None
     tokens = (getattr(call.usage, name, 0) or 0 for name in TOKENS)
     quarter = call.started_at_ms // QUARTER_MS

@@ -21,6 +21,13 @@ class PendingQuery(Wire):
     source: Name = "http"
     wait: str = "0"
 
+    @property
+    def wait_seconds(self) -> float:
+        try:
+            return min(parse_duration(self.wait), _MAX_WAIT_MS) / 1000
+        except InvalidInputError as error:
+            raise InvalidInputError(f"wait: {error}") from None
+
 
 @routes.add("POST", "/api/runs/{id}/commands", "operator", status=202)
 async def send_command(project: Project, request: Request, id: str, body: NewCommand) -> Command:
@@ -37,10 +44,7 @@ async def pending_commands(
 ) -> PendingCommands:
     """A source's pending commands, as soon as it has any or `wait` is over (60s at most)."""
     project.ingest.limited_to(caller_of(request).sources).check_source(query.source)
-    try:
-        seconds = min(parse_duration(query.wait), _MAX_WAIT_MS) / 1000
-    except InvalidInputError as error:
-        raise InvalidInputError(f"wait: {error}") from None
+    seconds = query.wait_seconds
     await project.pipeline.sync()
     batches = project.command_feed.follow(query.source)
     async with project.pipeline.topology.while_in_step(), contextlib.aclosing(batches):

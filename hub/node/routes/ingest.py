@@ -125,7 +125,7 @@ async def _serve_socket(
 
 
 async def _send_to_producer(project: Project, websocket: WebSocket, producer: Producer) -> None:
-    """Send the hello, and then both the answers to its frames and its commands."""
+    """Send the hello, and then the answers to its frames, its commands and its blocks."""
 
     async def send(frame: object) -> None:
         await websocket.send({"type": "websocket.send", "text": encode(frame).decode()})
@@ -136,9 +136,16 @@ async def _send_to_producer(project: Project, websocket: WebSocket, producer: Pr
                 for command in commands:
                     await send(command)
 
+    async def send_blocks(version: str | None) -> None:
+        async with contextlib.aclosing(project.block_feed.follow(producer.source, version)) as sets:
+            async for blocks in sets:
+                await send(blocks)
+
     try:
-        await send(Hello(PROTOCOL, producer.source, project.settings.limits, merge_tokens=True))
+        first, limits = await project.ingest.blocks(producer.source), project.settings.limits
+        await send(Hello(PROTOCOL, producer.source, limits, merge_tokens=True, blocks=first))
         async with asyncio.TaskGroup() as group:
+            group.create_task(send_blocks(None if first.behind else first.version))
             group.create_task(send_commands())
             while True:
                 await send(await producer.next_reply())

@@ -18,11 +18,13 @@ from typing import Any
 import msgspec
 
 from hub.engine import previews, views
+from hub.engine.blocks.enforcement import list_blocks
 from hub.engine.changes import Changes, RunRef
 from hub.engine.engine import Engine
 from hub.outputs.broadcast.deltas import DeltaBuilder
 from hub.wire.alerts import Alert
 from hub.wire.base import Frozen
+from hub.wire.blocks import Block
 from hub.wire.live import Delta, Heartbeat, LiveRun, LiveState, Snapshot
 
 QUEUE_BYTES = 2 * 1024 * 1024
@@ -32,6 +34,9 @@ _TICK_SECONDS_A_VIEWER = 0.000025
 _RUNS_AT_ONCE, _RUNS_A_SLICE = 500, 100
 # Below this many runs and bytes of values, a thread would cost more than it spares the loop.
 _FEW_RUNS, _FEW_BYTES = 200, 256 * 1024
+# A change brings a confirmation from every source, and viewers need not see each one arrive.
+_BLOCKS_SECONDS = 0.1
+_SOURCES_A_BLOCK = 20
 SendNow = Callable[[bytes], bool]
 _encode = msgspec.json.Encoder().encode
 
@@ -153,11 +158,14 @@ class LiveFeed:
         self._changed_meanwhile: set[int] | None = None
         self._tick: asyncio.TimerHandle | None = None
         self._flushed_at = 0.0
+        self._told_blocks: list[Block] = []
+        self._blocks_tick: asyncio.TimerHandle | None = None
 
     async def state(self, wanted: LiveFilter) -> bytes:
         """A `LiveState`, as JSON."""
         runs = await self._view(wanted)
-        return await _bounded(LiveState(self._clock(), runs, self._alerts(wanted)), wanted.brief)
+        state = LiveState(self._clock(), runs, self._alerts(wanted), self._blocks())
+        return await _bounded(state, wanted.brief)
 
     @contextmanager
     def watch(self, wanted: LiveFilter, send_now: SendNow | None = None) -> Iterator[Viewer]:
@@ -186,6 +194,9 @@ class LiveFeed:
             return
         self._snapshots.clear()
         self._builder.add(changes)
+        if (changes.blocks_changed or changes.blocks_confirmed) and self._blocks_tick is None:
+            loop = asyncio.get_running_loop()
+            self._blocks_tick = loop.call_later(_BLOCKS_SECONDS, self._flush_blocks)
         for run in (changes.runs[n].ref for n in changes.renamed):
             # A run with no agent of its own had its source's name, and may have left that filter.
             for key in _keys(run) | {("agent", run.names[0][0])}:
@@ -226,9 +237,27 @@ class LiveFeed:
             for viewer in self._channels[wanted]:
                 viewer.offer(frame)
 
+    def _flush_blocks(self) -> None:
+        if self._blocks_tick is not None:
+            self._blocks_tick.cancel()
+        self._blocks_tick = None
+        blocks = self._blocks() if self._channels else []
+        if blocks != self._told_blocks:
+            self._told_blocks = blocks
+            self._snapshots.clear()
+            self._tell_all(Delta(self._clock(), [], [], [], blocks=blocks))
+
+    def _blocks(self) -> list[Block]:
+        return list_blocks(self._engine.context, self._clock(), _SOURCES_A_BLOCK)
+
     def heartbeat(self) -> None:
         self._snapshots.clear()
-        frame = _encode(Heartbeat(self._clock(), *self._trouble()))
+        # Who enforces a block also changes as sources come, go and fall silent.
+        self._flush_blocks()
+        self._tell_all(Heartbeat(self._clock(), *self._trouble()))
+
+    def _tell_all(self, message: Delta | Heartbeat) -> None:
+        frame = _encode(message)
         for viewers in self._channels.values():
             for viewer in viewers:
                 viewer.offer(frame)
@@ -239,9 +268,10 @@ class LiveFeed:
         # exactly where this snapshot ends.
         self.flush()
         if runs is not None and wanted not in self._snapshots:
-            snapshot = Snapshot(
-                self._clock(), runs, self._alerts(wanted), *self._trouble(), self._demo
-            )
+            self._flush_blocks()
+            state = self._clock(), runs, self._alerts(wanted), self._told_blocks
+            problem, warning = self._trouble()
+            snapshot = Snapshot(*state, problem=problem, warning=warning, demo=self._demo)
             self._snapshots[wanted] = asyncio.ensure_future(_bounded(snapshot, wanted.brief))
         viewer.needs_snapshot = False
         return await asyncio.shield(self._snapshots[wanted])

@@ -36,7 +36,7 @@ def split(
             batch = replace(last, events=events[cut], part=number)
             parts.append((batch, _weight(batch.events, size), indexes[cut]))
         last.events, indexes = events[rest], indexes[rest]
-    last.ignored = frame.ignored
+    last.ignored, last.blocks = frame.ignored, numbers.blocks
     if frame.refused or numbers.dropped:
         last.dropped, last.refused = numbers.dropped, frame.refused
         last.causes = tuple(frame.causes)

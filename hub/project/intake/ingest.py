@@ -18,11 +18,13 @@ from hub.ingest.masking.redact import Redactor
 from hub.ingest.reader import FrameReader
 from hub.parsing.units import clip
 from hub.project.intake import batches
+from hub.project.intake.block_feed import blocks_for
 from hub.project.intake.producer import Producer
 from hub.project.intake.state_cleaner import StateCleaner
 from hub.project.pipeline.pipeline import Pipeline
 from hub.settings import ProjectSettings
 from hub.wire.base import ForbiddenError
+from hub.wire.blocks import BlockSet
 from hub.wire.frames import IngestResult, Limits
 from hub.wire.status import RefusedEvent
 
@@ -120,6 +122,11 @@ class Ingest:
         async with self._lock("dialect", key):
             await self._pipeline.sync()
             yield self._pipeline.engine.state.dialect_state.get(key.partition(":")[0], {}).get(key)
+
+    async def blocks(self, source: str) -> BlockSet:
+        """A source's blocks, with all that any node of a cluster has acknowledged."""
+        await self._pipeline.sync()
+        return blocks_for(self._pipeline, source)
 
     def note_refused(self, source: str, reason: str) -> None:
         """Show an operator that something was refused before it became events."""

@@ -7,11 +7,12 @@ alert resolves by itself when its call or its run ends.
 """
 
 from functools import lru_cache, reduce
-from typing import Annotated, ClassVar, Generic, Self, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, Self, TypeVar, get_args
 
 import msgspec
 
 from hub.engine.alerts.store import Alerts
+from hub.engine.blocks.store import Subject
 from hub.engine.control.commands import CommandStore
 from hub.engine.policy import HOUR, RuleTable, matches
 from hub.engine.runs.index import RunIndex
@@ -20,7 +21,7 @@ from hub.parsing import values
 from hub.parsing.decode import Json
 from hub.wire.alerts import SEVERITIES, Alert, Severity
 from hub.wire.base import ConflictError
-from hub.wire.commands import Action, NewCommand
+from hub.wire.commands import NewCommand
 from hub.wire.live import RunStatus
 
 # The resolution of an alert that the rules, as they are now, would not raise.
@@ -31,6 +32,7 @@ Duration = Annotated[int, values.duration]  # in milliseconds
 PositiveDuration = Annotated[int, values.positive_duration]
 Number = Annotated[float, values.number]
 WholeNumber = Annotated[int, values.whole(0)]
+RuleAction = Literal["cancel", "cancel_call", "pause", "block"]
 
 
 class RuleOptions(msgspec.Struct, kw_only=True):
@@ -38,8 +40,8 @@ class RuleOptions(msgspec.Struct, kw_only=True):
 
     enabled: Annotated[bool, values.switch] = True
     severity: Annotated[Severity, values.one_of(SEVERITIES)] = "warning"
-    # The command that the hub sends to the run when the alert fires.
-    action: Annotated[Action | None, values.one_of(("cancel", "cancel_call", "pause"))] = None
+    # The command that the hub sends to the run when the alert fires, or a block while it does.
+    action: Annotated[RuleAction | None, values.one_of(get_args(RuleAction))] = None
 
 
 class LastingOptions(RuleOptions, kw_only=True):
@@ -224,9 +226,14 @@ class Rule(Generic[OptionsT]):
         group: str,
         resolve_after: int,
         options: OptionsT | None = None,
+        subject: Subject | None = None,
     ) -> None:
-        """Raise an alert that outlives its run. `self.alerts.in_group` finds it again."""
-        if alert := self._alert(run, message, evidence, options or self.options(run)):
+        """Raise an alert that outlives its run. `self.alerts.in_group` finds it again.
+
+        `subject` is what `action = "block"` blocks, if that is not the run's agent.
+        """
+        alert = self._alert(run, message, evidence, options or self.options(run), subject=subject)
+        if alert:
             self.alerts.fire(alert, group, resolve_after)
 
     def resolve(
@@ -267,6 +274,17 @@ class Rule(Generic[OptionsT]):
             return f"The rule could not send {new.action}, because {error}.", None
         return f"The rule has sent {new.action}.", command.id
 
+    def block(self, alert_id: str, run: Run, subject: Subject) -> tuple[str, str | None]:
+        """A sentence that says what came of blocking an alert's subject, and the block's id."""
+        try:
+            if run.status == "failed" and run.had_denial:
+                # Or the runs that a block makes fail would keep it in force for ever.
+                raise ConflictError("the run failed after a call was denied")
+            block = self.alerts.blocks.add_for_alert(alert_id, self.kind, run.id, subject)
+        except ConflictError as error:
+            return f"The rule has set no block, because {error}.", None
+        return "The rule has blocked further calls.", block.id
+
     def _alert(
         self,
         run: Run,
@@ -275,18 +293,24 @@ class Rule(Generic[OptionsT]):
         options: OptionsT,
         call: Call | None = None,
         threshold: float | None = None,
+        subject: Subject | None = None,
     ) -> Alert | None:
         tool = call if isinstance(call, ToolCall) else None
         if run.imported or not options.enabled:
             return None
-        if options.action is not None:
+        id = self.alerts.next_id()
+        if options.action == "block":
+            did, block = self.block(id, run, subject or _subject_of(run, call))
+            message = f"{message} {did}"
+            evidence = evidence | {"action": options.action, "blockId": block}
+        elif options.action is not None:
             did, command = self._act(
                 run, NewCommand(options.action, tool.call_id if tool else None)
             )
             message = f"{message} {did}"
             evidence = evidence | {"action": options.action, "commandId": command}
         return Alert(
-            id=self.alerts.next_id(),
+            id=id,
             kind=self.kind,
             severity=options.severity,
             message=message,
@@ -304,6 +328,15 @@ class Rule(Generic[OptionsT]):
             threshold_ms=threshold,
             evidence=evidence,
         )
+
+
+def _subject_of(run: Run, call: Call | None) -> Subject:
+    names = {"agent": run.agent}
+    if isinstance(call, ToolCall):
+        names["toolName"] = call.name
+    elif call is not None and call.model:
+        names["model"] = call.model
+    return Subject(names)
 
 
 def _with(options: OptionsT, table: Json) -> OptionsT:

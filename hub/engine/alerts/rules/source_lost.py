@@ -1,6 +1,7 @@
 """`source_lost`: a source is gone, and left work open. One alert covers all of its runs."""
 
 from hub.engine.alerts.rules.base import LastingOptions, Rule
+from hub.engine.blocks.store import Subject
 from hub.engine.policy import MINUTE
 from hub.engine.state import Firing, Run, Source
 from hub.parsing.units import clip, counted
@@ -45,6 +46,7 @@ class SourceLost(Rule[LastingOptions]):
             {"runs": len(runs), "calls": calls, "agents": agents},
             group=source,
             resolve_after=self.options(runs[0]).resolve_after,
+            subject=Subject({"source": source}),
         )
 
     def on_status_change(self, run: Run, before: RunStatus) -> None:

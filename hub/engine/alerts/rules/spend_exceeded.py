@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple, Self
 import msgspec
 
 from hub.engine.alerts.rules.base import RULE_CHANGED, Number, PositiveDuration, Rule, RuleOptions
+from hub.engine.blocks.store import Subject
 from hub.engine.policy import HOUR, matches
 from hub.engine.runs.index import digest_key
 from hub.engine.state import Run, join_key, trim
@@ -159,6 +160,8 @@ class SpendExceeded(Rule[Options]):
         firing = self.alerts.in_group(self.kind, group)
         if firing:
             self.alerts.expire_at(firing[0].alert.id, under_at or self.now)
+            if self.alerts.blocks.has_lapsed(firing[0].alert.id):
+                self.block(firing[0].alert.id, run, _subject(run, limit))
         elif under_at is not None:
             most, window = options.cost_usd, options.window
             message = (
@@ -166,10 +169,25 @@ class SpendExceeded(Rule[Options]):
                 f"{say_duration(window)}, past its limit of {say_dollars(most)}."
             )
             evidence = {"costUsd": total, "limit": most, "windowMs": window}
-            lasts = under_at - self.now
             self.fire_lasting(
-                run, message, evidence, group=group, resolve_after=lasts, options=options
+                run,
+                message,
+                evidence,
+                group=group,
+                resolve_after=under_at - self.now,
+                options=options,
+                subject=_subject(run, limit),
             )
+
+
+def _subject(run: Run, limit: _Limit) -> Subject:
+    by = limit.options.by
+    if by == "agent":
+        return Subject({"agent": run.agent})
+    if by == "all":
+        return Subject({}, {"agent": limit.pattern})
+    agents = {} if limit.pattern == "*" else {"agent": limit.pattern}
+    return Subject({by: run.labels[by.removeprefix("label:")]}, agents)
 
 
 def _spender(run: Run, by: str, pattern: str) -> str | None:

@@ -1,0 +1,1 @@
+"""Blocks: which are in force, what each source is told, and which sources enforce them."""

@@ -1,0 +1,48 @@
+"""The recent calls that a block would have covered."""
+
+import sqlite3
+
+from hub.history.keys import QUARTER_MS
+from hub.history.query.paging import Where
+from hub.wire.blocks import LABEL, NAMED_BY, CoveredCalls, kinds_covered
+
+_RECENT_QUARTERS = 4
+_COUNTS = {
+    "tool": """SELECT tool, count(*) FROM spans WHERE run IN ({runs})
+        AND at >= ? AND +tool GLOB ? GROUP BY +tool""",
+    # A call with no model has a number in its place.
+    "model": f"""SELECT iif(typeof(model) = 'text', model, '') AS name, count(*) FROM model_calls
+        WHERE run IN ({{runs}}) AND quarter * {QUARTER_MS} >= ? AND name GLOB ? GROUP BY name""",
+}
+
+
+def recent_since(now: int) -> int:
+    """An hour ago, or a little more: model calls are filed by the quarter of an hour."""
+    return (now // QUARTER_MS - _RECENT_QUARTERS) * QUARTER_MS
+
+
+def covered_calls(
+    db: sqlite3.Connection, matchers: dict[str, str], since: int
+) -> list[CoveredCalls]:
+    """The commonest first."""
+    where = Where().add(
+        """n IN (SELECT n FROM runs WHERE ended_at >= ? UNION ALL
+        SELECT n FROM runs WHERE status IN ('running', 'waiting', 'idle', 'lost'))""",
+        since,
+    )
+    for key, pattern in matchers.items():
+        if key in ("agent", "source"):
+            where.add(f"+{key} GLOB ?", _glob(pattern))
+        elif key.startswith(LABEL):
+            labelled = "SELECT run FROM usage WHERE dimension = ? AND key GLOB ?"
+            where.add(f"+n IN ({labelled})", key, _glob(pattern))
+    found = []
+    for kind in kinds_covered(matchers):
+        query = _COUNTS[kind].format(runs=f"SELECT n FROM runs WHERE {where}")
+        rows = db.execute(query, (*where.values, since, _glob(matchers.get(NAMED_BY[kind], "*"))))
+        found += [CoveredCalls(kind, name, calls) for name, calls in rows]
+    return sorted(found, key=lambda each: (-each.calls, each.name))
+
+
+def _glob(pattern: str) -> str:
+    return pattern.replace("[", "[[]").replace("?", "[?]")
