@@ -1,1 +1,1 @@
-web: exec livehub serve --host "${HUB_HOST:-0.0.0.0}" --port "$PORT"
+web: [ -z "$DYNO" ] || [ -n "$HUB_NATS$HUB_DATA" ] || echo "A dyno's disk is emptied at each restart. Set HUB_NATS to keep runs: see docs/guides/deploy.md." >&2; exec livehub serve --host "${HUB_HOST:-0.0.0.0}" --port "$PORT"

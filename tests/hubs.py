@@ -18,6 +18,22 @@ _NEEDS_A_PROCESS = "this needs a hub in a subprocess: mark the test with @pytest
 _command = cyclopts.App(default_command=serve)
 
 
+class InProject:
+    """One project of a hub, to use where a hub is expected. The hub's admin token reads it."""
+
+    def __init__(self, hub, name):
+        self._hub, self._prefix = hub, f"/p/{name}"
+        self.url, self.ws_url = hub.url + self._prefix, hub.ws_url + self._prefix
+
+    def __getattr__(self, name):
+        return getattr(self._hub, name)
+
+    def _request(self, path, body=None):
+        return self._hub._request(self._prefix + path, body)
+
+    get, send = Hub.get, Hub.send
+
+
 class ThreadHub(Hub):
     """Like `Hub`, but it cannot be killed or signalled, and has no output of its own."""
 

@@ -29,7 +29,7 @@ http {{
 
 def documented_location():
     guide = (ROOT / "docs/guides/deploy.md").read_text()
-    return re.search(r"```nginx\n(.*?)```", guide, re.S)[1]
+    return re.search(r"location / {.*?}", guide, re.S)[0].replace("location /", "location /hub/")
 
 
 def accepts(port):
