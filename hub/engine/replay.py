@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hub.engine.alerts.rules import KINDS
+from hub.engine.alerts.rules.base import Rule
 from hub.engine.alerts.rules.dispatch import RuleSet
 from hub.engine.calls import boundaries, streaming, timing
 from hub.engine.calls.handlers import HANDLERS
@@ -68,6 +69,7 @@ class Replay:
         # `tool_slow` gives each call its threshold, which other rules read.
         needed = [rule for kind, rule in KINDS.items() if kind in (setup.kind, "tool_slow")]
         ctx.rules = RuleSet([ctx.rules.get(rule) for rule in needed], state, ctx.timers)
+        self._times_runs = KINDS[setup.kind].run_deadline is not Rule.run_deadline
 
     @property
     def runs(self) -> list[str]:
@@ -108,7 +110,8 @@ class Replay:
 
     def apply(self, run: Run, at: int, event: events.Event) -> None:
         ctx, kind = self._ctx, type(event)
-        self.advance(at)
+        if at > self._state.now:
+            self.advance(at)
         if run.status == "lost":
             lifecycle.note_event(ctx, run, Link.SOCKET)
         run.last_seen = self._state.now
@@ -129,7 +132,8 @@ class Replay:
         else:
             run.last = moment
             lifecycle.follow_boundaries(ctx, run, moment)
-            lifecycle.arm(ctx, run)
+            if self._times_runs:
+                lifecycle.arm(ctx, run)
         while ctx.calls_to_arm:
             _, call = ctx.calls_to_arm.pop()
             if call.end is None:

@@ -7,6 +7,7 @@ progress and then its result. It ends when nobody reads them.
 It only reads the file, and holds no transaction open, so it delays neither writing nor erasing.
 """
 
+import gc
 import heapq
 import os
 import sqlite3
@@ -20,7 +21,6 @@ from pathlib import Path
 import msgspec
 
 from hub.engine.replay import Replay, Setup
-from hub.engine.state import Run
 from hub.history.sql import encode
 from hub.history.write.rows import events_json
 from hub.wire.alerts import Alert
@@ -85,7 +85,7 @@ def _run_steps(db: sqlite3.Connection, engine: Replay, n: int) -> Steps:
     if not rows or first is None:
         return  # It has just been deleted.
     summary = _decode_summary(rows[0][0])
-    run: Run = engine.admit(n, summary, imported=first[1].meta.recorded_at_ms is not None)
+    run = engine.admit(n, summary, imported=first[1].meta.recorded_at_ms is not None)
     for at, event in chain([first], events):
         yield at
         engine.apply(run, at, event)
@@ -126,6 +126,8 @@ def main() -> None:
     setup = msgspec.json.decode(sys.stdin.buffer.read(), type=Setup)
     if sys.platform != "win32":
         os.nice(_NICENESS)
+    # The fold makes no cycles, so looking for them would only cost time.
+    gc.disable()
     address = f"{Path(sys.argv[1]).as_uri()}?mode=ro"
     reported_at = 0.0
     with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as db:

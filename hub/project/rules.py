@@ -104,7 +104,7 @@ class Rules:
 
 async def _replay_in_process(history: Path, setup: Setup) -> ReplayLines:
     # Not asyncio's subprocess: uvloop forks, which holds up the loop of a large hub.
-    process = subprocess.Popen(
+    process = subprocess.Popen(  # noqa: ASYNC220
         [sys.executable, "-m", "hub.history.replay", history],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -78,9 +78,10 @@ def try_rule(
     if json:
         print_json(result)
         return
+    alerts = counted(result.fired, f"{kind} alert")
     say(
         f"With this rule, the {counted(result.runs_in_period, 'run')} of the last {last} would "
-        f"have raised {counted(result.fired, f'{kind} alert')}. They raised {result.really_fired:,}."
+        f"have raised {alerts}. They raised {result.really_fired:,}."
     )
     if result.runs:
         say(f"The latest runs: {' '.join(result.runs)}")
