@@ -23,6 +23,7 @@ HUB = {
     "growth": scaling.growth,
     "history": scaling.history,
     "erasure": erasure.erasure,
+    "rules": rules.rules,
     "memory": memory.memory,
     "soak": memory.soak,
 }

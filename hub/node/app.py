@@ -33,6 +33,7 @@ from hub.node.routes import (
     live,
     pages,
     projects,
+    rules,
     runs,
     schema,
     trajectory,
@@ -54,6 +55,7 @@ _MODULES = (
     trajectory,
     decisions,
     alerts,
+    rules,
     schema,
     pages,
 )

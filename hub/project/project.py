@@ -25,6 +25,7 @@ from hub.project.intake.block_feed import BlockFeed
 from hub.project.intake.ingest import Ingest
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.queries import Queries
+from hub.project.rules import Rules
 from hub.settings import ProjectSettings
 from hub.settings.tokens import DEFAULT_PROJECT
 
@@ -72,6 +73,7 @@ class Project:
         self.deletions = Deletions(pipeline, self.ingest)
         self.commands = Commands(pipeline, self.ingest.cleaner)
         self.blocks = Blocks(pipeline, self.ingest.cleaner)
+        self.rules = Rules(pipeline, settings.folder)
         self.queries = Queries(pipeline, self.deliveries)
 
     def tasks(self) -> list[Coroutine[Any, Any, None]]:

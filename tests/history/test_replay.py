@@ -126,6 +126,8 @@ def test_a_rule_that_is_tried_raises_what_a_live_hub_with_it_did(past, table):
             if (alert.kind, alert.state) == (table["kind"], "firing") and alert.fired_at_ms >= since
         ]
         tables = [RuleTable("tried", table, table)]
-        *_, result = replay(db, Setup.of(without.engine.state, table["kind"], tables, since, live.now))
+        *_, result = replay(
+            db, Setup.of(without.engine.state, table["kind"], tables, since, live.now)
+        )
         assert result.fired == len(raised) > 0
         assert result.runs == list(dict.fromkeys(alert.run for alert in reversed(raised)))[:20]
