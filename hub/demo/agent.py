@@ -1,12 +1,15 @@
-"""One simulated agent: plays the cues of its jobs in time, and changes them when commanded."""
+"""One simulated agent: plays the cues of its jobs in time, and obeys commands and blocks."""
 
 import math
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from hub.demo import obstacles, outage
 from hub.demo.script import Cue
 from hub.parsing.decode import Json
+from hub.wire.block_index import BlockIndex
+from hub.wire.blocks import HeldBlock
 
 # A wait that gets no answer in this time counts as denied.
 ANSWER_WITHIN_MS = 100_000
@@ -21,6 +24,7 @@ class Agent:
     def __init__(self, source: str, start_ms: int, jobs: Iterator[tuple[int, list[Cue]]]) -> None:
         """`jobs` gives each job's cues, with the time to rest before it."""
         self.source, self._jobs = source, jobs
+        self.blocks = BlockIndex((), source, 0)
         self._cues: deque[Cue] = deque()
         # The time from which the cues' offsets count, or with no cues, when the last job ended.
         self._zero_ms: float = start_ms
@@ -33,6 +37,8 @@ class Agent:
         self._held_until_ms = math.inf
         # The `pause` that each run is to obey at its next call.
         self._pauses: dict[str, Json] = {}
+        # The start of the call that it has come to last. No call is asked about twice.
+        self._call: Cue | None = None
 
     @property
     def next_ms(self) -> float:
@@ -62,6 +68,8 @@ class Agent:
             self._held_until_ms = math.inf
             return [self._held, _result(pause)]
         self._cues.popleft()
+        if cue.type in _CALL_STARTS:
+            return self._start_call(cue, now_ms)
         if cue.type == "run_start":
             # A new run of its own replaces one that it has dropped.
             self._runs = (self._runs if "parentRunId" in cue.meta else {}) | {run_id: cue.meta}
@@ -72,6 +80,30 @@ class Agent:
         if not self._cues:
             self._zero_ms = now_ms
         return [cue]
+
+    def _start_call(self, start: Cue, now_ms: float) -> list[Cue]:
+        is_new, self._call = start is not self._call, start
+        block = self._block(start, now_ms)
+        if block and block.effect != "ask":
+            end, *rest = obstacles.denied(start, block, self._cues)
+            self._cues = deque(rest)
+            return [start, end]
+        # A call that needs approval anyway is asked about once.
+        if block and is_new and self._cues[0].payload.get("ask") != "approval":
+            wait = obstacles.approval(start, block, self._cues)
+            if start.type == "llm_start":
+                # A tool call is reported while it waits, but a model call only once it is sent.
+                self._cues.extendleft(reversed([*wait, start]))
+                return []
+            self._cues.extendleft(reversed(wait))
+        elif error := outage.failure(start.payload.get("model", ""), now_ms):
+            self._cues = deque(obstacles.failed(start, error))
+        return [start]
+
+    def _block(self, start: Cue, now_ms: float) -> HeldBlock | None:
+        kind = "tool" if start.type == "tool_start" else "model"
+        agent, labels = start.meta["agent"], start.meta["labels"]
+        return self.blocks.find(kind, obstacles.name_of(start), agent, labels, now_ms / 1000)
 
     def obey(self, command: Json, now_ms: float) -> list[Cue]:
         action, run_id = command["action"], command["runId"]
@@ -102,7 +134,13 @@ class Agent:
             return [_result(command, f"this wait takes {expected} or deny")]
         answer = {"approve": "approved", "deny": "denied"}.get(action, command["text"])
         why = command["text"] or "An operator denied it"
-        return [_result(command), *self._end_wait(now_ms, answer, why, go_on=action == expected)]
+        go_on = action == expected
+        if go_on and self._call and "toolCallId" in held.payload:
+            # A block may have been set while the call waited.
+            block = self._block(self._call, now_ms)
+            if block and block.effect != "ask":
+                go_on, why = False, obstacles.why(block)
+        return [_result(command), *self._end_wait(now_ms, answer, why, go_on=go_on)]
 
     def _end_wait(
         self, now_ms: float, answer: str | None, why_not: str | None, *, go_on: bool

@@ -10,6 +10,8 @@ from hub.demo.jobs import write_job
 from hub.demo.roles import ROLES
 from hub.demo.script import Cue
 from hub.parsing.decode import Json
+from hub.wire.block_index import BlockIndex
+from hub.wire.blocks import HeldBlock
 
 _RAMP_UP_MS = 6_000
 
@@ -25,6 +27,14 @@ class Fleet:
         # When each agent is next due, soonest first. A command leaves the old entry behind.
         self._queue = sorted((agent.next_ms, number) for number, agent in enumerate(self._agents))
         self._obeyed: set[str] = set()
+        self.sources = sorted({agent.source for agent in self._agents})
+
+    def hold(self, source: str, blocks: list[HeldBlock], now_ms: float) -> None:
+        """From now on, this source's agents obey these blocks and no others."""
+        index = BlockIndex(blocks, source, now_ms / 1000)
+        for agent in self._agents:
+            if agent.source == source:
+                agent.blocks = index
 
     def due(self, now_ms: float) -> Iterator[tuple[str, Cue]]:
         """The cues up to this time since the start, each with its source."""
@@ -68,5 +78,5 @@ def _endless_jobs(number: int, rng: random.Random) -> Iterator[tuple[int, list[C
         session = f"{role.agent}-{rng.getrandbits(24):06x}"
         for _ in range(rng.randint(2, 6)):
             yield rest_ms, write_job(role, session, rng, twist=twist)
-            twist = is_first and not twist and rng.random() < 0.3
+            twist = is_first and (role.twist_lasts or (not twist and rng.random() < 0.3))
             rest_ms = rng.randint(1_500, 6_000) if is_first else rng.randint(100, 600)

@@ -13,7 +13,13 @@ _DAY_MS = 24 * 3_600_000
 _MAX_RUN_MS = 120_000
 _RUNS_PER_ROLE = 28
 # These need the present: a recording cannot lose its connection, be refused, reset or stopped.
-_LIVE_ONLY = (twists.lose_connection, twists.send_bad_events, twists.start_over, twists.loop)
+_LIVE_ONLY = (
+    twists.lose_connection,
+    twists.send_bad_events,
+    twists.start_over,
+    twists.loop,
+    twists.refund_again_and_again,
+)
 # Delegating is no mishap, and history should have many sub-agents to add up.
 _TWIST_RATES: dict[object, float] = {twists.delegate: 0.8}
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hub.demo import twists
+from hub.demo.outage import UNRELIABLE
 from hub.demo.script import Model, Script, Tool
 from hub.wire.events import DecisionType
 
@@ -23,6 +24,8 @@ class Role:
     prompt: str
     opening: str
     twist: Callable[[Script, str], None] | None = None
+    # Whether every run meets the twist, so that stopping one run does not help.
+    twist_lasts: bool = False
     decision_type: DecisionType
     plan: str
     expects: str
@@ -128,7 +131,7 @@ ROLES = (
     Role(
         agent="travel-planner",
         source="worker-3",
-        model=FLASH,
+        model=UNRELIABLE,
         subjects=("Lisbon", "Kraków", "Ljubljana"),
         prompt="Get me to $ on Tuesday, before noon",
         opening="Let me see what arrives in the morning.",
@@ -313,5 +316,49 @@ ROLES = (
         " a second caller can read a half-written entry; moving the release into the "
         "finally block fixes it. The new time-out also needs a test. The rest is "
         "clear and well covered.",
+    ),
+    Role(
+        agent="refund-clerk",
+        source="worker-3",
+        model=HAIKU,
+        subjects=("order 70412", "order 70455", "order 70491"),
+        prompt="Refund $, which arrived broken",
+        opening="The photos show the damage, so a refund is due.",
+        twist=twists.refund_again_and_again,
+        twist_lasts=True,
+        decision_type="tool_selection",
+        plan="The item is out of stock, so I am refunding it instead of sending another.",
+        expects="One refund, in full",
+        rejects=("Send a replacement", "None is in stock"),
+        steps=((Tool("issue_refund", 500, {"for": "$", "usd": 89}, {"status": "paid"}),),),
+        answer="I have refunded $ in full, and told the customer to expect it within three days.",
+    ),
+    Role(
+        agent="help-chat",
+        source="worker-1",
+        model=UNRELIABLE,
+        subjects=("my password", "my billing address", "my plan"),
+        prompt="How do I change $?",
+        opening="Let me find the right article.",
+        decision_type="tool_selection",
+        plan="The settings moved last month, so I am reading the help centre first.",
+        expects="A current article",
+        rejects=("Answer from memory", "The menus have changed"),
+        steps=((Tool("search_articles", 700, {"query": "change $"}, {"articles": 2}),),),
+        answer="Open Settings, then Account. The change takes effect at once.",
+    ),
+    Role(
+        agent="mail-sorter",
+        source="worker-2",
+        model=UNRELIABLE,
+        subjects=("sales", "press", "jobs"),
+        prompt="Sort the new mail in the $ inbox",
+        opening="I will read what has come since the last pass.",
+        decision_type="task_breakdown",
+        plan="Most of these are replies, so I am sorting them by thread.",
+        expects="Nothing left unsorted",
+        rejects=("Sort by sender", "It splits threads"),
+        steps=((Tool("label_mail", 400, {"inbox": "$"}, {"labelled": 23}),),),
+        answer="I sorted 23 messages in the $ inbox. Two need a reply today.",
     ),
 )

@@ -83,6 +83,14 @@ def loop(script: Script, subject: str) -> None:
         script.say("The page came back empty. I will read it again.")
 
 
+def refund_again_and_again(script: Script, subject: str) -> None:
+    # It takes "queued" for a failure, and each try pays the customer once more.
+    refund = Tool("issue_refund", 500, {"for": subject, "usd": 89}, {"status": "queued"}, 0)
+    for _ in range(100):
+        script.use(refund)
+        script.say("The refund is not marked as paid. I will issue it again.")
+
+
 def hang(script: Script, subject: str) -> None:
     call_id = script.start_tool("get_customer", {"ticket": subject})
     script.end_tool(call_id, 90_000, error="The connection timed out", timedOut=True)

@@ -44,6 +44,15 @@ def test_the_first_twenty_seconds_have_every_scene(seed):
     assert slow["toolCallId"] in [c.payload["toolCallId"] for c in cues if c.type == "tool_end"]
 
 
+def test_one_model_fails_for_several_agents_and_then_works_again():
+    agents = fleet()
+    failures = [c for _, c in agents.due(100_000) if c.type == "llm_end" and "error" in c.payload]
+    assert {c.meta["agent"] for c in failures} == {"help-chat", "mail-sorter", "travel-planner"}
+    assert len({cue.payload["error"] for cue in failures}) > 20
+    later = [cue for _, cue in agents.due(160_000) if cue.meta["agent"] == "help-chat"]
+    assert {cue.type for cue in later} & {"run_end", "error.fatal"} == {"run_end"}
+
+
 def test_the_fleet_never_runs_out():
     agents = fleet()
     for _ in agents.due(600_000):

@@ -1,4 +1,4 @@
-"""The simulated agents obey commands."""
+"""The simulated agents obey commands and blocks."""
 
 import random
 
@@ -7,6 +7,7 @@ import pytest
 from hub.demo.agent import ANSWER_WITHIN_MS
 from hub.demo.fleet import Fleet
 from hub.demo.roles import ROLES
+from hub.wire.blocks import HeldBlock
 
 
 class Stage:
@@ -37,6 +38,13 @@ class Stage:
         for _ in range(2):
             self.cues += [cue for _, cue in self.fleet.obey(command, self.now_ms)]
         return lambda: [cue for cue in self.cues[start:] if cue.meta["runId"] == run_id]
+
+    def block(self, effect="deny", **matchers):
+        """Replaces the last block. Returns a function that gives what an agent has sent since."""
+        for source in self.fleet.sources:
+            self.fleet.hold(source, [HeldBlock("b", matchers, effect, "Not now")], self.now_ms)
+        start = len(self.cues)
+        return lambda agent: [cue for cue in self.cues[start:] if cue.meta.get("agent") == agent]
 
 
 def payloads(cues, type):
@@ -122,8 +130,50 @@ def test_a_sub_agent_stops_with_its_parent(parent_first):
         assert [end["status"] for end in payloads(own, "run_end")] == ["cancelled"]
 
 
+def test_the_refunds_outlast_a_cancel_and_stop_only_while_they_are_blocked():
+    stage = Stage()
+    stage.send("cancel", stage.until("refund-clerk", "tool_start"))
+    since = stage.block(toolName="something_else")
+    stage.play(30_000)
+    assert sum("result" in end for end in payloads(since("refund-clerk"), "tool_end")) > 5
+
+    since = stage.block(toolName="issue_refund")
+    stage.play(60_000)
+    started = [start["toolCallId"] for start in payloads(since("refund-clerk"), "tool_start")]
+    ends = {end["toolCallId"]: end for end in payloads(since("refund-clerk"), "tool_end")}
+    assert len(started) > 3
+    assert {(ends[id]["denied"], ends[id]["error"]) for id in started} == {(True, "Not now")}
+    assert not any(end.get("denied") for end in payloads(since("docs-indexer"), "tool_end"))
+
+
+@pytest.mark.parametrize("then", ["approve", "deny", "approve once it is denied"])
+@pytest.mark.parametrize("matchers", [{"toolName": "issue_refund"}, {"model": "claude-haiku*"}])
+def test_a_block_that_asks_holds_each_call_for_an_answer(matchers, then):
+    stage = Stage()
+    since = stage.block("ask", agent="refund-clerk", **matchers)
+    wait = stage.until("refund-clerk", "wait_start")
+    if then == "approve once it is denied":
+        stage.block("deny", **matchers)
+    stage.play(30_000)
+    assert since("refund-clerk")[-1] is wait
+    after = stage.send(then.split()[0], wait)
+    stage.play(30_000)
+    ends = payloads(after(), "tool_end" if "toolName" in matchers else "llm_end")
+    assert sum(not end.get("denied") for end in ends) == (then == "approve")
+    assert after()[-1].type == ("wait_start" if then == "approve" else "run_end")
+
+
+def test_a_parent_goes_on_when_its_sub_agent_is_blocked():
+    stage = Stage()
+    since = stage.block(agent="source-checker")
+    stage.play(30_000)
+    assert payloads(since("source-checker"), "llm_end")[0]["denied"]
+    assert "I may not call" in payloads(since("research-lead"), "tool_end")[0]["result"]
+    assert payloads(since("research-lead"), "run_end")[0]["status"] == "completed"
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_no_order_of_commands_breaks_the_fleet(seed):
+def test_no_order_of_commands_and_blocks_breaks_the_fleet(seed):
     stage, rng = Stage(seed), random.Random(seed)
     actions = ["pause", "resume", "resume", "cancel_call", "approve", "deny", "answer", "cancel"]
     stage.play(3_000)
@@ -132,6 +182,8 @@ def test_no_order_of_commands_breaks_the_fleet(seed):
         action, about = rng.choice(actions), rng.choice(recent)
         if action != "cancel_call" or "toolCallId" in about.payload:
             stage.send(action, about, "text")
+        if rng.random() < 0.05:
+            stage.block(rng.choice(["ask", "deny"]), agent=rng.choice(["*-c*", "r*", "nobody"]))
         stage.play(rng.choice([0, 40, 400]))
     results = [result["commandId"] for result in payloads(stage.cues, "command_result")]
     assert len(results) == len(set(results)) > 500

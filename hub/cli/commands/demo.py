@@ -30,6 +30,7 @@ _RULES = (
     {"kind": "input_needed", "after": 8 * SECOND},
     {"kind": "llm_stalled", "after": 8 * SECOND},
     {"kind": "budget_exceeded", "tokens": 150_000},
+    {"kind": "run_failed", "recover_after": 15 * SECOND},
 )
 
 
@@ -57,7 +58,9 @@ def demo(
             await prepare(url, rng)
             print(
                 "The agents are simulated: no model is called and no tool is run. "
-                "They obey: approve the release-manager's call, and stop the looping docs-indexer. "
+                "They obey: approve the release-manager's call, stop the looping docs-indexer, "
+                "and block issue_refund, which keeps paying the same refund. "
+                "A model is about to go down, and its failures will be one incident. "
                 "Ctrl-C stops the demo and deletes its data.",
                 flush=True,
             )
