@@ -180,6 +180,7 @@ interface LiveState {
   runs: LiveRun[];
   alerts: Alert[];
   blocks: Block[];
+  incidents: Incident[];
 }
 
 interface Alert {
@@ -199,6 +200,11 @@ interface Alert {
   call: number | null;
   toolName: string | null;
   toolCallId: string | null;
+  model: string | null;
+  provider: string | null;
+  error: string | null;
+  fingerprint: string | null;
+  incidentId: string | null;
   thresholdMs: number | null;
   evidence: Record<string, unknown>;
   resolution: string | null;
@@ -225,6 +231,34 @@ interface Block {
   alertId: string | null;
 }
 
+interface Incident {
+  id: string;
+  state: "firing" | "resolved";
+  kind: string;
+  severity: "critical" | "info" | "warning";
+  title: string;
+  message: string;
+  link: string | null;
+  alertId: string;
+  model: string | null;
+  provider: string | null;
+  toolName: string | null;
+  error: string | null;
+  fingerprint: string | null;
+  alerts: number;
+  firing: number;
+  runs: number;
+  agents: string[];
+  moreAgents: boolean;
+  firstAtMs: number;
+  lastAtMs: number;
+  resolvedAtMs: number | null;
+  resolution: string | null;
+  acknowledgedAtMs: number | null;
+  acknowledgedBy: string | null;
+  silenced: boolean;
+}
+
 interface RecentRuns {
   runs: RunSummary[];
   total: number;
@@ -238,6 +272,7 @@ interface Snapshot {
   runs: LiveRun[];
   alerts: Alert[];
   blocks: Block[];
+  incidents: Incident[];
   problem: string | null;
   warning: string | null;
   demo: boolean;
@@ -302,6 +337,7 @@ interface Delta {
   alerts: Alert[];
   deleted?: string[];
   blocks?: Block[] | null;
+  incidents?: Incident[];
 }
 
 interface Heartbeat {
@@ -374,6 +410,17 @@ interface Confirmation {
   left?: boolean;
 }
 
+interface IncidentList {
+  incidents: Incident[];
+  next: string | null;
+}
+
+interface IncidentFrame {
+  type: "incident";
+  cursor: string;
+  incident: Incident;
+}
+
 interface AlertFrame {
   type: "alert";
   cursor: string;
@@ -404,6 +451,7 @@ interface Matchers {
   sessionId?: string | null;
   runId?: string | null;
   toolName?: string | null;
+  incidentId?: string | null;
 }
 
 interface NewSilence {

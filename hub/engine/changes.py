@@ -11,7 +11,7 @@ import msgspec
 
 from hub.engine.blocks.state import StoredBlock
 from hub.engine.records import RunName
-from hub.wire.alerts import Alert, Delivery
+from hub.wire.alerts import Alert, Delivery, Incident
 from hub.wire.audit import AuditEntry
 from hub.wire.commands import Command
 from hub.wire.events import (
@@ -129,6 +129,7 @@ class Changes(msgspec.Struct):
     costs: list[tuple[int, str | None, float]] = []
     searchable: dict[int, list[str | ToolValue]] = {}
     alerts: dict[str, Alert] = {}
+    incidents: dict[str, Incident] = {}
     commands: dict[str, Command] = {}
     announced: list[AlertChange] = []
     decisions: list[DecisionChange] = []
@@ -153,6 +154,7 @@ class Changes(msgspec.Struct):
         self.runs |= later.runs
         self.boundaries |= later.boundaries
         self.alerts |= later.alerts
+        self.incidents |= later.incidents
         self.commands |= later.commands
         self.audit |= later.audit
         self.finished += later.finished

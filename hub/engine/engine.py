@@ -13,7 +13,18 @@ from hub.engine.runs import deletion, lifecycle, reopening, suspension
 from hub.engine.runs.idleness import is_inferred
 from hub.engine.sources import intake, members
 from hub.engine.state import TimerKey, trim
-from hub.engine.timers import ALERT, BLOCK, COMMAND, LLM, RUN, SILENCE, SOURCE, TOOL, WAITS
+from hub.engine.timers import (
+    ALERT,
+    BLOCK,
+    COMMAND,
+    INCIDENT,
+    LLM,
+    RUN,
+    SILENCE,
+    SOURCE,
+    TOOL,
+    WAITS,
+)
 from hub.wire.base import ConflictError
 from hub.wire.commands import CONTROL_FOR, Command
 
@@ -106,10 +117,14 @@ class Engine:
             case records.RecallRuns():
                 reopening.recall(ctx, record)
             case records.Acknowledge():
-                ctx.alerts.acknowledge(record.alert_id, record.by)
-                if firing := state.firing.get(record.alert_id):
-                    ctx.rules.on_acknowledge(firing.alert)
+                if record.alert_id in state.firing:
+                    self._acknowledge(record.alert_id, record.by)
                     ctx.audit(record.by, "alert.acknowledge", record.alert_id)
+            case records.AcknowledgeIncident():
+                if record.id in state.incidents:
+                    for id in ctx.alerts.incidents.acknowledge(record.id, record.by):
+                        self._acknowledge(id, record.by)
+                    ctx.audit(record.by, "incident.acknowledge", record.id)
             case records.AddSilence():
                 ctx.alerts.add_silence(record.id, record.silence, record.by)
                 ctx.audit(record.by, "silence.add", record.id)
@@ -149,6 +164,10 @@ class Engine:
                 deletion.forget(ctx, record.runs)
         return None
 
+    def _acknowledge(self, alert_id: str, by: str | None) -> None:
+        self.context.alerts.acknowledge(alert_id, by)
+        self.context.rules.on_acknowledge(self.state.firing[alert_id].alert)
+
     def _on_timer(self, key: TimerKey) -> None:
         ctx = self.context
         kind, n, name = key
@@ -164,6 +183,8 @@ class Engine:
             ctx.rules.check_call(run, run.tools[name] if kind == TOOL else run.llm[name])
         elif kind == ALERT:
             ctx.alerts.resolve(name, "expired")
+        elif kind == INCIDENT:
+            ctx.alerts.resolve_incident(name, "recovered")
         elif kind == SILENCE:
             ctx.alerts.end_silence(name)
         elif kind == BLOCK:

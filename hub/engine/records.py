@@ -196,6 +196,11 @@ class Acknowledge(Record):
     by: str | None = None
 
 
+class AcknowledgeIncident(Record):
+    id: str
+    by: str
+
+
 class AddSilence(Record):
     id: str
     silence: NewSilence
@@ -253,6 +258,17 @@ class TargetTested(Record):
     error: str | None
 
 
+class Held(msgspec.Struct, frozen=True, omit_defaults=True):
+    """When a target was last told of an incident, and which alert changes it has yet to hear of."""
+
+    told_at: int | None = None
+    # The latest alert change that those figures included.
+    told_through: int = 0
+    # The numbers of the latest alert that fired, and of the latest that resolved.
+    fired: int = 0
+    resolved: int = 0
+
+
 class Delivered(Record):
     """A target has taken every alert change up to `through`. Some stay `owed` until `settled`."""
 
@@ -262,6 +278,8 @@ class Delivered(Record):
     owed: list[int] = []
     settled: list[int] = []
     paused_until: int = 0
+    # By incident, what has changed. Null for one that the target is done with.
+    held: dict[str, Held | None] = {}
 
 
 class Exported(Record):

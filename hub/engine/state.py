@@ -14,9 +14,9 @@ from msgspec import field
 from hub.engine.alerts.ranges import Ranges
 from hub.engine.blocks.state import BlockState, Confirmed
 from hub.engine.policy import Policy, RuleTable
-from hub.engine.records import Rate
+from hub.engine.records import Held, Rate
 from hub.ingest.masking.streams import Stream
-from hub.wire.alerts import Alert, Delivery, Silence, TargetTest
+from hub.wire.alerts import Alert, Delivery, Incident, Silence, TargetTest
 from hub.wire.base import Number
 from hub.wire.commands import Command
 from hub.wire.decisions import Timing
@@ -404,6 +404,19 @@ class Firing(Data):
     run_count: int = 0
 
 
+class OpenIncident(Data):
+    public: Incident
+    # What a new alert must share to join it. Null if none may.
+    key: str | None = None
+    # Its firing alerts, each with whether it is silenced. It quotes the first.
+    firing: dict[str, bool] = {}
+    # The latest runs that it has counted.
+    runs: dict[str, None] = {}
+    # The tool or model that has yet to work again, and when its error last came.
+    failing: str | None = None
+    failed_at: int = 0
+
+
 class Progress(Data):
     through: int
     last: Delivery | None = None
@@ -414,6 +427,8 @@ class Progress(Data):
     # How often a retry has been asked for. The target's worker acts when this changes.
     retries: int = 0
     last_test: TargetTest | None = None
+    # For a target that is told of incidents, by their ids.
+    held: dict[str, Held] = {}
 
 
 class ExportProgress(Data):
@@ -501,6 +516,9 @@ class State(Data):
     sources: dict[str, Source] = {}
     samples: dict[str, Samples] = {}
     firing: dict[str, Firing] = {}
+    incidents: dict[str, OpenIncident] = {}
+    # For each tool or model that an incident waits for, its calls that have worked in a row.
+    successes: dict[str, int] = {}
     rule_state: dict[str, Any] = {}
     # By provider and model. An empty list means that the model has no list price.
     list_prices: dict[str, list[Rate]] = {}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from hub.engine.state import TimerKey
 
 # At equal times they fire in this order: a lost source's calls raise no alert of their own.
-SOURCE, RUN, TOOL, LLM, ALERT, SILENCE, COMMAND, BLOCK = range(8)
+SOURCE, RUN, TOOL, LLM, ALERT, SILENCE, COMMAND, BLOCK, INCIDENT = range(9)
 # The name of a run's second timer, which is for the processes behind its waits.
 WAITS = "waits"
 

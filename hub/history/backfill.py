@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from hub.engine.alerts.summaries import incident_of_one
 from hub.engine.runs.totals import with_descendants
 from hub.engine.state import Totals
 from hub.history import search
@@ -18,6 +19,7 @@ from hub.history.keys import SEARCH_BITS, number_in
 from hub.history.query.recent import run_ending
 from hub.history.sql import bodies, encode, insert
 from hub.history.write import rows, usage_rows
+from hub.wire.alerts import Alert
 from hub.wire.commands import RESOLUTION_OF, Command
 from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import RunSummary
@@ -92,11 +94,24 @@ def _whole_summary(db: sqlite3.Connection, run: RunSummary) -> list[str | None]:
 
 
 def to_format_3(db: sqlite3.Connection) -> None:
+    _add_incidents(db)
     # Format 2 kept the alert changes of deleted runs whole.
     run = "json_extract(CAST(body AS TEXT), '$.run')"
     blank_alert_changes(db, f"{run} NOT NULL AND {run} NOT IN (SELECT id FROM runs)")
     for (n,) in db.execute("SELECT DISTINCT run FROM commands"):
         _complete_waits(db, n)
+
+
+def _add_incidents(db: sqlite3.Connection) -> None:
+    """Nothing says what caused an old alert, so each is an incident of its own."""
+    id = "replace(json_extract(CAST(body AS TEXT), '$.id'), '-a', '-i')"
+    body = f"CAST(json_set(CAST(body AS TEXT), '$.incidentId', {id}) AS BLOB)"
+    db.execute(f"UPDATE alerts SET incident = n, body = {body}")
+    db.execute(f"UPDATE alert_changes SET body = {body}")
+    stored = db.execute("SELECT body FROM alerts")
+    while step := stored.fetchmany(_RUNS_A_STEP):
+        alerts = (msgspec.json.decode(each, type=Alert) for (each,) in step)
+        insert(db, "INSERT INTO incidents", map(rows.incident_row, map(incident_of_one, alerts)))
 
 
 def _complete_waits(db: sqlite3.Connection, run: int) -> None:

@@ -15,8 +15,8 @@ def bucket_of(duration: float) -> int:
 
 
 def number_in(id: str) -> int:
-    """The serial number that ends the id of a run, alert or command, or 0, which none has."""
-    digits = id.rpartition("-")[2].removeprefix("a").removeprefix("c")
+    """The serial number that ends the id of a run, alert, incident or command, or else 0."""
+    digits = id.rpartition("-")[2].removeprefix("a").removeprefix("c").removeprefix("i")
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 11 else 0
 
 

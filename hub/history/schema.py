@@ -46,6 +46,17 @@ _USAGE_AND_SEARCH = f"""
 """
 
 _FORMAT_3 = """
+    -- A body holds no text. `alert` is the one that it is worded from, while that remains.
+    CREATE TABLE incidents (
+        n INTEGER PRIMARY KEY,
+        alert INTEGER NOT NULL,
+        resolved_at INTEGER,
+        body BLOB NOT NULL
+    );
+    CREATE INDEX incidents_by_end ON incidents (resolved_at);
+    ALTER TABLE alerts ADD COLUMN incident INTEGER;
+    CREATE INDEX alerts_by_incident ON alerts (incident);
+
     CREATE TABLE audit (
         n INTEGER PRIMARY KEY,
         at INTEGER NOT NULL,

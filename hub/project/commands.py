@@ -66,6 +66,10 @@ class Commands:
         if alert_id in self._state.firing:
             await self._commit(records.Acknowledge(alert_id, by))
 
+    async def acknowledge_incident(self, id: str, *, by: str) -> None:
+        if id in self._state.incidents:
+            await self._commit(records.AcknowledgeIncident(id, by))
+
     async def add_silence(self, new: NewSilence, *, by: str) -> Silence:
         _check_matchers(new.matchers, self._cleaner.limits.id_chars)
         if len(self._state.silences) >= MAX_SILENCES:

@@ -1,4 +1,4 @@
-"""Alerts, silences and deliveries as others see them."""
+"""Alerts, incidents, silences and deliveries as others see them."""
 
 from typing import Any, Literal
 
@@ -29,6 +29,13 @@ class Alert(Frozen, kw_only=True, frozen=True):
     call: int | None = None
     tool_name: str | None = None
     tool_call_id: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    # The line of an error that says why. Errors that differ only in ids and numbers share a
+    # fingerprint.
+    error: str | None = None
+    fingerprint: str | None = None
+    incident_id: str | None = None
     threshold_ms: Number | None = None
     evidence: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies empty defaults)
     resolution: str | None = None
@@ -43,6 +50,54 @@ class Alert(Frozen, kw_only=True, frozen=True):
     def agents(self) -> list[str]:
         """Whose runs it is about: a lost source can take several agents with it."""
         return [self.agent or "", *self.evidence.get("agents", ())]
+
+
+class Incident(Frozen, kw_only=True, frozen=True):
+    """The alerts that share a cause."""
+
+    id: str
+    state: Literal["firing", "resolved"]
+    # Those of its worst alert.
+    kind: str
+    severity: Severity
+    # What is failing.
+    title: str = ""
+    # The title, for whom and how often. For a single alert, that alert's message.
+    message: str = ""
+    link: str | None = None
+    # The alert that it takes its words and the next five fields from.
+    alert_id: str = ""
+    model: str | None = None
+    provider: str | None = None
+    tool_name: str | None = None
+    error: str | None = None
+    fingerprint: str | None = None
+    # How many alerts it has had, how many of them are firing, and how many runs they were about.
+    alerts: int
+    firing: int
+    runs: int
+    agents: list[str]
+    # Whether there were too many agents to list.
+    more_agents: bool = False
+    # When its first and its latest alert fired.
+    first_at_ms: int
+    last_at_ms: int
+    resolved_at_ms: int | None = None
+    resolution: str | None = None
+    acknowledged_at_ms: int | None = None
+    acknowledged_by: str | None = None
+    # Whether all its firing alerts are.
+    silenced: bool = False
+
+
+class IncidentList(Wire):
+    incidents: list[Incident]
+    next: str | None
+
+
+class IncidentFrame(Wire, tag="incident"):
+    cursor: str
+    incident: Incident
 
 
 class AlertFrame(Wire, tag="alert"):
@@ -78,6 +133,7 @@ class Matchers(Frozen, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     session_id: str | None = None
     run_id: str | None = None
     tool_name: str | None = None
+    incident_id: str | None = None
 
 
 class NewSilence(Wire):

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from hub.wire.alerts import Alert
+from hub.wire.alerts import Alert, Incident
 from hub.wire.base import Number, Sparse, Wire
 from hub.wire.blocks import Block
 from hub.wire.commands import Command
@@ -144,6 +144,8 @@ class LiveState(Wire):
     alerts: list[Alert]
     # All that are in force, whatever the filter.
     blocks: list[Block] = []  # noqa: RUF012 (msgspec copies empty defaults)
+    # Those that are firing. A filter by source, session or run gives none.
+    incidents: list[Incident] = []  # noqa: RUF012 (msgspec copies empty defaults)
 
 
 class RecentRuns(Wire):
@@ -198,6 +200,7 @@ class Delta(Sparse, tag="delta"):
     deleted: list[str] = []  # noqa: RUF012 (msgspec copies empty defaults)
     # All that are in force, if anything about them has changed.
     blocks: list[Block] | None = None
+    incidents: list[Incident] = []  # noqa: RUF012 (msgspec copies empty defaults)
 
 
 class Heartbeat(Wire, tag="heartbeat"):

@@ -14,6 +14,7 @@ class Mirror:
     def __init__(self) -> None:
         self.runs: dict[str, Json] = {}
         self.alerts: dict[str, Json] = {}
+        self.incidents: dict[str, Json] = {}
         self.blocks: list[Json] = []
 
     def apply(self, frame: Json) -> list[Json]:
@@ -22,6 +23,7 @@ class Mirror:
         if frame["type"] == "snapshot":
             self.runs = {run["id"]: run for run in frame["runs"]}
             self.alerts = {alert["id"]: alert for alert in frame["alerts"]}
+            self.incidents = {incident["id"]: incident for incident in frame.get("incidents", ())}
         elif frame["type"] == "delta":
             return self._apply_delta(frame)
         return []
@@ -40,12 +42,17 @@ class Mirror:
             call["thinking"] = partial_tail(call["thinking"] + thinking)
             call["tokens"] = tokens
             run["partial"] = run["llm"][-1]["partial"]
-        for alert in delta["alerts"]:
-            if alert["state"] == "firing":
-                self.alerts[alert["id"]] = alert
-            else:
-                self.alerts.pop(alert["id"], None)
+        _keep_firing(self.alerts, delta["alerts"])
+        _keep_firing(self.incidents, delta.get("incidents", []))
         return gone
+
+
+def _keep_firing(firing: dict[str, Json], changed: list[Json]) -> None:
+    for item in changed:
+        if item["state"] == "firing":
+            firing[item["id"]] = item
+        else:
+            firing.pop(item["id"], None)
 
 
 def _patch_run(run: Json, patch: Json) -> None:

@@ -1,7 +1,7 @@
 """How far each webhook and chat target, and the OTLP export, has got."""
 
 from hub.engine.alerts import ranges
-from hub.engine.records import Delivered, Exported, RegisterTargets, TargetTested
+from hub.engine.records import Delivered, Exported, Held, RegisterTargets, TargetTested
 from hub.engine.state import Progress, State, trim
 from hub.wire.alerts import TargetTest
 
@@ -37,7 +37,11 @@ def note_test(state: State, record: TargetTested) -> None:
 def note_progress(state: State, record: Delivered) -> None:
     progress = state.targets.setdefault(record.target, Progress(record.through))
     # A record from a node that has lost the lease may come late, and must not undo anything.
-    progress.owed |= {n: 0 for n in record.owed if abs(n) > progress.through}
+    was_held = [progress.held[id] for id in record.held if id in progress.held]
+    released = {n for held in was_held for n in (held.fired, held.resolved)}
+    progress.owed |= {n: 0 for n in record.owed if abs(n) > progress.through or n in released}
+    if record.through >= progress.through:
+        _note_held(progress, record.held)
     progress.through = max(progress.through, record.through)
     progress.paused_until = max(progress.paused_until, record.paused_until)
     for delivery in record.deliveries:
@@ -46,6 +50,14 @@ def note_progress(state: State, record: Delivered) -> None:
             progress.owed[delivery.change] = delivery.attempts
     for n in record.settled:
         progress.owed.pop(n, None)
+
+
+def _note_held(progress: Progress, changed: dict[str, Held | None]) -> None:
+    for id, held in changed.items():
+        if held is None:
+            progress.held.pop(id, None)
+        else:
+            progress.held[id] = held
 
 
 def note_export(state: State, record: Exported) -> None:

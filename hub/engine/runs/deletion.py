@@ -67,6 +67,7 @@ def forget(ctx: FoldContext, runs: list[RunName]) -> None:
                 state.sources[run.host].resting.pop(run.latest_run_id, None)
             _forget_orphan(state, run.parent_key or "", (run.source, run.run_id))
     ids = {name.id for name in ended}
+    ctx.rules.on_runs_forgotten(ids)
     state.expired_commands = {id: c for id, c in state.expired_commands.items() if c.run not in ids}
     for index, refused in enumerate(state.refused):
         if (refused.source, refused.run_id) in names:

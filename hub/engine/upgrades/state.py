@@ -7,12 +7,23 @@ from msgspec import Raw, convert, json
 from msgspec.structs import replace
 
 from hub.engine.alerts.rules.spend_exceeded import prefix_of
+from hub.engine.alerts.summaries import incident_id_for, incident_of_one
 from hub.engine.calls import timing
 from hub.engine.control import waits
 from hub.engine.policy import HOUR
 from hub.engine.runs import totals
 from hub.engine.runs.index import digest_key
-from hub.engine.state import Counters, Link, Run, State, ToolCall, Totals, join_key, keepable
+from hub.engine.state import (
+    Counters,
+    Link,
+    OpenIncident,
+    Run,
+    State,
+    ToolCall,
+    Totals,
+    join_key,
+    keepable,
+)
 from hub.engine.upgrades.entries import upgrade_policy
 from hub.wire.commands import RESOLUTION_OF
 
@@ -39,6 +50,7 @@ def upgrade_state(state: State, old: Stored, parts: dict[str, Raw]) -> None:
     state.policy = upgrade_policy(state.policy)
     if state.version == 1:
         _from_format_1(state, old)
+    _open_incidents(state)
     for n, run in state.runs.items():
         stored = old["runs"][str(n)] if state.version == 1 else json.decode(parts[f"r{n}"])
         _upgrade_run(state, run, stored)
@@ -58,6 +70,16 @@ def _read_old_names(state: State, old: Stored) -> None:
         state.sources[name].told_of_guard = source.get("advised", False)
     for id, firing in old.get("firing", {}).items():
         state.firing[id].group = firing.get("runner")
+
+
+def _open_incidents(state: State) -> None:
+    """Each alert is an incident of its own, as in history."""
+    for firing in state.firing.values():
+        id = incident_id_for(firing.alert)
+        alert = firing.alert = replace(firing.alert, incident_id=id)
+        state.incidents[id] = OpenIncident(
+            incident_of_one(alert), firing={alert.id: alert.silenced}
+        )
 
 
 def _upgrade_run(state: State, run: Run, old: Stored) -> None:

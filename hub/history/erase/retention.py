@@ -31,6 +31,7 @@ _LOOSE = {
     "spans": ("serial", "at", "run IS NULL"),
     "decisions": ("n", "at", "run IS NULL"),
     "alerts": ("resolved_at", "resolved_at", "resolved_at IS NOT NULL"),
+    "incidents": ("resolved_at", "resolved_at", "resolved_at IS NOT NULL"),
     "alert_changes": ("n", "at", "true"),
     "deliveries": ("change", "at", "true"),
 }

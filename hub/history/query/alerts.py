@@ -14,7 +14,7 @@ from hub.wire.alerts import SEVERITIES, Alert, AlertList, Delivery
 from hub.wire.base import Count, Wire
 
 _CHANGES_A_READ = 500
-_OF_AGENT = """(agent = ? OR kind = 'source_lost'
+_OF_AGENT = """(agent = ? OR kind IN ('source_lost', 'error_rate')
     AND ? IN (SELECT value FROM json_each(CAST(body AS TEXT), '$.evidence.agents')))"""
 _RESOLVED_BEFORE = "(resolved_at, n) < (SELECT resolved_at, n FROM alerts WHERE n = ?)"
 _alert = msgspec.json.Decoder(Alert).decode
@@ -43,18 +43,22 @@ class AlertFilter(Wire, kw_only=True):
         return read_words("severity", self.severity, SEVERITIES)
 
 
-class StoredAlertFilter(AlertFilter, kw_only=True):
+class AlertSearch(AlertFilter, kw_only=True):
     state: Literal["firing", "resolved"] | None = None
     # These keep the alerts that were firing at some moment between them.
     since: Count | None = None
     until: Count | None = None
     q: Annotated[str, msgspec.Meta(max_length=200)] = ""
+
+
+class StoredAlertFilter(AlertSearch, kw_only=True):
+    incident_id: str | None = None
     # "resolved" keeps only resolved alerts, and puts the last to resolve first.
     sort: Literal["fired", "resolved"] = "fired"
 
 
-def list_alerts(db: sqlite3.Connection, wanted: StoredAlertFilter, page: Page) -> AlertList:
-    size = page.size(100)
+def matching(wanted: AlertSearch) -> Where:
+    """All conditions but `state`."""
     where = Where().among("kind", wanted.kinds).among("severity", wanted.severities)
     where.add(_OF_AGENT, wanted.agent, wanted.agent)
     where.add("(resolved_at IS NULL OR +resolved_at >= ?)", wanted.since)
@@ -64,6 +68,14 @@ def list_alerts(db: sqlite3.Connection, wanted: StoredAlertFilter, page: Page) -
         spellings = {word, word.lower(), word.upper(), word.capitalize()}
         tests = " OR ".join([f"instr(lower({_SEARCHED}), lower(?))"] * len(spellings))
         where.add(f"({tests})", *spellings)
+    return where
+
+
+def list_alerts(db: sqlite3.Connection, wanted: StoredAlertFilter, page: Page) -> AlertList:
+    size, where = page.size(100), matching(wanted)
+    if wanted.incident_id is not None:
+        is_member = f"incident = ? AND {_field('incidentId')} = ?"
+        where.add(is_member, number_in(wanted.incident_id), wanted.incident_id)
     if wanted.state is not None:
         where.add("resolved_at IS NULL" if wanted.state == "firing" else "+resolved_at IS NOT NULL")
     if wanted.sort == "resolved":

@@ -33,6 +33,7 @@ def _drop_unfinished(db: sqlite3.Connection) -> None:
     while runs := [n for (n,) in db.execute(query)]:
         retention.delete_runs(db, runs)
     db.execute("DELETE FROM alerts WHERE resolved_at IS NULL")
+    db.execute("DELETE FROM incidents WHERE resolved_at IS NULL")
     # A subscriber must be told of the gap, and not be led across it.
     db.execute("DELETE FROM alert_changes")
 
@@ -44,5 +45,6 @@ def _unfinished(state: State) -> Changes:
             tracker.mark(run, boundary)
     changes = tracker.take()
     changes.alerts = {id: firing.alert for id, firing in state.firing.items()}
+    changes.incidents = {id: incident.public for id, incident in state.incidents.items()}
     changes.commands = dict(state.pending_commands)
     return changes

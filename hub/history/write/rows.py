@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from hub.engine.alerts.summaries import without_quotes
 from hub.engine.changes import (
     BoundaryChange,
     Changes,
@@ -18,7 +19,7 @@ from hub.history.keys import SEARCH_BITS, bucket_of, number_in, sort_key
 from hub.history.search import indexable, values_in
 from hub.history.sql import Row, encode
 from hub.history.write import usage_rows
-from hub.wire.alerts import Alert
+from hub.wire.alerts import Alert, Incident
 from hub.wire.decisions import Execution, LoggedDecision
 from hub.wire.events import DecisionFields, DecisionPayload, PostedDecisionPayload
 from hub.wire.history import ToolSpan
@@ -115,7 +116,13 @@ def search_text(given: Iterable[str | ToolValue]) -> str:
 
 def alert_row(alert: Alert) -> Row:
     ids = number_in(alert.id), number_in(alert.run or "")
-    return *ids, alert.kind, alert.severity, alert.agent, alert.resolved_at_ms, encode(alert)
+    found_by = alert.kind, alert.severity, alert.agent, alert.resolved_at_ms
+    return *ids, *found_by, encode(alert), number_in(alert.incident_id or "")
+
+
+def incident_row(incident: Incident) -> Row:
+    ids = number_in(incident.id), number_in(incident.alert_id)
+    return *ids, incident.resolved_at_ms, encode(without_quotes(incident))
 
 
 def alert_change_row(n: int, alert: Alert) -> Row:

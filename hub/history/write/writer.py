@@ -56,6 +56,7 @@ def write(
         insert(db, "REPLACE INTO events", rows.event_rows(changes))
         insert(db, "REPLACE INTO search (rowid, text)", rows.search_rows(changes))
         insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
+        insert(db, "REPLACE INTO incidents", map(rows.incident_row, changes.incidents.values()))
         insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
         insert(db, "REPLACE INTO deliveries", deliveries)
         insert(db, "REPLACE INTO audit", audit)

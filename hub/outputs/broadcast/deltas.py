@@ -11,7 +11,7 @@ from msgspec import UNSET
 from msgspec.structs import astuple, replace
 
 from hub.engine.changes import BoundaryChange, Changes, RunChange, RunRef, StreamedText
-from hub.wire.alerts import Alert
+from hub.wire.alerts import Alert, Incident
 from hub.wire.live import (
     LIVE_STATUSES,
     PARTIAL_BYTES,
@@ -31,13 +31,14 @@ _LISTS: dict[type, str] = {LiveLlm: "llm", LiveTool: "tools", LiveTurn: "turns"}
 class Patches(NamedTuple):
     items: list[Any]
     # For each item, what filters judge it by.
-    subjects: Iterable[RunRef | Alert]
+    subjects: Iterable[RunRef | Alert | Incident]
 
 
 class DeltaParts(NamedTuple):
     runs: Patches
     text: Patches
     alerts: Patches
+    incidents: Patches
     # The ids of deleted runs. Too little is left of those to filter them by.
     deleted: list[str]
 
@@ -52,13 +53,15 @@ class DeltaBuilder:
 
     def __bool__(self) -> bool:
         pending = self._pending
-        return bool(pending.runs or pending.streamed or pending.alerts or pending.deleted)
+        changed = pending.runs, pending.streamed, pending.alerts, pending.incidents
+        return any(changed) or bool(pending.deleted)
 
     def add(self, changes: Changes) -> None:
         pending = self._pending
         pending.runs |= changes.runs
         pending.boundaries |= changes.boundaries
         pending.alerts |= changes.alerts
+        pending.incidents |= changes.incidents
         pending.deleted += changes.deleted
         # A call that changed in another way is sent whole, with its text so far, or is gone.
         for serial in changes.boundaries.keys() & pending.streamed.keys():
@@ -86,6 +89,7 @@ class DeltaBuilder:
             Patches([RunPatch(**{"id": run.id, **patches[run.n]}) for run in runs], runs),
             Patches(text, (each.run for each in streamed)),
             Patches(alerts, alerts),
+            Patches(list(pending.incidents.values()), pending.incidents.values()),
             [record.id for record in pending.deleted],
         )
 

@@ -22,7 +22,7 @@ from hub.engine.blocks.enforcement import list_blocks
 from hub.engine.changes import Changes, RunRef
 from hub.engine.engine import Engine
 from hub.outputs.broadcast.deltas import DeltaBuilder
-from hub.wire.alerts import Alert
+from hub.wire.alerts import Alert, Incident
 from hub.wire.base import Frozen
 from hub.wire.blocks import Block
 from hub.wire.live import Delta, Heartbeat, LiveRun, LiveState, Snapshot
@@ -56,7 +56,11 @@ class LiveFilter(Frozen, frozen=True):
                 return name, getattr(self, name)
         return _ANY
 
-    def admits(self, item: RunRef | Alert) -> bool:
+    def admits(self, item: RunRef | Alert | Incident) -> bool:
+        if isinstance(item, Incident):
+            # It spans sources and runs, and keeps a list only of its agents.
+            is_narrower = (self.source, self.session_id, self.run_id) != (None, None, None)
+            return not is_narrower and (self.agent is None or self.agent in item.agents)
         agents, names = _agents_and_names(item)
         if self.agent not in (None, *agents) or self.session_id not in (None, item.session_id):
             return False
@@ -73,7 +77,9 @@ def _agents_and_names(item: RunRef | Alert) -> tuple[list[str], Iterable[tuple[s
     return item.agents, [(item.source, item.run_id or "")]
 
 
-def _keys(item: RunRef | Alert) -> set[tuple[str, str | None]]:
+def _keys(item: RunRef | Alert | Incident) -> set[tuple[str, str | None]]:
+    if isinstance(item, Incident):
+        return {("agent", agent) for agent in item.agents}
     agents, names = _agents_and_names(item)
     keys: set[tuple[str, str | None]] = {("agent", agent) for agent in agents}
     for source, run_id in names:
@@ -165,6 +171,7 @@ class LiveFeed:
         """A `LiveState`, as JSON."""
         runs = await self._view(wanted)
         state = LiveState(self._clock(), runs, self._alerts(wanted), self._blocks())
+        state.incidents = self._incidents(wanted)
         return await _bounded(state, wanted.brief)
 
     @contextmanager
@@ -217,7 +224,7 @@ class LiveFeed:
         parts, now = self._builder.take(), self._clock()
         deltas = defaultdict[LiveFilter, Delta](lambda: Delta(now, [], [], [], parts.deleted))
         unfiltered = self._filters.get(_ANY, set())
-        for name in ("runs", "text", "alerts"):
+        for name in ("runs", "text", "alerts", "incidents"):
             items, subjects = getattr(parts, name)
             if not items:
                 continue
@@ -272,6 +279,7 @@ class LiveFeed:
             state = self._clock(), runs, self._alerts(wanted), self._told_blocks
             problem, warning = self._trouble()
             snapshot = Snapshot(*state, problem=problem, warning=warning, demo=self._demo)
+            snapshot.incidents = self._incidents(wanted)
             self._snapshots[wanted] = asyncio.ensure_future(_bounded(snapshot, wanted.brief))
         viewer.needs_snapshot = False
         return await asyncio.shield(self._snapshots[wanted])
@@ -304,6 +312,10 @@ class LiveFeed:
                 seen.pop(n, None)
             seen |= {n: views.live_run(runs[n]) for n in admitted(changed)}
             return [seen[n] for n in sorted(seen)]
+
+    def _incidents(self, wanted: LiveFilter) -> list[Incident]:
+        incidents = (each.public for each in self._engine.state.incidents.values())
+        return list(filter(wanted.admits, incidents))
 
     def _alerts(self, wanted: LiveFilter) -> list[Alert]:
         return [f.alert for f in self._engine.state.firing.values() if wanted.admits(f.alert)]

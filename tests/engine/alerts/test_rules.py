@@ -239,16 +239,16 @@ def test_a_later_loss_from_a_shared_source_gets_its_own_alert(bench):
         bench.send(event("turn_start", agent, {"agent": agent}), source="http", socket=False)
         bench.advance(gap)
     told = [(alert.agent, alert.resolution) for alert in bench.announced]
-    ended = [("a", "superseded"), ("b", "superseded")]
-    assert told == [("a", None), ("b", None), *ended, ("c", None)]
+    assert told == [("a", None), ("b", None), ("c", None)]
 
 
-def test_an_agents_runs_that_fall_silent_in_turn_are_one_loss(bench):
+def test_an_agents_runs_that_fall_silent_in_turn_are_one_incident(bench):
     for run in "abc":
         bench.send(event("turn_start", run, {"sessionId": run}), source="http", socket=False)
         bench.advance(SECOND)
     bench.advance(HOUR)
-    assert bench.heard() == [("source_lost", "firing")]
+    (incident,) = (each.public for each in bench.engine.state.incidents.values())
+    assert incident.message == "http has lost its source. 3 runs of http in 2 s."
 
 
 def test_every_agent_of_a_lost_source_is_named(bench):

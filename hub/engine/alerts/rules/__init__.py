@@ -17,6 +17,7 @@ _NAMES = (
     "spend_exceeded:SpendExceeded",
     "run_quiet:RunQuiet",
     "run_failed:RunFailed",
+    "error_rate:ErrorRate",
     "source_lost:SourceLost",
 )
 RULES: list[type[Rule[Any]]] = [resolve_name(f"{__name__}.{name}") for name in _NAMES]

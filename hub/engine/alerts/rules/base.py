@@ -11,6 +11,7 @@ from typing import Annotated, ClassVar, Generic, Literal, Self, TypeVar, get_arg
 
 import msgspec
 
+from hub.engine.alerts.causes import Cause, cause_of
 from hub.engine.alerts.store import Alerts
 from hub.engine.blocks.store import Subject
 from hub.engine.control.commands import CommandStore
@@ -60,6 +61,8 @@ class Rule(Generic[OptionsT]):
     defaults: OptionsT
     # Whether a `[[rules]]` table may choose by `tool`, as well as by `agent`.
     per_tool: ClassVar[bool] = False
+    # Whether it may choose by `model` instead.
+    per_model: ClassVar[bool] = False
     # Whether history holds all that the rule looks at, so that it can be tried on the past.
     replayable: ClassVar[bool] = True
 
@@ -119,6 +122,9 @@ class Rule(Generic[OptionsT]):
     def on_acknowledge(self, alert: Alert) -> None:
         """A person has acknowledged a firing alert, of any kind."""
 
+    def on_runs_forgotten(self, ids: set[str]) -> None:
+        """These runs were deleted, or have expired. Drop what the rule keeps of their text."""
+
     # Hooks for time passing. Give a deadline until it has been dealt with, and None from then on.
 
     def call_deadline(self, run: Run, call: Call) -> int | None:
@@ -152,7 +158,9 @@ class Rule(Generic[OptionsT]):
     def covers(self, alert: Alert) -> bool:
         """Whether the rule is still on for what an alert is about. If not, the alert resolves."""
         tool = alert.tool_name if self.per_tool else None
-        return any(self.options_for(agent, tool or "").enabled for agent in alert.agents)
+        model = alert.model if self.per_model else None
+        options = (self.options_for(agent, tool or "", model or "") for agent in alert.agents)
+        return any(each.enabled for each in options)
 
     def holds(self, run: Run, alert: Alert) -> bool:
         """Whether an alert from `fire` is still past its limit. If not, it resolves."""
@@ -226,13 +234,15 @@ class Rule(Generic[OptionsT]):
         group: str,
         resolve_after: int,
         options: OptionsT | None = None,
+        cause: Cause | None = None,
         subject: Subject | None = None,
     ) -> None:
         """Raise an alert that outlives its run. `self.alerts.in_group` finds it again.
 
         `subject` is what `action = "block"` blocks, if that is not the run's agent.
         """
-        alert = self._alert(run, message, evidence, options or self.options(run), subject=subject)
+        options = options or self.options(run)
+        alert = self._alert(run, message, evidence, options, subject=subject, cause=cause)
         if alert:
             self.alerts.fire(alert, group, resolve_after)
 
@@ -251,16 +261,10 @@ class Rule(Generic[OptionsT]):
             return self.kind
         return f"{self.kind}/{about}" if isinstance(about, str) else f"{self.kind}:{about.n}"
 
-    def _options_for(self, agent: str, tool: str) -> OptionsT:
-        return reduce(_with, self._tables(agent, tool), self.defaults)
-
-    def _tables(self, agent: str, tool: str) -> list[Json]:
+    def _options_for(self, agent: str, tool: str, model: str = "") -> OptionsT:
         own = (table.values for table in self.tables)
-        return [
-            table
-            for table in own
-            if matches(table.get("agent", "*"), agent) and matches(table.get("tool", "*"), tool)
-        ]
+        applying = (table for table in own if applies(table, agent, tool, model))
+        return reduce(_with, applying, self.defaults)
 
     def _act(self, run: Run, new: NewCommand) -> tuple[str, str | None]:
         """A sentence that says what came of a rule's action, and the command's id."""
@@ -294,6 +298,7 @@ class Rule(Generic[OptionsT]):
         call: Call | None = None,
         threshold: float | None = None,
         subject: Subject | None = None,
+        cause: Cause | None = None,
     ) -> Alert | None:
         tool = call if isinstance(call, ToolCall) else None
         if run.imported or not options.enabled:
@@ -323,10 +328,10 @@ class Rule(Generic[OptionsT]):
             run=run.id,
             link=f"runs/{run.id}",
             call=call.n if call else None,
-            tool_name=tool.name if tool else None,
             tool_call_id=tool.call_id if tool else None,
             threshold_ms=threshold,
             evidence=evidence,
+            **msgspec.structs.asdict(cause or cause_of(call)),
         )
 
 
@@ -337,6 +342,14 @@ def _subject_of(run: Run, call: Call | None) -> Subject:
     elif call is not None and call.model:
         names["model"] = call.model
     return Subject(names)
+
+
+def applies(table: Json, agent: str, tool: str, model: str) -> bool:
+    """A table that chooses tools is about no model, even with `*`, and the other way round."""
+    if (model and "tool" in table) or (tool and "model" in table):
+        return False
+    names = {"agent": agent, "tool": tool, "model": model}
+    return all(matches(table.get(key, "*"), name) for key, name in names.items())
 
 
 def _with(options: OptionsT, table: Json) -> OptionsT:

@@ -41,6 +41,7 @@ class RuleSet:
         self.on_your_turn_start = self._hook(Rule.on_your_turn_start)
         self.on_your_turn_end = self._hook(Rule.on_your_turn_end)
         self.on_acknowledge = self._hook(Rule.on_acknowledge)
+        self.on_runs_forgotten = self._hook(Rule.on_runs_forgotten)
 
     def get(self, kind: type[RuleT]) -> RuleT:
         return next(rule for rule in self._rules if isinstance(rule, kind))

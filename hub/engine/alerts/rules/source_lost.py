@@ -1,9 +1,9 @@
-"""`source_lost`: a source is gone, and left work open. One alert covers all of its runs."""
+"""`source_lost`: a source is gone, and left work open. One alert covers the runs lost together."""
 
 from hub.engine.alerts.rules.base import LastingOptions, Rule
 from hub.engine.blocks.store import Subject
-from hub.engine.policy import MINUTE
-from hub.engine.state import Firing, Run, Source
+from hub.engine.state import Run, Source
+from hub.engine.upgrades import losses
 from hub.parsing.units import clip, counted
 from hub.wire.live import RunStatus
 
@@ -18,23 +18,12 @@ class SourceLost(Rule[LastingOptions]):
     def on_runs_lost(self, runs: list[Run], why: str) -> None:
         source = runs[0].host
         runs = [run for run in runs if not run.imported and self.options(run).enabled]
-        # An agent's runs that fall silent one after another are one loss, if people have just been
-        # told. Another agent's are news to whoever follows that agent alone.
-        firing = self.alerts.in_group(self.kind, source)
-        told = {agent for one in firing if self._is_fresh(one) for agent in one.alert.agents}
-        runs = [run for run in runs if run.agent not in told]
-        if not runs:
-            return
-        for one in firing:
-            if not self._is_fresh(one):
-                self.alerts.resolve(one.alert.id, "superseded")
+        if self.state.replays_old_entry:
+            runs = losses.not_told_lately(self.alerts, self.now, source, runs)
         agents = sorted({run.agent for run in runs})
         for at in range(0, len(agents), _AGENTS_AN_ALERT):
             named = set(agents[at : at + _AGENTS_AN_ALERT])
             self._fire_for([run for run in runs if run.agent in named], why)
-
-    def _is_fresh(self, firing: Firing) -> bool:
-        return firing.announced is not None and self.now - firing.alert.fired_at_ms < MINUTE
 
     def _fire_for(self, runs: list[Run], why: str) -> None:
         source, calls = runs[0].host, sum(len(run.calls) for run in runs)

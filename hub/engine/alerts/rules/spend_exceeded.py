@@ -1,7 +1,6 @@
 """`spend_exceeded`: runs have together spent more than a limit within a window of time.
 
-Each `[[rules]]` table is a limit of its own. Spending is summed in sixtieths of the window, so it
-leaves the window at most that much late. A change of a limit keeps what has been spent.
+Each `[[rules]]` table is a limit of its own. A change of a limit keeps what has been spent.
 """
 
 from collections.abc import Iterable
@@ -10,17 +9,17 @@ from typing import Annotated, NamedTuple, Self
 
 import msgspec
 
+from hub.engine.alerts import windows
 from hub.engine.alerts.rules.base import RULE_CHANGED, Number, PositiveDuration, Rule, RuleOptions
 from hub.engine.blocks.store import Subject
 from hub.engine.policy import HOUR, matches
 from hub.engine.runs.index import digest_key
-from hub.engine.state import Run, join_key, trim
+from hub.engine.state import Run, join_key
 from hub.parsing import values
 from hub.parsing.units import clip, say_dollars, say_duration
 from hub.wire.alerts import Alert
 from hub.wire.base import InvalidInputError
 
-_STEPS = 60
 _MAX_SPENDERS = 10_000
 
 
@@ -47,8 +46,8 @@ class _Limit(NamedTuple):
 
 
 class _Memory(msgspec.Struct):
-    # By prefix and spender, the end of each step with what was spent in it, oldest first.
-    spent: dict[str, list[tuple[int, float]]] = {}
+    # By prefix and spender.
+    spent: dict[str, windows.Window] = {}
 
 
 def prefix_of(pattern: str, by: str, window: int) -> str:
@@ -113,7 +112,7 @@ class SpendExceeded(Rule[Options]):
         prefix = max(alike, key=lambda other: other.options.window).prefix
         spent = self.memory(self.state, _Memory).spent
         for key in [key for key in spent if key.startswith(prefix)]:
-            steps = [(min(end, self.now), cost) for end, cost in spent[key]]
+            steps = [[min(end, self.now), cost] for end, cost in spent[key]]
             spent[limit.prefix + key.removeprefix(prefix)] = steps
 
     def _end_of(self, alert: Alert, group: str, old: Self) -> int | None:
@@ -127,31 +126,17 @@ class SpendExceeded(Rule[Options]):
             return None
         return self._total(limit, spender)[1] if matches(limit.pattern, alert.agents[0]) else None
 
-    def _steps(self, limit: _Limit, spender: str) -> list[tuple[int, float]]:
-        steps = self.memory(self.state, _Memory).spent.get(limit.prefix + spender, [])
-        oldest = self.now - limit.options.window
-        return [step for step in steps if step[0] > oldest]
-
     def _add(self, limit: _Limit, spender: str, usd: float) -> None:
-        spent, steps = self.memory(self.state, _Memory).spent, self._steps(limit, spender)
-        step = -(-limit.options.window // _STEPS)
-        step_end = self.now - self.now % step + step
-        earlier = steps.pop()[1] if steps and steps[-1][0] == step_end else 0
-        # Moved to the end, so that the spenders longest idle are the ones forgotten.
-        spent.pop(limit.prefix + spender, None)
-        spent[limit.prefix + spender] = [*steps, (step_end, earlier + usd)]
-        trim(spent, _MAX_SPENDERS)
+        spent = self.memory(self.state, _Memory).spent
+        window = windows.use(spent, limit.prefix + spender, list, _MAX_SPENDERS)
+        windows.current_step(window, self.now, limit.options.window)[1] += usd
 
     def _total(self, limit: _Limit, spender: str) -> tuple[float, int | None]:
         """What the window holds and, if that is over the limit, when it no longer will be."""
-        steps = self._steps(limit, spender)
-        left = total = round(sum(cost for _, cost in steps), 9)
-        under_at = None
-        for end, cost in steps:
-            if left <= limit.options.cost_usd:
-                break
-            left, under_at = round(left - cost, 9), end + limit.options.window
-        return total, under_at
+        window = self.memory(self.state, _Memory).spent.get(limit.prefix + spender, [])
+        length, most = limit.options.window, limit.options.cost_usd
+        windows.slide(window, self.now, length)
+        return windows.total(window), windows.holds_until(window, length, lambda usd: usd > most)
 
     def _check(self, run: Run, limit: _Limit, spender: str) -> None:
         digest, options = digest_key(spender), limit.options
