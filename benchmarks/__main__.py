@@ -7,7 +7,7 @@ import sys
 
 import uvloop
 
-from benchmarks import erasure, large, latency, memory, projects, scaling, throughput
+from benchmarks import erasure, large, latency, memory, projects, rules, scaling, throughput
 
 HUB = {
     "tokens": throughput.tokens,
