@@ -27,7 +27,8 @@ async def _beside_a_flood(producers: int) -> None:
     lateness: list[float] = []
     with _settings(["calm", "loud"]) as config, Hub("--config", config) as hub:
         loud = [await Producer.open(f"{hub.ws_url}/p/loud", f"flood-{n}") for n in range(producers)]
-        floods = [load.flood(each, load.whole_run, latency.LOAD_SECONDS, 50) for each in loud]
+        burst = 50 // producers
+        floods = [load.flood(each, load.whole_run, latency.LOAD_SECONDS, burst) for each in loud]
         timing = latency.time_alerts(f"{hub.ws_url}/p/calm", lateness)
         await asyncio.gather(timing, *floods)
     what = f"Alert lateness, while another project floods on {producers} socket(s)"

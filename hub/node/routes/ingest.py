@@ -115,7 +115,7 @@ async def _serve_socket(
     replying = asyncio.create_task(_send_to_producer(project, websocket, producer))
     code = None
     try:
-        code = await _receive_all(websocket, producer, dialect)
+        code = await _receive_all(websocket, producer, dialect, project.settings.max_frame)
     finally:
         replying.cancel()
         if code == _TOO_BIG:
@@ -153,7 +153,9 @@ async def _send_to_producer(project: Project, websocket: WebSocket, producer: Pr
         pass
 
 
-async def _receive_all(websocket: WebSocket, producer: Producer, dialect: Dialect) -> int | None:
+async def _receive_all(
+    websocket: WebSocket, producer: Producer, dialect: Dialect, limit: int
+) -> int | None:
     """Take frames until the socket closes, and return its close code."""
     receive, read, turn_ends = websocket.receive, dialect.read, 0.0
     while True:
@@ -165,6 +167,10 @@ async def _receive_all(websocket: WebSocket, producer: Producer, dialect: Dialec
             # uvicorn says 1005 of a dropped connection too, but then gives no reason.
             return message.get("code") if "reason" in message else None
         data = message.get("text") or message.get("bytes") or b""
+        # The server enforces the top level's limit, and a project's may be lower.
+        if len(data) > limit:
+            await websocket.close(_TOO_BIG)
+            return _TOO_BIG
         try:
             frame = await read(data)
         except InvalidInputError as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,11 @@ from hub.project.prices.lookup import PriceLookup
 from hub.storage import UnusableDataError
 
 logger = logging.getLogger(__name__)
+
+# An alert takes about ten turns of the event loop from its timer to its socket. If a flood had an
+# entry folded in each of them, another project's alert would wait for ten entries and not for two.
+_TURNS_AFTER_LONG = 8
+_LONG_SECONDS = 0.002
 
 
 class Driver:
@@ -56,6 +62,7 @@ class Driver:
                 ) from None
             check(position, entry)
             await self._prices.complete(entry)
+            began = time.monotonic()
             fresh = engine.begin(entry)
             receipts = [self._apply(record) for record in entry.records] if fresh else []
             changes = engine.take_changes()
@@ -66,7 +73,9 @@ class Driver:
                 if submission.on_applied is not None:
                     submission.on_applied(receipt)
             self.arm()
-            await asyncio.sleep(0)
+            was_long = time.monotonic() - began > _LONG_SECONDS
+            for _ in range(_TURNS_AFTER_LONG if was_long else 1):
+                await asyncio.sleep(0)
 
     def _apply(self, logged: Record | msgspec.Raw) -> Receipt | None:
         try:
