@@ -8,8 +8,7 @@ import pytest
 
 from hub.cli import _COMMANDS
 from hub.engine.alerts.rules import KINDS
-from hub.node.app import ENDPOINTS
-from hub.node.routes import pages
+from hub.node.app import API
 from hub.settings.options import OPTIONS
 from hub.settings.tables import TABLES
 from hub.wire.events import NATIVE_TYPES
@@ -48,9 +47,8 @@ def test_every_route_is_listed_with_its_role():
     ]
     unlisted = [
         name
-        for endpoint in ENDPOINTS
-        if endpoint not in pages.routes
-        and (name := f"`{endpoint.method} {endpoint.path.replace(':path', '')}`")
+        for endpoint in API
+        if (name := f"`{endpoint.method} {endpoint.path.replace(':path', '')}`")
         and not any(name in row[0] and endpoint.role in row[1] for row in rows)
     ]
     assert unlisted == []

@@ -37,6 +37,8 @@ from hub.node.routes import (
     rules,
     runs,
     schema,
+    sign_in,
+    sign_on,
     trajectory,
     usage,
 )
@@ -59,9 +61,10 @@ _MODULES = (
     incidents,
     rules,
     schema,
-    pages,
 )
-ENDPOINTS: list[Endpoint] = [endpoint for module in _MODULES for endpoint in module.routes]
+_PAGES = (pages, sign_in, sign_on)
+API = tuple(endpoint for module in _MODULES for endpoint in module.routes)
+ENDPOINTS = [*API, *(endpoint for module in _PAGES for endpoint in module.routes)]
 
 _HEADERS = [
     (
@@ -100,7 +103,7 @@ def routed_app(node: Node) -> Starlette:
     # Its redirects are absolute, and would lose a proxy's prefix.
     app.router.redirect_slashes = False
     app.state.node, app.state.access = node, node.access
-    app.state.api = tuple(endpoint for endpoint in ENDPOINTS if endpoint not in pages.routes)
+    app.state.api = API
     return app
 
 
@@ -167,7 +170,7 @@ async def _refusal_page(request: Request, error: Exception) -> Response | None:
     if isinstance(error, OutsiderError):
         return await pages.guide_outsider(request, error.status_code)
     if isinstance(error, HTTPException) and error.status_code == 401:
-        return pages.ask_for_token(request)
+        return sign_in.ask_to_sign_in(request)
     return None
 
 

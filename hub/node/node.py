@@ -10,6 +10,7 @@ import logging
 
 from hub import __version__
 from hub.node.access.checks import Access
+from hub.node.access.session_log import SessionLog
 from hub.node.access.streams import OpenStreams
 from hub.node.supervisor import Supervisor, first_of
 from hub.project import Project, check_projects
@@ -29,6 +30,7 @@ class Node:
     def __init__(self, settings: Settings, access: Access, *, demo: bool = False) -> None:
         self.settings, self.access, self._demo = settings, access, demo
         self.streams = OpenStreams(access)
+        self.session_log = SessionLog(self)
         # Set once every project has opened, or has said why it cannot.
         self.started = asyncio.Event()
         self.supervisors = {
@@ -112,7 +114,7 @@ class Node:
 
     def _on_open(self, supervisor: Supervisor, project: Project) -> None:
         if supervisor.settings.name == DEFAULT_PROJECT:
-            self.access.open(project.id)
+            self.access.open(project.id, self.session_log)
 
     def _on_fault(self, supervisor: Supervisor, error: Exception) -> None:
         """End the hub if it has no other project, or if the data folder is not its to use."""
@@ -121,7 +123,7 @@ class Node:
         if len(self.supervisors) == 1 or not supervisor.holds_lock:
             raise error
         if not self.access.is_open:
-            self.access.open("")
+            self.access.open("", self.session_log)
 
     async def reload(self, by: str) -> Reloaded:
         """Read the settings file again. Raises `InvalidInputError` with nothing changed."""

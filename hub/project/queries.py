@@ -7,7 +7,7 @@ from typing import ParamSpec, TypeVar
 import msgspec
 
 from hub import __version__
-from hub.engine import views
+from hub.engine import sign_outs, views
 from hub.engine.alerts.rules.tool_slow import ToolSlow
 from hub.engine.calls import streaming, timing
 from hub.history import lanes
@@ -88,6 +88,9 @@ class Queries:
 
     def silences(self) -> list[Silence]:
         return list(reversed(self._engine.state.silences.values()))
+
+    def has_signed_out(self, name: str, session: str, expires_at: int) -> bool:
+        return sign_outs.has_ended(self._engine.state, name, session, expires_at)
 
     def timing(self, agent: str) -> dict[str, Timing]:
         return timing.export_timing(self._engine.state, agent)

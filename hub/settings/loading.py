@@ -12,6 +12,7 @@ from typing import Any
 
 from hub.parsing.decode import to_text
 from hub.settings import formats
+from hub.settings.members import check_sign_on
 from hub.settings.options import OPTIONS, PROJECT_OPTIONS, Option, Settings
 from hub.settings.tables import PROJECT_TABLES, TABLES, Readers, named, read_table
 from hub.settings.tokens import DEFAULT_PROJECT, check_distinct, read_project_name
@@ -48,6 +49,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
     read_again = partial(load_settings, flags, environ) if config else None
     settings = Settings(**chosen, read_again=read_again)
     check_distinct(settings.all_tokens)
+    check_sign_on(settings.oidc, settings.members)
     _check_projects(settings)
     return settings
 

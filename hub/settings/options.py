@@ -14,6 +14,7 @@ import platformdirs
 from hub.engine.policy import Policy, Price
 from hub.parsing import values
 from hub.settings import formats
+from hub.settings.members import Member, Oidc
 from hub.settings.targets import Target
 from hub.settings.tokens import DEFAULT_PROJECT, Grant, Token
 from hub.wire.frames import Limits
@@ -46,6 +47,8 @@ class NodeSettings:
     read_token: str | None = option(formats.token, None, "Only reads.")
     # From tables in the settings file alone.
     tokens: tuple[Token, ...] = ()
+    oidc: Oidc | None = None
+    members: tuple[Member, ...] = ()
     # What each `[projects.NAME]` table gives, by field.
     projects: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Loads the settings anew, with the same flags and variables. None if there is no file.
@@ -54,7 +57,9 @@ class NodeSettings:
     @property
     def grants(self) -> list[tuple[str, Grant]]:
         """All that is granted, each with words for where the file does so."""
-        return [(f"the token {token.name!r}", token.grant) for token in self.all_tokens]
+        tokens = [(f"the token {token.name!r}", token.grant) for token in self.all_tokens]
+        members = [(f"the member {m.group or m.email!r}", m.grant) for m in self.members]
+        return tokens + members
 
     @property
     def all_tokens(self) -> tuple[Token, ...]:

@@ -8,9 +8,9 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from hub.engine.alerts.rules import KINDS
 from hub.engine.policy import Price
 from hub.parsing import values
-from hub.settings import formats
+from hub.settings import formats, members
 from hub.settings.targets import Target
-from hub.settings.tokens import Token, read_name, read_projects, read_sources
+from hub.settings.tokens import Grant, Token, read_name, read_projects, read_sources
 from hub.wire.alerts import SEVERITIES
 from hub.wire.base import InvalidInputError
 from hub.wire.status import TokenRole
@@ -47,7 +47,7 @@ def read_table(table: object, readers: Readers, required: Collection[str] = ()) 
         read[name] = named(key, readers[name], value)
     for name in required:
         if name not in read:
-            raise InvalidInputError(f"{name} is required")
+            raise InvalidInputError(f"{name.replace('_', '-')} is required")
     return read
 
 
@@ -93,6 +93,30 @@ def _token(table: object) -> Token:
     return Token(**read_table(table, readers, required=("name", "token", "role")))
 
 
+def _oidc(table: object) -> members.Oidc:
+    readers: Readers = {
+        "issuer": members.read_issuer,
+        "client_id": values.text,
+        "client_secret": formats.token,
+        "scopes": members.read_scopes,
+        "groups_claim": values.text,
+    }
+    required = ("issuer", "client_id", "client_secret")
+    return members.Oidc(**read_table(table, readers, required))
+
+
+def _member(table: object) -> members.Member:
+    readers: Readers = {
+        "group": values.text,
+        "email": members.read_email_pattern,
+        "role": values.one_of(members.MEMBER_ROLES),
+        "projects": read_projects,
+    }
+    read = read_table(table, readers, required=("role",))
+    grant = Grant(read["role"], read.get("projects", ()))
+    return members.Member(grant, read.get("group"), read.get("email"))
+
+
 def _target(table: object) -> Target:
     readers: Readers = {
         "webhook": formats.web_address,
@@ -129,4 +153,9 @@ PROJECT_TABLES: Readers = {
     "targets": each_table(_target),
     "prices": _prices,
 }
-TABLES: Readers = {**PROJECT_TABLES, "tokens": each_table(_token)}
+TABLES: Readers = {
+    **PROJECT_TABLES,
+    "tokens": each_table(_token),
+    "oidc": _oidc,
+    "members": each_table(_member),
+}

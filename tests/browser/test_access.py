@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import expect
 from websockets import ConnectionClosedError
 
-from hub.node.access.checks import _sign
+from hub.node.access import sessions
 from hub.settings.tokens import Token
 from tests.browser.agents import Agent, forgive
 from tests.support import socket as hub_socket
@@ -100,11 +100,11 @@ def test_an_operator_steers_runs_under_its_own_name(start_hub, page, tmp_path):
     expect(page.get_by_role("list", name="Actions")).to_contain_text("By on-call at")
 
 
-def test_a_socket_ends_with_its_cookie(start_hub):
+def test_a_socket_ends_with_its_cookie(start_hub, monkeypatch):
     hub = start_hub("--token", ADMIN)
     (name,) = httpx2.post(f"{hub.url}/sign-in", data={"token": ADMIN}).cookies
-    claim = f"admin.{int(time.time()) + 3}"
-    cookie = f"{name}={claim}.{_sign(Token(token=ADMIN, role='admin', name='admin'), claim)}"
+    monkeypatch.setattr(sessions, "TOKEN_SECONDS", 3)
+    cookie = f"{name}={sessions.for_token(Token('admin', ADMIN, 'admin'))}"
     with hub_socket(hub, "/ws/live", additional_headers={"Cookie": cookie}) as held:
         assert_is_closed(held)
 

@@ -4,13 +4,12 @@ import re
 
 import pytest
 
-from hub.node.app import ENDPOINTS
-from hub.node.routes import pages
+from hub.node.app import API, ENDPOINTS
 from tests.hubs import ThreadHub
 from tests.node.clients import status_of
 from tests.support import call, tool_start
 
-LENIENT = [e for e in ENDPOINTS if e in pages.routes or e.path.startswith(("/hooks/", "/v1/"))]
+LENIENT = [e for e in ENDPOINTS if e not in API or e.path.startswith(("/hooks/", "/v1/"))]
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from hub.node.app import ENDPOINTS
-from hub.node.routes import pages
+from hub.node.app import API, ENDPOINTS
 from hub.wire.events import NATIVE_TYPES
 from tests.hubs import ThreadHub
 from tests.support import DATA, call, event, only_run, tool_end, tool_start
@@ -28,7 +27,7 @@ CHECKS = [
 API = [
     (endpoint.method, endpoint.path.replace(":path", ""))
     for endpoint in ENDPOINTS
-    if endpoint not in pages.routes
+    if endpoint in API
 ]
 # A stream never ends, so it has no whole answer to check.
 ANSWERING = [(m, path) for m, path in API if m != "WS" and path != "/api/alerts/stream"]

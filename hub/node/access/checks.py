@@ -2,10 +2,8 @@
 
 import asyncio
 import hashlib
-import hmac
 import re
 import secrets
-import time
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
@@ -14,8 +12,10 @@ from starlette.requests import HTTPConnection
 
 from hub import storage
 from hub.network.hosts import is_local
-from hub.node.access import peers
+from hub.node.access import peers, sessions
 from hub.node.access.callers import Caller
+from hub.node.access.session_log import SessionLog
+from hub.node.access.sessions import SignedIn
 from hub.node.access.throttle import Throttle
 from hub.node.http.addresses import has_prefix, project_name
 from hub.node.http.routing import Endpoint
@@ -25,7 +25,7 @@ from hub.wire.base import InvalidInputError
 from hub.wire.status import TokenRole
 
 TOKEN_FILE = "token"
-SESSION_SECONDS = 30 * 24 * 3600
+_PROVIDER_TURNS = 16
 CHALLENGE = {"www-authenticate": "Bearer"}
 _MAY = {
     "ingest": "only send",
@@ -61,10 +61,6 @@ def _digest(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="replace")).digest()
 
 
-def _sign(token: Token, claim: str) -> str:
-    return hmac.new(_digest(token.token), claim.encode(errors="replace"), "sha256").hexdigest()
-
-
 def _bearer(connection: HTTPConnection) -> str | None:
     scheme, _, token = connection.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
@@ -84,11 +80,11 @@ def _check_local(connection: HTTPConnection) -> None:
 
 
 def needs_own_token(settings: Settings, listening_on: str) -> bool:
-    """A hub that others can reach, or that has lesser tokens only, makes its own."""
+    """A hub that others can reach, or that has only lesser tokens or members, makes its own."""
     public = settings.public_url and not is_loopback(urlsplit(settings.public_url).hostname)
     exposed = public or not is_loopback(listening_on)
     roles = {token.role for token in settings.all_tokens}
-    return "admin" not in roles and bool(exposed or roles)
+    return "admin" not in roles and bool(exposed or roles or settings.oidc)
 
 
 class Access:
@@ -102,24 +98,27 @@ class Access:
         # By digest, so the time that a lookup takes says nothing of any token.
         self._tokens = {_digest(token.token): token for token in settings.all_tokens}
         self._throttle = Throttle()
+        # Anyone can start a sign-in, so only a few at a time may call the provider.
+        self.provider_turns = asyncio.Semaphore(_PROVIDER_TURNS)
         self.cookie = "livehub"
         public = urlsplit(settings.public_url or "")
         # As a browser writes it: without the scheme's own port.
         usual_port = ":443" if public.scheme == "https" else ":80"
         self._public_origin = f"{public.scheme}://{public.netloc.removesuffix(usual_port)}".lower()
 
-    def open(self, hub_id: str) -> None:
+    def open(self, hub_id: str, session_log: SessionLog) -> None:
         """Call this once the data folder is open. A hub with no admin token keeps one there."""
         # Browsers share cookies between ports, so each hub's has its own name.
         self.cookie = f"livehub_{hub_id}"
+        self._session_log = session_log
         self.configure(self._settings)
         self.is_open = True
 
     def configure(self, settings: Settings) -> None:
-        """Take new tokens and projects. If this raises, nothing has changed."""
+        """Take new tokens, members and projects. If this raises, nothing has changed."""
         tokens = list(settings.all_tokens)
         # Once secured, always: to remove the last token must not open the hub.
-        secured = self.secured or bool(tokens)
+        secured = self.secured or bool(tokens or settings.oidc)
         if not any(token.role == "admin" for token in tokens):
             made = self._kept_token()
             tokens.append(Token("admin", made, "admin"))
@@ -137,24 +136,22 @@ class Access:
             message = f"cannot keep a token in {self.token_file} ({error}); set --token"
             raise InvalidInputError(message) from None
 
-    def session_for(self, token: Token) -> str:
-        """A cookie that does not hold the token but is signed with it, and so dies with it."""
-        claim = f"{token.role}.{int(time.time()) + SESSION_SECONDS}"
-        return f"{claim}.{_sign(token, claim)}"
-
-    def token_in(self, cookie: str) -> Token | None:
-        claim, _, signature = cookie.rpartition(".")
-        role, _, expiry = claim.partition(".")
-        for token in self._tokens.values():
-            signed = token.role == role and hmac.compare_digest(
-                _digest(signature), _digest(_sign(token, claim))
-            )
-            if signed and expiry.isdecimal() and int(expiry[:20]) > time.time():
-                return token
-        return None
-
     async def try_token(self, connection: HTTPConnection, given: str) -> Token | None:
-        return await self._in_turn(connection, given, self._tokens.get(_digest(given)))
+        token = self._tokens.get(_digest(given))
+        await self._wait_turn(connection, given, token.token if token else None)
+        return token
+
+    async def try_cookie(self, connection: HTTPConnection) -> SignedIn | None:
+        """The session in the cookie, even if it has been signed out."""
+        cookie = connection.cookies.get(self.cookie)
+        if not cookie:
+            return None
+        signed_in = self._read_cookie(connection)
+        # A guesser can sign a cookie with its guess, so cookies wait their turn too.
+        await self._wait_turn(
+            connection, f"cookie {cookie}", signed_in.secret if signed_in else None
+        )
+        return signed_in
 
     async def needs_token(self, connection: HTTPConnection) -> bool:
         return self.secured or not await peers.is_own(connection)
@@ -163,24 +160,29 @@ class Access:
         """None if the caller sent no token or cookie that is right."""
         if not await self.needs_token(connection):
             return _LOCAL
-        given, token = self._look_up(connection)
+        given = _bearer(connection)
         if given is not None:
-            await self._in_turn(connection, given, token)
+            await self.try_token(connection, given)
+        else:
+            signed_in = await self.try_cookie(connection)
+            if signed_in is not None and signed_in.caller is not None:
+                await self._session_log.catch_up(signed_in.caller, project_name(connection))
         # A reload may have come meanwhile.
         return self._caller_now(connection)
 
-    def _look_up(self, connection: HTTPConnection) -> tuple[str | None, Token | None]:
-        """What the caller gave, and the token that it stands for."""
-        given = _bearer(connection)
-        if given is not None:
-            return given, self._tokens.get(_digest(given))
-        cookie = connection.cookies.get(self.cookie)
-        # A guesser can sign a cookie with its guess, so cookies wait their turn too.
-        return (f"cookie {cookie}", self.token_in(cookie)) if cookie else (None, None)
+    def _read_cookie(self, connection: HTTPConnection) -> SignedIn | None:
+        cookie, settings = connection.cookies.get(self.cookie, ""), self._settings
+        return sessions.read(cookie, self._tokens.values(), settings.oidc, settings.members)
 
     def _caller_now(self, connection: HTTPConnection) -> Caller | None:
-        _, token = self._look_up(connection)
-        return None if token is None else Caller.of(token)
+        given = _bearer(connection)
+        if given is not None:
+            token = self._tokens.get(_digest(given))
+            return None if token is None else Caller.of(token)
+        signed_in = self._read_cookie(connection)
+        if signed_in is None or self._session_log.has_ended(signed_in.session):
+            return None
+        return signed_in.caller
 
     async def identify_if_given(self, connection: HTTPConnection) -> Caller | None:
         """As `identify`, but a wrong token is refused, and so is a stranger to a hub with none."""
@@ -252,18 +254,15 @@ class Access:
             )
         return HTTPException(401, f"{problem}; send Authorization: Bearer TOKEN", CHALLENGE)
 
-    async def _in_turn(
-        self, connection: HTTPConnection, given: str, found: Token | None
-    ) -> Token | None:
-        """Holds back what a token turned out to be, for as long as the throttle says."""
+    async def _wait_turn(self, connection: HTTPConnection, given: str, secret: str | None) -> None:
+        """Holds back whether `given` was right, in which case it stood for `secret`."""
         address = connection.client.host if connection.client else ""
-        if found is None:
+        if secret is None:
             delay = self._throttle.delay_wrong(address, _digest(given))
         else:
-            delay = self._throttle.delay_right(address, found.token)
+            delay = self._throttle.delay_right(address, secret)
         if delay:
             await asyncio.sleep(delay)
-        return found
 
     def _check_origin(self, connection: HTTPConnection) -> None:
         headers = connection.headers

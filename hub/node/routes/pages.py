@@ -1,20 +1,18 @@
-"""The dashboard's pages, and signing in to them."""
+"""The dashboard's pages."""
 
 import mimetypes
 import re
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import parse_qs, quote
 
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from hub import __version__
 from hub.node.access.callers import Caller
-from hub.node.access.checks import CHALLENGE, SESSION_SECONDS, Access, caller_of
+from hub.node.access.checks import Access, caller_of
 from hub.node.http.addresses import has_prefix, project_name, way_to_project, way_to_root
-from hub.node.http.bodies import read_bytes
 from hub.node.http.routing import Routes
 from hub.project import ALERT_KINDS
 from hub.settings.tokens import DEFAULT_PROJECT
@@ -55,16 +53,16 @@ def _templates() -> "jinja2.Environment":
     return jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS / "templates"), autoescape=True)
 
 
-def _render(request: Request, name: str, status: int = 200, **values: object) -> Response:
+def render(request: Request, name: str, status: int = 200, **values: object) -> Response:
     ways = {"base": way_to_project(request), "root": way_to_root(request)}
-    page = _templates().get_template(name).render(version=__version__, **ways, **values)
+    page = _templates().get_template(name).render(version=__version__, **(ways | values))
     return HTMLResponse(page, status)
 
 
 async def view(request: Request) -> Response:
     access: Access = request.app.state.access
     caller = caller_of(request)
-    return _render(
+    return render(
         request,
         "index.html",
         project=project_name(request),
@@ -99,77 +97,19 @@ async def guide_outsider(request: Request, status: int) -> Response | None:
     secured = await access.needs_token(request)
     # Relative to the page's <base>, which is the project's root.
     hub_root = "../../" if has_prefix(request) else "./"
-    return _render(
+    return render(
         request, "no_project.html", status, who=caller.name, secured=secured, hub_root=hub_root
     )
-
-
-def _sign_in_form(request: Request, status: int, wanted: str, error: str | None = None) -> Response:
-    access: Access = request.app.state.access
-    token_file = None if access.secured else access.token_file
-    form = _render(request, "sign_in.html", status, error=error, next=wanted, token_file=token_file)
-    form.headers.update(CHALLENGE if status == 401 else {})
-    return form
-
-
-def ask_for_token(request: Request) -> Response:
-    query = request.scope["query_string"].decode("latin-1")
-    wanted = request.scope["path"][1:] + (f"?{query}" if query else "")
-    if not request.app.state.access.secured:
-        # Nobody expects a sign-in here, so a program too is told plainly that it was refused.
-        return _sign_in_form(request, 401, _own_page(wanted))
-    return RedirectResponse(f"{way_to_project(request)}sign-in?next={quote(wanted, safe='')}", 303)
 
 
 def without_last_slash(connection: HTTPConnection) -> Response | None:
     """The way to a view whose address was typed with a slash at its end."""
     path, query = connection.scope["path"], connection.scope["query_string"].decode("latin-1")
-    wanted = _own_page(path[1:-1] + (f"?{query}" if query else ""))
+    wanted = own_page(path[1:-1] + (f"?{query}" if query else ""))
     if connection.scope["type"] == "http" and path.endswith("/") and wanted:
         return RedirectResponse(way_to_project(connection) + wanted, 303)
     return None
 
 
-def _own_page(wanted: str) -> str:
+def own_page(wanted: str) -> str:
     return wanted if _OWN_PAGE.fullmatch(wanted) else ""
-
-
-@routes.add("GET", "/sign-in", "none", any_query=True)
-async def sign_in_page(request: Request) -> Response:
-    wanted = _own_page(request.query_params.get("next", ""))
-    caller = await request.app.state.access.identify(request)
-    if caller is not None and caller.may_somewhere("read"):
-        return RedirectResponse(f"./{wanted}", 303)
-    return _sign_in_form(request, 200, wanted)
-
-
-@routes.add("POST", "/sign-in", "none", any_query=True)
-async def sign_in(request: Request) -> Response:
-    access: Access = request.app.state.access
-    form = parse_qs((await read_bytes(request, 16_384)).decode(errors="replace"))
-    wanted = _own_page(form.get("next", [""])[0])
-    token = await access.try_token(request, form.get("token", [""])[0].strip())
-    if token is None or not Caller.of(token).may_somewhere("read"):
-        error = "That token is not right." if token is None else "That token can only send events."
-        return _sign_in_form(request, 401, wanted, error)
-    response = RedirectResponse(f"./{wanted}", 303)
-    over_tls = request.headers.get("origin", "").startswith("https:")
-    # With no path, the cookie covers the folder of this page: the hub's root, prefix and all.
-    response.set_cookie(
-        access.cookie,
-        access.session_for(token),
-        max_age=SESSION_SECONDS,
-        path=None,
-        secure=over_tls or request.url.scheme == "https",
-        httponly=True,
-        samesite="lax",
-    )
-    return response
-
-
-@routes.add("POST", "/sign-out", "none", any_query=True)
-async def sign_out(request: Request) -> Response:
-    request.app.state.node.streams.end(request)
-    response = RedirectResponse("./sign-in", 303)
-    response.set_cookie(request.app.state.access.cookie, max_age=0, path=None, httponly=True)
-    return response

@@ -3,18 +3,16 @@
 import re
 import secrets
 import stat
-import time
 from urllib.parse import urlencode
 
 import pytest
 from starlette.routing import Mount, WebSocketRoute
 
-from hub.node.access.checks import SESSION_SECONDS, Access
+from hub.node.access.checks import Access
 from hub.node.app import routed_app
 from hub.node.node import Node
 from hub.node.routes.pages import VIEWS
 from hub.settings import Settings
-from hub.settings.tokens import Token
 from hub.testing import Hub
 from tests.node.clients import (
     SECURED,
@@ -31,7 +29,15 @@ from tests.node.clients import TOKENS as FLAG_TOKENS
 from tests.support import tool_start
 
 # The policy is written out here, so that a route which names the wrong role fails too.
-OPEN = {"GET /healthz", "GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /api/whoami"}
+OPEN = {
+    "GET /auth/login",
+    "GET /auth/callback",
+    "GET /healthz",
+    "GET /sign-in",
+    "POST /sign-in",
+    "POST /sign-out",
+    "GET /api/whoami",
+}
 SENDING = {
     "WS /ws/ingest",
     "WS /ws/ag-ui",
@@ -50,6 +56,13 @@ SENDING = {
     "POST /api/tool-executions",
 }
 OPERATING = {
+    "POST /api/incidents/{id}/acknowledge",
+    "POST /api/rules",
+    "POST /api/rules/try",
+    "PUT /api/rules/{id}",
+    "DELETE /api/rules/{id}",
+    "POST /api/blocks",
+    "DELETE /api/blocks/{id}",
     "POST /api/alerts/{id}/acknowledge",
     "POST /api/silences",
     "POST /api/runs/{id}/commands",
@@ -202,34 +215,6 @@ def test_the_cookie_is_hidden_from_scripts_and_other_sites_and_holds_no_token(hu
 )
 def test_the_cookie_is_secure_behind_tls(hub, headers):
     assert "; Secure" in sign_in(hub, "admin", headers=headers).headers["set-cookie"]
-
-
-def test_a_changed_cookie_is_refused(hub):
-    name, _, session = cookie_of(sign_in(hub, "read"))["Cookie"].partition("=")
-    _, expiry, signature = session.split(".")
-    for forged in (f"admin.{expiry}.{signature}", f"read.9{expiry}.{signature}", "read..", "", "."):
-        assert status_of(hub, "GET", "/api/live", {"Cookie": f"{name}={forged}"}) == 401
-
-
-def test_a_session_ends_with_its_time_or_its_token(monkeypatch):
-    access = Access(Settings(token="one"), "127.0.0.1")
-    session = access.session_for(admin := Token("admin", "one", "admin"))
-    assert access.token_in(session) == admin
-    assert Access(Settings(token="two"), "127.0.0.1").token_in(session) is None
-    later = time.time() + SESSION_SECONDS + 1
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert access.token_in(session) is None
-
-
-def test_a_session_is_one_named_token_s_and_not_its_role_s():
-    ana, ben = Token("ana", "one", "operator"), Token("ben", "two", "operator")
-    access = Access(Settings(tokens=(ana, ben)), "127.0.0.1")
-    sessions = [access.session_for(token) for token in (ana, ben)]
-    assert [access.token_in(session) for session in sessions] == [ana, ben]
-    without_ana = Access(Settings(tokens=(ben,)), "127.0.0.1")
-    assert [without_ana.token_in(session) for session in sessions] == [None, ben]
-    demoted = Access(Settings(tokens=(Token("ana", "one", "read"),)), "127.0.0.1")
-    assert demoted.token_in(sessions[0]) is None
 
 
 def test_a_program_can_ask_what_its_token_is(hub):

@@ -27,6 +27,7 @@ from tests.support import PATIENCE, call, event, free_ports, only_run, tool_star
 
 PRIVATE = "the-owners-own-words"
 OPEN = {("GET", "/healthz"), ("GET", "/sign-in"), ("POST", "/sign-out")}
+OPEN |= {("GET", "/auth/login"), ("GET", "/auth/callback")}
 GUARDED = [(e.method, e.path) for e in ENDPOINTS if (e.method, e.path) not in OPEN]
 # The address that a peer connects to, and the one that the hub listens on.
 ADDRESSES = {"127.0.0.1": "127.0.0.1", "::ffff:127.0.0.1": "127.0.0.1", "::1": "::1"}
