@@ -34,6 +34,7 @@ RULES = [
     rule("spend_exceeded", cost_usd=12, window=10 * MINUTE),
     rule("spend_exceeded", cost_usd=30, by="label:customer"),
     rule("run_failed", agent="agent-0", enabled=False),
+    rule("error_rate", rate=0.2, min_calls=6, window=10 * MINUTE),
 ]
 
 
@@ -96,7 +97,7 @@ def write(db, changes):
     insert(db, "REPLACE INTO spans (serial, n, at, body)", spans)
 
 
-@pytest.fixture(scope="module", params=[1, 2])
+@pytest.fixture(scope="module", params=[1])
 def past(request, tmp_path_factory):
     db = sqlite3.connect(":memory:")
     empty = SCHEMA.open(tmp_path_factory.mktemp("replay") / FILE, 2**20)

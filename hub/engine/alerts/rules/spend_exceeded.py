@@ -153,7 +153,7 @@ class SpendExceeded(Rule[Options]):
                 f"{spender} has spent {say_dollars(total, most)} in the last "
                 f"{say_duration(window)}, past its limit of {say_dollars(most)}."
             )
-            evidence = {"costUsd": total, "limit": most, "windowMs": window}
+            evidence = {"costUsd": total, "limit": most, "windowMs": window, "ruleId": limit.id}
             self.fire_lasting(
                 run,
                 message,
