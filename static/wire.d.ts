@@ -413,6 +413,8 @@ interface Confirmation {
 interface IncidentList {
   incidents: Incident[];
   next: string | null;
+  alerts?: Alert[];
+  prompts?: Record<string, string>;
 }
 
 interface IncidentFrame {
@@ -498,6 +500,10 @@ interface Target {
   behind: number;
   last: Delivery | null;
   lastTest: TargetTest | null;
+}
+
+interface TargetList {
+  targets: Target[];
 }
 
 interface Trial {

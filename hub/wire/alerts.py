@@ -90,9 +90,12 @@ class Incident(Frozen, kw_only=True, frozen=True):
     silenced: bool = False
 
 
-class IncidentList(Wire):
+class IncidentList(Wire, omit_defaults=True):
     incidents: list[Incident]
     next: str | None
+    # If asked for: the alert that each quotes, in the same order, and prompts as in `AlertList`.
+    alerts: list[Alert] = []  # noqa: RUF012 (msgspec copies empty defaults)
+    prompts: dict[str, str] = {}  # noqa: RUF012 (msgspec copies empty defaults)
 
 
 class IncidentFrame(Wire, tag="incident"):
@@ -185,6 +188,10 @@ class Target(Wire):
     behind: int
     last: Delivery | None
     last_test: TargetTest | None = None
+
+
+class TargetList(Wire):
+    targets: list[Target]
 
 
 class Trial(Wire):

@@ -8,6 +8,7 @@ import msgspec
 from hub.engine.alerts.rules import KINDS
 from hub.engine.changes import AlertChange
 from hub.history.keys import number_in
+from hub.history.query.alert_text import PROMPT, SEARCHED, field
 from hub.history.query.paging import Page, Where, read_words, split_page
 from hub.history.sql import bodies
 from hub.wire.alerts import SEVERITIES, Alert, AlertList, Delivery
@@ -18,15 +19,6 @@ _OF_AGENT = """(agent = ? OR kind IN ('source_lost', 'error_rate')
     AND ? IN (SELECT value FROM json_each(CAST(body AS TEXT), '$.evidence.agents')))"""
 _RESOLVED_BEFORE = "(resolved_at, n) < (SELECT resolved_at, n FROM alerts WHERE n = ?)"
 _alert = msgspec.json.Decoder(Alert).decode
-
-
-def _field(name: str) -> str:
-    return f"json_extract(CAST(body AS TEXT), '$.{name}')"
-
-
-_PROMPT = f"(SELECT {_field('prompt')} FROM runs WHERE runs.n = alerts.run)"
-_TEXTS = (*map(_field, ("message", "title", "agent", "source", "toolName")), _PROMPT)
-_SEARCHED = " || ' ' || ".join(f"coalesce({text}, '')" for text in _TEXTS)
 
 
 class AlertFilter(Wire, kw_only=True):
@@ -62,11 +54,11 @@ def matching(wanted: AlertSearch) -> Where:
     where = Where().among("kind", wanted.kinds).among("severity", wanted.severities)
     where.add(_OF_AGENT, wanted.agent, wanted.agent)
     where.add("(resolved_at IS NULL OR +resolved_at >= ?)", wanted.since)
-    where.add(f"{_field('firedAtMs')} <= ?", wanted.until)
+    where.add(f"{field('firedAtMs')} <= ?", wanted.until)
     for word in wanted.q.split():
         # SQLite folds the case of ASCII letters alone, so the usual spellings are each tried.
         spellings = {word, word.lower(), word.upper(), word.capitalize()}
-        tests = " OR ".join([f"instr(lower({_SEARCHED}), lower(?))"] * len(spellings))
+        tests = " OR ".join([f"instr(lower({SEARCHED}), lower(?))"] * len(spellings))
         where.add(f"({tests})", *spellings)
     return where
 
@@ -74,7 +66,7 @@ def matching(wanted: AlertSearch) -> Where:
 def list_alerts(db: sqlite3.Connection, wanted: StoredAlertFilter, page: Page) -> AlertList:
     size, where = page.size(100), matching(wanted)
     if wanted.incident_id is not None:
-        is_member = f"incident = ? AND {_field('incidentId')} = ?"
+        is_member = f"incident = ? AND {field('incidentId')} = ?"
         where.add(is_member, number_in(wanted.incident_id), wanted.incident_id)
     if wanted.state is not None:
         where.add("resolved_at IS NULL" if wanted.state == "firing" else "+resolved_at IS NOT NULL")
@@ -84,7 +76,7 @@ def list_alerts(db: sqlite3.Connection, wanted: StoredAlertFilter, page: Page) -
     else:
         order = "n DESC"
         where.before("n", page)
-    query = f"SELECT n, body, {_PROMPT} FROM alerts WHERE {where} ORDER BY {order} LIMIT {size + 1}"
+    query = f"SELECT n, body, {PROMPT} FROM alerts WHERE {where} ORDER BY {order} LIMIT {size + 1}"
     rows, cursor = split_page(db.execute(query, where.values).fetchall(), size)
     listed = [(_alert(body), prompt) for _, body, prompt in rows]
     prompts = {alert.id: prompt for alert, prompt in listed if prompt}

@@ -24,6 +24,7 @@ from hub.wire.alerts import (
     NewSilence,
     Silence,
     SilenceList,
+    TargetList,
     TrialList,
 )
 from hub.wire.base import Wire
@@ -126,6 +127,12 @@ class DeliveryFilter(Wire):
 async def list_deliveries(project: Project, wanted: DeliveryFilter) -> DeliveryList:
     """Each target's state, and the latest deliveries, newest first."""
     return await project.queries.deliveries(wanted.alert_id)
+
+
+@routes.add("GET", "/api/targets", "read")
+async def list_targets(project: Project) -> TargetList:
+    """Each target's state alone."""
+    return TargetList(project.deliveries.describe())
 
 
 class TargetChoice(Wire):

@@ -4,7 +4,6 @@ from starlette.requests import Request
 
 from hub.history.lanes import report
 from hub.history.query import incidents
-from hub.history.query.alerts import AlertSearch
 from hub.history.query.paging import Page
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes, found
@@ -15,7 +14,9 @@ routes = Routes()
 
 
 @routes.add("GET", "/api/incidents", "read")
-async def list_incidents(project: Project, wanted: AlertSearch, page: Page) -> IncidentList:
+async def list_incidents(
+    project: Project, wanted: incidents.IncidentSearch, page: Page
+) -> IncidentList:
     """Incidents, newest first. Filters other than `state` keep those with an alert that matches."""
     query = report(incidents.list_incidents) if wanted.q else incidents.list_incidents
     return await project.queries.history(query, wanted, page)
