@@ -925,6 +925,7 @@ interface ProjectStatus {
   running: number | null;
   waiting: number | null;
   alertsFiring: number | null;
+  needsAttention: boolean | null;
   error: string | null;
 }
 

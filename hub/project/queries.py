@@ -53,7 +53,16 @@ class Queries:
         state = self._engine.state
         runs = Counter(run.status for run in state.runs.values())
         counts = runs["running"], runs["waiting"], len(state.firing)
-        return ProjectStatus(name, role, *counts, error=self._pipeline.problem)
+        return ProjectStatus(name, role, *counts, self._needs_attention(), self._pipeline.problem)
+
+    def _needs_attention(self) -> bool:
+        state = self._engine.state
+        alerts = [firing.alert for firing in state.firing.values()]
+        if any(not alert.silenced and alert.acknowledged_at_ms is None for alert in alerts):
+            return True
+        # A wait needs someone before its alert fires. After that, the alert stands for it.
+        seen = {alert.run for alert in alerts if alert.kind == "input_needed"}
+        return any(run.status == "waiting" and run.id not in seen for run in state.runs.values())
 
     def sources(self) -> SourceList:
         state, hosted = self._engine.state, self._engine.runs.by_host

@@ -37,6 +37,8 @@ class ProjectStatus(Wire):
     running: int | None = None
     waiting: int | None = None
     alerts_firing: int | None = None
+    # Whether it has an alert or a waiting run that nobody has acknowledged or silenced.
+    needs_attention: bool | None = None
     # Why it cannot do its job, if it cannot.
     error: str | None = None
 
