@@ -26,7 +26,9 @@ from hub.node.http.sockets import GONE
 from hub.node.node import Node
 from hub.node.routes import (
     alerts,
+    audit,
     backup,
+    blocks,
     commands,
     decisions,
     incidents,
@@ -54,7 +56,9 @@ _MODULES = (
     projects,
     runs,
     usage,
+    audit,
     backup,
+    blocks,
     trajectory,
     decisions,
     alerts,

@@ -13,7 +13,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from hub.node.app import API, ENDPOINTS
+from hub.node import app
 from hub.wire.events import NATIVE_TYPES
 from tests.hubs import ThreadHub
 from tests.support import DATA, call, event, only_run, tool_end, tool_start
@@ -24,11 +24,7 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
-API = [
-    (endpoint.method, endpoint.path.replace(":path", ""))
-    for endpoint in ENDPOINTS
-    if endpoint in API
-]
+API = [(endpoint.method, endpoint.path.replace(":path", "")) for endpoint in app.API]
 # A stream never ends, so it has no whole answer to check.
 ANSWERING = [(m, path) for m, path in API if m != "WS" and path != "/api/alerts/stream"]
 DECISION = {"decisionId": "d1", "task": "t", "decisionType": "rollback", "reasoning": "r"}

@@ -1,4 +1,4 @@
-"""What only an admin reads: the audit log, and a copy of the hub's data."""
+"""A copy of the hub's data, as a download."""
 
 from contextlib import suppress
 from functools import partial
@@ -8,23 +8,13 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from hub.history.lanes import report
-from hub.history.query import audit
-from hub.history.query.paging import Page
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes
 from hub.project import Project
-from hub.wire.audit import AuditList
 
 routes = Routes()
 _MEDIA_TYPE = "application/vnd.sqlite3"
 _CHUNK_BYTES = 1024 * 1024
-
-
-@routes.add("GET", "/api/audit", "admin")
-async def list_audit(project: Project, wanted: audit.AuditFilter, page: Page) -> AuditList:
-    """Who did what in this project, newest first."""
-    return await project.queries.history(report(audit.list_entries), wanted, page)
 
 
 @routes.add("GET", "/api/backup", "admin", media=_MEDIA_TYPE)
