@@ -9,6 +9,7 @@ from typing import Any
 from hub.engine.changes import Changes
 from hub.engine.records import Configure
 from hub.history.query import alerts as stored_alerts
+from hub.history.query.incidents import find_incidents
 from hub.log import UnavailableError
 from hub.outputs.broadcast.alerts import AlertFeed
 from hub.outputs.broadcast.commands import CommandFeed
@@ -53,6 +54,7 @@ class Project:
             clock,
             lambda n: pipeline.read(stored_alerts.changes_after, n),
             lambda after, head: pipeline.read(stored_alerts.firing_at, after, head),
+            lambda ids: pipeline.read(find_incidents, ids),
             settings.ping_interval,
         )
         commit = partial(pipeline.commit, retry_on_outage=True)

@@ -64,13 +64,17 @@ def read_rule(table: object) -> dict[str, Any]:
     """A rule of the file or of the API. It is also kept as it was `written`, to be shown."""
     given = table.get("kind") if isinstance(table, dict) else None
     kind = named("kind", values.one_of(KINDS), given)
-    return read_table(table, rule_readers(kind)) | {"written": table}
+    read = read_table(table, rule_readers(kind))
+    if "tool" in read and "model" in read:
+        raise InvalidInputError("a rule chooses tools or models; write one for each")
+    return read | {"written": table}
 
 
 @cache
 def rule_readers(kind: str) -> Readers:
     rule = KINDS[kind]
-    scope = ("kind", "agent", "tool") if rule.per_tool else ("kind", "agent")
+    scope: tuple[str, ...] = ("kind", "agent", "tool") if rule.per_tool else ("kind", "agent")
+    scope += ("model",) if rule.per_model else ()
     options = get_type_hints(type(rule.defaults), include_extras=True)
     readers = {name: option.__metadata__[0] for name, option in options.items() if name[0] != "_"}
     return dict.fromkeys(scope, values.text) | readers
@@ -125,15 +129,23 @@ def _target(table: object) -> Target:
         "timeout": values.positive_duration,
         "min_severity": values.one_of(SEVERITIES),
         "kinds": _kinds,
+        "group": values.switch,
+        "group_interval": values.positive_duration,
         **dict.fromkeys(("name", "agent", "source", "tool"), values.text),
     }
     read = read_table(table, readers)
     if ("webhook" in read) == ("notify" in read):
         raise InvalidInputError("expected either a webhook or a notify address")
     if "webhook" in read:
+        if "group_interval" in read and not read.get("group"):
+            raise InvalidInputError("group-interval: a webhook needs group = true for it")
         return Target("webhook", read.pop("webhook"), **read)
     if "secret" in read:
         raise InvalidInputError("secret: only a webhook is signed")
+    if read.get("group") is False:
+        raise InvalidInputError(
+            "group: chat is always told of incidents; use a webhook for each alert"
+        )
     return Target("notify", read.pop("notify"), **read)
 
 

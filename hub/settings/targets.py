@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
-from hub.engine.policy import SECOND, matches
+from hub.engine.policy import MINUTE, SECOND, matches
 from hub.wire.alerts import SEVERITIES, Alert, Severity
 from hub.wire.base import InvalidInputError
 
@@ -24,6 +24,9 @@ class Target:
     agent: str = "*"
     source: str = "*"
     tool: str = "*"
+    # Whether a webhook is told of incidents, as chat always is.
+    group: bool = False
+    group_interval: int = 5 * MINUTE
     # Filled in by `identify`.
     id: str = ""
     label: str = ""
@@ -31,6 +34,10 @@ class Target:
     @property
     def address_digest(self) -> str:
         return _digest(self.url)
+
+    @property
+    def is_grouped(self) -> bool:
+        return self.group or self.kind == "notify"
 
     def wants(self, alert: Alert) -> bool:
         return (

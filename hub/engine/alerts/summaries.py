@@ -66,6 +66,17 @@ def quoting(incident: Incident, alert: Alert) -> Incident:
     )
 
 
+def as_of(change: Alert, incident: Incident | None) -> Incident:
+    """An incident's latest figures, in the state that one change of one of its alerts tells of."""
+    if incident is None:
+        return incident_of_one(change)
+    if incident.state == "firing":
+        return incident
+    if change.state == "firing":
+        incident = replace(incident, state="firing", firing=1, resolved_at_ms=None, resolution=None)
+    return quoting(incident, change)
+
+
 def without_quotes(incident: Incident) -> Incident:
     """What history stores."""
     return replace(

@@ -15,7 +15,7 @@ from itertools import islice
 from hub.engine.alerts.store import without_content
 from hub.engine.changes import AlertChange
 from hub.engine.state import State, trim
-from hub.wire.alerts import Alert, AlertFrame, AlertHeartbeat, Gap
+from hub.wire.alerts import Alert, AlertFrame, AlertHeartbeat, Gap, Incident
 
 _RECENT = 2000
 _MAX_DELETED = 100_000
@@ -34,17 +34,19 @@ class AlertFeed:
         clock: Callable[[], int],
         stored_after: Callable[[int], Awaitable[list[AlertChange]]],
         stored_firing: Callable[[int, int], Awaitable[list[AlertChange]]],
+        stored_incidents: Callable[[list[str]], Awaitable[list[Incident]]],
         heartbeat_ms: int = 15_000,
     ) -> None:
         self.subscribers = 0
         self._heartbeat_ms = heartbeat_ms
         self._log_id, self._state, self._clock = log_id, state, clock
         self._stored_after, self._stored_firing = stored_after, stored_firing
+        self._stored_incidents = stored_incidents
         self._recent: deque[AlertChange] = deque(maxlen=_RECENT)
         # The ids of the runs deleted lately, whose alerts a slow reader may already hold.
         self._deleted: dict[str, None] = {}
         self._changed = asyncio.Event()
-        self._closed = False
+        self.closed = False
 
     @property
     def head(self) -> int:
@@ -70,7 +72,7 @@ class AlertFeed:
 
     def close(self) -> None:
         """End every subscription."""
-        self._closed = True
+        self.closed = True
         self.publish([])
 
     def firing(self) -> list[AlertChange]:
@@ -79,10 +81,23 @@ class AlertFeed:
         heard = [AlertChange(f.announced, f.alert) for f in firing if f.announced]
         return sorted(heard, key=lambda change: change.n)
 
+    def is_open(self, incident_id: str) -> bool:
+        return incident_id in self._state.incidents
+
+    async def incidents(self, ids: set[str]) -> dict[str, Incident]:
+        """Those of these incidents that are still known, as they are now."""
+        found: dict[str, Incident] = {}
+        asked: set[str] = set()
+        # More may resolve while history is being read.
+        while resolved := [id for id in ids - asked if not self.is_open(id)]:
+            asked.update(resolved)
+            found |= {each.id: each for each in await self._stored_incidents(resolved)}
+        return found | {id: self._state.incidents[id].public for id in ids - asked}
+
     async def wait_past(self, n: int, timeout: float | None = None) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while self.head <= n and not self._closed:
+                while self.head <= n and not self.closed:
                     await self._changed.wait()
 
     async def after(self, n: int) -> list[AlertChange] | None:
@@ -102,7 +117,7 @@ class AlertFeed:
             place = None if cursor is None else await self._place(cursor)
             if cursor is not None and place is None:
                 yield Gap()
-            while not self._closed:
+            while not self.closed:
                 n, owed = place or (self.head, self.firing())
                 owed = [change for change in owed if wanted(change.alert)]
                 for change in owed:
@@ -134,7 +149,7 @@ class AlertFeed:
     async def _follow(self, n: int, wanted: Callable[[Alert], bool]) -> AsyncGenerator[Frame, None]:
         """Every change after `n`, until a gap."""
         heartbeat_at = 0
-        while not self._closed:
+        while not self.closed:
             if (changes := await self.after(n)) is None:
                 yield Gap()
                 return

@@ -126,6 +126,10 @@ class Metrics:
         metric = gauge("alerts_firing", "Alerts firing, silenced or not.", ["kind", "severity"])
         for key in product(KINDS, SEVERITIES):
             metric.labels(*key).set(firing[key])
+        incidents = Tally(each.public.severity for each in self._state.incidents.values())
+        metric = gauge("incidents_firing", "Incidents firing, silenced or not.", ["severity"])
+        for severity in SEVERITIES:
+            metric.labels(severity).set(incidents[severity])
         changes = counter("alert_changes", "Changes announced.", ["kind", "state"])
         for change in product(KINDS, ("firing", "resolved")):
             changes.labels(*change).inc(self._announced[change])

@@ -12,6 +12,7 @@ from hub.engine.changes import AlertChange
 from hub.engine.records import Delivered
 from hub.engine.state import Progress
 from hub.outputs.broadcast.alerts import AlertFeed
+from hub.outputs.notify.grouping import Grouping
 from hub.outputs.notify.transport import Notification
 from hub.settings.targets import Target
 from hub.wire.alerts import Alert, Delivery
@@ -30,6 +31,7 @@ class Backlog:
         self._taken: set[int] = set()
         self._settled: list[int] = []
         self._attempts: list[Delivery] = []
+        self.grouping = Grouping(target.group_interval, feed, progress.held)
 
     @property
     def has_more(self) -> bool:
@@ -39,10 +41,16 @@ class Backlog:
         cursor = self._feed.cursor(abs(n))
         return Notification(f"{'msg' if alert else 'gap'}_{cursor}", cursor, alert, n, attempts)
 
-    async def take(self, limit: int) -> list[Notification]:
+    def release(self, now: int) -> None:
+        """Owe the changes that grouping has held for long enough."""
+        due = self.grouping.release(now, self.through)
+        self._owed |= dict.fromkeys(due, 0)
+        self._taken.update(due)
+
+    async def take(self, limit: int, now: int) -> list[Notification]:
         """The next changes that the target wants, oldest first."""
         if self._owed:
-            return await self._take_owed()
+            return await self._take_owed(now)
         changes = self._read_ahead or await self._feed.after(self.through)
         if changes is None:
             changes = await self._cross_gap()
@@ -50,25 +58,33 @@ class Backlog:
         else:
             items, changes, self._read_ahead = [], changes[:limit], changes[limit:]
             self.through += len(changes)
-        items += [self._item(n, alert) for n, alert in changes if self._target.wants(alert)]
+        wanted = [change for change in changes if self._target.wants(change.alert)]
+        if self._target.is_grouped:
+            wanted = [change for change in wanted if self.grouping.admits(change, now)]
+        items += [self._item(n, alert) for n, alert in wanted]
         self._taken.update(item.n for item in items)
         return items
 
-    async def _take_owed(self) -> list[Notification]:
+    async def _take_owed(self, now: int) -> list[Notification]:
         """All at once, since the schedule had room for them before."""
         known = dict(self._feed.firing())
-        items: list[Notification] = []
+        items: dict[object, Notification] = {}
         for n, attempts in sorted(self._owed.items()):
             if n > 0 and n not in known:
                 known.update(await self._feed.after(n - 1) or ())
             alert = known.get(n)
-            # Changes that have expired meanwhile share one gap.
-            if self._target.wants(alert) if alert else all(item.alert for item in items):
-                items.append(self._item(n, alert, attempts))
+            # Changes that have expired meanwhile share one gap. An incident's share one message.
+            about: object = None
+            if alert is not None:
+                about = (alert.incident_id, alert.state) if self._target.is_grouped else n
+            if about not in items and (alert is None or self._target.wants(alert)):
+                items[about] = self._item(n, alert, attempts)
+                if alert is not None and self._target.is_grouped:
+                    self.grouping.note_owed(alert, now)
             else:
                 self._settled.append(n)
         self._owed.clear()
-        return items
+        return list(items.values())
 
     async def _cross_gap(self) -> list[AlertChange]:
         """Skip to the oldest change that is kept. Returns the skipped ones that still fire."""
@@ -97,9 +113,10 @@ class Backlog:
 
     def unsaved(self, paused_until: int) -> Delivered | None:
         """The record of all that has happened since the last one."""
-        if self.through == self._saved_through and not (self._settled or self._attempts):
+        held = self.grouping.take_unsaved()
+        if self.through == self._saved_through and not (self._settled or self._attempts or held):
             return None
         news = (self._attempts, sorted(self._taken), self._settled)
         self._saved_through = self.through
         self._taken, self._settled, self._attempts = set(), [], []
-        return Delivered(self._target.id, self.through, *news, paused_until)
+        return Delivered(self._target.id, self.through, *news, paused_until, held)

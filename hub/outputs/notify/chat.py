@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hub.engine.policy import SECOND
 from hub.outputs.notify.transport import Failure, Notification
-from hub.outputs.notify.wording import Message, compose
+from hub.outputs.notify.wording import compose
 from hub.parsing.units import say_duration
 from hub.settings.targets import Target
 from hub.wire.base import InvalidInputError
@@ -18,7 +18,7 @@ _STATUS = re.compile(r"\berror=([1-5][0-9]{2})\b")
 
 
 class Chat:
-    def __init__(self, target: Target, public_url: str | None) -> None:
+    def __init__(self, target: Target, public_url: str | None, title: str = "Livehub") -> None:
         try:
             import apprise
         except ImportError:
@@ -27,7 +27,7 @@ class Chat:
             ) from None
         # Its log lines quote addresses, tokens and all.
         logging.getLogger("apprise").propagate = False
-        self._target, self._public_url = target, public_url
+        self._target, self._public_url, self._title = target, public_url, title
         asset = apprise.AppriseAsset(app_id="Livehub", app_desc="Livehub", interpret_emojis=False)
         self._apprise = apprise.Apprise(asset=asset)
         # This loads all its plugins, and what they deprecate is not for an operator to mend.
@@ -43,16 +43,15 @@ class Chat:
 
     async def send(self, items: Sequence[Notification]) -> Failure | None:
         try:
-            return await asyncio.wrap_future(
-                self._thread.submit(lambda: self._notify(compose(items, self._public_url)))
-            )
+            return await asyncio.wrap_future(self._thread.submit(self._notify, items))
         except Exception as error:
             return Failure(f"apprise failed ({type(error).__name__})")
 
     async def close(self) -> None:
         """Apprise keeps no connection open."""
 
-    def _notify(self, message: Message) -> Failure | None:
+    def _notify(self, items: Sequence[Notification]) -> Failure | None:
+        message = compose(items, self._public_url, self._title)
         with self._apprise.notify(
             message.body,
             message.title,

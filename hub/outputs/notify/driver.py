@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hub import storage
+from hub.engine.alerts.summaries import incident_of_one
 from hub.engine.records import Record, RegisterTargets, RetryTarget, TargetTested
 from hub.engine.state import Progress, State
 from hub.outputs.broadcast.alerts import AlertFeed
@@ -56,8 +57,9 @@ class Deliveries:
         self._link_base = settings.public_url or prefix
         addresses = {target.id: target.address_digest for target in self.targets}
         self.enlistment = RegisterTargets(list(addresses), addresses)
+        title = "Livehub" if prefix is None else f"Livehub ({settings.name})"
         self._chats = {
-            target.id: Chat(target, settings.public_url)
+            target.id: Chat(target, settings.public_url, title)
             for target in self.targets
             if target.kind == "notify"
         }
@@ -135,6 +137,7 @@ class Deliveries:
         id, now = f"test-{secrets.token_hex(8)}", self._clock()
         alert = wire.Alert(
             id=id,
+            incident_id=id,
             kind="tool_slow",
             # Already over, so that it leaves no incident open at the other end.
             state="resolved",
@@ -154,6 +157,8 @@ class Deliveries:
 
     async def _try(self, target: Target, letter: Notification) -> wire.Trial:
         transport = self._transport(target)
+        if target.is_grouped and letter.alert is not None:
+            letter = replace(letter, incident=incident_of_one(letter.alert))
         try:
             failure = await transport.send([letter])
         finally:

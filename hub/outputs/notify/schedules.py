@@ -38,7 +38,8 @@ class _Retry:
 
 
 class WebhookSchedule:
-    """Each change is one request, with its own retries. Changes of one alert keep their order.
+    """Each change is one request, with its own retries. Changes of one alert keep their order,
+    or those of one incident if the target is grouped.
 
     A status code cannot tell a receiver that is down from one that cannot handle a certain change.
     So a failure counts against a change only if another was accepted since its last attempt.
@@ -47,7 +48,8 @@ class WebhookSchedule:
 
     WINDOW = 1000
 
-    def __init__(self, paused_until: int = 0) -> None:
+    def __init__(self, paused_until: int = 0, *, is_grouped: bool = False) -> None:
+        self._is_grouped = is_grouped
         # The receiver has asked not to be called before this.
         self.paused_until = paused_until
         # Each alert's changes, in order. The first of each is either waiting or being sent.
@@ -70,7 +72,7 @@ class WebhookSchedule:
 
     def add(self, items: list[Notification], now: int) -> None:
         for item in items:
-            queue = self._queues.setdefault(_queue_key(item), [])
+            queue = self._queues.setdefault(self._queue_key(item), [])
             queue.append(item)
             if len(queue) == 1:
                 self._waiting[item] = _Retry()
@@ -134,16 +136,17 @@ class WebhookSchedule:
 
     def _settle(self, item: Notification) -> None:
         self._failing.discard(item)
-        queue = self._queues[_queue_key(item)]
+        queue = self._queues[self._queue_key(item)]
         queue.remove(item)
         if queue:
             self._waiting[queue[0]] = _Retry()
         else:
-            del self._queues[_queue_key(item)]
+            del self._queues[self._queue_key(item)]
 
-
-def _queue_key(item: Notification) -> str | int:
-    return item.alert.id if item.alert else item.n
+    def _queue_key(self, item: Notification) -> str | int:
+        if item.alert is None:
+            return item.n
+        return (item.alert.incident_id or "") if self._is_grouped else item.alert.id
 
 
 class ChatSchedule:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from hub.wire.alerts import Alert
+from hub.wire.alerts import Alert, Incident
+
+Linked = TypeVar("Linked", Alert, Incident)
 
 
 @dataclass(eq=False, slots=True)
@@ -20,6 +22,8 @@ class Notification:
     # The change's number. A gap's is negative, so that it cannot be mistaken for a change's.
     n: int = 0
     attempts: int = 0
+    # The alert's incident, for a target that is told of those. It is set anew for each attempt.
+    incident: Incident | None = None
 
 
 class Failure(NamedTuple):
@@ -39,7 +43,7 @@ class Transport(Protocol):
         """Let go of connections. A later `send` makes new ones."""
 
 
-def with_absolute_link(alert: Alert, public_url: str | None) -> Alert:
-    if public_url is None or alert.link is None:
-        return alert
-    return replace(alert, link=f"{public_url.rstrip('/')}/{alert.link}")
+def with_absolute_link(item: Linked, public_url: str | None) -> Linked:
+    if public_url is None or item.link is None:
+        return item
+    return replace(item, link=f"{public_url.rstrip('/')}/{item.link}")

@@ -1,4 +1,4 @@
-"""Posts alert frames, signed to the Standard Webhooks specification."""
+"""Posts alert or incident frames, signed to the Standard Webhooks specification."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from hub.network.hosts import is_local
 from hub.outputs.notify.transport import Failure, Notification, with_absolute_link
 from hub.parsing.units import say_duration
 from hub.settings.targets import Target
-from hub.wire.alerts import AlertFrame, Gap
+from hub.wire.alerts import AlertFrame, Gap, IncidentFrame
 
 if TYPE_CHECKING:
     import httpx2
@@ -95,11 +95,17 @@ class Webhook:
             trust_env=not is_local(urlsplit(self._target.url).hostname or ""),
         )
 
+    def _frame(self, item: Notification) -> AlertFrame | IncidentFrame | Gap:
+        if item.incident is not None:
+            return IncidentFrame(item.cursor, with_absolute_link(item.incident, self._public_url))
+        if item.alert is not None:
+            return AlertFrame(item.cursor, with_absolute_link(item.alert, self._public_url))
+        return Gap()
+
     def _signed(self, item: Notification) -> tuple[bytes, dict[str, str]]:
         import standardwebhooks
 
-        alert = item.alert and with_absolute_link(item.alert, self._public_url)
-        body = msgspec.json.encode(AlertFrame(item.cursor, alert) if alert else Gap())
+        body = msgspec.json.encode(self._frame(item))
         # Not the hub's clock, which stays ahead after the system's is set back.
         now = datetime.now(UTC)
         signer = standardwebhooks.Webhook(self._secret)

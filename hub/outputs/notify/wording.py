@@ -1,18 +1,17 @@
-"""Turns any number of alert changes into one short chat message.
+"""Turns news of any number of incidents into one short chat message.
 
-Text from agents cannot mention people, format the message or make a link. An alert is shown by its
-own severity and message, so a new kind needs nothing here.
+Text from agents cannot mention people, format the message or make a link. An incident is shown by
+its own severity and message, so a new kind needs nothing here.
 """
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from hub.outputs.notify.transport import Notification, with_absolute_link
-from hub.parsing.units import clip
-from hub.wire.alerts import SEVERITIES, Alert
+from hub.parsing.units import clip, counted
+from hub.wire.alerts import SEVERITIES, Alert, Incident
 
 # Discord takes 2,000 characters, the least of the common chat services.
 _MAX_CHARS = 1700
@@ -40,34 +39,39 @@ def plain_text(text: str, chars: int) -> str:
     return _MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH), visible)
 
 
-def compose(items: Sequence[Notification], public_url: str | None) -> Message:
-    # An alert that fired and ended since the last message is told once, as ended.
-    alerts = list({item.alert.id: item.alert for item in items if item.alert}.values())
-    alerts.sort(key=lambda alert: (alert.state != "firing", -SEVERITIES.index(alert.severity)))
-    groups: dict[tuple[str | None, ...], list[Alert]] = defaultdict(list)
-    for alert in alerts:
-        about = (alert.agent, alert.title, alert.tool_name)
-        groups[alert.state, alert.severity, alert.kind, *about].append(alert)
-    lines, left_out = [], len(alerts)
+def compose(items: Sequence[Notification], public_url: str | None, title: str) -> Message:
+    # An incident that began and ended since the last message is told once, as ended.
+    latest = {
+        item.incident.id: (item.incident, item.alert)
+        for item in items
+        if item.incident and item.alert
+    }
+    news = sorted(latest.values(), key=lambda pair: _urgency(pair[0]), reverse=True)
+    lines, left_out = [], len(news)
     if any(item.alert is None for item in items):
         lines.append("Some earlier alerts expired before they could be sent.")
-    for group in groups.values():
-        line = _describe(group, public_url)
+    for incident, alert in news:
+        line = _describe(with_absolute_link(incident, public_url), alert)
         if sum(map(len, lines)) + len(line) > _MAX_CHARS:
             break
         lines.append(line)
-        left_out -= len(group)
+        left_out -= 1
     if left_out:
         where = f": {public_url.rstrip('/')}/alerts" if public_url else "."
         lines.append(f"And {left_out:,} more{where}")
-    firing = [alert for alert in alerts if alert.state == "firing"]
-    counts = ((len(firing), "firing"), (len(alerts) - len(firing), "resolved"))
-    summary = ", ".join(f"{n:,} alert{'s' * (n != 1)} {state}" for n, state in counts if n)
-    title, body = f"Livehub: {summary or 'alerts were missed'}", "\n".join(lines)
+    firing = [incident for incident, _ in news if incident.state == "firing"]
+    noun = "incident" if any(incident.alerts > 1 for incident, _ in news) else "alert"
+    counts = ((len(firing), "firing"), (len(news) - len(firing), "resolved"))
+    summary = ", ".join(f"{counted(n, noun)} {state}" for n, state in counts if n)
+    title, body = f"{title}: {summary or 'alerts were missed'}", "\n".join(lines)
     if not firing:
-        return Message(title, body, "success" if alerts else "warning")
+        return Message(title, body, "success" if news else "warning")
     worst = firing[0].severity
     return Message(title, body, "failure" if worst == "critical" else worst)
+
+
+def _urgency(incident: Incident) -> tuple[bool, int]:
+    return incident.state == "firing", SEVERITIES.index(incident.severity)
 
 
 def _shows_only_part(alert: Alert) -> bool:
@@ -76,17 +80,24 @@ def _shows_only_part(alert: Alert) -> bool:
     return "reasonCut" in alert.evidence or len(plain_text(line, _MESSAGE_CHARS)) < len(line)
 
 
-def _describe(group: list[Alert], public_url: str | None) -> str:
-    first = with_absolute_link(group[0], public_url)
-    lead = first.severity.capitalize()
-    if first.state == "resolved":
-        lead = f"Resolved ({first.resolution})"
-    who = plain_text(first.agent or first.source, 60)
-    if first.title and first.title != first.agent:
-        who += f" ({plain_text(first.title, 80)})"
-    line = f"{lead}, {who}: {plain_text(first.message, _MESSAGE_CHARS)}"
-    if first.state == "firing" and "waitId" in first.evidence and _shows_only_part(first):
+def _describe(incident: Incident, alert: Alert) -> str:
+    lead = incident.severity.capitalize()
+    if incident.state == "resolved":
+        lead = f"Resolved ({plain_text(incident.resolution or '', 100)})"
+    if incident.alerts > 1:
+        # Room for the longest title, so that the figures after it are never cut.
+        line = f"{lead}: {plain_text(incident.message, 2 * _MESSAGE_CHARS)}"
+    else:
+        line = f"{lead}, {_describe_alert(alert)}"
+    link = incident.link or ""
+    return f"{line} {link}" if "://" in link else line
+
+
+def _describe_alert(alert: Alert) -> str:
+    who = plain_text(alert.agent or alert.source, 60)
+    if alert.title and alert.title != alert.agent:
+        who += f" ({plain_text(alert.title, 80)})"
+    line = f"{who}: {plain_text(alert.message, _MESSAGE_CHARS)}"
+    if alert.state == "firing" and "waitId" in alert.evidence and _shows_only_part(alert):
         line += " (This is cut. Read all of it in Livehub before you answer.)"
-    if len(group) > 1:
-        line += f" ({len(group) - 1:,} more like it)"
-    return f"{line} {first.link}" if public_url and first.link else line
+    return line

@@ -9,6 +9,7 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
+from hub.engine.alerts.summaries import as_of
 from hub.engine.records import Delivered
 from hub.engine.state import Progress
 from hub.outputs.broadcast.alerts import AlertFeed
@@ -22,6 +23,8 @@ logger = logging.getLogger(__name__)
 _MAX_READ = 500
 # While changes wait, the worker looks this often for a retry that was asked for, on any node.
 _RETRY_CHECK_MS = 250
+# While changes are held for an incident, it looks this often for those that are due.
+_RELEASE_CHECK_MS = 250
 
 
 class DeliveryWorker:
@@ -37,8 +40,9 @@ class DeliveryWorker:
         self._target, self._transport, self._feed = target, transport, feed
         self._save, self._clock = save, clock
         self._backlog = Backlog(target, feed, progress)
-        kind = WebhookSchedule if target.kind == "webhook" else ChatSchedule
-        self._schedule = kind(progress.paused_until)
+        self._schedule: WebhookSchedule | ChatSchedule = ChatSchedule(progress.paused_until)
+        if target.kind == "webhook":
+            self._schedule = WebhookSchedule(progress.paused_until, is_grouped=target.is_grouped)
         self._may_send, self._has_room, self._needs_save = (asyncio.Event() for _ in range(3))
         self._failing = False
         self._progress, self._retries = progress, progress.retries
@@ -62,15 +66,23 @@ class DeliveryWorker:
 
     async def _keep_filled(self) -> None:
         backlog, schedule = self._backlog, self._schedule
+        released_at = 0
         while True:
+            if self._clock() - released_at >= _RELEASE_CHECK_MS:
+                released_at = self._clock()
+                backlog.release(released_at)
+                self._needs_save.set()
             if not backlog.has_more:
-                await self._feed.wait_past(backlog.through)
-                if not backlog.has_more:
-                    return  # The hub is stopping.
+                if self._feed.closed:
+                    return
+                timeout = _RELEASE_CHECK_MS / 1000 if backlog.grouping.held else None
+                await self._feed.wait_past(backlog.through, timeout)
+                continue
             while schedule.room <= 0:
                 self._has_room.clear()
                 await self._has_room.wait()
-            schedule.add(await backlog.take(min(schedule.room, _MAX_READ)), self._clock())
+            items = await backlog.take(min(schedule.room, _MAX_READ), self._clock())
+            schedule.add(items, self._clock())
             self._may_send.set()
             self._needs_save.set()
             await asyncio.sleep(0)
@@ -83,8 +95,8 @@ class DeliveryWorker:
                 await self._save(record)
 
     async def _attempt(self, items: list[Notification]) -> None:
-        for item in items:
-            item.alert = item.alert and self._feed.sendable(item.alert)
+        head = self._feed.head
+        await self._bring_up_to_date(items)
         failure = await self._transport.send(items)
         now, error = self._clock(), failure.reason if failure else None
         for item in items:
@@ -92,10 +104,22 @@ class DeliveryWorker:
         retry_at = self._schedule.report(items, failure, now)
         for item in items:
             self._backlog.note(item, error, now, retry_at)
+            if failure is None and item.incident is not None:
+                self._backlog.grouping.note_told(item.incident.id, now, head)
         self._log(items[0], error, retry_at)
         self._may_send.set()
         self._needs_save.set()
         self._has_room.set()
+
+    async def _bring_up_to_date(self, items: list[Notification]) -> None:
+        """An incident may have grown while a change waited, and a run may have been deleted."""
+        ids = {item.alert.incident_id or "" for item in items if item.alert}
+        incidents = await self._feed.incidents(ids) if self._target.is_grouped else None
+        for item in items:
+            if item.alert is not None:
+                item.alert = self._feed.sendable(item.alert)
+            if item.alert is not None and incidents is not None:
+                item.incident = as_of(item.alert, incidents.get(item.alert.incident_id or ""))
 
     def _log(self, item: Notification, error: str | None, retry_at: int | None) -> None:
         label = self._target.label

@@ -37,14 +37,14 @@ class Past:
             return [change for change in self.kept if change.n > n][:3]
 
         self.engine = Engine(self.engine.checkpoint())
-        feed = AlertFeed("log", self.engine.state, lambda: 0, after, None, 15_000)
+        feed = AlertFeed("log", self.engine.state, lambda: 0, after, None, None)
         return Backlog(TARGET, feed, self.engine.state.targets["t"])
 
 
 async def drain(backlog):
     items = []
     while backlog.has_more:
-        items += await backlog.take(2)
+        items += await backlog.take(2, 0)
     return items, [item.id for item in items]
 
 

@@ -1,7 +1,6 @@
-import re
-
 import pytest
 
+from hub.engine.alerts.summaries import incident_of_one
 from hub.outputs.notify.chat import Chat
 from hub.outputs.notify.transport import Notification
 from hub.outputs.notify.wording import compose, plain_text
@@ -18,7 +17,10 @@ MARKUP = (
 
 
 def letters(*alerts):
-    return [Notification("id", "cursor", alert) for alert in alerts]
+    return [
+        Notification("id", "cursor", alert, incident=alert and incident_of_one(alert))
+        for alert in alerts
+    ]
 
 
 @pytest.mark.process
@@ -38,11 +40,11 @@ def test_a_burst_is_grouped_and_agents_text_is_inert(start_hub):
         hub.wait_for(lambda: len(hub.get("/api/live")["alerts"]) == 501, PATIENCE)
         hub.wait_for(lambda: not deliveries()["targets"][0]["behind"], PATIENCE)
         messages = [request.json for request in receiver.accepted]
-        assert len(messages) <= 3
-        assert sum(int(re.search(r"\d+", m["title"])[0]) for m in messages) == 501
+        assert len(messages) <= 2
         text = "\n".join(message["message"] for message in messages)
-        assert "Warning, test: search has run" in text
-        assert "more like it) http://localhost/hub/runs/" in text
+        assert text.count("Warning") == 1
+        assert "Warning: search is slow. 1 run of test in" in text
+        assert " http://localhost/hub/alerts?incidentId=" in text
         assert "everyone" in text
         assert not set(text) & set("@<>*_`~|&#[]\\\x1b\u202e")
         assert messages[0]["type"] == "failure"
@@ -83,18 +85,20 @@ def test_a_message_puts_the_worst_first_and_tells_each_alert_once():
             alert(id="4", kind="run_failed", severity="critical", message="It failed."),
         ),
         None,
+        "Livehub",
     )
     assert message.title == "Livehub: 3 alerts firing, 1 alert resolved"
     assert message.body.splitlines() == [
         "Critical, planner: It failed.",
-        "Warning, planner: It is slow. (1 more like it)",
+        "Warning, planner: It is slow.",
+        "Warning, planner: It is slow.",
         "Resolved (ok), planner: It is slow.",
     ]
 
 
 def test_a_long_message_counts_what_it_leaves_out():
     many = (alert(id=str(i), agent=f"agent{i}") for i in range(500))
-    body = compose(letters(None, *many), "https://hub.example").body
+    body = compose(letters(None, *many), "https://hub.example", "Livehub").body
     gap, *lines, last = body.splitlines()
     assert len(body) < 1900
     assert "expired" in gap
@@ -109,4 +113,4 @@ def test_a_message_about_an_approval_says_when_it_is_cut(reason, is_cut):
     bench = Bench()
     bench.send(event("wait_start", ask="approval", reason=reason))
     bench.advance(MINUTE)
-    assert ("This is cut" in compose(letters(*bench.announced), None).body) == is_cut
+    assert ("This is cut" in compose(letters(*bench.announced), None, "").body) == is_cut

@@ -72,7 +72,7 @@ class _Rate(Data):
     usual_calls: Number = 0
     usual_failures: Number = 0
     # When each of the latest few runs last made a call, and when each agent's call last failed.
-    runs: dict[int, int] = {}
+    runs: dict[str, int] = {}
     agents: dict[str, int] = {}
     # By fingerprint.
     errors: dict[str, _Error] = {}
@@ -155,7 +155,7 @@ class ErrorRate(Rule[Options]):
         step, now = rate.steps[-1], self.now
         step[1] += 1
         rate.calls += 1
-        rate.runs[run.n] = now
+        rate.runs[run.id] = now
         if len(rate.runs) > _MIN_RUNS:
             del rate.runs[min(rate.runs, key=rate.runs.__getitem__)]
         if failure is None:
