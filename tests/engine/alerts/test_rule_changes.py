@@ -1,8 +1,12 @@
 """A change of the rules holds at once, whether it comes from the file or from the API."""
 
+import json
+
 import pytest
 
 from hub.engine import records
+from hub.engine.checkpoints import Checkpoint
+from hub.engine.engine import Engine
 from hub.engine.policy import Policy, RuleTable
 from hub.engine.reconfiguration import MAX_ADDED_RULES
 from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, rule
@@ -180,3 +184,24 @@ def test_the_fold_refuses_one_rule_too_many_and_a_change_of_a_removed_one(bench)
     bench.engine.state.added_rules = {str(n): table for n in range(MAX_ADDED_RULES)}
     assert "remove some" in bench.apply(records.SetRule(table, True)).refusals[0][1]
     assert len(bench.engine.state.added_rules) == MAX_ADDED_RULES
+
+
+def test_spending_and_its_alert_are_read_from_a_released_checkpoint():
+    limit = rule("spend_exceeded", cost_usd=5.0, by="label:user")
+    bench = Bench(rules=(limit,))
+    bench.send(event("run_start", meta={"labels": {"user": "u|1"}}))
+    spend(bench, 6)
+    checkpoint = bench.engine.checkpoint()
+    state = json.loads(checkpoint.state) | {"version": 2}
+    key = (
+        "*|Options(enabled=True, severity='warning', action=None, cost_usd=5.0, window=3600000, "
+        "by='label:user')|user=u|1"
+    )
+    state["rule_state"]["spend_exceeded"]["spent"] = {key: [[bench.now + MINUTE, 6.0]]}
+    state["firing"]["hub-a1"]["group"] = key
+    bench.engine = Engine(Checkpoint(json.dumps(state).encode(), checkpoint.parts))
+    spend(bench, 1)
+    assert len(bench.announced) == 1
+    bench.configure(rules=(limit | {"cost_usd": 7.5},))
+    spend(bench, 1)
+    assert [alert.evidence["costUsd"] for alert in bench.announced] == [6, 6, 8]
