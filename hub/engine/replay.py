@@ -66,8 +66,11 @@ class Replay:
         for table in setup.tables:
             state.added_rules[table.id] = replace(table, values=table.values | {"action": None})
         ctx.set_policy(_without_limits(setup))
-        # `tool_slow` gives each call its threshold, which other rules read.
-        needed = [rule for kind, rule in KINDS.items() if kind in (setup.kind, "tool_slow")]
+        # The handlers ask `tool_slow` for thresholds, and `run_failed` notices a recovery.
+        kinds = {setup.kind, "tool_slow"}
+        if setup.kind == "error_rate":
+            kinds.add("run_failed")
+        needed = [rule for kind, rule in KINDS.items() if kind in kinds]
         ctx.rules = RuleSet([ctx.rules.get(rule) for rule in needed], state, ctx.timers)
         self._times_runs = KINDS[setup.kind].run_deadline is not Rule.run_deadline
 

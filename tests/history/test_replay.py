@@ -69,8 +69,8 @@ def one_run(dice, number):
     yield 50, event("run_end", run, status=dice.choice(["completed"] * 4 + ["failed"]))
 
 
-def play(bench, seed):
-    dice, steps, at = random.Random(seed), [], START
+def play(bench):
+    dice, steps, at = random.Random(1), [], START
     for number in range(RUNS):
         # A child starts just after its parent.
         began = at = at + 500 if number % 5 == 4 else START + dice.randrange(LENGTH)
@@ -97,16 +97,16 @@ def write(db, changes):
     insert(db, "REPLACE INTO spans (serial, n, at, body)", spans)
 
 
-@pytest.fixture(scope="module", params=[1])
-def past(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def past(tmp_path_factory):
     db = sqlite3.connect(":memory:")
     empty = SCHEMA.open(tmp_path_factory.mktemp("replay") / FILE, 2**20)
     empty.backup(db)
     empty.close()
     bench = Bench(slow_floor=SECOND)
     bench.listeners.append(lambda _, changes: write(db, changes))
-    play(bench, request.param)
-    yield request.param, db, bench
+    play(bench)
+    yield db, bench
     db.close()
 
 
@@ -116,9 +116,9 @@ def test_every_kind_that_can_be_tried_is_tried_here():
 
 @pytest.mark.parametrize("table", RULES, ids=[one["kind"] for one in RULES])
 def test_a_rule_that_is_tried_raises_what_a_live_hub_with_it_did(past, table):
-    seed, db, without = past
+    db, without = past
     live = Bench(slow_floor=SECOND, rules=(table,))
-    play(live, seed)
+    play(live)
     # The period that starts midway needs what was learned and spent before it.
     for since in (START, START + LENGTH // 2):
         raised = [
