@@ -1029,3 +1029,52 @@ interface Facets {
   models: string[];
   labels: Record<string, string[]>;
 }
+
+interface ListedRule {
+  id: string;
+  origin: "api" | "file";
+  rule: Record<string, unknown>;
+  by: string | null;
+}
+
+interface RuleList {
+  rules: ListedRule[];
+}
+
+interface NewRule {
+  rule: Record<string, unknown>;
+}
+
+interface RuleKey {
+  name: string;
+  default: string | null;
+  takes: "choice" | "duration" | "number" | "pattern" | "switch" | "text";
+  choices: string[];
+}
+
+interface RuleKind {
+  kind: string;
+  keys: RuleKey[];
+  replayable: boolean;
+}
+
+interface RuleKindList {
+  kinds: RuleKind[];
+}
+
+interface RuleToTry {
+  rule: Record<string, unknown>;
+  lastMs: number;
+  replaces: string | null;
+}
+
+interface ReplayProgress {
+  progress: number;
+}
+
+interface ReplayResult {
+  fired: number;
+  runs: string[];
+  reallyFired: number;
+  runsInPeriod: number;
+}
