@@ -198,7 +198,7 @@ def test_spending_and_its_alert_are_read_from_a_released_checkpoint():
         "by='label:user')|user=u|1"
     )
     state["rule_state"]["spend_exceeded"]["spent"] = {key: [[bench.now + MINUTE, 6.0]]}
-    state["firing"]["hub-a1"]["group"] = key
+    state["firing"]["hub-a1"]["runner"] = key
     bench.engine = Engine(Checkpoint(json.dumps(state).encode(), checkpoint.parts))
     spend(bench, 1)
     assert len(bench.announced) == 1
