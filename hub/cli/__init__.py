@@ -33,6 +33,7 @@ _COMMANDS = {
     "rules": "List, add, change, remove or try alert rules.",
     "silence": "Add, list or remove silences.",
     "audit": "List who did what.",
+    "block": "Add, list or end blocks, which stop calls before they start.",
     "export": "Write history to files.",
     "backup": "Copy a running hub's data.",
     "delete": "Erase a run, or all that filters choose.",

@@ -16,6 +16,8 @@ LABEL = "label:"
 # The matcher that names each kind of call.
 NAMED_BY = {"tool": "toolName", "model": "model"}
 MAX_EXCEPTED_TOOLS = 100
+# The one reason for not enforcing a block that passes by itself, in a moment.
+UNCONFIRMED = "it has not confirmed this block yet"
 _ShortText = Annotated[str, msgspec.Meta(max_length=64)]
 _Name = Annotated[str, msgspec.Meta(max_length=1024)]
 

@@ -152,6 +152,7 @@ def _step_row(step: Step) -> list[Cell]:
                 outcome = " by ".join(filter(None, (step.resolution, step.resolved_by)))
         case LlmSpan():
             kind, name, detail = "model", step.model or "", step.error or step.content
+            outcome = "denied" if step.denied else outcome
         case ToolSpan():
             kind, name = "tool", step.tool_name
             detail = _asked_and_got(step.args, step.error or step.result)

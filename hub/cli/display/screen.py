@@ -9,6 +9,7 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
+from hub.cli.display.blocks import covers, some_of
 from hub.cli.display.mirror import Mirror
 from hub.cli.display.terminal import cost, duration, one_line, state
 from hub.parsing.units import counted
@@ -55,6 +56,7 @@ class Screen:
     def draw(self, now_ms: float, width: int, height: int | None = None) -> list[Text]:
         """Without a height, every run is drawn."""
         lines = [self._title(), *self._trouble(), Text()]
+        lines += self._blocks(None if height is None else max(1, height // 6))
         lines += self._needs_you(None if height is None else max(1, height // 3 - 1))
         rows = list(self._tree(now_ms))
         room = len(rows) if height is None else max(1, height - len(lines) - 2)
@@ -87,6 +89,14 @@ class Screen:
         if not self.connected:
             return [Text("Lost the hub; reconnecting. What is below is out of date.", "bold red")]
         return [Text(one_line(self.problem), "bold red")] if self.problem else []
+
+    def _blocks(self, room: int | None) -> list[Text]:
+        blocks = self.mirror.blocks
+        if not blocks:
+            return []
+        shown = blocks[:room]
+        more = f" ({len(shown)} of {len(blocks):,})" if len(shown) < len(blocks) else ""
+        return [Text(f"BLOCKS{more}", "dim"), *map(_block_line, shown), Text()]
 
     def _needs_you(self, room: int | None) -> list[Text]:
         firing = self.mirror.alerts.values()
@@ -241,3 +251,13 @@ def _fit(value: str | Text, cells: int) -> Text:
     text = value if isinstance(value, Text) else Text(one_line(value, cells + 1))
     text.truncate(cells, overflow="ellipsis", pad=True)
     return text
+
+
+def _block_line(block: Json) -> Text:
+    effect = "needs approval" if block["effect"] == "ask" else "denied"
+    line = Text(one_line(f"{effect}: {covers(block['matchers'])}", 200), "bold red")
+    line.append(f"  by {one_line(block['by'])}", "not bold default")
+    if block["notEnforcing"]:
+        sources = some_of(block["notEnforcedBy"], block["notEnforcing"])
+        line.append(f"  not enforced by {one_line(sources)}", "not bold yellow")
+    return line.append(f"  {one_line(block['comment'], 200)}", "not bold dim default")

@@ -13,11 +13,19 @@ from hub.engine.context import FoldContext
 from hub.engine.policy import matches
 from hub.engine.state import Link, Run, Source, ToolCall
 from hub.parsing.units import clip
-from hub.wire.blocks import LABEL, NAMED_BY, Block, Coverage, Enforcement, NewBlock, kinds_covered
+from hub.wire.blocks import (
+    LABEL,
+    NAMED_BY,
+    UNCONFIRMED,
+    Block,
+    Coverage,
+    Enforcement,
+    NewBlock,
+    kinds_covered,
+)
 
 _SILENT = "it takes no blocks: control is off, its client is older, or it only reports"
 _RUNS_WITHOUT_CONTROL = "it has runs with control off"
-_UNCONFIRMED = "it has not confirmed this block yet"
 _AWAY = "it lost its connection before it confirmed this block"
 _CANNOT = {
     "deny_tool": "it cannot stop tool calls",
@@ -175,7 +183,7 @@ def _why_not(source: _Standing, block: StoredBlock, needs: list[str]) -> str | N
             if fits(block, "toolName", tool):
                 return f"it cannot stop the tool {clip(tool, 100)}"
     if source.version < block.version:
-        return _AWAY if source.is_away else _UNCONFIRMED
+        return _AWAY if source.is_away else UNCONFIRMED
     return None
 
 
