@@ -11,11 +11,13 @@ import { restorePlace } from "./lib/place.js";
 import { guardingPresses, watchPresses } from "./lib/presses.js";
 import { currentPath, isRunPath, lastList, navigate, startRouter } from "./lib/router.js";
 import { keepingPointedInPlace, watchPointer } from "./lib/steady.js";
+import { blockBar } from "./shell/blocks.js";
 import { chime } from "./shell/chime.js";
 import { banners, header, showShortcuts } from "./shell/header.js";
 import { notify } from "./shell/notifications.js";
 import { labelTab } from "./shell/tab.js";
 import { attention } from "./store/attention.js";
+import { hearBlocks } from "./store/blocks.js";
 import { noteFolder } from "./store/folders.js";
 import { hub } from "./store/hub.js";
 import { checkAccess } from "./store/projects.js";
@@ -99,6 +101,7 @@ function drawView() {
       "main",
       { key: path },
       banners(takeStaleness(), paused),
+      blockBar(),
       h("div.view", { class: hub.link === "lost" && !view.ignoresLink && "stale" }, content),
     ),
   ]);
@@ -124,6 +127,7 @@ function hear(frame) {
   if (frame.type === "snapshot" && hasHeard && !hub.paused) refreshAll();
   hasHeard = true;
   if ("runs" in frame) frame.runs.forEach(noteFolder);
+  hearBlocks(frame);
   view.hear?.(frame);
   if (frame.type === "delta") for (const tell of [notify, chime]) tell(frame.alerts);
   // Even a paused view must disable the buttons whose subject has changed.

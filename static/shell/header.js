@@ -9,6 +9,7 @@ import { attention } from "../store/attention.js";
 import { hub } from "../store/hub.js";
 import { projectError } from "../store/projects.js";
 import { account, projectSwitch } from "./account.js";
+import { blocksButton } from "./blocks.js";
 import { notificationsOn, toggleNotifications } from "./notifications.js";
 
 /** @param {{path: string, title: string}[]} tabs @param {string} current @param {boolean} paused */
@@ -48,6 +49,7 @@ export function header(tabs, current, paused) {
         ),
       !mayOperate && h("span.tag.wide-only", null, "Read only"),
       linkState(paused),
+      blocksButton(),
       iconButton(
         hub.paused ? "play" : "pause",
         hub.paused ? "Resume updates" : "Pause updates",

@@ -1,6 +1,7 @@
 // Tools: how often each runs, how well, how fast, and when it counts as slow.
 
 import { actionButton } from "../components/action-button.js";
+import { blockButton } from "../components/block-form.js";
 import { empty, facts, name, pending, prose, table } from "../components/content.js";
 import { filterMenu, moreButton, searchBox, segments } from "../components/controls.js";
 import { executionList } from "../components/executions.js";
@@ -288,6 +289,7 @@ function detail(tool, pages) {
       ],
       "figures",
     ),
+    h("div.actions", null, blockButton("Block this tool", { toolName: tool.name })),
     tool.interrupted &&
       h(
         "p.caution",
