@@ -64,7 +64,7 @@ def test_a_mistake_is_named(tmp_path, text, reason):
 def test_check_shows_who_has_which_project_and_writes_nothing(tmp_path, capsys):
     check(saved(tmp_path, FILE))
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert rows[-2:] == [["default", "1", "2"], ["billing", "0", "0", "bot"]]
+    assert rows[-2:] == [["default", "1", "2", "-"], ["billing", "0", "0", "bot"]]
     assert [path.name for path in tmp_path.iterdir()] == ["hub.toml"]
 
 

@@ -36,6 +36,7 @@ def hub(tmp_path_factory):
             event("run_start", MARK, meta | {"labels": {"team": MARK}}, controls=["cancel"]),
             tool_start("a", MARK, MARK, args={"q": MARK}),
             tool_end("a", MARK, result=MARK),
+            tool_start("b", "open", MARK),
             event(f"unknown_{MARK}", MARK),
             failure(f"{MARK}-failed", error=MARK),
             source=MARK,

@@ -34,23 +34,23 @@ def close_code(ws):
 
 
 def test_new_rules_and_prices_apply_and_nothing_open_is_lost(start_hub, tmp_path):
-    def spend(run, **cost):
+    def spend(**cost):
         usage = {"input": 1_000_000, "output": 0}
-        return [event("llm_start", run, model="house"), event("llm_end", run, usage=usage, **cost)]
+        return [event("llm_start", model="house"), event("llm_end", usage=usage, **cost)]
 
     hub = start_with(
         start_hub, tmp_path, two_teams(billing=rule("spend_exceeded", "cost-usd = 100")) + BOT
     )
     ana = As(hub, "ana", "billing")
     with As(hub, "bot", "billing").socket("/ws/ingest") as ws:
-        send_batch(ws, 1, [tool_start(name="build"), *spend("r2", costUsd=3)])
+        send_batch(ws, 1, [tool_start(name="build"), *spend(costUsd=3)])
         prices = "[prices.house]\ninput = 3\noutput = 3"
         rules = rule("spend_exceeded", "cost-usd = 5") + rule("tool_slow", "after = '1ms'")
         # The producer's token gains a project, which is no reason to drop it.
         answer = reload(hub, two_teams(prices, rules) + token("bot", "ingest", "billing", "search"))
         assert answer.json() == {"projects": ["default", "billing", "search"], "needsRestart": []}
         assert hub.wait_for(lambda: firing(ana)) == ["tool_slow"]
-        send_batch(ws, 2, spend("r3"))
+        send_batch(ws, 2, spend())
         assert firing(ana) == ["spend_exceeded", "tool_slow"]
     (entry,) = ana.get("/api/audit")["entries"]
     assert (entry["by"], entry["action"]) == ("root", "reload")
@@ -71,13 +71,11 @@ def test_targets_come_and_go_and_one_that_stays_is_not_disturbed(start_hub, tmp_
         hub.wait_for(lambda: receiver.at("/hangs") and receiver.at("/old"))
         assert reload(hub, hooks("/hangs", "/new")).status_code == 200
         ana.send(failure("second", error="another cause"))
-        hub.wait_for(lambda: receiver.at("/new"))
+        # A new target starts with what is firing.
+        hub.wait_for(lambda: len(receiver.at("/new")) == 2)
         hub.stop()
     heard = [(request.path, request.json["alert"]["runId"]) for request in receiver.requests]
-    assert [each for each in heard if each[0] != "/hangs"] == [
-        ("/old", "first"),
-        ("/new", "second"),
-    ]
+    assert ("/old", "second") not in heard
     assert heard.count(("/hangs", "first")) == 1
 
 
@@ -182,7 +180,7 @@ def test_the_commands_reload_and_list_projects(start_hub, tmp_path):
     assert "only at a restart: retain." in said
     As(hub, "root", "new").send(tool_start())
     rows = livehub(hub.url, "projects", "--token", secret("root")).out.splitlines()
-    assert ["new", "admin", "1", "0", "0"] in [row.split() for row in rows]
+    assert ["new", "admin", "1", "0", "0", "-"] in [row.split() for row in rows]
 
 
 @pytest.mark.process
