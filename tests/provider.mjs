@@ -74,8 +74,7 @@ const server = createServer(async (request, response) => {
   else serve(request, response);
 });
 await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
-// To a browser this is another site than a hub at 127.0.0.1, as a real provider is.
-const issuer = `http://localhost:${server.address().port}`;
+const issuer = `http://127.0.0.1:${server.address().port}`;
 console.log(issuer);
 console.info = console.warn;
 // It ends with the test that holds its input.

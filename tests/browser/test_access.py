@@ -117,7 +117,7 @@ def assert_is_closed(held):
 
 
 @contextmanager
-def proxy(hub, strip):
+def proxy(hub, strip, port=0):
     """Serves the hub under /hub/, and nothing outside it."""
 
     class Relay(socketserver.BaseRequestHandler):
@@ -136,7 +136,7 @@ def proxy(hub, strip):
                             re.sub(rb"^(\w+) /hub/", rb"\1 /", data) if strip else data
                         )
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+    with socketserver.ThreadingTCPServer(("127.0.0.1", port), Relay) as server:
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:

@@ -72,6 +72,15 @@ def test_the_request_has_pkce_and_a_new_state_and_nonce_and_no_secret(hub, clien
     }
 
 
+def test_the_way_back_from_another_site_works_and_its_cookies_are_guarded(provider, client):
+    assert "SameSite=lax" in client.get("/auth/login").headers["set-cookie"]
+    headers = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
+    answer = client.get(provider.callback_for(client, "ana"), headers=headers)
+    attributes = set(answer.headers.get_list("set-cookie")[0].split("; ")[1:])
+    assert attributes == {"HttpOnly", "SameSite=lax", "Max-Age=43200", "Path=/"}
+    assert client.get(answer.next_request.url, headers=headers).status_code == 200
+
+
 def test_each_member_gives_its_role_in_its_own_projects_alone(hub, provider, client):
     assert sign_in(provider, client).headers["location"] == "../p/billing/"
     identity = client.get("/p/billing/api/whoami").json()
