@@ -1,6 +1,6 @@
 """Single sign-on: the `[oidc]` table, and the `[[members]]` who may use it."""
 
-import importlib.util
+import importlib
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -76,5 +76,10 @@ def read_scopes(value: object) -> tuple[str, ...]:
 def check_sign_on(oidc: Oidc | None, members: Sequence[Member]) -> None:
     if oidc is None and members:
         raise InvalidInputError("[[members]] need an [oidc] table, which says where they sign in")
-    if oidc is not None and importlib.util.find_spec("authlib") is None:
-        raise InvalidInputError("[oidc] needs Authlib; install Livehub's oidc extra")
+    if oidc is None:
+        return
+    try:
+        # Now, or the first sign-in would hold up the event loop while it loads.
+        importlib.import_module("authlib.integrations.starlette_client")
+    except ImportError:
+        raise InvalidInputError("[oidc] needs Authlib; install Livehub's oidc extra") from None

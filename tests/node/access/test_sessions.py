@@ -1,15 +1,20 @@
 """A browser's session: what its cookie proves, and that signing out ends it for good."""
 
+import asyncio
 import time
 
+import httpx2
 import pytest
 from msgspec.structs import replace
 
 from hub.engine import records, sign_outs
+from hub.log import UnavailableError
 from hub.node.access import sessions
+from hub.settings import Settings
 from hub.settings.members import Member, Oidc
 from hub.settings.tokens import Grant, Token
 from tests.engine.bench import Bench
+from tests.node.apps import running_app
 from tests.node.clients import cookie_of, named_tokens, request, status_of
 
 ANA, BEN = Token("ana", "one", "operator"), Token("ben", "two", "operator")
@@ -82,6 +87,23 @@ def test_a_damaged_default_locks_nobody_out_and_lets_no_ended_session_in(start_h
     renamed = {"Cookie": f"{kept['Cookie'].split('=')[0]}={before['Cookie'].split('=')[1]}"}
     statuses = [status_of(hub, "GET", "/p/billing/api/live", c) for c in (renamed, ended, kept)]
     assert statuses == [401, 401, 200]
+
+
+async def test_a_sign_out_in_an_outage_says_so_and_is_stored_afterwards(tmp_path, monkeypatch):
+    async def fail(data):
+        raise UnavailableError("the disk is full")
+
+    async with (
+        running_app(Settings(data=tmp_path, token="root-token")) as (app, node),
+        httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://hub") as client,
+    ):
+        copied = cookie_of(await client.post("/sign-in", data={"token": "root-token"}))
+        with monkeypatch.context() as outage:
+            outage.setattr(node.open_projects["default"].pipeline.log, "append", fail)
+            answer = await client.post("/sign-out")
+        assert (answer.status_code, list(client.cookies)) == (503, [])
+        while (await client.get("/api/live", headers=copied)).status_code != 401:
+            await asyncio.sleep(0.05)
 
 
 def test_memory_is_bounded_and_no_ended_session_returns(monkeypatch):
