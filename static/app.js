@@ -20,6 +20,7 @@ import { attention } from "./store/attention.js";
 import { hearBlocks } from "./store/blocks.js";
 import { noteFolder } from "./store/folders.js";
 import { hub } from "./store/hub.js";
+import { newIncidents } from "./store/news.js";
 import { checkAccess } from "./store/projects.js";
 import { refreshAll, takeStaleness } from "./store/remote.js";
 import { alertsView } from "./views/alerts/index.js";
@@ -129,7 +130,9 @@ function hear(frame) {
   if ("runs" in frame) frame.runs.forEach(noteFolder);
   hearBlocks(frame);
   view.hear?.(frame);
-  if (frame.type === "delta") for (const tell of [notify, chime]) tell(frame.alerts);
+  const news = newIncidents(frame);
+  notify(news);
+  chime(news);
   // Even a paused view must disable the buttons whose subject has changed.
   const outdates = hub.paused && frame.type === "delta" && frame.runs.length + frame.alerts.length;
   if (frame.type === "snapshot" || isMoving() || outdates) redrawSoon();

@@ -1,55 +1,50 @@
+// Acknowledging and silencing an alert, or a whole incident.
+
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { hub } from "../store/hub.js";
 import { actionButton } from "./action-button.js";
+import { name } from "./content.js";
 import { icon } from "./icon.js";
 import { attempt } from "./overlay.js";
-import { silenceLike } from "./silence-form.js";
+import { silenceIncident, silenceLike } from "./silence-form.js";
 
-/** @param {Alert} alert @param {boolean} [gone] @param {Alert[]} [group] all the alerts that it stands for @param {string} [look] */
-export function alertActions(alert, gone = false, group = [alert], look = "small") {
-  const unseen = group.filter((one) => one.acknowledgedAtMs == null);
-  const seen = unseen.length === 0;
+/**
+ * @param {Alert} alert
+ * @param {{incident?: Incident, gone?: boolean, look?: string}} [options] with an incident, they act on all of it
+ */
+export function alertActions(alert, { incident, gone = false, look = "small" } = {}) {
+  const { id, acknowledgedAtMs, silenced } = incident ?? alert;
+  const list = incident ? "incidents" : "alerts";
+  const seen = acknowledgedAtMs != null;
   // Acknowledging a "Your turn" also resolves it.
   const [verb, done] =
     alert.kind === "your_turn" ? ["Dismiss", "Dismissed"] : ["Acknowledge", "Acknowledged"];
-  async function acknowledgeAll() {
-    let marked = false;
-    for (const { id } of unseen) {
-      /** @type {Alert} */
-      const now = await api(`api/alerts/${encodeURIComponent(id)}/acknowledge`, "POST");
-      hub.showWhilePaused(now);
-      marked ||= now.acknowledgedAtMs != null;
-    }
-    return marked ? done : "It had already resolved.";
+  async function acknowledge() {
+    const now = await api(`api/${list}/${encodeURIComponent(id)}/acknowledge`, "POST");
+    if (!incident) hub.showWhilePaused(now);
+    return now.acknowledgedAtMs == null ? "It had already resolved." : done;
   }
-  // A paused view may show an alert that has since resolved.
-  const over = gone || !group.some(({ id }) => hub.latest.alerts.has(id));
-  const subject = alert.run ?? alert.id;
-  /** @param {import("./icon.js").IconName} shape @param {string} word */
-  const face = (shape, word) => [icon(shape), h("span.button-word", null, word)];
+  // A paused view may show what has since resolved.
+  const over = gone || !hub.latest[list].has(id);
+  /**
+   * @param {import("./icon.js").IconName} shape @param {string} label
+   * @param {() => unknown} act @param {boolean} spent
+   */
+  const button = (shape, label, act, spent) =>
+    actionButton(
+      incident?.id ?? alert.run ?? id,
+      [icon(shape), h("span.button-word", null, label)],
+      act,
+      { spent: spent || over, shows: [id], look, label },
+    );
+  const silence = () => (incident ? silenceIncident(incident) : silenceLike(alert));
   return [
-    actionButton(
-      subject,
-      face("seen", seen ? done : verb),
-      () => attempt(acknowledgeAll(), String),
-      {
-        spent: seen || over,
-        shows: [alert.id],
-        look,
-        label: seen ? done : verb,
-      },
-    ),
-    actionButton(
-      subject,
-      face("mute", alert.silenced ? "Silenced" : "Silence"),
-      () => silenceLike(group.length > 1 ? { ...alert, runId: null } : alert),
-      {
-        spent: alert.silenced || over,
-        shows: [alert.id],
-        look,
-        label: alert.silenced ? "Silenced" : "Silence",
-      },
-    ),
+    button("seen", seen ? done : verb, () => attempt(acknowledge(), String), seen),
+    button("mute", silenced ? "Silenced" : "Silence", silence, silenced),
   ];
 }
+
+/** @param {Alert | Incident} seen */
+export const whoAcknowledged = ({ acknowledgedBy }) =>
+  acknowledgedBy && name(`Acknowledged by ${acknowledgedBy}`, "note");

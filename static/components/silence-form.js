@@ -43,6 +43,15 @@ export function silenceLike(alert) {
   chooseScope(scopes);
 }
 
+/** @param {Incident} incident */
+export function silenceIncident({ id, title, kind, toolName }) {
+  /** @type {[string, Patterns][]} */
+  const scopes = [[`This incident: ${title}`, { incidentId: id }]];
+  if (toolName)
+    scopes.push([`“${kindName(kind)}” alerts for ${toolName}, from any agent`, { kind, toolName }]);
+  chooseScope(scopes);
+}
+
 /** @param {[text: string, matchers: Patterns][]} scopes */
 function chooseScope(scopes) {
   const choices = radios(

@@ -3,9 +3,9 @@
 import { iconButton } from "../components/controls.js";
 import { redraw } from "../lib/frame.js";
 import { remembered } from "../lib/remembered.js";
+import { isWait } from "../store/attention.js";
 
 const SETTING = "livehub.sound";
-const KINDS = ["your_turn", "input_needed"];
 const NOTES_HZ = [660, 880];
 // Several agents that finish together make one sound.
 const QUIET_MS = 3000;
@@ -41,10 +41,7 @@ function toggle() {
 export const chimeButton = () =>
   iconButton("sound", "Sound when it is your turn", toggle, { "aria-pressed": String(on) });
 
-/** @param {Alert[]} changed the alerts of one delta */
-export function chime(changed) {
-  /** @param {Alert} alert */
-  const calls = ({ kind, state, silenced, acknowledgedAtMs }) =>
-    KINDS.includes(kind) && state === "firing" && !silenced && !acknowledgedAtMs;
-  if (on && performance.now() - playedAt >= QUIET_MS && changed.some(calls)) play();
+/** @param {Incident[]} news */
+export function chime(news) {
+  if (on && performance.now() - playedAt >= QUIET_MS && news.some(isWait)) play();
 }

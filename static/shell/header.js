@@ -22,7 +22,7 @@ export function header(tabs, current, paused) {
       title,
       path === "" &&
         (unseen
-          ? h("span.badge.lit", { title: "Runs that need you" }, compact(unseen))
+          ? h("span.badge.lit", { title: "Incidents and waits that need you" }, compact(unseen))
           : h("span.badge", { title: "Nothing needs you" }, icon("check"))),
     ),
   );

@@ -1,22 +1,27 @@
 // Desktop notifications, for those who ask for them.
 
+import { forWhom, incidentPath } from "../components/incident.js";
 import { toast } from "../components/overlay.js";
 import { look } from "../components/status.js";
+import { plural } from "../lib/format.js";
 import { redraw } from "../lib/frame.js";
 import { root, runPath, withProject } from "../lib/page.js";
 import { remembered } from "../lib/remembered.js";
 import { navigate } from "../lib/router.js";
 import { spelt } from "../lib/spelling.js";
-import { agentNameOf } from "../store/folders.js";
+import { whoseAlert } from "../store/attention.js";
+import { hub } from "../store/hub.js";
 
 const SETTING = "livehub.notifications";
-// A storm of alerts must not become a storm of notifications.
+// Many incidents at once must not become a storm of notifications.
 const QUIET_MS = 5000;
 
 let on = "Notification" in window && Notification.permission === "granted" && remembered(SETTING);
 let notifiedAt = -Infinity;
-/** By alert. @type {Map<string, Notification>} */
+/** By incident. @type {Map<string, Notification>} */
 const showing = new Map();
+/** The incidents that came too soon after a notification to have had theirs. @type {string[]} */
+let untold = [];
 
 export const notificationsOn = () => on;
 
@@ -32,28 +37,44 @@ export async function toggleNotifications() {
   redraw();
 }
 
-/** @param {Alert[]} changed the alerts of one delta */
-export function notify(changed) {
+/** Called on every frame, heartbeats included. @param {Incident[]} news */
+export function notify(news) {
+  const firing = hub.latest.incidents;
   // One that stayed would go on asking for an answer that somebody has given.
-  for (const { id, state } of changed) {
-    if (state !== "resolved") continue;
-    showing.get(id)?.close();
+  for (const [id, notification] of showing) {
+    if (firing.has(id)) continue;
+    notification.close();
     showing.delete(id);
   }
-  if (!on || document.hasFocus() || performance.now() - notifiedAt < QUIET_MS) return;
-  const alert = changed.find(
-    (one) => one.state === "firing" && !one.silenced && !one.acknowledgedAtMs,
-  );
-  if (!alert) return;
+  untold = on && !document.hasFocus() ? [...untold, ...news.map(({ id }) => id)] : [];
+  if (performance.now() - notifiedAt < QUIET_MS) return;
+  const [incident, ...others] = untold
+    .flatMap((id) => firing.get(id) ?? [])
+    .filter((one) => !one.silenced && one.acknowledgedAtMs == null);
+  untold = [];
+  if (incident) show(incident, others.length);
+}
+
+/** @param {Incident} incident @param {number} others */
+function show(incident, others) {
   notifiedAt = performance.now();
-  const title = `${look(alert.kind).word}: ${agentNameOf(alert.run, alert.agent ?? alert.source)}`;
-  const body = alert.title ? `${alert.title}\n${alert.message}` : alert.message;
-  // The tag stops several tabs from each showing the same alert.
-  const tag = root.pathname + alert.id;
-  const notification = new Notification(withProject(spelt(title)), { body: spelt(body), tag });
-  showing.set(alert.id, notification);
+  const alone = incident.alerts === 1 ? hub.latest.alerts.get(incident.alertId) : undefined;
+  const title = `${look(incident.kind).word}: ${alone ? whoseAlert(alone) : forWhom(incident)}`;
+  const lines = [
+    alone?.title,
+    incident.message,
+    others && `And ${plural(others, "other incident")}.`,
+  ];
+  const body = spelt(lines.filter(Boolean).join("\n"));
+  // The tag stops several tabs from each showing the same incident.
+  const tag = root.pathname + incident.id;
+  const notification = new Notification(withProject(spelt(title)), { body, tag });
+  showing.set(incident.id, notification);
   notification.onclick = () => {
     focus();
-    navigate(alert.run ? runPath(alert.run, alert.call) : "./");
+    // It may have grown since.
+    const { alerts } = hub.latest.incidents.get(incident.id) ?? incident;
+    if (alerts > 1) navigate(incidentPath(incident.id));
+    else navigate(alone?.run ? runPath(alone.run, alone.call) : "./");
   };
 }

@@ -1,7 +1,8 @@
-// What needs a person: firing alerts, and runs that wait before any alert says so.
+// What needs a person: the hub's incidents, and runs that wait before any alert says so.
 
-import { cause } from "../lib/errors.js";
+import { listed } from "../lib/format.js";
 import { derived } from "./derived.js";
+import { agentNameOf } from "./folders.js";
 import { isLive } from "./mirror.js";
 
 /**
@@ -15,7 +16,7 @@ import { isLive } from "./mirror.js";
  * @property {number} rank lower for what can more surely still be helped
  * @property {Maybe<string>} run the hub's id
  * @property {Maybe<Alert>} alert
- * @property {Alert[]} [repeats] all the failures that it stands for, if there are several
+ * @property {Incident} [incident] only if it stands for several of this one's alerts
  * @property {LiveRun[]} [lost] the runs that a lost source took with it
  * @property {boolean} seen whether someone has acknowledged it
  * @property {boolean} [gone] it has resolved, and is only still shown under the pointer
@@ -33,11 +34,19 @@ const RANKS = {
   your_turn: NOTABLE,
   source_lost: LOST,
   run_quiet: LOST,
+  error_rate: NOTABLE,
   run_failed: OVER,
 };
 const URGENCY = { critical: 0, warning: 1, info: 2 };
-// A word with a digit in it and at least six characters is taken for an id, unlike "429" or "gpt-4".
-const ID = /(?=[\w-]*\d)[\w-]{6,}/g;
+// An incident that is spreading comes before all that. Only a few may, or they would push what
+// waits for an answer off the list.
+const WIDE_FROM_ALERTS = 3;
+const SPREADING_FOR_MS = 300_000;
+const MAX_LEADING = 2;
+const MAX_NAMED = 20;
+
+/** Whether a person is waited for. These are never grouped. @param {{kind: string}} alert */
+export const isWait = ({ kind }) => kind === "input_needed" || kind === "your_turn";
 
 /** Whether its agent takes an answer from the hub. @param {LiveRun} run @param {LiveWait} wait */
 export const isAnswerable = (run, wait) =>
@@ -55,26 +64,26 @@ export const attention = derived((state) => {
     run.status === "lost" ? run : [],
   );
   const lostBySource = Map.groupBy(lostRuns, (run) => run.source);
+  const losses = alerts.filter((alert) => alert.kind === "source_lost");
   const needs = heard.map((alert) => {
     const need = fromAlert(alert, state.find(alert.run ?? ""));
-    return alert.kind === "source_lost"
-      ? withLost(need, alert, lostBySource.get(alert.source))
-      : need;
+    if (alert.kind !== "source_lost") return need;
+    return withLost(need, alert, runsLostWith(alert, losses, lostBySource.get(alert.source)));
   });
   for (const run of state.runs.values()) {
     if (run.status === "waiting" && !latest.has(`wait ${run.id}`)) needs.push(fromWait(run));
   }
   needs.sort(byUrgency);
-  const unseen = needs
-    .filter((need) => !need.seen)
-    .flatMap((need) => need.lost?.map((run) => run.id) ?? need.run ?? need.key);
   const ranked = needs.flatMap((need) => need.alert ?? []);
+  const cards = widestFirst(byIncident(needs, state.incidents), alerts.at(-1)?.firedAtMs ?? 0);
   return {
+    /** One for each alert or wait. */
     needs,
-    grouped: groupFailures(needs).sort(byUrgency),
+    /** One for each incident or wait. */
+    cards,
     alertsByRun: Map.groupBy(ranked, (alert) => alert.run),
-    silenced: latest.size - heard.length,
-    unseen: new Set(unseen).size,
+    silenced: [...state.incidents.values()].filter((incident) => incident.silenced).length,
+    unseen: cards.filter((card) => !card.seen).length,
   };
 });
 
@@ -86,19 +95,46 @@ const byUrgency = (a, b) =>
   (a.sinceMs - b.sinceMs) * (a.rank === OVER ? -1 : 1) ||
   a.key.localeCompare(b.key);
 
-/** An agent that keeps failing the same way must not crowd out everything else. @param {Need[]} needs @returns {Need[]} */
-function groupFailures(needs) {
-  const groups = Map.groupBy(needs, ({ kind, key, who, alert, message }) =>
-    kind === "run_failed"
-      ? `failure ${who} ${cause(String(alert?.evidence.error ?? message)).replace(ID, "")}`
-      : key,
+/** @param {Need[]} needs most urgent first @param {Map<string, Incident>} incidents @returns {Need[]} */
+function byIncident(needs, incidents) {
+  // A wait keeps the key that it had before its alert fired, and so its card and its buttons.
+  const groups = Map.groupBy(needs, ({ key, alert }) =>
+    alert?.incidentId && !isWait(alert) ? alert.incidentId : key,
   );
-  // The first is the latest that nobody has seen, and stands for them all.
-  return [...groups].map(([key, group]) => ({
-    ...group[0],
-    key,
-    repeats: group.length > 1 ? group.flatMap((need) => need.alert ?? []) : undefined,
-  }));
+  return [...groups].map(([key, members]) => {
+    const incident = incidents.get(key);
+    if (!incident || members.length === 1) return { ...members[0], key };
+    const lost = members.flatMap((need) => need.lost ?? []);
+    return {
+      ...(members.find((need) => need.kind === incident.kind) ?? members[0]),
+      key,
+      incident,
+      run: null,
+      lost: lost.length ? lost : undefined,
+      sinceMs: incident.firstAtMs,
+      seen: members[0].seen,
+    };
+  });
+}
+
+/** @param {Need[]} cards @param {number} latestMs when the latest alert of all fired */
+function widestFirst(cards, latestMs) {
+  /** @param {Need} card */
+  const width = ({ incident, seen }) =>
+    incident && !seen && latestMs - incident.lastAtMs < SPREADING_FOR_MS ? incident.firing : 0;
+  const wide = cards.filter((card) => width(card) >= WIDE_FROM_ALERTS);
+  const leading = new Set(wide.sort((a, b) => width(b) - width(a)).slice(0, MAX_LEADING));
+  return cards.sort((a, b) => Number(leading.has(b)) - Number(leading.has(a)) || byUrgency(a, b));
+}
+
+/**
+ * Its source's lost runs, less those of agents that only another alert names.
+ * @param {Alert} alert @param {Alert[]} losses @param {LiveRun[]} [lost]
+ */
+function runsLostWith(alert, losses, lost = []) {
+  const own = agentsOf(alert);
+  const named = new Set(losses.filter(({ source }) => source === alert.source).flatMap(agentsOf));
+  return lost.filter(({ agent }) => own.includes(agent) || !named.has(agent));
 }
 
 /** @param {Alert} alert */
@@ -111,6 +147,9 @@ function problemKey({ id, kind, run, call }) {
 export function agentsOf({ evidence: { agents }, agent, source }) {
   return Array.isArray(agents) ? agents.map(String) : [agent ?? source];
 }
+
+/** The same, as a heading. @param {Alert} alert */
+export const whoseAlert = (alert) => agentNameOf(alert.run, listed(agentsOf(alert), MAX_NAMED));
 
 /** @param {Alert} alert @param {LiveRun} [run] @returns {Need} */
 function fromAlert(alert, run) {
@@ -132,10 +171,10 @@ function fromAlert(alert, run) {
   return { ...fromWait(run), severity: need.severity, alert, seen: need.seen };
 }
 
-/** @param {Need} need @param {Alert} alert @param {LiveRun[]} [lost] @returns {Need} */
+/** @param {Need} need @param {Alert} alert @param {LiveRun[]} lost @returns {Need} */
 function withLost(need, alert, lost) {
-  if (!lost) return need;
-  const who = [...new Set(lost.map((run) => run.agent))].sort().join(", ");
+  if (!lost.length) return need;
+  const who = [...new Set([...agentsOf(alert), ...lost.map((run) => run.agent)])].sort().join(", ");
   const changed = lost.length !== alert.evidence.runs;
   const update = changed ? ` Its lost runs now number ${lost.length}.` : "";
   const message = `The process is gone. ${need.message}${update}`;

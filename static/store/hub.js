@@ -87,7 +87,7 @@ class Hub {
     } else if (frame.type === "delta") {
       this.latest.apply(frame);
       // A paused view must still answer its own buttons.
-      if (this.#frozen?.state.applyMarks(frame.alerts)) redraw();
+      if (this.#frozen?.state.applyMarks(frame)) redraw();
     } else if (frame.type === "heartbeat") {
       this.problem = frame.problem;
       // What views derive also depends on the time.

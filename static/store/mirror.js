@@ -4,7 +4,6 @@
 const LINGER_MS = 300_000;
 const MAX_ENDED = 200;
 const MAX_FAILED = 1000;
-const MAX_RESOLVED = 20;
 const PARTIAL_CHARS = 64 * 1024;
 const NOTHING_OPEN = {
   llm: [],
@@ -38,21 +37,22 @@ export class Mirror {
   omitted = { failed: 0, others: 0 };
   /** @type {Map<string, Alert>} */
   alerts = new Map();
-  /** The latest alerts to resolve, newest first. @type {Alert[]} */
-  resolved = [];
+  /** @type {Map<string, Incident>} */
+  incidents = new Map();
   /** Rises on any change but streamed text, so that views can keep what they derive. */
   revision = 0;
 
   /** @param {Snapshot} snapshot */
-  replace({ runs, alerts }) {
+  replace({ runs, alerts, incidents }) {
     this.runs = new Map(runs.map((run) => [run.id, run]));
     this.alerts = new Map(alerts.map((alert) => [alert.id, alert]));
+    this.incidents = new Map(incidents.map((incident) => [incident.id, incident]));
     for (const id of this.ended.keys()) if (this.runs.has(id)) this.ended.delete(id);
     this.revision++;
   }
 
   /** @param {Delta} delta */
-  apply({ atMs, runs, text, alerts, deleted }) {
+  apply({ atMs, runs, text, alerts, incidents = [], deleted }) {
     for (const patch of runs) this.#patch(patch, atMs);
     for (const [id, n, partial, thinking, tokens] of text) {
       const call = this.runs.get(id)?.llm.find((open) => open.n === n);
@@ -61,22 +61,16 @@ export class Mirror {
       call.thinking = append(call.thinking, thinking);
       call.tokens = tokens;
     }
-    for (const alert of alerts) {
-      if (alert.state === "firing") this.alerts.set(alert.id, alert);
-      else {
-        this.alerts.delete(alert.id);
-        this.resolved = [alert, ...this.resolved].slice(0, MAX_RESOLVED);
-      }
-    }
+    keepFiring(this.alerts, alerts);
+    keepFiring(this.incidents, incidents);
     if (deleted) this.drop(deleted);
     if (runs.length && this.ended.size > MAX_ENDED + MAX_FAILED) this.#trim();
-    if (runs.length || alerts.length) this.revision++;
+    if (runs.length || alerts.length || incidents.length) this.revision++;
   }
 
-  /** Forget deleted runs, and their alerts. @param {string[]} ids */
+  /** Forget deleted runs. @param {string[]} ids */
   drop(ids) {
     for (const id of ids) this.ended.delete(id);
-    this.resolved = this.resolved.filter(({ run }) => !run || !ids.includes(run));
     this.revision++;
   }
 
@@ -84,7 +78,7 @@ export class Mirror {
    * Take the hub's word for what has ended, except for what the page has heard since it asked.
    * @param {RecentRuns} recent @param {number} askedAt a revision
    */
-  remember({ runs, alerts, failed, total }, askedAt) {
+  remember({ runs, failed, total }, askedAt) {
     const newer = [...this.ended].filter(([, { heardAt }]) => heardAt >= askedAt);
     const stored = runs.filter(({ id }) => !this.runs.has(id));
     this.ended = new Map([
@@ -95,7 +89,6 @@ export class Mirror {
     ]);
     const moreFailed = failed - runs.filter(hasFailed).length;
     this.omitted = { failed: moreFailed, others: total - runs.length - moreFailed };
-    this.resolved = alerts;
     this.revision++;
   }
 
@@ -112,22 +105,16 @@ export class Mirror {
     }
     copy.ended = new Map(this.ended);
     copy.alerts = new Map(this.alerts);
-    copy.resolved = this.resolved;
+    copy.incidents = new Map(this.incidents);
     copy.omitted = { ...this.omitted };
     return copy;
   }
 
-  /** Take only what people did to alerts, and tell whether there was any. @param {Alert[]} alerts */
-  applyMarks(alerts) {
-    const before = this.revision;
-    for (const { id, acknowledgedAtMs, silenced } of alerts) {
-      const own = this.alerts.get(id);
-      if (!own || (own.acknowledgedAtMs === acknowledgedAtMs && own.silenced === silenced))
-        continue;
-      this.alerts.set(id, { ...own, acknowledgedAtMs, silenced });
-      this.revision++;
-    }
-    return this.revision !== before;
+  /** Take only what people did to alerts and incidents, and tell whether there was any. @param {Delta} delta */
+  applyMarks({ alerts, incidents = [] }) {
+    const marked = [mark(this.alerts, alerts), mark(this.incidents, incidents)].includes(true);
+    if (marked) this.revision++;
+    return marked;
   }
 
   /** @param {RunPatch} patch @param {number} atMs */
@@ -160,6 +147,26 @@ export class Mirror {
       this.omitted[kind]++;
     }
   }
+}
+
+/** @template {Alert | Incident} T @param {Map<string, T>} firing @param {T[]} changed */
+function keepFiring(firing, changed) {
+  for (const one of changed) {
+    if (one.state === "firing") firing.set(one.id, one);
+    else firing.delete(one.id);
+  }
+}
+
+/** @template {Alert | Incident} T @param {Map<string, T>} firing @param {T[]} changed */
+function mark(firing, changed) {
+  let marked = false;
+  for (const { id, acknowledgedAtMs, acknowledgedBy, silenced } of changed) {
+    const own = firing.get(id);
+    if (!own || (own.acknowledgedAtMs === acknowledgedAtMs && own.silenced === silenced)) continue;
+    firing.set(id, { ...own, acknowledgedAtMs, acknowledgedBy, silenced });
+    marked = true;
+  }
+  return marked;
 }
 
 /** @template {OpenBoundary} T @param {T[] | undefined} open @param {T[] | undefined} changed @param {Set<number>} closed */

@@ -112,7 +112,7 @@ def test_one_failure_repeated_is_one_card_that_is_acknowledged_at_once(hub, page
         Agent(hub, "auditor", f"r{n}", sessionId=f"s{n}").send("error.fatal", error="Key expired")
     page.goto(hub.url)
     expect(needs(page)).to_have_text([re.compile("auditor.*3 runs.*Key expired")])
-    expect(page).to_have_title("(3) Live · Livehub")
+    expect(page).to_have_title("(1) Live · Livehub")
     needs(page).get_by_role("button", name="Acknowledge").click()
     expect(page).to_have_title("Live · Livehub")
 
@@ -229,7 +229,8 @@ def test_a_storm_of_alerts_leaves_nothing_behind(hub, page):
             agents = [Agent(hub, f"a{n}", f"r{wave}-{n}") for n in range(250)]
             start = {"toolCallId": "c", "toolName": "t", "slowAfterMs": 1, "args": "x" * 10_000}
             hub.send([agent.event("tool_start", **start) for agent in agents])
-            expect(page).to_have_title("(250) Live · Livehub")
+            expect(page).to_have_title("(1) Live · Livehub")
+            expect(needs(page)).to_contain_text("250 runs")
             hub.send([agent.event("run_end") for agent in agents])
             expect(page).to_have_title("Live · Livehub")
         return retained(page)

@@ -80,7 +80,7 @@ def test_a_dead_process_names_all_its_agents_and_one_that_waited_is_not_alive(sh
     page.goto(shared.url)
     lost = needs(page).filter(has_text="Lost")
     expect(lost).to_contain_text(re.compile("a, b, c.*3 runs"))
-    expect(page).to_have_title("(4) Live · Livehub")
+    expect(page).to_have_title("(2) Live · Livehub")
     expect(page.get_by_role("button", name="Failed 3")).to_be_visible()
     expect(needs(page).filter(has_text="Go on?")).to_contain_text("Its process has disconnected")
     expect(live_runs(page).filter(has_text="Go on?").locator(".status")).to_have_text(

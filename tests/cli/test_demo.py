@@ -9,6 +9,7 @@ import msgspec
 from websockets.sync.client import connect
 
 from hub.cli.display.mirror import Mirror
+from hub.testing import Hub
 from tests.cli.commands import livehub, running
 
 KINDS = (
@@ -77,6 +78,20 @@ def test_the_demo_fills_every_view_and_leaves_nothing_behind(tmp_path):
             sources = get("sources")
             assert "toolName" in sources["refused"][0]["reason"]
             assert [unknown["suggestion"] for unknown in sources["unknown"]] == ["tool_start"]
+
+            refunds = {"matchers": {"toolName": "issue_refund"}, "comment": "It pays twice"}
+            client.post("/api/blocks", json=refunds).raise_for_status()
+            Hub.wait_for(lambda: "worker-3" in get("blocks")["blocks"][0]["enforcedBy"], 60)
+            Hub.wait_for(lambda: not get("blocks")["blocks"][0]["notEnforcedBy"], 60)
+
+            def refund_errors():
+                return [
+                    call.get("error")
+                    for run in get("runs", agent="refund-clerk", limit=2)["runs"]
+                    for call in get(f"runs/{run['id']}")["calls"]
+                ]
+
+            Hub.wait_for(lambda: "It pays twice" in refund_errors(), 60)
 
         (wait,) = livehub(url, "show", "release-manager", "--json").json["waits"][-1:]
         which = f"--wait-id={wait['waitId']}"

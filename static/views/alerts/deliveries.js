@@ -4,10 +4,12 @@ import { actionButton } from "../../components/action-button.js";
 import { line, name, prose, sectionHead } from "../../components/content.js";
 import { attempt } from "../../components/overlay.js";
 import { look, status, statusIcon } from "../../components/status.js";
+import { presentFailure } from "../../components/target-state.js";
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { ago, count, elapsed, plural, SECOND } from "../../lib/format.js";
 import { isAdmin, runPath, withQuery } from "../../lib/page.js";
+import { whoseAlert } from "../../store/attention.js";
 import { hub } from "../../store/hub.js";
 import { Remote } from "../../store/remote.js";
 
@@ -46,6 +48,7 @@ export function deliveryList() {
 /** @param {Target} target @param {DeliveryList} data */
 function targetItem(target, { deliveries, alerts }) {
   const { id, lastTest } = target;
+  const failure = presentFailure(target);
   const own = deliveries
     .filter((one) => one.target === id)
     .sort((a, b) => Number(b.state === "retrying") - Number(a.state === "retrying"));
@@ -64,6 +67,7 @@ function targetItem(target, { deliveries, alerts }) {
       target.behind > 0 && h("span.tag", null, `${count(target.behind)} behind`),
       status(target.state),
     ),
+    failure && h("p.prose.toned", { "data-tone": "warn" }, `Now: ${failure}`),
     h(
       "div.actions.target-actions",
       null,
@@ -88,8 +92,10 @@ function targetItem(target, { deliveries, alerts }) {
 /** @param {Delivery} delivery @param {Alert} [alert] none once it has expired */
 function row({ state, change, alertState, attempts, atMs, error, nextAttemptAtMs }, alert) {
   const now = hub.now();
+  // What an earlier attempt met may no longer hold. The target's heading has the present reason.
+  const reason = state === "failed" && error;
   const about = alert
-    ? [look(alert.kind).word, alert.agent ?? alert.source, alert.toolName]
+    ? [look(alert.kind).word, whoseAlert(alert), alert.toolName ?? alert.model]
         .filter(Boolean)
         .join(", ")
     : "an alert that is no longer kept";
@@ -107,6 +113,6 @@ function row({ state, change, alertState, attempts, atMs, error, nextAttemptAtMs
     ),
     h("span.when", null, ago(atMs, now)),
     (error || attempts > 1) &&
-      prose([plural(attempts, "attempt"), next, error].filter(Boolean).join(" · "), "note"),
+      prose([plural(attempts, "attempt"), next, reason].filter(Boolean).join(" · "), "note"),
   );
 }

@@ -1,32 +1,24 @@
-// Alerts: those firing and past, silences, and how each delivery went.
+// Alerts: the incidents that are firing and past, silences, and how each delivery went.
 
-import { alertActions } from "../../components/alert-actions.js";
-import {
-  empty,
-  line,
-  name,
-  pending,
-  sectionHead,
-  table,
-  tally,
-  time,
-} from "../../components/content.js";
-import { filterMenu, moreButton, searchBox } from "../../components/controls.js";
-import { alertSentence } from "../../components/need.js";
-import { resolutionOf } from "../../components/resolution.js";
-import { ALERT_KINDS, status } from "../../components/status.js";
+import { empty, pending, sectionHead, table, tally } from "../../components/content.js";
+import { filterChip, filterMenu, moreButton, searchBox } from "../../components/controls.js";
+import { ALERT_KINDS } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
-import { ago, DAY, duration, HOUR, MINUTE, NOTHING, words } from "../../lib/format.js";
+import { DAY, HOUR, MINUTE, words } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";
-import { runPath, withQuery } from "../../lib/page.js";
 import { navigate, param } from "../../lib/router.js";
 import { holdOf, SteadyOrder } from "../../lib/steady.js";
 import { agentsOf } from "../../store/attention.js";
-import { agentNameOf } from "../../store/folders.js";
 import { hub } from "../../store/hub.js";
-import { Pages, Remote } from "../../store/remote.js";
+import { Remote } from "../../store/remote.js";
+import { ResolvedAlerts } from "../../store/resolved.js";
 import { deliveryList } from "./deliveries.js";
+import { incidentSummary } from "./incident.js";
+import { FIRING, firedAt, RESOLVED, searchedText } from "./rows.js";
+import { ruleList } from "./rules.js";
 import { silenceList } from "./silences.js";
+
+/** @typedef {import("../../store/resolved.js").Entry} Entry */
 
 const FIRING_PAGE = 50;
 const RANGES = new Map([
@@ -35,89 +27,6 @@ const RANGES = new Map([
   ["24h", { ms: DAY, text: "Last 24 hours" }],
   ["7d", { ms: 7 * DAY, text: "Last 7 days" }],
 ]);
-/** @type {Record<string, string | undefined>} */
-const ENDINGS = { ok: "Call finished", error: "Call failed", interrupted: "Call interrupted" };
-
-/** The prompts of past alerts' runs. @type {WeakMap<Alert, string | undefined>} */
-const prompts = new WeakMap();
-
-/** @extends {Pages<Alert>} */
-class PastAlerts extends Pages {
-  /** @param {AlertList} answer */
-  itemsOf(answer) {
-    for (const alert of answer.alerts) prompts.set(alert, answer.prompts?.[alert.id]);
-    return answer.alerts;
-  }
-}
-
-/** @param {Alert} alert */
-const promptOf = (alert) => prompts.get(alert) ?? hub.shown.find(alert.run ?? "")?.prompt;
-
-/** What tells its run from the same agent's others. @param {Alert} alert */
-const titleOf = (alert) => (alert.title !== alert.agent && alert.title) || promptOf(alert);
-
-/** @type {import("../../components/content.js").Column<Alert>[]} */
-const SHARED = [
-  [
-    "Agent",
-    (alert) => [
-      name(agentNameOf(alert.run, agentsOf(alert).join(", ")), "who"),
-      titleOf(alert) && name(titleOf(alert) ?? "", "note"),
-    ],
-    "name-column",
-  ],
-  [
-    "What happened",
-    (alert) =>
-      h(
-        "a.sentence",
-        {
-          href:
-            alert.run &&
-            runPath(
-              alert.run,
-              alert.kind === "input_needed" ? null : (alert.call ?? `alert-${alert.id}`),
-            ),
-          "data-item": alert.run !== null,
-          title: alert.message,
-        },
-        alert.severity === "critical" && h("span.tag", null, "Critical"),
-        alert.silenced && alert.state === "resolved" && h("span.tag", null, "Silenced"),
-        h("bdi", null, alertSentence(alert, hub.now())),
-      ),
-    "main-column",
-  ],
-];
-
-/** @type {import("../../components/content.js").Column<Alert>[]} */
-const FIRING = [
-  ["Kind", (alert) => status(alert, alert.silenced ? "quiet" : undefined), "status-column"],
-  ...SHARED,
-  ["Fired", (alert) => ago(alert.firedAtMs, hub.now()), "number wide"],
-  [
-    "Actions",
-    (alert) =>
-      h("div.actions", null, alertActions(alert, alert.state === "resolved", undefined, "bare")),
-    "actions-column",
-  ],
-];
-
-/** @type {import("../../components/content.js").Column<Alert>[]} */
-const PAST = [
-  ["Kind", (alert) => status(alert, "quiet"), "status-column"],
-  ...SHARED,
-  [
-    "Ended",
-    ({ kind, resolution, resolvedBy, resolvedAtMs, firedAtMs }) => [
-      kind === "input_needed"
-        ? name(resolutionOf({ resolution, resolvedBy }))
-        : line(ENDINGS[resolution ?? ""] ?? words(resolution ?? NOTHING)),
-      h("span.note", null, `after ${duration((resolvedAtMs ?? firedAtMs) - firedAtMs)}`),
-    ],
-    "ending-column",
-  ],
-  ["At", (alert) => time(alert.resolvedAtMs ?? alert.firedAtMs), "time-column"],
-];
 
 /** The same test as the hub makes of past alerts. @param {Alert} alert */
 function passesFilters(alert) {
@@ -127,35 +36,50 @@ function passesFilters(alert) {
     param(field)
       .split(",")
       .some((one) => one.trim() === alert[field]);
-  const text = [
-    alert.message,
-    alert.title,
-    promptOf(alert),
-    alert.agent,
-    alert.source,
-    alert.toolName,
-  ]
-    .join(" ")
-    .toLowerCase();
+  const terms = param("q").toLowerCase().split(/\s+/).filter(Boolean);
+  const text = terms.length ? searchedText(alert).toLowerCase() : "";
   return (
     among("kind") &&
     among("severity") &&
+    (!param("incidentId") || param("incidentId") === alert.incidentId) &&
     (!param("agent") || agentsOf(alert).includes(param("agent"))) &&
-    param("q")
-      .toLowerCase()
-      .split(/\s+/)
-      .every((word) => text.includes(word))
+    terms.every((term) => text.includes(term))
   );
+}
+
+/** Newest first. An incident is one entry, except on its own page. @returns {Entry[]} */
+function firingEntries() {
+  const { alerts, incidents } = hub.shown;
+  const groups = Map.groupBy([...alerts.values()].filter(passesFilters), (alert) =>
+    param("incidentId") ? alert.id : (alert.incidentId ?? alert.id),
+  );
+  const entries = [...groups].map(([key, members]) => {
+    const incident = members.length > 1 ? incidents.get(key) : undefined;
+    const alert = members.find(({ kind }) => kind === incident?.kind) ?? members[0];
+    return { key, alert, incident };
+  });
+  return entries.sort(
+    (a, b) => firedAt(b) - firedAt(a) || b.key.localeCompare(a.key, "en", { numeric: true }),
+  );
+}
+
+/** An entry that keeps its place under the pointer, though it has left the list. @param {Entry} entry @returns {Entry} */
+function asItIsNow({ key, alert, incident }) {
+  const current = incident && hub.shown.incidents.get(key);
+  const firing = hub.shown.alerts.get(current?.alertId ?? alert.id);
+  return { key, alert: firing ?? { ...alert, state: "resolved" }, incident: current ?? incident };
 }
 
 /** @returns {import("../../app.js").View} */
 export function alertsView() {
-  const past = new PastAlerts("alerts", 2000);
+  const past = new ResolvedAlerts();
+  const summary = incidentSummary();
   /** @type {Remote<AgentList>} */
   const names = new Remote(30_000);
   const silences = silenceList();
+  const rules = ruleList();
   const deliveries = deliveryList();
-  /** @type {SteadyOrder<Alert & {key: string}>} */
+  /** @type {SteadyOrder<Entry>} */
   const order = new SteadyOrder();
   let most = FIRING_PAGE;
   const more = () => {
@@ -173,26 +97,16 @@ export function alertsView() {
       range = { key: param("last"), since: chosen ? Math.round(hub.now() - chosen.ms) : null };
     }
     const filters = Object.fromEntries(
-      ["kind", "severity", "agent", "q"].map((one) => [one, param(one)]),
+      ["kind", "severity", "agent", "q", "incidentId"].map((one) => [one, param(one)]),
     );
-    const filtered = Object.values(filters).some(Boolean);
-    const firing = [...hub.shown.alerts.values()]
-      .filter(passesFilters)
-      .sort(
-        (a, b) => b.firedAtMs - a.firedAtMs || b.id.localeCompare(a.id, "en", { numeric: true }),
-      );
-    const newest = firing.slice(0, most).map((alert) => ({ ...alert, key: alert.id }));
+    const filtered = Object.entries(filters).some(([key, value]) => value && key !== "incidentId");
+    const firing = firingEntries();
     const shown = order
-      .arrange(newest, holdOf("Firing alerts"), (alert) => ({
-        ...alert,
-        ...(hub.shown.alerts.get(alert.id) ?? { state: "resolved" }),
-      }))
+      .arrange(firing.slice(0, most), holdOf("Firing alerts"), asItIsNow)
       .slice(0, most);
-    const resolved = past.read(
-      withQuery("api/alerts", { ...filters, since: range.since, sort: "resolved", limit: 30 }),
-    );
-    /** @param {Alert} alert */
-    const rowProps = (alert) => ({ key: alert.id });
+    const resolved = past.matching({ ...filters, since: range.since, limit: 30 });
+    /** @param {Entry} entry */
+    const rowProps = ({ key }) => ({ key });
     const clear = h("a", { href: "alerts" }, "Clear the filters");
     return [
       h("h1.unseen", null, "Alerts"),
@@ -203,6 +117,7 @@ export function alertsView() {
         h(
           "div",
           null,
+          filters.incidentId && summary(filters.incidentId),
           sectionHead(["Firing", tally(firing.length)]),
           h(
             "div.panel",
@@ -223,7 +138,7 @@ export function alertsView() {
             !resolved
               ? pending(past)
               : resolved.length
-                ? table("Resolved alerts", PAST, resolved, rowProps)
+                ? table("Resolved alerts", RESOLVED, resolved, rowProps)
                 : filtered || range.since
                   ? empty(
                       "search",
@@ -234,7 +149,7 @@ export function alertsView() {
           ),
           moreButton(past),
         ),
-        h("div", null, silences(), deliveries()),
+        h("div", null, silences(), rules(), deliveries()),
       ),
     ];
   }
@@ -248,6 +163,7 @@ const toolbar = (agents) =>
     "div.toolbar",
     null,
     searchBox("Search alerts"),
+    param("incidentId") && filterChip("One incident", "incidentId"),
     filterMenu("agent", "Agent", [["", "Any agent"], ...agents.map((agent) => [agent, agent])]),
     filterMenu("kind", "Kind", [["", "Any kind"], ...ALERT_KINDS]),
     filterMenu("severity", "Severity", [

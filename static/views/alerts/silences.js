@@ -1,5 +1,6 @@
 import { actionButton } from "../../components/action-button.js";
 import { name, prose, sectionHead, tally } from "../../components/content.js";
+import { incidentPath } from "../../components/incident.js";
 import { attempt } from "../../components/overlay.js";
 import { newSilence } from "../../components/silence-form.js";
 import { kindName } from "../../components/status.js";
@@ -33,7 +34,7 @@ export function silenceList() {
 }
 
 /** @param {Silence} silence */
-function item({ id, matchers, comment, endsAtMs }) {
+function item({ id, matchers, comment, endsAtMs, by }) {
   const end = () =>
     attempt(api(`api/silences/${encodeURIComponent(id)}`, "DELETE"), "Silence ended");
   return h(
@@ -45,12 +46,21 @@ function item({ id, matchers, comment, endsAtMs }) {
       h("div.matchers", null, Object.entries(matchers).map(matcherTag)),
       actionButton(id, "End", end),
     ),
-    prose(`${elapsed(endsAtMs - hub.now())} left${comment && ` · ${comment}`}`, "note"),
+    prose(
+      [`${elapsed(endsAtMs - hub.now())} left`, by && `by ${by}`, comment]
+        .filter(Boolean)
+        .join(" · "),
+      "note",
+    ),
   );
 }
 
 /** @param {[string, string]} matcher */
 function matcherTag([field, pattern]) {
+  if (field === "incidentId") {
+    const title = hub.shown.incidents.get(pattern)?.title ?? "An incident that has resolved";
+    return h("a.tag.clip", { href: incidentPath(pattern), title }, title);
+  }
   if (field === "kind") return name(pattern === "*" ? "Any kind" : kindName(pattern), "tag");
   return name(`${field.replace(/Id$|Name$/, "")}: ${pattern}`, "tag");
 }

@@ -1,6 +1,6 @@
 // "Needs you": what a person should look at. What can still be helped comes first.
 
-import { alertActions } from "../../components/alert-actions.js";
+import { alertActions, whoAcknowledged } from "../../components/alert-actions.js";
 import { askBox, asksOf, outcome } from "../../components/ask.js";
 import {
   endButton,
@@ -10,10 +10,11 @@ import {
   runState,
 } from "../../components/commands.js";
 import { empty, followRowLink, line, name, sectionHead, tally } from "../../components/content.js";
-import { alertSentence, explain } from "../../components/need.js";
+import { agentNames, extent, forWhom, howOften, incidentPath } from "../../components/incident.js";
+import { explain } from "../../components/need.js";
+import { nextSteps } from "../../components/next-steps.js";
 import { ROOM } from "../../components/proposal.js";
-import { resolutionOf } from "../../components/resolution.js";
-import { look, status, statusIcon } from "../../components/status.js";
+import { look, status } from "../../components/status.js";
 import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
 import { ago, count, elapsed, plural } from "../../lib/format.js";
@@ -27,6 +28,8 @@ import { attention } from "../../store/attention.js";
 import { agentNameOf } from "../../store/folders.js";
 import { hub } from "../../store/hub.js";
 import { isLive } from "../../store/mirror.js";
+import { failingTargets } from "./failing-targets.js";
+import { resolvedList } from "./resolved.js";
 
 /**
  * @typedef {import("../../store/attention.js").Need} Need
@@ -38,7 +41,6 @@ import { isLive } from "../../store/mirror.js";
 const STACKED = matchMedia("(width < 1080px)");
 const MORE_AT_ONCE = 20;
 const MAX_ASKS = 2;
-const MAX_RESOLVED = 5;
 
 export function needsPanel() {
   /** @type {SteadyOrder<Need>} */
@@ -47,6 +49,8 @@ export function needsPanel() {
   let element = null;
   /** What each card last said, which it keeps once resolved. @type {Map<string, Explanation>} */
   let said = new Map();
+  const targets = failingTargets();
+  const resolved = resolvedList();
   let extra = 0;
   const ref = (/** @type {HTMLElement} */ made) => {
     element = made;
@@ -58,7 +62,7 @@ export function needsPanel() {
 
   /** @param {number} now */
   return (now) => {
-    const { grouped: needs, unseen, silenced } = attention(hub.shown);
+    const { cards: needs, unseen, silenced } = attention(hub.shown);
     const room = (STACKED.matches ? 4 : 10) + extra;
     const isAbovePointer = STACKED.matches && pointedList().endsWith(" runs");
     const held = holdOf("needs") || isAbovePointer;
@@ -66,8 +70,12 @@ export function needsPanel() {
     const listed = needs.filter((need, i) => i < room || answering.has(need.run ?? ""));
     const shown = order
       .arrange(listed, held, (need) => {
-        // It may only have been pushed down the list.
-        return needs.find(({ key }) => key === need.key) ?? { ...need, gone: true };
+        // It may only have been pushed down the list, or have given way to its call's next alert.
+        const { key, run, alert } = need;
+        const later = attention(hub.shown).needs.find(
+          (one) => one.key === `call ${run} ${alert?.call}`,
+        );
+        return needs.find((one) => one.key === key) ?? { ...(later ?? need), key, gone: !later };
       })
       .slice(0, room + Math.max(room, listed.length));
     said = new Map(shown.map((need) => [need.key, retell(need, said.get(need.key), held, now)]));
@@ -90,16 +98,26 @@ export function needsPanel() {
         silenced > 0 && h("a.quiet-link", { href: "alerts" }, `${count(silenced)} silenced`),
         chimeButton(),
       ),
+      targets(Boolean(held)),
       shown.length
         ? h(
             "ul.need-list",
             { "data-steady": "needs" },
             shown.map((need) =>
-              needCard(
-                need,
-                /** @type {Explanation} */ (said.get(need.key)),
-                now,
-                heights.get(need.key),
+              h(
+                "li.need",
+                {
+                  key: need.key,
+                  "data-key": need.key,
+                  class: (need.seen || need.gone) && "seen",
+                  "data-tone": look(need.kind, need.severity).tone,
+                  // Under the pointer a card does not shrink, or the next would move up.
+                  style: { "min-height": `${heights.get(need.key) ?? 0}px` },
+                  onclick: followRowLink,
+                },
+                need.incident
+                  ? incidentCard(need, need.incident, now)
+                  : needCard(need, /** @type {Explanation} */ (said.get(need.key)), now),
               ),
             ),
           )
@@ -118,10 +136,7 @@ export function needsPanel() {
           { type: "button", onclick: showMore },
           `Show ${count(hidden)} more`,
         ),
-      resolvedList(
-        hub.shown.resolved.filter((alert) => alert.kind !== "your_turn").slice(0, MAX_RESOLVED),
-        now,
-      ),
+      !STACKED.matches && resolved(now),
     );
   };
 }
@@ -145,11 +160,8 @@ function endState(asks) {
   return (states.size === 1 && [...states][0]) || "resolved";
 }
 
-/**
- * @param {Need} need @param {Explanation} explanation @param {number} now
- * @param {number} [heldHeight] under the pointer a card does not shrink, or the next would move up
- */
-function needCard(need, { run, tool, sentence, asks }, now, heldHeight = 0) {
+/** @param {Need} need @param {Explanation} explanation @param {number} now */
+function needCard(need, { run, tool, sentence, asks }, now) {
   const { alert, gone, kind } = need;
   const href = need.run
     ? runPath(
@@ -164,7 +176,7 @@ function needCard(need, { run, tool, sentence, asks }, now, heldHeight = 0) {
       : 0;
   const state = live && runState(live);
   const overriding = ["stopping", "pausing", "disconnected"].find((one) => one === state);
-  const runs = need.repeats?.length ?? need.lost?.length ?? 1;
+  const runs = need.lost?.length ?? 1;
   const named = alert?.title ?? run?.name;
   const title = runs === 1 && ((named !== need.who && named) || run?.prompt);
   const controls = need.lost
@@ -178,16 +190,7 @@ function needCard(need, { run, tool, sentence, asks }, now, heldHeight = 0) {
         ]
       : [!gone && run && isAway(run) && endButton([run])];
   const steers = controls.flat().some(Boolean);
-  return h(
-    "li.need",
-    {
-      key: need.key,
-      "data-key": need.key,
-      class: (need.seen || gone) && "seen",
-      "data-tone": look(kind, need.severity).tone,
-      style: { "min-height": `${heldHeight}px` },
-      onclick: followRowLink,
-    },
+  return [
     h(
       "div.need-head",
       null,
@@ -222,36 +225,43 @@ function needCard(need, { run, tool, sentence, asks }, now, heldHeight = 0) {
         ),
         tool.state === "executing" && !gone && toolMeter(tool, now),
       ),
+    alert && nextSteps(alert),
     (steers || alert) &&
       h(
         "div.actions.need-actions",
         null,
         controls,
         steers && h("span.spacer", null),
-        alert && alertActions(alert, gone, need.repeats, steers ? "bare" : "small"),
+        alert && alertActions(alert, { gone, look: steers ? "bare" : "small" }),
       ),
-  );
+    alert && whoAcknowledged(alert),
+  ];
 }
 
-/** @param {Alert[]} alerts @param {number} now */
-function resolvedList(alerts, now) {
-  /** @param {Alert} alert */
-  const item = (alert) =>
+/** @param {Need} need @param {Incident} incident @param {number} now */
+function incidentCard({ alert, gone, lost }, incident, now) {
+  const names = agentNames(incident);
+  return [
     h(
-      "li",
-      { key: alert.id },
+      "div.need-head",
+      null,
+      status(gone ? "resolved" : incident),
+      h("a.who", { href: incidentPath(incident.id), "data-item": true }, name(forWhom(incident))),
+      h("span.tag", null, howOften(incident)),
+      h("span.when", { title: "Its latest alert" }, ago(incident.lastAtMs, now)),
+    ),
+    names && line(names, "need-title"),
+    h("p.need-message.incident-title", null, h("bdi", null, incident.title)),
+    line(extent(incident, now), "note"),
+    alert && [
+      nextSteps(alert, incident),
       h(
-        "a",
-        { href: alert.run ? runPath(alert.run, alert.call) : "alerts" },
-        statusIcon((alert.kind === "input_needed" && alert.resolution) || "resolved"),
-        name(agentNameOf(alert.run, alert.agent ?? alert.source), "who"),
-        h("span.when", null, ago(alert.resolvedAtMs ?? now, now)),
-        alert.kind === "input_needed" && line(resolutionOf(alert), "muted"),
-        line(alertSentence(alert, now), "muted"),
+        "div.actions.need-actions",
+        null,
+        lost && !gone && endButton(lost),
+        alertActions(alert, { incident, gone }),
       ),
-    );
-  return (
-    alerts.length > 0 &&
-    h("div.resolved", null, sectionHead("Resolved"), h("ul", null, alerts.map(item)))
-  );
+    ],
+    whoAcknowledged(incident),
+  ];
 }

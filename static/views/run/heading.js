@@ -1,6 +1,6 @@
 // The top of the Run view: who it is, what it needs of a person or why it stopped, and its figures.
 
-import { alertActions } from "../../components/alert-actions.js";
+import { alertActions, whoAcknowledged } from "../../components/alert-actions.js";
 import { askBox, asksOf, outcome } from "../../components/ask.js";
 import {
   endButton,
@@ -14,6 +14,7 @@ import { block, facts, line, name, time } from "../../components/content.js";
 import { runCost, runErrors, runTokens } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
 import { explain } from "../../components/need.js";
+import { nextSteps } from "../../components/next-steps.js";
 import { runTime } from "../../components/run-time.js";
 import { sessionLinks } from "../../components/session-links.js";
 import { look, status } from "../../components/status.js";
@@ -152,7 +153,7 @@ function asks(live, order) {
         null,
         status(state),
         h("span.when.spacer", null, `asked ${ago(asked.wait.startedAtMs, hub.now())}`),
-        alert && asked.key === open[0]?.key && alertActions(alert, false, undefined, "bare"),
+        alert && asked.key === open[0]?.key && alertActions(alert, { look: "bare" }),
       ),
       askBox(asked),
     );
@@ -198,6 +199,7 @@ function needs({ run, live }) {
           live && tool && giveUpButton(live, tool),
           alert && alertActions(alert),
         ),
+        alert && [nextSteps(alert), whoAcknowledged(alert)],
       );
     }),
     rest > 0 &&
@@ -219,7 +221,11 @@ function stopped(run, whole) {
     "stopped",
     run.status,
     h("p", null, h("bdi", null, sentence)),
-    need?.alert && h("div.actions", null, alertActions(need.alert)),
+    need?.alert && [
+      h("div.actions", null, alertActions(need.alert)),
+      nextSteps(need.alert),
+      whoAcknowledged(need.alert),
+    ],
     reason && sentence !== reason.trim() && block("The whole error", reason),
   );
 }

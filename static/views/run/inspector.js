@@ -7,6 +7,7 @@ import { decisionDetail } from "../../components/decision.js";
 import { runCost } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
 import { askedCalls, modelInput } from "../../components/model-input.js";
+import { nextSteps } from "../../components/next-steps.js";
 import { runTime } from "../../components/run-time.js";
 import { part, sidePanel } from "../../components/side-panel.js";
 import { status, statusIcon } from "../../components/status.js";
@@ -226,8 +227,10 @@ function alertDetail(alert) {
       ["State", alert.state === "firing" ? status("alerting") : status("resolved")],
       ["Fired", time(alert.firedAtMs)],
       ["Resolution", alert.resolution],
+      ["Acknowledged by", alert.acknowledgedBy],
     ]),
     alert.state === "firing" && h("div.actions", null, alertActions(alert)),
+    nextSteps(alert),
     block("Evidence", alert.evidence),
   ];
 }
