@@ -28,7 +28,7 @@ HUB = {
     "soak": memory.soak,
 }
 # These are programs of their own, with their own flags.
-OTHERS = ["client", "cluster", "conversation", "hooks", "masks", "page", "usage"]
+OTHERS = ["blocks", "client", "cluster", "conversation", "hooks", "masks", "page", "usage"]
 
 
 def main(names: list[str]) -> None:

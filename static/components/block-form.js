@@ -75,11 +75,11 @@ export function openBlockForm(matchers = {}, { effect = "deny", comment = "" } =
         null,
         NAMED.map(([key, label]) => field(label, key, matchers[key], "Any")),
         (labels.length ? labels : [""]).map((label, i) =>
-          field("Label", LABEL + i, label, "customer=acme"),
+          field("Label", LABEL + i, label, "Any, or name=value"),
         ),
         h("label.field", null, "For", h("select", { name: "duration" }, options(DURATIONS))),
       ),
-      h("p.note", null, "* stands for any text. With no tool and no model, it covers all calls."),
+      h("p.note", null, "* is any text. With no tool or model, it covers all calls."),
       radios(
         "Each call",
         "effect",

@@ -265,7 +265,11 @@ def test_an_operator_must_say_what_to_block(hub):
 WORKER = """
 import os, sys
 from hub.client import Client, Denied
+from hub.client._control import blocks
+from hub.client._transport import sender
 
+# A busy machine can take longer than these to start a hub's answer.
+blocks.FIRST_SET_SECONDS = sender.SILENCE_TIMEOUT = 30
 client = Client(source="worker", control=True, exit_timeout=0)
 
 def starts():

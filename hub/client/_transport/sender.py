@@ -21,6 +21,7 @@ from hub.client._transport.buffer import EventBuffer
 from hub.client._transport.commands import Commands
 from hub.client._transport.inputs import InputEncoder
 from hub.client._transport.session import IngestSession
+from hub.client._transport.wakeup import Wakeup
 
 if TYPE_CHECKING:
     from hub.client._transport.socket import Socket
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 # Events gather for this long, so that a stream of tokens is not a stream of frames.
 LINGER = 0.01
 _IDLE_POLL = 0.5
-_CONTROL_POLL = 2 * LINGER
 _EXIT_RETRY = 0.25
 # How long a hub may stay silent before the next is tried. It grows while all of them fail.
 SILENCE_TIMEOUT = 3.0
@@ -72,6 +72,8 @@ class EventSender:
         self._start_once = threading.Lock()
         # Of the ways to wake a thread, only this one is safe inside a finalizer.
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
+        # With control, the idle thread waits on its socket instead, and this wakes it.
+        self._wakeup: Wakeup | None = None
         self._asleep = True
         self._progress = threading.Condition()
         self._give_up_at: float | None = None
@@ -84,7 +86,7 @@ class EventSender:
         position = self.buffer.put(data, token, ends)
         if self._asleep:
             self._asleep = False
-            self._wake.put(None)
+            self._wake_thread()
             self.connect()
         return position
 
@@ -97,7 +99,7 @@ class EventSender:
         if self._failover is None:
             return False
         goal = self.buffer.last_put
-        self._wake.put(None)
+        self._wake_thread()
         with self._progress:
             return self._progress.wait_for(
                 lambda: self._session.acknowledged_through >= goal, timeout
@@ -114,7 +116,7 @@ class EventSender:
         if self.accepting:
             self.accepting = False
             self._give_up_at = time.monotonic() + self.exit_timeout
-            self._wake.put(None)
+            self._wake_thread()
 
     def join(self) -> None:
         if self._thread is None or self._give_up_at is None:
@@ -135,14 +137,26 @@ class EventSender:
         self._thread = None
         for run in self.commands.open_runs():
             run.abandon_after_fork()
-        if self._socket is not None:
-            self._socket.release()
+        self._release()
 
     def warn(self, message: str) -> None:
         """Log a problem, without flooding the agent's log when it repeats."""
         if message not in self._warned and len(self._warned) < _MAX_WARNINGS:
             self._warned.add(message)
             log.warning("Livehub: %s", message)
+
+    def _wake_thread(self) -> None:
+        self._wake.put(None)
+        wakeup = self._wakeup
+        if wakeup is not None:
+            wakeup.wake()
+
+    def _release(self) -> None:
+        wakeup, self._wakeup = self._wakeup, None
+        if wakeup is not None:
+            wakeup.close()
+        if self._socket is not None:
+            self._socket.release()
 
     def _start(self) -> None:
         thread = threading.Thread(
@@ -182,8 +196,7 @@ class EventSender:
                 hint = "; set HUB_TOKEN" if getattr(reason, "status", None) == 401 else ""
                 self.warn(f"cannot send to {url} ({reason}{hint}); events are kept for now")
             finally:
-                if self._socket is not None:
-                    self._socket.release()
+                self._release()
             delay = failover.failed()
             if failover.failures >= len(failover.addresses):
                 self.blocks.stop_expecting()
@@ -214,6 +227,7 @@ class EventSender:
         query = {"source": self.source}
         self._socket = socket = self._new_socket(failover.current, "/ws/ingest", query, timeout)
         socket.open()
+        self._wakeup = Wakeup() if self._control else None
         deadline = time.monotonic() + timeout
         while "hello" not in self._read(socket, _IDLE_POLL):
             if time.monotonic() > deadline or self._done():
@@ -234,7 +248,7 @@ class EventSender:
                 socket.send(session.frame(batch, now_ms()))
                 if not self.buffer and batch.blocks is None:
                     break
-            if self._give_up_at is None:
+            if self._give_up_at is None and session.unacknowledged:
                 self._sleep(LINGER)
             now = time.monotonic()
             if "ack" in self._read(socket, LINGER if session.unacknowledged else 0):
@@ -247,15 +261,15 @@ class EventSender:
                 failover.succeeded()
 
     def _idle(self, socket: "Socket") -> None:
-        if self._control:
-            # A command or a block must not wait for the next event, so idle time is spent reading.
-            until = time.monotonic() + _IDLE_POLL
-            while not self._has_work() and time.monotonic() < until:
-                self._read(socket, _CONTROL_POLL)
-            return
         self._asleep = True
-        if not self.buffer and self._give_up_at is None:
-            self._sleep(_IDLE_POLL)
+        if not self._has_work():
+            if self._wakeup is None:
+                self._sleep(_IDLE_POLL)
+            else:
+                # A command or a block must not wait for the next event.
+                self._wakeup.wait(socket.fileno(), _IDLE_POLL)
+                self._sleep(0)
+                self._read(socket, 0)
         self._asleep = False
 
     def _has_work(self) -> bool:

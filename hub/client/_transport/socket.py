@@ -47,6 +47,10 @@ class Socket:
         self._protocol.send_request(request)
         self._write()
 
+    def fileno(self) -> int:
+        assert self._socket is not None
+        return self._socket.fileno()
+
     def send(self, message: bytes) -> None:
         self._protocol.send_text(message)
         self._write()

@@ -1,0 +1,104 @@
+"""How soon a fleet confirms a block, and what blocks cost a call: `python -m benchmarks.blocks`."""
+
+import multiprocessing
+import statistics
+import sys
+import time
+from contextlib import ExitStack
+from multiprocessing.synchronize import Event
+
+from hub.client import Client, Operator
+from hub.testing import Hub
+
+PROCESSES, SOURCES = 10, 200
+BLOCKS = 100
+ROUNDS = 21
+CALLS_A_ROUND = 300
+
+
+def hold_clients(url: str, done: Event) -> None:
+    """Real clients, each with its own thread and socket. A process each would not fit in memory."""
+    with ExitStack() as stack:
+        for _ in range(SOURCES // PROCESSES):
+            stack.enter_context(Client(url, token="", control=True))
+        done.wait(300)
+
+
+def milliseconds_to_confirm(operator: Operator, sources: int, **options: str) -> float:
+    """From before the request until the hub lists every source as enforcing the block."""
+    began = time.perf_counter()
+    operator.block(**options)  # type: ignore[arg-type]
+    while operator.blocks()[0].enforcing < sources:
+        if time.perf_counter() - began > 60:
+            raise RuntimeError("not every source confirmed the block")
+        time.sleep(0.002)
+    return (time.perf_counter() - began) * 1000
+
+
+def confirmation_times(hub: Hub) -> list[float]:
+    operator, context = Operator(hub.url, token=""), multiprocessing.get_context("spawn")
+    done = context.Event()
+    workers = [context.Process(target=hold_clients, args=(hub.url, done)) for _ in range(PROCESSES)]
+    for worker in workers:
+        worker.start()
+    try:
+        times = []
+        for _ in range(ROUNDS + 1):
+            times.append(milliseconds_to_confirm(operator, SOURCES, tool="deploy"))
+            operator.end_block(operator.blocks()[0].id)
+            time.sleep(0.25)
+        # The first round also waited for the processes to start.
+        return times[1:]
+    finally:
+        done.set()
+        for worker in workers:
+            worker.join()
+
+
+def microseconds_a_call(client: Client) -> float:
+    """The agent thread's CPU time. Each call is another customer's, so nothing could be cached."""
+    rounds = []
+    for _ in range(ROUNDS):
+        spent = 0
+        for n in range(CALLS_A_ROUND):
+            with client.run("shop", labels={"customer": f"other-{n}", "plan": "pro"}):
+                began = time.thread_time_ns()
+                with client.tool_call("search", {"page": n}):
+                    pass
+                spent += time.thread_time_ns() - began
+        rounds.append(spent / CALLS_A_ROUND / 1000)
+        if not client.flush(60):
+            raise RuntimeError("the hub did not store every event")
+    return statistics.median(rounds)
+
+
+def cost_of_blocks(hub: Hub) -> float:
+    operator = Operator(hub.url, token="")
+    with Client(hub.url, token="", control=True) as client:
+        without = microseconds_a_call(client)
+        for n in range(BLOCKS // 4):
+            operator.block(tool=f"tool-{n}")
+            operator.block(tool=f"*-{n}-*", agent="shop")
+            operator.block(tool="search", labels={"customer": f"customer-{n}"})
+            operator.block(labels={"customer": f"trial-{n}*"}, effect="ask")
+        hub.wait_for(lambda: operator.blocks()[0].enforcing)
+        return microseconds_a_call(client) - without
+
+
+def main() -> int:
+    with Hub() as hub:
+        times = confirmation_times(hub)
+        added = cost_of_blocks(hub)
+    figures = [
+        (f"{SOURCES} sources confirm a block", statistics.median(times), 100, "ms"),
+        (f"{BLOCKS} blocks add to a call", added, 20, "µs"),
+    ]
+    for name, value, target, unit in figures:
+        verdict = "within" if value <= target else "OVER"
+        print(f"{name:<30} {value:7.1f} {unit}   {verdict} the target of {target} {unit}")
+    print(f"{'the slowest confirmation':<30} {max(times):7.1f} ms")
+    return int(any(value > target for _, value, target, _ in figures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
