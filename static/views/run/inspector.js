@@ -1,6 +1,7 @@
 // The panel beside the waterfall: the selected step, the scrubbed moment, or the run itself.
 
 import { alertActions } from "../../components/alert-actions.js";
+import { blockButton } from "../../components/block-form.js";
 import { giveUpButton } from "../../components/commands.js";
 import { block, copyButton, facts, line, name, prose, time } from "../../components/content.js";
 import { decisionDetail } from "../../components/decision.js";
@@ -130,7 +131,12 @@ function itemDetail(
           copyable("Call id", span.toolCallId),
           ["Decision", span.decisionId && decisionLink(span.decisionId, run)],
         ),
-        live && open && h("div.actions", null, giveUpButton(live, open)),
+        h(
+          "div.actions",
+          null,
+          live && open && giveUpButton(live, open),
+          blockButton("Block this tool", { toolName: span.toolName }),
+        ),
         block(span.denied ? "Reason" : "Error", error, span.denied ? "text" : "error"),
         actions(
           run.commands.filter((one) => one.toolCallId === span.toolCallId),
@@ -145,6 +151,7 @@ function itemDetail(
     }
     case "llm": {
       const open = live?.llm.find(({ n }) => n === span.n);
+      const wasMade = !open && !span.denied;
       return [
         withTiming(
           copyable("First token", span.firstTokenMs === null ? null : duration(span.firstTokenMs)),
@@ -155,11 +162,13 @@ function itemDetail(
             span.usage && JSON.stringify(span.usage),
             span.usage && usageText(span.usage),
           ),
-          ["Usage", !open && !span.usage && h("span.muted", null, "Not reported")],
+          ["Usage", wasMade && !span.usage && h("span.muted", null, "Not reported")],
           copyable("Cost", span.costUsd?.toString() ?? null, money(span.costUsd)),
-          ["Cost", !open && span.costUsd === null && h("span.muted", null, "Unknown")],
+          ["Cost", wasMade && span.costUsd === null && h("span.muted", null, "Unknown")],
         ),
-        block("Error", error, "error"),
+        span.model &&
+          h("div.actions", null, blockButton("Block this model", { model: span.model })),
+        block(span.denied ? "Reason" : "Error", error, span.denied ? "text" : "error"),
         block("Progress", open?.progress, "text"),
         block("Thinking", wholeText(span.thinking, open?.thinking), "text"),
         block("Text", wholeText(span.content, open?.partial), "text"),
@@ -193,7 +202,9 @@ function models({ calls, costUsd }) {
     .map(([model, own]) => ({ model, own, usd: sum(own.map((call) => call.costUsd ?? 0)) }))
     .sort((a, b) => b.usd - a.usd || b.own.length - a.own.length);
   return rows.map(({ model, own, usd }) => {
-    const unpriced = own.filter((call) => call.outcome && call.costUsd === null).length;
+    const unpriced = own.filter(
+      (call) => call.outcome && !call.denied && call.costUsd === null,
+    ).length;
     const notes = [
       plural(own.length, "call"),
       rows.length > 1 &&
