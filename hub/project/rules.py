@@ -7,6 +7,7 @@ import secrets
 import subprocess
 import sys
 from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -113,10 +114,15 @@ async def _replay_in_process(history: Path, setup: Setup) -> ReplayLines:
         cwd=Path(hub.__file__).parents[1],
     )
     assert process.stdout is not None
+    # Its own thread, since the loop's shared ones are few, and this one waits for long.
+    thread = ThreadPoolExecutor(1, "replay")
     try:
-        await asyncio.to_thread(_send, process, msgspec.json.encode(setup))
+        await asyncio.wrap_future(thread.submit(_send, process, msgspec.json.encode(setup)))
         complaints = []
-        while line := await asyncio.to_thread(process.stdout.readline):
+        while True:
+            line = await asyncio.wrap_future(thread.submit(process.stdout.readline))
+            if not line:
+                break
             if line.startswith(b'{"progress"'):
                 yield msgspec.json.decode(line, type=ReplayProgress)
             elif line.startswith(b'{"fired"'):
@@ -128,7 +134,8 @@ async def _replay_in_process(history: Path, setup: Setup) -> ReplayLines:
         raise UnavailableError("history could not be replayed; the hub's log says why")
     finally:
         process.kill()
-        asyncio.get_running_loop().run_in_executor(None, _clean_up, process)
+        thread.submit(_clean_up, process)
+        thread.shutdown(wait=False)
 
 
 def _send(process: subprocess.Popen[bytes], data: bytes) -> None:

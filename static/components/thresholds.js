@@ -84,7 +84,7 @@ async function setThreshold(scope, [key, value]) {
   );
   // Without `override`, calls that bring their own threshold would ignore the rule.
   const fresh = scope.kind === "tool_slow" ? { ...scope, override: true } : scope;
-  const table = { ...withDashes(same?.rule ?? fresh), [key]: value };
+  const table = { ...fresh, ...withDashes(same?.rule ?? {}), [key]: value };
   await openRuleForm(table, { id: same?.id, focus: key });
 }
 

@@ -114,7 +114,8 @@ def _rekey_spending(state: State) -> None:
     """Sums and alerts were both kept under one text, which spelt out the limit and the spender."""
     ids = {}
     for table in state.policy.rule_tables():
-        given = {"agent": "*", "cost_usd": 0, "window": HOUR, "by": "agent"} | table.values
+        given: Stored = {"agent": "*", "cost_usd": 0, "window": HOUR, "by": "agent"}
+        given |= table.values
         if given["kind"] == "spend_exceeded":
             prefix = prefix_of(given["agent"], given["by"], given["window"])
             ids[prefix, given["cost_usd"]] = table.id
