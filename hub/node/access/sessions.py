@@ -11,7 +11,7 @@ import hmac
 import secrets
 import time
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 
@@ -24,6 +24,8 @@ T = TypeVar("T")
 TOKEN_SECONDS = 30 * 24 * 3600
 # The hub does not hear when the provider removes someone, so a person's session is short.
 PERSON_SECONDS = 12 * 3600
+# How far another node's clock may be ahead.
+_SKEW_SECONDS = 60
 # Browsers keep 4 KB of a cookie, and nginx takes 4 KB for all of an answer's headers.
 _GROUPS_BYTES = 1500
 
@@ -49,9 +51,9 @@ class Person(msgspec.Struct, frozen=True):
 
 
 class Session(msgspec.Struct, frozen=True, omit_defaults=True):
-    id: str
+    id: Annotated[str, msgspec.Meta(max_length=32)]
     name: str
-    expires_at: int
+    expires_at: Annotated[int, msgspec.Meta(ge=0, le=2**53)]
     person: Person | None = None
 
 
@@ -79,7 +81,11 @@ def read(
     """None unless the hub signed this cookie, and it has not expired."""
     claim = cookie.partition(".")[0]
     session = unpack(claim, Session)
-    if session is None or session.expires_at <= time.time() * 1000:
+    if session is None:
+        return None
+    # Whoever holds a token can sign any time, and a sign-out is remembered until then.
+    seconds_left = session.expires_at / 1000 - time.time()
+    if not 0 < seconds_left <= TOKEN_SECONDS + _SKEW_SECONDS:
         return None
     if session.person is not None:
         if oidc is None or not _is_signed(cookie, _person_key(oidc)):

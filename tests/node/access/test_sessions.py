@@ -55,6 +55,13 @@ def test_a_changed_cookie_is_refused():
         assert name_in(cookie, ANA, BEN) is None
 
 
+def test_a_token_s_holder_cannot_make_a_longer_session(monkeypatch):
+    with monkeypatch.context() as own_signer:
+        own_signer.setattr(sessions, "TOKEN_SECONDS", 10 * sessions.TOKEN_SECONDS)
+        cookie = sessions.for_token(ANA)
+    assert name_in(cookie, ANA) is None
+
+
 def test_an_address_that_only_looks_the_same_is_no_member():
     assert replace(PERSON, email="Ana@WORK.example").as_caller(MEMBERS)
     assert not replace(PERSON, email="ana@wor\N{KELVIN SIGN}.example").as_caller(MEMBERS)
