@@ -3,38 +3,17 @@
 import json
 import re
 import socket as tcp
-import subprocess
 import time
 from types import SimpleNamespace
 
 import pytest
 
 from hub.testing import Hub
+from tests.deploy import guide
 from tests.node.clients import SECURED, TOKENS, bearer, browser, cookie_of, status_of
-from tests.support import ROOT, receive, send_batch, socket, tool_start
+from tests.support import receive, send_batch, socket, tool_start
 
 IDLE_SECONDS = 3
-CONFIG = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path t1; proxy_temp_path t2; fastcgi_temp_path t3;
-    uwsgi_temp_path t4; scgi_temp_path t5;
-    proxy_read_timeout {idle}s;
-    server {{ listen 127.0.0.1:{port}; {location} }}
-}}
-"""
-
-
-def documented_location():
-    guide = (ROOT / "docs/guides/deploy.md").read_text()
-    return re.search(r"location / {.*?}", guide, re.S)[0].replace("location /", "location /hub/")
-
-
-def accepts(port):
-    with tcp.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture(scope="module", params=["stripped", "kept"])
@@ -49,17 +28,10 @@ def proxy(request, require, tmp_path_factory):
         stripped = request.param == "stripped"
         told = () if stripped else ("--public-url", url)
         with Hub(*SECURED, *told, "--ping-interval", "200ms") as hub:
-            upstream = hub.url + "/" * stripped
-            location = documented_location().replace("http://127.0.0.1:8700/", upstream)
-            config = CONFIG.format(port=port, location=location, idle=IDLE_SECONDS)
-            (folder / "nginx.conf").write_text(config)
-            command = [nginx, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-            with subprocess.Popen(command) as process:
-                try:
-                    hub.wait_for(lambda: accepts(port), 30)
-                    yield SimpleNamespace(url=url, ws_url=url.replace("http", "ws"), hub=hub)
-                finally:
-                    process.terminate()
+            location = guide.location("/hub", hub.url + "/" * stripped)
+            listening = f"listen 127.0.0.1:{port}; proxy_read_timeout {IDLE_SECONDS}s;"
+            with guide.running_nginx(nginx, folder, port, f"server {{ {listening} {location} }}"):
+                yield SimpleNamespace(url=url, ws_url=url.replace("http", "ws"), hub=hub)
 
 
 @pytest.fixture
