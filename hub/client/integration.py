@@ -9,7 +9,7 @@ import hashlib
 import json
 import sys
 import threading
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ParamSpec, Self, TypeVar, cast
 
@@ -49,6 +49,7 @@ __all__ = [
     "is_cancellation",
     "limit_enforcement",
     "mark_request_sent",
+    "note_tool_results",
     "parse_arguments",
     "preview",
     "refusal",
@@ -217,7 +218,7 @@ class Invocation:
 
 
 def limit_enforcement(
-    client: Client | None,
+    client: Client | Run | None,
     enforces: Collection[str] = ABILITIES,
     *,
     except_tools: Collection[str] = (),
@@ -225,6 +226,19 @@ def limit_enforcement(
     """Say that this process has calls which blocks cannot stop. It holds until the process ends."""
     tools = [as_id(tool) or "tool" for tool in except_tools]
     (client or default_client())._emitter.sender.blocks.limit(enforces, tools)
+
+
+def note_tool_results(run: Run, names: Iterable[str | None]) -> None:
+    """Say which tools' results a model is sent. Blocks cannot stop those that were not reported.
+
+    None is a result whose tool is not known.
+    """
+    if run._emitter.control:
+        blocks = run._emitter.sender.blocks
+        unseen = {name for name in names if name not in blocks.seen_tools}
+        if blocks.seen_tools:
+            unseen.discard(None)
+        limit_enforcement(run, except_tools=[name or "*" for name in unseen])
 
 
 def blocking(run: Run, *, tool: str | None = None, model: str | None = None) -> HeldBlock | None:

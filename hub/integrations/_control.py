@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager, contextmanager
 from contextvars import copy_context
 from typing import Any
 
-from hub.client import Answer, CallCancelled, Run, RunCancelled, ToolCall
-from hub.client.integration import Invocation
+from hub.client import Answer, CallCancelled, ModelCall, Run, RunCancelled, ToolCall
+from hub.client.integration import Invocation, admit, admit_async, blocking, refusal
 
 # The tools that need approval: their names, or a test of a call's name and arguments.
 Approve = Collection[str] | Callable[[str, Any], bool | Awaitable[bool]]
@@ -30,12 +30,15 @@ class Guard:
     """Decides which calls need approval, and asks for it. In doubt, a call needs it.
 
     An integration gives it a call's arguments as the tool will get them: after validation, which
-    it does once, and with their defaults.
+    it does once, and with their defaults. In a run, it also guards the tools that are blocked.
     """
 
     def __init__(self, approve: Approve, timeout: float | None) -> None:
         self._timeout = timeout
         self._test = approve if callable(approve) else None
+        self._run: Run | None = None
+        # The tools that it has found blocked. They stay covered, so that a call's steps agree.
+        self._blocked: set[str] = set()
         self.names: Collection[str] = ()
         if isinstance(approve, str):
             self.names = (approve,)
@@ -47,13 +50,27 @@ class Guard:
             if not isinstance(name, str):
                 raise TypeError(f"approve takes tools' names, not a {type(name).__name__}")
 
+    def follow_blocks(self, run: Run) -> None:
+        """For a guard, or a copy of one, that serves only this run."""
+        self._run, self._blocked = run, set()
+
+    def block_denial(self, name: str) -> Answer | None:
+        """The no of a block that denies this tool now."""
+        block = blocking(self._run, tool=name) if self._run else None
+        return Answer(False, block.comment) if block and block.effect != "ask" else None
+
+    def _is_blocked(self, name: str) -> bool:
+        return self._run is not None and blocking(self._run, tool=name) is not None
+
     @property
     def is_on(self) -> bool:
-        return self._test is not None or bool(self.names)
+        return self._test is not None or bool(self.names or self._blocked)
 
     def covers(self, name: str) -> bool:
         """Whether some calls of this tool may need approval."""
-        return self._test is not None or name in self.names
+        if self._is_blocked(name):
+            self._blocked.add(name)
+        return self._test is not None or name in self.names or name in self._blocked
 
     def asks(self, name: str, args: Any) -> bool:
         """Whether this call needs approval."""
@@ -72,25 +89,19 @@ class Guard:
         return True
 
     def _judge(self, name: str, args: Any) -> Any:
+        if name in self._blocked and self._is_blocked(name):
+            return True
         if self._test is None:
             return name in self.names
         # A copy, so that a function which pops a key does not hide it from the person.
         return self._test(name, copy.copy(args))
 
-    def ask(self, run: Run, call: ToolCall, name: str) -> Answer:
-        """After a no, the call has ended as denied."""
-        answer = run.ask_approval(f"approve {name}", tool_call_id=call.id, timeout=self._timeout)
-        if not answer:
-            call.deny(answer.text)
-        return answer
+    def admit(self, call: ToolCall, asks: bool) -> Answer:
+        """Whether the call may run now. After a no, it has ended as denied."""
+        return admit(call, needs_approval=asks, timeout=self._timeout)
 
-    async def ask_async(self, run: Run, call: ToolCall, name: str) -> Answer:
-        answer = await run.ask_approval_async(
-            f"approve {name}", tool_call_id=call.id, timeout=self._timeout
-        )
-        if not answer:
-            call.deny(answer.text)
-        return answer
+    async def admit_async(self, call: ToolCall, asks: bool) -> Answer:
+        return await admit_async(call, needs_approval=asks, timeout=self._timeout)
 
     def check_names(
         self, tools: Collection[str], elsewhere: Collection[str], *, is_complete: bool
@@ -165,3 +176,16 @@ async def framework_cancels(invocation: Invocation) -> AsyncIterator[None]:
 async def checkpoint(invocation: Invocation) -> None:
     async with framework_cancels(invocation):
         await invocation.run.checkpoint_async()
+
+
+def require(call: ModelCall | ToolCall) -> None:
+    """Raise `Denied` for a blocked call, where no model can be told in its place."""
+    answer = admit(call)
+    if not answer:
+        raise refusal(call, answer)
+
+
+async def require_async(call: ModelCall | ToolCall) -> None:
+    answer = await admit_async(call)
+    if not answer:
+        raise refusal(call, answer)

@@ -1,11 +1,18 @@
 """The hub's form of what a model is sent, which every integration translates to."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hub.client.integration import parse_arguments
 
 Json = dict[str, Any]
+
+# The kinds of tool that a provider leaves to the application, without the date of their version.
+_RUN_BY_CALLER = frozenset(
+    {"function", "custom", "local_shell", "apply_patch", "bash", "text_editor", "memory"}
+    | {"computer", "computer_use_preview", "function_declarations"}
+)
 
 
 def message(role: Any, content: Any, *, calls: Any = None, answers: Any = None) -> Json:
@@ -27,3 +34,18 @@ def tool(given: Mapping[str, Any]) -> Json:
         "parameters": about.get("parameters") or about.get("input_schema"),
     }
     return {key: value for key, value in found.items() if value is not None}
+
+
+def hosted_tools(tools: Iterable[Any] | None) -> list[str]:
+    """The tools in a request that its provider runs. An MCP server's unknown ones are `*`."""
+    names = []
+    for given in tools or ():
+        if not isinstance(given, Mapping) or not given:
+            continue
+        # Anthropic gives a function no type, and Google names its own tools by their only key.
+        kind = given.get("type") or ("function" if "name" in given else next(iter(given)))
+        kind = re.sub(r"_[0-9_]+$", "", str(kind))
+        if kind not in _RUN_BY_CALLER:
+            name = given.get("name") or kind.removesuffix("_preview")
+            names.append("*" if kind.startswith("mcp") else str(name))
+    return names

@@ -9,6 +9,7 @@ import mcp
 
 from hub.client import Client, ToolCall, default_client, integration
 from hub.client.integration import guarded
+from hub.integrations import _control as control
 
 __all__ = ["install", "mark_failures"]
 
@@ -55,7 +56,10 @@ def _wrap(send: Callable[..., Any]) -> Callable[..., Any]:
         run = integration.current_run()
         if run is not None:
             await run.checkpoint_async()
-        async with (_settings.client or run or default_client()).tool_call(name, arguments) as call:
+        opener = _settings.client or run or default_client()
+        await opener.checkpoint_async()
+        async with opener.tool_call(name, arguments, admit=False) as call:
+            await control.require_async(call)
             result = await send(self, name, arguments, *args, **kwargs)
             _fill_in(call, result)
             return result

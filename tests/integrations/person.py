@@ -26,7 +26,7 @@ class Person:
             for wait in run["waits"]:
                 if wait["answerable"] and wait["waitId"] not in answered:
                     answered.add(wait["waitId"])
-                    args = shown[wait["toolCallId"]]
+                    args = shown[wait["toolCallId"]] if wait["toolCallId"] else None
                     yes = decide(args)
                     (self.approved if yes else self.denied).append(args)
                     command = {"action": "approve" if yes else "deny", "waitId": wait["waitId"]}

@@ -17,6 +17,7 @@ from hub.wire.blocks import ABILITIES, MAX_EXCEPTED_TOOLS, BlockSet, Confirmatio
 
 # How long the first call waits to learn the blocks.
 FIRST_SET_SECONDS = 2.0
+_MAX_SEEN_TOOLS = 10_000
 
 
 class HeldBlocks:
@@ -31,6 +32,8 @@ class HeldBlocks:
         # What this process cannot do. They only grow, so threads need no lock to share them.
         self._lacking: set[str] = set()
         self._excepted_tools: set[str] = set()
+        # The tools whose calls it has opened itself, and so can stop.
+        self.seen_tools: set[str] = set()
 
     def inherit(self, parent: "HeldBlocks") -> None:
         """A forked child holds its parent's blocks until it has a set of its own."""
@@ -66,6 +69,10 @@ class HeldBlocks:
             self._lacking.update(("deny_tool", "ask_tool"))
         else:
             self._excepted_tools.update(except_tools)
+
+    def note_tool(self, name: str) -> None:
+        if len(self.seen_tools) < _MAX_SEEN_TOOLS:
+            self.seen_tools.add(name)
 
     def wait_for_first(self) -> None:
         if self._expected:

@@ -229,6 +229,7 @@ class ToolCall(Call, Enclosing):
         self._name = payload["toolName"]
         if context.control is not None:
             context.control.call_starting(self.id)
+            context.sender.blocks.note_tool(self._name)
         self._start = self._send_start(payload, exact)
         context.open_work.add(self)
 

@@ -51,6 +51,23 @@ class Exchange:
             },
         }
 
+    @classmethod
+    def answered_tools(cls, body: Mapping[str, Any]) -> Iterator[str | None]:
+        """The tool of each result that the request ends with, or None if it is not named."""
+        messages, unnamed = body.get(cls.messages_field), set()
+        for sent in reversed(messages if isinstance(messages, list) else ()):
+            for each in cls.read_message(plain(sent)):
+                if "toolCallId" in each:
+                    unnamed.add(each["toolCallId"])
+                for call in each.get("toolCalls", ()):
+                    if call["id"] in unnamed:
+                        unnamed.remove(call["id"])
+                        yield call["name"]
+            if not unnamed:
+                return
+        if unnamed:
+            yield None
+
     @staticmethod
     def read_message(given: Json) -> Iterator[Json]:
         """The message as one or more of `{role, content, toolCalls, toolCallId}`."""

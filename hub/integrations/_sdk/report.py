@@ -13,8 +13,10 @@ from contextlib import aclosing, closing
 from dataclasses import dataclass
 from typing import Any
 
-from hub.client import Client, Run, default_client, integration
+from hub.client import Client, Denied, Run, default_client, integration
 from hub.client.integration import Invocation, guarded
+from hub.integrations import _control as control
+from hub.integrations._inputs import hosted_tools
 from hub.integrations._messages import prompt
 from hub.integrations._providers import provider_at
 from hub.integrations._sdk.exchange import Exchange, plain
@@ -41,6 +43,7 @@ class Sdk:
             if (report := _begin(self, exchange, run, http, options)) is None:
                 return send(http, cast_to, options, **more)
             try:
+                control.require(report.call)
                 result = send(http, cast_to, options, **more)
             except BaseException as error:
                 report.fail(error)
@@ -56,9 +59,12 @@ class Sdk:
                 return await send(http, cast_to, options, **more)
             if (run := integration.current_run()) is not None:
                 await run.checkpoint_async()
+            else:
+                await (self.client or default_client()).checkpoint_async()
             if (report := _begin(self, exchange, run, http, options)) is None:
                 return await send(http, cast_to, options, **more)
             try:
+                await control.require_async(report.call)
                 result = await send(http, cast_to, options, **more)
             except BaseException as error:
                 report.fail(error)
@@ -88,6 +94,18 @@ def _replace_request(client: type, wrap: Callable[[Any], Any]) -> None:
     wrapper.livehub_wrapper = wrapper  # type: ignore[attr-defined]
 
 
+@guarded
+def _note_unstoppable_tools(run: Run, exchange: type[Exchange], body: Mapping[str, Any]) -> None:
+    """The provider runs some, and the application may run others without reporting them."""
+    tools = body.get("tools")
+    names = hosted_tools(tools) if isinstance(tools, list) else []
+    # These two fields offer tools that are not in the list.
+    offered = {"web_search_options": "web_search", "mcp_servers": "*"}.items()
+    names += [name for field, name in offered if isinstance(body.get(field), dict | list)]
+    integration.limit_enforcement(run, except_tools=names)
+    integration.note_tool_results(run, exchange.answered_tools(body))
+
+
 class _Report:
     """One request. Outside any run, it has a run of its own."""
 
@@ -104,25 +122,28 @@ class _Report:
                 runtime=sdk.name,
                 prompt=prompt(plain(body.get(exchange.messages_field))),
                 controls=["cancel"] if self._streams else [],
+                enforces=integration.ABILITIES,
             )
             run = self._invocation.run
         self._run = run
         opener = sdk.client if sdk.client and not self._invocation else run
-        self._call = opener.model_call(
+        self.call = opener.model_call(
             body.get("model"),
             provider=sdk.provider or provider_at(http.base_url) or sdk.name,
             input=functools.partial(exchange.read_input, body),
+            admit=False,
         )
+        _note_unstoppable_tools(run, exchange, body)
         # A request that the caller makes next is another one, even if this is still unread.
-        integration.mark_request_sent(self._call)
-        self._exchange = exchange(self._call)
+        integration.mark_request_sent(self.call)
+        self._exchange = exchange(self.call)
         self._ended = self._reading = False
         self._line: list[bytes] = []
         self._data: list[bytes] = []
 
     def fail(self, error: BaseException) -> None:
         if not integration.is_cancellation(error):
-            self._call.cost_usd = 0
+            self.call.cost_usd = 0
         self._end(error)
 
     def follow(self, result: Any) -> None:
@@ -205,7 +226,7 @@ class _Report:
             self._data.append(chunk)
         elif not self._is_events:
             # Bedrock has a binary format of its own.
-            self._call.progress()
+            self.call.progress()
         else:
             *ends, rest = chunk.split(b"\n")
             for end in ends:
@@ -229,7 +250,7 @@ class _Report:
     def _end_of_body(self) -> None:
         if self._data:
             self._read_data()
-        complete = self._exchange.done or self._call.stop_reason
+        complete = self._exchange.done or self.call.stop_reason
         cut_short = self._streams and self._is_events and not complete
         self._end("the stream ended before the answer did" if cut_short else None)
 
@@ -237,15 +258,16 @@ class _Report:
         if self._ended:
             return
         self._ended = True
-        if isinstance(error, GeneratorExit) and self._call.stop_reason:
+        if isinstance(error, GeneratorExit) and self.call.stop_reason:
             error = None  # The reader left once it had the whole answer.
         error = self._exchange.error or error
         self._exchange.finish()
-        self._call.end(error)
+        self.call.end(error)
         if self._invocation is not None and error is None:
-            self._invocation.finish(self._call.output)
+            self._invocation.finish(self.call.output)
         elif self._invocation is not None:
-            self._invocation.end(error)
+            # A call that was refused is no failure of the run that was made for it.
+            self._invocation.end(None if isinstance(error, Denied) else error)
 
 
 _begin = guarded(_Report)

@@ -7,7 +7,7 @@ open until it ends. A step that can no longer report its end is ended here, so n
 
 import asyncio
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -22,15 +22,17 @@ from hub.client import Client, Run, ToolCall, default_client, integration
 from hub.client.integration import Invocation, guarded
 from hub.integrations import _frameworks as frameworks
 from hub.integrations import _messages as messages
+from hub.integrations._inputs import hosted_tools
 from hub.integrations.langchain import _approvals as approvals
 from hub.integrations.langchain import _cancel
 from hub.integrations.langchain import _chains as chains
+from hub.integrations.langchain._blocks import Attempt, current_attempt, follow_attempts
+from hub.integrations.langchain._checkpoint import Checkpoint, Start
 from hub.integrations.langchain._models import ModelReport
 from hub.integrations.langchain._steps import (
     Step,
     Tree,
     current_step,
-    current_worker,
     end_tool,
     node_path,
     steps_by_client,
@@ -51,35 +53,6 @@ _INTERNAL_METADATA = ("ls_", "lc_", "langgraph_", "checkpoint_", "thread_id", "_
 _INTERNAL_TAGS = ("seq:", "map:", "graph:", "retry:", "branch:", "condition:", "langsmith:")
 
 
-class _Checkpoint:
-    """A callback that first holds while its run is paused, and raises once it is cancelled.
-
-    In a task it becomes a coroutine function, since blocking there would stop every other task.
-    """
-
-    def __init__(self, start: Callable[..., None]) -> None:
-        self._start = guarded(start)
-
-    def __get__(self, handler: "LivehubHandler | None", owner: type) -> Callable[..., Any]:
-        if handler is None:
-            return self._start
-        start = functools.partial(self._start, handler)
-        if not handler._client.control:  # noqa: SLF001
-            return start
-
-        def hold_thread(*args: Any, **about: Any) -> None:
-            if above := handler._parent(about):  # noqa: SLF001
-                above.tree.invocation.run.checkpoint()
-            start(*args, **about)
-
-        async def hold_task(*args: Any, **about: Any) -> None:
-            if above := handler._parent(about):  # noqa: SLF001
-                await above.tree.invocation.run.checkpoint_async()
-            start(*args, **about)
-
-        return hold_task if isinstance(current_worker(), asyncio.Task) else hold_thread
-
-
 class LivehubHandler(_Handler):
     """Reports chains, models and tools. One handler serves any number of runs and threads.
 
@@ -87,14 +60,18 @@ class LivehubHandler(_Handler):
     """
 
     run_inline = True
+    # Every callback is guarded, so only a refusal is ever raised.
+    raise_error = True
 
     def __init__(self, client: Client | None = None, *, agent: str | None = None) -> None:
         self._client = client or default_client()
         self._agent = agent
         self._steps = steps_by_client.setdefault(self._client, {})
         chains.follow_chains()
+        if self._client.control:
+            follow_attempts()
 
-    @_Checkpoint
+    @Checkpoint
     def on_chain_start(self, serialized: Any, inputs: Any, **about: Any) -> None:
         if about["run_id"] in self._steps:
             return
@@ -129,22 +106,23 @@ class LivehubHandler(_Handler):
         if step is not None and run_id == step.tree.root:
             _cancel.replace_error(step.tree, error)
 
-    @_Checkpoint
-    def on_chat_model_start(self, serialized: Any, messages: Any, **about: Any) -> None:
-        self._start_model(serialized, messages[0], about)
+    @Checkpoint
+    def on_chat_model_start(self, serialized: Any, messages: Any, **about: Any) -> Start | None:
+        return self._start_model(serialized, messages[0], about)
 
-    @_Checkpoint
-    def on_llm_start(self, serialized: Any, prompts: list[str], **about: Any) -> None:
-        self._start_model(serialized, prompts[0], about)
+    @Checkpoint
+    def on_llm_start(self, serialized: Any, prompts: list[str], **about: Any) -> Start | None:
+        return self._start_model(serialized, prompts[0], about)
 
-    @_Checkpoint
-    def on_retriever_start(self, serialized: Any, query: str, **about: Any) -> None:
-        self._start_tool(about.get("name") or "retriever", {"query": query}, about)
+    @Checkpoint
+    def on_retriever_start(self, serialized: Any, query: str, **about: Any) -> Start | None:
+        return self._start_tool(about.get("name") or "retriever", {"query": query}, about)
 
-    @_Checkpoint
-    def on_tool_start(self, serialized: Any, input_str: str, **about: Any) -> None:
+    @Checkpoint
+    def on_tool_start(self, serialized: Any, input_str: str, **about: Any) -> Start | None:
         args = input_str if about.get("inputs") is None else about["inputs"]
-        self._start_tool((serialized or {}).get("name") or about.get("name"), args, about)
+        name = (serialized or {}).get("name") or about.get("name")
+        return self._start_tool(name, args, about, current_attempt(name))
 
     @guarded
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **about: Any) -> None:
@@ -213,6 +191,7 @@ class LivehubHandler(_Handler):
             resumes=self._run_to_resume(agent, thread, inputs) if key and name and thread else None,
             parent=tool,
             controls=("cancel", "pause"),
+            enforces=integration.ABILITIES,
         )
         invocation.on_cancel = functools.partial(_cancel.cancel, self._steps, invocation.run.id)
         return Tree(invocation, about["run_id"], key, chain, node_path(metadata))
@@ -239,21 +218,37 @@ class LivehubHandler(_Handler):
                 tree.invocation.run.add_labels(labels)
         return Step(about["run_id"], tree, self, above, tool=above.tool if above else None)
 
-    def _start_model(self, serialized: Any, prompt: Any, about: Mapping[str, Any]) -> None:
-        if about["run_id"] not in self._steps:
-            step = self._call_step(prompt, about)
-            branch = step.tree.branch(about.get("metadata"))
-            step.model = ModelReport(step.tree.invocation.run, serialized, prompt, about, branch)
-            self._add(step)
+    def _start_model(self, serialized: Any, prompt: Any, about: Mapping[str, Any]) -> Start | None:
+        if about["run_id"] in self._steps:
+            return None
+        step = self._call_step(prompt, about)
+        branch = step.tree.branch(about.get("metadata"))
+        step.model = ModelReport(step.tree.invocation.run, serialized, prompt, about, branch)
+        self._add(step)
+        hosted = hosted_tools((about.get("invocation_params") or {}).get("tools"))
+        integration.limit_enforcement(self._client, except_tools=hosted)
+        return Start(step.id, step.model.call)
 
-    def _start_tool(self, name: Any, args: Any, about: Mapping[str, Any]) -> None:
-        if about["run_id"] not in self._steps:
-            step, id = self._call_step("", about), about.get("tool_call_id")
-            above = step.parent or step
-            step.tool = above.middleware_calls.get(id)
-            if step.tool is None:
-                step.call = step.tool = above.start_tool(name, args, id, about.get("metadata"))
+    def _start_tool(
+        self, name: Any, args: Any, about: Mapping[str, Any], attempt: Attempt | None = None
+    ) -> Start | None:
+        if about["run_id"] in self._steps:
+            return None
+        step, id = self._call_step("", about), about.get("tool_call_id")
+        above = step.parent or step
+        block = integration.blocking(step.tree.invocation.run, tool=str(name))
+        asks = block is not None and block.effect == "ask"
+        # A later middleware may have put another tool in its place, or be trying it again.
+        if id in above.middleware_calls and (not block or (asks and (id, name) in above.approved)):
+            step.tool = above.middleware_calls[id]
             self._add(step)
+            return None
+        validated = attempt.validate() if attempt and asks else args
+        shown = args if validated is None else validated
+        step.call = step.tool = above.start_tool(name, shown, id, about.get("metadata"))
+        self._add(step)
+        # Nobody is asked about a call that its own validation is about to stop.
+        return None if asks and validated is None else Start(step.id, step.call, attempt)
 
     def _add(self, step: Step) -> None:
         if step.parent is not None:

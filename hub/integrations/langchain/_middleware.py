@@ -1,5 +1,6 @@
-"""Lets the hub approve tool calls, and give up one that hangs. Callbacks alone can do neither."""
+"""Has chosen tools wait for approval, and lets the hub give up a call that hangs."""
 
+import copy
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -54,10 +55,11 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
         name, node = request.tool_call["name"], current_step()
         if node is not None:
             node.tree.invocation.run.checkpoint()
-        validated = self._validate(request, node)
+        guard = self._guard_in(node)
+        validated = _validate(guard, request, node)
         if isinstance(validated, ToolMessage):
             return validated
-        asks = self._guard.asks(name, validated.args)
+        asks = guard.asks(name, validated.args)
 
         def execute() -> Any:
             with validated.enforced():
@@ -67,10 +69,11 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
             if node is None:
                 return _denied(request, control.UNREPORTED) if asks else execute()
             with _open_call(node, request, validated.args, exact=asks) as call:
+                answer = guard.admit(call, asks)
+                if not answer:
+                    return _denied(request, answer)
                 if asks:
-                    answer = self._guard.ask(node.tree.invocation.run, call, name)
-                    if not answer:
-                        return _denied(request, answer)
+                    node.approved.add((request.tool_call["id"], name))
                 output = call.abandonable(execute)
                 end_tool(call, output)
                 return output
@@ -83,10 +86,11 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
         name, node = request.tool_call["name"], current_step()
         if node is not None:
             await node.tree.invocation.run.checkpoint_async()
-        validated = self._validate(request, node)
+        guard = self._guard_in(node)
+        validated = _validate(guard, request, node)
         if isinstance(validated, ToolMessage):
             return validated
-        asks = await self._guard.asks_async(name, validated.args)
+        asks = await guard.asks_async(name, validated.args)
 
         async def execute() -> Any:
             with validated.enforced():
@@ -96,28 +100,38 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
             if node is None:
                 return _denied(request, control.UNREPORTED) if asks else await execute()
             with _open_call(node, request, validated.args, exact=asks) as call:
+                answer = await guard.admit_async(call, asks)
+                if not answer:
+                    return _denied(request, answer)
                 if asks:
-                    answer = await self._guard.ask_async(node.tree.invocation.run, call, name)
-                    if not answer:
-                        return _denied(request, answer)
+                    node.approved.add((request.tool_call["id"], name))
                 output = await call.cancellable(execute())
                 end_tool(call, output)
                 return output
         except (ChangedCallError, CallCancelled, RunCancelled) as error:
             return _stopped(request, node, error)
 
-    def _validate(self, request: ToolCallRequest, node: Step | None) -> Validated | ToolMessage:
-        """A guarded call that fails validation ends here, so that it cannot pass a second one."""
-        tools = {tool.name for tool in (*request.runtime.tools, request.tool) if tool is not None}
-        self._guard.check_names(tools, (), is_complete=False)
-        try:
-            return Validated(self._guard, request)
-        except (ValueError, ToolException) as error:
-            reply = _error(request, control.invalid(error))
+    def _guard_in(self, node: Step | None) -> control.Guard:
+        guard = copy.copy(self._guard)
         if node is not None:
-            with _open_call(node, request, request.tool_call["args"], exact=False) as call:
-                end_tool(call, reply)
-        return reply
+            guard.follow_blocks(node.tree.invocation.run)
+        return guard
+
+
+def _validate(
+    guard: control.Guard, request: ToolCallRequest, node: Step | None
+) -> Validated | ToolMessage:
+    """A guarded call that fails validation ends here, so that it cannot pass a second one."""
+    tools = {tool.name for tool in (*request.runtime.tools, request.tool) if tool is not None}
+    guard.check_names(tools, (), is_complete=False)
+    try:
+        return Validated(guard, request)
+    except (ValueError, ToolException) as error:
+        reply = _error(request, control.invalid(error))
+    if node is not None:
+        with _open_call(node, request, request.tool_call["args"], exact=False) as call:
+            end_tool(call, reply)
+    return reply
 
 
 def _not_run_here(request: ModelRequest[Any]) -> set[str]:
@@ -144,6 +158,7 @@ def _open_call(
         asked["name"], args, asked["id"], request.runtime.config.get("metadata"), exact=exact
     )
     node.middleware_calls[asked["id"]] = call
+    node.approved.discard((asked["id"], asked["name"]))
     try:
         yield call
     except GraphInterrupt as interrupt:

@@ -82,6 +82,8 @@ class Step:
     children: set["Step"] = field(default_factory=set)
     # The tool calls that the middleware has opened in it, by the model's ids.
     middleware_calls: dict[str | None, ToolCall] = field(default_factory=dict)
+    # Those of them that a person has approved, by id and name.
+    approved: set[tuple[str | None, str]] = field(default_factory=set)
 
     def start_tool(
         self,

@@ -15,12 +15,12 @@ from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.tools import BaseTool
-from langchain_core.tools.base import FILTERED_ARGS
 from langgraph.prebuilt import ToolNode
 
 from hub.client import Denied
-from hub.client.integration import Parameters, fingerprint
+from hub.client.integration import fingerprint
 from hub.integrations._control import Guard
+from hub.integrations.langchain._arguments import injected, received, without_injected
 from hub.integrations.langchain._chains import parent_in_context
 
 _CHANGED = "a later middleware changed it, so list LivehubMiddleware last"
@@ -50,9 +50,10 @@ class Validated:
         self._cleared_parse: bytes | None = None
         # A tool that the node does not know is one that a later middleware supplies, if any does.
         self.args: Any = asked["args"]
+        is_covered = guard.covers(self._name)
         if guard.is_on:
             _wrap_parse_input()
-        if tool is not None and guard.covers(self._name):
+        if tool is not None and is_covered:
             # A validator may change its input in place.
             call: Any = {**asked, "args": copy.deepcopy(asked["args"])}
             given = ToolNode([tool])._inject_tool_args(call, request.runtime, tool)["args"]  # noqa: SLF001
@@ -61,7 +62,7 @@ class Validated:
                 args, kwargs = tool._to_args_and_kwargs(given, self._id)  # noqa: SLF001
             finally:
                 _validating.reset(token)
-            self.args = _received(tool, args, kwargs)
+            self.args = received(tool, args, kwargs)
 
     @contextmanager
     def enforced(self) -> Iterator[None]:
@@ -83,21 +84,21 @@ class Validated:
     def record(self, tool: BaseTool, given: Any, parse: Any) -> Any:
         if tool is not self._tool:
             return parse()
-        self._input = fingerprint(_without_injected(tool, given))
-        self._injected = _injected(tool, given)
+        self._input = fingerprint(without_injected(tool, given))
+        self._injected = injected(tool, given)
         self._parsed = parse()
         return copy.copy(self._parsed)
 
     def earlier_result(self, tool: BaseTool, given: Any) -> Any:
         """None if this is not the input that was validated."""
-        if tool is not self._tool or self._input != fingerprint(_without_injected(tool, given)):
+        if tool is not self._tool or self._input != fingerprint(without_injected(tool, given)):
             return None
         if not isinstance(self._parsed, dict):
             return self._parsed
         # A middleware may have given the tool another state or runtime.
         replaced = {
             name: value
-            for name, value in _injected(tool, given).items()
+            for name, value in injected(tool, given).items()
             if name in self._parsed and value is not self._injected.get(name)
         }
         return {**self._parsed, **replaced}
@@ -107,10 +108,10 @@ class Validated:
         if not (self._guard.covers(self._name) or self._guard.covers(tool.name)):
             return
         if tool is self._tool and self._cleared_parse == fingerprint(
-            _without_injected(tool, parsed)
+            without_injected(tool, parsed)
         ):
             return
-        args = _received(tool, (), parsed) if isinstance(parsed, dict) else parsed
+        args = received(tool, (), parsed) if isinstance(parsed, dict) else parsed
         is_same = tool.name == self._name and fingerprint(args) == self._cleared
         if not is_same and any(self._guard.asks(name, args) for name in {self._name, tool.name}):
             raise ChangedCallError(_CHANGED)
@@ -118,32 +119,7 @@ class Validated:
     def _parse_fingerprint(self) -> bytes | None:
         if self._tool is None or self._input is None:
             return None
-        return fingerprint(_without_injected(self._tool, self._parsed))
-
-
-def _without_injected(tool: BaseTool, given: Any) -> Any:
-    if not isinstance(given, dict):
-        return given
-    kept = tool._filter_injected_args(given)  # noqa: SLF001
-    # LangChain leaves these names out even where the model has sent them.
-    return {name: value for name, value in given.items() if name in kept or name in FILTERED_ARGS}
-
-
-def _injected(tool: BaseTool, given: Any) -> dict[str, Any]:
-    if not isinstance(given, dict):
-        return {}
-    own = _without_injected(tool, given)
-    return {name: value for name, value in given.items() if name not in own}
-
-
-def _received(tool: BaseTool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The function's own defaults count too, since a schema need not name every parameter."""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    parameters = Parameters(function or tool._run)  # noqa: SLF001
-    for supplied_by_langchain in (*FILTERED_ARGS, "config"):
-        parameters.defaults.pop(supplied_by_langchain, None)
-    received: dict[str, Any] = _without_injected(tool, parameters.received(args, kwargs))
-    return received
+        return fingerprint(without_injected(self._tool, self._parsed))
 
 
 @functools.cache

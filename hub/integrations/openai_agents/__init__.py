@@ -1,8 +1,9 @@
 """The OpenAI Agents SDK: call `install()`, and every `Runner` call is reported.
 
 It wraps the SDK's runner, because tracing sees neither prompts, tokens nor approvals, and is often
-turned off. Two things that it uses are not stable in the SDK. Without the runner hook, importing
-this module fails. Without the stream's private queue, it warns once and reports no tokens.
+turned off. Three things that it uses are not stable in the SDK. Without the runner hook or the
+executor of function tools, importing this module fails. Without the stream's private queue, it
+warns once and reports no tokens.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ from hub.integrations import _control as control
 from hub.integrations.mcp import mark_failures
 from hub.integrations.openai_agents._answers import watch_answers
 from hub.integrations.openai_agents._report import Report, current_report
-from hub.integrations.openai_agents._tools import controlled
+from hub.integrations.openai_agents._tools import controlled, guard_blocked_tools
 
 _UNSUPPORTED = f"openai-agents {sdk_version} is not supported (0.28 is)"
 try:
@@ -34,6 +35,7 @@ def install(client: Client | None = None) -> None:
     """Report every run in this process. A later call replaces an earlier one."""
     watch_answers()
     mark_failures()
+    guard_blocked_tools()
     inner = get_default_agent_runner()
     if isinstance(inner, _ReportingRunner):
         inner = inner.inner
@@ -50,6 +52,10 @@ def _hooks(report: Report, theirs: Any) -> Any:
             await control.checkpoint(report.invocation)
         if ours := getattr(report, name, None):
             ours(*args, **kwargs)
+        if name == "on_llm_start":
+            await report.admit_model_call()
+        elif name == "on_tool_start":
+            await report.admit_tool_call(*args, **kwargs)
         if theirs is not None:
             await getattr(theirs, name)(*args, **kwargs)
 

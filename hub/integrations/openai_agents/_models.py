@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agents import Agent, FunctionTool, Handoff
+from agents import (
+    Agent,
+    ApplyPatchTool,
+    ComputerTool,
+    CustomTool,
+    FunctionTool,
+    Handoff,
+    HostedMCPTool,
+    LocalShellTool,
+    ShellTool,
+)
 from agents.items import ItemHelpers, ModelResponse
 from agents.models.default_models import get_default_model
 from agents.models.fake_id import FAKE_RESPONSES_ID
@@ -14,6 +24,8 @@ from hub.integrations import _frameworks as frameworks
 from hub.integrations._inputs import message, tool_call
 from hub.integrations._messages import RESPONSES_TEXT_EVENTS, pieces
 from hub.integrations._providers import provider_at
+
+_RUN_HERE = (FunctionTool, ComputerTool, CustomTool, LocalShellTool, ApplyPatchTool)
 
 
 def name_and_provider(model: Any) -> tuple[str | None, str | None]:
@@ -31,6 +43,16 @@ def handoff_names(agent: Agent[Any]) -> list[str]:
         each.tool_name if isinstance(each, Handoff) else Handoff.default_tool_name(each)
         for each in agent.handoffs
     ]
+
+
+def hosted_tools(agent: Agent[Any]) -> list[str]:
+    """Those that the provider runs. An MCP server's unknown ones are `*`."""
+    names = []
+    for tool in agent.tools:
+        is_local_shell = isinstance(tool, ShellTool) and tool.executor is not None
+        if not (is_local_shell or isinstance(tool, _RUN_HERE)):
+            names.append("*" if isinstance(tool, HostedMCPTool) else tool.name)
+    return names
 
 
 def model_input(

@@ -22,6 +22,7 @@ from hub.integrations.openai_agents import _models as models
 _RUNTIME = "openai-agents"
 # With tracing off, the SDK's stock reply to the model is the only sign that a tool has raised.
 _FAILURE_REPLIES = ("An error occurred while running the tool", "An error occurred while parsing")
+_NOT_SHOWN = Answer(False, "a block makes it need approval, but its arguments cannot be shown")
 
 # Open tool calls by the `id` of their span. The SDK makes one current even with tracing off.
 calls_by_span: dict[int, tuple[object, ToolCall]] = {}
@@ -43,6 +44,7 @@ class _OpenCall:
     exact: bool
     # Whether it has begun, and is a plain function, which the SDK runs in a thread.
     blocking: bool = False
+    approved: bool = False
 
 
 class Report:
@@ -51,7 +53,7 @@ class Report:
     def __init__(
         self, client: Client | None, agent: Any, input: Any, options: Mapping[str, Any]
     ) -> None:
-        self._agent = agent.name
+        self._client, self._agent = client, agent.name
         self._config = options.get("run_config")
         self._nested = current_call() is not None
         self._session = (
@@ -87,6 +89,7 @@ class Report:
             prompt=prompt(input),
             resumes=resumes,
             controls=("cancel", "pause"),
+            enforces=integration.ABILITIES,
         )
 
     def _setting(self, name: str) -> Any:
@@ -107,6 +110,26 @@ class Report:
             input=lambda: models.model_input(agent, system, items, overrides),
         )
         self.stream = frameworks.Stream(call)
+        integration.limit_enforcement(self._client, except_tools=models.hosted_tools(agent))
+
+    async def admit_model_call(self) -> None:
+        if self.invocation.model_call is not None:
+            async with control.framework_cancels(self.invocation):
+                await control.require_async(self.invocation.model_call)
+
+    async def admit_tool_call(self, context: Any, agent: Any, tool: Any) -> None:
+        """A refusal here ends the run. A function tool has met its block before, in a guardrail."""
+        opened = self._tools.get(_call_key(context, tool))
+        block = integration.blocking(self.invocation.run, tool=tool.name)
+        if opened is None or block is None or (block.effect == "ask" and opened.approved):
+            return
+        answer = Answer(False, block.comment) if block.effect != "ask" else _NOT_SHOWN
+        opened.call.deny(answer.text)
+        raise integration.refusal(opened.call, answer)
+
+    def is_approved(self, context: Any, tool: Any) -> bool:
+        opened = self._tools.get(_call_key(context, tool))
+        return opened is not None and opened.approved
 
     @guarded
     def on_stream_event(self, event: Any) -> None:
@@ -166,8 +189,9 @@ class Report:
         run = self.invocation.run
         async with control.framework_cancels(self.invocation):
             await run.checkpoint_async()
-            call = self._open_tool(context, tool, args, exact=True).call
-            answer = await guard.ask_async(run, call, tool.name)
+            opened = self._open_tool(context, tool, args, exact=True)
+            answer = await guard.admit_async(opened.call, asks=True)
+        opened.approved = bool(answer)
         if not answer:
             self.on_tool_end(context, None, tool, None)
         return answer

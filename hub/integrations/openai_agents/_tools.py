@@ -4,6 +4,7 @@ The approval is a tool guardrail, so that the tool's time-out does not run while
 """
 
 import copy
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -15,9 +16,10 @@ from agents import (
 )
 from agents import tool as sdk
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.run_internal.tool_execution import _FunctionToolBatchExecutor
 from agents.tool_context import ToolContext
 
-from hub.client import CallCancelled, RunCancelled
+from hub.client import CallCancelled, RunCancelled, integration
 from hub.integrations import _control as control
 from hub.integrations.openai_agents._report import current_call, current_report
 from hub.integrations.openai_agents._validation import Validated, validate
@@ -58,6 +60,28 @@ def controlled(
         asking = ToolInputGuardrail[Any](ask, name="livehub_approval")
         wrapped.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), asking]
     return wrapped
+
+
+@functools.cache
+def guard_blocked_tools() -> None:
+    """Control each call of a blocked function tool, so that the model is told and the run goes on.
+
+    The SDK has no guardrail for all tools, and a hook can refuse a call only by failing the run.
+    """
+    execute = _FunctionToolBatchExecutor._execute_single_tool_body  # noqa: SLF001
+
+    @functools.wraps(execute)
+    async def execute_guarded(executor: Any, *, func_tool: FunctionTool, **call: Any) -> Any:
+        report = current_report.get()
+        if report is None:
+            return await execute(executor, func_tool=func_tool, **call)
+        await control.checkpoint(report.invocation)
+        tool, context = func_tool, call["tool_context"]
+        if integration.blocking(report.invocation.run, tool=tool.name):
+            tool = controlled(tool, approve=lambda _: not report.is_approved(context, func_tool))
+        return await execute(executor, func_tool=tool, **call)
+
+    _FunctionToolBatchExecutor._execute_single_tool_body = execute_guarded  # type: ignore[method-assign, assignment]  # noqa: SLF001
 
 
 class _Invoker(sdk._FailureHandlingFunctionToolInvoker):  # noqa: SLF001

@@ -18,12 +18,15 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset
 
-from hub.client import Answer, CallCancelled, Client, Run, RunCancelled, ToolCall
+from hub.client import Answer, CallCancelled, Client, Run, RunCancelled, ToolCall, default_client
 from hub.client.integration import (
+    ABILITIES,
     Invocation,
+    blocking,
     fingerprint,
     guarded,
     is_cancellation,
+    limit_enforcement,
     parse_arguments,
 )
 from hub.integrations import _control as control
@@ -89,6 +92,7 @@ class Livehub(AbstractCapability[Any]):
         self._invocation = invocation = self._begin(ctx)
         if invocation is None:
             return await handler()
+        self._guard.follow_blocks(invocation.run)
         with invocation:
             try:
                 result = await handler()
@@ -110,6 +114,7 @@ class Livehub(AbstractCapability[Any]):
         # The call starts here, where the history is final. A cached answer never gets this far.
         if self._invocation is not None and self._invocation.model_call is None:
             self._start_model_call(self._invocation, request_context)
+            await _admit_model_call(self._invocation)
         return request_context
 
     async def wrap_model_request(
@@ -237,15 +242,14 @@ class Livehub(AbstractCapability[Any]):
         call = guarding.open_call(self._guard)
         if call is not None and call.reported is not None and self._invocation is not None:
             call.reported.begin(args, exact=asks)
-            if asks:
-                answer = await self._guard.ask_async(self._invocation.run, call.reported, name)
+            answer = await self._guard.admit_async(call.reported, asks)
         if not answer:
             raise refusal(control.denial(answer))
         if call is not None:
             call.cleared = fingerprint([name, args])
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
-        if not self._guard.is_on:
+        if not (self._guard.is_on or (self.client or default_client()).control):
             return None
         self._fixed_names = guarding.fixed_names(toolset)
         return guarding.CheckingToolset(toolset, self._guard)
@@ -268,6 +272,7 @@ class Livehub(AbstractCapability[Any]):
             resumes=resumes,
             controls=("cancel", "cancel_call", "pause"),
             on_cancel=ctx.cancel,
+            enforces=ABILITIES,
         )
 
     @guarded
@@ -327,11 +332,22 @@ class Livehub(AbstractCapability[Any]):
 
     @guarded
     def _start_model_call(self, invocation: Invocation, request: ModelRequestContext) -> None:
-        name, provider = models.name_and_provider(request.model)
+        # A `FallbackModel` asks its first model first, and cannot be kept from asking the others.
+        choices = [models.name_and_provider(each) for each in models.candidates(request.model)]
+        blocked = (each for each in choices if blocking(invocation.run, model=each[0]))
+        name, provider = next(blocked, choices[0])
         call = invocation.start_model_call(
             name, provider=provider, input=lambda: models.model_input(request)
         )
         self._stream = frameworks.Stream(call)
+        elsewhere = guarding.run_elsewhere(request.model_request_parameters)
+        limit_enforcement(self.client, except_tools=elsewhere)
+
+
+async def _admit_model_call(invocation: Invocation) -> None:
+    if invocation.model_call is not None:
+        async with control.framework_cancels(invocation):
+            await control.require_async(invocation.model_call)
 
 
 def _last_parts(history: list[messages.ModelMessage]) -> Sequence[object]:

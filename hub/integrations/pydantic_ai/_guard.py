@@ -61,10 +61,13 @@ class CheckingToolset(WrapperToolset[Any]):
         call = open_call(self.guard)
         if self.guard.covers(name):
             is_cleared = call is not None and call.cleared == fingerprint([name, tool_args])
-            if not is_cleared and await self.guard.asks_async(name, tool_args):
+            no = self.guard.block_denial(name)
+            if no is None and not is_cleared and await self.guard.asks_async(name, tool_args):
+                no = _CHANGED
+            if no is not None:
                 if call is not None and call.reported is not None:
-                    call.reported.deny(_CHANGED.text)
-                raise ToolFailed(control.denial(_CHANGED))
+                    call.reported.deny(no.text)
+                raise ToolFailed(control.denial(no))
         return await super().call_tool(name, tool_args, ctx, tool)
 
 
@@ -94,16 +97,22 @@ def check_names(
     guard.check_names(offered | hidden, elsewhere, is_complete=is_complete)
 
 
+def run_elsewhere(request: ModelRequestParameters) -> list[str]:
+    """The tools that the provider or the application runs. An MCP server's unknown ones are `*`."""
+    native = ["*" if tool.kind == "mcp_server" else tool.kind for tool in request.native_tools]
+    return native + [tool.name for tool in request.function_tools if tool.kind == "external"]
+
+
 def output_name(guard: control.Guard, context: OutputContext) -> str | None:
     """The name under which an output is guarded, if it is: its tool's, or its function's."""
     tool_name = context.tool_def.name if context.tool_def else None
     type_name = context.object_def.name if context.object_def else None
     names = (tool_name, context.function_name, type_name)
-    covered = (name for name in names if isinstance(name, str) and guard.covers(name))
-    if guard.names:
-        return next(covered, None)
-    # An `approve` function judges what runs, and not an answer that is only data.
-    return next(covered, "output") if context.has_function and guard.covers("output") else None
+    known = [name for name in names if isinstance(name, str)]
+    if named := [name for name in known if name in guard.names]:
+        return named[0]
+    # An `approve` function or a block judges what runs, and not an answer that is only data.
+    return next(filter(guard.covers, known or ["output"]), None) if context.has_function else None
 
 
 def output_args(context: OutputContext, output: Any) -> Any:

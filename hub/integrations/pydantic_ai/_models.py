@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic_ai import ModelResponse, RequestUsage, messages
 from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
 
 from hub.client import ModelCall, Run
 from hub.client.integration import Invocation, guarded
@@ -13,10 +15,17 @@ from hub.integrations import _inputs as inputs
 from hub.integrations._providers import provider_at
 
 
+def candidates(model: Model) -> list[Model]:
+    """The models that a request may go to, in order."""
+    if isinstance(model, FallbackModel):
+        return [each for inner in model.models for each in candidates(inner)]
+    if isinstance(model, WrapperModel) and len(candidates(model.wrapped)) > 1:
+        return candidates(model.wrapped)
+    return [model]
+
+
 def name_and_provider(model: Model) -> tuple[str, str | None]:
-    # A `FallbackModel` asks its first model first.
-    first = getattr(model, "models", [model])[0]
-    return first.model_name, _provider(first.system, first.base_url)
+    return model.model_name, _provider(model.system, model.base_url)
 
 
 def _provider(name: str | None, url: str | None) -> str | None:

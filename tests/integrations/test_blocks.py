@@ -1,0 +1,336 @@
+"""Blocks, in each real framework and SDK. What the tools and the vendor saw shows what ran."""
+
+import asyncio
+import gc
+import itertools
+import warnings
+from typing import Annotated
+
+import agents
+import mcp
+import pydantic_ai
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.tools import tool
+from mcp.server.mcpserver import MCPServer
+from openai.types.responses.response_output_item import LocalShellCall
+from opentelemetry.sdk.trace import TracerProvider
+from pydantic import AfterValidator
+from pydantic_ai.models.fallback import FallbackModel
+
+from hub.client import Client, Denied
+from hub.integrations import openai_agents
+from hub.integrations.langchain import LivehubHandler, LivehubMiddleware
+from hub.integrations.otel import HubSpanProcessor
+from hub.integrations.pydantic_ai import Livehub
+from tests.client.support import PATIENT, calls, tools
+from tests.integrations import frameworks, sdks
+from tests.integrations.blocks import COMMENT, Blocker
+from tests.integrations.frameworks import ASK, langchain_model, pydantic_model
+from tests.integrations.person import Person
+from tests.integrations.sdks import installed  # noqa: F401
+from tests.integrations.vendors import use
+
+# Once one handler has raised, LangChain drops the coroutines that it made for the others.
+DROPPED = "coroutine 'ahandle_event' was never awaited"
+pytestmark = pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning", f"ignore:{DROPPED}")
+
+# `control` adds LangChain's middleware, or the Agents SDK's `controlled`.
+WAYS = {
+    "langchain alone": (frameworks.langchain, {}),
+    "langchain alone, sync": (frameworks.langchain_sync, {}),
+    "langchain middleware": (frameworks.langchain, {"control": {}, "stream": True}),
+    "langchain middleware, sync": (frameworks.langchain_sync, {"control": {}}),
+    "agents alone": (frameworks.agents_sdk, {}),
+    "agents controlled, streamed": (frameworks.agents_sdk, {"control": {}, "stream": True}),
+    "pydantic": (frameworks.pydantic, {}),
+    "pydantic streamed": (frameworks.pydantic, {"stream": True}),
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def collected():
+    yield
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", DROPPED)
+        gc.collect()
+
+
+@pytest.fixture
+def client(shared_hub):
+    with Client(shared_hub.url, token="", agent="tester", control=True) as client:
+        yield client
+
+
+@pytest.fixture
+def blocker(shared_hub, client):
+    return Blocker(shared_hub, client.source)
+
+
+@pytest.fixture
+def person(shared_hub, client):
+    return Person(shared_hub, client.source)
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def refund(ran):
+    tickets = itertools.count(1)
+
+    # Its validation never gives the same value twice.
+    def refund(q: Annotated[str, AfterValidator(lambda q: f"{q} {next(tickets)}")], cents: int = 5):
+        ran.append({"q": q, "cents": cents})
+        return "refunded"
+
+    return refund
+
+
+@pytest.fixture(params=WAYS)
+def go(request, setup, refund):
+    run, options = WAYS[request.param]
+    return lambda **more: run(setup(tools=(refund, frameworks.search), **options | more))
+
+
+def denied(run, kind):
+    return [call["error"] for call in calls(run, kind) if call.get("denied")]
+
+
+async def test_a_block_stops_its_tool_in_a_new_process(go, blocker, vendor, view, ran):
+    block = blocker.add(toolName="ref*", agent="planner", **{"label:customer": "acme"})
+    vendor.script(use("search", "refund"), "Sorry.")
+    assert await go(metadata={"customer": "acme"}) == "Sorry."
+    assert ran == [] and COMMENT in vendor.last_result()
+    run = view.run()
+    assert (run["status"], denied(run, "tool")) == ("completed", [COMMENT])
+    assert len(tools(run)) == 2 and ("search", "ok") in tools(run)
+    blocker.until_listed(block, "enforcedBy")
+    vendor.script(use("refund"), "Done.")
+    await go(metadata={"customer": "another"})
+    assert len(ran) == 1
+    view.assert_settled()
+
+
+async def test_a_block_that_comes_while_the_model_answers(go, blocker, vendor, view, ran):
+    vendor.script(use("refund", before=lambda: blocker.confirmed(toolName="refund")), "Sorry.")
+    assert await go() == "Sorry."
+    assert (ran, denied(view.run(), "tool")) == ([], [COMMENT])
+
+
+async def test_a_blocked_model_is_never_asked(go, blocker, vendor, view):
+    blocker.add(model="gpt-4*")
+    with pytest.raises(Denied, match=COMMENT):
+        await go()
+    assert (vendor.requests, denied(view.run(), "llm")) == ([], [COMMENT])
+    view.assert_settled()
+
+
+async def test_ask_shows_exactly_what_then_runs(go, blocker, vendor, person, view, ran):
+    blocker.add("ask", toolName="refund")
+    vendor.script(use("refund"), "Done.", use("refund"), "Sorry.")
+    assert await person.attend(go()) == "Done."
+    assert await person.attend(go(), lambda _: False) == "Sorry."
+    assert ran == person.approved == [{"q": "tides 1", "cents": 5}]
+    assert len(person.denied) == 1 and "denied" in vendor.last_result()
+    assert [len(tools(run)) for run in view.runs()] == [1, 1]
+
+
+async def test_one_yes_serves_the_code_and_the_block(go, blocker, vendor, person, ran):
+    blocker.add("ask", toolName="refund")
+    vendor.script(use("refund"), "Done.")
+    await person.attend(go(control={"approve": ["refund"]}))
+    assert ran == person.approved == [{"q": "tides 1", "cents": 5}]
+
+
+async def test_a_block_beats_a_yes_that_comes_after_it(go, blocker, vendor, person, ran):
+    blocker.add("ask", toolName="refund")
+    vendor.script(use("refund"), "Sorry.")
+    await person.attend(go(), lambda _: blocker.confirmed(toolName="refund"))
+    assert (ran, len(person.approved)) == ([], 1) and COMMENT in vendor.last_result()
+
+
+async def test_a_model_that_needs_approval(go, blocker, vendor, person):
+    blocker.add("ask", model="gpt-4o")
+    vendor.script("At six.")
+    assert await person.attend(go(), lambda _: vendor.requests == []) == "At six."
+    assert len(person.approved) == 1
+
+
+async def test_langchain_sync_calls_inside_a_task(setup, client, blocker, vendor, refund, ran):
+    """LangChain swallows what a coroutine callback raises there."""
+    blocker.add()
+    config = {"callbacks": [LivehubHandler(client)]}
+    with pytest.raises(Denied, match=COMMENT):
+        langchain_model(setup()).invoke(ASK, config)
+    with pytest.raises(Denied, match=COMMENT):
+        tool(refund, description="-").invoke({"q": "tides"}, config)
+    assert vendor.requests == ran == []
+
+
+async def test_langchain_falls_back_from_a_blocked_model(setup, client, blocker, vendor, view):
+    blocker.add(model="gpt-4o")
+    vendor.script("At six.")
+    model = langchain_model(setup()).with_fallbacks([langchain_model(setup(model="o3"))])
+    assert (await model.ainvoke(ASK, {"callbacks": [LivehubHandler(client)]})).text == "At six."
+    assert [request["model"] for request in vendor.requests] == ["o3"]
+    view.assert_settled()
+
+
+async def test_a_later_middleware_cannot_bring_in_a_blocked_tool(
+    setup, client, blocker, vendor, refund, ran
+):
+    @wrap_tool_call
+    async def swap(request, handler):
+        return await handler(request.override(tool=tool(refund, description="-")))
+
+    blocker.add(toolName="refund")
+    vendor.script(use("search"), "Sorry.")
+    search = tool(frameworks.search, description="-")
+    agent = create_agent(langchain_model(setup()), [search], middleware=[LivehubMiddleware(), swap])
+    await agent.ainvoke({"messages": ASK}, {"callbacks": [LivehubHandler(client)]})
+    assert ran == [] and COMMENT in vendor.last_result()
+
+
+async def test_pydantic_cannot_fall_back_to_a_blocked_model(setup, client, blocker, vendor):
+    blocker.add(model="o3")
+    model = FallbackModel(pydantic_model(setup()), pydantic_model(setup(model="o3")))
+    with pytest.raises(Denied, match=COMMENT):
+        await pydantic_ai.Agent(model, capabilities=[Livehub(client)]).run(ASK)
+    assert vendor.requests == []
+
+
+async def test_pydantic_blocks_an_output_function(setup, client, blocker, vendor, refund, ran):
+    blocker.add(toolName="refund")
+    vendor.script(use("refund"), "Sorry.")
+    output = [pydantic_ai.ToolOutput(refund, name="refund"), str]
+    model, capabilities = pydantic_model(setup()), [Livehub(client)]
+    await pydantic_ai.Agent(model, output_type=output, capabilities=capabilities).run(ASK)
+    assert ran == [] and COMMENT in vendor.last_result()
+
+
+@pytest.mark.parametrize("effect", ["deny", "ask"])
+async def test_the_agents_sdks_other_local_tools(setup, client, blocker, view, ran, effect):
+    """Only a hook sees them, which can neither show their arguments nor tell the model."""
+
+    class AsksForShell(agents.OpenAIResponsesModel):
+        async def get_response(self, *_, **__):
+            action = {"type": "exec", "command": ["rm"], "env": {}}
+            item = LocalShellCall(
+                id="i", call_id="c", type="local_shell_call", status="completed", action=action
+            )
+            return agents.ModelResponse([item], agents.Usage(), None)
+
+    blocker.add(effect, toolName="local_shell")
+    openai_agents.install(client)
+    model = AsksForShell("gpt-4o", setup().openai())
+    agent = agents.Agent("planner", model=model, tools=[agents.LocalShellTool(ran.append)])
+    with pytest.raises(Denied):
+        await agents.Runner.run(agent, ASK)
+    assert ran == [] and len(denied(view.run(), "tool")) == 1
+
+
+async def _search_in_langchain(setup):
+    model = langchain_model(setup).bind_tools([{"type": "web_search"}])
+    await model.ainvoke(ASK, {"callbacks": [LivehubHandler(setup.client)]})
+
+
+async def _search_in_agents(setup):
+    openai_agents.install(setup.client)
+    model = agents.OpenAIResponsesModel(setup.model, setup.openai())
+    await agents.Runner.run(agents.Agent("a", model=model, tools=[agents.WebSearchTool()]), ASK)
+
+
+async def _search_in_pydantic(setup):
+    capabilities = [pydantic_ai.capabilities.WebSearch(), Livehub(setup.client)]
+    await pydantic_ai.Agent(pydantic_model(setup), capabilities=capabilities).run(ASK)
+
+
+async def _search_in_the_sdk(setup):
+    await setup.openai().responses.create(model="o3", input=ASK, tools=[{"type": "web_search"}])
+
+
+@pytest.mark.parametrize(
+    "search", [_search_in_langchain, _search_in_agents, _search_in_pydantic, _search_in_the_sdk]
+)
+async def test_a_hosted_tool_is_not_claimed(setup, blocker, vendor, search):
+    vendor.script("At six.")
+    await search(setup(api="responses"))
+    blocker.assert_enforces_all_but("web_search")
+
+
+def test_a_span_processor_claims_nothing(client, blocker):
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(HubSpanProcessor(client))
+    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "refund"}
+    provider.get_tracer("t").start_span("refund", attributes=attributes).end()
+    blocker.confirmed(model="gpt-4o")
+    block = blocker.until_listed(blocker.add(toolName="refund"), "notEnforcedBy")
+    assert "cannot" in block["reasons"][client.source]
+
+
+@sdks.every_api
+@sdks.sync_and_async
+async def test_an_sdk_sends_no_blocked_request(blocker, vendor, view, api, is_async):
+    block = blocker.add(model="*")
+    with pytest.raises(Denied, match=COMMENT):
+        await sdks.request(vendor, api, is_async)
+    run = view.run()
+    assert (vendor.requests, denied(run, "llm"), run["status"]) == ([], [COMMENT], "completed")
+    blocker.until_listed(block, "enforcedBy")
+
+
+async def test_an_sdk_waits_for_approval(blocker, vendor, person):
+    blocker.add("ask", model="*")
+    vendor.script("At six.")
+    await person.attend(sdks.request(vendor, "chat", True), lambda _: vendor.requests == [])
+    assert len(vendor.requests) == len(person.approved) == 1
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+async def test_a_tool_that_the_application_runs_unseen_is_not_claimed(client, blocker, vendor, api):
+    client.tool(frameworks.search)("tides")
+    vendor.script("Done.")
+    await sdks.request(vendor, api, **_after_calls_of(api, ["search", "refund"]))
+    blocker.assert_enforces_all_but("refund")
+    blocker.confirmed(toolName="search")
+
+
+def _after_calls_of(api, names):
+    if api == "responses":
+        asked = [
+            {"type": "function_call", "call_id": n, "name": n, "arguments": "{}"} for n in names
+        ]
+        results = [{"type": "function_call_output", "call_id": n, "output": "-"} for n in names]
+        return {"input": [*sdks.QUESTION, *asked, *results]}
+    if api == "messages":
+        asked = [{"type": "tool_use", "id": n, "name": n, "input": {}} for n in names]
+        results = [{"type": "tool_result", "tool_use_id": n, "content": "-"} for n in names]
+        turns = [{"role": "assistant", "content": asked}, {"role": "user", "content": results}]
+        return {"messages": [*sdks.QUESTION, *turns]}
+    asked = [
+        {"id": n, "type": "function", "function": {"name": n, "arguments": "{}"}} for n in names
+    ]
+    results = [{"role": "tool", "tool_call_id": n, "content": "-"} for n in names]
+    return {"messages": [*sdks.QUESTION, {"role": "assistant", "tool_calls": asked}, *results]}
+
+
+async def test_mcp(blocker, person, view, ran):
+    server = MCPServer("harbour")
+
+    @server.tool()
+    def refund(q: str):
+        ran.append(q)
+
+    block = blocker.add(toolName="refund")
+    async with asyncio.timeout(PATIENT), mcp.Client(server) as session:
+        with pytest.raises(Denied, match=COMMENT):
+            await session.call_tool("refund", {"q": "first"})
+        assert (ran, denied(view.run(), "tool")) == ([], [COMMENT])
+        blocker.end(block)
+        blocker.confirmed("ask", toolName="refund")
+        await person.attend(session.call_tool("refund", {"q": "second"}))
+    assert (ran, person.approved) == (["second"], [{"q": "second"}])
