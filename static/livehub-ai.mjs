@@ -294,7 +294,7 @@ class Call {
     const { toolCallId, toolName, input: args } = part.toolCall ?? part;
     if (part.type === "tool-approval-request" && !part.isAutomatic) {
       const waitId = part.approvalId;
-      this.run.send("tool_start", { toolCallId, toolName, args });
+      this.run.showUnstarted({ toolCallId, toolName, args });
       const reason = `Approve ${toolName}?`;
       this.run.send("wait_start", { waitId, toolCallId, reason, answerable: false });
       this.run.leaveWaiting();
@@ -307,7 +307,7 @@ class Call {
     if ((denied || part.type === "tool-error") && !this.#reported.has(toolCallId)) {
       this.#reported.add(toolCallId);
       const error = denied ? (part.reason ?? "Denied") : messageOf(part.error);
-      this.run.send("tool_start", { toolCallId, toolName, args });
+      this.run.showUnstarted({ toolCallId, toolName, args });
       this.run.send("tool_end", { toolCallId, error, denied });
     }
   }
@@ -324,7 +324,7 @@ class Call {
       const answer = approved ? "approved" : "denied";
       this.run.send("wait_end", { waitId: approvalId, toolCallId, answer });
     } else if (!approved) {
-      this.run.send("tool_start", { toolCallId, toolName, args: input });
+      this.run.showUnstarted({ toolCallId, toolName, args: input });
     }
     if (!approved)
       this.run.send("tool_end", { toolCallId, error: reason ?? "Denied", denied: true });
@@ -335,7 +335,11 @@ class Call {
    * @param {Record<string, any>} tool
    */
   #wrapTool(name, tool) {
-    if (typeof tool?.execute !== "function") return tool;
+    if (typeof tool?.execute !== "function") {
+      // The provider or the application runs it. An MCP server's tools have names of their own.
+      this.run.cannotBlock(String(tool?.id).endsWith(".mcp") ? "*" : name);
+      return tool;
+    }
     const { approveInHub, approvalTimeoutMs: timeoutMs } = this.#options;
     const asksInHub = approveInHub && tool.needsApproval;
     /** @type {(input: unknown, context: Record<string, any>) => unknown} */
@@ -389,7 +393,10 @@ class Call {
     if (!model) return model;
     /** @param {"doGenerate" | "doStream"} method */
     const reported = (method) => async (/** @type {Settings} */ parameters) => {
-      await this.run.checkpoint();
+      await this.run.checkpoint({
+        model: model.modelId,
+        timeoutMs: this.#options.approvalTimeoutMs,
+      });
       this.#atWork += 1;
       const call = new ModelCall(
         this.run,

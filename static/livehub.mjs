@@ -5,11 +5,11 @@
  *     runner.on("*", connect().send);
  *
  * It is one file so that one download installs it. From the top: `Run` reports one run and obeys
- * its commands, `Sender` stores events with the hub exactly once, `Socket` is the WebSocket that
- * Node 20 lacks, `Inputs` sends a conversation's messages once, `mergeTokens` makes one event of a
- * call's tokens, and `encode` copies any value.
- * Nothing here keeps Node running, except what the program itself awaits: a flush, an answer or
- * the end of a pause.
+ * its commands, `Blocks` says which calls may not start, `Sender` stores events with the hub exactly
+ * once, `Socket` is the WebSocket that Node 20 lacks, `Inputs` sends a conversation's messages once,
+ * `mergeTokens` makes one event of a call's tokens, and `encode` copies any value.
+ * Nothing here keeps Node running, except what the program itself awaits: a flush, an answer, the
+ * first blocks or the end of a pause.
  */
 
 import { AsyncLocalStorage } from "node:async_hooks";
@@ -24,7 +24,7 @@ import { hostname } from "node:os";
  * @property {string} [url] The hub, or several with commas. By default `HUB_URL`, else `http://127.0.0.1:8700`.
  * @property {string} [token] By default `HUB_TOKEN`.
  * @property {string} [source] Names this process and no other. By default its host and process id.
- * @property {boolean} [control] Lets the hub stop, pause and answer runs. By default `HUB_CONTROL`.
+ * @property {boolean} [control] Lets the hub block calls, and stop, pause and answer runs. By default `HUB_CONTROL`.
  * @property {number} [bufferBytes] How much may wait for an absent hub. By default 32 MiB.
  * @property {number} [exitTimeoutMs] How long exiting waits for the hub. By default 2 seconds.
  * @property {(message: string) => void} [warn] Told of each problem once. By default the console.
@@ -56,7 +56,9 @@ import { hostname } from "node:os";
  * @typedef {{status?: number, answer: Record<string, any>}} Reply
  * @typedef {{json: string, bytes: number, isToken: boolean, run: string, call?: string}} Entry
  *   Only a token that can be merged has a `call`.
- * @typedef {{seq: number, entries: Entry[], dropped: number}} Batch
+ * @typedef {{seq: number, entries: Entry[], dropped: number, blocks?: object}} Batch
+ * @typedef {{matchers: Record<string, string>, effect: string, comment: string, literal?: string[], endsAt: number}} Block
+ * @typedef {"tool" | "model"} Kind
  */
 
 const LINGER_MS = 20;
@@ -94,7 +96,14 @@ const NO_UPGRADE =
   "a proxy drops the WebSocket's Upgrade header, so events are posted, and the hub is slow to " +
   "notice if this process dies. In nginx, add: proxy_http_version 1.1; " +
   "proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $http_connection;";
+const CHANGED = "Denied: its arguments changed while it waited for approval";
 const CONTROLS = ["cancel", "cancel_call", "pause", "answer"];
+/** How long the first call waits to learn the blocks. */
+const FIRST_BLOCKS_MS = 2000;
+const MAX_EXCEPTED_TOOLS = 64;
+/** The matcher that names each kind of call. */
+const NAMED_BY = { tool: "toolName", model: "model" };
+const CALL_START_TYPE = /^(?:agentfootprint\.stream\.)?(tool|llm)_start$/;
 
 /**
  * @param {Options} [options]
@@ -133,7 +142,7 @@ process.on("exit", () => {
   for (const sender of senders) sender.leave();
 });
 
-/** The run and the tool call that code is inside. @type {AsyncLocalStorage<Record<string, string>>} */
+/** The run and the tool call that code is inside. @type {AsyncLocalStorage<{run: Run, toolCallId?: string}>} */
 const parents = new AsyncLocalStorage();
 
 /** One run: its calls and waits, and the commands that the hub sends for it. */
@@ -146,6 +155,11 @@ class Run {
   #meta;
   #stop = new AbortController();
   #isLeftWaiting = false;
+  #parent = parents.getStore();
+  /** Its own, without those that it inherits. @type {Record<string, unknown>} */
+  #labels = {};
+  /** How many starts are still to be sent of calls that the blocks have been asked about. */
+  #checked = { tool: 0, model: 0 };
   /**
    * The open tool calls. Ids are used again, and `openedAt` tells the uses apart. `giveUp` settles
    * as its call does.
@@ -181,12 +195,11 @@ class Run {
     const { prompt, labels, signal, resumesRunId } = this.#options;
     const controls = this.#sender.control ? CONTROLS : undefined;
     this.#sender.runs.set(this.id, this);
-    this.send("run_start", { controls, held: true }, { labels, ...parents.getStore() });
+    this.send("run_start", { controls, held: true }, { labels, ...this.#parentIds() });
     if (!resumesRunId) this.send("turn_start", { userPrompt: prompt });
     const unlink = onAbort(signal, (reason) => this.#stop.abort(reason));
     try {
-      const parent = { parentRunId: this.id, parentSource: this.#sender.source };
-      const result = await parents.run(parent, work, this);
+      const result = await parents.run({ run: this }, work, this);
       this.output ??= result;
       this.#end();
       return result;
@@ -196,6 +209,12 @@ class Run {
     } finally {
       unlink();
     }
+  }
+
+  #parentIds() {
+    if (!this.#parent) return {};
+    const { run, toolCallId } = this.#parent;
+    return { parentRunId: run.id, parentSource: run.#sender.source, parentToolCallId: toolCallId };
   }
 
   /** @param {{error: any}} [failure] */
@@ -234,14 +253,82 @@ class Run {
    * Sends a native event of this run.
    * @param {string} type
    * @param {object} [payload]
-   * @param {object} [meta]
+   * @param {Record<string, any>} [meta]
    */
   send(type, payload, meta) {
-    this.#sender.send({ type, payload, meta: { ...this.#meta, ...meta } });
+    if (meta?.labels) Object.assign(this.#labels, meta.labels);
+    const kind = kindStartedBy(type);
+    const isChecked = kind !== undefined && this.#checked[kind] > 0;
+    if (isChecked) this.#checked[kind] -= 1;
+    this.#sender.send({ type, payload, meta: { ...this.#meta, ...meta } }, isChecked);
   }
 
-  /** Call it before each model call. It holds while the run is paused, and throws if cancelled. */
-  async checkpoint() {
+  /** Shows a tool call that is not about to run. @param {object} payload That of `tool_start`. */
+  showUnstarted(payload) {
+    this.#checked.tool += 1;
+    this.send("tool_start", payload);
+  }
+
+  /** Says that blocks cannot stop a tool, which runs elsewhere. @param {string} toolName `*` for any. */
+  cannotBlock(toolName) {
+    this.#sender.blocks.except(toolName);
+  }
+
+  /**
+   * Call it before each model call, with its `model`. It holds while the run is paused, and throws
+   * if the run is cancelled or the call is blocked.
+   * @param {{model?: string, timeoutMs?: number}} [call] `timeoutMs` is how long approval may take.
+   */
+  async checkpoint(call) {
+    await this.#sender.blocksKnown();
+    await this.#hold();
+    if (call) await this.#admitModelCall(call.model, call.timeoutMs);
+  }
+
+  /**
+   * @param {string | undefined} model
+   * @param {number | undefined} timeoutMs
+   */
+  async #admitModelCall(model, timeoutMs) {
+    const block = this.#blockFor("model", model);
+    let refusal = blockedBy(block);
+    if (block?.effect === "ask") {
+      const wait = {
+        ask: "approval",
+        reason: approvalQuestion(`a call of ${model || "a model"}`, block),
+      };
+      const answer = await this.#ask(wait, timeoutMs, this.signal);
+      if (answer?.action === "approve") await this.#hold();
+      else refusal = denial(answer);
+      refusal ??= blockedBy(this.#blockFor("model", model));
+    }
+    this.#checked.model += 1;
+    if (refusal === undefined) return;
+    const meta = { runtimeStageId: randomUUID() };
+    this.send("llm_start", { model }, meta);
+    this.send("llm_end", { error: refusal, denied: true }, meta);
+    throw new Error(refusal);
+  }
+
+  /**
+   * @param {Kind} kind
+   * @param {string | undefined} name
+   */
+  #blockFor(kind, name) {
+    const { blocks, source } = this.#sender;
+    if (blocks.isEmpty) return undefined;
+    const call = { [NAMED_BY[kind]]: name ?? "", agent: this.#options.agent || source, source };
+    /** @type {Run | undefined} */
+    let run = this;
+    for (; run; run = run.#parent?.run) {
+      for (const [label, value] of Object.entries(run.#labels)) {
+        if (value != null) call[`label:${label}`] ??= String(value);
+      }
+    }
+    return blocks.find(kind, call);
+  }
+
+  async #hold() {
     while (this.#pause && !this.signal.aborted) {
       const pause = this.#pause;
       pause.held ??= this.#wait({ waitId: `pause-${randomUUID()}`, reason: "Paused" }, async () => {
@@ -257,7 +344,7 @@ class Run {
   }
 
   /**
-   * Reports `work` as a tool call. It throws if the call is denied or cancelled.
+   * Reports `work` as a tool call. It throws if the call is blocked, denied or cancelled.
    * @template T
    * @param {string} toolName
    * @param {unknown} args
@@ -266,29 +353,33 @@ class Run {
    * @returns {Promise<Awaited<T>>}
    */
   async tool(toolName, args, work, options = {}) {
-    const { needsApproval, timeoutMs, isOpen } = options;
-    if (this.#pause || this.signal.aborted) await this.checkpoint();
+    const { timeoutMs, isOpen } = options;
+    if (this.#pause || this.signal.aborted || this.#sender.blocks.isAwaited)
+      await this.checkpoint();
+    const block = this.#blockFor("tool", toolName);
+    const needsApproval = block ? block.effect === "ask" : options.needsApproval;
     const toolCallId = this.#unusedCallId(options.toolCallId || randomUUID());
     const openedAt = isOpen ? 0 : Date.now();
     const guarded = needsApproval ? true : undefined;
-    if (!isOpen) this.send("tool_start", { toolCallId, toolName, args, guarded });
+    if (!isOpen) this.showUnstarted({ toolCallId, toolName, args, guarded });
     const stop = new AbortController();
     const unlink = onAbort(this.signal, (reason) => stop.abort(reason));
     let denied = false;
     const call = (async () => {
+      let refusal = blockedBy(block);
       if (needsApproval) {
-        const wait = { toolCallId, ask: "approval", reason: `Approve ${toolName}?` };
+        const wait = { toolCallId, ask: "approval", reason: approvalQuestion(toolName, block) };
         const shown = asShown(args);
         const answer = await this.#ask(wait, timeoutMs, stop.signal);
         denied = answer?.action !== "approve";
         if (denied) throw new Error(denial(answer));
         await this.checkpoint();
         stop.signal.throwIfAborted();
-        denied = asShown(args) !== shown;
-        if (denied) throw new Error("Denied: its arguments changed while it waited for approval");
+        refusal = asShown(args) === shown ? blockedBy(this.#blockFor("tool", toolName)) : CHANGED;
       }
-      const parent = { parentRunId: this.id, parentSource: this.#sender.source };
-      return parents.run({ ...parent, parentToolCallId: toolCallId }, work, stop.signal);
+      denied = refusal !== undefined;
+      if (denied) throw new Error(refusal);
+      return parents.run({ run: this, toolCallId }, work, stop.signal);
     })();
     const outcome = unlessAbandoned(call, stop.signal);
     const giveUp = () => {
@@ -457,6 +548,29 @@ function denial(answer) {
   return answer.text ? `Denied: ${answer.text}` : "Denied by an operator";
 }
 
+/** Why a call may not run, if this block denies it. @param {Block | undefined} block */
+function blockedBy(block) {
+  if (!block || block.effect === "ask") return undefined;
+  return `Denied: ${block.comment || "a block is in force"}`;
+}
+
+/**
+ * @param {string} what
+ * @param {Block | undefined} block
+ */
+function approvalQuestion(what, block) {
+  return `Approve ${what}?${block?.comment ? ` ${block.comment}` : ""}`;
+}
+
+/**
+ * @param {unknown} type An event's.
+ * @returns {Kind | undefined}
+ */
+function kindStartedBy(type) {
+  const word = typeof type === "string" ? CALL_START_TYPE.exec(type)?.[1] : undefined;
+  return word === undefined ? word : word === "llm" ? "model" : "tool";
+}
+
 /** A call's arguments as the hub is sent them. @param {unknown} args */
 function asShown(args) {
   return JSON.stringify(fields({ args }));
@@ -501,6 +615,138 @@ function onAbort(signal, listener) {
 }
 
 /**
+ * The blocks that this process holds, and what it can truthfully say that it enforces. A set is
+ * confirmed only once it is in effect. It stays while the hub is away.
+ */
+class Blocks {
+  /** @type {Block[]} */
+  #held = [];
+  /** @type {string | undefined} */
+  version;
+  /** Whether the hub has yet to be told of the set, or of a call that no block can stop. */
+  isUnconfirmed = false;
+  #stopsModels = true;
+  /** @type {Set<string>} */
+  #exceptTools = new Set();
+  /** @type {Promise<void> | undefined} */
+  #first;
+  #endWait = () => {};
+
+  /** @param {boolean} isAwaited Whether a hub may yet send the first set. */
+  constructor(isAwaited) {
+    this.isAwaited = isAwaited;
+  }
+
+  get isEmpty() {
+    return this.#held.length === 0;
+  }
+
+  /** @param {Record<string, any>} [set] None comes from a hub that has no blocks at all. */
+  receive({ version, blocks = [], behind } = {}) {
+    // A hub that lags may have an older set.
+    if (!behind || this.version === undefined) {
+      const now = performance.now();
+      this.#held = blocks.map((/** @type {any} */ block) => ({
+        ...block,
+        endsAt: now + (block.endsInMs ?? Number.POSITIVE_INFINITY),
+      }));
+      this.version = version;
+    }
+    this.isUnconfirmed = true;
+    this.stopAwaiting();
+  }
+
+  /** Settles once the first set has come, or cannot be expected. */
+  first() {
+    this.#first ??= new Promise((resolve) => {
+      const timer = setTimeout(() => this.stopAwaiting(), FIRST_BLOCKS_MS);
+      this.#endWait = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+    return this.#first;
+  }
+
+  stopAwaiting() {
+    this.isAwaited = false;
+    this.#endWait();
+  }
+
+  /** Notes an event. If it starts a call, no block has had a say in that. @param {any} event */
+  noteUnchecked(event) {
+    const kind = kindStartedBy(event.type);
+    if (kind === "tool") this.except(String(event.payload?.toolName || "*"));
+    if (kind === "model" && this.#stopsModels) {
+      this.#stopsModels = false;
+      this.isUnconfirmed = true;
+    }
+  }
+
+  /** @param {string} toolName */
+  except(toolName) {
+    if (this.#exceptTools.has(toolName) || this.#exceptTools.has("*")) return;
+    const fits = this.#exceptTools.size < MAX_EXCEPTED_TOOLS - 1 && toolName.length <= 200;
+    this.#exceptTools.add(fits && toolName ? toolName : "*");
+    this.isUnconfirmed = true;
+  }
+
+  /** What the next batch should tell the hub, if anything. */
+  takeConfirmation() {
+    if (!this.isUnconfirmed || this.version === undefined) return undefined;
+    this.isUnconfirmed = false;
+    const kinds = this.#stopsModels ? ["tool", "model"] : ["tool"];
+    const enforces = kinds.flatMap((kind) => [`deny_${kind}`, `ask_${kind}`]);
+    return { version: this.version, enforces, exceptTools: [...this.#exceptTools] };
+  }
+
+  /**
+   * The block that decides a call. One that denies beats one that asks.
+   * @param {Kind} kind
+   * @param {Record<string, string>} call Its value for each matcher.
+   */
+  find(kind, call) {
+    const now = performance.now();
+    const covering = this.#held.filter((block) => now < block.endsAt && covers(block, kind, call));
+    return covering.find((block) => block.effect !== "ask") ?? covering.at(0);
+  }
+}
+
+/**
+ * @param {Block} block
+ * @param {Kind} kind
+ * @param {Record<string, string>} call
+ */
+function covers({ matchers, literal }, kind, call) {
+  const other = NAMED_BY[kind === "tool" ? "model" : "tool"];
+  if (other in matchers && !(NAMED_BY[kind] in matchers)) return false;
+  for (const key in matchers) {
+    if (key === other || matchers[key] === call[key]) continue;
+    if (!Object.hasOwn(call, key) || literal?.includes(key)) return false;
+    if (!fitsWildcards(matchers[key], call[key])) return false;
+  }
+  return true;
+}
+
+/**
+ * `*` stands for any text. A regular expression could take for ever over several of them.
+ * @param {string} pattern
+ * @param {string} text
+ */
+function fitsWildcards(pattern, text) {
+  if (!pattern.includes("*")) return false;
+  const [first, ...middle] = pattern.split("*");
+  const last = middle.pop() ?? "";
+  let at = first.length;
+  for (const part of middle) {
+    const found = text.indexOf(part, at);
+    if (found < 0) return false;
+    at = found + part.length;
+  }
+  return text.startsWith(first) && text.endsWith(last) && at <= text.length - last.length;
+}
+
+/**
  * Sends one numbered batch at a time, until it is stored: over a socket, by which the hub notices
  * that this process has died, or else by POST.
  */
@@ -518,14 +764,15 @@ class Sender {
   #queuedBytes = 0;
   #isPumping = false;
   #isPolling = false;
+  #isPollingBlocks = false;
   /** Whether the hub has stored all that was sent. */
   #isStored = true;
   #hasFlushedAtExit = false;
   /** @type {Socket | null} */
   #socket = null;
   #socketRetryAt = 0;
-  /** A batch is due even if it is empty: it shows the hub that the same process is back. */
-  #mustReconnect = false;
+  /** A batch is due even if it is empty: it shows that this process is back, or confirms blocks. */
+  #isBatchDue = false;
   #isReleased = false;
   /** @type {Set<string>} */
   #commandIds = new Set();
@@ -544,11 +791,16 @@ class Sender {
     this.#options = options;
     this.source = options.source ?? `${hostname()}-${process.pid}-${this.#epoch.slice(0, 4)}`;
     this.control = options.control ?? /^(1|true|yes|on)$/i.test(process.env.HUB_CONTROL ?? "");
+    this.blocks = new Blocks(this.control);
   }
 
-  /** @param {unknown} event */
-  send(event) {
+  /**
+   * @param {unknown} event
+   * @param {boolean} [isChecked] It starts a call that the blocks have been asked about.
+   */
+  send(event, isChecked) {
     try {
+      if (this.control && !isChecked) this.blocks.noteUnchecked(event);
       this.#inputs.noteLosses(this.dropped + this.#failures);
       const entry = encode(event, this.#inputs, this.#streaming);
       this.#queue.push(entry);
@@ -561,6 +813,13 @@ class Sender {
     this.#isStored = this.#hasFlushedAtExit = false;
     senders.add(this);
     this.#pump(LINGER_MS);
+  }
+
+  /** Holds the first calls until the blocks are known, or cannot be learned. */
+  async blocksKnown() {
+    if (!this.blocks.isAwaited) return;
+    this.#wake();
+    await this.blocks.first();
   }
 
   /**
@@ -631,11 +890,11 @@ class Sender {
     if (this.#isPumping) return;
     this.#isPumping = true;
     await this.#sleep(delayMs);
-    while (!this.#isStored || this.#mustReconnect) {
+    while (!this.#isStored || this.#isBatchDue) {
       const dropped = this.dropped - this.#dropsReported;
       this.#dropsReported = this.dropped;
-      this.#mustReconnect = false;
-      await this.#deliver(this.#take(), dropped);
+      this.#isBatchDue = false;
+      await this.#deliver(this.#take(), dropped, this.blocks.takeConfirmation());
       this.#isStored = this.#queue.length === 0 && this.dropped === this.#dropsReported;
       if (this.#isStored) for (const finish of this.#onStored) finish();
       this.#pollForCommands();
@@ -657,9 +916,10 @@ class Sender {
    * A batch keeps its number when it is resent, so the hub applies it once.
    * @param {Entry[]} entries
    * @param {number} dropped
+   * @param {object} [blocks] Their confirmation.
    */
-  async #deliver(entries, dropped) {
-    const batch = { seq: ++this.#seq, entries, dropped };
+  async #deliver(entries, dropped, blocks) {
+    const batch = { seq: ++this.#seq, entries, dropped, blocks };
     for (let delay = FIRST_RETRY_MS; ; delay = Math.min(delay * 2, MAX_RETRY_MS)) {
       try {
         const { status, answer } = await this.#transmit(batch);
@@ -675,6 +935,7 @@ class Sender {
         this.warn(`cannot reach the hub, will retry: ${describe(error)}`);
       }
       this.#failures += 1;
+      if (this.#failures >= this.#urls().length) this.blocks.stopAwaiting();
       // A proxy refuses sockets while its hub is down, which says nothing of what it can do.
       this.#socketRetryAt = 0;
       await this.#sleep(delay * (0.5 + Math.random() / 2));
@@ -682,7 +943,8 @@ class Sender {
   }
 
   /** @param {Batch} batch */
-  async #deliverInHalves({ entries, dropped }) {
+  async #deliverInHalves({ entries, dropped, blocks }) {
+    if (blocks && entries.length > 0) await this.#deliver([], 0, blocks);
     if (entries.length > 1) {
       const half = entries.length >> 1;
       await this.#deliver(entries.slice(0, half), dropped);
@@ -705,7 +967,7 @@ class Sender {
         this.#socket = null;
         this.#inputs.acrossRuns = false;
         this.#inputs.forget();
-        this.#mustReconnect = !this.#isReleased || this.runs.size > 0;
+        this.#isBatchDue = !this.#isReleased || this.runs.size > 0;
         this.#pump(FIRST_RETRY_MS * (1 + Math.random()));
       });
       if (opened instanceof Socket) this.#socket = opened;
@@ -714,15 +976,21 @@ class Sender {
       this.#inputs.acrossRuns = opened instanceof Socket;
       if (!(opened instanceof Socket) && opened.status === 426) this.warn(NO_UPGRADE);
     }
+    this.#pollForBlocks();
     const body = this.#body(batch);
     if (this.#socket) return this.#socket.store(batch.seq, body);
     return exchange(this.#request("POST", "/api/events"), REQUEST_TIMEOUT_MS, body);
   }
 
   /** @param {Batch} batch */
-  #body({ seq, entries, dropped }) {
-    const head = JSON.stringify({ epoch: this.#epoch, seq, sentAtMs: Date.now(), dropped });
+  #body({ seq, entries, dropped, blocks }) {
+    const head = JSON.stringify({ epoch: this.#epoch, seq, sentAtMs: Date.now(), dropped, blocks });
     return `${head.slice(0, -1)},"events":[${mergeTokens(entries).join()}]}`;
+  }
+
+  #urls() {
+    const { url = process.env.HUB_URL } = this.#options;
+    return url?.match(/[^,\s]+/g) ?? ["http://127.0.0.1:8700"];
   }
 
   /**
@@ -732,8 +1000,8 @@ class Sender {
    * @param {Record<string, string>} [query]
    */
   #request(method, path, query) {
-    const { url = process.env.HUB_URL, token = process.env.HUB_TOKEN } = this.#options;
-    const urls = url?.match(/[^,\s]+/g) ?? ["http://127.0.0.1:8700"];
+    const { token = process.env.HUB_TOKEN } = this.#options;
+    const urls = this.#urls();
     const base = urls[this.#failures % urls.length].replace(/^ws(s?):/, "http$1:");
     const target = new URL(`${base.includes("://") ? "" : "http://"}${base}`);
     target.pathname = target.pathname.replace(/\/+$/, "") + path;
@@ -757,6 +1025,43 @@ class Sender {
     if (frame.type === "rejected" || frame.type === "input_missing") this.#inputs.forget();
     if (frame.type === "notice") this.warn(frame.message);
     if (frame.type === "command" && this.control) this.#obey(/** @type {Command} */ (frame));
+    if (frame.type === "hello") this.#takeBlocks(frame.blocks ?? undefined);
+    if (frame.type === "blocks") this.#takeBlocks(frame);
+  }
+
+  /** @param {Record<string, any>} [set] */
+  #takeBlocks(set) {
+    if (!this.control) return;
+    this.blocks.receive(set);
+    if (this.blocks.version === undefined) return;
+    this.#isBatchDue = true;
+    this.#pump(0);
+  }
+
+  /** It goes on between runs, or the first call of the next would miss a new block. */
+  async #pollForBlocks() {
+    if (this.#isPollingBlocks) return;
+    this.#isPollingBlocks = true;
+    /** @type {string | undefined} */
+    let version;
+    while (this.control && !this.#socket && !(this.#isReleased && this.runs.size === 0)) {
+      /** @type {Record<string, any>} */
+      let set = {};
+      try {
+        const query = version ? { version, wait: `${POLL_SECONDS}s` } : undefined;
+        const request = this.#request("GET", "/api/blocks/held", query);
+        set = (await exchange(request, POLL_SECONDS * 1000 + REQUEST_TIMEOUT_MS)).answer;
+      } catch {
+        // The blocks that are held stay in force.
+      }
+      // A socket that has opened meanwhile may have brought a later set.
+      if (set.version && set.version !== version && !this.#socket) this.#takeBlocks(set);
+      version = set.behind ? undefined : set.version;
+      if (version) continue;
+      this.blocks.stopAwaiting();
+      await new Promise((resolve) => setTimeout(resolve, MAX_RETRY_MS / 5).unref());
+    }
+    this.#isPollingBlocks = false;
   }
 
   /** The hub repeats a command until it has the result. @param {Command} command */

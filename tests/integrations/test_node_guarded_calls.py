@@ -77,6 +77,7 @@ async def test_only_what_was_seen_and_approved_runs(node, hub, source, version):
 def test_a_yes_is_void_once_the_arguments_change(node, operator):
     script = """
         await hub.run({}, async (run) => {
+          await run.checkpoint();
           const args = { paths: ["build"], skip: /keep/, sizes: new Map([[{ n: 1 }, 2]]) };
           const call = run.tool("remove", args, () => "removed", { needsApproval: true });
           args.paths.push("src");
