@@ -1,8 +1,12 @@
-"""The command that a coding agent runs for each hook: `hook.py URL FOLDER [--lines | --hold]`.
+"""The command that a coding agent runs for each hook: `hook.py URL FOLDER [OPTION...]`.
 
-It saves the payload on standard input in FOLDER, for the relay that posts it to URL. With `--lines`
-each line is a payload, until the input ends. With `--hold` it then waits for the relay to give it
-a decision, or to release it.
+It saves the payload on standard input in FOLDER, for the relay that posts it to URL.
+
+    --lines    Each line is a payload, until the input ends.
+    --hold     Then wait for the relay to give a decision, or to release the hook.
+    --blocks   This session obeys blocks, so the relay must keep them.
+    --check    The payload is a tool call that is about to start. Refuse it if it is blocked.
+    --unsaved  Only check it.
 
 The agent waits for this script and reads its output as a decision. So it prints nothing else,
 always exits with 0, and imports only modules that load in no time. Agents' settings hold its path
@@ -18,6 +22,11 @@ SUFFIX = ".payload"
 HELD_SUFFIX = ".held"
 LOCK = "relay.lock"
 WAKE = "relay.wake"
+BLOCKS = "blocks.json"
+# It exists from a relay's start until that relay has asked the hub for its blocks.
+AWAITING_BLOCKS = "blocks.awaited"
+_AWAIT_BLOCKS_SECONDS = 2
+_ROOT = os.path.dirname(__file__) + "/../.."
 # A relay empties the folder at once, so this many files mean that none can start.
 _MAX_FILES = 2000
 _HOLD_POLL_SECONDS = 0.05
@@ -50,6 +59,8 @@ def _start_missing_relay(url: str, folder: str) -> bool:
     lock = os.open(f"{folder}/{LOCK}", os.O_RDWR | os.O_CREAT)
     try:
         if was_missing := try_lock(lock):
+            if os.path.exists(f"{folder}/{BLOCKS}"):
+                open(f"{folder}/{AWAITING_BLOCKS}", "wb").close()
             _start_relay(url, folder, lock)
         return was_missing
     finally:
@@ -79,7 +90,7 @@ def _start_relay(url: str, folder: str, lock: int) -> None:
             os.closerange(lock + 1, 256)
             os.set_inheritable(lock, True)
             # `-m` looks in the current folder first, which must not be the agent's project.
-            os.chdir(os.path.dirname(__file__) + "/../..")
+            os.chdir(_ROOT)
             python = sys.executable
             os.execv(python, [python, "-E", "-m", "hub.coding.relay", url, folder, str(lock)])
     finally:
@@ -98,6 +109,44 @@ def _print_decision(url: str, folder: str, path: str, agent_pid: int) -> None:
         sys.stdout.buffer.flush()
 
 
+def _ask_for_blocks(folder: str) -> None:
+    """A relay keeps blocks only where it finds their file."""
+    if not os.path.exists(f"{folder}/{BLOCKS}"):
+        open(f"{folder}/{AWAITING_BLOCKS}", "wb").close()
+        open(f"{folder}/{BLOCKS}", "ab").close()
+
+
+def _saved_blocks(url: str, folder: str) -> bytes:
+    """They may have changed while no relay ran, so a new relay is given a moment to ask."""
+    try:
+        _start_missing_relay(url, folder)
+        awaited = f"{folder}/{AWAITING_BLOCKS}"
+        while 0 <= time.time() - os.path.getmtime(awaited) < _AWAIT_BLOCKS_SECONDS:
+            time.sleep(_HOLD_POLL_SECONDS)
+    except OSError:
+        pass
+    with open(f"{folder}/{BLOCKS}", "rb") as file:
+        return file.read()
+
+
+def _check(url: str, folder: str, payload: bytes) -> bytes:
+    """Print the decision of any block that covers the call. Returns the payload to save."""
+    saved = _saved_blocks(url, folder)
+    if not saved:
+        return payload
+    sys.path.append(_ROOT)
+    from hub.relay.blocks import decide
+
+    reply, refusal = decide(url.rpartition("/")[2], saved, payload)
+    print(reply, end="", flush=True)
+    return payload if refusal is None else _with_field(payload, "livehub_refusal", refusal)
+
+
+def _with_field(payload: bytes, name: str, value_json: str) -> bytes:
+    """Without parsing it, since importing `json` takes as long as the rest of the hook."""
+    return payload.rstrip().removesuffix(b"}") + f',"{name}":{value_json}}}'.encode()
+
+
 def _main(url: str, folder: str, *options: str) -> None:
     agent_pid, at_ns, name, hold = os.getppid(), 0, "", "--hold" in options
     os.umask(0o077)
@@ -107,6 +156,13 @@ def _main(url: str, folder: str, *options: str) -> None:
         name = f"{folder}/{at_ns:020}-{os.getpid()}-{agent_pid}"
         try:
             os.makedirs(folder, exist_ok=True)
+            if "--blocks" in options:
+                _ask_for_blocks(folder)
+                payload = _with_field(payload, "livehub_blocks", "true")
+            if "--check" in options:
+                payload = _check(url, folder, payload)
+            if "--unsaved" in options:
+                return
             _save(folder, name, payload, hold=hold)
             if not _start_missing_relay(url, folder):
                 _wake_relay(folder)

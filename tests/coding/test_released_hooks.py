@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hub.coding.dialects.hooks import Hook, project_folder
+from hub.relay.blocks import project_folder
 from tests.hubs import ThreadHub
 from tests.ingest.dialects.runtimes import live, post, runs, tools
 
@@ -204,4 +204,4 @@ def test_a_bad_payload_is_told_to_the_operator_and_not_to_the_agent(hub, body, c
     ],
 )
 def test_the_agent_is_the_project_folder(cwd, transcript, folder):
-    assert project_folder(Hook("s", "Stop", cwd, transcript)) == folder
+    assert project_folder(cwd, transcript) == folder

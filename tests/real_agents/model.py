@@ -45,6 +45,7 @@ SCRIPTS = {
     "hang": [Step(command="./ok.sh 300"), DONE],
     "ask": [Step(command="./ask.sh 300"), DONE],
     "mark": [Step(command="./mark.sh"), DONE],
+    "allowed": [Step(command="./ok.sh 0 marked"), DONE],
     "write": [Step(tool=("Write", {"file_path": "marked", "content": "06:12"})), DONE],
     "delegate": [Step(tool=("Agent", {**MARKER, "subagent_type": "general-purpose"})), DONE],
     "stall": [Step("One.\nTwo.", pause=300)],
@@ -175,6 +176,9 @@ class _Handler(BaseHTTPRequestHandler):
             error = {"code": 400, "type": "invalid_request_error", "message": "No tides today."}
             self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
             return
+        self.server.last_step = (
+            json.dumps(request) if request.get("tools") else self.server.last_step
+        )
         self.server.requests.append((time.monotonic(), bool(request.get("tools"))))
         try:
             for event in api(step, request.get("model")):
@@ -195,4 +199,6 @@ class ScriptedModel(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         # When each answered request came, and whether it was a step of a script.
         self.requests = []
+        # The whole of the latest request that was one.
+        self.last_step = ""
         threading.Thread(target=self.serve_forever, daemon=True).start()

@@ -21,6 +21,7 @@ _BLOCK = (
     """rm block 2>/dev/null && sleep 3 && echo '{"decision": "block", "reason": "[tool]"}'; true"""
 )
 STOP_HOOK = [{"hooks": [{"type": "command", "command": _BLOCK}]}]
+_MARK = 'test "$2" != marked || touch marked\n'
 _CPU = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine())
 
 
@@ -41,7 +42,9 @@ class Program:
         )
         (scratch / "bin" / "node").symlink_to(shutil.which("node"))
         for script in ("ok.sh", "ask.sh"):
-            (self.project / script).write_text('#!/bin/sh\nsleep "$1"\necho "tide is 06:12"\n')
+            (self.project / script).write_text(
+                '#!/bin/sh\nsleep "$1"\necho "tide is 06:12"\n' + _MARK
+            )
             (self.project / script).chmod(0o755)
         self.mark = self.project / "marked"
         (self.project / "mark.sh").write_text("#!/bin/sh\ntouch marked\n")

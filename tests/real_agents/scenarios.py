@@ -388,3 +388,79 @@ class TestControl:
             agent.program.press("Enter")
             agent.hub.wait_for(agent.program.mark.exists, PATIENCE_SECONDS)
         agent.until_status("completed")
+
+
+@pytest.fixture(scope="class", params=PROGRAMS, ids=lambda program: program.name)
+def blockable(request, hub, tmp_path_factory):
+    yield from open_terminal(request, hub, tmp_path_factory, "--control")
+
+
+class TestBlocks:
+    """The `allowed` script runs a command that needs no permission, and leaves the marker file."""
+
+    @pytest.fixture
+    def agent(self, hub, blockable):
+        agent = Agent(hub, *blockable)
+        agent.program.mark.unlink(missing_ok=True)
+        yield agent
+        print(agent.program.screen()[-3000:], agent.family())
+        operator = Operator(hub.url, token=ADMIN_TOKEN)
+        for block in operator.blocks():
+            operator.end_block(block.id)
+
+    def block(self, agent, effect="deny"):
+        """Blocks its shell in this project. Returns the block once the machine has it."""
+        operator, name = Operator(agent.hub.url, token=ADMIN_TOKEN), agent.program.name
+        shell = {"gemini-cli": "run_shell_command", "opencode": "bash"}.get(name, "Bash")
+        operator.block(tool=shell, agent="harb*", source=name, effect=effect, comment="Low tide")
+
+        def saved():
+            files = agent.program.home.rglob("blocks.json")
+            return any(f'"effect": "{effect}"' in file.read_text() for file in files)
+
+        agent.hub.wait_for(saved, PATIENCE_SECONDS)
+        return lambda: operator.blocks()[0]
+
+    def assert_refused(self, agent):
+        run = agent.until_status("completed")
+        (call,) = [call for call in run["calls"] if call["kind"] == "tool"]
+        assert call["denied"] and "Low tide" in call["error"]
+        assert "Low tide" in agent.model.last_step
+        assert not agent.program.mark.exists()
+
+    def test_with_no_block_the_call_runs(self, agent):
+        agent.prompt("allowed")
+        assert [outcome for _, outcome in tools(agent.until_status("completed"))] == ["ok"]
+        assert agent.program.mark.exists()
+
+    def test_a_blocked_call_never_starts(self, agent):
+        block = self.block(agent)
+        agent.hub.wait_for(lambda: block().enforced_by == [agent.program.name], PATIENCE_SECONDS)
+        agent.prompt("allowed")
+        self.assert_refused(agent)
+
+    def test_a_block_that_asks(self, agent):
+        block = self.block(agent, "ask")
+        agent.prompt("allowed")
+        if isinstance(agent.program, Codex | Opencode):
+            self.assert_refused(agent)
+            assert "approval" in block().reasons[agent.program.name]
+            return
+        agent.until_status("waiting")
+        time.sleep(3)
+        assert not agent.program.mark.exists()
+        assert block().enforced_by == [agent.program.name]
+        if isinstance(agent.program, ClaudeCode):
+            assert agent.send("approve").state == "applied"
+        else:
+            agent.program.press("Enter")
+        agent.until_status("completed")
+        assert agent.program.mark.exists()
+
+    def test_a_later_session_while_the_hub_is_down(self, agent):
+        self.block(agent)
+        agent.model.last_step = ""
+        with away(agent.hub, "down"):
+            agent.program.run_once("[allowed]")
+        assert "Low tide" in agent.model.last_step
+        assert not agent.program.mark.exists()

@@ -39,7 +39,8 @@ def command_for(program: Program) -> Callable[..., None]:
         remove
             Take them out of its settings.
         control
-            Let the hub answer its permission prompts. Needs a running hub, and its ingest token.
+            Let the hub block its tools and answer its permission prompts. Needs a running hub, and
+            its ingest token.
         settings
             The settings file, if not your own: a project's, for example.
         program_version
@@ -67,9 +68,7 @@ def command_for(program: Program) -> Callable[..., None]:
 
 
 def _check_control(program: Program, remote: Remote) -> None:
-    """Raises unless the program takes answers, and its token could not give one."""
-    if program.no_control:
-        raise InvalidInputError(f"{program.no_control} Connect it without --control.")
+    """Raises if the program's own token could approve its calls, or end a block."""
     if os.name == "nt":
         raise InvalidInputError("--control works on Linux, macOS and WSL only.")
     identity = remote.get("/api/whoami", Identity)
@@ -120,8 +119,10 @@ def _write(program: Program, path: Path, connection: Connection, token: str) -> 
     say(f"Added the hub's settings to {path}.")
     say(f"New {program.title} sessions will report to {connection.base_url}.")
     if connection.control:
-        say("The hub can answer their permission prompts. Keep its other tokens from the agent,")
-        say("which can read your files and variables: see docs/guides/access.md.")
+        answers = ", and answer their permission prompts" if program.takes_answers else ""
+        say(f"The hub can block their tools{answers}.")
+        say("Keep its other tokens from the agent, which can read your files and variables:")
+        say("see docs/guides/access.md.")
     if token and token.encode() in (edit.after or b""):
         say("The file now holds the token: keep it out of version control.")
 

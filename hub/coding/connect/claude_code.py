@@ -67,6 +67,8 @@ def _add(text: str, connection: Connection) -> str:
             raise InvalidInputError("cannot take --control until Claude Code is upgraded")
         held = {"command": connection.hold_command, "timeout": _HOLD_SECONDS}
         hooks["PermissionRequest"] = hook | held
+        hooks["SessionStart"] = hook | {"command": connection.start_command}
+        hooks["PreToolUse"] = hook | {"command": connection.check_command}
         connection.notes.append(
             "A background sub-agent's prompt shows in the terminal only once the hub has had "
             f"{BLOCKING_SECONDS} s to answer, or is found to be away."

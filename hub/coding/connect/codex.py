@@ -27,6 +27,8 @@ def _add(text: str, connection: Connection) -> str:
     hook = {"type": "command", "command": connection.command, "timeout": 3}
     hooks = dict.fromkeys(connection.known_hooks(_HOOKS, _RUN_WITH), hook)
     if connection.control:
+        hooks["SessionStart"] = hook | {"command": connection.start_command}
+        hooks["PreToolUse"] = hook | {"command": connection.check_command, "timeout": 5}
         hooks["PermissionRequest"] = hook | {
             "command": connection.hold_command,
             "timeout": BLOCKING_SECONDS + 10,

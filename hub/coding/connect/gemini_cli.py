@@ -11,7 +11,6 @@ _HOOKS = [
     *("SessionStart", "BeforeAgent", "BeforeModel", "AfterModel", "BeforeTool", "Notification"),
     *("AfterTool", "AfterAgent", "SessionEnd"),
 ]
-_NO_CONTROL = "Gemini CLI lets no hook answer its permission prompt."
 
 
 def _default_path() -> Path:
@@ -20,9 +19,22 @@ def _default_path() -> Path:
 
 def _add(text: str, connection: Connection) -> str:
     hook = {"name": "livehub", "type": "command", "command": connection.command, "timeout": 5000}
-    return json_settings.add_hooks(text, dict.fromkeys(_HOOKS, hook))
+    hooks = dict.fromkeys(_HOOKS, hook)
+    if connection.control:
+        hooks["SessionStart"] = hook | {"command": connection.start_command}
+        hooks["BeforeTool"] = hook | {"command": connection.check_command}
+        connection.notes.append(
+            "Gemini CLI obeys blocks, but lets no hook answer its permission prompt."
+        )
+    return json_settings.add_hooks(text, hooks)
 
 
 PROGRAM = Program(
-    "gemini-cli", "Gemini CLI", None, _default_path, _add, json_settings.remove_hooks, _NO_CONTROL
+    "gemini-cli",
+    "Gemini CLI",
+    None,
+    _default_path,
+    _add,
+    json_settings.remove_hooks,
+    takes_answers=False,
 )

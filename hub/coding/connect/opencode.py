@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hub.coding.connect.program import Connection, Program
 from hub.coding.relay.command import hook_arguments
+from hub.relay.hook import AWAITING_BLOCKS, BLOCKS
 from hub.wire.base import InvalidInputError
 
 _FIRST_WORDS = "// Written by `livehub connect opencode"
@@ -22,6 +23,8 @@ def _add(text: str, connection: Connection) -> str:
     hook = {
         "command": hook_arguments(connection.hook_url, connection.spool),
         "control": connection.control,
+        "blocksFile": str(connection.spool / BLOCKS),
+        "awaitingFile": str(connection.spool / AWAITING_BLOCKS),
     }
     plugin = resources.files("hub.coding.relay").joinpath("opencode.js").read_text(encoding="utf-8")
     return plugin.replace('JSON.parse("__HOOK__")', json.dumps(hook))

@@ -25,7 +25,7 @@ class Connection:
     spool: Path
     # None if the program was not found.
     version: Version | None
-    # Whether the hub may answer its permission requests.
+    # Whether the hub may block its tools, and answer its permission requests.
     control: bool = False
     # What the person should be told about these settings.
     notes: list[str] = field(default_factory=list)
@@ -40,7 +40,17 @@ class Connection:
 
     @property
     def hold_command(self) -> str:
-        return hook_command(self.hook_url, self.spool, hold=True)
+        return hook_command(self.hook_url, self.spool, "--hold")
+
+    @property
+    def start_command(self) -> str:
+        """With control, for the start of a session."""
+        return hook_command(self.hook_url, self.spool, "--blocks")
+
+    @property
+    def check_command(self) -> str:
+        """With control, for the hook that can refuse a tool call."""
+        return hook_command(self.hook_url, self.spool, "--blocks", "--check")
 
     def known_hooks(self, since: Mapping[str, Version], assumed: Version) -> list[str]:
         """The hooks that this version has. An unknown name makes some programs warn at start."""
@@ -66,8 +76,8 @@ class Program:
     # Both take the file's text, which is "" for no file, and give its new text.
     add: Callable[[str, Connection], str]
     remove: Callable[[str], str]
-    # Why the hub cannot answer for it, if it cannot.
-    no_control: str | None = None
+    # Whether a hook can answer its permission prompts.
+    takes_answers: bool = True
 
 
 def parse_version(text: str) -> Version:

@@ -39,6 +39,7 @@ class Codex(CodingAgent):
 
     name, path, operation_id = "codex", "/hooks/codex", "post_codex_hook"
     takes, log_prefix = CodexHook, "codex."
+    hosted_tools = ("web_search", "image_generation")
 
     @staticmethod
     def take_hook(tracker: Tracker, hook: CodexHook) -> None:

@@ -18,13 +18,15 @@ from hub.ingest.dialects.base import Dialect, json_response, state_key
 from hub.ingest.dialects.webhook import read_payload
 from hub.ingest.frame import Numbering
 from hub.parsing.decode import Json, optional_text
+from hub.relay.blocks import CAN_ASK, MAX_FOLDER_CHARS, project_folder
 from hub.wire.base import Count, InvalidInputError, Name, Problem, Wire
+from hub.wire.blocks import Confirmation
 from hub.wire.events import Event
 
 Mask = Callable[[str], str]
 
-# The end of a path is what tells one folder from another.
-_MAX_FOLDER_CHARS = 200
+# With control, these hooks have `livehub_blocks`. A session may be resumed without.
+_SAY_IF_BLOCKS_HOLD = ("SessionStart", "PreToolUse", "BeforeTool", "message.updated")
 _REPLY_SECONDS = 0.25
 
 
@@ -54,6 +56,9 @@ class Hook(msgspec.Struct):
     action: Any = None
     wait_id: Any = None
     command_id: Any = None
+    # The hook adds these: that it obeys blocks, and why it has refused this call.
+    livehub_blocks: Any = None
+    livehub_refusal: Any = None
 
     @property
     def required_tool_name(self) -> str:
@@ -74,6 +79,8 @@ class RelayQuery(Wire):
     id: Annotated[str, msgspec.Meta(max_length=64)] | None = None
     at_ms: Count | None = None
     sent_at_ms: Count | None = None
+    # The version of the blocks that it has saved.
+    blocks: Annotated[str, msgspec.Meta(max_length=64)] | None = None
 
 
 class CodingAgent(Dialect):
@@ -88,6 +95,8 @@ class CodingAgent(Dialect):
     gives = None
     # What the names of its log records start with.
     log_prefix: ClassVar[str]
+    # The tools that its model's provider runs, which no hook can refuse.
+    hosted_tools: ClassVar[tuple[str, ...]] = ()
 
     @staticmethod
     def take_hook(tracker: Tracker, hook: Any) -> None:
@@ -108,10 +117,10 @@ class CodingAgent(Dialect):
         cls, hook: Hook, session: Session, at_ms: int, mask: Mask, *, relayed: bool
     ) -> list[Event]:
         """The hook's events. Updates `session`."""
-        folder = None if session.agent else project_folder(hook)
+        folder = None if session.agent else project_folder(hook.cwd, hook.transcript_path)
         if folder:
             session.agent = folder.rpartition("/")[2]
-            session.folder = mask(folder)[-_MAX_FOLDER_CHARS:]
+            session.folder = mask(folder)[-MAX_FOLDER_CHARS:]
         session.has_all_hooks |= relayed or hook.hook_event_name == "SessionStart"
         tracker = Tracker(Output(cls.name, hook.session_id, session, at_ms), mask, relayed=relayed)
         if hook.hook_event_name == "SessionEnd":
@@ -120,6 +129,7 @@ class CodingAgent(Dialect):
             _take_observation(tracker, hook)
         else:
             cls.take_hook(tracker, hook)
+        _note_blocks(tracker, hook)
         tracker.end_finished_runs()
         session.trim()
         return tracker.out.events
@@ -157,12 +167,24 @@ class CodingAgent(Dialect):
                 return out.events + own
 
             frame = await self.parse(len(data), [hook], translate)
-            frame.numbering = Numbering(sent_at_ms=query.sent_at_ms)
+            blocks = self._confirmation(hook, session)
+            frame.numbering = Numbering(sent_at_ms=query.sent_at_ms, blocks=blocks)
             if hook.hook_event_name != relay.HEARTBEAT:
                 session.relay_ids += [query.id] if query.id else []
                 await self.commit(frame, len(data), {key: session})
             elif frame.events:
                 await self.commit(frame, len(data))
+
+    def _confirmation(self, hook: Hook, session: Session) -> Confirmation:
+        """Every session speaks for itself, since all of a program's share one source."""
+        enforces = ("deny_tool", "ask_tool") if self.name in CAN_ASK else ("deny_tool",)
+        return Confirmation(
+            version=self.query.blocks or "",
+            enforces=enforces if session.obeys_blocks else (),
+            except_tools=self.hosted_tools,
+            sender=hook.session_id,
+            left=hook.hook_event_name in ("SessionEnd", relay.EXITED),
+        )
 
     @property
     def reply_within(self) -> float | None:  # type: ignore[override]
@@ -222,14 +244,15 @@ def stop_subagent(tracker: Tracker, hook: Hook) -> None:
         tracker.end_subagent(child, "completed", optional_text(hook.last_assistant_message))
 
 
-def project_folder(hook: Hook) -> str:
-    """`cwd` follows Claude Code's `cd`, but transcripts are filed under the project's path."""
-    folders = re.split(r"[/\\]", (hook.cwd or "")[:4096].rstrip("/\\"))
-    filed_under = re.split(r"[/\\]", hook.transcript_path or "")
-    for depth in range(len(folders), 1, -1):
-        if re.sub("[^A-Za-z0-9]", "-", "/".join(folders[:depth])) in filed_under:
-            return "/".join(folders[:depth]).rstrip("/")
-    return "/".join(folders)
+def _note_blocks(tracker: Tracker, hook: Hook) -> None:
+    session = tracker.session
+    if hook.livehub_blocks or hook.hook_event_name in _SAY_IF_BLOCKS_HOLD:
+        session.obeys_blocks = hook.livehub_blocks is True
+    if refusal := optional_text(hook.livehub_refusal):
+        # Gemini CLI gives its calls no ids, and this hook has just started the latest.
+        id = hook.tool_use_id or (session.calls[-1].id if session.calls else None)
+        if call := tracker.tools.find(id):
+            tracker.tools.deny(call, refusal)
 
 
 def _take_hold(tracker: Tracker, hook: Hook) -> None:

@@ -63,6 +63,9 @@ class Opencode(CodingAgent):
                     thinking = short_id(fields.get("partID")) == call.thinking_part_id
                     text = optional_text(fields.get("delta")) or ""
                     tracker.models.add_text(call, text, thinking=thinking)
+            case "tool.execute.before":
+                name = hook.required_tool_name
+                _start_tool(tracker, agent_id, str(hook.tool_use_id), name, hook.tool_input)
             case "permission.asked":
                 _ask_permission(tracker, agent_id, fields)
             case "permission.replied":

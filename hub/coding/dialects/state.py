@@ -137,6 +137,8 @@ class Session(_Saved):
     # working, or that a stopped agent went on.
     has_all_hooks: bool = False
     has_logs: bool = False
+    # Whether its hook before a tool refuses blocked calls.
+    obeys_blocks: bool = False
     # Digests of recent things that must count once.
     seen: list[str] = []
     relay_ids: list[str] = []

@@ -8,4 +8,5 @@ while the hub is away, and reports what no hook says, such as the agent's proces
 first hook starts the relay, and the relay exits once its agents have.
 
 With `connect --control`, the hook for a permission request stays open for an answer: see `holds`.
+The hook before a tool also refuses a blocked call, from a file that the relay keeps: see `keeper`.
 """

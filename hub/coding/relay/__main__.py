@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import json
 import logging
 import os
@@ -11,8 +12,10 @@ import threading
 import time
 from pathlib import Path
 
+from hub.coding.relay import reports as relay
 from hub.coding.relay.command import LOG_FILE
 from hub.coding.relay.holds import Holds
+from hub.coding.relay.keeper import BlockKeeper
 from hub.coding.relay.poller import CommandPoller
 from hub.coding.relay.sender import PayloadSender
 from hub.coding.relay.watcher import Watcher
@@ -47,6 +50,13 @@ def _take_payloads(folder: Path, watcher: Watcher, holds: Holds, sender: Payload
         sender.add(payload, at_ns / 1e9)
 
 
+def _confirm_blocks(version: str | None, watcher: Watcher, sender: PayloadSender) -> None:
+    if version != sender.blocks_version:
+        sender.blocks_version = version
+        for observation in watcher.for_each_session(relay.BLOCKS_SAVED):
+            sender.add(observation, time.time())
+
+
 def _open_wake_pipe(folder: Path) -> int:
     with contextlib.suppress(FileExistsError):
         os.mkfifo(folder / hook.WAKE)
@@ -56,11 +66,15 @@ def _open_wake_pipe(folder: Path) -> int:
 
 def _relay(url: str, folder: Path, lock: int) -> None:
     wake, watcher, sender = _open_wake_pipe(folder), Watcher(), PayloadSender(url, folder)
-    holds = Holds(folder, sender, CommandPoller(url, folder, lambda: os.write(wake, b".")))
+    wake_up = functools.partial(os.write, wake, b".")
+    holds = Holds(folder, sender, CommandPoller(url, folder, wake_up))
+    keeper = BlockKeeper(url, folder, wake_up)
     last_needed = time.monotonic()
     # `livehub connect --remove` deletes the folder, and the lock's file with it.
     while os.fstat(lock).st_nlink:
+        keeper.start_if_wanted()
         _take_payloads(folder, watcher, holds, sender)
+        _confirm_blocks(keeper.version, watcher, sender)
         holds.settle()
         for observation in watcher.observe(time.time(), heartbeats=sender.is_empty):
             sender.add(observation, time.time())

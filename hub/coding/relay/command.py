@@ -42,13 +42,13 @@ def hook_arguments(url: str, folder: Path) -> list[str]:
     return [sys.executable, "-I", "-S", str(_SCRIPT), url, str(folder)]
 
 
-def hook_command(url: str, folder: Path, *, hold: bool = False) -> str:
+def hook_command(url: str, folder: Path, *options: str) -> str:
     """A line for any shell. It holds no token, since other accounts can see a command line.
 
     The test keeps the hook silent after Livehub is uninstalled: Python would exit with 2, which
     agents read as "block this call". `exec` makes the agent the hook's parent process.
     """
-    arguments = hook_arguments(url, folder) + (["--hold"] if hold else [])
+    arguments = [*hook_arguments(url, folder), *options]
     installed = shlex.join(["test", "-x", sys.executable, "-a", "-f", str(_SCRIPT)])
     return f"{installed} && exec {shlex.join(arguments)}; true"
 

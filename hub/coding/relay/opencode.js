@@ -1,9 +1,11 @@
 // Written by `livehub connect opencode --write`, which replaces this file. `--remove` deletes it.
-// It hands opencode's events to Livehub's hook, and never waits for it.
+// It hands opencode's events to Livehub's hook, and waits for that only to check a tool call
+// while a block is in force.
 
 import { spawn } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
 
-/** @type {{command: string[], control: boolean}} */
+/** @type {{command: string[], control: boolean, blocksFile: string, awaitingFile: string}} */
 const HOOK = JSON.parse("__HOOK__");
 
 const SENT =
@@ -15,13 +17,13 @@ const MERGE_MS = 100;
 /** A running command sends all its output so far with each new line. @param {any} part */
 const repeatsOutput = (part) => part?.state?.status === "running" && part.state.metadata?.output;
 
-/** @param {"--lines" | "--hold"} mode */
-const startHook = (mode) => {
+/** @param {string[]} options */
+const startHook = (...options) => {
   const [program, ...args] = HOOK.command;
   // Detached, so that it outlives opencode for long enough to save the last lines.
-  const hook = spawn(program, [...args, mode], {
+  const hook = spawn(program, [...args, ...options], {
     detached: true,
-    stdio: ["pipe", mode === "--hold" ? "pipe" : "ignore", "ignore"],
+    stdio: ["pipe", options.includes("--lines") ? "ignore" : "pipe", "ignore"],
   });
   hook.on("error", () => {});
   hook.stdin?.on("error", () => {});
@@ -29,9 +31,21 @@ const startHook = (mode) => {
   return hook;
 };
 
+/** What a hook prints for one payload. @param {ReturnType<typeof startHook>} hook @param {object} payload */
+const printedFor = async (hook, payload) => {
+  hook.stdin?.end(JSON.stringify(payload));
+  let printed = "";
+  for await (const chunk of hook.stdout ?? []) printed += chunk;
+  return printed;
+};
+
+/** The relay empties the file while there are none. */
+const mayHaveBlocks = () =>
+  existsSync(HOOK.awaitingFile) || statSync(HOOK.blocksFile, { throwIfNoEntry: false })?.size !== 0;
+
 /** @param {{directory: string, client: any}} context */
 export const Livehub = async ({ directory, client }) => {
-  const hook = startHook("--lines");
+  const hook = HOOK.control ? startHook("--lines", "--blocks") : startHook("--lines");
 
   /** A sub-agent has a session of its own. @type {Map<string, string>} */
   const roots = new Map();
@@ -63,9 +77,7 @@ export const Livehub = async ({ directory, client }) => {
     held.set(id, waiting);
     const session_id = roots.get(sessionID) ?? sessionID;
     const payload = { hook_event_name: "livehub.held", session_id, wait_id: id };
-    waiting.stdin?.end(JSON.stringify(payload));
-    let printed = "";
-    for await (const chunk of waiting.stdout ?? []) printed += chunk;
+    const printed = await printedFor(waiting, payload);
     if (held.delete(id) && printed) {
       const { behavior } = JSON.parse(printed).hookSpecificOutput.decision;
       await client.postSessionIdPermissionsPermissionId({
@@ -100,6 +112,24 @@ export const Livehub = async ({ directory, client }) => {
     if (event.type === "permission.replied") release(event.properties.requestID);
   };
 
+  /**
+   * Throws for a blocked call, and opencode tells the model why.
+   * @param {{tool: string, sessionID: string, callID: string}} call
+   * @param {{args: unknown}} input
+   */
+  const check = async ({ tool, sessionID, callID }, { args }) => {
+    if (!HOOK.control || !mayHaveBlocks()) return;
+    const checking = startHook("--blocks", "--check", "--unsaved");
+    // Without a hook, as after Livehub is uninstalled, there are no blocks.
+    const printed = await printedFor(checking, { tool_name: tool, cwd: directory }).catch(() => "");
+    if (!printed) return;
+    const { reason } = JSON.parse(printed);
+    const call = { tool_name: tool, tool_use_id: callID, tool_input: args };
+    flush();
+    write(sessionID, { hook_event_name: "tool.execute.before", ...call, livehub_refusal: reason });
+    throw new Error(reason);
+  };
+
   const leave = () => {
     flush();
     for (const id of [...sessions]) write(id, { hook_event_name: "SessionEnd" });
@@ -113,6 +143,7 @@ export const Livehub = async ({ directory, client }) => {
     event: async ({ event }) => {
       if (SENT.test(event.type) && event.properties) take(event);
     },
+    "tool.execute.before": check,
     dispose: async () => {
       leave();
       process.off("exit", leave);

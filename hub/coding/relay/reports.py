@@ -27,3 +27,5 @@ RELEASED = "livehub.released"
 # That hook was given the command `command_id`, with its `action` and its text as `message`. With
 # an `error`, it was not.
 ANSWERED = "livehub.answered"
+# The relay has saved a new set of blocks. Like every request, this one names their version.
+BLOCKS_SAVED = "livehub.blocks_saved"

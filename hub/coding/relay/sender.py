@@ -58,6 +58,8 @@ class PayloadSender:
         self._waiting_bytes = 0
         self._changed = threading.Condition()
         self._last_problem: str | None = None
+        # The version of the blocks that this machine's hooks obey. Each request tells the hub.
+        self.blocks_version: str | None = None
         self._thread = threading.Thread(target=self._send_forever, daemon=True)
         self._thread.start()
 
@@ -96,6 +98,8 @@ class PayloadSender:
     def _post(self, client: httpx2.Client, item: _Waiting) -> bool:
         """False if it should be sent again."""
         query = {"id": item.id, "atMs": str(item.at_ms), "sentAtMs": str(time.time_ns() // 10**6)}
+        if self.blocks_version is not None:
+            query["blocks"] = self.blocks_version
         try:
             response = client.post(
                 self._url, params=query, content=item.payload, headers=token_headers(self._folder)

@@ -48,6 +48,9 @@ class Watcher:
             self._sessions[session_id] = _Session(session_id, at)
         return list(self._sessions[session_id].note(payload, agent_pid, at))
 
+    def for_each_session(self, name: str) -> list[Json]:
+        return [{"session_id": id, "hook_event_name": name} for id in self._sessions]
+
     def observe(self, now: float, *, heartbeats: bool) -> list[Json]:
         seen = [one for s in self._sessions.values() for one in s.observe(now, heartbeats)]
         self._sessions = {key: s for key, s in self._sessions.items() if not s.is_over}

@@ -276,7 +276,6 @@ def test_the_opencode_plugin_replies_to_a_permission(hub, require, tmp_path):
         ("opencode", None, "is missing"),
         ("claude-code", "a-wrong-token", "token"),
         ("claude-code", "ci-secret", "claude-code"),
-        ("gemini-cli", INGEST, "lets no hook answer"),
     ],
 )
 def test_connect_refuses_and_writes_nothing(hub, tmp_path, monkeypatch, program, token, why):
