@@ -20,7 +20,7 @@ const LABELS = {
   "cost-usd": "Cost in USD",
   "llm-calls": "Model calls",
   by: "Added up by",
-  override: "Beats a call's own",
+  override: "Overrides agents' own",
 };
 
 /** A table may spell its keys with `_`. @param {Table} table @returns {Table} */
@@ -66,7 +66,7 @@ export async function openRuleForm(table, { id, focus = "kind" } = {}) {
           kind = named(fieldValue(event));
         },
       },
-      options(kinds.map((one) => [one.kind, look(one.kind).word])),
+      options(kinds.map((one) => [one.kind, `${look(one.kind).word} (${one.kind})`])),
     );
 
   function fields() {

@@ -1,5 +1,7 @@
 """Rules on the page: their list, their form, and what a rule would have done last week."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -75,3 +77,16 @@ def test_two_presses_set_a_tools_threshold_while_its_trial_can_be_stopped(hub, p
             {"kind": "tool_slow", "tool": "build", "after": after, "override": True}
         ]
     assert hub.get("/api/live")["runs"][0]["tools"][0]["thresholdMs"] == 1_800_000
+
+
+def test_two_presses_quiet_a_build_that_is_slow_but_healthy(hub, page):
+    Agent(hub, "ann").send("tool_start", toolCallId="c", toolName="build", slowAfterMs=1)
+    page.goto(f"{hub.url}/alerts")
+    press(button(page, "Change threshold"))
+    form = page.get_by_role("dialog")
+    expect(form.get_by_label("After")).to_have_value(re.compile(r"^\d+(ms|s|m)$"))
+    page.keyboard.type("1h")
+    press(button(form, "Save"))
+    expect(page.get_by_role("table", name="Resolved alerts")).to_contain_text("Rule changed")
+    scope = {"kind": "tool_slow", "agent": "ann", "tool": "build"}
+    assert rules(hub) == [scope | {"after": "1h", "override": True}]

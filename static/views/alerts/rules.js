@@ -20,7 +20,7 @@ export function ruleList() {
           "div.panel",
           { key: "rules" },
           rules.length
-            ? h("ol.stack.rules", { "aria-label": "Rules" }, rules.map(item))
+            ? h("ol.stack.rule-list", { "aria-label": "Rules" }, rules.map(item))
             : h("p.nothing", null, "Every kind of alert has its defaults."),
         ),
       ]
@@ -62,7 +62,7 @@ function tags({ rule: { kind, ...keys } }) {
 function confirmRemoval(listed) {
   openForm(
     { title: "Remove the rule", action: "Remove", done: "Rule removed" },
-    h("div.rules", null, tags(listed)),
+    h("div.rule-list", null, tags(listed)),
     () => api(rulePath(listed.id), "DELETE"),
   );
 }
