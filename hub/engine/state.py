@@ -415,6 +415,8 @@ class OpenIncident(Data):
     # The tool or model that has yet to work again, and when its error last came.
     failing: str | None = None
     failed_at: int = 0
+    # As a whole, which covers its later alerts too.
+    is_acknowledged: bool = False
 
 
 class Progress(Data):

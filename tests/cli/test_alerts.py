@@ -9,6 +9,7 @@ import pytest
 from hub.demo.receiver import webhook_receiver
 from tests.cli.commands import HOSTILE, assert_only_text, livehub, running
 from tests.hubs import ThreadHub
+from tests.outputs.notify.receiver import failure
 from tests.support import event
 
 
@@ -45,6 +46,24 @@ def test_what_is_firing_comes_before_what_is_newer(hub):
     assert listed("--limit", 1) == [("old", "firing")]
     assert listed("--state", "resolved") == [("new", "resolved")]
     assert listed("--kind", "run_failed") == []
+
+
+def test_the_terminal_leads_with_incidents(start_hub):
+    hub = start_hub()
+    hub.send([failure(f"r{n}", f"agent{n % 2}", f"no row {n}") for n in range(30)])
+    hub.send([failure("alone", error=HOSTILE)])
+    alone, many = hub.get("/api/incidents")["incidents"]
+    listing, top = livehub(hub.url, "alerts").out, livehub(hub.url, "top").out
+    for out in (listing, top):
+        assert_only_text(out)
+        assert out.count("no row") == 1
+        assert "no row 0. 30 runs of 2 agents" in out
+    assert "31 alerts in 2 incidents" in top
+    assert many["id"] in listing and alone["link"].removeprefix("runs/") in listing
+    members = livehub(hub.url, "alerts", "--incident", many["id"], "--limit", 50).out
+    assert len(members.splitlines()) == 31
+    assert livehub(hub.url, "silence", "add", "--incident", many["id"]).code == 0
+    assert [each["silenced"] for each in hub.get("/api/incidents")["incidents"]] == [False, True]
 
 
 def test_follow_prints_each_change_as_text_and_stops_quietly(hub):

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 from itertools import islice
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from cyclopts import App, Parameter
 from rich.text import Text
 
-from hub.cli.display.tables import print_alerts
+from hub.cli.display.tables import print_alerts, print_incidents
 from hub.cli.display.terminal import (
     console,
     moment,
@@ -19,8 +19,10 @@ from hub.cli.display.terminal import (
 )
 from hub.cli.options import AsJson, Flag, Limit
 from hub.cli.remote import LOCAL, Remote
-from hub.wire.alerts import Alert, AlertFrame, AlertList, Gap, TrialList
+from hub.wire.alerts import Alert, AlertFrame, AlertList, Gap, Incident, TrialList
 from hub.wire.base import InvalidInputError
+
+Listed = TypeVar("Listed", Alert, Incident)
 
 alerts = App(name="alerts", help="List or follow alerts, or test their targets.")
 
@@ -33,12 +35,13 @@ def list_alerts(
     kind: str | None = None,
     agent: str | None = None,
     severity: str | None = None,
+    incident: str | None = None,
     only: Annotated[Literal["firing", "resolved"] | None, Parameter(name="--state")] = None,
     limit: Limit = 20,
     json: AsJson = False,
     remote: Remote = LOCAL,
 ) -> None:
-    """List the alerts that are firing, then the latest resolved ones.
+    """List the incidents that are firing, then the latest resolved ones. --json lists alerts.
 
     Parameters
     ----------
@@ -52,22 +55,42 @@ def list_alerts(
         Only this agent's.
     severity
         Only these severities, separated by commas.
+    incident
+        List this incident's alerts.
     only
         Only alerts in this state.
     """
     if after is not None and not follow:
         raise InvalidInputError("--after needs --follow.")
+    if incident is not None and follow:
+        raise InvalidInputError("--incident cannot be used with --follow.")
     query = {"kind": kind, "agent": agent, "severity": severity}
     if follow:
         with suppress(KeyboardInterrupt):
             _follow(remote, query, after, only, json)
         return
+    found = _latest(remote, "alerts", Alert, query | {"incidentId": incident}, only, limit + 1)
+    if json or incident is not None or not any(alert.incident_id for alert in found):
+        print_list("alerts", found, limit, json, print_alerts, "No alerts.")
+        return
+    incidents = _latest(remote, "incidents", Incident, query, only, limit + 1)
+    print_list("incidents", incidents, limit, json, print_incidents, "No incidents.")
+
+
+def _latest(
+    remote: Remote,
+    name: str,
+    shape: type[Listed],
+    query: dict[str, str | None],
+    only: str | None,
+    count: int,
+) -> list[Listed]:
     # By id, since one can resolve between the two requests.
-    found: dict[str, Alert] = {}
+    found: dict[str, Listed] = {}
     for wanted in [only] if only else ["firing", "resolved"]:
-        listed = remote.each("/api/alerts", "alerts", Alert, **query, state=wanted, limit=100)
-        found |= {alert.id: alert for alert in islice(listed, limit + 1 - len(found))}
-    print_list("alerts", list(found.values()), limit, json, print_alerts, "No alerts.")
+        listed = remote.each(f"/api/{name}", name, shape, **query, state=wanted, limit=100)
+        found |= {item.id: item for item in islice(listed, count - len(found))}
+    return list(found.values())
 
 
 def _follow(

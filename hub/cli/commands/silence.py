@@ -34,6 +34,7 @@ def add(
     session: str | None = None,
     run_id: str | None = None,
     tool: str | None = None,
+    incident: str | None = None,
     comment: str = "",
     json: AsJson = False,
     remote: Remote = LOCAL,
@@ -58,6 +59,8 @@ def add(
         The runId.
     tool
         The tool's name.
+    incident
+        An incident's id.
     comment
         Why, for whoever finds it.
     """
@@ -69,6 +72,7 @@ def add(
         session_id=session,
         run_id=run_id,
         tool_name=tool,
+        incident_id=incident,
     )
     if matchers == Matchers():
         raise InvalidInputError(

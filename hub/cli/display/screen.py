@@ -83,6 +83,8 @@ class Screen:
             )
         firing = len(self.mirror.alerts)
         title.append(f"  {counted(firing, 'alert')}", "red" if firing else "dim")
+        if 0 < len(self.mirror.incidents) < firing:
+            title.append(f" in {counted(len(self.mirror.incidents), 'incident')}", "red")
         return title.append(f"  {one_line(self.url)}", "dim")
 
     def _trouble(self) -> list[Text]:
@@ -102,7 +104,7 @@ class Screen:
         firing = self.mirror.alerts.values()
         alerts = [a for a in firing if not a["silenced"] and not a["acknowledgedAtMs"]]
         alerts.sort(key=lambda a: (-SEVERITIES.index(a["severity"]), a["firedAtMs"]))
-        needs = [(a["severity"], a["agent"] or a["source"], a["message"]) for a in alerts]
+        needs = list(dict(map(self._need, alerts)).values())
         asked = {a["run"] for a in firing if a["kind"] == "input_needed"}
         needs += [
             (_status(run), run["agent"], _waiting_for(run))
@@ -119,6 +121,16 @@ class Screen:
             for word, who, why in shown
         ]
         return [Text(f"NEEDS YOU{more}", "dim"), *lines, Text()]
+
+    def _need(self, alert: Json) -> tuple[str, tuple[str, str, str]]:
+        """A key, and an alert's row. The alerts of an incident share both."""
+        incident = self.mirror.incidents.get(alert.get("incidentId", ""))
+        if incident is None or incident["alerts"] == 1:
+            who = alert["agent"] or alert["source"]
+            return alert["id"], (alert["severity"], who, alert["message"])
+        agents = incident["agents"]
+        who = agents[0] if len(agents) == 1 else counted(len(agents), "agent")
+        return incident["id"], (incident["severity"], who, incident["message"])
 
     def _slow_calls(self) -> set[tuple[str, int]]:
         return {(alert["run"], alert["call"]) for alert in self.mirror.alerts.values()}

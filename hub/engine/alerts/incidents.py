@@ -49,13 +49,11 @@ class Incidents:
         subject = subject_of(alert)
         if key is not None and subject is not None and alert.kind in _FAILURES:
             self._await_recovery(incident, subject)
-        public = incident.public
-        return replace(
-            alert,
-            incident_id=public.id,
-            acknowledged_at_ms=None if public.acknowledged_at_ms is None else alert.fired_at_ms,
-            acknowledged_by=public.acknowledged_by,
-        )
+        alert = replace(alert, incident_id=incident.public.id)
+        if not incident.is_acknowledged:
+            return alert
+        by = incident.public.acknowledged_by
+        return replace(alert, acknowledged_at_ms=alert.fired_at_ms, acknowledged_by=by)
 
     def update(self, alert: Alert) -> None:
         """One of an incident's alerts has fired, changed or resolved."""
@@ -65,6 +63,14 @@ class Incidents:
             firing[alert.id] = alert.silenced
         else:
             del firing[alert.id]
+        if not incident.is_acknowledged:
+            # While it has one alert, it shows that alert's acknowledgement, which covers no other.
+            is_alone = incident.public.alerts == 1
+            incident.public = replace(
+                incident.public,
+                acknowledged_at_ms=alert.acknowledged_at_ms if is_alone else None,
+                acknowledged_by=alert.acknowledged_by if is_alone else None,
+            )
         if firing:
             public = replace(incident.public, firing=len(firing), silenced=all(firing.values()))
             self._publish(incident, quoting(public, self._state.firing[next(iter(firing))].alert))
@@ -79,8 +85,9 @@ class Incidents:
     def acknowledge(self, id: str, by: str) -> list[str]:
         """Returns the ids of its firing alerts."""
         incident = self._state.incidents.get(id)
-        if incident is None or incident.public.acknowledged_at_ms is not None:
+        if incident is None or incident.is_acknowledged:
             return []
+        incident.is_acknowledged = True
         seen = replace(incident.public, acknowledged_at_ms=self._state.now, acknowledged_by=by)
         self._publish(incident, seen)
         return list(incident.firing)

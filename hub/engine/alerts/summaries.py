@@ -44,6 +44,8 @@ def incident_of_one(alert: Alert) -> Incident:
         last_at_ms=alert.fired_at_ms,
         resolved_at_ms=alert.resolved_at_ms,
         resolution=alert.resolution,
+        acknowledged_at_ms=alert.acknowledged_at_ms,
+        acknowledged_by=alert.acknowledged_by,
         silenced=alert.silenced,
     )
     return quoting(alone, alert)

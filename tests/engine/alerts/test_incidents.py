@@ -158,6 +158,14 @@ def test_acknowledging_covers_later_alerts_but_not_the_next_incident(fleet):
     assert (fleet.firing()[0].acknowledged_by, fleet.announced[-1].acknowledged_by) == (None, None)
 
 
+def test_acknowledging_its_only_alert_covers_no_later_one(fleet):
+    outage(fleet, 1)
+    fleet.apply(records.Acknowledge(fleet.announced[0].id, "ada"))
+    assert fleet.firing()[0].acknowledged_by == "ada"
+    outage(fleet, 1)
+    assert (fleet.firing()[0].acknowledged_by, fleet.announced[-1].acknowledged_by) == (None, None)
+
+
 def test_an_incident_can_be_silenced_alone(fleet):
     outage(fleet)
     fleet.apply(
