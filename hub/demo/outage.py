@@ -14,4 +14,4 @@ def failure(model: str, now_ms: float) -> str | None:
     """The error of a call that starts now, if it fails. No two are the same text, as in life."""
     if model != UNRELIABLE.name or (now_ms - _STARTS_MS) % _EVERY_MS >= _LASTS_MS:
         return None
-    return f"503 Service Unavailable (request req_{random.Random(now_ms).getrandbits(48):012x})"
+    return f"503 Service Unavailable\nRequest ID: req_{random.Random(now_ms).getrandbits(48):012x}"

@@ -1,5 +1,6 @@
 import { cause } from "../lib/errors.js";
 import { clip, count, duration, elapsed, money, plural } from "../lib/format.js";
+import { withQuery } from "../lib/page.js";
 import { spelt } from "../lib/spelling.js";
 import { hub } from "../store/hub.js";
 import { isLive } from "../store/mirror.js";
@@ -27,7 +28,10 @@ export function explain({ kind, message, alert, run: id }, now) {
 export function alertSentence(alert, now) {
   const { kind, evidence, message } = alert;
   if (kind === "your_turn" && typeof evidence.lastWords === "string") return evidence.lastWords;
-  if (kind === "run_failed" && typeof evidence.error === "string") return cause(evidence.error);
+  if (kind === "run_failed" && typeof evidence.error === "string") {
+    const [blamed, why] = [alert.toolName ?? alert.model, alert.error ?? cause(evidence.error)];
+    return blamed ? `${clip(blamed, 100)}: ${why}` : why;
+  }
   const run = alert.state === "firing" ? hub.shown.find(alert.run ?? "") : undefined;
   const live = run && isLive(run) ? run : undefined;
   if (isAboutSlowness(alert)) return slowness(alert, live, now);
@@ -45,6 +49,12 @@ export function alertSentence(alert, now) {
     message
   );
 }
+
+/** Where the failures behind an alert about a rate are listed. @param {Alert} alert */
+export const failuresPath = ({ toolName, model }) =>
+  toolName
+    ? withQuery("tools", { tool: toolName, calls: "failed" })
+    : withQuery("history", { model });
 
 /** @param {Alert} alert @param {LiveRun | undefined} run @param {number} now */
 function slowness({ call, toolName, thresholdMs, evidence: { samples, p50Ms } }, run, now) {

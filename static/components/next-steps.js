@@ -2,7 +2,7 @@
 
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { clip, plural } from "../lib/format.js";
+import { clip } from "../lib/format.js";
 import { mayOperate, withQuery } from "../lib/page.js";
 import { param } from "../lib/router.js";
 import { isWait } from "../store/attention.js";
@@ -53,7 +53,9 @@ async function blockSpender({ agent, run, evidence }) {
   const limit = rules.find(({ id }) => id === evidence.ruleId)?.rule;
   const [by, agents] = [String(limit?.by ?? "agent"), String(limit?.agent ?? "*")];
   /** @type {Record<string, string>} */
-  const matchers = { agent: by === "agent" ? (agent ?? "") : agents };
+  const matchers = {};
+  if (by === "agent") matchers.agent = agent ?? "";
+  else if (agents !== "*") matchers.agent = agents;
   if (by.startsWith("label:")) {
     /** @type {RunDetail} */
     const { labels } = await api(`api/runs/${encodeURIComponent(run ?? "")}?brief=true`);
@@ -66,11 +68,7 @@ async function blockSpender({ agent, run, evidence }) {
 function others(alert, shown) {
   const incident = shown ?? hub.shown.incidents.get(alert.incidentId ?? "");
   if (incident && incident.alerts > 1)
-    return h(
-      "a",
-      { href: incidentPath(incident.id) },
-      `See its ${plural(incident.alerts, "alert")}`,
-    );
+    return h("a", { href: incidentPath(incident.id) }, shown ? "See its alerts" : "Others like it");
   const { kind, toolName, model, agent, source } = alert;
   const subject = kind === "source_lost" ? source : (toolName ?? model);
   // The hub takes a search of up to 200 characters.

@@ -4,7 +4,7 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { clip, DAY, HOUR, listed, MINUTE, plural } from "../lib/format.js";
 import { matches } from "../lib/patterns.js";
-import { agentsOf } from "../store/attention.js";
+import { agentsOf, isAboutRate } from "../store/attention.js";
 import { hub } from "../store/hub.js";
 import { Remote } from "../store/remote.js";
 import { line } from "./content.js";
@@ -34,6 +34,8 @@ export function silenceLike(alert) {
   const scopes = [];
   // A lost source can take many runs and agents with it, and a silence must cover them all.
   if (kind === "source_lost") scopes.push([`${these} from ${source}`, { kind, source }]);
+  else if (isAboutRate(alert))
+    scopes.push(["This incident", { incidentId: alert.incidentId ?? "" }]);
   else if (runId) scopes.push([`${these} of this run`, { kind, source, runId }]);
   if (toolName) scopes.push([`${these} for ${toolName}, from any agent`, { kind, toolName }]);
   if (agent && !toolName) scopes.push([`${these} from ${agent}`, { kind, agent }]);

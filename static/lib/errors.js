@@ -41,7 +41,8 @@ function tellingLines(error) {
   let inFrame = false;
   for (const line of ends.replace(COLOUR, "").split(/\r\n?|\n/)) {
     inFrame = PYTHON_FRAME.test(line) || (inFrame && line.startsWith("    "));
-    if (!inFrame && !NOISE.test(line)) lines.push(line.trim().slice(0, LINE_CHARS));
+    if (!inFrame && !NOISE.test(line))
+      lines.push(line.trim().slice(0, LINE_CHARS).replace(/\s+/g, " "));
   }
   return lines;
 }

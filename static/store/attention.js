@@ -48,6 +48,9 @@ const MAX_NAMED = 20;
 /** Whether a person is waited for. These are never grouped. @param {{kind: string}} alert */
 export const isWait = ({ kind }) => kind === "input_needed" || kind === "your_turn";
 
+/** It names its latest run, which may be doing well. @param {Alert} alert */
+export const isAboutRate = ({ kind }) => kind === "error_rate";
+
 /** Whether its agent takes an answer from the hub. @param {LiveRun} run @param {LiveWait} wait */
 export const isAnswerable = (run, wait) =>
   run.controls.includes("answer") && wait.answerable && !wait.pause;
@@ -74,7 +77,7 @@ export const attention = derived((state) => {
     if (run.status === "waiting" && !latest.has(`wait ${run.id}`)) needs.push(fromWait(run));
   }
   needs.sort(byUrgency);
-  const ranked = needs.flatMap((need) => need.alert ?? []);
+  const ranked = needs.flatMap(({ alert }) => (alert && !isAboutRate(alert) ? alert : []));
   const cards = widestFirst(byIncident(needs, state.incidents), alerts.at(-1)?.firedAtMs ?? 0);
   return {
     /** One for each alert or wait. */
@@ -163,7 +166,7 @@ function fromAlert(alert, run) {
     rank:
       RANKS[alert.kind] ??
       (run && !isLive(run) ? LOST : alert.severity === "info" ? NOTABLE : STUCK),
-    run: alert.run,
+    run: isAboutRate(alert) ? null : alert.run,
     alert,
     seen: alert.acknowledgedAtMs != null,
   };

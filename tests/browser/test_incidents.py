@@ -9,6 +9,7 @@ from tests.browser.agents import (
     asking,
     button,
     command,
+    details,
     die,
     fresh,
     needs,
@@ -156,6 +157,30 @@ def test_a_slow_call_can_be_given_up_blocked_allowed_longer_and_compared(hub, pa
     dialog.locator(".primary").click()
     (added,) = hub.wait_for(lambda: hub.get("/api/rules")["rules"])
     assert (added["rule"]["kind"], added["rule"]["tool"]) == ("tool_slow", "build")
+
+
+def test_a_failing_tool_leads_to_its_failures_and_not_to_one_run(hub, page):
+    agents = [obedient(hub, f"agent-{n % 2}") for n in range(10)]
+    for agent in agents:
+        agent.send_all([*agent.call("a", "pay", error="Gateway down"), *agent.call("b", "pay")])
+    page.goto(hub.url)
+    expect(needs(page)).to_have_text([re.compile("Error rateagent-0, agent-1.*10 of 20 calls")])
+    expect(needs(page).get_by_role("button")).to_have_text(
+        ["Block pay", "Change threshold", "Acknowledge", "Silence"]
+    )
+    needs(page).locator("a.who").click()
+    expect(details(page).get_by_role("link", name="Gateway down")).to_have_count(10)
+
+
+def test_overspending_offers_to_block_that_customer_alone(hub, page):
+    limit = {"kind": "spend_exceeded", "by": "label:customer", "cost-usd": 1}
+    assert call(hub, "POST", "/api/rules", json={"rule": limit}).status_code == 201
+    fresh(hub, "chat", labels={"customer": "acme"}).send("llm_start").send("llm_end", costUsd=2)
+    page.goto(hub.url)
+    button(needs(page), "Block this spending").click()
+    page.get_by_role("dialog").locator(".primary").click()
+    (block,) = hub.wait_for(lambda: hub.get("/api/blocks")["blocks"])
+    assert block["matchers"] == {"label:customer": "acme"}
 
 
 def test_every_word_of_a_row_finds_it(shared, page):

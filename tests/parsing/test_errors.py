@@ -121,31 +121,31 @@ def test_a_vendors_own_error_gives_its_status_and_message(sdk, client):
     assert read_error(f"{type(error).__name__}: {error}").reason.startswith("529 Overloaded")
 
 
-@pytest.mark.parametrize(
-    ("text", "reason"),
-    [
-        ("Command failed:\nnpm run build\nthe disk is full", "the disk is full"),
-        ("Exit code 3\nno tide table", "no tide table"),
-        (
-            "Error: Command failed: git push\nfatal: no upstream branch\n    at run (a.js:1:2)",
-            "fatal: no upstream branch",
-        ),
-        (
-            "Command failed: cc a.c\na.c: In function 'main':\na.c:3:1: error: expected ';'\n"
-            "make: *** [all] Error 1",
-            "a.c:3:1: error: expected ';'",
-        ),
-        ("\x1b[31mTypeError: x is null\x1b[0m\n    at f (a.js:1:2)", "TypeError: x is null"),
-        (
-            "Server error '503 Service Unavailable' for url 'http://a/b'\n"
-            "For more information check: https://developer.mozilla.org/",
-            "Server error '503 Service Unavailable' for url 'http://a/b'",
-        ),
-        ("The budget ran out.\nAsk for more.", "The budget ran out."),
-        ("Command failed:", "Command failed:"),
-        ("???", "???"),
-    ],
-)
+REASONS = [
+    ("Command failed:\nnpm run build\nthe disk is full", "the disk is full"),
+    ("Exit code 3\nno tide table", "no tide table"),
+    (
+        "Error: Command failed: git push\nfatal: no upstream branch\n    at run (a.js:1:2)",
+        "fatal: no upstream branch",
+    ),
+    (
+        "Command failed: cc a.c\na.c: In function 'main':\na.c:3:1: error: expected ';'\n"
+        "make: *** [all] Error 1",
+        "a.c:3:1: error: expected ';'",
+    ),
+    ("\x1b[31mTypeError: x is null\x1b[0m\n    at f (a.js:1:2)", "TypeError: x is null"),
+    (
+        "Server error '503 Service Unavailable' for url 'http://a/b'\n"
+        "For more information check: https://developer.mozilla.org/",
+        "Server error '503 Service Unavailable' for url 'http://a/b'",
+    ),
+    ("The budget ran out.\nAsk for more.", "The budget ran out."),
+    ("Command failed:", "Command failed:"),
+    ("???", "???"),
+]
+
+
+@pytest.mark.parametrize(("text", "reason"), REASONS)
 def test_the_reason_is_the_line_that_says_why(text, reason):
     assert read_error(text).reason == reason
 

@@ -29,7 +29,7 @@ _RULES = (
     {"kind": "tool_unusual", "min_samples": 10},
     {"kind": "input_needed", "after": 8 * SECOND},
     {"kind": "llm_stalled", "after": 8 * SECOND},
-    {"kind": "budget_exceeded", "tokens": 150_000},
+    {"kind": "budget_exceeded", "agent": "incident-responder", "tokens": 150_000},
     {"kind": "run_failed", "recover_after": 15 * SECOND},
 )
 

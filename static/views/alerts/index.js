@@ -47,7 +47,7 @@ function passesFilters(alert) {
   );
 }
 
-/** Newest first. An incident is one entry, except on its own page. @returns {Entry[]} */
+/** An incident is one entry, except on its own page. Those of several alerts lead, then the newest. @returns {Entry[]} */
 function firingEntries() {
   const { alerts, incidents } = hub.shown;
   const groups = Map.groupBy([...alerts.values()].filter(passesFilters), (alert) =>
@@ -59,7 +59,10 @@ function firingEntries() {
     return { key, alert, incident };
   });
   return entries.sort(
-    (a, b) => firedAt(b) - firedAt(a) || b.key.localeCompare(a.key, "en", { numeric: true }),
+    (a, b) =>
+      Number(!a.incident) - Number(!b.incident) ||
+      firedAt(b) - firedAt(a) ||
+      b.key.localeCompare(a.key, "en", { numeric: true }),
   );
 }
 

@@ -4,7 +4,7 @@ import { alertActions, whoAcknowledged } from "../../components/alert-actions.js
 import { giveUpButton } from "../../components/commands.js";
 import { line, name, time } from "../../components/content.js";
 import { agentNames, forWhom, howOften, incidentPath } from "../../components/incident.js";
-import { alertSentence } from "../../components/need.js";
+import { alertSentence, failuresPath } from "../../components/need.js";
 import { nextSteps } from "../../components/next-steps.js";
 import { resolutionOf } from "../../components/resolution.js";
 import { look, status } from "../../components/status.js";
@@ -12,7 +12,7 @@ import { h } from "../../lib/dom.js";
 import { ago, duration, NOTHING, words } from "../../lib/format.js";
 import { runPath } from "../../lib/page.js";
 import { param } from "../../lib/router.js";
-import { whoseAlert } from "../../store/attention.js";
+import { isAboutRate, whoseAlert } from "../../store/attention.js";
 import { hub } from "../../store/hub.js";
 
 /**
@@ -50,7 +50,7 @@ export function searchedText(alert) {
 
 /** @param {Entry} entry */
 function whose({ alert, incident, prompt }) {
-  const note = incident ? agentNames(incident) : titleOf(alert, prompt);
+  const note = incident ? agentNames(incident) : !isAboutRate(alert) && titleOf(alert, prompt);
   return [
     name(incident ? forWhom(incident) : whoseAlert(alert), "who"),
     note && name(note, "note"),
@@ -61,7 +61,8 @@ function whose({ alert, incident, prompt }) {
 function whatHappened({ alert, incident }) {
   const { severity, silenced, state, message } = incident ?? alert;
   const item = alert.kind === "input_needed" ? null : (alert.call ?? `alert-${alert.id}`);
-  const href = incident ? incidentPath(incident.id) : alert.run && runPath(alert.run, item);
+  const own = isAboutRate(alert) ? failuresPath(alert) : alert.run && runPath(alert.run, item);
+  const href = incident ? incidentPath(incident.id) : own;
   return [
     h(
       "a.sentence",
@@ -77,7 +78,7 @@ function whatHappened({ alert, incident }) {
 
 /** @param {Entry} entry */
 function actions({ alert, incident }) {
-  const run = incident ? undefined : hub.shown.runs.get(alert.run ?? "");
+  const run = incident || isAboutRate(alert) ? undefined : hub.shown.runs.get(alert.run ?? "");
   const tool = run?.tools.find((open) => open.n === alert.call);
   return h(
     "div.actions",

@@ -11,7 +11,7 @@ import {
 } from "../../components/commands.js";
 import { empty, followRowLink, line, name, sectionHead, tally } from "../../components/content.js";
 import { agentNames, extent, forWhom, howOften, incidentPath } from "../../components/incident.js";
-import { explain } from "../../components/need.js";
+import { explain, failuresPath } from "../../components/need.js";
 import { nextSteps } from "../../components/next-steps.js";
 import { ROOM } from "../../components/proposal.js";
 import { look, status } from "../../components/status.js";
@@ -24,7 +24,7 @@ import { holdOf, pointedList, SteadyOrder } from "../../lib/steady.js";
 import { argsLine } from "../../lib/tool-args.js";
 import { chimeButton } from "../../shell/chime.js";
 import { askOf, runsWithDrafts } from "../../store/asks.js";
-import { attention } from "../../store/attention.js";
+import { attention, isAboutRate } from "../../store/attention.js";
 import { agentNameOf } from "../../store/folders.js";
 import { hub } from "../../store/hub.js";
 import { isLive } from "../../store/mirror.js";
@@ -168,7 +168,9 @@ function needCard(need, { run, tool, sentence, asks }, now) {
         need.run,
         kind === "input_needed" ? null : kind === "run_failed" ? "error" : alert?.call,
       )
-    : withQuery("./", { show: "failed", q: alert?.source });
+    : alert && isAboutRate(alert)
+      ? failuresPath(alert)
+      : withQuery("./", { show: "failed", q: alert?.source });
   const live = !gone && run && isLive(run) ? run : undefined;
   const unlisted =
     live && asks.length
@@ -177,7 +179,7 @@ function needCard(need, { run, tool, sentence, asks }, now) {
   const state = live && runState(live);
   const overriding = ["stopping", "pausing", "disconnected"].find((one) => one === state);
   const runs = need.lost?.length ?? 1;
-  const named = alert?.title ?? run?.name;
+  const named = alert && isAboutRate(alert) ? null : (alert?.title ?? run?.name);
   const title = runs === 1 && ((named !== need.who && named) || run?.prompt);
   const controls = need.lost
     ? [!gone && endButton(need.lost)]

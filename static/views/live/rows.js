@@ -60,17 +60,18 @@ export function selectRows(filter, search, now) {
       descendants: [],
     });
     const current = [...state.runs.values()].map(toRow);
-    /** @type {Map<string, number>} */
-    const latestStart = new Map();
-    for (const { agent, startedAtMs } of state.runs.values()) {
-      latestStart.set(agent, Math.max(startedAtMs, latestStart.get(agent) ?? 0));
+    const ended = [...state.ended.values()].map(({ run }) => toRow(run));
+    /** @type {Map<string, LiveRun>} */
+    const latest = new Map();
+    for (const { run } of [...current, ...ended]) {
+      if (run.startedAtMs >= (latest.get(run.agent)?.startedAtMs ?? 0)) latest.set(run.agent, run);
     }
     /** @type {Row[]} */
     const past = [];
-    const ended = [...state.ended.values()].map(({ run }) => toRow(run));
     for (const row of ended.sort((a, b) => leftAt(b.run) - leftAt(a.run) || byOrder(a, b))) {
       const atMs = leftAt(row.run);
-      const followed = (latestStart.get(row.run.agent) ?? 0) >= atMs;
+      const next = latest.get(row.run.agent) ?? row.run;
+      const followed = next !== row.run && next.startedAtMs >= atMs;
       (now() - atMs < SETTLE_MS && !followed && filter !== "failed" ? current : past).push(row);
     }
     const all = [...current, ...past];

@@ -68,7 +68,7 @@ export function waterfall() {
     /** @param {number} at */
     const scrub = (at) => adjustParams({ at, item: null });
     const ticks = axisTicks(from, to, list.width < 640 ? 3 : 6);
-    const rules = ticks.map(([ms]) => h("span", { style: { left: cssPercent(share(ms)) } }));
+    const gridlines = ticks.map(([ms]) => h("span", { style: { left: cssPercent(share(ms)) } }));
     const { at } = scene;
     return h(
       "div.panel.waterfall",
@@ -110,9 +110,9 @@ export function waterfall() {
           row(item, scene, share),
         ),
         h(
-          "div.rules",
+          "div.gridlines",
           null,
-          rules,
+          gridlines,
           at !== null &&
             at >= from &&
             at <= to &&
