@@ -353,11 +353,12 @@ class Run {
    * @returns {Promise<Awaited<T>>}
    */
   async tool(toolName, args, work, options = {}) {
-    const { timeoutMs, isOpen } = options;
     if (this.#pause || this.signal.aborted || this.#sender.blocks.isAwaited)
       await this.checkpoint();
     const block = this.#blockFor("tool", toolName);
     const needsApproval = block ? block.effect === "ask" : options.needsApproval;
+    // A person must see these very arguments, and not those that an earlier run has shown.
+    const isOpen = options.isOpen && block?.effect !== "ask";
     const toolCallId = this.#unusedCallId(options.toolCallId || randomUUID());
     const openedAt = isOpen ? 0 : Date.now();
     const guarded = needsApproval ? true : undefined;
@@ -370,7 +371,7 @@ class Run {
       if (needsApproval) {
         const wait = { toolCallId, ask: "approval", reason: approvalQuestion(toolName, block) };
         const shown = asShown(args);
-        const answer = await this.#ask(wait, timeoutMs, stop.signal);
+        const answer = await this.#ask(wait, options.timeoutMs, stop.signal);
         denied = answer?.action !== "approve";
         if (denied) throw new Error(denial(answer));
         await this.checkpoint();

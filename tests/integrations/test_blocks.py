@@ -12,6 +12,7 @@ import pydantic_ai
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool
 from mcp.server.mcpserver import MCPServer
 from openai.types.responses.response_output_item import LocalShellCall
@@ -297,6 +298,13 @@ async def test_a_tool_that_the_application_runs_unseen_is_not_claimed(client, bl
     await sdks.request(vendor, api, **_after_calls_of(api, ["search", "refund"]))
     blocker.assert_enforces_all_but("refund")
     blocker.confirmed(toolName="search")
+
+
+async def test_nor_one_that_langchain_never_sees(setup, client, blocker, vendor):
+    vendor.script("Done.")
+    result = ToolMessage("refunded", name="refund", tool_call_id="a")
+    await langchain_model(setup()).ainvoke([ASK, result], {"callbacks": [LivehubHandler(client)]})
+    blocker.assert_enforces_all_but("refund")
 
 
 def _after_calls_of(api, names):

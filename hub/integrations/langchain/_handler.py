@@ -10,10 +10,12 @@ import functools
 from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
@@ -227,6 +229,9 @@ class LivehubHandler(_Handler):
         self._add(step)
         hosted = hosted_tools((about.get("invocation_params") or {}).get("tools"))
         integration.limit_enforcement(self._client, except_tools=hosted)
+        # A node may run its tools as plain functions, or this handler may be the model's alone.
+        results = takewhile(lambda message: isinstance(message, ToolMessage), reversed(prompt))
+        integration.note_tool_results(step.tree.invocation.run, (each.name for each in results))
         return Start(step.id, step.model.call)
 
     def _start_tool(
