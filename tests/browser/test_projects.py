@@ -138,6 +138,22 @@ def test_a_page_follows_a_reload_that_changes_its_access(company, page, complain
     forgive(complaints, "404")
 
 
+def test_a_project_that_is_down_says_why_and_shows_no_counts(start_hub, page, complaints, tmp_path):
+    folder = tmp_path / "data" / "projects" / "billing"
+    folder.mkdir(parents=True)
+    (folder / "history.db").write_text("not a database " * 100)
+    (tmp_path / "hub.toml").write_text("[projects.billing]\n")
+    hub = start_hub("--config", tmp_path / "hub.toml", data=tmp_path / "data")
+    page.goto(f"{hub.url}/p/billing/")
+    expect(page.get_by_role("alert")).to_contain_text("This project is unavailable")
+    page.get_by_title("Switch project").click()
+    down = rows(page, "Projects").first
+    expect(down).to_contain_text(re.compile("billing.*Unhealthy.*its data folder"))
+    expect(down.locator(".number")).to_have_text(["–"] * 3)
+    page.goto("about:blank")
+    forgive(complaints, "503")
+
+
 def test_an_admin_reads_the_project_s_audit_log(company, page, complaints):
     agent = asking(company.billing, "biller", {})
     run = agent.url.rpartition("/")[2]
