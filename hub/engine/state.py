@@ -27,6 +27,8 @@ from hub.wire.status import RefusedEvent
 
 # The scope of a wait that holds up all of a run's calls.
 WHOLE_RUN = "*"
+# How much of its error or outcome a run keeps.
+ERROR_CHARS = 1200
 
 
 class Data(msgspec.Struct, omit_defaults=True, gc=False):

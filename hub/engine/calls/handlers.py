@@ -20,6 +20,7 @@ from hub.engine.control import waits
 from hub.engine.previews import BRIEF_BYTES
 from hub.engine.runs import totals
 from hub.engine.state import (
+    ERROR_CHARS,
     WHOLE_RUN,
     AnyBoundary,
     Call,
@@ -56,14 +57,14 @@ def _run_start(ctx: FoldContext, run: Run, event: events.RunStart, moment: Momen
 
 def _run_end(ctx: FoldContext, run: Run, event: events.RunEnd, moment: Moment) -> None:
     if outcome := event.payload.outcome:
-        run.outcome = clip_middle(outcome, 4 * SUMMARY_CHARS)
+        run.outcome = clip_middle(outcome, ERROR_CHARS)
         ctx.tracker.make_searchable(run, outcome)
 
 
 def _fatal(ctx: FoldContext, run: Run, event: events.Fatal, moment: Moment) -> None:
     error = event.payload.error
     if isinstance(error, str) and run.error is None:
-        run.error = clip_middle(error, 4 * SUMMARY_CHARS)
+        run.error = clip_middle(error, ERROR_CHARS)
         ctx.tracker.make_searchable(run, error)
 
 

@@ -118,6 +118,12 @@ def test_an_error_that_is_passed_on_keeps_its_cause(fleet):
     assert [(each.title, each.runs) for each in fleet.firing()] == [("gpt-4o: 529 overloaded", 6)]
 
 
+def test_the_reason_may_be_in_the_middle_of_a_long_error(fleet):
+    noise = "compiling another file\n" * 60
+    fleet.work(tool="build", error=f"{noise}error: the disk is full\n{noise}", fatal=True)
+    assert fleet.titles() == ["build: error: the disk is full"]
+
+
 def test_other_kinds_group_by_tool_model_or_agent_and_waits_never(fleet):
     for n in range(4):
         meta = {"agent": f"agent{n % 2}", "concurrent": True}

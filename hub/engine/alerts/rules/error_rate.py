@@ -5,12 +5,14 @@ are left out, unless it has fired for so long that they are the usual.
 """
 
 import re
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import Annotated, Self
 
 import msgspec
 
 from hub.engine.alerts import windows
-from hub.engine.alerts.causes import Cause, cause_of, subject_of, was_stopped
+from hub.engine.alerts.causes import Cause, cause_of, model_of, was_stopped
 from hub.engine.alerts.rules.base import RULE_CHANGED, PositiveDuration, Rule, RuleOptions, applies
 from hub.engine.alerts.windows import Window
 from hub.engine.blocks.store import Subject
@@ -90,27 +92,49 @@ class ErrorRate(Rule[Options]):
     per_tool = True
     per_model = True
 
+    @cached_property
+    def _rates(self) -> dict[str, _Rate]:
+        return self.memory(self.state, _Memory).rates
+
+    @cached_property
+    def _options_and_key(self) -> Callable[[str, str, bool], tuple[Options, str]]:
+        @lru_cache(maxsize=4096)
+        def find(agent: str, name: str, is_tool: bool) -> tuple[Options, str]:
+            tool, model = (name, "") if is_tool else ("", name)
+            options = self.options_for(agent, tool, model)
+            return options, f"{options.window}|{'tool' if is_tool else 'model'}:{name}"
+
+        return find
+
     def on_call_end(self, run: Run, call: Call) -> None:
-        subject, error = subject_of(call), call.error
-        if subject is None or run.imported or self.state.replays_old_entry:
+        is_tool, error = type(call) is ToolCall, call.error
+        name = call.name if isinstance(call, ToolCall) else model_of(call)
+        if not name or run.imported or self.state.replays_old_entry:
             return
-        is_tool = type(call) is ToolCall
-        name = subject.partition(":")[2]
-        options = self.options_for(run.agent, name if is_tool else "", "" if is_tool else name)
+        options, key = self._options_and_key(run.agent, name, is_tool)
         if not options.enabled or (error and was_stopped(run, call)):
             return
-        if error and is_tool and not options.count_commands and _is_only_the_command(name, error):
-            error = None
-        key = f"{options.window}|{subject}"
-        rate = self._rate(key, options)
-        self._count(rate, run, options, cause_of(call, error) if error else None)
+        rate, now = self._rates.get(key), self.state.now
+        # Most calls come within the same step as the one before.
+        if rate is None or rate.alert is not None or rate.steps[-1][0] <= now:
+            rate = self._move_on(key, options)
+        rate.steps[-1][1] += 1
+        rate.calls += 1
+        rate.runs.pop(run.id, None)
+        rate.runs[run.id] = now
+        if len(rate.runs) > _MIN_RUNS:
+            del rate.runs[next(iter(rate.runs))]
+        if error and (
+            options.count_commands or not (is_tool and _is_only_the_command(name, error))
+        ):
+            self._count_failure(rate, run, options, cause_of(call, error))
         if rate.alert is not None:
             self._follow(rate, self.state.firing[rate.alert].alert, options)
         if rate.failures and rate.alert is None and self._is_too_high(rate, options):
             self._fire(key, rate, run, options)
 
     def on_rules_change(self, old: Self) -> None:
-        for rate in self.memory(self.state, _Memory).rates.values():
+        for rate in self._rates.values():
             if rate.alert not in self.state.firing:
                 continue
             alert = self.state.firing[rate.alert].alert
@@ -123,18 +147,15 @@ class ErrorRate(Rule[Options]):
                 rate.alert = None
 
     def on_runs_forgotten(self, ids: set[str]) -> None:
-        for rate in self.memory(self.state, _Memory).rates.values():
+        for rate in self._rates.values():
             for error in rate.errors.values():
                 if error.run in ids:
                     error.cause = msgspec.structs.replace(error.cause, error=None)
                     error.run_id = ""
 
-    def _rate(self, key: str, options: Options) -> _Rate:
-        rates = self.memory(self.state, _Memory).rates
-        rate = rates.get(key)
-        # The commonest case by far: another call within the same step.
-        if rate is not None and rate.alert is None and rate.steps[-1][0] > self.now:
-            return rate
+    def _move_on(self, key: str, options: Options) -> _Rate:
+        """The key's rate, with its window ending now."""
+        rates = self._rates
         rate = windows.use(rates, key, _Rate, _MAX_SUBJECTS)
         firing = self.state.firing.get(rate.alert or "")
         if rate.alert is not None and firing is None:
@@ -151,16 +172,9 @@ class ErrorRate(Rule[Options]):
         windows.current_step(rate.steps, self.now, options.window, amounts=2)
         return rate
 
-    def _count(self, rate: _Rate, run: Run, options: Options, failure: Cause | None) -> None:
-        step, now = rate.steps[-1], self.now
-        step[1] += 1
-        rate.calls += 1
-        rate.runs[run.id] = now
-        if len(rate.runs) > _MIN_RUNS:
-            del rate.runs[min(rate.runs, key=rate.runs.__getitem__)]
-        if failure is None:
-            return
-        step[2] += 1
+    def _count_failure(self, rate: _Rate, run: Run, options: Options, failure: Cause) -> None:
+        now = self.now
+        rate.steps[-1][2] += 1
         rate.failures += 1
         rate.agents.pop(run.agent, None)
         rate.agents[run.agent] = now

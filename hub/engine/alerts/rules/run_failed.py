@@ -8,9 +8,10 @@ import msgspec
 from hub.engine.alerts.causes import Cause, cause_of, subject_of, was_stopped
 from hub.engine.alerts.rules.base import Duration, LastingOptions, Rule
 from hub.engine.policy import MINUTE
-from hub.engine.state import Call, Run
+from hub.engine.runs.index import digest_key
+from hub.engine.state import ERROR_CHARS, Call, Run
 from hub.parsing.errors import read_error
-from hub.parsing.units import clip
+from hub.parsing.units import clip, clip_middle
 from hub.wire.live import RunStatus
 
 _REMEMBERED_FAILURES = 3
@@ -28,6 +29,8 @@ class _Memory(msgspec.Struct):
     # The run's latest failed calls and sub-agents, last first.
     failures: list[Cause] = []
     last_call_failed: bool = False
+    # The latest error that is too long for a run to keep whole: a digest of what it would keep.
+    long_error: tuple[str, Cause] | None = None
 
 
 class RunFailed(Rule[Options]):
@@ -36,18 +39,19 @@ class RunFailed(Rule[Options]):
 
     def on_call_end(self, run: Run, call: Call) -> None:
         incidents = self.alerts.incidents
-        if run.imported or self.state.replays_old_entry:
-            return
         if call.error is None:
             if self.kind in run.rule_state:
                 self.memory(run, _Memory).last_call_failed = False
-            if incidents.failing:
+            if incidents.failing and not run.imported:
                 incidents.note_success(subject_of(call), self._recover_after)
-        elif not was_stopped(run, call):
+        elif not (run.imported or self.state.replays_old_entry or was_stopped(run, call)):
             cause = cause_of(call, call.error)
             incidents.note_failure(cause)
             self._remember(run, cause)
-            self.memory(run, _Memory).last_call_failed = True
+            memory = self.memory(run, _Memory)
+            memory.last_call_failed = True
+            if len(call.error) > ERROR_CHARS:
+                memory.long_error = digest_key(clip_middle(call.error, ERROR_CHARS)), cause
 
     def on_status_change(self, run: Run, before: RunStatus) -> None:
         if run.status == "failed":
@@ -77,6 +81,8 @@ class RunFailed(Rule[Options]):
     def _blame(self, run: Run, error: str | None) -> Cause:
         """A call that failed in other words is not blamed: the run may have handled that."""
         own, memory = cause_of(None, error), self.memory(run, _Memory)
+        if memory.long_error and memory.long_error[0] == digest_key(error or ""):
+            return memory.long_error[1]
         last = memory.failures[0] if memory.last_call_failed else None
         same = [each for each in memory.failures if each.fingerprint == own.fingerprint]
         if same:
