@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack
-from multiprocessing.synchronize import Event
+from multiprocessing.synchronize import Barrier, Event
 
 from hub.client import Client, Operator
 from hub.testing import Hub
@@ -16,39 +16,44 @@ ROUNDS = 21
 CALLS_A_ROUND = 300
 
 
-def hold_clients(url: str, done: Event) -> None:
+def hold_clients(url: str, ready: Barrier, done: Event) -> None:
     """Real clients, each with its own thread and socket. A process each would not fit in memory."""
     with ExitStack() as stack:
         for _ in range(SOURCES // PROCESSES):
-            stack.enter_context(Client(url, token="", control=True))
+            client = stack.enter_context(Client(url, token="", control=True))
+            # One at a time, since this does not measure how fast a hub accepts them.
+            client.run().end()
+            client.flush(60)
+        ready.wait(300)
         done.wait(300)
 
 
-def milliseconds_to_confirm(operator: Operator, sources: int, **options: str) -> float:
+def milliseconds_to_confirm(operator: Operator) -> float:
     """From before the request until the hub lists every source as enforcing the block."""
     began = time.perf_counter()
-    operator.block(**options)  # type: ignore[arg-type]
-    while operator.blocks()[0].enforcing < sources:
+    operator.block(tool="deploy")
+    while operator.blocks()[0].enforcing < SOURCES:
         if time.perf_counter() - began > 60:
             raise RuntimeError("not every source confirmed the block")
-        time.sleep(0.002)
+        time.sleep(0.005)
     return (time.perf_counter() - began) * 1000
 
 
 def confirmation_times(hub: Hub) -> list[float]:
     operator, context = Operator(hub.url, token=""), multiprocessing.get_context("spawn")
-    done = context.Event()
-    workers = [context.Process(target=hold_clients, args=(hub.url, done)) for _ in range(PROCESSES)]
+    ready, done = context.Barrier(PROCESSES + 1), context.Event()
+    given = hub.url, ready, done
+    workers = [context.Process(target=hold_clients, args=given) for _ in range(PROCESSES)]
     for worker in workers:
         worker.start()
     try:
+        ready.wait(300)
         times = []
-        for _ in range(ROUNDS + 1):
-            times.append(milliseconds_to_confirm(operator, SOURCES, tool="deploy"))
+        for _ in range(ROUNDS):
+            times.append(milliseconds_to_confirm(operator))
             operator.end_block(operator.blocks()[0].id)
             time.sleep(0.25)
-        # The first round also waited for the processes to start.
-        return times[1:]
+        return times
     finally:
         done.set()
         for worker in workers:

@@ -75,7 +75,7 @@ export function openBlockForm(matchers = {}, { effect = "deny", comment = "" } =
         null,
         NAMED.map(([key, label]) => field(label, key, matchers[key], "Any")),
         (labels.length ? labels : [""]).map((label, i) =>
-          field("Label", LABEL + i, label, "Any, or name=value"),
+          field("Label", LABEL + i, label, "name=value"),
         ),
         h("label.field", null, "For", h("select", { name: "duration" }, options(DURATIONS))),
       ),

@@ -46,6 +46,7 @@ def test_a_tool_is_blocked_from_tools_and_the_block_shows_until_it_is_ended(hub,
     button(page, "1 block in force").click()
     expect(page.get_by_role("dialog")).to_contain_text("Enforced by 1 source")
     expect(page.get_by_role("dialog")).to_contain_text("it takes no blocks")
+    expect(button(page.get_by_role("dialog"), "Close")).to_be_in_viewport(ratio=1)
     page.keyboard.press("Escape")
 
     button(page, "Pause updates").click()
