@@ -28,6 +28,9 @@ _MAX_RUNS_NAMED = 20
 # No rule looks at these, and a command's result has no command here.
 _SKIPPED = (events.CommandResult, events.Decision, events.Outcome, events.ToolProgress)
 _HANDLERS = {kind: handler for kind, handler in HANDLERS.items() if kind not in _SKIPPED}
+# `tool_slow` gives calls their thresholds, and `run_failed` notices when a tool works again.
+_DEPENDS_ON = {"tool_unusual": "tool_slow", "error_rate": "run_failed"}
+_BLIND_TO_CONTENT = ("tool_slow", "tool_unusual", "budget_exceeded", "spend_exceeded", "error_rate")
 _ENDS = (events.RunEnd, events.Fatal)
 
 
@@ -65,13 +68,12 @@ class Replay:
             timing.import_timing(state, agent, {tool: imported})
         for table in setup.tables:
             state.added_rules[table.id] = replace(table, values=table.values | {"action": None})
-        ctx.set_policy(_without_limits(setup))
-        # The handlers ask `tool_slow` for thresholds, and `run_failed` notices a recovery.
-        kinds = {setup.kind, "tool_slow"}
-        if setup.kind == "error_rate":
-            kinds.add("run_failed")
+        ctx.set_policy(_without_limits(setup.policy))
+        kinds = setup.kind, _DEPENDS_ON.get(setup.kind)
         needed = [rule for kind, rule in KINDS.items() if kind in kinds]
         ctx.rules = RuleSet([ctx.rules.get(rule) for rule in needed], state, ctx.timers)
+        # These two only save time.
+        self._reads_content = setup.kind not in _BLIND_TO_CONTENT
         self._times_runs = KINDS[setup.kind].run_deadline is not Rule.run_deadline
 
     @property
@@ -124,6 +126,10 @@ class Replay:
         if type(event) is events.RunStart and event.payload.reopened and run.end is not None:
             ctx.runs.remember(run)
             lifecycle.reopen(ctx, run, Link.SOCKET)
+        elif type(event) is events.ToolStart and not self._reads_content:
+            event.payload.args = None
+        elif type(event) is events.ToolEnd and not self._reads_content:
+            event.payload.result = None
         moment = run.moment_at(at, event.meta.wall_clock_ms)
         handler = _HANDLERS.get(kind)
         if handler is not None:
@@ -135,7 +141,7 @@ class Replay:
         else:
             run.last = moment
             lifecycle.follow_boundaries(ctx, run, moment)
-            if self._times_runs:
+            if self._times_runs and ctx.rules.run_deadline(run) is not None:
                 lifecycle.arm(ctx, run)
         while ctx.calls_to_arm:
             _, call = ctx.calls_to_arm.pop()
@@ -184,13 +190,11 @@ class Replay:
         ctx.tracker.discard()
 
 
-def _without_limits(setup: Setup) -> Policy:
+def _without_limits(policy: Policy) -> Policy:
     """History has the ends that the hub gave to quiet runs, and only events that it accepted."""
-    policy = setup.policy
     return replace(
         policy,
         rules=(),
-        slow_alerts=policy.slow_alerts and setup.kind in ("tool_slow", "tool_unusual"),
         idle_after=MAX_NUMBER,
         abandon_after=MAX_NUMBER,
         limits=replace(policy.limits, open_boundaries=MAX_NUMBER),

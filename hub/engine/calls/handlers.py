@@ -11,7 +11,6 @@ import msgspec
 from msgspec.structs import replace
 
 from hub.engine import views
-from hub.engine.alerts.rules.tool_slow import ToolSlow
 from hub.engine.calls import boundaries, costs, text, timing, updates
 from hub.engine.calls.boundaries import key_of, slot_of
 from hub.engine.changes import DecisionChange, InputChange, ToolValue
@@ -186,7 +185,7 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
         announced.threshold = announced.slow_after = payload.slow_after_ms
         announced.begun_wall = moment.wall
         if not ctx.state.replays_old_entry:
-            ctx.rules.get(ToolSlow).on_call_start(run, announced)
+            ctx.rules.on_call_restated(run, announced)
         ctx.tracker.mark(run, announced)
         if payload.pending:
             boundaries.note_new_arguments(ctx, run, announced, changed=changed)

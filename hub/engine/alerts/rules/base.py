@@ -80,6 +80,9 @@ class Rule(Generic[OptionsT]):
     def on_call_start(self, run: Run, call: Call) -> None:
         """A model call (`LlmCall`) or a tool call (`ToolCall`) has started."""
 
+    def on_call_restated(self, run: Run, call: ToolCall) -> None:
+        """A call that was only announced has had another `tool_start`, which may differ."""
+
     def on_output(self, run: Run, call: LlmCall) -> None:
         """A model sent `llm_progress`, its first token, or a token while its run has an alert."""
 

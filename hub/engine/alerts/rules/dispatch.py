@@ -27,6 +27,7 @@ class RuleSet:
         self._for_calls = self._overriding(Rule.call_deadline)
         self._for_runs = self._overriding(Rule.run_deadline)
         self.on_call_start = self._hook(Rule.on_call_start)
+        self.on_call_restated = self._hook(Rule.on_call_restated)
         self.on_output = self._hook(Rule.on_output)
         self.on_call_end = self._hook(Rule.on_call_end)
         self.on_usage = self._hook(Rule.on_usage)

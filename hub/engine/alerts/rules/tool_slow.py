@@ -29,6 +29,9 @@ class ToolSlow(Rule[Options]):
             samples = timing.note_asked(self.state, run.agent, call.name, call.slow_after)
             call.threshold = self._threshold(run.agent, call.name, call.slow_after, samples)
 
+    def on_call_restated(self, run: Run, call: ToolCall) -> None:
+        self.on_call_start(run, call)
+
     def update_call(self, run: Run, call: Call, old: Self) -> bool:
         if type(call) is not ToolCall or call.untimed:
             return False
