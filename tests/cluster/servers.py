@@ -133,9 +133,9 @@ def lease_holder(hubs):
 
 
 def whole_state(hub, scratch: Path):
-    """All of the engine's state, except for what moves with every beat."""
+    """All of the engine's state, except for what moves with every heartbeat or backup."""
     scratch.write_bytes(call(hub, "GET", "/api/backup").content)
     with contextlib.closing(sqlite3.connect(scratch)) as db:
         checkpoint = checkpoints.read(db)[1]
     state = json.loads(checkpoint.state) | {"parts": json.loads(checkpoint.packed())["parts"]}
-    return {key: state[key] for key in state.keys() - {"now", "writers", "members"}}
+    return {key: state[key] for key in state.keys() - {"now", "writers", "members", "audit_count"}}
