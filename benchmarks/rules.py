@@ -13,7 +13,7 @@ from hub.wire.rules import ReplayResult, RuleToTry
 _CALLS_A_RUN = 25
 _RUNS = 40_000
 _SLOW_AFTER_MS = 20
-# Each with the alerts that it must find. The last is the costliest, as it digests every call.
+# Each with the alerts that it must find.
 _RULES: list[tuple[dict[str, Any], int]] = [
     ({"kind": "tool_slow", "tool": "tool_3", "after": "1h"}, 0),
     ({"kind": "budget_exceeded", "tool-calls": _CALLS_A_RUN - 1}, _RUNS),
