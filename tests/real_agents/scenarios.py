@@ -15,6 +15,7 @@ import pytest
 
 from hub.client import Operator
 from hub.testing import Hub
+from tests.hubs import InProject
 from tests.ingest.dialects.runtimes import model_calls, runs, tools
 from tests.real_agents.model import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedModel
 from tests.real_agents.programs import PROGRAMS, ClaudeCode, Codex, GeminiCli, Opencode
@@ -25,10 +26,17 @@ TOKEN, ADMIN_TOKEN = "made-up-ingest-token", "made-up-admin-token"
 
 
 @pytest.fixture(scope="module")
-def hub():
+def hub(tmp_path_factory):
+    """A project of a shared hub, since an address with a path asks more of each program."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "use scripts/coding-agents"
     slow = ("--slow-default", "4s", "--slow-min-samples", "200")
-    with Hub(*slow, "--token", ADMIN_TOKEN, "--ingest-token", TOKEN) as hub:
+    settings = tmp_path_factory.mktemp("hub") / "hub.toml"
+    settings.write_text(
+        f'tokens = [{{name = "agents", token = "{TOKEN}", role = "ingest", projects = ["sea"]}}]\n'
+        "[projects.sea]\n"
+    )
+    with Hub(*slow, "--token", ADMIN_TOKEN, "--config", settings) as whole:
+        hub = InProject(whole, "sea")
         yield hub
         assert hub.get("/api/sources")["refused"] == []
         assert "Traceback" not in hub.log
