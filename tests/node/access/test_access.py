@@ -39,6 +39,8 @@ OPEN = {
     "GET /api/whoami",
 }
 SENDING = {
+    "GET /api/blocks/held",
+    "HEAD /api/blocks/held",
     "WS /ws/ingest",
     "WS /ws/ag-ui",
     "POST /api/events",
@@ -75,6 +77,8 @@ GRANTS = {"ingest": ["ingest"], "read": ["read"], "operator": ["read", "operator
 
 
 def role_for(method, path):
+    if path == "/api/blocks/preview":
+        return "read"
     if f"{method} {path}" in OPERATING:
         return "operator"
     if f"{method} {path}" in SENDING:
