@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 from multiprocessing.synchronize import Barrier, Event
 
 from hub.client import Client, Operator
@@ -62,32 +63,33 @@ def confirmation_times(hub: Hub) -> list[float]:
 
 def microseconds_a_call(client: Client) -> float:
     """The agent thread's CPU time. Each call is another customer's, so nothing could be cached."""
-    rounds = []
-    for _ in range(ROUNDS):
-        spent = 0
-        for n in range(CALLS_A_ROUND):
-            with client.run("shop", labels={"customer": f"other-{n}", "plan": "pro"}):
-                began = time.thread_time_ns()
-                with client.tool_call("search", {"page": n}):
-                    pass
-                spent += time.thread_time_ns() - began
-        rounds.append(spent / CALLS_A_ROUND / 1000)
-        if not client.flush(60):
-            raise RuntimeError("the hub did not store every event")
-    return statistics.median(rounds)
+    spent = []
+    for n in range(CALLS_A_ROUND):
+        with client.run("shop", labels={"customer": f"other-{n}", "plan": "pro"}):
+            began = time.thread_time_ns()
+            with client.tool_call("search", {"page": n}):
+                pass
+            spent.append(time.thread_time_ns() - began)
+    if not client.flush(60):
+        raise RuntimeError("the hub did not store every event")
+    return statistics.median(spent) / 1000
 
 
 def cost_of_blocks(hub: Hub) -> float:
-    operator = Operator(hub.url, token="")
-    with Client(hub.url, token="", control=True) as client:
-        without = microseconds_a_call(client)
-        for n in range(BLOCKS // 4):
-            operator.block(tool=f"tool-{n}")
-            operator.block(tool=f"*-{n}-*", agent="shop")
-            operator.block(tool="search", labels={"customer": f"customer-{n}"})
-            operator.block(labels={"customer": f"trial-{n}*"}, effect="ask")
-        hub.wait_for(lambda: operator.blocks()[0].enforcing)
-        return microseconds_a_call(client) - without
+    """Two clients take turns, and only one of them has blocks."""
+    block = partial(Operator(hub.url, token="").block, source="blocked")
+    for n in range(BLOCKS // 4):
+        block(tool=f"tool-{n}")
+        block(tool=f"*-{n}-*", agent="shop")
+        block(tool="search", labels={"customer": f"customer-{n}"})
+        block(labels={"customer": f"trial-{n}*"}, effect="ask")
+    with (
+        Client(hub.url, token="", control=True, source="blocked") as blocked,
+        Client(hub.url, token="", control=True, source="free") as free,
+    ):
+        hub.wait_for(lambda: hub.get("/api/blocks")["blocks"][0]["enforcing"])
+        added = [microseconds_a_call(blocked) - microseconds_a_call(free) for _ in range(ROUNDS)]
+    return statistics.median(added)
 
 
 def main() -> int:

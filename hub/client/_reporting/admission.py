@@ -35,18 +35,18 @@ def admit(
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Answer:
     """Whether a call may run now. It asks a person once, if a block or the caller wants that."""
-    control = call._context.control
+    block, control = call._block(), call._context.control
+    answer = _answer_without_asking(call, block, needs_approval)
+    if answer is not None:
+        return _obeyed(call, answer)
     with _ending_on_error(call):
-        block = call._block()
-        answer = _answer_without_asking(call, block, needs_approval)
-        if answer is None:
-            approval = _approval(call, block)
-            with _question(call, approval, timeout) as question:
-                answer = question.answer()
-            if answer and control is not None:
-                control.checkpoint()
-            answer = approval.confirm(answer)
-            call._approved = answer.ok
+        approval = _approval(call, block)
+        with _question(call, approval, timeout) as question:
+            answer = question.answer()
+        if answer and control is not None:
+            control.checkpoint()
+        answer = approval.confirm(answer)
+    call._approved = answer.ok
     return _obeyed(call, answer)
 
 
@@ -57,18 +57,18 @@ async def admit_async(
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Answer:
     """`admit`, for a task."""
-    control = call._context.control
+    block, control = call._block(), call._context.control
+    answer = _answer_without_asking(call, block, needs_approval)
+    if answer is not None:
+        return _obeyed(call, answer)
     with _ending_on_error(call):
-        block = call._block()
-        answer = _answer_without_asking(call, block, needs_approval)
-        if answer is None:
-            approval = _approval(call, block)
-            with _question(call, approval, timeout) as question:
-                answer = await question.answer_async()
-            if answer and control is not None:
-                await control.checkpoint_async()
-            answer = approval.confirm(answer)
-            call._approved = answer.ok
+        approval = _approval(call, block)
+        with _question(call, approval, timeout) as question:
+            answer = await question.answer_async()
+        if answer and control is not None:
+            await control.checkpoint_async()
+        answer = approval.confirm(answer)
+    call._approved = answer.ok
     return _obeyed(call, answer)
 
 
