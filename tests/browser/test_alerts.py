@@ -53,8 +53,8 @@ def test_resolved_goes_by_when_and_how_each_ended_and_keeps_up_after_show_more(s
     early = hang(fresh(shared, "early"))
     wait_for_alerts(shared, 1)
     others = [fresh(shared, "other") for _ in range(35)]
-    start = {"toolCallId": "c", "toolName": "t", "slowAfterMs": 1}
-    shared.send([agent.event("tool_start", **start) for agent in others])
+    start = {"toolCallId": "c", "slowAfterMs": 1}
+    shared.send([a.event("tool_start", toolName=f"t{n}", **start) for n, a in enumerate(others)])
     wait_for_alerts(shared, 36)
     shared.send([agent.event("run_end") for agent in others])
     page.set_viewport_size({"width": 1280, "height": 720})
@@ -121,7 +121,7 @@ def test_a_failing_target_says_why_and_can_be_tested_retried_and_corrected(
         hub.wait_for(lambda: len(receiver.at("/well")) == 206, timeout=60)
         page.goto(f"{hub.url}/alerts?agent=ann")
         pager = page.get_by_role("list", name="Deliveries").locator("> li", has_text="pager")
-        expect(pager.locator(".delivery")).to_contain_text(re.compile("ann, migrate.*answered 410"))
+        expect(pager).to_contain_text(re.compile("Now: answered 410.*ann, migrate"))
 
         button(pager, "Send a test").click()
         expect(pager).to_contain_text(re.compile("Tested .*: answered 410"))

@@ -16,8 +16,8 @@ def spend(agent, usd):
 
 
 def test_what_can_be_helped_comes_first_and_the_rest_is_one_step_away(shared, page):
-    for n in range(4):
-        fresh(shared, f"broken-{n}").send("error.fatal", error="No such table")
+    for missing in ("table", "column", "index", "view"):
+        fresh(shared, "broken").send("error.fatal", error=f"No such {missing}")
     for id in ("req_011CUa7", "req_011CUb9"):
         fresh(shared, "caller").send("error.fatal", error=f"Overloaded (request {id})")
     fresh(shared, "asker").send("wait_start", reason="May I?")
@@ -36,12 +36,13 @@ def test_figures_in_sentences_stay_current_and_sessions_are_told_apart(shared, p
     for agent in agents:
         spend(agent, 0.102)
     page.goto(shared.url)
-    expect(needs(page)).to_contain_text([re.compile(r"Tea.*\$0\.102"), "Jam"])
-    spend(agents[0], 0.147)
-    expect(needs(page).first).to_contain_text("has spent $0.249, past its budget of $0.100")
-    expect(page.get_by_role("main")).not_to_contain_text(agents[0].meta["sessionId"][:8])
-    page.goto(f"{shared.url}/alerts")
+    needs(page).get_by_role("link", name="See its alerts").click()
     expect(page.locator("td.name-column")).to_have_text(["spenderJam", "spenderTea"])
+    tea = page.get_by_role("row").filter(has_text="Tea")
+    expect(tea).to_contain_text("$0.102")
+    spend(agents[0], 0.147)
+    expect(tea).to_contain_text("has spent $0.249, past its budget of $0.100")
+    expect(page.get_by_role("main")).not_to_contain_text(agents[0].meta["sessionId"][:8])
 
 
 def test_a_waiting_alert_moves_on_to_the_question_that_is_still_open(shared, page):
