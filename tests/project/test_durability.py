@@ -107,7 +107,7 @@ def test_a_restart_brings_back_live_state_and_repeats_no_alert(start_hub, stop):
     ]
     hub.send([*taught, *opened, tool_start("hung", slowAfterMs=1)])
     hub.wait_for(lambda: hub.get("/api/live")["alerts"], PATIENCE)
-    before = hub.get("/api/live")
+    before = hub.get("/api/live", runId="r1")
     hub.send([tool_start("paused", run="r2", meta={"agent": "b"}, slowAfterMs=1500)])
     stop(hub)
     hub.start()
