@@ -37,7 +37,7 @@ def current_step(window: Window, now: int, length: int, amounts: int = 1) -> Ste
     """The step to add to, from its index 1."""
     if not window or window[-1][0] <= now:
         size = -(-length // _STEPS)
-        window.append([now - now % size + size] + [0] * amounts)
+        window.append([now - now % size + size, *[0] * amounts])
     return window[-1]
 
 
