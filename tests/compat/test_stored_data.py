@@ -141,6 +141,16 @@ def test_a_kill_inside_a_migration_or_a_checkpoint_loses_nothing(tmp_path, store
         assert changed_answers(hub) == []
 
 
+def test_each_released_alert_is_in_an_incident(hub):
+    alerts = {alert["id"]: alert for alert in hub.get("/api/alerts", limit=200)["alerts"]}
+    for released in released_alerts(hub):
+        alert = alerts[released["id"]]
+        incident = hub.get(f"/api/incidents/{alert['incidentId']}")
+        assert (incident["state"], incident["message"]) == (alert["state"], alert["message"])
+    live = hub.get("/api/live")
+    assert {a["incidentId"] for a in live["alerts"]} == {each["id"] for each in live["incidents"]}
+
+
 def test_a_released_cursor_gives_every_later_change(hub):
     told = [alert["id"] for alert in reversed(released_alerts(hub)) if not alert["silenced"]]
     changes = scene.alert_changes(hub, hub.first_cursor, len(told) - 1)

@@ -68,6 +68,8 @@ def test_answers_about_real_things_match_it(hub, api):
     hub.send([event("turn_start")], "commanded")
     path = f"/api/runs/{only_run(hub, source='commanded')['id']}/commands"
     ids["commands"] = call(hub, "POST", path, json={"action": "end"}).json()["id"]
+    hub.send([event("error.fatal", error="boom")], "failing")
+    ids["incidents"] = hub.get("/api/incidents")["incidents"][0]["id"]
     for method, path in ANSWERING:
         if method == "GET":
             id = {"id": ids[path.split("/")[2]]} if "{id}" in path else {}
