@@ -47,9 +47,9 @@ def _with_descendants(step: Step) -> Iterator[Step]:
 
 def replace_error(tree: Tree, error: BaseException) -> None:
     """As the root ends: what a cancelled task raises varies, and may not be the caller's own."""
+    # A task that was cancelled raises `CancelledError`, even if its model raised `RunCancelled`.
+    is_right = isinstance(error, RunCancelled) and not tree.cancelled_tasks
     while tree.cancelled_tasks:
         tree.cancelled_tasks.pop().uncancel()
-    if tree.invocation.run.cancelled and not isinstance(
-        error, RunCancelled | GeneratorExit | KeyboardInterrupt
-    ):
+    if not is_right and not isinstance(error, GeneratorExit | KeyboardInterrupt):
         tree.invocation.run.raise_if_cancelled()
