@@ -102,6 +102,8 @@ def test_silence_a_lost_source_with_several_agents(start_hub, page):
     hub.wait_for(lambda: len(hub.get("/api/runs", status="lost")["runs"]) == 2)
     hub.wait_for(lambda: hub.get("/api/live")["alerts"])
     page.goto(hub.url)
+    # This comes with a later answer, and moves the other buttons, which disarms them.
+    expect(needs(page).get_by_role("button", name="End 2 runs")).to_be_enabled()
     needs(page).get_by_role("button", name="Silence").click()
     page.get_by_role("dialog").get_by_role("button", name="Silence").click()
     expect(page.get_by_role("link", name="1 silenced")).to_be_visible()
