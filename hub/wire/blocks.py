@@ -18,6 +18,8 @@ NAMED_BY = {"tool": "toolName", "model": "model"}
 MAX_EXCEPTED_TOOLS = 100
 # The one reason for not enforcing a block that passes by itself, in a moment.
 UNCONFIRMED = "it has not confirmed this block yet"
+# In the error that a blocked call raises. By these words the hub knows what else it has stopped.
+DENIED_BY_A_BLOCK = "denied by a block"
 _ShortText = Annotated[str, msgspec.Meta(max_length=64)]
 _Name = Annotated[str, msgspec.Meta(max_length=1024)]
 

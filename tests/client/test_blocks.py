@@ -99,7 +99,7 @@ def test_every_way_of_calling_is_denied_with_the_comment_and_recorded_so(hub, cl
     ways = ways_to_call(client, lambda: ran.append(1))
     id = block(hub, client.source, tool="dep*", model="deploy", comment="it drops tables")
     for way in ways:
-        with pytest.raises(Denied, match=r"^deploy was denied: it drops tables$"):
+        with pytest.raises(Denied, match=r"^deploy was denied by a block: it drops tables$"):
             way()
     assert not ran
     view = View(hub, client)
@@ -343,3 +343,18 @@ def test_a_spending_limit_with_a_block_caps_one_customer(start_hub, tmp_path):
                 print(spent)
     """
     assert run_python(hub.url, code=program).stdout.split() == ["1.25", "1.25", "0"]
+
+
+def test_the_tools_and_runs_that_a_block_stops_raise_no_alert(hub, client):
+    block(hub, client.source, model="gpt-4o")
+    for _ in range(25):
+        with (
+            pytest.raises(Denied, match=r"^gpt-4o was denied by a block$"),
+            client.run("lead"),
+            client.run() as run,
+            run.tool_call("summarise", {}),
+        ):
+            run.model_call("gpt-4o")
+    client.flush()
+    assert len(hub.get("/api/runs", status="failed", agent="lead")["runs"]) == 25
+    assert hub.get("/api/alerts")["alerts"] == []

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 
 from hub.client._control.current import current_task
 from hub.client._control.run_control import Denied
-from hub.client._reporting.approval import Approval, blocked
+from hub.client._reporting.approval import Approval, Blocked, blocked
 from hub.client._reporting.ask import DEFAULT_TIMEOUT, Answer, Question
 from hub.client._reporting.calls import ModelCall, ToolCall
-from hub.wire.blocks import HeldBlock
+from hub.wire.blocks import DENIED_BY_A_BLOCK, HeldBlock
 
 _YES = Answer(True)
 _OPENED_TOO_EARLY = Answer(False, "it came to need approval just as it began; call it again")
@@ -25,7 +25,10 @@ _NEVER_ENTERED = (
 def refusal(call: ModelCall | ToolCall, answer: Answer) -> Denied:
     """What to raise for a call that was refused."""
     name = call._name or "the model call"
-    return Denied(f"{name} was denied" + (f": {answer.text}" if answer.text else ""))
+    what, why = "denied", answer.text
+    if isinstance(answer, Blocked):
+        what, why = DENIED_BY_A_BLOCK, answer.comment
+    return Denied(f"{name} was {what}" + (f": {why}" if why else ""))
 
 
 def admit(

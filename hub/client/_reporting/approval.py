@@ -4,6 +4,8 @@ A yes is void if the call's arguments are no longer what they were when the ques
 they had to be cut, the hub takes no yes at all.
 """
 
+from dataclasses import dataclass
+
 from hub.client._control.run_control import RunControl
 from hub.client._encoding.events import as_id, to_json
 from hub.client._reporting.ask import Answer
@@ -37,8 +39,15 @@ class Approval:
         return answer if block is None or block.effect == "ask" else blocked(block)
 
 
+@dataclass(frozen=True)
+class Blocked(Answer):
+    """A no that came from a block, and not from a person."""
+
+    comment: str = ""
+
+
 def blocked(block: HeldBlock) -> Answer:
-    return Answer(False, block.comment or "a block is in force")
+    return Blocked(False, block.comment or "a block is in force", block.comment)
 
 
 def call_asked_about(control: RunControl | None, tool_call_id: str | None) -> ToolCall | None:

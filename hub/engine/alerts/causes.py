@@ -5,6 +5,7 @@ import msgspec
 from hub.engine.state import Call, LlmCall, Run, ToolCall
 from hub.parsing.errors import read_error
 from hub.wire.alerts import Alert
+from hub.wire.blocks import DENIED_BY_A_BLOCK
 
 
 class Cause(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -44,7 +45,14 @@ def subject_of(about: Call | Cause | Alert) -> str | None:
 
 def was_stopped(run: Run, call: Call) -> bool:
     """Whether a call's error is a denial or a cancel, which says nothing of its tool or model."""
+    if call.denied or comes_from_a_block(call.error):
+        return True
     if isinstance(call, ToolCall):
-        return call.denied or call.cancelled or call.asked_to_stop
+        return call.cancelled or call.asked_to_stop
     actions = (command.action for command, _ in run.commands.values())
     return call.error == "cancelled" or "cancel" in actions
+
+
+def comes_from_a_block(error: str | None) -> bool:
+    """Whether an error is a blocked call's, passed on by the tools and runs around that call."""
+    return error is not None and DENIED_BY_A_BLOCK in read_error(error).reason.lower()

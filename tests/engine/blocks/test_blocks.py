@@ -216,3 +216,23 @@ def test_the_runs_that_a_block_makes_fail_do_not_keep_it_in_force():
     assert len(listed(bench)) == 1
     bench.advance(MINUTE)
     assert listed(bench) == []
+
+
+@pytest.mark.parametrize(
+    ("error", "alerts"),
+    [
+        ("Denied: deploy was denied by a block: it drops tables", 0),
+        ("Error: Denied by a block\n    at Run.tool (livehub.mjs:382:25)", 0),
+        ("Denied: deploy was denied: nobody answered within 600 s", 1),
+        (
+            "Traceback (most recent call last):\nhub.client.Denied: deploy was denied by a block\n"
+            "During handling of the above exception, another exception occurred:\n"
+            "Traceback (most recent call last):\nKeyError: 'fallback'",
+            1,
+        ),
+    ],
+)
+def test_a_failed_run_raises_an_alert_unless_its_error_is_a_blocks(error, alerts):
+    bench = Bench()
+    bench.send(tool_start(), tool_end(denied=True), event("error.fatal", error=error))
+    assert bench.heard() == [("run_failed", "firing")] * alerts

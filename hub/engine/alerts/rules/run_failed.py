@@ -1,11 +1,12 @@
 """`run_failed`: a run has failed. It names the model or tool that the error came from, if any did.
 
 It fires until a later run of the same runner completes, or until that model or tool has recovered.
+A run that a block has stopped raises none: that is what the block was set for.
 """
 
 import msgspec
 
-from hub.engine.alerts.causes import Cause, cause_of, subject_of, was_stopped
+from hub.engine.alerts.causes import Cause, cause_of, comes_from_a_block, subject_of, was_stopped
 from hub.engine.alerts.rules.base import Duration, LastingOptions, Rule
 from hub.engine.policy import MINUTE
 from hub.engine.runs.index import digest_key
@@ -54,7 +55,7 @@ class RunFailed(Rule[Options]):
                 memory.long_error = digest_key(clip_middle(call.error, ERROR_CHARS)), cause
 
     def on_status_change(self, run: Run, before: RunStatus) -> None:
-        if run.status == "failed":
+        if run.status == "failed" and not comes_from_a_block(run.error):
             self._fire(run)
         elif run.status == "completed" and not run.imported:
             for failure in self.alerts.in_group(self.kind, run.runner):
