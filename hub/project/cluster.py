@@ -19,6 +19,7 @@ from hub.project.interrupts import Interrupts
 from hub.project.pipeline.topology import CATCHING_UP, Topology
 from hub.project.project import Project
 from hub.settings import ProjectSettings
+from hub.settings.tokens import DEFAULT_PROJECT
 from hub.storage import UnusableDataError
 from hub.wire.base import InvalidInputError
 
@@ -47,9 +48,10 @@ def plan_log(settings: ProjectSettings) -> tuple[Broker, StreamPlan]:
         target.kind == "webhook" and not target.secret for target in settings.targets
     )
     if unsigned and not settings.webhook_secret:
-        raise InvalidInputError(
-            "any hub of a cluster may deliver, so set one --webhook-secret on all"
-        )
+        advice = "set one --webhook-secret on all"
+        if settings.name != DEFAULT_PROJECT:
+            advice = "give this project its own webhook-secret, the same on all"
+        raise InvalidInputError(f"any hub of a cluster may deliver, so {advice}")
     if settings.nats_creds is not None:
         _check_credentials(settings.nats_creds)
     urls = tuple(url for given in settings.nats for url in given.split(","))

@@ -181,8 +181,12 @@ class ProjectSettings:
         return Policy(**shared)
 
 
-# Where alerts and runs are sent, and by which rules, is each project's own affair.
-_NOT_INHERITED = ("rules", "targets", "webhook", "notify", "otlp_export", "otlp_export_header")
+# Where alerts and runs are sent, and by which rules, is each project's own affair. With a shared
+# secret, one team's receiver could sign an alert for another's.
+_NOT_INHERITED = (
+    *("rules", "targets", "webhook", "webhook_secret", "notify"),
+    *("otlp_export", "otlp_export_header"),
+)
 _OF_THE_HUB = (
     *("data", "public_url", "ping_interval"),
     *("nats", "nats_stream", "nats_creds", "nats_ca", "nats_cert", "nats_key"),
