@@ -38,6 +38,10 @@ def plan_change(now: Settings, running: dict[str, ProjectSettings], wanted: Sett
                 f"projects.{name}.{key}" for key in changed if key not in needs_restart
             ]
         projects[name] = _keeping(of_a_project, running[name], projects[name])
+    for name in projects.keys() - running.keys():
+        # The server goes on refusing larger frames, so producers must not be told to send them.
+        max_frame = min(projects[name].max_frame, now.max_frame)
+        projects[name] = replace(projects[name], max_frame=max_frame)
     return Change(_keeping(_FIXED, now, wanted), projects, needs_restart)
 
 

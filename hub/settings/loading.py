@@ -120,9 +120,12 @@ def _read_projects(tables: object) -> dict[str, dict[str, Any]]:
 
 
 def _read_project(table: object) -> dict[str, Any]:
-    of_the_hub = dict.fromkeys([*OPTIONS, *TABLES], _refuse_in_project)
-    return read_table(table, {**of_the_hub, **_readers(PROJECT_OPTIONS), **PROJECT_TABLES})
-
-
-def _refuse_in_project(value: object) -> None:
-    raise InvalidInputError("this belongs to the whole hub, so move it to the top level")
+    readers = {**_readers(PROJECT_OPTIONS), **PROJECT_TABLES}
+    of_the_hub = {*OPTIONS, *TABLES} - readers.keys()
+    if isinstance(table, dict):
+        for key in table:
+            if key.replace("-", "_") in of_the_hub:
+                raise InvalidInputError(
+                    f"{key}: this belongs to the whole hub, so move it to the top level"
+                )
+    return read_table(table, readers)

@@ -13,6 +13,7 @@ data = "data"
 retain = "7d"
 max-runs = 50
 webhook = "http://127.0.0.1:1/top"
+webhook-secret = "whsec_c2VjcmV0"
 otlp-export = "http://127.0.0.1:1/traces"
 public-url = "https://hub.example/live/"
 rules = [{kind = "tool_slow", after = "1s"}]
@@ -37,7 +38,7 @@ def test_a_project_inherits_limits_and_prices_and_sends_nothing_anywhere(tmp_pat
     assert billing.max_runs == 50
     assert [model for model, _ in billing.prices] == ["house-2", "house*"]
     assert (billing.rules, billing.targets, billing.webhook) == ((), (), ())
-    assert billing.otlp_export is None
+    assert (billing.otlp_export, billing.webhook_secret) == (None, None)
     assert billing.folder == tmp_path / "data" / "projects" / "billing"
     assert billing.public_url == "https://hub.example/live/p/billing"
 
@@ -51,6 +52,7 @@ def test_a_project_inherits_limits_and_prices_and_sends_nothing_anywhere(tmp_pat
         ("[projects.default]", "the top level of the file"),
         ("[[projects]]", "such as [projects.billing]"),
         ("[projects.a]\nport = 1", "projects: a: port: this belongs to the whole hub"),
+        ("[projects.a]\nowner = 'x'", "unknown key 'owner'; expected redact, "),
         ("[[projects.a.tokens]]", "projects: a: tokens: this belongs to the whole hub"),
         ("[projects.a]\nmax-frame = '1GB'", "may not be over the top level's"),
         ("tokens = [{name = 'n', token = 't', role = 'admin', projects = []}]", "at least one"),
@@ -59,6 +61,13 @@ def test_a_project_inherits_limits_and_prices_and_sends_nothing_anywhere(tmp_pat
 def test_a_mistake_is_named(tmp_path, text, reason):
     with pytest.raises(InvalidInputError, match=re.escape(reason)):
         load_settings({"config": saved(tmp_path, text)}, {})
+
+
+def test_in_a_cluster_a_project_s_webhook_needs_its_own_secret(tmp_path):
+    text = f"nats = 'nats://127.0.0.1:1'\n{FILE}webhook = 'http://127.0.0.1:1/billing'\n"
+    with pytest.raises(InvalidInputError, match=r"projects: billing: .* its own webhook-secret"):
+        check(saved(tmp_path, text))
+    check(saved(tmp_path, text + "webhook-secret = 'whsec_b3RoZXI='"))
 
 
 def test_check_shows_who_has_which_project_and_writes_nothing(tmp_path, capsys):

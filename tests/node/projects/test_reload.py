@@ -107,6 +107,36 @@ def test_what_needs_a_restart_says_so_each_time_and_keeps_its_value(start_hub, t
     As(hub, "ana", "billing").send(tool_start(args={"q": "x" * 2000}))
 
 
+def test_a_new_project_promises_no_larger_frame_than_the_server_takes(start_hub, tmp_path):
+    hub = start_with(start_hub, tmp_path, two_teams("max-frame = '1MiB'"))
+    answer = reload(hub, two_teams("max-frame = '2MiB'") + "[projects.new]")
+    assert answer.json()["needsRestart"] == ["max-frame"]
+    with As(hub, "root", "new").socket("/ws/ingest") as ws:
+        assert receive(ws, "hello")["limits"]["frameBytes"] == 2**20
+
+
+def test_blocks_rules_and_incidents_outlast_their_project_s_absence(start_hub, tmp_path):
+    settings = two_teams(billing=rule("spend_exceeded", "cost-usd = 5\naction = 'block'"))
+    hub = start_with(start_hub, tmp_path, settings)
+    ana, sam = As(hub, "ana", "billing"), As(hub, "sam", "search")
+    ana.post("/api/blocks", {"matchers": {"toolName": "refund"}})
+    ana.post("/api/rules", {"rule": {"kind": "tool_slow", "after": "20m"}})
+    ana.send(event("llm_start", model="house"), event("llm_end", costUsd=6))
+
+    def held(caller):
+        lists = ("blocks", "rules", "incidents")
+        return [[each["id"] for each in caller.get(f"/api/{name}")[name]] for name in lists]
+
+    before = held(ana)
+    assert list(map(len, before)) == [2, 2, 1]
+    assert reload(hub, token("root", "admin")).json()["projects"] == ["default"]
+    reload(hub, settings)
+    assert (held(ana), held(sam)) == (before, [[], [], []])
+    # A block that a rule made ends with that rule.
+    reload(hub, two_teams())
+    assert [block["by"] for block in ana.get("/api/blocks")["blocks"]] == ["ana"]
+
+
 @pytest.mark.parametrize(
     "after",
     ["", token("bot", "admin", "search"), token("bot", "ingest", "billing", more="sources = 'b'")],
