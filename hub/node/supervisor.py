@@ -31,7 +31,7 @@ _CLOSING_SECONDS = 1
 _NEEDED_BYTES = 1024 * 1024
 _STARTING = "the hub is starting"
 _DISK_FULL = "the disk of the data folder is full; the hub will start when it has room"
-_UNUSABLE = "the hub cannot use its data folder; its log says why"
+_UNUSABLE = "this project's files cannot be used; the hub's log says why"
 
 
 class ClosingError(UnavailableError):

@@ -49,7 +49,7 @@ export function actionButton(subject, content, act, options = {}) {
       type: "button",
       class: look,
       "aria-label": label,
-      title: allowed ? label : "Your token may not do this",
+      title: allowed ? label : "Your role may not do this",
       disabled: !allowed,
       ...press,
     },

@@ -13,7 +13,7 @@ import { isThisOne, isTroubled, readProjects } from "../store/projects.js";
 /** @type {Record<string, string>} */
 const ROLES = {
   read: "Reader: can look, but change nothing",
-  operator: "Operator: can acknowledge, silence and send commands",
+  operator: "Operator: can acknowledge, silence, block, change rules and send commands",
   admin: "Admin: can do everything",
 };
 

@@ -1,5 +1,6 @@
 """Who is calling, and the role that they have in each project."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hub.node.http.routing import Role
@@ -23,10 +24,16 @@ class Caller:
     grants: tuple[Grant, ...]
     # Patterns of the sources that an ingest token is limited to. With none, it has no limit.
     sources: tuple[str, ...] = ()
+    is_person: bool = False
 
     @classmethod
     def of(cls, token: Token) -> "Caller":
         return cls(token.name, (token.grant,), token.sources)
+
+    @property
+    def subject(self) -> str:
+        """How a refusal speaks of the caller."""
+        return self.name if self.is_person else "this token"
 
     def role_in(self, project: str) -> TokenRole | None:
         """The most powerful role there. None means that the project must seem not to exist."""
@@ -42,6 +49,9 @@ class Caller:
     def may(self, needed: Role, project: str) -> bool:
         held = (grant.role for grant in self.grants if grant.covers(project))
         return any(needed in _INCLUDES[role] for role in held)
+
+    def readable(self, projects: Iterable[str]) -> list[str]:
+        return [name for name in projects if self.may("read", name)]
 
     def may_somewhere(self, needed: Role) -> bool:
         return any(needed in _INCLUDES[grant.role] for grant in self.grants)

@@ -1,19 +1,21 @@
-"""Who may do what: tokens, the browser's cookie, and the checks that keep web pages out."""
+"""Who is calling, by a token or a browser's cookie, and whether they may use a route."""
 
 import asyncio
+import contextlib
 import hashlib
 import re
 import secrets
 from collections.abc import Callable
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
 from hub import storage
-from hub.network.hosts import is_local
 from hub.node.access import peers, sessions
 from hub.node.access.callers import Caller
+from hub.node.access.origins import check_local, check_origin, is_loopback, origin_of
 from hub.node.access.session_log import SessionLog
 from hub.node.access.sessions import SignedIn
 from hub.node.access.throttle import Throttle
@@ -25,12 +27,13 @@ from hub.wire.base import InvalidInputError
 from hub.wire.status import TokenRole
 
 TOKEN_FILE = "token"
+_ID_FILE = "hub-id"
 _PROVIDER_TURNS = 16
 CHALLENGE = {"www-authenticate": "Bearer"}
 _MAY = {
     "ingest": "only send",
     "read": "only read",
-    "operator": "only read, acknowledge, silence and send commands",
+    "operator": "only read, acknowledge, silence, block, change rules and send commands",
 }
 # The account that runs a hub with no tokens.
 _LOCAL = Caller("admin", (Grant("admin"),))
@@ -46,17 +49,6 @@ def caller_of(connection: HTTPConnection) -> Caller:
     return caller
 
 
-def is_loopback(host: str | None) -> bool:
-    return host is not None and (is_local(host) or host.endswith(".localhost"))
-
-
-def _host_name(host: str) -> str | None:
-    try:
-        return urlsplit(f"//{host}").hostname if "@" not in host else None
-    except ValueError:
-        return None
-
-
 def _digest(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="replace")).digest()
 
@@ -66,17 +58,15 @@ def _bearer(connection: HTTPConnection) -> str | None:
     return token.strip() if scheme.lower() == "bearer" else None
 
 
-def _check_local(connection: HTTPConnection) -> None:
-    if not is_loopback(_host_name(connection.headers.get("host", ""))):
-        raise HTTPException(
-            403, "with no token set, the Host must be localhost or a loopback address"
-        )
-    # A proxy on this machine connects from loopback, whoever it speaks for.
-    for header in connection.headers.getlist("x-forwarded-for"):
-        if not all(is_loopback(address.strip()) for address in header.split(",")):
-            raise HTTPException(
-                403, "with no token set, the hub serves this machine alone; set --token"
-            )
+def _remember_id(file: Path, hub_id: str) -> str:
+    """`hub_id`, or else the last one, so that a damaged `default` signs nobody out."""
+    with contextlib.suppress(OSError, UnicodeError):
+        kept = storage.kept_secret(file, hub_id)
+        if not hub_id and re.fullmatch("[0-9a-zA-Z]+", kept):
+            return kept
+        if hub_id != kept:
+            file.write_text(hub_id)
+    return hub_id
 
 
 def needs_own_token(settings: Settings, listening_on: str) -> bool:
@@ -101,15 +91,12 @@ class Access:
         # Anyone can start a sign-in, so only a few at a time may call the provider.
         self.provider_turns = asyncio.Semaphore(_PROVIDER_TURNS)
         self.cookie = "livehub"
-        public = urlsplit(settings.public_url or "")
-        # As a browser writes it: without the scheme's own port.
-        usual_port = ":443" if public.scheme == "https" else ":80"
-        self._public_origin = f"{public.scheme}://{public.netloc.removesuffix(usual_port)}".lower()
+        self._public_origin = origin_of(settings.public_url or "")
 
     def open(self, hub_id: str, session_log: SessionLog) -> None:
-        """Call this once the data folder is open. A hub with no admin token keeps one there."""
+        """Call this once the data folder is locked. `hub_id` is empty if `default` is down."""
         # Browsers share cookies between ports, so each hub's has its own name.
-        self.cookie = f"livehub_{hub_id}"
+        self.cookie = f"livehub_{_remember_id(self._settings.folder / _ID_FILE, hub_id)}"
         self._session_log = session_log
         self.configure(self._settings)
         self.is_open = True
@@ -196,9 +183,9 @@ class Access:
         needs_token = await self.needs_token(connection)
         # A page cannot add a token by itself, so its origin matters only without one.
         if not needs_token or _bearer(connection) is None:
-            self._check_origin(connection)
+            check_origin(connection, self._public_origin)
         if not needs_token:
-            _check_local(connection)
+            check_local(connection)
         if endpoint.role == "none":
             return
         caller = await self.identify(connection)
@@ -228,12 +215,12 @@ class Access:
         if role is not None:
             return role
         if has_prefix(connection):
-            raise OutsiderError(404, "there is no such project, or this token may not see it")
+            raise OutsiderError(404, "there is no such project, or you may not see it")
         root = (self._settings.public_url or str(connection.base_url)).rstrip("/")
         # A socket's own scheme is ws or wss, and HUB_URL takes http or https.
         root = re.sub("^ws", "http", root)
         own = [f"{root}/p/{name}" for name in self._settings.projects if caller.role_in(name)]
-        raise OutsiderError(403, f"this token has no role in default; use {' or '.join(own)}")
+        raise OutsiderError(403, f"{caller.subject} has no role in default; use {' or '.join(own)}")
 
     def _check_role(self, connection: HTTPConnection, caller: Caller, endpoint: Endpoint) -> None:
         needed = endpoint.role
@@ -243,9 +230,12 @@ class Access:
             role = self.check_project(connection, caller)
             is_allowed = caller.may(needed, project_name(connection))
         if not is_allowed:
-            raise HTTPException(403, f"this token may {_MAY[role]}; this needs the {needed} role")
+            problem = f"{caller.subject} may {_MAY[role]}; this needs the {needed} role"
+            raise HTTPException(403, problem)
 
     def _unknown(self, connection: HTTPConnection) -> HTTPException:
+        if _bearer(connection) is None and connection.cookies.get(self.cookie):
+            return HTTPException(401, "this session has ended; sign in again", CHALLENGE)
         problem = "a token is needed" if _bearer(connection) is None else "the token is wrong"
         if not self.secured:
             problem += (
@@ -263,23 +253,3 @@ class Access:
             delay = self._throttle.delay_right(address, secret)
         if delay:
             await asyncio.sleep(delay)
-
-    def _check_origin(self, connection: HTTPConnection) -> None:
-        headers = connection.headers
-        origin = headers.get("origin", "").lower()
-        if origin:
-            same_host = origin.partition("://")[2] == headers.get("host", "").lower()
-            foreign = not same_host and origin != self._public_origin
-        else:
-            # An image or a script has no Origin. Another site may link to the hub, and no more.
-            elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-            is_link = connection.scope.get("method") == "GET" and (
-                headers.get("sec-fetch-dest") == "document"
-            )
-            foreign = elsewhere and not is_link
-        if foreign:
-            raise HTTPException(
-                403,
-                "the request comes from another site's page; behind a proxy, "
-                "pass the Host header on or set --public-url",
-            )

@@ -42,7 +42,7 @@ class Person(msgspec.Struct, frozen=True):
         """None if they match no member."""
         verified = self.email if self.email_verified else None
         grants = tuple(each.grant for each in members if each.includes(verified, self.groups))
-        return Caller(self.name, grants) if grants else None
+        return Caller(self.name, grants, is_person=True) if grants else None
 
     @property
     def name(self) -> str:

@@ -10,10 +10,10 @@ from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from hub import __version__
-from hub.node.access.callers import Caller
-from hub.node.access.checks import Access, caller_of
+from hub.node.access.checks import caller_of
 from hub.node.http.addresses import has_prefix, project_name, way_to_project, way_to_root
 from hub.node.http.routing import Routes
+from hub.node.node import Node
 from hub.project import ALERT_KINDS
 from hub.settings.tokens import DEFAULT_PROJECT
 
@@ -59,17 +59,16 @@ def render(request: Request, name: str, status: int = 200, **values: object) -> 
     return HTMLResponse(page, status)
 
 
-async def view(request: Request) -> Response:
-    access: Access = request.app.state.access
+async def view(request: Request, node: Node) -> Response:
     caller = caller_of(request)
     return render(
         request,
         "index.html",
         project=project_name(request),
-        has_projects=_readable(request, caller) != [DEFAULT_PROJECT],
+        has_projects=caller.readable(node.names) != [DEFAULT_PROJECT],
         who=caller.name,
         role=caller.role_in(project_name(request)),
-        secured=await access.needs_token(request),
+        secured=await node.access.needs_token(request),
         alert_kinds=ALERT_KINDS,
     )
 
@@ -78,23 +77,19 @@ for path in VIEWS:
     routes.add("GET", path, "read", any_query=True)(view)
 
 
-def _readable(request: Request, caller: Caller) -> list[str]:
-    return [name for name in request.app.state.node.names if caller.may("read", name)]
-
-
 async def guide_outsider(request: Request, status: int) -> Response | None:
     """For a browser that opened a project which is not its person's, the way to those that are."""
-    access: Access = request.app.state.access
-    caller = await access.identify(request)
+    node: Node = request.app.state.node
+    caller = await node.access.identify(request)
     if caller is None or "text/html" not in request.headers.get("accept", ""):
         return None
-    own = _readable(request, caller)
+    own = caller.readable(node.names)
     if not own:
         return None
     if not has_prefix(request) and request.scope["path"] in ("/", "/projects"):
         first_view = "projects" if len(own) > 1 else ""
         return RedirectResponse(f"./p/{own[0]}/{first_view}", 303)
-    secured = await access.needs_token(request)
+    secured = await node.access.needs_token(request)
     # Relative to the page's <base>, which is the project's root.
     hub_root = "../../" if has_prefix(request) else "./"
     return render(

@@ -95,8 +95,9 @@ def _set_session(
 
 
 def _go_on(request: Request, node: Node, caller: Caller, wanted: str) -> Response:
-    if not wanted and not caller.may("read", DEFAULT_PROJECT):
-        wanted = next((f"p/{name}/" for name in node.names if caller.may("read", name)), "")
+    own = caller.readable(node.names)
+    if not wanted and own and DEFAULT_PROJECT not in own:
+        wanted = f"p/{own[0]}/"
     return RedirectResponse(way_to_root(request) + wanted, 303)
 
 

@@ -16,6 +16,7 @@ from hub.settings.tokens import Grant, Token
 from tests.engine.bench import Bench
 from tests.node.apps import running_app
 from tests.node.clients import cookie_of, named_tokens, request, status_of
+from tests.node.projects.company import secret, start_with, two_teams
 
 ANA, BEN = Token("ana", "one", "operator"), Token("ben", "two", "operator")
 OIDC = Oidc("https://id.example", "livehub", "secret")
@@ -84,16 +85,35 @@ def test_a_copied_cookie_is_refused_after_signing_out_and_after_a_kill(start_hub
 def test_a_damaged_default_locks_nobody_out_and_lets_no_ended_session_in(start_hub, tmp_path):
     flags = named_tokens(tmp_path, ana="role = 'read'\nprojects = ['billing']\n[projects.billing]")
     hub = start_hub("--token", "root-token", *flags)
-    before = sign_in(hub, "ana-token", "/p/billing")
+    before, staying = (sign_in(hub, "ana-token", "/p/billing") for _ in range(2))
     status_of(hub, "POST", "/p/billing/sign-out", before)
     hub.stop()
     (hub.data / "history.db").write_bytes(b"Not a database")
     hub.start()
     ended, kept = sign_in(hub, "ana-token"), sign_in(hub, "ana-token")
     assert status_of(hub, "POST", "/sign-out", ended) == 303
-    renamed = {"Cookie": f"{kept['Cookie'].split('=')[0]}={before['Cookie'].split('=')[1]}"}
-    statuses = [status_of(hub, "GET", "/p/billing/api/live", c) for c in (renamed, ended, kept)]
-    assert statuses == [401, 401, 200]
+    cookies = before, ended, staying, kept
+    statuses = [status_of(hub, "GET", "/p/billing/api/live", cookie) for cookie in cookies]
+    assert statuses == [401, 401, 200, 200]
+
+
+def test_a_person_is_refused_by_name_and_not_as_a_token(start_hub, tmp_path):
+    oidc = "oidc = {issuer = 'https://id.example', client-id = 'livehub', client-secret = 'secret'}"
+    members = "members = [{email = '*@work.example', role = 'read', projects = ['billing']}]"
+    hub = start_with(start_hub, tmp_path, two_teams(f"{oidc}\n{members}"))
+    name = sign_in(hub, secret("root"))["Cookie"].partition("=")[0]
+    cookie = {"Cookie": f"{name}={sessions.for_person(PERSON, OIDC, MEMBERS)}"}
+
+    def refusal(path):
+        return request(hub, "GET", path, headers=cookie).json()["error"]
+
+    assert (
+        refusal("/api/runs") == f"ana@work.example has no role in default; use {hub.url}/p/billing"
+    )
+    assert refusal("/p/billing/api/audit").startswith("ana@work.example may only read;")
+    assert refusal("/p/search/api/runs") == "there is no such project, or you may not see it"
+    status_of(hub, "POST", "/sign-out", cookie)
+    assert refusal("/p/billing/api/runs") == "this session has ended; sign in again"
 
 
 async def test_a_sign_out_in_an_outage_says_so_and_is_stored_afterwards(tmp_path, monkeypatch):

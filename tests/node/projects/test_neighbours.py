@@ -38,7 +38,7 @@ def test_a_damaged_project_is_down_alone_until_it_is_mended(
     assert [owner.call("GET", path).status_code for path in ("/healthz", "/api/runs")] == [503, 503]
     listed = {each["name"]: each for each in As(hub, "root").get("/api/projects")["projects"]}
     assert listed[damaged]["running"] is None
-    assert "cannot use its data folder" in listed[damaged]["error"]
+    assert "files cannot be used" in listed[damaged]["error"]
     assert file.read_text() == "not a database"
 
     whole.replace(file)
