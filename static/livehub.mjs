@@ -33,6 +33,9 @@ import { hostname } from "node:os";
  * @property {(event: unknown) => void} send Queues a copy of an event. It never blocks or throws.
  * @property {<T>(options: RunOptions, work: (run: Run) => T) => Promise<Awaited<T>>} run
  *   Reports `work` as a run, and gives its result or its error.
+ * @property {() => Record<string, string>} headers Name the current run and call to another service.
+ * @property {<T>(headers: unknown, work: () => T) => T} continueFrom
+ *   Runs that `work` opens are children of the run that gave `headers`. Bad ones are ignored.
  * @property {(timeoutMs?: number) => Promise<boolean>} flush True once the hub has stored it all.
  * @property {string} source
  * @property {number} dropped How many events have been given up, mostly for lack of room.
@@ -50,6 +53,14 @@ import { hostname } from "node:os";
  * @property {boolean} [needsApproval] The call runs only once somebody approves it in the hub.
  * @property {number} [timeoutMs] How long to wait for that. By default 10 minutes.
  * @property {boolean} [isOpen] The run that this one continues has reported the call's start.
+ *
+ * @typedef {object} RemoteParent A run of another process, as its header describes it.
+ * @property {string} source
+ * @property {string} runId
+ * @property {string} [toolCallId]
+ * @property {string} [sessionId]
+ * @property {string} [secret] Lets a token that is limited to other sources name this parent.
+ * @property {Record<string, string>} [labels]
  *
  * @typedef {{action: string, text?: string}} Answer
  * @typedef {Answer & {id: string, runId: string, toolCallId: string, waitId: string, startWallClockMs?: number | null}} Command
@@ -104,6 +115,12 @@ const MAX_EXCEPTED_TOOLS = 64;
 /** The matcher that names each kind of call. */
 const NAMED_BY = { tool: "toolName", model: "model" };
 const CALL_START_TYPE = /^(?:agentfootprint\.stream\.)?(tool|llm)_start$/;
+const PARENT_HEADER = "livehub-parent";
+/** Common servers take 8 KB in one header. */
+const MAX_HEADER_CHARS = 6000;
+const MAX_HEADER_BYTES = (MAX_HEADER_CHARS * 3) / 4;
+const MAX_LABELS = 64;
+const MAX_ID_CHARS = 1024;
 
 /**
  * @param {Options} [options]
@@ -115,6 +132,14 @@ export function connect(options = {}) {
   const connection = {
     send: (event) => sender.send(event),
     run: (options, work) => new Run(sender, options).perform(work),
+    headers: () => {
+      const { run, toolCallId, remote } = parents.getStore() ?? {};
+      return writeHeaders(run ? run.asParent(toolCallId) : remote, sender);
+    },
+    continueFrom: (headers, work) => {
+      const remote = readHeaders(headers);
+      return remote ? parents.run({ remote }, work) : work();
+    },
     flush: (timeoutMs = 5000) => sender.flush(timeoutMs),
     source: sender.source,
     get dropped() {
@@ -142,8 +167,71 @@ process.on("exit", () => {
   for (const sender of senders) sender.leave();
 });
 
-/** The run and the tool call that code is inside. @type {AsyncLocalStorage<{run: Run, toolCallId?: string}>} */
+/**
+ * The run and the tool call that code is inside, or else the run elsewhere that it continues.
+ * @type {AsyncLocalStorage<{run?: Run, toolCallId?: string, remote?: RemoteParent}>}
+ */
 const parents = new AsyncLocalStorage();
+
+/**
+ * The header is JSON in base64url, as the Python client's is.
+ * @param {RemoteParent | undefined} parent
+ * @param {Sender} sender
+ * @returns {Record<string, string>}
+ */
+function writeHeaders(parent, sender) {
+  if (!parent) return {};
+  const size = (/** @type {unknown} */ value) => Buffer.byteLength(JSON.stringify(value));
+  let room = MAX_HEADER_BYTES - size({ ...parent, labels: {} });
+  if (room < 0) {
+    sender.warn("a run's ids are too long for a header, so other services cannot continue it");
+    return {};
+  }
+  // Shortest first, so that one long label cannot push out the others.
+  const labels = Object.entries(parent.labels ?? {}).sort((a, b) => size(a) - size(b));
+  const kept = [];
+  for (const label of labels.filter((label) => label.every(isId)).slice(0, MAX_LABELS)) {
+    room -= size(label) - 1;
+    if (room >= 0) kept.push(label);
+  }
+  if (kept.length < labels.length) {
+    sender.warn(
+      "a run's longest labels do not fit in a header, " +
+        "so blocks that name them will not hold in other services",
+    );
+  }
+  const json = JSON.stringify({ ...parent, labels: Object.fromEntries(kept) });
+  return { [PARENT_HEADER]: Buffer.from(json).toString("base64url") };
+}
+
+/**
+ * @param {any} headers An object, a `Headers` or a list of pairs, of text or buffers.
+ * @returns {RemoteParent | undefined}
+ */
+function readHeaders(headers) {
+  try {
+    const pairs = Symbol.iterator in headers ? [...headers] : Object.entries(headers);
+    const value = String(pairs.find(([name]) => String(name).toLowerCase() === PARENT_HEADER)[1]);
+    if (value.length > MAX_HEADER_CHARS || !/^[\w-]+$/.test(value)) return undefined;
+    const parent = JSON.parse(Buffer.from(value, "base64url").toString());
+    const { source, runId, toolCallId, sessionId, secret, labels = {} } = parent;
+    const optional = [toolCallId, sessionId, secret].filter((id) => id !== undefined);
+    const named = Object.entries(labels);
+    if (typeof labels !== "object" || Array.isArray(labels) || named.length > MAX_LABELS) {
+      return undefined;
+    }
+    if (![source, runId, ...optional, ...named.flat()].every(isId)) return undefined;
+    return { source, runId, toolCallId, sessionId, secret, labels: Object.fromEntries(named) };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Half of a surrogate pair is no text, and would make the whole header unreadable. @param {unknown} value */
+function isId(value) {
+  if (typeof value !== "string" || /\p{Surrogate}/u.test(value)) return false;
+  return value.length > 0 && value.length <= MAX_ID_CHARS;
+}
 
 /** One run: its calls and waits, and the commands that the hub sends for it. */
 class Run {
@@ -158,6 +246,8 @@ class Run {
   #parent = parents.getStore();
   /** Its own, without those that it inherits. @type {Record<string, unknown>} */
   #labels = {};
+  /** What its headers carry, once it has given any. @type {string | undefined} */
+  #secret;
   /** How many starts are still to be sent of calls that the blocks have been asked about. */
   #checked = { tool: 0, model: 0 };
   /**
@@ -176,7 +266,8 @@ class Run {
    * @param {RunOptions} options
    */
   constructor(sender, options) {
-    const { agent, sessionId, resumesRunId } = options;
+    const { agent, resumesRunId } = options;
+    const sessionId = options.sessionId ?? this.#parent?.remote?.sessionId;
     this.#sender = sender;
     this.#options = options;
     this.#meta = { runId: this.id, agent, sessionId, resumesRunId, concurrent: true };
@@ -195,7 +286,11 @@ class Run {
     const { prompt, labels, signal, resumesRunId } = this.#options;
     const controls = this.#sender.control ? CONTROLS : undefined;
     this.#sender.runs.set(this.id, this);
-    this.send("run_start", { controls, held: true }, { labels, ...this.#parentIds() });
+    // The hub would pass a remote parent's labels on too, but only if it knows that parent.
+    const inherited = { ...this.#parent?.remote?.labels, ...labels };
+    const inherits = this.#parent?.remote && Object.keys(inherited).length <= MAX_LABELS;
+    const meta = { labels: inherits ? inherited : labels, ...this.#parentIds() };
+    this.send("run_start", { controls, held: true }, meta);
     if (!resumesRunId) this.send("turn_start", { userPrompt: prompt });
     const unlink = onAbort(signal, (reason) => this.#stop.abort(reason));
     try {
@@ -212,9 +307,52 @@ class Run {
   }
 
   #parentIds() {
-    if (!this.#parent) return {};
-    const { run, toolCallId } = this.#parent;
-    return { parentRunId: run.id, parentSource: run.#sender.source, parentToolCallId: toolCallId };
+    const { run, toolCallId, remote } = this.#parent ?? {};
+    /** @type {RemoteParent | undefined} */
+    const parent = run ? { runId: run.id, source: run.#sender.source, toolCallId } : remote;
+    return {
+      parentRunId: parent?.runId,
+      parentSource: parent?.source,
+      parentToolCallId: parent?.toolCallId,
+      parentSecret: parent?.secret,
+    };
+  }
+
+  /**
+   * What another service needs to continue this run. The hub is told only the secret's digest.
+   * @param {string} [toolCallId]
+   * @returns {RemoteParent}
+   */
+  asParent(toolCallId) {
+    if (!this.#secret) {
+      this.#secret = randomBytes(16).toString("hex");
+      const secretDigest = createHash("sha256").update(this.#secret).digest("hex");
+      this.send("run_start", { secretDigest, held: false });
+    }
+    const session = this.#meta.sessionId;
+    return {
+      source: this.#sender.source,
+      runId: this.id,
+      toolCallId: toolCallId === undefined ? undefined : String(toolCallId),
+      sessionId: session ? String(session) : undefined,
+      secret: this.#secret,
+      labels: Object.fromEntries([...this.#allLabels()].filter(([, value]) => value)),
+    };
+  }
+
+  /** Its own labels, and those of its ancestors that it does not set. */
+  #allLabels() {
+    /** @type {Map<string, string>} */
+    const labels = new Map();
+    /** @type {Run | undefined} */
+    let run = this;
+    for (; run; run = run.#parent?.run) {
+      const both = [run.#labels, run.#parent?.remote?.labels ?? {}];
+      for (const [label, value] of both.flatMap((some) => Object.entries(some))) {
+        if (value != null && !labels.has(label)) labels.set(label, String(value));
+      }
+    }
+    return labels;
   }
 
   /** @param {{error: any}} [failure] */
@@ -318,13 +456,7 @@ class Run {
     const { blocks, source } = this.#sender;
     if (blocks.isEmpty) return undefined;
     const call = { [NAMED_BY[kind]]: name ?? "", agent: this.#options.agent || source, source };
-    /** @type {Run | undefined} */
-    let run = this;
-    for (; run; run = run.#parent?.run) {
-      for (const [label, value] of Object.entries(run.#labels)) {
-        if (value != null) call[`label:${label}`] ??= String(value);
-      }
-    }
+    for (const [label, value] of this.#allLabels()) call[`label:${label}`] = value;
     return blocks.find(kind, call);
   }
 

@@ -28,6 +28,7 @@ from hub.client._reporting.calls import (
     model_calls_in_context,
 )
 from hub.client._reporting.client import Client, default_client
+from hub.client._reporting.remote import current_parent
 from hub.client._reporting.run import Run
 from hub.client._transport.address import log
 from hub.wire.blocks import ABILITIES, HeldBlock
@@ -108,7 +109,7 @@ class Invocation:
             id=id,
             labels={"runtime": runtime, **(labels or {})},
             resumes=resumes,
-            parent=parent or enclosing(),
+            parent=parent or current_parent(),
             controls=controls,
         )
         self.on_cancel = on_cancel

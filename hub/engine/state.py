@@ -263,6 +263,8 @@ class Run(Data):
     parent_key: str | None = None
     parent_id: str | None = None
     parent_tool_call_id: str | None = None
+    # Of the secrets in the headers that it has given out.
+    secret_digests: tuple[str, ...] = ()
     # What its summary shows.
     name: str | None = None
     labels: dict[str, str] = {}

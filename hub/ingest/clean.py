@@ -5,6 +5,7 @@ value is cut, with a mark that gives its whole size. Masking comes before cuttin
 leaves half of a credential.
 """
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
@@ -31,6 +32,7 @@ _ID_FIELDS = frozenset(
         "tool_name",
         "decision_id",
         "session_id",
+        "secret_digest",
         "model",
         "provider",
     }
@@ -88,6 +90,9 @@ class Cleaner:
         small = small or len(_encode(event)) <= self.small_bytes
         if meta.labels or not small:
             self._meta(meta)
+        if meta.parent_secret:
+            # Whoever can read a run's events must not learn how to join its parent.
+            meta.parent_secret = hashlib.sha256(meta.parent_secret.encode()).hexdigest()
         # The three commonest kinds are spelt out, which halves what they cost.
         if type(event) is events.Token or type(event) is events.SplitToken:
             content, limit = event.payload.content, self.limits.value_bytes

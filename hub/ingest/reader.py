@@ -51,6 +51,7 @@ class FrameReader:
                     type(event) is not Token
                     or len(event.payload.content) >= harmless
                     or event.meta.labels
+                    or event.meta.parent_secret
                 ):
                     cleaner.event(event, small)
             conceal_tokens(cleaner.redactor, frame.events)

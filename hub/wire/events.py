@@ -29,6 +29,8 @@ class Meta(Sparse, gc=False):
     parent_run_id: str | None = None
     parent_tool_call_id: str | None = None
     parent_source: str | None = None
+    # From the parent's headers. The hub replaces it with its digest as it reads the event.
+    parent_secret: str | None = None
     resumes_run_id: str | None = None
     concurrent: bool = False
     branch: str = ""
@@ -87,6 +89,8 @@ class RunStartPayload(Sparse, gc=False):
     held: bool | None = None
     # The hub puts this in history when it undoes an end that it had only inferred.
     reopened: bool = False
+    # The SHA-256, in hexadecimal, of a secret with which any token may name this run as a parent.
+    secret_digest: str | None = None
 
 
 class RunEndPayload(Sparse, gc=False):

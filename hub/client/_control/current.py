@@ -104,8 +104,34 @@ def leave(block: Block, entry: Entry | None) -> None:
         _current.set(found.previous)
 
 
+def return_to(entry: Entry | None) -> Entry | None:
+    """Make `entry` current, whatever has been entered since. Returns the one that was."""
+    before = _current.get()
+    _current.set(entry)
+    return before
+
+
+def for_another_thread() -> Entry | None:
+    """What the calling code is in, as entries that need neither its stack nor a framework."""
+    found = innermost()
+    if found is None:
+        return None
+    # The thread may outlive a tool call, or a run, and is then in what encloses that.
+    blocks = [found, found._context.run]
+    outer = _first_open(_current.get())
+    while outer is not None:
+        if outer.frame is None and outer.block not in blocks:
+            blocks.append(outer.block)
+        outer = _first_open(outer.previous)
+    entry = None
+    for block in reversed(blocks):
+        previous, entry = entry, Entry(block, None)
+        entry.previous, entry.within = previous, None
+    return entry
+
+
 def innermost() -> Block | None:
-    """The innermost open run or tool call. A task may outlive the one that it began in."""
+    """The innermost open run, tool call or remote parent. A task may outlive its first one."""
     entry = _first_open(_current.get())
     if (running := _entry_on_stack()) is not None:
         while entry is not None and entry.frame is not None and entry is not running:

@@ -8,7 +8,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Protocol, Self, cast
+from typing import Any, ClassVar, Protocol, Self
 
 from hub.client._control import current
 from hub.client._control.interrupt import TaskScope
@@ -19,7 +19,7 @@ from hub.client._transport.emitter import Emitter
 from hub.wire.base import MAX_NUMBER
 from hub.wire.blocks import HeldBlock
 
-_start_order = itertools.count()
+start_order = itertools.count()
 
 
 class RunContext:
@@ -34,6 +34,8 @@ class RunContext:
         self.meta = meta
         # Its own labels, then those of each of its ancestors. Any of them may gain more.
         self.labels: tuple[dict[str, str], ...] = ({},)
+        # What its headers carry, once it has given any.
+        self.secret: str | None = None
         self.ended = False
         self.paused = False
         self.control: RunControl | None = None
@@ -60,10 +62,13 @@ class RunContext:
         index = self.emitter.sender.blocks.index
         if not index:
             return None
+        return index.find(kind, name, self.meta["agent"], self.all_labels(), time.monotonic())
+
+    def all_labels(self) -> dict[str, str]:
         labels: dict[str, str] = {}
         for some in reversed(self.labels):
             labels |= some
-        return index.find(kind, name, self.meta["agent"], labels, time.monotonic())
+        return labels
 
     def must_ask(self, tool: str) -> bool:
         block = self.block_for("tool", tool)
@@ -233,7 +238,7 @@ class Enclosing(Interruptible):
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
-        self._order = next(_start_order)
+        self._order = next(start_order)
 
     def __enter__(self) -> Self:
         generator = current.calling_generator()
@@ -262,8 +267,9 @@ class Enclosing(Interruptible):
 
 
 def enclosing() -> Enclosing | None:
-    """The innermost open run or tool call."""
-    return cast(Enclosing | None, current.innermost())
+    """The innermost open run or tool call. Directly inside `continue_from`, there is none."""
+    found = current.innermost()
+    return found if isinstance(found, Enclosing) else None
 
 
 def is_cancellation(error: object) -> bool:

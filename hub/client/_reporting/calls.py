@@ -29,14 +29,14 @@ _PROGRESS_INTERVAL = 0.25
 _MAX_RECENT_MODEL_CALLS = 64
 
 # Weak, so that a context does not keep a discarded client's thread alive.
-_model_calls: ContextVar[tuple["weakref.ref[ModelCall]", ...]] = ContextVar(
+recent_model_calls: ContextVar[tuple["weakref.ref[ModelCall]", ...]] = ContextVar(
     "hub.client.model_calls", default=()
 )
 
 
 def model_calls_in_context() -> list["ModelCall"]:
     """The open model calls that this thread or task has opened, oldest first."""
-    calls = (reference() for reference in _model_calls.get())
+    calls = (reference() for reference in recent_model_calls.get())
     return [call for call in calls if call and not (call._ended or call._context.ended)]
 
 
@@ -97,7 +97,7 @@ class ModelCall(Call):
         self._start = context.emitter.send(context.sender, "llm_start", payload, self._meta)
         context.open_work.add(self)
         recent = (*model_calls_in_context()[-_MAX_RECENT_MODEL_CALLS:], self)
-        _model_calls.set(tuple(map(weakref.ref, recent)))
+        recent_model_calls.set(tuple(map(weakref.ref, recent)))
 
     def _read_input(self, input: ModelInput | None) -> Mapping[str, Any] | None:
         if not self._context.emitter.model_input:

@@ -7,10 +7,12 @@ from typing import Any, Literal, Self, TypeVar, cast, overload
 from hub.client._control.run_control import RunControl
 from hub.client._encoding.events import as_id
 from hub.client._encoding.values import snapshot
+from hub.client._reporting import threads
 from hub.client._reporting.ask import DEFAULT_TIMEOUT
 from hub.client._reporting.boundaries import RunContext, enclosing
 from hub.client._reporting.calls import ToolCall
 from hub.client._reporting.decorator import Tool, wrap_tool
+from hub.client._reporting.remote import Continuation, current_parent, read_headers, write_headers
 from hub.client._reporting.run import Opener, Run, target_in
 from hub.client._transport.address import Failover, log
 from hub.client._transport.emitter import Emitter
@@ -80,6 +82,7 @@ class Client(Opener):
             content and _switch(model_input, "HUB_MODEL_INPUT", default=True),
             controlled,
         )
+        threads.install()
 
     @property
     def source(self) -> str:
@@ -116,13 +119,25 @@ class Client(Opener):
         return Run(
             self._emitter,
             as_id(agent) or self._agent,
-            parent=parent if isinstance(parent, Run | ToolCall) else parent and enclosing(),
+            parent=parent if isinstance(parent, Run | ToolCall) else parent and current_parent(),
             session_id=session_id,
             id=id,
             name=name,
             labels=labels,
             resumes=resumes,
         )
+
+    def headers(self) -> dict[str, str]:
+        """HTTP headers that name the current run and call, for `continue_from`. Else empty."""
+        return write_headers(current_parent(), self._emitter.sender)
+
+    def continue_from(self, headers: object) -> Continuation:
+        """In this block, runs are children of the run that gave `headers`, in any process.
+
+        They get its session and labels. `headers` is a mapping or a list of pairs, of text or
+        bytes. Missing or malformed ones are ignored.
+        """
+        return Continuation(read_headers(headers), self._emitter.sender)
 
     def _target(self) -> tuple[RunContext, Run | None]:
         inner = enclosing()

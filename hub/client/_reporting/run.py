@@ -20,6 +20,7 @@ from hub.client._reporting.boundaries import (
     is_cancellation,
 )
 from hub.client._reporting.calls import ModelCall, ModelInput, ToolCall, Turn, Wait, start_payload
+from hub.client._reporting.remote import MAX_LABELS, Parent
 from hub.client._transport.emitter import Emitter
 
 
@@ -30,6 +31,16 @@ def new_id() -> str:
 def _as_labels(labels: Mapping[str, Any]) -> dict[str, str]:
     named = ((as_id(key), as_id(value)) for key, value in labels.items())
     return {key: value for key, value in named if key and value}
+
+
+def _naming(parent: Parent) -> Json:
+    meta = {
+        "parentRunId": parent.run_id,
+        "parentSource": parent.source,
+        "parentToolCallId": parent.tool_call_id,
+        "parentSecret": parent.secret,
+    }
+    return {key: value for key, value in meta.items() if value}
 
 
 class Decision:
@@ -296,7 +307,7 @@ class Run(Enclosing, Opener):
         emitter: Emitter,
         agent: str,
         *,
-        parent: Boundary | None,
+        parent: Boundary | Parent | None,
         session_id: Any = None,
         id: Any = None,
         name: str | None = None,
@@ -309,7 +320,10 @@ class Run(Enclosing, Opener):
         self.id = emitter.sender.commands.free_id(as_id(id) or new_id())
         meta: Json = {"runId": self.id, "agent": agent, "concurrent": True}
         session_id = as_id(session_id)
-        if parent is not None:
+        if isinstance(parent, Parent):
+            session_id = session_id or parent.session_id
+            meta |= _naming(parent)
+        elif parent is not None:
             above = parent._context
             session_id = session_id or above.meta.get("sessionId")
             meta["parentRunId"] = above.meta["runId"]
@@ -325,7 +339,13 @@ class Run(Enclosing, Opener):
         if isinstance(labels, Mapping):
             first["labels"] = _as_labels(labels)
             self._context.labels[0].update(first["labels"])
-        if parent is not None:
+        if isinstance(parent, Parent):
+            self._context.labels += (parent.labels,)
+            # The hub would pass them on too, but only if it knows the parent.
+            inherited = self._context.all_labels()
+            if 0 < len(inherited) <= MAX_LABELS:
+                first["labels"] = inherited
+        elif parent is not None:
             self._context.labels += parent._context.labels
         if resumes := as_id(resumes):
             first["resumesRunId"] = resumes
@@ -334,7 +354,7 @@ class Run(Enclosing, Opener):
                 self._context,
                 CONTROLS if controls is None else controls,
                 automatic=controls is None,
-                parent=parent._context.control if parent else None,
+                parent=parent._context.control if isinstance(parent, Boundary) else None,
             )
         payload = {"name": as_id(name), "controls": self.controls or None, "held": True}
         self._start = emitter.send(self._context.sender, "run_start", payload, first)

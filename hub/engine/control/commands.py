@@ -58,6 +58,17 @@ class CommandStore:
                     self._issue_one(member, new, by, exact_text)
         return command
 
+    def cancel_late_child(self, run: Run) -> None:
+        """A child in another process can start after the cancel, such as from a queue."""
+        if run.end is not None or run.imported or "cancel" not in run.controls:
+            return
+        for ancestor in self._runs.ancestors_of(run):
+            pending = [each for each, _ in ancestor.commands.values() if each.action == "cancel"]
+            if pending or ancestor.status == "cancelled":
+                by = pending[0].by if pending else "its parent"
+                self._issue_one(run, NewCommand(action="cancel"), by, None)
+                return
+
     def frame_of(self, command: Command) -> CommandFrame:
         """What the producer is sent. Nothing else has a text as it was typed."""
         exact = self._state.exact_texts.get(command.id, command.text)

@@ -5,7 +5,7 @@ from hub.engine.calls.handlers import HANDLERS
 from hub.engine.context import FoldContext
 from hub.engine.runs import lifecycle, totals
 from hub.engine.runs.index import digest_key, runner_of
-from hub.engine.sources.permissions import permits
+from hub.engine.sources.permissions import permits, permits_parent
 from hub.engine.state import Link, Moment, Run, Source, join_key, trim
 from hub.wire.base import InvalidInputError
 from hub.wire.events import Meta, WaitEnd, WaitPayload
@@ -15,6 +15,7 @@ _MAX_LABELS = 64
 _MAX_ALIASES = 1000
 _MAX_ORPHANS = 10_000
 _MAX_SIBLINGS = 1000
+_MAX_SECRETS = 100
 
 
 def admit(ctx: FoldContext, source: Source, meta: Meta, at: int, link: Link) -> Run:
@@ -70,8 +71,29 @@ def describe(ctx: FoldContext, run: Run, source: Source, meta: Meta) -> None:
     if meta.agent and run.agent == run.source != meta.agent:
         _rename(ctx, run, agent=meta.agent)
     if meta.parent_run_id and run.parent_key is None:
-        _set_parent(ctx, run, meta.parent_source or source.name, meta.parent_run_id)
+        name = meta.parent_source or source.name, meta.parent_run_id
+        if permits_parent(ctx.runs, ctx.sources, name[0], meta):
+            _set_parent(ctx, run, *name)
+        else:
+            _wait_for_parent(ctx, run, _unproven_key(name, meta.parent_secret or ""))
         run.parent_tool_call_id = meta.parent_tool_call_id
+
+
+def add_secret(ctx: FoldContext, parent: Run, digest: str) -> None:
+    """A run has given out headers. Children that showed their secret before this now join it."""
+    if digest not in parent.secret_digests:
+        parent.secret_digests = (*parent.secret_digests[1 - _MAX_SECRETS :], digest)
+    name = parent.names[-1]
+    key = _unproven_key(name, digest)
+    for child_name in ctx.state.orphans.pop(key, ()):
+        child = ctx.runs.find(*child_name)
+        if child is not None and child.parent_key == key:
+            _set_parent(ctx, child, *name)
+
+
+def _unproven_key(name: tuple[str, str], digest: str) -> str:
+    """No run has this key, so a child that waits under it is in nobody's tree."""
+    return "?" + join_key(digest, join_key(*name))
 
 
 def _rename(ctx: FoldContext, run: Run, **fields: object) -> None:
@@ -83,10 +105,15 @@ def _set_parent(ctx: FoldContext, run: Run, source: str, run_id: str) -> None:
     parent, key = ctx.runs.find(source, run_id), join_key(source, run_id)
     if parent is run:
         return
-    ctx.runs.update(run, parent_key=key, guarded=False)
-    if parent is not None:
+    if parent is None:
+        _wait_for_parent(ctx, run, key)
+    else:
+        ctx.runs.update(run, parent_key=key, guarded=False)
         _adopt(ctx, parent, run)
-        return
+
+
+def _wait_for_parent(ctx: FoldContext, run: Run, key: str) -> None:
+    ctx.runs.update(run, parent_key=key, guarded=False)
     siblings = ctx.state.orphans.setdefault(key, [])
     if len(siblings) < _MAX_SIBLINGS:
         siblings.append((run.source, run.run_id))

@@ -235,6 +235,11 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
     handler = HANDLERS.get(kind)
     corrected = handler(ctx, run, event, moment) if handler else None
     ctx.tracker.add_event(run, at, corrected or event)
+    if type(event) is events.RunStart:
+        if event.payload.secret_digest:
+            admission.add_secret(ctx, run, event.payload.secret_digest)
+        if meta.parent_source and event.payload.controls and not ctx.state.replays_old_entry:
+            ctx.commands.cancel_late_child(run)
     if run.end is not None:
         return _after_the_end(ctx, source, run, event, moment)
     run.last = moment

@@ -25,6 +25,17 @@ def check_source(sources: Sequence[str], source: str, what: str = "the source") 
         )
 
 
+def permits_parent(runs: RunIndex, sources: Sequence[str], source: str, meta: Meta) -> bool:
+    """Whether the parent in `source` is the token's own, or has given it its headers."""
+    if not sources:
+        return True
+    parent = runs.find(source, meta.parent_run_id or "")
+    if parent is None:
+        return permits(sources, source)
+    is_own = permits(sources, source) and permits(sources, parent.host)
+    return is_own or meta.parent_secret in parent.secret_digests
+
+
 def check_event(runs: RunIndex, sources: Sequence[str], source: str, meta: Meta) -> None:
     """Refuse an event that names another source, or a run that another source has resumed."""
     if meta.source:
@@ -33,7 +44,8 @@ def check_event(runs: RunIndex, sources: Sequence[str], source: str, meta: Meta)
     run = runs.find(source, meta.run_id)
     if run is not None and run.host != source:
         check_source(sources, run.host, "the source that resumed this run")
-    if meta.parent_run_id:
+    # A secret may come before the parent's word of it, so `admission.py` checks those.
+    if meta.parent_run_id and not meta.parent_secret:
         source = meta.parent_source or source
         check_source(sources, source, "meta.parentSource")
         if parent := runs.find(source, meta.parent_run_id):
