@@ -684,7 +684,8 @@ function denial(answer) {
 /** Why a call may not run, if this block denies it. @param {Block | undefined} block */
 function blockedBy(block) {
   if (!block || block.effect === "ask") return undefined;
-  return `Denied: ${block.comment || "a block is in force"}`;
+  // By these words the hub knows that a run which fails with this error needs no alert.
+  return block.comment ? `Denied by a block: ${block.comment}` : "Denied by a block";
 }
 
 /**

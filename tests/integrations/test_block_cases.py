@@ -53,7 +53,7 @@ def test_node(require, shared_hub, tmp_path):
           const own = connect({{ source, control: true, warn }});
           const attempt = own.run({{ agent, labels }}, (run) =>
             kind === "tool" ? run.tool(name, {{}}, () => {{}}) : run.checkpoint({{ model: name }}));
-          found.push(await attempt.then(() => null, (error) => error.message.split("Denied: ")[1]));
+          found.push(await attempt.then(() => null, (error) => error.message.split(": ")[1]));
         }}
         report({{ found }});
     """

@@ -14,7 +14,7 @@ from tests.integrations.test_node_control import hub, node, operator, source  # 
 
 # ruff: noqa: F811
 
-DENIED = f"Denied: {COMMENT}"
+DENIED = f"Denied by a block: {COMMENT}"
 REFUNDS = """
     const done = [];
     const refund = (run) => run.tool("refund", { cents: 5 }, () => done.push(5))
