@@ -47,6 +47,7 @@ __all__ = [
     "current_run",
     "fingerprint",
     "guarded",
+    "hold_thread",
     "is_cancellation",
     "limit_enforcement",
     "mark_request_sent",
@@ -216,6 +217,15 @@ class Invocation:
         self.end(replacement or error, wait=self.run._context.when_idle is not None)
         if replacement is not None:
             raise replacement from error
+
+
+def hold_thread(run: Run) -> None:
+    """`checkpoint`, for a framework's sync call. It holds even in a task, as in a notebook.
+
+    That stops the event loop, which such a call has stopped already.
+    """
+    if (control := run._control()) is not None:
+        control.hold_thread()
 
 
 def limit_enforcement(

@@ -84,6 +84,16 @@ async def langchain_sync(setup):
     return state["messages"][-1].text
 
 
+async def langchain_in_a_notebook(setup):
+    """A cell is a task, and makes its sync calls on the event loop's own thread."""
+
+    async def cell():
+        return _langchain_agent(setup).invoke({"messages": ASK})
+
+    state = await asyncio.to_thread(asyncio.run, cell())
+    return state["messages"][-1].text
+
+
 async def agents_sdk(setup):
     made = [agents.function_tool(each, description_override="-") for each in setup.tools]
     if setup.control is not None:

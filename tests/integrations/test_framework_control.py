@@ -14,6 +14,7 @@ from tests.client.support import PATIENT, View, calls, tools
 from tests.integrations.frameworks import (
     agents_sdk,
     langchain,
+    langchain_in_a_notebook,
     langchain_model,
     langchain_sync,
     pydantic,
@@ -178,6 +179,12 @@ async def test_pause_and_resume(scene, vendor):
     scene.send("resume")
     assert (await scene.task, scene.done) == ("done", ["deploy"])
     assert scene.commands() == [("pause", "applied", None), ("resume", "applied", None)]
+
+
+@pytest.mark.parametrize("scene", ["langchain sync"], indirect=True)
+async def test_a_sync_call_in_a_task_holds_for_a_pause(scene, vendor):
+    scene._go = langchain_in_a_notebook
+    await test_pause_and_resume(scene, vendor)
 
 
 async def test_a_budget_stops_the_run(scene, vendor):

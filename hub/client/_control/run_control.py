@@ -206,6 +206,11 @@ class RunControl:
         self.pass_without_holding()
         self.raise_if_cancelled()
 
+    def hold_thread(self) -> None:
+        if self.paused:
+            self.monitor.wait(self._may_go_on)
+        self.raise_if_cancelled()
+
     def pass_without_holding(self) -> None:
         """Refuse a pause that this run could obey only by freezing every task on its loop."""
         if self.paused and not self._holds_async and current_task() is not None:

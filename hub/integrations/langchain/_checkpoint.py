@@ -46,7 +46,7 @@ class Checkpoint:
 
         def hold_thread(*args: Any, **about: Any) -> None:
             if above := handler._parent(about):  # noqa: SLF001
-                above.tree.invocation.run.checkpoint()
+                integration.hold_thread(above.tree.invocation.run)
             if started := start(*args, **about):
                 with _ended_on_error(handler, started):
                     started.obey(integration.admit(started.call))
