@@ -7,9 +7,12 @@ written to. A migration applies whole or not at all, and a commit survives a pow
 import logging
 import os
 import sqlite3
+import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from hub.wire.base import InvalidInputError
@@ -18,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _MAGIC = b"SQLite format 3\0"
 _READER_MS = 100
+_TEMPLATES = threading.Lock()
 
 
 class UnusableDataError(InvalidInputError):
@@ -122,8 +126,6 @@ class Schema:
         )
         try:
             (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA secure_delete = ON")
@@ -131,20 +133,41 @@ class Schema:
             db.execute("PRAGMA fullfsync = ON")
             db.execute(f"PRAGMA journal_size_limit = {journal_bytes}")
             db.execute(f"PRAGMA wal_autocheckpoint = {max(16, journal_bytes // 4096)}")
-            if 0 < version < len(self.migrations):
+            if version == 0:
+                self._create(db)
+            elif version < len(self.migrations):
                 logger.info("Upgrading %s. This happens once, and is safe to interrupt.", path)
-            for number, migration in enumerate(self.migrations[version:], version + 1):
-                script, fill = (migration, None) if isinstance(migration, str) else migration
-                db.executescript(f"BEGIN; {script}")
-                if fill is not None:
-                    fill(db)
-                db.execute(f"PRAGMA application_id = {self.application_id}")
-                db.execute(f"PRAGMA user_version = {number}")
-                db.execute("COMMIT")
+                self._migrate(db, version)
         except sqlite3.Error as error:
             db.close()
             raise UnusableDataError(f"cannot write to {path} ({error})") from None
         return db
+
+    def _create(self, db: sqlite3.Connection) -> None:
+        """Copy an empty database in, as one commit. Migrating each of many projects is slow."""
+        with closing(sqlite3.connect(":memory:")) as own:
+            # Through a copy of its own, so that no thread waits for another's disk.
+            with _TEMPLATES:
+                self._template.backup(own)
+            own.backup(db)
+
+    @cached_property
+    def _template(self) -> sqlite3.Connection:
+        db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, db.close)
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        self._migrate(db, 0)
+        return db
+
+    def _migrate(self, db: sqlite3.Connection, version: int) -> None:
+        for number, migration in enumerate(self.migrations[version:], version + 1):
+            script, fill = (migration, None) if isinstance(migration, str) else migration
+            db.executescript(f"BEGIN; {script}")
+            if fill is not None:
+                fill(db)
+            db.execute(f"PRAGMA application_id = {self.application_id}")
+            db.execute(f"PRAGMA user_version = {number}")
+            db.execute("COMMIT")
 
 
 def empty_journal(db: sqlite3.Connection) -> bool:

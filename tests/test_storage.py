@@ -1,5 +1,6 @@
 import contextlib
 import shutil
+import sqlite3
 
 import pytest
 
@@ -17,6 +18,23 @@ def test_migrations_run_in_order_and_a_failed_one_changes_nothing(tmp_path):
         assert db.execute("SELECT * FROM t").fetchall() == [(1, 2)]
     with pytest.raises(UnusableDataError, match="newer"):
         Schema(7, [first]).open(path, 65_536)
+
+
+def test_new_files_are_whole_and_separate_though_migrations_run_once(tmp_path):
+    fills = []
+    schema = Schema(7, ["CREATE TABLE t (a)", ("ALTER TABLE t ADD COLUMN b", fills.append)])
+    pragmas = ("application_id", "user_version", "auto_vacuum", "journal_mode", "integrity_check")
+    for name in ("one.db", "two.db"):
+        with contextlib.closing(schema.open(tmp_path / name, 65_536)) as db:
+            db.execute("INSERT INTO t VALUES (1, zeroblob(100000))")
+            db.execute("DELETE FROM t")
+            db.executescript("PRAGMA incremental_vacuum; INSERT INTO t VALUES (2, 3)")
+            assert db.execute("PRAGMA freelist_count").fetchone() == (0,)
+        with contextlib.closing(sqlite3.connect(tmp_path / name)) as db:
+            said = [db.execute(f"PRAGMA {pragma}").fetchone()[0] for pragma in pragmas]
+            assert said == [7, 2, 2, "wal", "ok"]
+            assert db.execute("SELECT * FROM t").fetchall() == [(2, 3)]
+    assert len(fills) == 1
 
 
 def test_a_commit_asks_the_drive_to_empty_its_cache(tmp_path):
