@@ -22,15 +22,16 @@ from hub.demo.receiver import webhook_receiver
 from hub.demo.roles import ROLES
 from hub.engine.policy import SECOND
 from hub.settings import Settings
+from hub.settings.tables import read_rule
 
 _ONE_OF_EACH = len(ROLES)
 # Far shorter than the defaults, so that every kind of alert comes within seconds.
 _RULES = (
-    {"kind": "tool_unusual", "min_samples": 10},
-    {"kind": "input_needed", "after": 8 * SECOND},
-    {"kind": "llm_stalled", "after": 8 * SECOND},
+    {"kind": "tool_unusual", "min-samples": 10},
+    {"kind": "input_needed", "after": "8s"},
+    {"kind": "llm_stalled", "after": "8s"},
     {"kind": "budget_exceeded", "agent": "incident-responder", "tokens": 150_000},
-    {"kind": "run_failed", "recover_after": 15 * SECOND},
+    {"kind": "run_failed", "recover-after": "15s"},
 )
 
 
@@ -86,7 +87,7 @@ def demo(
             slow_floor=10 * SECOND,
             lost_after=6 * SECOND,
             max_size=500_000_000,
-            rules=_RULES,
+            rules=tuple(map(read_rule, _RULES)),
             webhook=(pager,),
             webhook_secret=f"whsec_{secrets.token_hex(16)}",
         )
