@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from hub.engine.alerts.rules.base import RULE_CHANGED
@@ -138,3 +140,25 @@ def test_a_model_with_no_name_is_not_counted():
     for n in range(30):
         fleet.send(event("llm_start", f"r{n}"), event("llm_end", f"r{n}", error="boom"))
     assert fleet.announced == []
+
+
+def test_a_rule_for_some_agents_counts_only_their_calls():
+    fleet = Fleet(rules=(rule("error_rate", agent="plan*", action="block"),))
+    calls(fleet, 19, 1, agent="other")
+    calls(fleet, 1)
+    calls(fleet, 1, 1, agent="other")
+    assert (fleet.rate_alerts(), fleet.engine.state.blocks.in_force) == (["firing"], {})
+    calls(fleet, 19, 1)
+    (block,) = fleet.engine.state.blocks.in_force.values()
+    assert block.matchers == {"toolName": "search", "agent": "plan*"}
+    assert [incident.alerts for incident in fleet.firing()] == [2]
+
+
+def test_an_alert_that_keeps_coming_back_becomes_the_usual():
+    fleet, chance = Fleet(), random.Random(1)
+    for _ in range(3 * 360):
+        fleet.work(tool="search", error="HTTP 502" if chance.random() < 0.5 else None)
+        fleet.advance(10 * SECOND)
+    fired = [alert.fired_at_ms for alert in fleet.announced if alert.state == "firing"]
+    assert len(fired) > 2
+    assert fired[-1] - fired[0] < 2 * HOUR

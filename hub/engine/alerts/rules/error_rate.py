@@ -1,7 +1,8 @@
 """`error_rate`: an unusual share of one tool's or one model's calls is failing, across runs.
 
 A tool's usual share is learned from the calls that leave the window. Those that raised an alert
-are left out, unless it has fired for so long that they are the usual.
+are left out, unless it has fired, on and off, for so long that they are the usual. The agents that
+a rule chooses are counted apart from the others.
 """
 
 import re
@@ -79,10 +80,13 @@ class _Rate(Data):
     # By fingerprint.
     errors: dict[str, _Error] = {}
     alert: str | None = None
+    # When the first and the latest of a series of alerts fired. An hour without one ends a series.
+    first_fired: int = 0
+    last_fired: int = 0
 
 
 class _Memory(msgspec.Struct):
-    # By window and subject. That key is also the group of the alert.
+    # By window, chosen agents and subject. That key is also the group of the alert.
     rates: dict[str, _Rate] = {}
 
 
@@ -102,7 +106,10 @@ class ErrorRate(Rule[Options]):
         def find(agent: str, name: str, is_tool: bool) -> tuple[Options, str]:
             tool, model = (name, "") if is_tool else ("", name)
             options = self.options_for(agent, tool, model)
-            return options, f"{options.window}|{'tool' if is_tool else 'model'}:{name}"
+            own = (table.values for table in self.tables)
+            chosen = {t.get("agent", "*") for t in own if applies(t, agent, tool, model)} - {"*"}
+            subject = f"{'tool' if is_tool else 'model'}:{name}"
+            return options, f"{options.window}|{sorted(chosen)}|{subject}"
 
         return find
 
@@ -138,9 +145,10 @@ class ErrorRate(Rule[Options]):
             if rate.alert not in self.state.firing:
                 continue
             alert = self.state.firing[rate.alert].alert
-            about = alert.agent or "", alert.tool_name or "", alert.model or ""
-            options, before = self.options_for(*about), old.options_for(*about)
-            is_another = (options.window, options.action) != (before.window, before.action)
+            about = alert.agent or "", alert.tool_name or alert.model or "", bool(alert.tool_name)
+            options, key = self._options_and_key(*about)
+            before, old_key = old._options_and_key(*about)
+            is_another = (key, options.action) != (old_key, before.action)
             if is_another or (options != before and not self._is_too_high(rate, options)):
                 # The window stays, so under another action the next call fires again.
                 self.alerts.resolve(alert.id, RULE_CHANGED)
@@ -161,9 +169,12 @@ class ErrorRate(Rule[Options]):
         if rate.alert is not None and firing is None:
             # What it has told of must not raise another alert.
             rate = rates[key] = _Rate(
-                usual_calls=rate.usual_calls, usual_failures=rate.usual_failures
+                usual_calls=rate.usual_calls,
+                usual_failures=rate.usual_failures,
+                first_fired=rate.first_fired,
+                last_fired=rate.last_fired,
             )
-        is_usual = firing is None or self.now - firing.alert.fired_at_ms > _BECOMES_USUAL
+        is_usual = firing is None or self.now - rate.first_fired > _BECOMES_USUAL
         for _, calls, failures in windows.slide(rate.steps, self.now, options.window):
             rate.calls -= calls
             rate.failures -= failures
@@ -250,6 +261,9 @@ class ErrorRate(Rule[Options]):
             subject=self._to_block(cause, latest),
         )
         rate.alert = self.alerts.in_group(self.kind, key)[-1].alert.id
+        if self.now - rate.last_fired > _BECOMES_USUAL:
+            rate.first_fired = self.now
+        rate.last_fired = self.now
 
     def _to_block(self, cause: Cause, run: Run) -> Subject:
         """The tool or model, for the agents that the blocking table chooses."""
