@@ -1,8 +1,6 @@
-import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from hub.testing import Hub
 from tests.browser.chromium import DESKTOP, launch
 
 PATIENCE_MS = 30_000
@@ -12,7 +10,8 @@ expect.set_options(timeout=PATIENCE_MS)
 # Playwright keeps an event loop running, so it must be gone before any async test starts.
 @pytest.fixture(scope="module")
 def browser(require):
-    with launch(require("chromium")) as browser:
+    # The same engine as `chromium`, without the windows that double the cost of each tab.
+    with launch(require("chromium-headless-shell")) as browser:
         yield browser
 
 
@@ -65,24 +64,11 @@ cost-usd = 0.1
 """
 
 
-@pytest.fixture(scope="session")
-def _shared_hub(tmp_path_factory):
-    settings = tmp_path_factory.mktemp("browser") / "hub.toml"
-    settings.write_text(RULES)
-    with Hub("--config", settings, "--lost-after", "100ms") as hub:
-        yield hub
-
-
 @pytest.fixture
-def shared(_shared_hub, page):
-    """One hub for many tests, since starting one takes longer than most of them. It has no runs."""
-    hub = _shared_hub
-    yield hub
+def shared(start_hub, page, tmp_path):
+    """A hub with the rules that most of these tests share."""
+    settings = tmp_path / "hub.toml"
+    settings.write_text(RULES)
+    yield start_hub("--config", settings, "--lost-after", "100ms")
+    # The page would report the hub's stop as an error.
     page.goto("about:blank")
-    with httpx2.Client(base_url=hub.url, trust_env=False) as http:
-        for silence in hub.get("/api/silences")["silences"]:
-            http.delete(f"/api/silences/{silence['id']}")
-        for run in hub.get("/api/runs", limit=1000)["runs"]:
-            if run["endedAtMs"] is None:
-                http.post(f"/api/runs/{run['id']}/commands", json={"action": "end"})
-            http.delete(f"/api/runs/{run['id']}")

@@ -277,8 +277,8 @@ def test_half_an_answer_outlives_new_cards_and_other_views(shared, page):
     field = page.get_by_label("Your answer")
     field.fill("Sev")
     page.mouse.move(5, 5)
-    for _ in range(5):
-        fresh(shared, "spender").send("llm_start").send("llm_end", costUsd=1)
+    for n in range(5):
+        fresh(shared, f"spender-{n}").send("llm_start").send("llm_end", costUsd=1)
     expect(button(page, "Show 1 more")).to_be_visible()
     page.keyboard.type("e")
     page.get_by_role("link", name="Alerts").click()

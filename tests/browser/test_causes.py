@@ -49,7 +49,7 @@ def test_a_traceback_is_whole_and_the_error_count_leads_to_the_call(shared, page
     agent.send_all(agent.call("a", "fine")).send("llm_start", model="small")
     agent.send("error.fatal", error=error)
     page.goto(shared.url)
-    expect(page.locator(".need-message")).to_have_text("KeyError: 'tide'")
+    expect(page.locator(".need-message")).to_have_text("small: KeyError: 'tide'")
     page.goto(agent.url)
     expect(page.locator(".notice > p")).to_have_text("KeyError: 'tide'")
     expect(page.locator(".notice pre")).to_contain_text("step_40.py")
@@ -174,9 +174,9 @@ def test_a_decision_has_all_its_own_calls_and_links_both_ways(shared, page):
 def test_an_answer_that_no_longer_loads_is_called_out_of_date(shared, page, complaints):
     page.goto(f"{shared.url}/alerts")
     expect(page.get_by_text("No alert has resolved yet")).to_be_visible()
-    page.route("**/api/alerts?*", lambda route: route.fulfill(status=500, json={"error": "Oh."}))
+    page.route("**/api/incidents?*", lambda route: route.fulfill(status=500, json={"error": "Oh."}))
     expect(page.get_by_role("alert")).to_have_text("Some of this is out of date. Oh.")
-    page.unroute("**/api/alerts?*")
+    page.unroute("**/api/incidents?*")
     expect(page.get_by_role("alert")).to_have_count(0)
     forgive(complaints, "500")
 

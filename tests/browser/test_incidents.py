@@ -64,9 +64,9 @@ def test_an_outage_is_one_incident_that_opens_to_its_alerts_and_ends(start_hub, 
     assert page.evaluate("told.join().match(/529/g).length") == 1
 
     page.get_by_role("link", name="Alerts", exact=True).click()
-    expect(rows(page, "Firing")).to_contain_text(["No such table", "200 runsgpt-4o"])
+    expect(rows(page, "Firing")).to_contain_text(["200 runsgpt-4o", "No such table"])
     expect(rows(page, "Firing")).to_have_count(2)
-    rows(page, "Firing").last.locator(".sentence").click()
+    rows(page, "Firing").first.locator(".sentence").click()
     summary = page.get_by_role("region", name="Incident")
     expect(summary).to_contain_text(re.compile("Runs200.*openai.*agent-0, .*agent-5"))
     expect(rows(page, "Firing")).to_have_count(50)
@@ -103,7 +103,7 @@ def test_an_incident_is_acknowledged_and_silenced_as_one_and_says_by_whom(shared
     expect(page.get_by_role("list", name="Silences")).to_contain_text(
         re.compile(f"gpt-4o: 529 overloaded.*by {me}")
     )
-    expect(rows(page, "Firing").last).to_contain_text(f"Acknowledged by {me}")
+    expect(rows(page, "Firing").first).to_contain_text(f"Acknowledged by {me}")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 

@@ -88,8 +88,11 @@ def run_python(url, *args, code=None, **env):
 
 
 @pytest.fixture(scope="session")
-def shared_hub():
-    with Hub("--slow-default", "300ms") as hub:
+def shared_hub(tmp_path_factory):
+    # An error rate spans runs, so one test's failures would raise an alert in another's.
+    settings = tmp_path_factory.mktemp("shared") / "hub.toml"
+    settings.write_text('[[rules]]\nkind = "error_rate"\nenabled = false\n')
+    with Hub("--config", settings, "--slow-default", "300ms") as hub:
         yield hub
 
 
