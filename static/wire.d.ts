@@ -44,6 +44,9 @@ interface Usage {
   cacheWrite: number;
   thinking: number;
   cacheWrite1h?: number;
+  inputAudio?: number;
+  outputAudio?: number;
+  webSearches?: number;
 }
 
 interface OpenBoundary {
@@ -570,6 +573,7 @@ interface LlmSpan {
   toolCalls: unknown;
   previewed?: boolean;
   denied?: boolean;
+  costPartial?: boolean;
 }
 
 interface ToolSpan {
@@ -672,6 +676,7 @@ interface LlmCallDetail {
   toolCalls: unknown;
   previewed?: boolean;
   denied?: boolean;
+  costPartial?: boolean;
   input: Record<string, unknown> | null;
   inputComplete: boolean;
   inputChanges: InputChanges | null;

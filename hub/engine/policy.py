@@ -39,6 +39,10 @@ class Price(msgspec.Struct, frozen=True, omit_defaults=True):
     override: bool = False
     # US dollars for each call, on top.
     request: float = 0
+    input_audio: float | None = None
+    output_audio: float | None = None
+    # US dollars for each search.
+    web_search: float | None = None
 
 
 class Policy(msgspec.Struct, frozen=True):

@@ -122,6 +122,14 @@ class LlmCall(Boundary):
     stop_reason: str | None = None
     error: str | None = None
     denied: bool = False
+    tier: str | None = None
+    other_fees: bool = False
+    # Whether `cost` is only a lower bound.
+    cost_partial: bool = False
+
+    @property
+    def unpriced(self) -> bool:
+        return self.cost is None or self.cost_partial
 
 
 class ToolCall(Boundary):

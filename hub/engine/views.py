@@ -208,6 +208,7 @@ def span(item: AnyBoundary) -> Span:
             tool_calls=item.tool_calls,
             error=item.error,
             denied=item.denied or UNSET,
+            cost_partial=item.cost_partial or UNSET,
         )
     if isinstance(item, Turn):
         return TurnSpan(

@@ -31,7 +31,17 @@ _summary = msgspec.json.Decoder(RunSummary).decode
 _span = msgspec.json.Decoder(LlmSpan | ToolSpan | TurnSpan | WaitSpan).decode
 
 
+def _add_usage_columns(db: sqlite3.Connection) -> None:
+    """Two migrations need these, since the earlier one writes its rows with today's code."""
+    for table in ("model_calls", "usage"):
+        present = {name for _, name, *_ in db.execute(f"PRAGMA table_info({table})")}
+        for name in usage_rows.TOKENS:
+            if name not in present:
+                db.execute(f"ALTER TABLE {table} ADD COLUMN {name} INTEGER DEFAULT 0")
+
+
 def usage_and_search(db: sqlite3.Connection) -> None:
+    _add_usage_columns(db)
     totals: dict[int, Totals] = {}
     parents: dict[int, int] = {}
     for runs in _in_steps(db):
@@ -95,6 +105,7 @@ def _whole_summary(db: sqlite3.Connection, run: RunSummary) -> list[str | None]:
 
 def to_format_3(db: sqlite3.Connection) -> None:
     _add_incidents(db)
+    _add_usage_columns(db)
     # Format 2 kept the alert changes of deleted runs whole.
     run = "json_extract(CAST(body AS TEXT), '$.run')"
     blank_alert_changes(db, f"{run} NOT NULL AND {run} NOT IN (SELECT id FROM runs)")

@@ -5,7 +5,9 @@ from itertools import islice
 from typing import Any
 
 from hub.client import Client, ModelCall, default_client
-from hub.client.integration import guarded, is_cancellation
+from hub.client.integration import guarded
+from hub.integrations._billing import may_be_billed
+from hub.parsing.usage import Billed
 
 # The hub takes 64, and a run also has `runtime` and those of its parent.
 _MAX_LABELS = 48
@@ -20,16 +22,6 @@ _PARAMETERS = frozenset(
         *("reasoning", "reasoning_effort", "thinking", "openai_reasoning_effort"),
         *("anthropic_thinking", "tool_choice", "parallel_tool_calls", "response_format"),
     }
-)
-# After an error whose class has one of these in its name, the vendor may have done the work.
-_BILLABLE_ERRORS = (
-    "Timeout",
-    "FinishReason",
-    "ModelBehavior",
-    "Validation",
-    "Parser",
-    "Decode",
-    "ModelRetry",
 )
 # A stream begins with so many events that only announce the answer and its first part.
 _OPENING_EVENTS = 2
@@ -67,6 +59,8 @@ class Stream:
 
     def __init__(self, call: ModelCall) -> None:
         self.call = call
+        # What the vendor's own response said, where the integration can see that.
+        self.billed: Billed = {}
         self._has_output = False
         self._other_events = 0
 
@@ -88,7 +82,5 @@ class Stream:
 
     def on_error(self, error: BaseException) -> None:
         """A request that was refused cost nothing. The cost of other failures stays unknown."""
-        names = " ".join(kind.__name__ for kind in type(error).__mro__)
-        billable = self._has_output or any(word in names for word in _BILLABLE_ERRORS)
-        if not billable and not is_cancellation(error):
+        if not self._has_output and not may_be_billed(error):
             self.call.cost_usd = 0

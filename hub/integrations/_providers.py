@@ -18,6 +18,23 @@ _PROVIDERS = {
     "together.xyz": "together",
     "fireworks.ai": "fireworks",
     "x.ai": "x-ai",
+    "arcee.ai": "arcee",
+    "avian.io": "avian",
+    "baseten.co": "baseten",
+    "cerebras.ai": "cerebras",
+    "api.cloudflare.com": "cloudflare",
+    "cohere.ai": "cohere",
+    "cohere.com": "cohere",
+    "databricks.com": "databricks",
+    "doubleword.ai": "doubleword",
+    "githubcopilot.com": "github-copilot",
+    "minimax.io": "minimax",
+    "moonshot.ai": "moonshotai",
+    "novita.ai": "novita",
+    "ovh.net": "ovhcloud",
+    "perplexity.ai": "perplexity",
+    "z.ai": "zai",
+    "bigmodel.cn": "zhipuai",
 }
 
 

@@ -8,6 +8,7 @@ from hub.client import Client, ModelCall
 from hub.integrations._inputs import Json, message, tool_call
 from hub.integrations._sdk.exchange import Exchange
 from hub.integrations._sdk.report import Sdk
+from hub.parsing.usage import fallback_model, iterations_apart, read_anthropic
 
 __all__ = ["install"]
 
@@ -97,17 +98,9 @@ class _Messages(Exchange):
         if not given:
             return
         usage = self._usage = self._usage | {k: v for k, v in given.items() if v is not None}
-        read = usage.get("cache_read_input_tokens") or 0
-        written = usage.get("cache_creation_input_tokens") or 0
-        self.call.usage(
-            # Anthropic counts cached tokens apart from the input.
-            input=(usage.get("input_tokens") or 0) + read + written,
-            output=usage.get("output_tokens"),
-            cache_read=read,
-            cache_write=written,
-            cache_write_1h=(usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"),
-            thinking=(usage.get("output_tokens_details") or {}).get("thinking_tokens"),
-        )
+        self.call.usage(**read_anthropic(usage))
+        self.call.model = fallback_model(usage) or self.call.model
+        self.billed_apart = iterations_apart(usage)
 
 
 def _tool_calls(blocks: list[Json]) -> list[Json]:

@@ -10,6 +10,7 @@ from hub.integrations._inputs import Json, message, tool_call
 from hub.integrations._messages import RESPONSES_TEXT_EVENTS
 from hub.integrations._sdk.exchange import Exchange
 from hub.integrations._sdk.report import Sdk
+from hub.parsing.usage import read_openai
 
 __all__ = ["install"]
 
@@ -35,14 +36,14 @@ class _Chat(Exchange):
     def read_response(self, response: Json) -> None:
         choice = self._read_envelope(response)
         answer = choice.get("message") or {}
-        self.call.output = answer.get("content") or answer.get("refusal")
+        self.call.output = _chat_text(answer)
         self.call.tool_calls = _chat_tool_calls(answer)
 
     def read_event(self, event: Json) -> None:
         delta = self._read_envelope(event).get("delta") or {}
         # Other vendors' servers stream their thinking under these two names.
         thought = delta.get("reasoning_content") or delta.get("reasoning")
-        text = delta.get("content") or delta.get("refusal")
+        text = _chat_text(delta)
         self._token(thought, thinking=True)
         self._token(text)
         for part in delta.get("tool_calls") or ():
@@ -64,7 +65,7 @@ class _Chat(Exchange):
     def _read_envelope(self, body: Json) -> Json:
         """Read what a response and a chunk share, and return its first choice."""
         self.call.model = body.get("model") or self.call.model
-        _read_usage(self.call, body.get("usage"), "prompt_tokens", "completion_tokens")
+        _read_usage(self.call, body)
         if body.get("error"):
             self.error, self.done = _error_text(body["error"]), True
         choice: Json = next((c for c in body.get("choices") or () if not c.get("index")), {})
@@ -93,7 +94,7 @@ class _Responses(Exchange):
     def read_response(self, response: Json) -> None:
         call, items = self.call, response.get("output") or ()
         call.model = response.get("model") or call.model
-        _read_usage(call, response.get("usage"), "input_tokens", "output_tokens")
+        _read_usage(call, response)
         cut = (response.get("incomplete_details") or {}).get("reason")
         call.stop_reason = cut or response.get("status")
         if response.get("error"):
@@ -145,17 +146,14 @@ def _item_tool_call(item: Json) -> Json:
     )
 
 
-def _read_usage(call: ModelCall, usage: Json | None, input: str, output: str) -> None:
-    # Some servers write zeros where they have not counted.
-    if usage and (usage.get(input) or usage.get(output)):
-        cached = usage.get(f"{input}_details") or {}
-        call.usage(
-            input=usage.get(input),
-            output=usage.get(output),
-            cache_read=cached.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"),
-            cache_write=cached.get("cache_write_tokens"),
-            thinking=(usage.get(f"{output}_details") or {}).get("reasoning_tokens"),
-        )
+def _read_usage(call: ModelCall, response: Json) -> None:
+    if billed := read_openai(response):
+        call.usage(**billed)
+
+
+def _chat_text(answer: Json) -> Any:
+    spoken = (answer.get("audio") or {}).get("transcript")
+    return answer.get("content") or answer.get("refusal") or spoken
 
 
 def _error_text(error: Any) -> str:

@@ -147,4 +147,16 @@ USAGE = {
         "ai.usage.outputTokenDetails.reasoningTokens",
         "ai.usage.reasoningTokens",
     ),
+    "inputAudio": (
+        "gen_ai.usage.details.input_audio_tokens",
+        "llm.token_count.prompt_details.audio",
+    ),
+    "outputAudio": (
+        "gen_ai.usage.details.output_audio_tokens",
+        "llm.token_count.completion_details.audio",
+    ),
+    "webSearches": ("gen_ai.usage.details.web_search_requests",),
 }
+TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
+# OpenInference keeps the vendor's whole response here.
+RESPONSE = "output.value"

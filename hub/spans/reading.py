@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hub.parsing.decode import Json, as_object
+from hub.parsing.usage import Billed, read_response
 from hub.spans import attributes as names
 from hub.spans.attributes import Role
 from hub.spans.content import Content, Message, SpanEvent, as_items, as_text, given, parsed
@@ -179,6 +180,15 @@ class Span:
             for field, attributes in names.USAGE.items()
             if not self.attributes.keys().isdisjoint(attributes)
         }
+        billed = self._billed()
+        for field, count in (
+            ("inputAudio", billed.get("input_audio")),
+            ("outputAudio", billed.get("output_audio")),
+            ("webSearches", billed.get("web_searches")),
+        ):
+            # Without the tokens, these alone would pass for the whole usage.
+            if "input" in counts and type(count) is int and 0 < count <= MAX_NUMBER:
+                counts[field] = count
         reasons = self._first(*names.STOP_REASON)
         payload = {
             **self._model(*names.ANSWERING_MODEL, *names.MODEL),
@@ -186,12 +196,21 @@ class Span:
             "toolCalls": self._content.tool_calls() or None,
             "usage": {field: int(n) for field, n in counts.items() if n is not None} or None,
             "costUsd": self._number(*names.COST),
+            "tier": self._text(*names.TIER) or as_text(billed.get("tier")),
+            "otherFees": billed.get("other_fees") or None,
             "stopReason": as_text(next(iter(as_items(reasons)), reasons)),
             **self._ending(),
         }
         # The Vercel AI SDK keeps a model's span open while the tools that it called run.
         payload["durationMs"] = self._number("ai.response.msToFinish") or payload["durationMs"]
         return _event("llm_end", payload, {**meta, "runtimeStageId": self.span_id}, self.end_ns)
+
+    def _billed(self) -> Billed:
+        """What the vendor's response says, if the span has it. Conventions name only some of it."""
+        response = self.attributes.get(names.RESPONSE)
+        if not isinstance(response, str) or '"usage"' not in response:
+            return {}
+        return read_response(as_object(parsed(response)))
 
     @property
     def ends_before_prompt(self) -> bool:

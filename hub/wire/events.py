@@ -1,5 +1,6 @@
 """The native events. Every dialect is translated to these at the edge."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -54,20 +55,23 @@ class Usage(Frozen, frozen=True, gc=False):
     cache_write_1h: Count | msgspec.UnsetType = msgspec.field(
         default=msgspec.UNSET, name="cacheWrite1h"
     )
+    # The parts of `input` and `output` that are audio. These three are also absent when none.
+    input_audio: Count | msgspec.UnsetType = msgspec.UNSET
+    output_audio: Count | msgspec.UnsetType = msgspec.UNSET
+    web_searches: Count | msgspec.UnsetType = msgspec.UNSET
+
+    @classmethod
+    def of(cls, counts: Sequence[int]) -> "Usage":
+        """From a count for each field, in their order."""
+        rare: list[Any] = [count or msgspec.UNSET for count in counts[5:]]
+        return cls(*counts[:5], *rare)
 
     def __add__(self, other: "Usage") -> "Usage":
-        sums = [
-            self.input + other.input,
-            self.output + other.output,
-            self.cache_read + other.cache_read,
-            self.cache_write + other.cache_write,
-            self.thinking + other.thinking,
-        ]
-        if self.cache_write_1h or other.cache_write_1h:
-            sums.append((self.cache_write_1h or 0) + (other.cache_write_1h or 0))
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        sums = [(mine or 0) + (theirs or 0) for mine, theirs in pairs]
         if max(sums) > MAX_NUMBER:
             sums = [min(part, MAX_NUMBER) for part in sums]
-        return Usage(*sums)
+        return Usage.of(sums)
 
     def with_whole_totals(self, cache_apart: bool = False, thinking_apart: bool = False) -> "Usage":
         """Some providers count the parts apart. A part that exceeds its total also shows that."""
@@ -79,6 +83,10 @@ class Usage(Frozen, frozen=True, gc=False):
             usage += Usage(input=cached)
         if usage.thinking > usage.output or thinking_apart:
             usage += Usage(output=usage.thinking)
+        if usage.input_audio and usage.input_audio > usage.input:
+            usage += Usage(input=usage.input_audio)
+        if usage.output_audio and usage.output_audio > usage.output:
+            usage += Usage(output=usage.output_audio)
         return usage
 
 
@@ -160,6 +168,10 @@ class LlmEndPayload(Sparse, gc=False):
     provisional: bool = False
     # It was refused, and the model was never asked.
     denied: bool = False
+    # The vendor's name for the service tier that it billed, such as `priority` or `flex`.
+    tier: str | None = None
+    # Whether the vendor bills for more than `usage` and `cost_usd` cover.
+    other_fees: bool = False
 
 
 class LlmUpdatePayload(Sparse, gc=False):

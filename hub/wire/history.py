@@ -44,6 +44,12 @@ class LlmSpan(Span, tag="llm"):
     tool_calls: Any = None
     previewed: bool | UnsetType = UNSET
     denied: bool | UnsetType = UNSET
+    # Something that was billed has no known price, so `cost_usd` is a lower bound.
+    cost_partial: bool | UnsetType = UNSET
+
+    @property
+    def unpriced(self) -> bool:
+        return self.cost_usd is None or bool(self.cost_partial)
 
 
 class ToolSpan(Span, tag="tool"):

@@ -23,6 +23,8 @@ class Tokens:
     cache_write: int = 0
     cache_write_1h: int = 0
     thinking: int = 0
+    input_audio: int = 0
+    output_audio: int = 0
 
 
 @dataclass
@@ -35,6 +37,9 @@ class Reply:
     tokens: Tokens | None = field(default_factory=Tokens)
     tier: str | None = None
     summary: str = ""
+    searches: int = 0
+    # More fields for Anthropic's usage.
+    usage: dict = field(default_factory=dict)
     status: int = 200
     # A stream goes on until this is true: with the first call's arguments, else hidden reasoning.
     until: Callable[[], object] | None = None
@@ -62,8 +67,15 @@ def _openai_usage(tokens, input, output):
         f"{input}_tokens": tokens.input,
         f"{output}_tokens": tokens.output,
         "total_tokens": tokens.input + tokens.output,
-        f"{input}_tokens_details": {"cached_tokens": tokens.cache_read, "cache_write_tokens": 0},
-        f"{output}_tokens_details": {"reasoning_tokens": tokens.thinking},
+        f"{input}_tokens_details": {
+            "cached_tokens": tokens.cache_read,
+            "cache_write_tokens": 0,
+            "audio_tokens": tokens.input_audio,
+        },
+        f"{output}_tokens_details": {
+            "reasoning_tokens": tokens.thinking,
+            "audio_tokens": tokens.output_audio,
+        },
     }
 
 
@@ -128,6 +140,9 @@ def _responses(reply, model, stream):
 
     def events():
         yield event("created", response=response("in_progress", []))
+        for n in range(reply.searches):
+            whole = {"type": "web_search_call", "id": f"ws_{n}", "status": "completed"}
+            yield from item({**whole, "action": {"type": "search", "query": "tides"}}, {}, [])
         if reply.summary:
             part = {"type": "summary_text", "text": reply.summary}
             deltas = [
@@ -171,6 +186,8 @@ def _anthropic(reply, model, stream):
         "output_tokens": tokens.output,
         "cache_read_input_tokens": tokens.cache_read,
         "cache_creation_input_tokens": tokens.cache_write,
+        "server_tool_use": {"web_search_requests": reply.searches, "web_fetch_requests": 0},
+        **reply.usage,
     }
     lifetimes = {
         "ephemeral_5m_input_tokens": tokens.cache_write - tokens.cache_write_1h,
@@ -181,6 +198,10 @@ def _anthropic(reply, model, stream):
     stop = {"stop_reason": "tool_use" if reply.calls else "end_turn", "stop_sequence": None}
     blocks = [{"type": "text", "text": reply.text}] if reply.text else []
     blocks += [{"type": "tool_use", "id": f"id-{n}", "name": n, "input": ARGS} for n in reply.calls]
+    for n in range(reply.searches):
+        search = {"type": "server_tool_use", "id": f"s{n}", "name": "web_search", "input": ARGS}
+        found = {"type": "web_search_tool_result", "tool_use_id": f"s{n}", "content": []}
+        blocks[:0] = search, found
     if not stream:
         yield {**message, **stop, "content": blocks}
         return
@@ -196,6 +217,8 @@ def _anthropic(reply, model, stream):
         if whole["type"] == "text":
             deltas = [{"type": "text_delta", "text": reply.text}]
             yield from block(index, {**whole, "text": ""}, deltas)
+        elif whole["type"] == "web_search_tool_result":
+            yield from block(index, whole, [])
         else:
             pieces = (piece for part in ([json.dumps(ARGS)], reply.filler()) for piece in part)
             deltas = ({"type": "input_json_delta", "partial_json": piece} for piece in pieces)

@@ -107,9 +107,11 @@ def _add_costs(events: list[Json], calls: list[LlmSpan]) -> None:
             priced[call.usage].append(call)
         for payload in (event["payload"] for _, event in own if "usage" in event["payload"]):
             same = priced[msgspec.convert(payload["usage"], Usage).with_whole_totals()]
-            cost = same.pop().cost_usd if same else None
-            if cost is not None:
-                payload.setdefault("costUsd", cost)
+            ended = same.pop() if same else None
+            if ended and ended.cost_usd is not None:
+                payload.setdefault("costUsd", ended.cost_usd)
+                if ended.cost_partial:
+                    payload["otherFees"] = True
 
 
 def _later_outcomes(events: list[Json], run: RunDetail, identity: Json) -> list[Json]:

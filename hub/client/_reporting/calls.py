@@ -70,6 +70,8 @@ class ModelCall(Call):
     tool_calls: Sequence[Any] | None = None
     _kind = "model"
     _usage: Json | None = None
+    _tier: str | None = None
+    _other_fees = False
     _request_sent = False
     _next_progress_at = 0.0
 
@@ -155,11 +157,17 @@ class ModelCall(Call):
         cache_write: int | None = None,
         cache_write_1h: int | None = None,
         thinking: int | None = None,
+        input_audio: int | None = None,
+        output_audio: int | None = None,
+        web_searches: int | None = None,
+        tier: str | None = None,
+        other_fees: bool = False,
     ) -> None:
         """Set the token counts. Without any, the call's usage is unknown.
 
-        `input` includes the cached tokens, and `output` the thinking. `cache_write_1h` is the part
-        of `cache_write` that is kept for an hour.
+        `input` includes the cached tokens, `output` the thinking, and each its audio.
+        `cache_write_1h` is the part of `cache_write` that is kept for an hour. `tier` is the
+        vendor's service tier, and `other_fees` says that it bills for more than is counted here.
         """
         counts = {
             "input": input,
@@ -168,7 +176,11 @@ class ModelCall(Call):
             "cacheWrite": cache_write,
             "cacheWrite1h": cache_write_1h,
             "thinking": thinking,
+            "inputAudio": input_audio or None,
+            "outputAudio": output_audio or None,
+            "webSearches": web_searches or None,
         }
+        self._tier, self._other_fees = as_id(tier), bool(other_fees)
         amounts = {name: as_amount(count) for name, count in counts.items()}
         self._usage = {name: int(n) for name, n in amounts.items() if n is not None} or None
 
@@ -183,6 +195,8 @@ class ModelCall(Call):
             "content": context.text(output) or None,
             "toolCalls": self.tool_calls or None,
             "usage": self._usage,
+            "tier": self._tier,
+            "otherFees": self._other_fees or None,
             "costUsd": as_amount(self.cost_usd),
             "stopReason": as_id(self.stop_reason),
             "error": error_text(error),

@@ -148,8 +148,9 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
     if answer:
         run.output = clip(answer, SUMMARY_CHARS)
         ctx.tracker.make_searchable(run, answer)
+    call.tier, call.other_fees = payload.tier, payload.other_fees
     more = costs.charge(ctx, run, call, payload.usage, payload.cost_usd)
-    more.without_usage, more.unpriced = int(call.usage is None), int(call.cost is None)
+    more.without_usage, more.unpriced = int(call.usage is None), int(call.unpriced)
     totals.add(ctx, run, more)
     if payload.provisional:
         updates.expect(run, call)
@@ -165,9 +166,11 @@ def _llm_cost(ctx: FoldContext, run: Run, event: events.LlmCost, moment: Moment)
     if call is None:
         more.cost = costs.add_cost(ctx, run, event.payload.cost_usd)
     else:
-        more.unpriced = -1 if call.end and call.cost is None and run.totals.unpriced else 0
+        was_unpriced = call.unpriced
         so_far = (call.cost or 0) if call.cost_given else 0
         more.cost = costs.set_cost(ctx, run, call, so_far + event.payload.cost_usd, given=True)
+        if call.end:
+            more.unpriced = -min(run.totals.unpriced, was_unpriced - call.unpriced)
         updates.sync_copies(run, call)
         ctx.tracker.mark(run, call)
     totals.add(ctx, run, more)

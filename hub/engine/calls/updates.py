@@ -44,11 +44,11 @@ def llm_update(ctx: FoldContext, run: Run, event: events.LlmUpdate, moment: Mome
         # The call is no longer remembered, but what it used still counts toward its run.
         call = LlmCall(0, 0, key, "", moment, outcome="ok", model=payload.model)
     run.model = run.model or call.model
-    had_usage, had_cost = call.usage is not None, call.cost is not None
+    had_usage, was_unpriced = call.usage is not None, call.unpriced
     more = costs.charge(ctx, run, call, payload.usage, payload.cost_usd)
     if call.outcome in ("ok", "error"):
         more.without_usage = -min(run.totals.without_usage, (call.usage is not None) - had_usage)
-        more.unpriced = -min(run.totals.unpriced, (call.cost is not None) - had_cost)
+        more.unpriced = -min(run.totals.unpriced, was_unpriced - call.unpriced)
     totals.add(ctx, run, more)
 
 

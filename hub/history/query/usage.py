@@ -18,7 +18,10 @@ from hub.wire.usage import Facets, UsageGroup, UsageStats, UsageSums
 _MAX_LABEL_NAMES = 200
 _MAX_LABEL_VALUES = 50
 # These are zero in most rows, and SQLite passes over a value in half the time that it adds one.
-_MOSTLY_ZERO = ("failed", "unpriced", "without_usage", "cache_write", "thinking", "cache_write_1h")
+_MOSTLY_ZERO = (
+    *("failed", "unpriced", "without_usage", "cache_write", "thinking", "cache_write_1h"),
+    *("input_audio", "output_audio", "web_searches"),
+)
 _TOTAL = {
     name: f"total({name})" + f" FILTER (WHERE {name})" * (name in _MOSTLY_ZERO)
     for name in ("failed", *COUNTS)
@@ -120,7 +123,7 @@ def _sums(cost: float | None, *counts: float) -> dict[str, Any]:
     calls, unpriced, without_usage, *tokens = (int(min(count, MAX_NUMBER)) for count in counts)
     return {
         "llm_calls": calls,
-        "usage": Usage(*(tokens if tokens[-1] else tokens[:-1])),
+        "usage": Usage.of(tokens),
         "cost_usd": None if cost is None else round(cost, 10),
         "unpriced_calls": unpriced,
         "calls_without_usage": without_usage,

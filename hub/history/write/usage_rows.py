@@ -14,10 +14,11 @@ from hub.history.keys import QUARTER_MS
 from hub.history.sql import Row, encode, insert, json_text, select_all
 from hub.parsing.compaction import digest
 from hub.wire.base import MAX_NUMBER
+from hub.wire.events import Usage
 from hub.wire.history import LlmSpan
 from hub.wire.live import RunSummary
 
-TOKENS = ("input", "output", "cache_read", "cache_write", "thinking", "cache_write_1h")
+TOKENS = Usage.__struct_fields__
 COUNTS = ("calls", "unpriced", "without_usage", *TOKENS)
 LABEL = "label:"
 # The key of the runs with no session, and of the calls with no model. A text never equals it.
@@ -32,7 +33,7 @@ _NO_SUMS: _Sums = [None, *(0 for _ in COUNTS)]
 
 def call_row(run: int, call: LlmSpan) -> Row:
     finished = call.outcome in ("ok", "error") and not call.denied
-    unknown = finished and call.cost_usd is None, finished and call.usage is None
+    unknown = finished and call.unpriced, finished and call.usage is None
     tokens = (getattr(call.usage, name, 0) or 0 for name in TOKENS)
     quarter = call.started_at_ms // QUARTER_MS
     return run, call.n, call.model or NO_KEY, quarter, call.cost_usd, 1, *unknown, *tokens

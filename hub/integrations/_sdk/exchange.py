@@ -5,6 +5,7 @@ from typing import Any
 
 from hub.client import ModelCall
 from hub.integrations._inputs import Json, message, tool, tool_call
+from hub.parsing.usage import Billed
 
 # Of the parameters that are no plain value, only these are reported. Others may hold credentials.
 _STRUCTURED_PARAMETERS = frozenset(
@@ -26,6 +27,8 @@ class Exchange:
         self.error: str | None = None
         # Whether the stream's last event has come.
         self.done = False
+        # Work that the vendor did for this request and billed apart, each with its model.
+        self.billed_apart: list[tuple[str | None, Billed]] = []
         self._has_output = False
         self._text: list[str] = []
         # The pieces of each tool call's arguments, with its id and name, by its index.
@@ -55,7 +58,9 @@ class Exchange:
     def answered_tools(cls, body: Mapping[str, Any]) -> Iterator[str | None]:
         """The tool of each result that the request ends with, or None if it is not named."""
         messages, unnamed = body.get(cls.messages_field), set()
-        for sent in reversed(messages if isinstance(messages, list) else ()):
+        if not isinstance(messages, list):
+            return
+        for sent in reversed(messages):
             for each in cls.read_message(plain(sent)):
                 if "toolCallId" in each:
                     unnamed.add(each["toolCallId"])

@@ -16,6 +16,7 @@ from typing import Any
 from hub.client import Client, Denied, Run, default_client, integration
 from hub.client.integration import Invocation, guarded
 from hub.integrations import _control as control
+from hub.integrations._billing import may_be_billed, report_apart
 from hub.integrations._inputs import hosted_tools
 from hub.integrations._messages import prompt
 from hub.integrations._providers import provider_at
@@ -125,7 +126,7 @@ class _Report:
                 enforces=integration.ABILITIES,
             )
             run = self._invocation.run
-        self._run = run
+        self._run, self._asked = run, body.get("model")
         opener = sdk.client if sdk.client and not self._invocation else run
         self.call = opener.model_call(
             body.get("model"),
@@ -140,9 +141,19 @@ class _Report:
         self._ended = self._reading = False
         self._line: list[bytes] = []
         self._data: list[bytes] = []
+        self._answered = False
+        if callable(parse := getattr(options, "post_parser", None)):
+            options.post_parser = functools.partial(self._read_and_parse, parse)
+
+    def _read_and_parse(self, parse: Callable[[Any], Any], answer: Any) -> Any:
+        """The SDK's `parse()` may raise on an answer that has been paid for, so read it first."""
+        if not self._ended and hasattr(type(answer), "model_dump"):
+            self._answered = True
+            self._follow(answer)
+        return parse(answer)
 
     def fail(self, error: BaseException) -> None:
-        if not integration.is_cancellation(error):
+        if not self._answered and not may_be_billed(error):
             self.call.cost_usd = 0
         self._end(error)
 
@@ -262,6 +273,7 @@ class _Report:
             error = None  # The reader left once it had the whole answer.
         error = self._exchange.error or error
         self._exchange.finish()
+        report_apart(self._run, self._asked, self.call.provider, self._exchange.billed_apart)
         self.call.end(error)
         if self._invocation is not None and error is None:
             self._invocation.finish(self.call.output)

@@ -10,8 +10,10 @@ from hub.client import Run
 from hub.client.integration import guarded
 from hub.integrations import _frameworks as frameworks
 from hub.integrations import _inputs as inputs
+from hub.integrations._billing import report_apart
 from hub.integrations._messages import pieces
 from hub.integrations._providers import provider_at
+from hub.parsing import usage as vendors
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
@@ -69,20 +71,29 @@ class ModelReport:
         }
         call.output = generation.text or None
         call.stop_reason = details.get("finish_reason") or details.get("stop_reason")
-        call.model = _model_name(details) or call.model
+        asked, call.model = call.model, _model_name(details) or call.model
         call.tool_calls = _tool_calls(message)
         usage = getattr(message, "usage_metadata", None) or {}
-        raw_usage = details.get("token_usage") or {}
+        # Anthropic's own counts say more, but LangChain passes them on only for a whole answer.
+        from_anthropic = details.get("model_provider") == "anthropic" and details.get("usage")
         if usage.get("total_cost") == 0:
             # That is LangChain's mark on an answer from its cache, which used no tokens.
             call.cost_usd = 0
             call.usage(input=0, output=0)
+        elif from_anthropic:
+            call.usage(**vendors.read_anthropic(from_anthropic))
+            report_apart(self._run, asked, call.provider, vendors.iterations_apart(from_anthropic))
         elif usage.get("input_tokens") or usage.get("output_tokens"):
-            self._set_usage(usage)
-        elif raw_usage.get("prompt_tokens"):
-            call.usage(input=raw_usage["prompt_tokens"], output=raw_usage.get("completion_tokens"))
+            self._set_usage(usage, details, getattr(message, "content", None))
+        else:
+            call.usage(**vendors.read_openai({**details, "usage": details.get("token_usage")}))
 
-    def _set_usage(self, usage: Mapping[str, Any]) -> None:
+    def _set_usage(
+        self, usage: Mapping[str, Any], details: Mapping[str, Any], content: Any
+    ) -> None:
+        parts = content if isinstance(content, list) else []
+        blocks = [part for part in parts if isinstance(part, Mapping)]
+        is_fast = self._params.get("speed") == "fast"
         given, made = usage.get("input_token_details"), usage.get("output_token_details")
         for_an_hour = _count(given, "ephemeral_1h_input_tokens")
         by_lifetime = for_an_hour + _count(given, "ephemeral_5m_input_tokens")
@@ -97,6 +108,11 @@ class ModelReport:
             cache_write=written,
             cache_write_1h=for_an_hour or None,
             thinking=_count(made, "reasoning"),
+            input_audio=_count(given, "audio"),
+            output_audio=_count(made, "audio"),
+            web_searches=vendors.count_searches(blocks),
+            tier="fast" if is_fast else _once(details.get("service_tier")),
+            other_fees=vendors.has_tool_fees(blocks),
         )
 
     def _cache_lifetimes(self) -> Iterator[str | None]:
@@ -113,7 +129,10 @@ def _count(details: Mapping[str, Any] | None, name: str) -> int:
 
 
 def _model_name(details: Mapping[str, Any]) -> str | None:
-    name = details.get("model_name") or details.get("model") or details.get("model_id")
+    return _once(details.get("model_name") or details.get("model") or details.get("model_id"))
+
+
+def _once(name: Any) -> str | None:
     if not isinstance(name, str):
         return None
     # Joining a stream's chunks repeats the name once for each chunk that had it.

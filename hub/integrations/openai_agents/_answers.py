@@ -16,6 +16,7 @@ from hub.client.integration import guarded
 from hub.integrations._frameworks import Stream
 from hub.integrations._providers import provider_at
 from hub.integrations.openai_agents._report import current_report
+from hub.parsing.usage import read_openai
 
 
 @functools.cache
@@ -43,6 +44,7 @@ def _note(http: Any, asked: Any, response: Any) -> None:
         return
     stream.call.provider = provider_at(getattr(http, "base_url", None)) or stream.call.provider
     _note_chunk(stream, response)
+    _note_usage(stream, response)
     # A stream has no public way to be read twice. Without this one, the asked name stands.
     if isinstance(response, AsyncStream) and "_iterator" in vars(response):
         vars(response)["_iterator"] = _noting(stream, vars(response)["_iterator"])
@@ -52,7 +54,16 @@ async def _noting(stream: Stream, chunks: AsyncGenerator[Any, None]) -> AsyncGen
     async with aclosing(chunks):
         async for chunk in chunks:
             _note_chunk(stream, chunk)
+            _note_usage(stream, chunk)
             yield chunk
+
+
+@guarded
+def _note_usage(stream: Stream, chunk: Any) -> None:
+    """The SDK's own usage leaves out audio and the service tier."""
+    answer = getattr(chunk, "response", chunk)
+    if getattr(answer, "usage", None) is not None:
+        stream.billed = read_openai(answer.model_dump(warnings=False)) or stream.billed
 
 
 @guarded

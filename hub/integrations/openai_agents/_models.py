@@ -24,6 +24,7 @@ from hub.integrations import _frameworks as frameworks
 from hub.integrations._inputs import message, tool_call
 from hub.integrations._messages import RESPONSES_TEXT_EVENTS, pieces
 from hub.integrations._providers import provider_at
+from hub.parsing.usage import Billed, read_openai
 
 _RUN_HERE = (FunctionTool, ComputerTool, CustomTool, LocalShellTool, ApplyPatchTool)
 
@@ -109,22 +110,26 @@ def read_event(stream: frameworks.Stream, event: Any) -> None:
         # A response that the SDK has made up for a chat model repeats the name that was asked for.
         if event.response.id != FAKE_RESPONSES_ID:
             stream.call.model = event.response.model or stream.call.model
+            stream.billed = read_openai(event.response.model_dump(warnings=False))
     elif not hasattr(event, "response"):
         stream.other()
 
 
 @guarded
-def fill_in(call: ModelCall, response: ModelResponse) -> None:
+def fill_in(call: ModelCall, response: ModelResponse, billed: Billed) -> None:
+    """`billed` is empty unless the answer came through the `openai` client."""
     texts = (ItemHelpers.extract_text(item) for item in response.output)
     call.output = "".join(filter(None, texts)) or None
     call.tool_calls = function_calls(response)
-    usage = response.usage
-    # The SDK writes zeros where the vendor gave no counts.
-    if usage.input_tokens or usage.output_tokens:
-        call.usage(
-            input=usage.input_tokens,
-            output=usage.output_tokens,
-            cache_read=usage.input_tokens_details.cached_tokens,
-            cache_write=getattr(usage.input_tokens_details, "cache_write_tokens", None),
-            thinking=usage.output_tokens_details.reasoning_tokens,
-        )
+    counted = response.usage.input_tokens, response.usage.output_tokens
+    # Other counts than the SDK's are those of a guardrail that asked the same model.
+    if (billed.get("input"), billed.get("output")) != counted:
+        items = [item.model_dump(warnings=False) for item in response.output]
+        usage = {
+            "input_tokens": response.usage.input_tokens,
+            "output_tokens": response.usage.output_tokens,
+            "input_tokens_details": response.usage.input_tokens_details.model_dump(),
+            "output_tokens_details": response.usage.output_tokens_details.model_dump(),
+        }
+        billed = read_openai({"usage": usage, "output": items})
+    call.usage(**billed)

@@ -139,7 +139,7 @@ class Report:
     @guarded
     def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         if (call := self.invocation.model_call) is not None:
-            models.fill_in(call, response)
+            models.fill_in(call, response, self.stream.billed if self.stream else {})
             self.invocation.end_model_call()
         handoffs = models.handoff_names(agent)
         calls = models.function_calls(response)

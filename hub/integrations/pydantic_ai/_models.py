@@ -14,6 +14,8 @@ from hub.integrations import _frameworks as frameworks
 from hub.integrations import _inputs as inputs
 from hub.integrations._providers import provider_at
 
+_TOOLS_WITH_FEES = {"file_search", "code_execution", "image_generation"}
+
 
 def candidates(model: Model) -> list[Model]:
     """The models that a request may go to, in order."""
@@ -97,7 +99,7 @@ def fill_in(run: Run, call: ModelCall, response: ModelResponse) -> None:
     call.tool_calls = _tool_calls(response)
     call.model = response.model_name or call.model
     call.provider = _provider(response.provider_name, response.provider_url) or call.provider
-    _set_usage(call, response.usage)
+    _set_usage(call, response.usage, response)
     # An answer that was rejected in favour of a fallback's was still paid for.
     for attempt in response.failed_attempts or ():
         if attempt.usage is not None:
@@ -114,7 +116,12 @@ def fill_in_rejected(invocation: Invocation, request: ModelRequestContext) -> No
         fill_in(invocation.run, invocation.model_call, answers[-1])
 
 
-def _set_usage(call: ModelCall, usage: RequestUsage) -> None:
+def _set_usage(call: ModelCall, usage: RequestUsage, response: ModelResponse | None = None) -> None:
+    details = (response and response.provider_details) or {}
+    parts = response.parts if response else ()
+    hosted = {part.tool_name for part in parts if isinstance(part, messages.NativeToolCallPart)}
+    # These are billed at rates of their own, and the hub has no count for them.
+    uncounted = usage.details.get("advisor_iterations") or getattr(usage, "output_image_tokens", 0)
     # It writes zeros where the vendor gave no counts.
     if usage.input_tokens or usage.output_tokens:
         call.usage(
@@ -124,4 +131,9 @@ def _set_usage(call: ModelCall, usage: RequestUsage) -> None:
             cache_write=usage.cache_write_tokens,
             cache_write_1h=usage.cache_write_1h_tokens or None,
             thinking=usage.output_reasoning_tokens,
+            input_audio=usage.input_audio_tokens,
+            output_audio=usage.output_audio_tokens,
+            web_searches=getattr(usage, "web_searches", None),
+            tier=details.get("service_tier"),
+            other_fees=bool(uncounted or hosted & _TOOLS_WITH_FEES),
         )

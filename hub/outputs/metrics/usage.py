@@ -24,8 +24,8 @@ class UsageMetrics:
         names = ["agent", "model", *self._labels]
         counter = partial(Counter, namespace="livehub", registry=registry, labelnames=names)
         self._calls = counter("llm_calls", "Finished model calls.")
-        self._unpriced = counter("llm_unpriced_calls", "Model calls that finished with no cost.")
-        self._cost = counter("cost_usd", "What model calls cost, less the unpriced ones.")
+        self._unpriced = counter("llm_unpriced_calls", "Model calls whose cost is not fully known.")
+        self._cost = counter("cost_usd", "What model calls cost, as far as that is known.")
         self._tokens = counter("llm_tokens", "Reported tokens.", labelnames=[*names, "kind"])
         # Each series, with how far a lowered cost has left it ahead. A counter cannot go down.
         self._overcounted: dict[tuple[str, ...], float] = {}
@@ -42,7 +42,7 @@ class UsageMetrics:
         for n, call in _finished_model_calls(changes):
             key = key_of(n, call.model)
             rises[self._calls, key] += 1
-            rises[self._unpriced, key] += call.cost_usd is None
+            rises[self._unpriced, key] += call.unpriced
             if call.usage:
                 for kind in _TOKENS:
                     rises[self._tokens, (*key, kind)] += getattr(call.usage, kind)

@@ -29,7 +29,10 @@ _ANY_DAY = date(2000, 1, 1)
 # For each field of `Price`, the library's name for it.
 _UNITS = {
     name: f"{name}_mtok"
-    for name in ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+    for name in (
+        *("input", "output", "input_audio", "output_audio"),
+        *("cache_read", "cache_write", "cache_write_1h"),
+    )
 }
 Model = tuple[str, str | None]
 
@@ -133,6 +136,8 @@ def rates_of(model: Any) -> list[Rate]:
             given = {name: _at(unit, tokens) for name, unit in units.items() if unit is not None}
             request = float(prices.requests_kcount or 0) / 1000
             fields: dict[str, Any] = {"input": 0, "output": 0, "request": request, **given}
+            if prices.web_searches_kcount is not None:
+                fields["web_search"] = _at(prices.web_searches_kcount, tokens) / 1000
             price = Price(**fields)
             rates.append(Rate(price, since, daily, tokens))
     return rates

@@ -163,7 +163,11 @@ function itemDetail(
             span.usage && usageText(span.usage),
           ),
           ["Usage", wasMade && !span.usage && h("span.muted", null, "Not reported")],
-          copyable("Cost", span.costUsd?.toString() ?? null, money(span.costUsd)),
+          copyable(
+            "Cost",
+            span.costUsd?.toString() ?? null,
+            `${span.costPartial ? "at least " : ""}${money(span.costUsd)}`,
+          ),
           ["Cost", wasMade && span.costUsd === null && h("span.muted", null, "Unknown")],
         ),
         span.model &&
@@ -205,6 +209,7 @@ function models({ calls, costUsd }) {
     const unpriced = own.filter(
       (call) => call.outcome && !call.denied && call.costUsd === null,
     ).length;
+    const partial = own.filter((call) => call.costPartial).length;
     const notes = [
       plural(own.length, "call"),
       rows.length > 1 &&
@@ -212,14 +217,22 @@ function models({ calls, costUsd }) {
         unpriced < own.length &&
         `${money(usd)}, ${percent(usd / costUsd)} of the cost`,
       unpriced > 0 && `${count(unpriced)} with no price`,
+      partial > 0 && `${count(partial)} only partly priced`,
     ];
     return h("div.model-row", null, model, h("span.note", null, notes.filter(Boolean).join(" · ")));
   });
 }
 
 /** @param {Usage} usage */
-function usageText({ input, output, cacheRead, cacheWrite, thinking }) {
-  const extras = Object.entries({ cached: cacheRead, "written to cache": cacheWrite, thinking })
+function usageText({ input, output, ...parts }) {
+  const extras = Object.entries({
+    cached: parts.cacheRead,
+    "written to cache": parts.cacheWrite,
+    thinking: parts.thinking,
+    "audio in": parts.inputAudio,
+    "audio out": parts.outputAudio,
+    [parts.webSearches === 1 ? "web search" : "web searches"]: parts.webSearches,
+  })
     .filter(([, value]) => value)
     .map(([word, value]) => `${count(value)} ${word}`);
   return h(

@@ -24,7 +24,10 @@ from hub.testing import Hub
 from hub.wire.events import Usage
 from tests.support import event
 
-USAGES = [Usage(1000, 500), Usage(400_000, 900, cache_read=250_000, cache_write=10_000)]
+USAGES = [
+    Usage(1000, 500, input_audio=300, output_audio=200, web_searches=2),
+    Usage(400_000, 900, cache_read=250_000, cache_write=10_000),
+]
 TIMES = [datetime(2025, 2, 1, 12, tzinfo=UTC), datetime(2026, 11, 1, 18, tzinfo=UTC)]
 
 
@@ -34,6 +37,9 @@ def library_cost(model, provider, usage, when):
         cache_read_tokens=usage.cache_read or None,
         cache_write_tokens=usage.cache_write or None,
         output_tokens=usage.output,
+        input_audio_tokens=usage.input_audio or None,
+        output_audio_tokens=usage.output_audio or None,
+        web_searches=usage.web_searches or None,
     )
     with warnings.catch_warnings(action="ignore"):
         return float(model.calc_price(counted, provider, genai_request_timestamp=when).total_price)
@@ -48,7 +54,8 @@ def test_every_listed_model_costs_what_the_library_says():
                 start = Moment(int(when.timestamp() * 1000), 0)
                 call = LlmCall(1, 1, "", "", start, model="m", usage=usage)
                 wanted = library_cost(model, provider, usage, when)
-                assert costs.estimate(state, call) == pytest.approx(wanted), (provider.id, model.id)
+                found = costs.estimate(state, call).usd
+                assert found == pytest.approx(wanted), (provider.id, model.id)
                 checked += 1
     assert checked > 4000
 
