@@ -234,7 +234,7 @@ function usageText({ input, output, ...parts }) {
     [parts.webSearches === 1 ? "web search" : "web searches"]: parts.webSearches,
   })
     .filter(([, value]) => value)
-    .map(([word, value]) => `${count(value)} ${word}`);
+    .map(([word, value]) => `${count(value ?? 0)} ${word}`);
   return h(
     "span",
     null,
