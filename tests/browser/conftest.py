@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.chromium import DESKTOP, launch
+from tests.support import event
 
 PATIENCE_MS = 30_000
 expect.set_options(timeout=PATIENCE_MS)
@@ -66,9 +67,12 @@ cost-usd = 0.1
 
 @pytest.fixture
 def shared(start_hub, page, tmp_path):
-    """A hub with the rules that most of these tests share."""
+    """A hub with the rules that most of these tests share. It has no runs."""
     settings = tmp_path / "hub.toml"
     settings.write_text(RULES)
-    yield start_hub("--config", settings, "--lost-after", "100ms")
+    hub = start_hub("--config", settings, "--lost-after", "100ms")
+    # This starts no run, but makes a source known. With none, the page would open on Connect.
+    hub.send([event("run_heartbeat", everyMs=1000)])
+    yield hub
     # The page would report the hub's stop as an error.
     page.goto("about:blank")

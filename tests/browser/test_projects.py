@@ -148,7 +148,7 @@ def test_a_project_that_is_down_says_why_and_shows_no_counts(start_hub, page, co
     expect(page.get_by_role("alert")).to_contain_text("This project is unavailable")
     page.get_by_title("Switch project").click()
     down = rows(page, "Projects").first
-    expect(down).to_contain_text(re.compile("billing.*Unhealthy.*its data folder"))
+    expect(down).to_contain_text(re.compile("billing.*Unhealthy.*files cannot be used"))
     expect(down.locator(".number")).to_have_text(["–"] * 3)
     page.goto("about:blank")
     forgive(complaints, "503")

@@ -27,7 +27,7 @@ def test_a_rule_is_tried_saved_changed_and_removed(start_hub, tmp_path, page, co
 
     press(button(page, "New rule"))
     form = page.get_by_role("dialog")
-    form.get_by_label("Agent").fill("ann")
+    form.get_by_role("textbox", name="Agent").fill("ann")
     form.get_by_label("Kind").select_option("source_lost")
     expect(form).to_contain_text("History cannot replay this kind")
     form.get_by_label("Kind").select_option("budget_exceeded")

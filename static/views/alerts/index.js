@@ -84,6 +84,7 @@ export function alertsView() {
   const deliveries = deliveryList();
   /** @type {SteadyOrder<Entry>} */
   const order = new SteadyOrder();
+  let listedFor = location.search;
   let most = FIRING_PAGE;
   const more = () => {
     most += FIRING_PAGE;
@@ -104,9 +105,10 @@ export function alertsView() {
     );
     const filtered = Object.entries(filters).some(([key, value]) => value && key !== "incidentId");
     const firing = firingEntries();
-    const shown = order
-      .arrange(firing.slice(0, most), holdOf("Firing alerts"), asItIsNow)
-      .slice(0, most);
+    // New filters ask for another list, so no row of the old one stays under the pointer.
+    const held = holdOf("Firing alerts") && location.search === listedFor;
+    listedFor = location.search;
+    const shown = order.arrange(firing.slice(0, most), held, asItIsNow).slice(0, most);
     const resolved = past.matching({ ...filters, since: range.since, limit: 30 });
     /** @param {Entry} entry */
     const rowProps = ({ key }) => ({ key });
