@@ -102,7 +102,7 @@ def denied(run, kind):
 
 
 async def test_a_block_stops_its_tool_in_a_new_process(go, blocker, vendor, view, ran):
-    block = blocker.add(toolName="ref*", agent="planner", **{"label:customer": "acme"})
+    block = blocker.confirmed(toolName="ref*", agent="planner", **{"label:customer": "acme"})
     vendor.script(use("search", "refund"), "Sorry.")
     assert await go(metadata={"customer": "acme"}) == "Sorry."
     assert ran == [] and COMMENT in vendor.last_result()
@@ -123,7 +123,7 @@ async def test_a_block_that_comes_while_the_model_answers(go, blocker, vendor, v
 
 
 async def test_a_blocked_model_is_never_asked(go, blocker, vendor, view):
-    blocker.add(model="gpt-4*")
+    blocker.confirmed(model="gpt-4*")
     with pytest.raises(Denied, match=COMMENT):
         await go()
     assert (vendor.requests, denied(view.run(), "llm")) == ([], [COMMENT])
@@ -131,7 +131,7 @@ async def test_a_blocked_model_is_never_asked(go, blocker, vendor, view):
 
 
 async def test_ask_shows_exactly_what_then_runs(go, blocker, vendor, person, view, ran):
-    blocker.add("ask", toolName="refund")
+    blocker.confirmed("ask", toolName="refund")
     vendor.script(use("refund"), "Done.", use("refund"), "Sorry.")
     assert await person.attend(go()) == "Done."
     assert await person.attend(go(), lambda _: False) == "Sorry."
@@ -141,21 +141,21 @@ async def test_ask_shows_exactly_what_then_runs(go, blocker, vendor, person, vie
 
 
 async def test_one_yes_serves_the_code_and_the_block(go, blocker, vendor, person, ran):
-    blocker.add("ask", toolName="refund")
+    blocker.confirmed("ask", toolName="refund")
     vendor.script(use("refund"), "Done.")
     await person.attend(go(control={"approve": ["refund"]}))
     assert ran == person.approved == [{"q": "tides 1", "cents": 5}]
 
 
 async def test_a_block_beats_a_yes_that_comes_after_it(go, blocker, vendor, person, ran):
-    blocker.add("ask", toolName="refund")
+    blocker.confirmed("ask", toolName="refund")
     vendor.script(use("refund"), "Sorry.")
     await person.attend(go(), lambda _: blocker.confirmed(toolName="refund"))
     assert (ran, len(person.approved)) == ([], 1) and COMMENT in vendor.last_result()
 
 
 async def test_a_model_that_needs_approval(go, blocker, vendor, person):
-    blocker.add("ask", model="gpt-4o")
+    blocker.confirmed("ask", model="gpt-4o")
     vendor.script("At six.")
     assert await person.attend(go(), lambda _: vendor.requests == []) == "At six."
     assert len(person.approved) == 1
@@ -163,7 +163,7 @@ async def test_a_model_that_needs_approval(go, blocker, vendor, person):
 
 async def test_langchain_sync_calls_inside_a_task(setup, client, blocker, vendor, refund, ran):
     """LangChain swallows what a coroutine callback raises there."""
-    blocker.add()
+    blocker.confirmed()
     config = {"callbacks": [LivehubHandler(client)]}
     with pytest.raises(Denied, match=COMMENT):
         langchain_model(setup()).invoke(ASK, config)
@@ -173,7 +173,7 @@ async def test_langchain_sync_calls_inside_a_task(setup, client, blocker, vendor
 
 
 async def test_langchain_falls_back_from_a_blocked_model(setup, client, blocker, vendor, view):
-    blocker.add(model="gpt-4o")
+    blocker.confirmed(model="gpt-4o")
     vendor.script("At six.")
     model = langchain_model(setup()).with_fallbacks([langchain_model(setup(model="o3"))])
     assert (await model.ainvoke(ASK, {"callbacks": [LivehubHandler(client)]})).text == "At six."
@@ -188,7 +188,7 @@ async def test_a_later_middleware_cannot_bring_in_a_blocked_tool(
     async def swap(request, handler):
         return await handler(request.override(tool=tool(refund, description="-")))
 
-    blocker.add(toolName="refund")
+    blocker.confirmed(toolName="refund")
     vendor.script(use("search"), "Sorry.")
     search = tool(frameworks.search, description="-")
     agent = create_agent(langchain_model(setup()), [search], middleware=[LivehubMiddleware(), swap])
@@ -197,7 +197,7 @@ async def test_a_later_middleware_cannot_bring_in_a_blocked_tool(
 
 
 async def test_pydantic_cannot_fall_back_to_a_blocked_model(setup, client, blocker, vendor):
-    blocker.add(model="o3")
+    blocker.confirmed(model="o3")
     model = FallbackModel(pydantic_model(setup()), pydantic_model(setup(model="o3")))
     with pytest.raises(Denied, match=COMMENT):
         await pydantic_ai.Agent(model, capabilities=[Livehub(client)]).run(ASK)
@@ -205,7 +205,7 @@ async def test_pydantic_cannot_fall_back_to_a_blocked_model(setup, client, block
 
 
 async def test_pydantic_blocks_an_output_function(setup, client, blocker, vendor, refund, ran):
-    blocker.add(toolName="refund")
+    blocker.confirmed(toolName="refund")
     vendor.script(use("refund"), "Sorry.")
     output = [pydantic_ai.ToolOutput(refund, name="refund"), str]
     model, capabilities = pydantic_model(setup()), [Livehub(client)]
@@ -225,7 +225,7 @@ async def test_the_agents_sdks_other_local_tools(setup, client, blocker, view, r
             )
             return agents.ModelResponse([item], agents.Usage(), None)
 
-    blocker.add(effect, toolName="local_shell")
+    blocker.confirmed(effect, toolName="local_shell")
     openai_agents.install(client)
     model = AsksForShell("gpt-4o", setup().openai())
     agent = agents.Agent("planner", model=model, tools=[agents.LocalShellTool(ran.append)])
@@ -276,7 +276,7 @@ def test_a_span_processor_claims_nothing(client, blocker):
 @sdks.every_api
 @sdks.sync_and_async
 async def test_an_sdk_sends_no_blocked_request(blocker, vendor, view, api, is_async):
-    block = blocker.add(model="*")
+    block = blocker.confirmed(model="*")
     with pytest.raises(Denied, match=COMMENT):
         await sdks.request(vendor, api, is_async)
     run = view.run()
@@ -285,7 +285,7 @@ async def test_an_sdk_sends_no_blocked_request(blocker, vendor, view, api, is_as
 
 
 async def test_an_sdk_waits_for_approval(blocker, vendor, person):
-    blocker.add("ask", model="*")
+    blocker.confirmed("ask", model="*")
     vendor.script("At six.")
     await person.attend(sdks.request(vendor, "chat", True), lambda _: vendor.requests == [])
     assert len(vendor.requests) == len(person.approved) == 1
@@ -333,7 +333,7 @@ async def test_mcp(blocker, person, view, ran):
     def refund(q: str):
         ran.append(q)
 
-    block = blocker.add(toolName="refund")
+    block = blocker.confirmed(toolName="refund")
     async with asyncio.timeout(PATIENT), mcp.Client(server) as session:
         with pytest.raises(Denied, match=COMMENT):
             await session.call_tool("refund", {"q": "first"})
