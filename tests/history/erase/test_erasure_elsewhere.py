@@ -115,10 +115,10 @@ def test_the_command_counts_first_and_needs_a_yes(hub, monkeypatch):
     assert livehub(hub.url, "delete", "--yes").code == 1
     assert livehub(hub.url, "delete", "--yes", "--agent", "test", "--label", "").code == 1
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
-    monkeypatch.setattr("builtins.input", lambda prompt: "")
+    monkeypatch.setattr("sys.stdin.readline", lambda: "\n")
     assert livehub(hub.url, "delete", "--label", "userId:u1").code == 1
     assert len(hub.get("/api/runs")["runs"]) == 4
-    monkeypatch.setattr("builtins.input", lambda prompt: "y")
+    monkeypatch.setattr("sys.stdin.readline", lambda: "y\n")
     assert (
         "Deleted 2 runs.\nKept 1 live run."
         in livehub(hub.url, "delete", "--label", "userId:u1").out
