@@ -38,8 +38,6 @@ from hub.wire.frames import Limits
 LIMITS = Limits(value_bytes=512, depth=8, id_chars=128, open_boundaries=8, live_runs=8)
 _cleaner = Cleaner(LIMITS, Redactor())
 _reader = FrameReader(_cleaner)
-_empty = sqlite3.connect(":memory:", check_same_thread=False)
-_empty.executescript(";".join(m if isinstance(m, str) else m[0] for m in SCHEMA.migrations))
 
 
 def native(data):
@@ -88,7 +86,7 @@ def check(dialect, data):
     """Run one input through a fresh hub's parts, and return how many events were accepted."""
     engine, accepted = Engine(), 0
     with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        _empty.backup(db)
+        SCHEMA._create(db)
         _fold(engine, db, Configure("hub", Policy(limits=LIMITS)), 1_800_000_000_000)
         for frame in dialect(data):
             accepted += frame.accepted

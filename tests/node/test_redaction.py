@@ -165,7 +165,9 @@ def test_a_pattern_leaves_the_protocol_s_own_words_alone(start_hub):
 
 
 @pytest.mark.parametrize("size", [3, 200])
-def test_what_a_frame_spells_out_is_never_written(hub, size):
+def test_what_a_frame_spells_out_is_never_written(start_hub, size):
+    # Its own hub, since another test sends the same key in pieces that no frame spells out.
+    hub = start_hub("--redact-pattern", r"acct-\d+")
     text, source = "Use acct-90817263 or sk-proj-Qm7Xk2Lp9Rt4Vb8Nc3Zd6Hf", f"edge-{size}"
     tokens = [event("token", content=text[at : at + size]) for at in range(0, len(text), size)]
     hub.send([event("llm_start"), *tokens], source)
