@@ -4,12 +4,10 @@ import base64
 import select
 import socket
 import socketserver
-import subprocess
 import threading
 from contextlib import contextmanager, suppress
 
-from hub.testing import Hub
-from tests.node.test_proxy import CONFIG, accepts
+from tests.deploy import guide
 
 PASSWORD = "p@ss word"
 _SIGN_IN = b"Proxy-Authorization: Basic " + base64.b64encode(f"me:{PASSWORD}".encode())
@@ -71,13 +69,6 @@ def nginx(program, folder, directives, listen=""):
         reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reserved.bind(("127.0.0.1", 0))
         port = reserved.getsockname()[1]
-        config = CONFIG.format(port=f"{port} {listen}", location=directives, idle=60)
-        (folder / "nginx.conf").write_text(config)
-        with subprocess.Popen(
-            [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-        ) as server:
-            try:
-                Hub.wait_for(lambda: accepts(port), 30)
-                yield port
-            finally:
-                server.terminate()
+        server = f"server {{ listen 127.0.0.1:{port} {listen}; {directives} }}"
+        with guide.running_nginx(program, folder, port, server):
+            yield port

@@ -13,8 +13,8 @@ from hub.coding.relay.sender import PayloadSender
 from hub.network.proxies import proxy_for
 from hub.testing import Hub
 from tests.cli.commands import livehub
+from tests.deploy import guide
 from tests.network.servers import ForwardProxy, nginx
-from tests.node.test_proxy import documented_location
 from tests.outputs.notify.receiver import failure
 from tests.support import PATIENCE, event, only_run
 
@@ -40,7 +40,7 @@ def proxy(request, hub, require, tmp_path, monkeypatch):
     authority.issue_cert("hub.test").private_key_and_cert_chain_pem.write_to_path(
         tmp_path / "s.pem"
     )
-    location = documented_location().replace("http://127.0.0.1:8700", hub.url)
+    location = guide.location("/hub", hub.url + "/")
     directives = f"ssl_certificate s.pem; ssl_certificate_key s.pem; {location}"
     with (
         nginx(require("nginx"), tmp_path, directives, "ssl" if scheme == "https" else "") as port,
