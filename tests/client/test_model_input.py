@@ -60,11 +60,13 @@ def test_a_conversation_stays_whole_when_its_first_run_is_deleted(client, view):
 
 
 def test_a_conversation_stays_whole_when_its_first_run_expires(start_hub):
-    hub = start_hub("--retain", "2s")
+    hub = start_hub("--retain", "5s")
     with Client(hub.url, token="") as client:
         view = View(hub, client)
         ask(client, [said(0)], "expired")
-        hub.wait_for(lambda: not view.runs(), PATIENT)
+        assert client.flush(PATIENT)
+        # Only the list is read, since the run may expire between it and the run's detail.
+        hub.wait_for(lambda: not hub.get("/api/runs")["runs"], PATIENT)
         ask(client, talk := [said(0), said(1)], "expired")
         assert last_call(view)["input"]["messages"] == talk
 
