@@ -13,7 +13,7 @@ import { connect } from "./livehub.mjs";
 
 /**
  * @typedef {import("./livehub.mjs").Connection} Connection
- * @typedef {Parameters<Parameters<Connection["run"]>[1]>[0]} Run
+ * @typedef {import("./livehub.mjs").Run} Run
  * @typedef {Record<string, any>} Settings What the SDK's functions take.
  *
  * @typedef {object} Options One call may set these too, as its `livehub` setting.

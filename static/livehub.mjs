@@ -233,8 +233,12 @@ function isId(value) {
   return value.length > 0 && value.length <= MAX_ID_CHARS;
 }
 
-/** One run: its calls and waits, and the commands that the hub sends for it. */
-class Run {
+/**
+ * One run: its calls and waits, and the commands that the hub sends for it. `connect().run` makes
+ * one. The members that are marked internal are left out of the package's types.
+ */
+export class Run {
+  /** @type {string} */
   id = randomUUID();
   /** The run's answer. By default what its work returns, if that is text. @type {unknown} */
   output;
@@ -262,6 +266,7 @@ class Run {
   #pause = null;
 
   /**
+   * @internal
    * @param {Sender} sender
    * @param {RunOptions} options
    */
@@ -278,6 +283,7 @@ class Run {
   }
 
   /**
+   * @internal
    * @template T
    * @param {(run: Run) => T} work
    * @returns {Promise<Awaited<T>>}
@@ -320,6 +326,7 @@ class Run {
 
   /**
    * What another service needs to continue this run. The hub is told only the secret's digest.
+   * @internal
    * @param {string} [toolCallId]
    * @returns {RemoteParent}
    */
@@ -376,7 +383,7 @@ class Run {
     this.#pause = null;
   }
 
-  /** For work that can no longer finish. @param {string} reason */
+  /** For work that can no longer finish. @internal @param {string} reason */
   abandon(reason) {
     this.#stop.abort(new DOMException(reason, "AbortError"));
     this.#end();
@@ -401,13 +408,17 @@ class Run {
     this.#sender.send({ type, payload, meta: { ...this.#meta, ...meta } }, isChecked);
   }
 
-  /** Shows a tool call that is not about to run. @param {object} payload That of `tool_start`. */
+  /** Shows a tool call that is not about to run. @internal @param {object} payload That of `tool_start`. */
   showUnstarted(payload) {
     this.#checked.tool += 1;
     this.send("tool_start", payload);
   }
 
-  /** Says that blocks cannot stop a tool, which runs elsewhere. @param {string} toolName `*` for any. */
+  /**
+   * Says that blocks cannot stop a tool, which runs elsewhere.
+   * @internal
+   * @param {string} toolName `*` for any.
+   */
   cannotBlock(toolName) {
     this.#sender.blocks.except(toolName);
   }
@@ -633,6 +644,7 @@ class Run {
 
   /**
    * Carries out a command.
+   * @internal
    * @param {Command} command
    * @param {(status: "applied" | "refused", reason?: string) => void} report
    */
