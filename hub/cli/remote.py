@@ -2,8 +2,8 @@
 
 import atexit
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from http.client import HTTPResponse, IncompleteRead
 from typing import Annotated, Any, TypeVar, cast
@@ -64,6 +64,15 @@ class Remote:
     @property
     def headers(self) -> dict[str, str]:
         return self.failover.current.headers
+
+    @contextmanager
+    def for_one_task(self) -> Iterator["Remote"]:
+        """A copy with a connection of its own. It chooses a healthy address anew."""
+        remote = replace(self)
+        connection = remote._connection
+        atexit.unregister(connection.close)
+        with closing(connection):
+            yield remote
 
     def get(self, path: str, shape: type[T], /, **query: object) -> T:
         return cast(T, self.request("GET", path, shape, None, **query))

@@ -63,14 +63,19 @@ def one_line(text: str, limit: int | None = None) -> str:
 def revealed(text: str, encoding: str = "utf-8") -> str:
     """The whole text, with an escape for each character that would not be seen as itself."""
 
-    def escape(match: re.Match[str]) -> str:
-        hidden = unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0])
-        if not hidden:
-            return match[0]
-        code = ord(match[0])
+    def escape(character: str) -> str:
+        code = ord(character)
         return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
-    return _NOT_PLAIN.sub(escape, text).encode(encoding, "backslashreplace").decode(encoding)
+    return escape_hidden(text, escape).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def escape_hidden(text: str, escape: Callable[[str], str]) -> str:
+    def shown(match: re.Match[str]) -> str:
+        hidden = unicodedata.category(match[0])[0] in "CZ" or _BLANK.match(match[0])
+        return escape(match[0]) if hidden else match[0]
+
+    return _NOT_PLAIN.sub(shown, text)
 
 
 def console(*, stderr: bool = False) -> Console:
