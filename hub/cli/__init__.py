@@ -34,6 +34,7 @@ _COMMANDS = {
     "silence": "Add, list or remove silences.",
     "audit": "List who did what.",
     "block": "Add, list or end blocks, which stop calls before they start.",
+    "mcp": "Let a coding agent read the hub, over MCP.",
     "export": "Write history to files.",
     "backup": "Copy a running hub's data.",
     "delete": "Erase a run, or all that filters choose.",

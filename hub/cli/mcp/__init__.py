@@ -1,0 +1,1 @@
+"""The MCP server behind `livehub mcp`. It needs the `mcp` extra."""
