@@ -80,7 +80,7 @@ def _connect(hub: Hub) -> http.client.HTTPConnection:
 
 
 async def otlp() -> None:
-    first, *bodies = map(_export, range(201))
+    first, *bodies = map(_export, range(151))
     with Hub() as hub, ThreadPoolExecutor(4) as exporters:
 
         def post(body: bytes) -> None:
@@ -99,7 +99,7 @@ async def otlp() -> None:
         rate = len(bodies) * _SPANS_A_REQUEST / (time.perf_counter() - began)
     if stored != (len(bodies) + 1) * _SPANS_A_REQUEST * 4 // _SPANS_A_TRACE:
         raise RuntimeError("the spans were acknowledged, but are not all in history")
-    load.report("OTLP spans stored, 200 a request", f"{rate:,.0f}/s", "10,000/s")
+    load.figure("OTLP spans stored, 200 a request", rate, "a second")
 
 
 def _longest_answer_ms(hub: Hub, until: threading.Event) -> float:
@@ -136,9 +136,25 @@ async def state() -> None:
         done.set()
         load.report("Longest pause at 10,000 large runs", f"{await pause:.0f} ms", "50 ms")
         load.report("Memory there, with ten stalled viewers", f"{peak:.0f} MB", "800 MB")
+
+
+async def departure() -> None:
+    """The source of 10,000 runs drops its socket, and stays away until they are all lost."""
+    with Hub("--lost-after", "2s") as hub:
+        producer = await Producer.open(hub.ws_url, "bench")
+        for n in range(10_000):
+            run = b"run-%d" % n
+            start = load.tool_start(run, n, b',"slowAfterMs":3600000')
+            producer.send(load.begin(run) + b"," + start)
+            await producer.settle(50)
+        await producer.settle()
+        await sockets.connect(f"{hub.ws_url}/ws/live", len)
+        await asyncio.sleep(1.5)
         done = threading.Event()
         pause = asyncio.create_task(asyncio.to_thread(_longest_answer_ms, hub, done))
         producer.socket.transport.abort()
-        await asyncio.sleep(3)
+        await asyncio.sleep(5)
+        while hub.get("/api/runs", status="running", limit=1)["runs"]:  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
         done.set()
-        load.report("The pause when the source of all those runs leaves", f"{await pause:.0f} ms")
+        load.figure("Longest pause as the source of 10,000 runs leaves", await pause, "ms")

@@ -51,8 +51,8 @@ async def _measure(hub: Hub, sources: int, runs: int, *series: list[float]) -> N
 
 
 def report(what: str, values: list[float], target: str = "") -> None:
-    p50, p99 = load.percentile(values, 0.5), load.percentile(values, 0.99)
-    load.report(what, f"p50 {p50:.0f} ms, p99 {p99:.0f} ms", target)
+    load.figure(f"{what}: p50", load.percentile(values, 0.5), "ms")
+    load.figure(f"{what}: p99", load.percentile(values, 0.99), "ms", target)
 
 
 async def time_alerts(ws_url: str, lateness: list[float]) -> None:

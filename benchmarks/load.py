@@ -1,5 +1,6 @@
 """The events that the benchmarks send, and how they read a hub's process."""
 
+import json
 import os
 import time
 from collections.abc import Callable
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from benchmarks.sockets import Producer
 
+# The variable that names a file to which each figure is added, for `compare.py`.
+FIGURES_FILE = "BENCHMARK_FIGURES"
 _WORDS = [b"harbour", b"tide", b"ledger", b"orchard", b"invoice", b"compass", b"lantern"]
 
 
@@ -67,8 +70,8 @@ async def flood(
 
 
 def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    # Linux's id for the clock of a process, as in `clock_getcpuclockid`. /proc counts only ticks.
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def resident_mb(pid: int) -> float:
@@ -82,3 +85,15 @@ def percentile(values: list[float], share: float) -> float:
 
 def report(what: str, figure: str, target: str = "") -> None:
     print(f"{what:<62} {figure}" + (f"   (target: {target})" if target else ""), flush=True)
+
+
+def figure(what: str, value: float, unit: str, target: str = "") -> None:
+    """Report a number that `--against` can compare."""
+    report(what, amount(value, unit), target)
+    if FIGURES_FILE in os.environ:
+        with Path(os.environ[FIGURES_FILE]).open("a") as file:
+            print(json.dumps([what, unit, value]), file=file)
+
+
+def amount(value: float, unit: str) -> str:
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"

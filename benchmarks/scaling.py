@@ -61,6 +61,62 @@ async def growth() -> None:
     _report("20,000 to 200,000 tokens in one answer", small, large)
 
 
+async def _milliseconds_to_read_a_call(calls: int) -> float:
+    with Hub() as hub:
+        producer = await Producer.open(hub.ws_url, "bench")
+        producer.send(*(load.tool_call(b"run", n) for n in range(calls)))
+        await producer.settle()
+        (run,) = hub.get("/api/runs")["runs"]
+        times = []
+        for n in range(calls - 100, calls):
+            began = time.perf_counter()
+            hub.get(f"/api/runs/{run['id']}/calls/{n + 1}")
+            times.append((time.perf_counter() - began) * 1000)
+        return statistics.median(times)
+
+
+def _turn(run: bytes, turn: int, first: int) -> bytes:
+    """A model call that adds two messages to the input before it. The first is sent whole."""
+    kept = 0 if turn == first else 2 * turn - 2
+    said = (b'{"role":"user","content":"%b says %d"}' % (run, n) for n in range(kept, 2 * turn))
+    ref = b'"id":"%b-%d"' % (run, turn)
+    if kept:
+        ref += b',"base":"%b-%d","ranges":[[0,0,%d]]' % (run, turn - 1, kept)
+    start = b'"input":{"messages":[%b]},"inputRef":{%b}' % (b",".join(said), ref)
+    return load.event(b"llm_start", run, start) + b"," + load.event(b"llm_end", run)
+
+
+async def _milliseconds_to_store_a_turn(first: int) -> float:
+    """CPU time, over the 100 turns that follow this one in each of five conversations."""
+    runs, last = [b"talk-%d" % n for n in range(5)], first + 100
+    with Hub() as hub:
+        producer = await Producer.open(hub.ws_url, "bench")
+        producer.send(*(_turn(run, first, first) for run in runs))
+        await producer.settle()
+        newest = hub.get("/api/runs")["runs"][0]["id"]
+        before = load.cpu_seconds(hub.pid)
+        for turn in range(first + 1, last + 1):
+            producer.send(*(_turn(run, turn, first) for run in runs))
+            await producer.settle()
+        hub.get("/api/runs", limit=1)
+        took = load.cpu_seconds(hub.pid) - before
+        kept = hub.get(f"/api/runs/{newest}/calls/101")
+        if not kept["inputComplete"] or len(kept["input"]["messages"]) != 2 * last:
+            raise RuntimeError("the last input is not whole")
+        return took * 1000 / (100 * len(runs))
+
+
+async def long_runs() -> None:
+    for what, measure, few, many in (
+        ("Reading a call in a run of {:,}", _milliseconds_to_read_a_call, 100, 20_000),
+        ("Storing a turn that follows turn {:,}", _milliseconds_to_store_a_turn, 1, 2000),
+    ):
+        small, large = await measure(few), await measure(many)
+        load.figure(what.format(few), small, "ms")
+        load.figure(what.format(many), large, "ms")
+        load.figure(what.format(many) + ", against the small case", large / small, "times", "1.5")
+
+
 async def history() -> None:
     with Hub() as hub:
         producer = await Producer.open(hub.ws_url, "bench")

@@ -14,8 +14,8 @@ from benchmarks.sockets import Producer
 from hub.testing import Hub
 
 _RUNS = [b"run-%d" % n for n in range(100)]
-_SECONDS = 3
-_ROUNDS = 7
+_SECONDS = 2
+_ROUNDS = 5
 
 
 @contextlib.contextmanager
@@ -35,7 +35,7 @@ async def _tokens_a_second(url: str, a_frame: int) -> float:
     tokens = [load.token(run) for run in _RUNS]
     batches = tokens if a_frame == 1 else [b",".join(tokens)]
     burst = max(10, 500 // a_frame)
-    await load.flood(producer, lambda n: batches[n % len(batches)], 1.5, burst)
+    await load.flood(producer, lambda n: batches[n % len(batches)], 0.5, burst)
     return a_frame * await load.flood(
         producer, lambda n: batches[n % len(batches)], _SECONDS, burst
     )
@@ -50,8 +50,8 @@ async def tokens() -> None:
             with Hub() as hub:
                 hub_rates.append(await _tokens_a_second(hub.ws_url, a_frame))
         own, base = statistics.median(hub_rates), statistics.median(base_rates)
-        figure = f"{own:,.0f}/s, {own / base:.2f} of the baseline's {base:,.0f}/s"
-        load.report(f"Tokens acknowledged, {a_frame} a frame", figure, "0.7")
+        load.figure(f"Tokens acknowledged, {a_frame} a frame", own, "a second")
+        load.figure(f"Tokens, {a_frame} a frame, against the baseline", own / base, "times", "0.7")
 
 
 async def tool_calls() -> None:
@@ -59,10 +59,10 @@ async def tool_calls() -> None:
         producer = await Producer.open(hub.ws_url, "bench")
         await load.flood(producer, load.whole_run, 1.5, 4)
         first, began = producer.sent, time.perf_counter()
-        await load.flood(producer, load.whole_run, 10, 4)
+        await load.flood(producer, load.whole_run, 6, 4)
         last_call = producer.sent * 25 - 1
         found = hub.get("/api/runs", q=f"record {last_call}")["runs"]
         rate = 25 * (producer.sent - first) / (time.perf_counter() - began)
         if not found or hub.get("/api/stats/tools")["totalExecutions"] != last_call + 1:
             raise RuntimeError("the calls were acknowledged, but are not all in history")
-    load.report("Finished tool calls stored and searchable", f"{rate:,.0f}/s", "20,000/s")
+    load.figure("Finished tool calls stored and searchable", rate, "a second")
