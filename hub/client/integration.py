@@ -134,12 +134,21 @@ class Invocation:
             control.tell_framework()
 
     def start_model_call(
-        self, model: str | None, *, provider: str | None = None, input: ModelInput | None = None
+        self,
+        model: str | None,
+        *,
+        provider: str | None = None,
+        input: ModelInput | None = None,
+        is_other: Callable[[], bool] = lambda: False,
     ) -> ModelCall:
-        """Open `model_call`, for hooks that have no id for it. One that is still open fails."""
+        """Open `model_call`, for hooks that have no id for it. One that is still open fails.
+
+        It stands for each request that the run makes meanwhile, unless `is_other()` is true there.
+        """
         self.end_model_call("no response")
         self.model_call = self.run.model_call(model, provider=provider, input=input)
         self.run._context.model_call = self.model_call
+        self.run._context.is_other_request = is_other
         return self.model_call
 
     def end_model_call(self, error: BaseException | str | None = None) -> None:
@@ -287,7 +296,9 @@ def reported_model_call() -> ModelCall | None:
         if not call._request_sent:
             return call
     inner = enclosing()
-    found = inner._context.model_call if isinstance(inner, Run) else None
+    if not isinstance(inner, Run) or inner._context.is_other_request():
+        return None
+    found = inner._context.model_call
     return found if isinstance(found, ModelCall) and not found._ended else None
 
 

@@ -23,7 +23,12 @@ def install(client: Client | None = None, *, provider: str | None = None) -> Non
 
     `provider` says who serves the models, where the client's address does not.
     """
-    exchanges = {"/chat/completions": _Chat, "/responses": _Responses}
+    exchanges = {
+        "/chat/completions": _Chat,
+        "/completions": _Completions,
+        "/responses": _Responses,
+        "/responses/compact": _Compaction,
+    }
     Sdk("openai", exchanges, client, provider).install(OpenAI, AsyncOpenAI)
 
 
@@ -71,6 +76,22 @@ class _Chat(Exchange):
         choice: Json = next((c for c in body.get("choices") or () if not c.get("index")), {})
         self.call.stop_reason = choice.get("finish_reason") or self.call.stop_reason
         return choice
+
+
+class _Completions(_Chat):
+    """The older API, which takes a prompt and gives text."""
+
+    messages_field = "prompt"
+
+    @staticmethod
+    def read_message(given: Any) -> Iterator[Json]:
+        yield message("user", given)
+
+    def read_response(self, response: Json) -> None:
+        self.call.output = self._read_envelope(response).get("text")
+
+    def read_event(self, event: Json) -> None:
+        self._token(self._read_envelope(event).get("text"))
 
 
 class _Responses(Exchange):
@@ -122,6 +143,12 @@ class _Responses(Exchange):
             if kind.startswith("response.output_item."):
                 self._open_item = _activity(event["item"]) if kind.endswith(".added") else None
             self._other_event()
+
+
+class _Compaction(_Responses):
+    def read_response(self, response: Json) -> None:
+        # Its output is the conversation that it was sent, made shorter, and no answer.
+        _read_usage(self.call, {**response, "output": None})
 
 
 def _activity(item: Json) -> str | None:

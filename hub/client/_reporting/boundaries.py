@@ -47,6 +47,7 @@ class RunContext:
         self.when_idle: Callable[[], None] | None = None
         # The open model call of an integration whose hooks give it no id.
         self.model_call: Boundary | None = None
+        self.is_other_request: Callable[[], bool] = lambda: False
         self.turn_numbers = itertools.count()
         self.model_call_numbers = itertools.count(1)
         self._tool_call_numbers = itertools.count(1)

@@ -169,7 +169,8 @@ class _Report:
             return False
         # A stream, or what `with_raw_response` or `with_streaming_response` gives.
         response = getattr(result, "http_response", None) or result.response
-        self._is_events = "event-stream" in response.headers.get("content-type", "")
+        # The SDKs read a stream as server-sent events, whatever content type it claims.
+        self._is_events = "amazon.eventstream" not in response.headers.get("content-type", "")
         if not response.is_closed:
             self._tap(response)
             return True

@@ -15,7 +15,7 @@ from openai.resources.responses import AsyncResponses
 from hub.client.integration import guarded
 from hub.integrations._frameworks import Stream
 from hub.integrations._providers import provider_at
-from hub.integrations.openai_agents._report import current_report
+from hub.integrations.openai_agents._report import current_report, in_guardrail
 from hub.parsing.usage import read_openai
 
 
@@ -39,8 +39,7 @@ def _watching(create: Callable[..., Any]) -> Any:
 def _note(http: Any, asked: Any, response: Any) -> None:
     report = current_report.get()
     stream = report.stream if report and report.invocation.model_call else None
-    # A guardrail may be asking another model at the same time.
-    if stream is None or not (stream.call.model or "").endswith(str(asked)):
+    if stream is None or in_guardrail() or not (stream.call.model or "").endswith(str(asked)):
         return
     stream.call.provider = provider_at(getattr(http, "base_url", None)) or stream.call.provider
     _note_chunk(stream, response)

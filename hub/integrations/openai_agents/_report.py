@@ -36,6 +36,12 @@ def current_call() -> ToolCall | None:
 integration.add_context_finder(current_call)
 
 
+def in_guardrail() -> bool:
+    """A guardrail may ask a model of its own while the agent's model is answering."""
+    span = get_current_span()
+    return span is not None and span.span_data.type == "guardrail"
+
+
 @dataclass
 class _OpenCall:
     call: ToolCall
@@ -108,6 +114,7 @@ class Report:
             name,
             provider=provider,
             input=lambda: models.model_input(agent, system, items, overrides),
+            is_other=in_guardrail,
         )
         self.stream = frameworks.Stream(call)
         integration.limit_enforcement(self._client, except_tools=models.hosted_tools(agent))
