@@ -682,9 +682,60 @@ interface LlmCallDetail {
   inputChanges: InputChanges | null;
 }
 
+interface Match {
+  n: number | null;
+  snippet: string;
+  decisionId?: string;
+}
+
+interface MatchList {
+  matches: Match[];
+  more: boolean;
+  indexBehind?: boolean;
+}
+
+interface ListedRun {
+  id: string;
+  runId: string;
+  source: string;
+  agent: string;
+  sessionId: string | null;
+  parentId: string | null;
+  parentToolCallId: string | null;
+  status: "cancelled" | "completed" | "failed" | "idle" | "interrupted" | "lost" | "running" | "waiting";
+  name: string | null;
+  labels: Record<string, string>;
+  prompt: string | null;
+  output: string | null;
+  model: string | null;
+  outcome: string | null;
+  error: string | null;
+  endReason: string | null;
+  startedAtMs: number;
+  endedAtMs: number | null;
+  durationMs: number | null;
+  waitingSinceMs: number | null;
+  waitReason: string | null;
+  usage: Usage;
+  costUsd: number | null;
+  llmCalls: number;
+  toolCalls: number;
+  errors: number;
+  totalCostUsd: number | null;
+  totalUsage: Usage;
+  unpricedCalls: number;
+  callsWithoutUsage: number;
+  controls: ("answer" | "cancel" | "cancel_call" | "pause")[];
+  waitedMs: number;
+  lostAtMs: number | null;
+  disconnectedAtMs: number | null;
+  matches?: Match[];
+}
+
 interface RunList {
-  runs: RunSummary[];
+  runs: ListedRun[];
   next: string | null;
+  indexBehind?: boolean;
 }
 
 interface Deletion {

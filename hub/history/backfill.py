@@ -13,15 +13,13 @@ import msgspec
 from hub.engine.alerts.summaries import incident_of_one
 from hub.engine.runs.totals import with_descendants
 from hub.engine.state import Totals
-from hub.history import search
 from hub.history.erase.deletion import blank_alert_changes
-from hub.history.keys import SEARCH_BITS, number_in
-from hub.history.query.recent import run_ending
+from hub.history.keys import number_in
 from hub.history.sql import bodies, encode, insert
 from hub.history.write import rows, usage_rows
 from hub.wire.alerts import Alert
 from hub.wire.commands import RESOLUTION_OF, Command
-from hub.wire.history import LlmSpan, Span, ToolSpan, TurnSpan, WaitSpan
+from hub.wire.history import LlmSpan, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import RunSummary
 
 _RUNS_A_STEP = 200
@@ -46,7 +44,7 @@ def usage_and_search(db: sqlite3.Connection) -> None:
     parents: dict[int, int] = {}
     for runs in _in_steps(db):
         for n, run in runs.items():
-            totals[n], parents[n] = _index(db, n, run), number_in(run.parent_id or "")
+            totals[n], parents[n] = _write_calls(db, n, run), number_in(run.parent_id or "")
         usage_rows.rewrite(db, runs)
     totals = with_descendants(totals, parents)
     for runs in _in_steps(db):
@@ -70,37 +68,18 @@ def _in_steps(db: sqlite3.Connection) -> Iterator[dict[int, RunSummary]]:
         last = max(runs)
 
 
-def _index(db: sqlite3.Connection, n: int, run: RunSummary) -> Totals:
-    """Write a run's model calls and its search text, and return its own totals."""
+def _write_calls(db: sqlite3.Connection, n: int, run: RunSummary) -> Totals:
+    """Write a run's model calls, and return its own totals."""
     own, calls = Totals(run.cost_usd, run.usage), []
-    texts = [run.agent, *filter(None, _whole_summary(db, run))]
     for (body,) in db.execute("SELECT body FROM spans WHERE run = ? ORDER BY serial", (n,)):
         span = _span(body)
-        texts += filter(None, _texts_of(span))
         if isinstance(span, LlmSpan):
             calls.append(usage_rows.call_row(n, span))
             if span.outcome in ("ok", "error"):
                 own.unpriced += span.cost_usd is None
                 own.without_usage += span.usage is None
     insert(db, "REPLACE INTO model_calls", calls)
-    # Later rows are numbered by the run's events, from 1.
-    insert(db, "INSERT INTO search (rowid, text)", [(n << SEARCH_BITS, rows.search_text(texts))])
     return own
-
-
-def _texts_of(span: Span) -> tuple[str | None, ...]:
-    if isinstance(span, ToolSpan):
-        return span.tool_name, *map(search.values_in, (span.args, span.result)), span.error
-    if isinstance(span, LlmSpan):
-        return span.content, span.error
-    return (span.user_prompt, span.final_content) if isinstance(span, TurnSpan) else ()
-
-
-def _whole_summary(db: sqlite3.Connection, run: RunSummary) -> list[str | None]:
-    """A summary shortens a long outcome or error, which only its event has whole."""
-    is_short = any(text and text.endswith("…") for text in (run.outcome, run.error))
-    ending = (is_short and run_ending(db, run.id)) or run
-    return [run.name, ending.outcome, ending.error]
 
 
 def to_format_3(db: sqlite3.Connection) -> None:

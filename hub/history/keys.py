@@ -2,7 +2,7 @@
 
 import math
 
-# A search row's id is its run's `n` above these bits, and an event number below them.
+# A search row's id is its run's `n` above these bits, and its place in the run below them.
 SEARCH_BITS = 28
 BUCKETS_A_DOUBLING = 16
 # Every time zone's days begin on a quarter of an hour.

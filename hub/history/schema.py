@@ -65,6 +65,20 @@ _FORMAT_3 = """
         target TEXT NOT NULL
     );
 
+    -- `index.py` explains these two. Earlier formats indexed only the start of a value.
+    DROP TABLE search;
+    CREATE VIRTUAL TABLE search USING fts5 (
+        text, items UNINDEXED,
+        columnsize = 0, tokenize = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
+    );
+    INSERT INTO search (search, rank) VALUES ('usermerge', 2);
+    CREATE TABLE unindexed (
+        ticket INTEGER PRIMARY KEY AUTOINCREMENT, run INTEGER NOT NULL, item INTEGER NOT NULL
+    );
+    INSERT INTO unindexed (run, item) SELECT run, serial FROM spans WHERE run NOT NULL
+        UNION ALL SELECT run, -n FROM decisions WHERE run NOT NULL
+        UNION ALL SELECT n, 0 FROM runs ORDER BY 1 DESC;
+
     -- `deletion.py` explains the first two. Earlier formats erased nothing that they deleted.
     CREATE TABLE removed (id TEXT, source TEXT NOT NULL, run_id TEXT, input INTEGER);
     ALTER TABLE progress ADD COLUMN unerased INTEGER NOT NULL DEFAULT 0;

@@ -11,15 +11,16 @@ from hub.engine import sign_outs, views
 from hub.engine.alerts.rules.tool_slow import ToolSlow
 from hub.engine.calls import streaming, timing
 from hub.history import lanes
-from hub.history.query import runs
+from hub.history.query import matches, runs
 from hub.history.query.alerts import list_deliveries
+from hub.history.query.filters import RunFilter
 from hub.history.query.paging import Page
 from hub.outputs.notify.driver import Deliveries
 from hub.project.pipeline.pipeline import Pipeline
 from hub.wire.alerts import DeliveryList, Silence
 from hub.wire.decisions import Threshold, Timing
 from hub.wire.events import NATIVE_TYPES
-from hub.wire.history import EventList, LlmCallDetail, RunDetail, Span, ToolSpan
+from hub.wire.history import EventList, LlmCallDetail, MatchList, RunDetail, RunList, Span, ToolSpan
 from hub.wire.status import Health, ProjectStatus, SourceList, SourceStatus, TokenRole, UnknownType
 
 P = ParamSpec("P")
@@ -112,6 +113,15 @@ class Queries:
 
     def is_unended(self, id: str) -> bool:
         return self._engine.runs.by_id(id) is not None
+
+    async def search(self, wanted: RunFilter, page: runs.RunPage) -> RunList:
+        query = lanes.report(matches.list_found)
+        found, is_behind = await self._pipeline.search(query, wanted, page)
+        return msgspec.structs.replace(found, index_behind=is_behind)
+
+    async def matches(self, id: str, q: str) -> MatchList | None:
+        found, is_behind = await self._pipeline.search(lanes.report(matches.all_in_run), id, q)
+        return found and msgspec.structs.replace(found, index_behind=is_behind)
 
     async def run_detail(
         self, id: str, after: int = 0, values: runs.Values = "bounded"

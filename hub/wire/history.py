@@ -115,9 +115,32 @@ class LlmCallDetail(LlmSpan, tag="llm", kw_only=True):
     input_changes: InputChanges | None
 
 
+class Match(Wire):
+    """Where a search's words are in a run."""
+
+    # The number of a call, turn or wait. Null for a decision, and for the run's own names and end.
+    n: int | None
+    snippet: str
+    decision_id: str | UnsetType = UNSET
+
+
+class MatchList(Wire):
+    matches: list[Match]
+    # Whether the run has more matches than are listed.
+    more: bool
+    index_behind: bool | UnsetType = UNSET
+
+
+class ListedRun(RunSummary, kw_only=True):
+    # Only in the answer to a search.
+    matches: list[Match] | UnsetType = UNSET
+
+
 class RunList(Wire):
-    runs: list[RunSummary]
+    runs: list[ListedRun]
     next: str | None
+    # Only in the answer to a search. True means that some of what is stored was not searched.
+    index_behind: bool | UnsetType = UNSET
 
 
 class Deletion(Wire):

@@ -10,6 +10,7 @@ import pytest
 from hub.history import backfill
 from hub.history.query import runs, usage
 from hub.history.schema import FILE, SCHEMA
+from hub.history.write import index
 from hub.storage import Schema
 from tests.compat import release
 from tests.history.test_search import FOUND
@@ -84,4 +85,5 @@ def test_a_migration_that_dies_half_way_leaves_a_file_that_migrates_again(releas
         )
     with contextlib.closing(SCHEMA.open(crashed / FILE, 65_536)) as db:
         assert usage.usage_stats(db, usage.UsageQuery()).total.cost_usd == 7.75
+        index.step(db, 2**30)
         assert len(runs.list_runs(db, runs.RunFilter(q="barnacle"), runs.RunPage()).runs) == 1

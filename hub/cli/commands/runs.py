@@ -1,13 +1,14 @@
 """`livehub runs`: a list of runs."""
 
-from itertools import islice
 from typing import Literal
 
+from rich.text import Text
+
 from hub.cli.display.tables import print_runs
-from hub.cli.display.terminal import print_list
+from hub.cli.display.terminal import Cell, moment, print_list, print_table, say, state
 from hub.cli.options import EVERY_RUN, AsJson, Limit, RunFilter
 from hub.cli.remote import LOCAL, Remote
-from hub.wire.live import RunSummary
+from hub.wire.history import ListedRun, Match, RunList
 
 
 def runs(
@@ -26,9 +27,34 @@ def runs(
         Which come first: by cost, the dearest with their sub-agents; by duration, the longest.
     """
     wanted = limit + 1
-    listed = remote.each(
-        "/api/runs", "runs", RunSummary, **only.query(), sort=sort, limit=min(wanted, 200)
-    )
-    found = list(islice(listed, wanted))
+    query = only.query() | {"sort": sort, "limit": min(wanted, 200)}
+    found: list[ListedRun] = []
+    is_behind = False
+    while len(found) < wanted:
+        page = remote.get("/api/runs", RunList, **query)
+        found += page.runs
+        is_behind |= bool(page.index_behind)
+        if page.next is None:
+            break
+        query["cursor"] = page.next
     empty = "No runs yet." if only == EVERY_RUN else "No runs match."
-    print_list("runs", found, limit, json, print_runs, empty)
+    print_list("runs", found, limit, json, _print_found if only.search else print_runs, empty)
+    if is_behind:
+        say("The search index is behind, so runs may be missing. Try again shortly.", stderr=True)
+
+
+def _print_found(found: list[ListedRun]) -> None:
+    print_table(
+        ("id", "started", "status", "*agent", ">call", "*match"),
+        (row for run in found for row in _rows_of(run)),
+    )
+
+
+def _rows_of(run: ListedRun) -> list[list[Cell]]:
+    """A row for each match. Only the first names the run."""
+    about: list[Cell] = [run.id, moment(run.started_at_ms), state(run.status), run.agent]
+    rows = []
+    for match in run.matches or [Match(None, "")]:
+        rows.append([*about, None if match.n is None else str(match.n), match.snippet])
+        about = [Text()] * len(about)
+    return rows

@@ -10,7 +10,7 @@ from hub.wire.alerts import Alert, Incident
 from hub.wire.live import RunSummary
 
 
-def print_runs(found: list[RunSummary]) -> None:
+def print_runs(found: Iterable[RunSummary]) -> None:
     headers = ("id", "started", "status", "*agent", ">took", ">tools", ">cost", "*prompt")
     print_table(headers, map(_run_row, found))
 

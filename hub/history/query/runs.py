@@ -20,6 +20,7 @@ from hub.wire.decisions import LoggedDecision
 from hub.wire.history import (
     AgentList,
     EventList,
+    ListedRun,
     LlmCallDetail,
     LlmSpan,
     RunDetail,
@@ -39,6 +40,7 @@ _NUMBER_DIGITS = 10
 # How a run's detail gives large values: within a budget, as short previews, or whole.
 Values = Literal["bounded", "brief", "whole"]
 _summary = msgspec.json.Decoder(RunSummary).decode
+_listed = msgspec.json.Decoder(ListedRun).decode
 _span = msgspec.json.Decoder(LlmSpan | ToolSpan | TurnSpan | WaitSpan).decode
 
 
@@ -78,7 +80,7 @@ def list_runs(db: sqlite3.Connection, wanted: RunFilter, page: RunPage) -> RunLi
     size = page.size(50)
     find = _newest if page.sort == "newest" else _sorted
     rows, cursor = split_page(find(db, wanted, page, size + 1), size)
-    return RunList([_summary(body) for _, body in rows], cursor)
+    return RunList([_listed(body) for _, body in rows], cursor)
 
 
 def _newest(db: sqlite3.Connection, wanted: RunFilter, page: RunPage, count: int) -> list[Any]:

@@ -1,7 +1,7 @@
 """Turns the fold's changes into rows. This runs on the writer's thread."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -13,10 +13,8 @@ from hub.engine.changes import (
     PostedExecution,
     RunChange,
     RunRef,
-    ToolValue,
 )
-from hub.history.keys import SEARCH_BITS, bucket_of, number_in, sort_key
-from hub.history.search import indexable, values_in
+from hub.history.keys import bucket_of, number_in, sort_key
 from hub.history.sql import Row, encode
 from hub.history.write import usage_rows
 from hub.wire.alerts import Alert, Incident
@@ -100,18 +98,6 @@ def event_rows(changes: Changes) -> Iterator[Row]:
 
 def events_json(body: bytes) -> bytes:
     return body if body.startswith(b"[") else zlib.decompress(body)
-
-
-def search_rows(changes: Changes) -> Iterator[Row]:
-    # In order of id, or FTS5 starts a new segment at each step back.
-    for n, texts in sorted(changes.searchable.items()):
-        row_id = n << SEARCH_BITS | changes.runs[n].event_count % (1 << SEARCH_BITS)
-        yield row_id, search_text(texts)
-
-
-def search_text(given: Iterable[str | ToolValue]) -> str:
-    texts = [each if isinstance(each, str) else values_in(each.value) for each in given]
-    return indexable("\n".join(dict.fromkeys(texts)))
 
 
 def alert_row(alert: Alert) -> Row:

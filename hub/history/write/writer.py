@@ -14,7 +14,7 @@ from hub.history.erase import retention
 from hub.history.keys import number_in
 from hub.history.schema import ADD_TO_TOTALS
 from hub.history.sql import encode, insert, json_text, select_all
-from hub.history.write import checkpoints, rows, usage_rows
+from hub.history.write import checkpoints, index, rows, usage_rows
 from hub.history.write.rows import SpanRow
 from hub.storage import transaction
 from hub.wire.decisions import LoggedDecision
@@ -54,7 +54,7 @@ def write(
         insert(db, f"REPLACE INTO spans ({', '.join(SpanRow._fields)})", linked)
         insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), ADD_TO_TOTALS)
         insert(db, "REPLACE INTO events", rows.event_rows(changes))
-        insert(db, "REPLACE INTO search (rowid, text)", rows.search_rows(changes))
+        index.note_changes(db, changes)
         insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
         insert(db, "REPLACE INTO incidents", map(rows.incident_row, changes.incidents.values()))
         insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
@@ -144,10 +144,12 @@ def _write_decision(db: sqlite3.Connection, change: DecisionChange) -> None:
     id = given_id if found is None else f"{given_id}~{run}"
     new = rows.logged_decision(id, at, content, ref, offset)
     place = (id, given_id, source, run, new.session_id, at)
-    db.execute(
+    written = db.execute(
         "REPLACE INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (*place, new.decision_type, new.outcome, new.confidence, encode(new)),
     )
+    if run is not None and written.lastrowid:
+        index.note(db, [(run, -written.lastrowid)])
     if found is not None and run is not None:
         # The run's calls that came before this decision were taken for another run's.
         db.execute(

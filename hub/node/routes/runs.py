@@ -17,6 +17,7 @@ from hub.wire.history import (
     Deletion,
     EventList,
     LlmCallDetail,
+    MatchList,
     RunDetail,
     RunEnding,
     RunHistogram,
@@ -36,6 +37,10 @@ class EventQuery(Page, kw_only=True):
     with_input: bool = False
 
 
+class MatchQuery(Wire):
+    q: str
+
+
 class DeleteQuery(Wire):
     dry_run: bool = False
 
@@ -52,10 +57,12 @@ class ThresholdQuery(Wire):
 @routes.add("GET", "/api/runs", "read")
 async def list_runs(project: Project, wanted: RunFilter, page: runs.RunPage) -> RunList:
     """Runs, newest first unless `sort` says otherwise."""
+    wanted = wanted.at(project.queries.now())
+    if wanted.q:
+        return await project.queries.search(wanted, page)
     # Commands find their run here, by its id or its agent.
-    is_quick = page.sort == "newest" and not wanted.q
-    query = runs.list_runs if is_quick else report(runs.list_runs)
-    return await project.queries.history(query, wanted.at(project.queries.now()), page)
+    query = runs.list_runs if page.sort == "newest" else report(runs.list_runs)
+    return await project.queries.history(query, wanted, page)
 
 
 @routes.add("GET", "/api/runs/histogram", "read")
@@ -89,6 +96,12 @@ async def call_detail(project: Project, id: str, n: str) -> LlmCallDetail | Tool
 async def run_events(project: Project, id: str, page: EventQuery) -> EventList:
     """A run's events, oldest first."""
     return found(await project.queries.run_events(id, page, page.with_input), "run", id)
+
+
+@routes.add("GET", "/api/runs/{id}/matches", "read")
+async def run_matches(project: Project, id: str, query: MatchQuery) -> MatchList:
+    """Each place in a run that has any of a search's words, in order."""
+    return found(await project.queries.matches(id, query.q), "run", id)
 
 
 @routes.add("GET", "/api/runs/{id}/ending", "read")

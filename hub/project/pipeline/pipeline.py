@@ -15,12 +15,14 @@ from hub.engine.records import ConnectedSources, Entry, EventBatch, ForgetRuns, 
 from hub.engine.state import join_key
 from hub.history.erase.deletion import Removed
 from hub.history.lanes import Query
+from hub.history.query.filters import RunFilter
 from hub.history.store import Saved, Store
 from hub.history.write.recorder import Recorder
 from hub.log import Log, UnavailableError
 from hub.project.pipeline.clock import Clock
 from hub.project.pipeline.driver import Driver
 from hub.project.pipeline.eraser import Eraser
+from hub.project.pipeline.indexer import Indexer
 from hub.project.pipeline.inputs import Inputs
 from hub.project.pipeline.recall import Recall
 from hub.project.pipeline.sequencer import Sequencer
@@ -30,6 +32,7 @@ from hub.project.prices.lookup import PriceLookup
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_INDEX_BEHIND = "the search index is behind, so this would leave runs out; try again shortly"
 
 
 class Pipeline:
@@ -57,6 +60,7 @@ class Pipeline:
             self.engine, log, self.sequencer, self.recorder, self.clock, self._prices
         )
         self.eraser = Eraser(store, self.recorder, log, self.engine.state)
+        self._indexer = Indexer(store, self.clock)
         self.sockets = Sockets(log.node, self.sequencer.submit)
         # Set once all that the log held at start-up has been folded.
         self.ready = asyncio.Event()
@@ -64,12 +68,14 @@ class Pipeline:
 
     def tasks(self, publish: Callable[[Changes], None]) -> list[Coroutine[Any, Any, None]]:
         """What keeps the pipeline moving. `publish` gets the changes of each entry."""
-        observers = self.inputs.observe, self.eraser.observe, self.recall.observe, publish
+        own = self.inputs, self.eraser, self.recall, self._indexer
+        observers = [*(each.observe for each in own), publish]
         return [
             self.driver.run(self._replay_after, self._check_entry, observers),
             self.sequencer.run(),
             self.clock.watch(self._report_resume),
             self.recorder.run(),
+            self._indexer.run(),
             self.eraser.run(self.ready),
         ]
 
@@ -144,10 +150,24 @@ class Pipeline:
             await self.topology.sync()
 
     async def read(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run a history query that sees everything acknowledged so far."""
+        """Run a history query that sees everything acknowledged so far.
+
+        One that searches is refused while the index is behind: a total or a deletion that left
+        runs out would look right. `search` is for a query that can say so.
+        """
         await self.sync()
         await self.recorder.catch_up()
+        searches = any(isinstance(arg, RunFilter) and arg.q for arg in args)
+        if searches and not await self._indexer.catch_up():
+            raise UnavailableError(_INDEX_BEHIND)
         return await self.read_written(query, *args, **kwargs)
+
+    async def search(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> tuple[T, bool]:
+        """A query's answer, and whether the index was still behind after a short wait."""
+        await self.sync()
+        await self.recorder.catch_up()
+        is_behind = not await self._indexer.catch_up()
+        return await self.read_written(query, *args, **kwargs), is_behind
 
     async def read_written(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a query on history as far as it is written, which hurries no write."""

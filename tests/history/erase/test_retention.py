@@ -10,7 +10,7 @@ from hub.history.erase import retention
 from hub.history.query import runs
 from hub.history.query.filters import RunFilter
 from hub.history.schema import FILE, SCHEMA
-from hub.history.write import writer
+from hub.history.write import index, writer
 from hub.wire.events import ExecutionFields, Meta, PostedExecution
 from tests.engine.bench import HOUR, Bench
 from tests.support import event, tool_start
@@ -30,6 +30,7 @@ class Folder:
 
     def _write(self, entry, changes):
         writer.write(self.db, changes, entry.serial)
+        index.step(db, 2**30)
         self.bench.now += 1000
 
     def add_runs(self, names):
@@ -100,6 +101,7 @@ def test_months_of_writing_and_expiring_leave_a_small_file_that_still_searches(t
                 event("turn_start", str(hour), userPrompt=words), event("run_end", str(hour))
             )
             writer.write(db, pending.pop(), hour)
+            index.step(db, 2**30)
             bench.now += HOUR
             retention.expire(db, tmp_path, keep, bench.now)
         found = [
