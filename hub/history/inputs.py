@@ -8,8 +8,9 @@ the earlier run takes nothing from a later one. What a reference cannot find is 
 
 import sqlite3
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,27 +19,51 @@ from hub.engine.changes import InputChange
 from hub.history.sql import decode, encode, insert, json_text, select_all
 from hub.parsing.compaction import digest, outside, shared_ranges
 from hub.parsing.decode import Json
+from hub.wire.events import InputRef
 from hub.wire.history import CallPlace, InputChanges
-from hub.wire.inputs import split_input
+from hub.wire.inputs import Input, split_input
 
 # Stands for a slot or a value that the hub never had.
 _GAP = 0
 _MISSING = "the producer referred to an earlier input that the hub does not have"
 # Ranges can name one large value many times over, so the size of an answer needs its own limit.
 _MAX_READ_BYTES = 64 * 1024 * 1024
+# A first slot, and a number of slots.
+_Range = tuple[int, int]
 
 
 class _Layout(msgspec.Struct, array_like=True):
-    """A row's body: each part's slot, and each range of messages as its first slot and length."""
+    """A row's body: each part's slot, and the slots of its messages."""
 
     parts: dict[str, int]
-    messages: list[tuple[int, int]] | None
+    messages: list[_Range] | None
+
+
+class _Row(NamedTuple):
+    conversation: int
+    layout: _Layout
+
+
+class _NewSlots:
+    """Numbers the values that one input adds to its conversation."""
+
+    def __init__(self, db: sqlite3.Connection, conversation: int) -> None:
+        query = "SELECT coalesce(max(slot), 0) FROM input_slots WHERE conversation = ?"
+        self._last: int = db.execute(query, (conversation,)).fetchone()[0]
+        self._conversation = conversation
+        self.rows: list[tuple[int, int, int]] = []
+
+    def add(self, value: int) -> int:
+        if value == _GAP:
+            return _GAP
+        self._last += 1
+        self.rows.append((self._conversation, self._last, value))
+        return self._last
 
 
 class _Stored(NamedTuple):
     """An input as the ids of its values, beside their slots."""
 
-    conversation: int
     layout: _Layout
     parts: dict[str, int]
     messages: list[int]
@@ -52,7 +77,7 @@ class StoredInput(NamedTuple):
 
 
 _layout = msgspec.json.Decoder(_Layout).decode
-_NOTHING = _Stored(0, _Layout({}, None), {}, [], [])
+_NOTHING = _Stored(_Layout({}, None), {}, [], [])
 
 
 def write(db: sqlite3.Connection, changes: Iterable[InputChange]) -> set[str]:
@@ -61,40 +86,84 @@ def write(db: sqlite3.Connection, changes: Iterable[InputChange]) -> set[str]:
 
 
 def _write(db: sqlite3.Connection, change: InputChange) -> bool:
-    run, ref = change.run, change.ref
+    run, ref = change.run, change.ref or InputRef()
     key = [run.agent, run.session_id] if run.session_id else run.id
     conversation = int.from_bytes(digest(encode(key))[:6])
-    base = _NOTHING
-    if ref is not None and ref.base is not None:
-        base = _latest(db, "source = ? AND name = ?", change.source, ref.base)
-    parts, messages = _resolve(db, change, base)
-    if base.conversation != conversation:
-        base = _latest(db, "conversation = ?", conversation)
-    layout = _lay_out(db, conversation, base, parts, messages)
+    base = _find(db, "source = ? AND name = ?", change.source, ref.base)
+    slots = _NewSlots(db, conversation)
+    if base is not None and base.conversation == conversation and ref.ranges:
+        layout = _extend(db, change.input, ref, base.layout, slots)
+    else:
+        parts, messages = _resolve(db, change.input, ref, _with_values(db, base))
+        layout = _lay_out(_latest(db, "conversation = ?", conversation), parts, messages, slots)
+    insert(db, "INSERT INTO input_slots", slots.rows)
     db.execute(
         "REPLACE INTO inputs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         (
             *(change.serial, run.n, change.call, change.event, conversation),
-            *(change.source, ref and ref.id, encode(layout)),
+            *(change.source, ref.id, encode(layout)),
         ),
     )
-    return _GAP not in (*parts.values(), *(messages or ()))
+    return _GAP not in (*layout.parts.values(), *(first for first, _ in layout.messages or ()))
+
+
+def _extend(
+    db: sqlite3.Connection, input: Input, ref: InputRef, base: _Layout, slots: _NewSlots
+) -> _Layout:
+    """Lay out a conversation's next turn from ranges alone, so that its length costs nothing."""
+    new_parts, new_messages = split_input(input)
+    ids = _store_values(db, [*new_parts.values(), *(new_messages or ())])
+    new_slots = map(slots.add, ids)
+    parts = {name: base.parts.get(name, _GAP) for name in ref.parts}
+    parts |= {name: next(new_slots) for name in new_parts}
+    earlier = base.messages or []
+    places = [0, *accumulate(count for _, count in earlier)]
+    ranges: list[_Range] = []
+    filled = 0
+    for at, start, count in ref.ranges:
+        ranges += [(slot, 1) for slot in islice(new_slots, at - filled)]
+        ranges += _cut(earlier, places, start, count)
+        filled = at + count
+    ranges += [(slot, 1) for slot in new_slots]
+    return _Layout(parts, _joined(ranges) if ranges or new_messages is not None else None)
+
+
+def _cut(ranges: list[_Range], places: list[int], start: int, count: int) -> Iterator[_Range]:
+    """`count` slots from place `start` on. `places` has where each range begins, then the end."""
+    end = start + count
+    at = bisect_right(places, start) - 1
+    while start < end and at < len(ranges):
+        first, taken = ranges[at][0], min(end, places[at + 1]) - start
+        yield _GAP if first == _GAP else first + start - places[at], taken
+        start, at = start + taken, at + 1
+    if start < end:
+        yield _GAP, end - start
+
+
+def _joined(ranges: Iterable[_Range]) -> list[_Range]:
+    """The same slots, in as few ranges as can be."""
+    joined: list[_Range] = []
+    next_slot = None
+    for first, count in ranges:
+        if first == next_slot:
+            joined[-1] = joined[-1][0], joined[-1][1] + count
+        else:
+            joined.append((first, count))
+        next_slot = _GAP if first == _GAP else first + count
+    return joined
 
 
 def _resolve(
-    db: sqlite3.Connection, change: InputChange, base: _Stored
+    db: sqlite3.Connection, input: Input, ref: InputRef, base: _Stored
 ) -> tuple[dict[str, int], list[int] | None]:
     """The ids of all of an input's values: those that it brings, and those of its base."""
-    new_parts, new_messages = split_input(change.input)
+    new_parts, new_messages = split_input(input)
     ids = _store_values(db, [*new_parts.values(), *(new_messages or ())])
     parts, brought = dict(zip(new_parts, ids, strict=False)), ids[len(new_parts) :]
-    ref = change.ref
-    ranges = ref.ranges if ref else ()
-    if ref is not None:
-        parts = {name: base.parts.get(name, _GAP) for name in ref.parts} | parts
+    parts = {name: base.parts.get(name, _GAP) for name in ref.parts} | parts
     messages: list[int] = []
     used = 0
-    for at, start, count in ranges:
+    for at, start, count in ref.ranges:
         before = at - len(messages)
         reused = base.messages[start : start + count]
         messages += brought[used : used + before] + reused + [_GAP] * (count - len(reused))
@@ -119,48 +188,37 @@ def _store_values(db: sqlite3.Connection, values: list[Any]) -> list[int]:
 
 
 def _lay_out(
-    db: sqlite3.Connection,
-    conversation: int,
-    before: _Stored,
-    parts: dict[str, int],
-    messages: list[int] | None,
+    before: _Stored, parts: dict[str, int], messages: list[int] | None, new: _NewSlots
 ) -> _Layout:
     """Give each value a slot: the one that it had in the input before, or else a new one."""
-    query = "SELECT coalesce(max(slot), 0) FROM input_slots WHERE conversation = ?"
-    (last,) = db.execute(query, (conversation,)).fetchone()
-    added: list[tuple[int, int, int]] = []
-
-    def new_slot(value: int) -> int:
-        if value == _GAP:
-            return _GAP
-        added.append((conversation, last + len(added) + 1, value))
-        return added[-1][1]
-
     part_slots = {
-        name: before.layout.parts[name] if before.parts.get(name) == value else new_slot(value)
+        name: before.layout.parts[name] if before.parts.get(name) == value else new.add(value)
         for name, value in parts.items()
     }
-    values = messages or []
-    slots, ranges = [_GAP] * len(values), shared_ranges(before.messages, values)
+    if messages is None:
+        return _Layout(part_slots, None)
+    slots, ranges = [_GAP] * len(messages), shared_ranges(before.messages, messages)
     for at, start, count in ranges:
         slots[at : at + count] = before.slots[start : start + count]
-    for place in outside(ranges, len(values)):
-        slots[place] = new_slot(values[place])
-    insert(db, "INSERT INTO input_slots", added)
-    return _Layout(part_slots, None if messages is None else list(_as_ranges(slots)))
+    for place in outside(ranges, len(messages)):
+        slots[place] = new.add(messages[place])
+    return _Layout(part_slots, _joined((slot, 1) for slot in slots))
 
 
-def _as_ranges(slots: list[int]) -> Iterator[tuple[int, int]]:
-    for _, group in groupby(enumerate(slots), lambda p: None if p[1] == _GAP else p[1] - p[0]):
-        members = list(group)
-        yield members[0][1], len(members)
+def _find(db: sqlite3.Connection, where: str, *values: Any) -> _Row | None:
+    query = f"SELECT conversation, body FROM inputs WHERE {where} ORDER BY serial DESC LIMIT 1"
+    row = db.execute(query, values).fetchone()
+    return None if row is None else _Row(row[0], _layout(row[1]))
 
 
 def _latest(db: sqlite3.Connection, where: str, *values: Any) -> _Stored:
-    query = f"SELECT conversation, body FROM inputs WHERE {where} ORDER BY serial DESC LIMIT 1"
-    if (row := db.execute(query, values).fetchone()) is None:
+    return _with_values(db, _find(db, where, *values))
+
+
+def _with_values(db: sqlite3.Connection, row: _Row | None) -> _Stored:
+    if row is None:
         return _NOTHING
-    conversation, layout = row[0], _layout(row[1])
+    conversation, layout = row
     slots: list[int] = []
     for first, count in layout.messages or ():
         slots += [_GAP] * count if first == _GAP else range(first, first + count)
@@ -168,7 +226,7 @@ def _latest(db: sqlite3.Connection, where: str, *values: Any) -> _Stored:
         WHERE conversation = ? AND slot IN (SELECT value FROM json_each(?))"""
     held = dict(select_all(db, query, conversation, json_text([*layout.parts.values(), *slots])))
     parts = {name: held.get(slot, _GAP) for name, slot in layout.parts.items()}
-    return _Stored(conversation, layout, parts, [held.get(slot, _GAP) for slot in slots], slots)
+    return _Stored(layout, parts, [held.get(slot, _GAP) for slot in slots], slots)
 
 
 def of_call(db: sqlite3.Connection, run: int, call: int) -> StoredInput | None:

@@ -159,3 +159,26 @@ def test_any_edits_read_back_and_deleting_frees_just_what_is_unused(tmp_path_fac
         assert db.execute("SELECT count(*) FROM input_values").fetchone() == (len(values),)
     assert db.execute("SELECT count(*) FROM input_slots").fetchone() == (0,)
     db.close()
+
+
+@pytest.mark.parametrize(
+    ("ranges", "expected"),
+    [
+        ([[0, 1, 3]], ["x", "c", "d", "y"]),
+        ([[0, 3, 1], [2, 0, 2]], ["d", "y", "a", "x"]),
+        ([[1, 3, 3]], ["y", "d", None, None]),
+        ([[0, 9, 1]], [None, "y"]),
+    ],
+)
+def test_a_turn_takes_any_ranges_of_the_one_before(shared_hub, ranges, expected):
+    source = f"ranges-{ranges}"
+    edited = {"id": "2", "base": "1", "ranges": [[0, 0, 1], [2, 2, 2]]}
+    turns = [
+        *model_call(list("abcd"), inputRef={"id": "1"}),
+        *model_call(["x"], inputRef=edited),
+        *model_call(["y"], inputRef={"base": "2", "ranges": ranges}),
+    ]
+    shared_hub.send(turns, source)
+    got = detail(shared_hub, source, 3)
+    assert [m if isinstance(m, str) else None for m in got["input"]["messages"]] == expected
+    assert got["inputComplete"] == (None not in expected)
