@@ -172,7 +172,8 @@ class Engine:
         ctx = self.context
         kind, n, name = key
         if kind == SOURCE:
-            lifecycle.source_stayed_away(ctx, name)
+            if name in self.state.sources:
+                lifecycle.on_source_timer(ctx, self.state.sources[name])
         elif kind == RUN and name == WAITS:
             presence.on_timer(ctx, self.state.runs[n])
         elif kind == RUN:

@@ -6,7 +6,7 @@ Checkpoints are stored, so a new field needs a default. To rename or move one ta
 
 from enum import StrEnum
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import field
@@ -373,6 +373,8 @@ class Source(Data):
     events: int = 0
     refused: int = 0
     dropped: int = 0
+    # What has become of it, while some of its runs have yet to be told. See `lifecycle.py`.
+    departure: Literal["closed", "dropped", "stayed away"] | None = None
     # It has reconnected, and not yet shown whether it is the same process.
     unverified: bool = False
     told_of_guard: bool = False

@@ -35,7 +35,7 @@ def on_events(ctx: FoldContext, run: Run) -> None:
 
 def on_sockets(ctx: FoldContext, source: Source, *, unknown_closed: bool = False) -> None:
     """The source's sockets have changed. `unknown_closed` if one left without sending anything."""
-    for run in ctx.runs.hosted_by(source.name):
+    for run in [run for run in ctx.runs.hosted_by(source.name) if run.waits]:
         for wait in run.waits.values():
             if not wait.by_socket:
                 continue

@@ -18,17 +18,20 @@ The status follows what is open, until something ends the run:
     ended        --> idle                              see `reopening.py`
 
 The link says how the hub would learn that the producer is gone. An event over a socket makes it
-`SOCKET`, and one over HTTP makes it `HTTP`, whatever it was. `_LINK_CHANGES` has the rest:
+`SOCKET`, and one over HTTP makes it `HTTP`, whatever it was. Its source's sockets do the rest:
 
               closes                   a socket of that name opens
     SOCKET ----------> DISCONNECTED <------------------------------> RECONNECTED
        ^                              it closes, or is another process    |
        +-------------------------- it is the same process ----------------+
 
+A source may have thousands of runs, so its leaving reaches them in steps, a tick apart.
+
 The guarantee: a run that has not ended always has a timer, so none stays as it is for ever.
 Nothing outside this module sets `status` or `link`.
 """
 
+import sys
 from typing import Literal
 
 from hub.engine.alerts.rules.dispatch import RETRY_MS
@@ -44,13 +47,13 @@ from hub.wire.live import RunStatus
 _MAX_LOST_RUNS = 10_000
 _MISSED_HEARTBEATS = 3
 _MAX_RESTING_A_SOURCE = 10_000
+# A source's leaving reaches this many of its runs a tick, so that other work goes on meanwhile.
+_RUNS_A_STEP = 200
 RESET = "a new run started on its runner"
 
-_LinkEvent = Literal["closed", "opened", "same process", "other process"]
+_LinkEvent = Literal["opened", "same process", "other process"]
 _LINK_CHANGES: dict[tuple[Link, _LinkEvent], Link] = {
-    (Link.SOCKET, "closed"): Link.DISCONNECTED,
     (Link.DISCONNECTED, "opened"): Link.RECONNECTED,
-    (Link.RECONNECTED, "closed"): Link.DISCONNECTED,
     (Link.RECONNECTED, "same process"): Link.SOCKET,
     # A process that only shares the name of the one before knows nothing of its runs.
     (Link.RECONNECTED, "other process"): Link.DISCONNECTED,
@@ -185,6 +188,10 @@ def reset(ctx: FoldContext, run: Run) -> None:
 
 
 def source_connected(ctx: FoldContext, source: Source) -> None:
+    if source.departure in ("closed", "dropped"):
+        # Who has come is not known yet, so no run may keep its link to the socket that closed.
+        _disconnect_runs(ctx, source, sys.maxsize)
+    source.departure = None
     ctx.timers.cancel((SOURCE, 0, source.name))
     ctx.rules.on_source_connect(source)
     hosted = ctx.runs.hosted_by(source.name)
@@ -206,32 +213,63 @@ def source_verified(ctx: FoldContext, source: Source, *, same_process: bool) -> 
 
 
 def source_disconnected(ctx: FoldContext, source: Source, *, clean: bool) -> None:
-    # After a dropped connection, an idle run may only be between two calls, so it gets more time.
-    for run in ctx.runs.hosted_by(source.name):
-        if clean and run.status == "idle" and run.link in _HAS_SOCKET:
+    source.departure = "closed" if clean else "dropped"
+    _disconnect_runs(ctx, source, _step_size(ctx))
+
+
+def _disconnect_runs(ctx: FoldContext, source: Source, most: int) -> None:
+    # A waiting run keeps its link when a socket opens, and only loses its `disconnected_at`.
+    hosted = ctx.runs.hosted_by(source.name)
+    runs = [run for run in hosted if run.link is not Link.HTTP and run.disconnected_at is None]
+    for run in runs[:most]:
+        # After a dropped connection, an idle run may be between two calls, so it gets more time.
+        if source.departure == "closed" and run.status == "idle" and run.link in _HAS_SOCKET:
             end_by_hub(ctx, run, "completed", SOURCE_LEFT)
-    if runs := ctx.runs.hosted_by(source.name):
-        _change_links(ctx, runs, "closed")
-        for run in runs:
-            # A waiting run keeps its link when a socket opens, so the change above passes it by.
-            if run.link is Link.DISCONNECTED and run.disconnected_at is None:
-                _set_link(ctx, run, Link.DISCONNECTED)
-        ctx.timers.set((SOURCE, 0, source.name), ctx.state.now + ctx.state.policy.lost_after)
+        else:
+            _set_link(ctx, run, Link.DISCONNECTED)
+    if len(runs) > most:
+        _set_source_timer(ctx, source, 1)
+        return
+    source.departure = None
+    if source.name in ctx.runs.by_host:
+        _set_source_timer(ctx, source, ctx.state.policy.lost_after)
+
+
+def _step_size(ctx: FoldContext) -> int:
+    return sys.maxsize if ctx.state.replays_old_entry else _RUNS_A_STEP
+
+
+def _set_source_timer(ctx: FoldContext, source: Source, delay: int) -> None:
+    ctx.timers.set((SOURCE, 0, source.name), ctx.state.now + delay)
 
 
 # What time does.
 
 
-def source_stayed_away(ctx: FoldContext, name: str) -> None:
+def on_source_timer(ctx: FoldContext, source: Source) -> None:
+    if source.departure in ("closed", "dropped"):
+        _disconnect_runs(ctx, source, _step_size(ctx))
+    else:
+        _source_stayed_away(ctx, source, _step_size(ctx))
+
+
+def _source_stayed_away(ctx: FoldContext, source: Source, most: int) -> None:
     """A waiting run is left to `presence.py`, since some waits outlive their process."""
-    runs = [run for run in ctx.runs.hosted_by(name) if run.link is Link.DISCONNECTED]
-    for run in runs:
-        if run.status == "idle":
-            end_by_hub(ctx, run, "completed", SOURCE_LEFT)
+    runs = [run for run in ctx.runs.hosted_by(source.name) if run.link is Link.DISCONNECTED]
+    idle = [run for run in runs if run.status == "idle"]
     running = [run for run in runs if run.status == "running"]
-    if running:
-        away = say_duration(ctx.state.policy.lost_after)
-        lose(ctx, running, f"left and stayed away for {away}")
+    for run in idle[:most]:
+        end_by_hub(ctx, run, "completed", SOURCE_LEFT)
+    why = f"left and stayed away for {say_duration(ctx.state.policy.lost_after)}"
+    _lose_each(ctx, running[:most], why)
+    # One alert tells of them all, at the first step.
+    if running and source.departure is None:
+        ctx.rules.on_runs_lost(running, why)
+    _limit_lost_runs(ctx)
+    source.departure = None
+    if max(len(idle), len(running)) > most:
+        source.departure = "stayed away"
+        _set_source_timer(ctx, source, 1)
 
 
 def arm(ctx: FoldContext, run: Run, overdue_delay: int = 0) -> None:
@@ -264,11 +302,15 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
 
 def lose(ctx: FoldContext, runs: list[Run], why: str) -> None:
     """Take runs of one source out of live state. `why` says what that source did."""
+    _lose_each(ctx, runs, why)
+    ctx.rules.on_runs_lost(runs, why)
+    _limit_lost_runs(ctx)
+
+
+def _lose_each(ctx: FoldContext, runs: list[Run], why: str) -> None:
     for run in runs:
         ctx.alerts.resolve_all(run, "lost")
         _lose_one(ctx, run, f"its source {why}")
-    ctx.rules.on_runs_lost(runs, why)
-    _limit_lost_runs(ctx)
 
 
 def _lose_silent(ctx: FoldContext, run: Run, quiet: int) -> None:
