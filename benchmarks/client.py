@@ -10,13 +10,16 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 
+from benchmarks.load import figure
 from hub.client import Client
 from hub.testing import Hub
 
 ROUNDS = 15
 ARGS = {"query": "high tide in Brest tomorrow", "limit": 5}
 RESULT = {"results": [{"time": "06:12", "metres": 6.8}, {"time": "18:37", "metres": 6.6}]}
+ROWS = [{"id": n, "title": "High tide in Brest", "tags": ["sea", "moon"]} for n in range(500)]
 
 
 def microseconds_each(client: Client, work: Callable[[int], None], count: int) -> float:
@@ -41,8 +44,7 @@ def start_milliseconds(statement: str) -> float:
     return statistics.median(seconds[1:]) * 1000
 
 
-def measure() -> list[tuple[str, float, float, str]]:
-    """Each figure's name, value, target and unit."""
+def main() -> None:
     with Hub() as hub, Client(hub.url, token="") as client:
 
         def tokens(count: int) -> None:
@@ -51,10 +53,10 @@ def measure() -> list[tuple[str, float, float, str]]:
                     call.token(" tide")
                 call.usage(input=1, output=count)
 
-        def tool_calls(count: int) -> None:
+        def tool_calls(count: int, result: object = RESULT) -> None:
             for n in range(count):
                 with client.tool_call("search", {**ARGS, "page": n}) as call:
-                    call.result = RESULT
+                    call.result = result
 
         @client.tool
         def search(query: str, limit: int, page: int) -> object:
@@ -64,24 +66,16 @@ def measure() -> list[tuple[str, float, float, str]]:
             for n in range(count):
                 search(**ARGS, page=n)
 
-        figures = [
-            ("token", microseconds_each(client, tokens, 20_000), 5.0, "µs"),
-            ("tool call", microseconds_each(client, tool_calls, 1000), 50.0, "µs"),
-            ("decorated tool call", microseconds_each(client, decorated, 1000), 50.0, "µs"),
-        ]
-    return [*figures, ("import", start_milliseconds("import hub.client"), 100.0, "ms")]
-
-
-def main() -> int:
-    figures = measure()
-    for name, value, target, unit in figures:
-        verdict = "within" if value <= target else "OVER"
-        print(f"{name:<20} {value:7.1f} {unit}   {verdict} the target of {target:g} {unit}")
+        figure("A token", microseconds_each(client, tokens, 20_000), "µs", "5 µs")
+        figure("A tool call", microseconds_each(client, tool_calls, 1000), "µs", "50 µs")
+        figure("A decorated tool call", microseconds_each(client, decorated, 1000), "µs", "50 µs")
+        with_rows = partial(tool_calls, result=ROWS)
+        figure("A tool call that gives 500 rows", microseconds_each(client, with_rows, 20), "µs")
+    figure("import hub.client", start_milliseconds("import hub.client"), "ms", "100 ms")
     # This client sends nothing, so it never connects.
     ready = start_milliseconds("import hub.client; hub.client.Client()")
-    print(f"{'import and Client()':<20} {ready:7.1f} ms")
-    return int(any(value > target for _, value, target, _ in figures))
+    figure("The import and the first Client()", ready, "ms")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

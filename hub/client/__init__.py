@@ -1,17 +1,20 @@
 """Connects an agent to a hub (`Client`), and lets a service follow it (`Reader`, `Operator`)."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hub.client._control.run_control import CallCancelled, Denied, RunCancelled
-from hub.client._reporting.ask import Answer
-from hub.client._reporting.calls import ModelCall, ToolCall, Turn, Wait
-from hub.client._reporting.client import Client, default_client
-from hub.client._reporting.run import Decision, Run
-from hub.client._transport.address import HubError
+# It registers the exit handler, which must be older than any that the agent adds.
+from hub.client._transport import process  # noqa: F401
 
 if TYPE_CHECKING:
+    from hub.client._control.run_control import CallCancelled, Denied, RunCancelled
     from hub.client._reading.operator import CommandConflictError, Operator
     from hub.client._reading.reader import AlertStream, Reader
+    from hub.client._reporting.ask import Answer
+    from hub.client._reporting.calls import ModelCall, ToolCall, Turn, Wait
+    from hub.client._reporting.client import Client, default_client
+    from hub.client._reporting.run import Decision, Run
+    from hub.client._transport.address import HubError
     from hub.wire.alerts import Alert
     from hub.wire.blocks import Block, Coverage
     from hub.wire.commands import Command
@@ -42,12 +45,30 @@ __all__ = [
     "default_client",
 ]
 
+# Each name is loaded on first use, so that an agent does not wait for the code that reads, nor a
+# command for the code that reports.
+_NAMES = {
+    "hub.client._control.run_control": ("CallCancelled", "Denied", "RunCancelled"),
+    "hub.client._reading.operator": ("CommandConflictError", "Operator"),
+    "hub.client._reading.reader": ("AlertStream", "Reader"),
+    "hub.client._reporting.ask": ("Answer",),
+    "hub.client._reporting.calls": ("ModelCall", "ToolCall", "Turn", "Wait"),
+    "hub.client._reporting.client": ("Client", "default_client"),
+    "hub.client._reporting.run": ("Decision", "Run"),
+    "hub.client._transport.address": ("HubError",),
+    "hub.wire.alerts": ("Alert",),
+    "hub.wire.blocks": ("Block", "Coverage"),
+    "hub.wire.commands": ("Command",),
+    "hub.wire.live": ("LiveRun",),
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        # Reading loads asyncio and an HTTP client, which an agent should not have to wait for.
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from hub.client._reading import operator, reader
+        for module, names in _NAMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(module), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-        return getattr(reader, name, None) or getattr(operator, name)
+    def __dir__() -> list[str]:
+        return __all__

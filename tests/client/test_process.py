@@ -105,3 +105,11 @@ def test_importing_loads_no_server_code(absent_url):
     packages = {name.split(".")[1] for name in loaded if name.startswith("hub.")}
     assert packages == {"client", "network", "parsing", "wire"}
     assert not {"starlette", "uvicorn", "sqlite3", "httpx2", "asyncio"} & set(loaded)
+
+
+def test_every_public_name_loads_and_a_reader_loads_no_reporting_code(absent_url):
+    code = (
+        "import sys; from hub.client import Reader; print('hub.client._reporting' in sys.modules);"
+        "from hub.client import *; print(Client.__name__)"
+    )
+    assert run_python(absent_url, code=code).stdout.split() == ["False", "Client"]

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from hub.client._encoding.events import encode_value
 from hub.client._encoding.values import describe, snapshot
 
 LIMIT = 4096
@@ -148,3 +149,25 @@ def test_short_fields_survive_beside_a_large_one():
 def test_any_snapshot_survives_strict_json(value):
     copied = snapshot(value, LIMIT)
     assert json.loads(msgspec.json.encode(copied)) == copied
+
+
+@settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
+@given(
+    st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text() | st.integers(), inner),
+        max_leaves=10,
+    )
+)
+def test_a_value_that_is_not_copied_is_sent_as_its_copy_would_be(value):
+    assert json.loads(bytes(encode_value(value, LIMIT))) == snapshot(value, LIMIT)
+
+
+def test_a_cycle_and_a_large_plain_value_are_still_marked():
+    cycle = []
+    cycle += [cycle, cycle]
+    assert json.loads(bytes(encode_value(cycle, LIMIT))) == ["[cycle]", "[cycle]"]
+    for large in (["é" * 1000] * 3, {"k" * LIMIT: 1}, [1.0e-300] * 400):
+        sent = bytes(encode_value(large, LIMIT))
+        assert len(sent) <= LIMIT
+        assert b"[cut: " in sent

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hub.client._encoding.values import as_text, snapshot
+from hub.client._encoding.values import as_text, needs_no_copy, snapshot
 
 Json = dict[str, Any]
 
@@ -69,8 +69,19 @@ def copy_payload(payload: Mapping[str, Any], limit: int) -> Json:
         elif value.__class__ is Copied:
             copied[key] = value.value
         elif value is not None:
-            copied[key] = snapshot(value, limit)
+            copied[key] = encode_value(value, limit)
     return copied
+
+
+def encode_value(value: Any, limit: int) -> msgspec.Raw:
+    """The JSON of a value's snapshot. It never raises."""
+    try:
+        if needs_no_copy(value, limit):
+            return msgspec.Raw(to_json(value))
+    except (TypeError, UnicodeError, RuntimeError):
+        # It has an odd key or half a character, or another thread has just changed it.
+        pass
+    return msgspec.Raw(to_json(snapshot(value, limit)))
 
 
 def strip_encoded(data: bytes) -> bytes:

@@ -25,6 +25,10 @@ _SHORT_TEXT = 64
 _MAX_INTEGER_BITS = 14_000
 # JavaScript rounds a larger integer, so the page would show other digits.
 _MAX_EXACT_INTEGER_BITS = 53
+_MAX_CHARACTER_BYTES = 4
+_MAX_PLAIN_NUMBER = 2**64
+# The longest such number, with the punctuation around it.
+_MAX_NUMBER_BYTES = 32
 _PRINTABLE_MODULES = frozenset({"decimal", "fractions", "ipaddress", "pathlib", "uuid"})
 
 
@@ -34,6 +38,37 @@ def snapshot(value: Any, limit: int, *, exact: bool = False) -> Any:
     `exact` keeps every field of a record, and every digit of an integer.
     """
     return _Copier(limit - _RESERVED_BYTES, exact).copy(value)
+
+
+def needs_no_copy(value: Any, limit: int) -> bool:
+    """Whether `value` is small, and made of JSON's own types. Most values are.
+
+    Looking is much faster than copying. It raises for a key that is not text.
+    """
+    room = limit - _RESERVED_BYTES
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        below: list[Any] = []
+        for item in level:
+            kind = type(item)
+            if kind is str:
+                room -= len(item) if item.isascii() else len(item) * _MAX_CHARACTER_BYTES
+            elif kind is dict or kind is list:
+                room -= len(item) * _MAX_NUMBER_BYTES
+                if room < 0:
+                    return False
+                if kind is dict:
+                    below.append("".join(item))
+                below += item.values() if kind is dict else item
+            elif kind is int or kind is float:
+                if not -_MAX_PLAIN_NUMBER < item < _MAX_PLAIN_NUMBER:
+                    return False
+            elif kind is not bool and item is not None:
+                return False
+        if not below:
+            return room >= 0
+        level = below
+    return False
 
 
 def as_text(value: Any, limit: int) -> str:

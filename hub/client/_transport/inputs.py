@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from hub.client._encoding.events import Json, as_id, copy_payload, to_json
+from hub.client._encoding.events import Json, as_id, copy_payload, encode_value, to_json
 from hub.client._encoding.values import snapshot
 from hub.client._transport.buffer import EventBuffer
 from hub.parsing.compaction import InputCompactor
@@ -59,9 +59,9 @@ def _copy(given: Any, value_bytes: int, room: int) -> Json:
 
     def encoded(value: Any) -> msgspec.Raw:
         nonlocal room
-        data = to_json(snapshot(value, value_bytes))
+        data = encode_value(value, value_bytes)
         room -= len(data) + 1
-        return msgspec.Raw(data)
+        return data
 
     def while_room(items: list[Any]) -> list[Any]:
         return [encoded(item) for item in items if room > 0]

@@ -6,11 +6,13 @@ import socket
 import sys
 import weakref
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
-from hub.client._transport.sender import EventSender
+if TYPE_CHECKING:
+    from hub.client._transport.sender import EventSender
 
 # A sender's thread keeps it here for as long as it has work.
-senders: weakref.WeakSet[EventSender] = weakref.WeakSet()
+senders: "weakref.WeakSet[EventSender]" = weakref.WeakSet()
 
 
 def program_name() -> str:

@@ -4,6 +4,9 @@ import selectors
 import socket
 from contextlib import suppress
 
+# For two descriptors and one wait, `poll` takes one system call where `epoll` takes five.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
 
 class Wakeup:
     def __init__(self) -> None:
@@ -18,7 +21,7 @@ class Wakeup:
 
     def wait(self, other: int, timeout: float) -> None:
         """Return once the descriptor `other` has data, `wake` has been called or time is up."""
-        with selectors.DefaultSelector() as selector:
+        with _Selector() as selector:
             selector.register(self._reader, selectors.EVENT_READ)
             selector.register(other, selectors.EVENT_READ)
             selector.select(timeout)
