@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, ParamSpec, Self, TypeVar, cast
+from typing import Any, Literal, ParamSpec, Self, TypeVar, cast
 
 from hub.client._control.current import finders
 from hub.client._control.interrupt import awaits_thread
@@ -83,6 +83,10 @@ class Invocation:
     `controls` are the commands that the integration can obey. They are offered only if the client
     has control. Opening a call in this run never raises: `run.checkpoint()` does, and `admit` says
     whether a call may run. `enforces` are those of `ABILITIES` that the integration has.
+
+    `unfinished` says what becomes of a run that any process has left on this agent's session:
+    `continue` also resumes one whose process died, and `cancel` ends one that is waiting. `answers`
+    are the application's own to the waits that it resumes, by their ids, or `*` for the rest.
     """
 
     def __init__(
@@ -100,6 +104,8 @@ class Invocation:
         controls: Collection[str] = (),
         on_cancel: Callable[[], object] | None = None,
         enforces: Collection[str] = (),
+        unfinished: Literal["continue", "cancel"] | None = None,
+        answers: Mapping[str, Any] | None = None,
     ) -> None:
         client = client or default_client()
         limit_enforcement(client, enforces)
@@ -112,6 +118,7 @@ class Invocation:
             resumes=resumes,
             parent=parent or current_parent(),
             controls=controls,
+            start={"unfinished": unfinished, "answers": answers},
         )
         self.on_cancel = on_cancel
         self.model_call: ModelCall | None = None

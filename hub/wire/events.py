@@ -99,6 +99,10 @@ class RunStartPayload(Sparse, gc=False):
     reopened: bool = False
     # The SHA-256, in hexadecimal, of a secret with which any token may name this run as a parent.
     secret_digest: str | None = None
+    # What becomes of a run of the same agent and session that no process is working on.
+    unfinished: Literal["continue", "cancel"] | None = None
+    # What the waits of the run that it resumes were answered, by `waitId`, or `*` for the rest.
+    answers: Any = None
 
 
 class RunEndPayload(Sparse, gc=False):

@@ -14,7 +14,6 @@ from langchain_core.tracers import context
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from hub.client import integration
 from hub.integrations.langchain import LivehubHandler, install
 from tests.client.support import PATIENT, calls, run_python, tools
 
@@ -187,17 +186,14 @@ APPROVALS = {
 }
 
 
-@pytest.mark.parametrize("restarted", [False, True])
 @pytest.mark.parametrize("kind", APPROVALS)
-def test_approval_is_waiting(config, view, kind, restarted):
+def test_approval_is_waiting(config, view, kind):
     function, options, resume, reason = APPROVALS[kind]
     name = function.__name__
     agent = agent_of([use(name), "done"], function, checkpointer=InMemorySaver(), **options)
     agent.invoke(ASK, config)
     (live,) = view.live()
     assert (live.status, live.wait_reason, live.tool_executing) == ("waiting", reason, False)
-    if restarted:
-        integration._paused.clear()
     agent.invoke(resume, config)
     run = view.run()
     assert (run["status"], run["output"], run["errors"]) == ("completed", "done", 0)
@@ -257,7 +253,6 @@ def test_an_approval_shows_its_arguments_and_stays_one_call(config, view, mode, 
     agent.invoke(ASK, config)
     (held,) = view.live()[0].tools
     assert (held.tool_name, held.args, held.state) == ("search", {"q": "tides"}, "waiting")
-    integration._paused.clear()
     decision = {"type": kind, **fields}
     agent.invoke(
         Command(resume={"decisions": [decision]} if mode == "batched" else decision), config

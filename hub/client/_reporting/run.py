@@ -314,8 +314,12 @@ class Run(Enclosing, Opener):
         labels: Mapping[str, Any] | None = None,
         resumes: str | None = None,
         controls: Collection[str] | None = None,
+        start: Json | None = None,
     ) -> None:
-        """`controls` are those of an integration, which then decides where the run obeys."""
+        """`controls` are those of an integration, which then decides where the run obeys.
+
+        `start` has more fields for its first event.
+        """
         self._emitter, self._admits_calls = emitter, controls is None
         self.id = emitter.sender.commands.free_id(as_id(id) or new_id())
         meta: Json = {"runId": self.id, "agent": agent, "concurrent": True}
@@ -357,6 +361,7 @@ class Run(Enclosing, Opener):
                 parent=parent._context.control if isinstance(parent, Boundary) else None,
             )
         payload = {"name": as_id(name), "controls": self.controls or None, "held": True}
+        payload |= start or {}
         self._start = emitter.send(self._context.sender, "run_start", payload, first)
 
     async def __aenter__(self) -> Self:

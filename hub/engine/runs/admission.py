@@ -3,12 +3,12 @@
 from hub.engine.calls import streaming
 from hub.engine.calls.handlers import HANDLERS
 from hub.engine.context import FoldContext
-from hub.engine.runs import lifecycle, totals
+from hub.engine.runs import lifecycle, totals, unfinished
 from hub.engine.runs.index import digest_key, runner_of
 from hub.engine.sources.permissions import permits, permits_parent
 from hub.engine.state import Link, Moment, Run, Source, join_key, trim
 from hub.wire.base import InvalidInputError
-from hub.wire.events import Meta, WaitEnd, WaitPayload
+from hub.wire.events import Event, Meta, RunStart, RunStartPayload, WaitEnd, WaitPayload
 
 _LATEST = "*"
 _MAX_LABELS = 64
@@ -18,7 +18,9 @@ _MAX_SIBLINGS = 1000
 _MAX_SECRETS = 100
 
 
-def admit(ctx: FoldContext, source: Source, meta: Meta, at: int, link: Link) -> Run:
+def admit(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -> Run:
+    meta = event.meta
+    start = event.payload if isinstance(event, RunStart) else RunStartPayload()
     state, agent = ctx.state, meta.agent or source.name
     runner = runner_of(source.name, agent, meta.session_id)
     was_deleted = digest_key(join_key(source.name, meta.run_id)) in state.deleted
@@ -27,10 +29,16 @@ def admit(ctx: FoldContext, source: Source, meta: Meta, at: int, link: Link) -> 
     if previous is not None and not permits(ctx.sources, previous.host):
         # It runs beside the other source's run, which it may neither reset nor replace.
         guarded, previous = False, None
-    if continued := _continued_by(ctx, source, meta, runner, previous):
+    continued = _continued_by(ctx, source, meta, runner, previous)
+    if continued is None and start.unfinished == "continue" and meta.session_id:
+        continued = unfinished.take_crashed(ctx, runner)
+    if continued is not None:
         lifecycle.note_event(ctx, continued, link)
-        _continue(ctx, continued, source, meta, at)
+        answers = start.answers if isinstance(start.answers, dict) else {}
+        _continue(ctx, continued, source, meta, at, answers)
         return continued
+    if start.unfinished == "cancel" and meta.session_id and not guarded:
+        unfinished.cancel_paused(ctx, runner, at)
     limit = state.policy.limits.live_runs
     frees_a_place = previous is not None and previous.status != "lost"
     if len(state.runs) - len(ctx.runs.lost) - frees_a_place >= limit:
@@ -165,7 +173,9 @@ def _continued_by(
     return previous if previous is not None and previous.awaits_run_id else None
 
 
-def _continue(ctx: FoldContext, run: Run, source: Source, meta: Meta, at: int) -> None:
+def _continue(
+    ctx: FoldContext, run: Run, source: Source, meta: Meta, at: int, answers: dict[str, object]
+) -> None:
     """Give a run its new name, and end its waits: to go on, it must have had its answers."""
     if run.host != source.name:
         # Another process has another clock.
@@ -177,7 +187,9 @@ def _continue(ctx: FoldContext, run: Run, source: Source, meta: Meta, at: int) -
     streaming.save_chunks(ctx, run)
     for wait in list(run.waits.values()):
         scope = Meta(run.run_id, branch=wait.branch, wall_clock_ms=meta.wall_clock_ms)
-        event = WaitEnd(scope, WaitPayload(wait.call_id, wait_id=wait.id if wait.named else None))
+        wait_id = wait.id if wait.named else None
+        answer = answers.get(wait.producer_id, answers.get("*"))
+        event = WaitEnd(scope, WaitPayload(wait.call_id, wait_id=wait_id, answer=answer))
         HANDLERS[WaitEnd](ctx, run, event, moment)
         ctx.tracker.add_event(run, at, event)
     ctx.commands.on_rename(run)

@@ -206,7 +206,7 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
     if run is not None and run.end is not None and not ctx.state.replays_old_entry:
         run = reopening.after_end(ctx, run, event, at, link)
     if run is None:
-        run = admission.admit(ctx, source, meta, at, link)
+        run = admission.admit(ctx, source, event, at, link)
     if run.link is link and run.status != "lost":
         run.last_seen = ctx.state.now
     else:

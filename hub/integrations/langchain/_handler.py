@@ -190,24 +190,13 @@ class LivehubHandler(_Handler):
             ),
             session_id=thread,
             prompt=messages.prompt(inputs),
-            resumes=self._run_to_resume(agent, thread, inputs) if key and name and thread else None,
             parent=tool,
             controls=("cancel", "pause"),
             enforces=integration.ABILITIES,
+            **(_on_thread(inputs) if key and name and thread else {}),
         )
         invocation.on_cancel = functools.partial(_cancel.cancel, self._steps, invocation.run.id)
         return Tree(invocation, about["run_id"], key, chain, node_path(metadata))
-
-    def _run_to_resume(self, agent: str | None, thread: str, inputs: Any) -> str | None:
-        paused = integration.take_paused_run(_RUNTIME, (agent, thread))
-        # LangGraph goes on from a checkpoint when it is given a `Command`, or nothing.
-        if inputs is None or type(inputs).__name__ == "Command":
-            return paused or integration.ANY_WAITING
-        if paused:
-            # A new prompt on the thread cancels the run that was waiting there.
-            lapsed = self._client.run(agent, session_id=thread, resumes=paused, parent=None)
-            lapsed.end(GeneratorExit())
-        return None
 
     def _call_step(self, inputs: Any, about: Mapping[str, Any]) -> Step:
         """The step of a model or a tool. One that is invoked by itself gets a run."""
@@ -316,7 +305,17 @@ class LivehubHandler(_Handler):
             invocation.run.outcome = "paused"
             invocation.end()
         else:
-            invocation.pause(tree.pause_reason, key=tree.key)
+            invocation.pause(tree.pause_reason)
+
+
+def _on_thread(inputs: Any) -> dict[str, Any]:
+    """How a run stands to the one before it on its thread, which any process may have left."""
+    # LangGraph goes on from a checkpoint when it is given a `Command`, or nothing.
+    if inputs is not None and type(inputs).__name__ != "Command":
+        return {"unfinished": "cancel"}
+    answer = getattr(inputs, "resume", None)
+    answers = None if answer is None else {"*": answer}
+    return {"resumes": integration.ANY_WAITING, "unfinished": "continue", "answers": answers}
 
 
 def _interrupted(step: Step, interrupts: Any) -> None:
