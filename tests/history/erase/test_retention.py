@@ -30,7 +30,7 @@ class Folder:
 
     def _write(self, entry, changes):
         writer.write(self.db, changes, entry.serial)
-        index.step(db, 2**30)
+        index.step(self.db, 2**30)
         self.bench.now += 1000
 
     def add_runs(self, names):
