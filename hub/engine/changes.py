@@ -101,12 +101,6 @@ class InputChange(NamedTuple):
     ref: InputRef | None
 
 
-class ToolValue(msgspec.Struct, frozen=True, gc=False):
-    """A tool's arguments or result, in which history finds the words to index."""
-
-    value: Any
-
-
 class PostedExecution(NamedTuple):
     serial: int
     at: int
@@ -127,7 +121,8 @@ class Changes(msgspec.Struct):
     inputs: list[InputChange] = []
     # Each change in a run's cost, with the model that it is for.
     costs: list[tuple[int, str | None, float]] = []
-    searchable: dict[int, list[str | ToolValue]] = {}
+    # Binary content by its id. Only history keeps it.
+    media: dict[str, bytes] = {}
     alerts: dict[str, Alert] = {}
     incidents: dict[str, Incident] = {}
     commands: dict[str, Command] = {}
@@ -157,6 +152,7 @@ class Changes(msgspec.Struct):
         self.incidents |= later.incidents
         self.commands |= later.commands
         self.audit |= later.audit
+        self.media |= later.media
         self.finished += later.finished
         self.announced += later.announced
         self.decisions += later.decisions
@@ -166,8 +162,6 @@ class Changes(msgspec.Struct):
         self.inputs += later.inputs
         for n, (first, events) in later.events.items():
             self.events.setdefault(n, RunEvents(first, [])).events.extend(events)
-        for n, texts in later.searchable.items():
-            self.searchable.setdefault(n, []).extend(texts)
 
 
 @dataclass

@@ -50,6 +50,8 @@ class EventBatch(Record):
     sources: tuple[str, ...] = ()
     ignored: int = 0
     blocks: Confirmation | None = None
+    # The binary content that its events' media parts name, by id.
+    media: dict[str, bytes] | None = None
 
 
 class TokenStream(msgspec.Struct, array_like=True, gc=False):

@@ -1,7 +1,7 @@
 """Notes what the fold changes, and turns that into values once for each log entry."""
 
 from hub.engine import views
-from hub.engine.changes import Changes, RunEvents, ToolValue
+from hub.engine.changes import Changes, RunEvents
 from hub.engine.state import AnyBoundary, Run
 from hub.wire.events import Event
 
@@ -27,10 +27,6 @@ class ChangeTracker:
             self.changes.events[run.n] = RunEvents(run.events, [(at, event)])
         else:
             pending.events.append((at, event))
-
-    def make_searchable(self, run: Run, text: str | ToolValue | None) -> None:
-        if text:
-            self.changes.searchable.setdefault(run.n, []).append(text)
 
     def take(self) -> Changes:
         changes = self.changes

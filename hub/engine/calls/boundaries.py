@@ -7,7 +7,7 @@ open and not paused, and its duration leaves the pauses out.
 
 from typing import Any
 
-from hub.engine.calls import streaming, text
+from hub.engine.calls import streaming
 from hub.engine.context import FoldContext
 from hub.engine.control import waits
 from hub.engine.runs import suspension
@@ -131,8 +131,6 @@ def close(
     if outcome == "interrupted":
         run.interrupted[slot_of(kind, boundary.key)] = boundary
         trim(run.interrupted, _MAX_INTERRUPTED)
-        if isinstance(boundary, LlmCall):
-            ctx.tracker.make_searchable(run, text.full_text(boundary))
     if was_open and type(boundary) is Turn and run.end is None:
         ctx.rules.on_turn_end(run, boundary)
     if was_open and (type(boundary) is ToolCall or type(boundary) is LlmCall):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from hub.engine import views
 from hub.engine.calls import boundaries, costs, text, timing, updates
 from hub.engine.calls.boundaries import key_of, slot_of
-from hub.engine.changes import DecisionChange, InputChange, ToolValue
+from hub.engine.changes import DecisionChange, InputChange
 from hub.engine.context import FoldContext
 from hub.engine.control import waits
 from hub.engine.previews import BRIEF_BYTES
@@ -51,20 +51,17 @@ def _run_start(ctx: FoldContext, run: Run, event: events.RunStart, moment: Momen
         run.controls = tuple(event.payload.controls)
     if event.payload.name:
         run.name = clip(event.payload.name, SUMMARY_CHARS)
-        ctx.tracker.make_searchable(run, run.name)
 
 
 def _run_end(ctx: FoldContext, run: Run, event: events.RunEnd, moment: Moment) -> None:
     if outcome := event.payload.outcome:
         run.outcome = clip_middle(outcome, ERROR_CHARS)
-        ctx.tracker.make_searchable(run, outcome)
 
 
 def _fatal(ctx: FoldContext, run: Run, event: events.Fatal, moment: Moment) -> None:
     error = event.payload.error
     if isinstance(error, str) and run.error is None:
         run.error = clip_middle(error, ERROR_CHARS)
-        ctx.tracker.make_searchable(run, error)
 
 
 def _turn_start(ctx: FoldContext, run: Run, event: events.TurnStart, moment: Moment) -> None:
@@ -77,7 +74,6 @@ def _turn_start(ctx: FoldContext, run: Run, event: events.TurnStart, moment: Mom
     boundaries.add(ctx, run, turn)
     if turn.prompt:
         run.prompt = clip(turn.prompt, SUMMARY_CHARS)
-        ctx.tracker.make_searchable(run, turn.prompt)
     _pair_early_end(ctx, run, turn)
 
 
@@ -91,7 +87,6 @@ def _turn_end(ctx: FoldContext, run: Run, event: events.TurnEnd, moment: Moment)
     boundaries.close(ctx, run, turn, moment, "ok")
     if turn.final:
         run.output = clip(turn.final, SUMMARY_CHARS)
-        ctx.tracker.make_searchable(run, turn.final)
     if was_open and not any(other.branch == branch for other in run.turns.values()):
         boundaries.interrupt_all(ctx, run, moment, branch)
 
@@ -147,7 +142,6 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
     answer = text.full_text(call) if call.content is None else call.content
     if answer:
         run.output = clip(answer, SUMMARY_CHARS)
-        ctx.tracker.make_searchable(run, answer)
     call.tier, call.other_fees = payload.tier, payload.other_fees
     more = costs.charge(ctx, run, call, payload.usage, payload.cost_usd)
     more.without_usage, more.unpriced = int(call.usage is None), int(call.unpriced)
@@ -207,9 +201,6 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     boundaries.add(ctx, run, call)
     if run.waits:
         boundaries.note_new_arguments(ctx, run, call, changed=False)
-    ctx.tracker.make_searchable(run, name)
-    if payload.args:
-        ctx.tracker.make_searchable(run, ToolValue(payload.args))
     totals.add(ctx, run, _ONE_TOOL_CALL)
     if run.early_ends:
         _pair_early_end(ctx, run, call)
@@ -250,8 +241,6 @@ def _tool_end(ctx: FoldContext, run: Run, event: events.ToolEnd, moment: Moment)
     cut_short = payload.timed_out or call.cancelled or (call.asked_to_stop and payload.error)
     if not (call.denied or call.untimed or call.was_suspended or cut_short):
         timing.learn(ctx.state, run.agent, call.name, call.duration)
-    if call.result is not None:
-        ctx.tracker.make_searchable(run, ToolValue(call.result))
     if run.end is None:
         ctx.rules.on_call_end(run, call)
     return corrected
@@ -270,7 +259,6 @@ def _finish(ctx: FoldContext, run: Run, call: Call, moment: Moment, payload: _Ca
         call.duration = payload.duration_ms
     if payload.error:
         call.error = "failed" if payload.error is True else payload.error
-        ctx.tracker.make_searchable(run, call.error)
         if not _was_cancelled(run, call):
             run.errors += 1
             ctx.counters(run).errors += 1

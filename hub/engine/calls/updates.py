@@ -37,7 +37,6 @@ def llm_update(ctx: FoldContext, run: Run, event: events.LlmUpdate, moment: Mome
         call.model = call.model or payload.model
         if payload.content is not None and call.end is not None:
             call.content = payload.content
-            ctx.tracker.make_searchable(run, call.content)
         sync_copies(run, call)
         ctx.tracker.mark(run, call)
     else:

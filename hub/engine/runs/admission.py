@@ -63,7 +63,6 @@ def admit(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -
         imported=meta.recorded_at_ms is not None,
     )
     ctx.runs.add(run)
-    ctx.tracker.make_searchable(run, agent)
     lifecycle.arm(ctx, run)
     describe(ctx, run, source, meta)
     _claim_orphans(ctx, run)

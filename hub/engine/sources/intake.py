@@ -71,6 +71,8 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
     _note_batch(state, source, batch)
     if batch.blocks is not None:
         ctx.blocks.confirm(source, batch.epoch if batch.socket else None, batch.blocks)
+    if batch.media:
+        ctx.tracker.changes.media |= batch.media
     ctx.sources, ctx.epoch = batch.sources, batch.epoch
     receipt = _apply_events(ctx, source, batch)
     # Timers are set only now, since most calls that began in the batch have also ended in it.
