@@ -1069,7 +1069,9 @@ interface UsageGroup {
   callsWithoutUsage: number;
   key: string | null;
   runs: number;
+  subRuns: number;
   failed: number;
+  interrupted: number;
   ended: number;
   p50Ms: number | null;
   p95Ms: number | null;

@@ -16,7 +16,7 @@ from hub.engine.state import Totals
 from hub.history.erase.deletion import blank_alert_changes
 from hub.history.keys import number_in
 from hub.history.sql import bodies, encode, insert
-from hub.history.write import rows, usage_rows
+from hub.history.write import figures, rows
 from hub.wire.alerts import Alert
 from hub.wire.commands import RESOLUTION_OF, Command
 from hub.wire.history import LlmSpan, ToolSpan, TurnSpan, WaitSpan
@@ -29,23 +29,12 @@ _summary = msgspec.json.Decoder(RunSummary).decode
 _span = msgspec.json.Decoder(LlmSpan | ToolSpan | TurnSpan | WaitSpan).decode
 
 
-def _add_usage_columns(db: sqlite3.Connection) -> None:
-    """Two migrations need these, since the earlier one writes its rows with today's code."""
-    for table in ("model_calls", "usage"):
-        present = {name for _, name, *_ in db.execute(f"PRAGMA table_info({table})")}
-        for name in usage_rows.TOKENS:
-            if name not in present:
-                db.execute(f"ALTER TABLE {table} ADD COLUMN {name} INTEGER DEFAULT 0")
-
-
 def usage_and_search(db: sqlite3.Connection) -> None:
-    _add_usage_columns(db)
     totals: dict[int, Totals] = {}
     parents: dict[int, int] = {}
     for runs in _in_steps(db):
         for n, run in runs.items():
-            totals[n], parents[n] = _write_calls(db, n, run), number_in(run.parent_id or "")
-        usage_rows.rewrite(db, runs)
+            totals[n], parents[n] = _own_totals(db, n, run), number_in(run.parent_id or "")
     totals = with_descendants(totals, parents)
     for runs in _in_steps(db):
         for n, run in runs.items():
@@ -68,28 +57,31 @@ def _in_steps(db: sqlite3.Connection) -> Iterator[dict[int, RunSummary]]:
         last = max(runs)
 
 
-def _write_calls(db: sqlite3.Connection, n: int, run: RunSummary) -> Totals:
-    """Write a run's model calls, and return its own totals."""
-    own, calls = Totals(run.cost_usd, run.usage), []
+def _own_totals(db: sqlite3.Connection, n: int, run: RunSummary) -> Totals:
+    own = Totals(run.cost_usd, run.usage)
     for (body,) in db.execute("SELECT body FROM spans WHERE run = ? ORDER BY serial", (n,)):
         span = _span(body)
-        if isinstance(span, LlmSpan):
-            calls.append(usage_rows.call_row(n, span))
-            if span.outcome in ("ok", "error"):
-                own.unpriced += span.cost_usd is None
-                own.without_usage += span.usage is None
-    insert(db, "REPLACE INTO model_calls", calls)
+        if isinstance(span, LlmSpan) and span.outcome in ("ok", "error"):
+            own.unpriced += span.cost_usd is None
+            own.without_usage += span.usage is None
     return own
 
 
 def to_format_3(db: sqlite3.Connection) -> None:
     _add_incidents(db)
-    _add_usage_columns(db)
+    _add_figures(db)
     # Format 2 kept the alert changes of deleted runs whole.
     run = "json_extract(CAST(body AS TEXT), '$.run')"
     blank_alert_changes(db, f"{run} NOT NULL AND {run} NOT IN (SELECT id FROM runs)")
     for (n,) in db.execute("SELECT DISTINCT run FROM commands"):
         _complete_waits(db, n)
+
+
+def _add_figures(db: sqlite3.Connection) -> None:
+    for runs in _in_steps(db):
+        query = "SELECT run, body FROM spans WHERE run BETWEEN ? AND ?"
+        spans = ((n, _span(body)) for n, body in db.execute(query, (min(runs), max(runs))))
+        figures.write(db, ((n, span) for n, span in spans if n in runs), runs, set(runs))
 
 
 def _add_incidents(db: sqlite3.Connection) -> None:

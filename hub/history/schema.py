@@ -14,7 +14,8 @@ ADD_TO_TOTALS = """ON CONFLICT (tool, bucket) DO UPDATE SET calls = calls + excl
 _COUNTS = """calls INTEGER, unpriced INTEGER, without_usage INTEGER, input INTEGER, output INTEGER,
     cache_read INTEGER, cache_write INTEGER, thinking INTEGER, cache_write_1h INTEGER"""
 
-# `usage_rows.py` explains `model_calls` and `usage`.
+_SUMS = f"cost REAL, {_COUNTS}, input_audio INTEGER, output_audio INTEGER, web_searches INTEGER"
+
 _USAGE_AND_SEARCH = f"""
     -- What runs are sorted by, and what shows that their rows of usage are out of date.
     ALTER TABLE runs ADD COLUMN cost INTEGER NOT NULL DEFAULT 0;
@@ -45,7 +46,7 @@ _USAGE_AND_SEARCH = f"""
     INSERT INTO search (search, rank) VALUES ('usermerge', 2)
 """
 
-_FORMAT_3 = """
+_FORMAT_3 = f"""
     -- A body holds no text. `alert` is the one that it is worded from, while that remains.
     CREATE TABLE incidents (
         n INTEGER PRIMARY KEY,
@@ -78,6 +79,29 @@ _FORMAT_3 = """
     INSERT INTO unindexed (run, item) SELECT run, serial FROM spans WHERE run NOT NULL
         UNION ALL SELECT run, -n FROM decisions WHERE run NOT NULL
         UNION ALL SELECT n, 0 FROM runs ORDER BY 1 DESC;
+
+    -- `usage_rows.py` explains these two. They are filled again from the spans.
+    DROP TABLE model_calls;
+    DROP TABLE usage;
+    CREATE TABLE model_calls (
+        run INTEGER, n INTEGER, model, at INTEGER, {_SUMS}, PRIMARY KEY (run, n)
+    ) WITHOUT ROWID;
+    CREATE TABLE usage (
+        dimension TEXT, key, run INTEGER,
+        -- These four are about the whole run. Its duration is in microseconds.
+        first_at INTEGER, last_at INTEGER, duration INTEGER, tool_calls INTEGER,
+        {_SUMS}, PRIMARY KEY (dimension, key, run)
+    ) WITHOUT ROWID;
+    CREATE INDEX usage_by_run ON usage (run);
+
+    -- `failure_rows.py` explains this.
+    CREATE TABLE failures (
+        run INTEGER, n INTEGER, at INTEGER, tool TEXT, model TEXT, fingerprint TEXT, message TEXT,
+        PRIMARY KEY (run, n)
+    ) WITHOUT ROWID;
+    CREATE INDEX failures_by_cause ON failures (fingerprint, tool, model, at);
+    -- Each tool that a run has called, whatever came of it.
+    CREATE TABLE run_tools (run INTEGER, tool TEXT, PRIMARY KEY (run, tool)) WITHOUT ROWID;
 
     -- `deletion.py` explains the first two. Earlier formats erased nothing that they deleted.
     CREATE TABLE removed (id TEXT, source TEXT NOT NULL, run_id TEXT, input INTEGER);

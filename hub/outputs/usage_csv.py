@@ -9,6 +9,8 @@ _HEADERS = (
     *("runs", "failed", "p50Ms", "p95Ms", "llmCalls", "inputTokens", "outputTokens"),
     *("cacheReadTokens", "cacheWriteTokens", "thinkingTokens"),
     *("costUsd", "unpricedCalls", "callsWithoutUsage"),
+    *("subRuns", "interrupted", "ended", "cacheWrite1hTokens"),
+    *("inputAudioTokens", "outputAudioTokens", "webSearches", "costPartial"),
 )
 
 
@@ -25,6 +27,9 @@ def usage_csv(by: str, groups: list[UsageGroup]) -> bytes:
                 *(group.runs, group.failed, group.p50_ms, group.p95_ms, group.llm_calls),
                 *(usage.input, usage.output, usage.cache_read, usage.cache_write, usage.thinking),
                 *(group.cost_usd, group.unpriced_calls, group.calls_without_usage),
+                *(group.sub_runs, group.interrupted, group.ended, usage.cache_write_1h or 0),
+                *(usage.input_audio or 0, usage.output_audio or 0, usage.web_searches or 0),
+                "true" if group.unpriced_calls else "false",
             )
         )
     return out.getvalue().encode("utf-8-sig")

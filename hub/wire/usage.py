@@ -16,8 +16,12 @@ class UsageSums(Wire, kw_only=True):
 class UsageGroup(UsageSums, kw_only=True):
     # Null for the runs that have no such session, model or label.
     key: str | None
+    # A run that has an ancestor in the same group is one of `sub_runs`, and is in no other count
+    # here. Its cost and tokens count all the same.
     runs: int
+    sub_runs: int = 0
     failed: int
+    interrupted: int = 0
     # The percentiles are of the durations of these runs.
     ended: int
     p50_ms: Number | None

@@ -34,7 +34,7 @@ def test_days_are_local_and_in_order(hub, monkeypatch):
     _, header, first, second, _ = rows(livehub(hub.url, "stats", "--by", "day"))
     assert header.startswith("DAY (AMERICA/NEW_YORK)")
     assert [row.split()[:2] for row in (first, second)] == [
-        ["2026-03-07", "3"],
+        ["2026-03-07", "2"],
         ["2026-03-08", "3"],
     ]
 

@@ -16,6 +16,7 @@ from hub.client._transport.address import Failover, HubError, Query, RefusedErro
 from hub.client._transport.http import HTTP_ERRORS, request
 from hub.wire.alerts import Alert
 from hub.wire.blocks import Block, BlockList
+from hub.wire.errors import ErrorGroup, ErrorStats
 from hub.wire.live import LiveRun
 
 T = TypeVar("T")
@@ -50,6 +51,19 @@ class Reader:
     def blocks(self) -> list[Block]:
         """The blocks in force, newest first."""
         return self._ask("/api/blocks", {}, BlockList, "read the blocks").blocks
+
+    def errors(
+        self,
+        *,
+        agent: str | None = None,
+        tool: str | None = None,
+        label: str | Sequence[str] | None = None,
+        last_ms: int | None = None,
+        limit: int | None = None,
+    ) -> list[ErrorGroup]:
+        """Failed calls and runs by cause, most frequent first. A label is `NAME:VALUE`."""
+        query = {"agent": agent, "tool": tool, "label": label, "lastMs": last_ms, "limit": limit}
+        return self._ask("/api/stats/errors", query, ErrorStats, "read the errors").groups
 
     def _ask(
         self, path: str, query: Query, shape: type[T], purpose: str, body: bytes | None = None

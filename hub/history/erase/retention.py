@@ -26,6 +26,10 @@ _ROOM_FOR_A_BYTE = 4
 # An entry takes about 80 bytes, so the audit log fills about a fiftieth of the folder at most.
 _CAP_BYTES_AN_AUDIT_ENTRY = 4000
 
+_SMALL_ROWS_OF_A_RUN = (
+    *("aliases", "commands", "decisions", "endings"),
+    *("model_calls", "usage", "failures", "run_tools"),
+)
 # What belongs to no run, oldest first, with the column that dates it.
 _LOOSE = {
     "spans": ("serial", "at", "run IS NULL"),
@@ -157,7 +161,7 @@ def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
             return False
     deletion.note_removed(db, among)
     inputs.delete_runs(db, among)
-    for table in ("aliases", "commands", "decisions", "model_calls", "usage", "endings"):
+    for table in _SMALL_ROWS_OF_A_RUN:
         db.execute(f"DELETE FROM {table} WHERE run {among}")
     db.execute(f"DELETE FROM alerts WHERE run {among} AND resolved_at IS NOT NULL")
     db.execute(f"DELETE FROM runs WHERE n {among}")

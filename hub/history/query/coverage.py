@@ -2,23 +2,21 @@
 
 import sqlite3
 
-from hub.history.keys import QUARTER_MS
 from hub.history.query.paging import Where
 from hub.wire.blocks import LABEL, NAMED_BY, CoveredCalls, kinds_covered
 
-_RECENT_QUARTERS = 4
+_RECENT_MS = 3_600_000
 _COUNTS = {
     "tool": """SELECT tool, count(*) FROM spans WHERE run IN ({runs})
         AND at >= ? AND +tool GLOB ? GROUP BY +tool""",
     # A call with no model has a number in its place.
-    "model": f"""SELECT iif(typeof(model) = 'text', model, '') AS name, count(*) FROM model_calls
-        WHERE run IN ({{runs}}) AND quarter * {QUARTER_MS} >= ? AND name GLOB ? GROUP BY name""",
+    "model": """SELECT iif(typeof(model) = 'text', model, '') AS name, count(*) FROM model_calls
+        WHERE run IN ({runs}) AND at >= ? AND name GLOB ? GROUP BY name""",
 }
 
 
 def recent_since(now: int) -> int:
-    """An hour ago, or a little more: model calls are filed by the quarter of an hour."""
-    return (now // QUARTER_MS - _RECENT_QUARTERS) * QUARTER_MS
+    return now - _RECENT_MS
 
 
 def covered_calls(

@@ -35,6 +35,9 @@ class RunFilter(Wire, kw_only=True):
     q: str | None = None
     label: Annotated[list[str], msgspec.Meta(max_length=64)] = []  # noqa: RUF012 (msgspec copies it)
     model: Annotated[list[str], msgspec.Meta(max_length=64)] = []  # noqa: RUF012
+    # A tool that the run called, and the fingerprint of an error in it. With both, that tool's.
+    tool: str | None = None
+    error: str | None = None
     # These two give the runs of a usage group whose key is a day, or null.
     day: date | None = None
     without: str | None = None
@@ -61,7 +64,8 @@ class RunFilter(Wire, kw_only=True):
         by_status = self.statuses and not every_status <= set(self.statuses)
         by_time = self.since or self.ended_since or (self.until, self.last_ms) != (None, None)
         names = self.source, self.run_id, self.agent, self.session_id, self.label, self.model
-        return any((*names, by_status, by_time, self.day, self.without, self.phrases))
+        groups = self.tool, self.error, self.day, self.without
+        return any((*names, *groups, by_status, by_time, self.phrases))
 
 
 def by_columns(wanted: RunFilter, *, by_time: bool = False) -> Where:
@@ -83,7 +87,7 @@ def by_columns(wanted: RunFilter, *, by_time: bool = False) -> Where:
     return _add_groups(where, wanted, "+n" if narrow or by_time else "n")
 
 
-def by_number(wanted: RunFilter, n: str, started: str | None = None) -> Where:
+def by_number(wanted: RunFilter, n: str) -> Where:
     """For any table with a run's number in `n`. It reads indexes alone, never a run's wide row."""
     where, statuses = Where(), Where().among("status", wanted.statuses)
     where.add(f"{n} IN ({_NAMED})", wanted.run_id, wanted.run_id)
@@ -98,7 +102,7 @@ def by_number(wanted: RunFilter, n: str, started: str | None = None) -> Where:
         where.add(f"{n} IN (SELECT n FROM runs WHERE {statuses})", *statuses.values)
     if wanted.since is not None or wanted.until is not None:
         test = f"{n} IN (SELECT n FROM runs WHERE started_at BETWEEN ? AND ?)"
-        where.add(f"{started} BETWEEN ? AND ?" if started else test, *time_range(wanted))
+        where.add(test, *time_range(wanted))
     return add_words(_add_groups(where, wanted, n), wanted.phrases, n)
 
 
@@ -134,6 +138,11 @@ def _add_groups(where: Where, wanted: RunFilter, n: str) -> Where:
         where.add(f"{n} IN ({groups})", *(each for pair in pairs for each in pair))
     for model in wanted.model:
         where.add(f"{n} IN ({_IN_GROUP})", "model", model)
+    if wanted.error is None:
+        where.add(f"{n} IN (SELECT run FROM run_tools WHERE tool = ?)", wanted.tool)
+    else:
+        cause = Where().add("fingerprint = ?", wanted.error).add("tool = ?", wanted.tool)
+        where.add(f"{n} IN (SELECT run FROM failures WHERE {cause})", *cause.values)
     zone = read_zone(wanted.tz)
     if wanted.day is not None:
         where.add(

@@ -1,34 +1,42 @@
-"""Queries for cost and tokens, from the rows that `usage_rows.py` keeps."""
+"""Queries for cost and tokens, from the rows that `usage_rows.py` keeps.
+
+Each model call that the filters choose is in exactly one group, so the groups add up to the total.
+A run counts as one of a group's runs only if none of its ancestors is in that group too.
+"""
 
 import math
 import sqlite3
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from functools import reduce
 from itertools import groupby
 from typing import Any
 
-from hub.history.keys import QUARTER_MS
-from hub.history.query import filters
+from msgspec.structs import replace
+
+from hub.history.keys import QUARTER_MS, number_in
+from hub.history.query import ancestry, filters
 from hub.history.query.days import local_time, read_zone
 from hub.history.query.paging import MAX_ROWS, Limit, Where
-from hub.history.sql import decode, json_text, select_all
-from hub.history.write.usage_rows import COUNTS, LABEL, NO_KEY
+from hub.history.sql import Row, bodies, decode, json_text, select_all
+from hub.history.write import usage_rows
+from hub.history.write.usage_rows import COUNTS, LABEL, NO_KEY, NO_SUMS, NOT_ENDED, Sums, add
 from hub.wire.base import MAX_NUMBER, InvalidInputError
 from hub.wire.events import Usage
+from hub.wire.live import RunSummary
 from hub.wire.usage import Facets, UsageGroup, UsageStats, UsageSums
 
 _MAX_LABEL_NAMES = 200
 _MAX_LABEL_VALUES = 50
 # These are zero in most rows, and SQLite passes over a value in half the time that it adds one.
 _MOSTLY_ZERO = (
-    *("failed", "unpriced", "without_usage", "cache_write", "thinking", "cache_write_1h"),
+    *("unpriced", "without_usage", "cache_write", "thinking", "cache_write_1h"),
     *("input_audio", "output_audio", "web_searches"),
 )
-_TOTAL = {
-    name: f"total({name})" + f" FILTER (WHERE {name})" * (name in _MOSTLY_ZERO)
-    for name in ("failed", *COUNTS)
-}
-_SUMS = ", ".join(["sum(cost) AS cost", *(f"{_TOTAL[name]} AS {name}" for name in COUNTS)])
-_RUNS = f"count(*) AS runs, {_TOTAL['failed']} AS failed, group_concat(duration) AS durations"
-_AS_ROW = f"json_array(key, runs, failed, durations, cost, {', '.join(COUNTS)}) AS row"
+_TOTALS = (f"total({name})" + f" FILTER (WHERE {name})" * (name in _MOSTLY_ZERO) for name in COUNTS)
+_SUMS = ", ".join(["sum(cost)", *_TOTALS])
+_FIGURES = f"group_concat(run), group_concat(duration), {_SUMS}"
 
 
 class UsageQuery(filters.RunFilter, kw_only=True):
@@ -36,87 +44,155 @@ class UsageQuery(filters.RunFilter, kw_only=True):
     limit: Limit = MAX_ROWS
 
 
+@dataclass
+class _Group:
+    # By run, in microseconds.
+    durations: dict[int, int] = field(default_factory=dict)
+    sums: Sums = field(default_factory=lambda: NO_SUMS)
+
+
 def usage_stats(db: sqlite3.Connection, wanted: UsageQuery) -> UsageStats:
-    by, where = wanted.by, filters.by_number(wanted, "+run", "started_at")
+    by, zone, limit = wanted.by, read_zone(wanted.tz), min(wanted.limit, MAX_NUMBER)
     if by not in ("agent", "model", "sessionId", "day") and not by.startswith(LABEL):
         raise InvalidInputError(
             f"by: expected agent, model, sessionId, day or label:NAME; got {by[:100]!r}"
         )
-    limit = min(wanted.limit, MAX_NUMBER)
-    rows = _by_day(db, where, wanted.tz) if by == "day" else _by_key(db, where, by, limit + 1)
+    # First the runs that cross an edge of the range, and then those that lie wholly inside it.
+    groups = _grouped(_rows_at_edges(db, wanted), by, zone)
+    at_edges = reduce(add, (group.sums for group in groups.values()), NO_SUMS)
+    where = _chosen_runs(wanted)
+    where.add("first_at >= ?", wanted.since).add("last_at <= ?", wanted.until)
+    if by == "day":
+        rows = _by_day(db, where, zone)
+    else:
+        rows = _by_key(db, where, by, limit + 1, list(groups))
     if by.startswith(LABEL):
         rows += _without_label(db, where, by)
-    groups_found = sorted((_group(*row) for row in rows if row[1]), key=_dearest_first)
-    if truncated := len(rows) > limit and len(groups_found) > limit:
+    for key, runs, durations, *sums in rows:
+        if runs is not None:
+            group = groups[key]
+            group.durations.update(zip(decode(f"[{runs}]"), decode(f"[{durations}]"), strict=True))
+            group.sums = add(group.sums, sums)
+    if truncated := len(groups) > limit:
         query = f"SELECT {_SUMS} FROM usage WHERE dimension = 'agent' AND {where}"
-        total = db.execute(query, where.values).fetchone()
+        total = add(at_edges, db.execute(query, where.values).fetchone())
     else:
-        costs = [row[4] for row in rows if row[4] is not None]
-        counts = (sum(row[5 + i] for row in rows) for i in range(len(COUNTS)))
-        total = math.fsum(costs) if costs else None, *counts
-    return UsageStats(groups_found[:limit], UsageSums(**_sums(*total)), truncated)
+        total = reduce(add, (group.sums for group in groups.values()), NO_SUMS)
+    found = sorted(_described(db, groups), key=_dearest_first)
+    return UsageStats(found[:limit], UsageSums(**_sums(*total)), truncated)
 
 
-def _by_key(db: sqlite3.Connection, where: Where, by: str, limit: int) -> list[Any]:
+def _chosen_runs(wanted: UsageQuery) -> Where:
+    """Every filter but the range, which here chooses calls."""
+    return filters.by_number(replace(wanted, since=None, until=None), "+run")
+
+
+def _rows_at_edges(db: sqlite3.Connection, wanted: UsageQuery) -> list[Row]:
+    if wanted.since is None and wanted.until is None:
+        return []
+    since, until = filters.time_range(wanted)
+    where = Where().add("first_at <= ? AND last_at >= ?", until, since)
+    where.add("(first_at < ? OR last_at > ?)", since, until)
+    chosen = _chosen_runs(wanted)
+    query = f"SELECT run AS row FROM usage WHERE dimension = 'agent' AND {where} AND {chosen}"
+    numbers = select_all(db, query, *where.values, *chosen.values)
+    among = "runs WHERE n IN (SELECT value FROM json_each(?))"
+    runs = {number_in(run.id): run for run in bodies(db, RunSummary, among, json_text(numbers))}
+    return list(usage_rows.rows_of(db, runs, since, until))
+
+
+def _grouped(rows: list[Row], by: str, zone: tzinfo) -> dict[Any, _Group]:
+    groups: dict[Any, _Group] = defaultdict(_Group)
+    labelled = {run for dimension, _, run, *_ in rows if dimension == by}
+    for dimension, key, run, _, _, duration, _, *sums in rows:
+        if dimension == by:
+            group = groups[_date_of(key, zone) if by == "day" else key]
+        elif dimension == "agent" and by.startswith(LABEL) and run not in labelled:
+            group = groups[NO_KEY]
+        else:
+            continue
+        group.durations[run], group.sums = duration, add(group.sums, sums)
+    return groups
+
+
+def _by_key(
+    db: sqlite3.Connection, where: Where, by: str, limit: int, also: list[Any]
+) -> list[Any]:
+    """The dearest groups, and those whose keys are in `also`. There may be more."""
     chosen, values = f"FROM usage WHERE dimension = ? AND {where}", [by, *where.values]
     if (
         limit <= MAX_ROWS + 1
         and len(_distinct(db, "key", "dimension = ?3", -1, limit, by)) == limit
     ):
         # Among many groups, finding the dearest first spares working out the rest.
-        dearest = "sum(cost) DESC, total(input + output) DESC, key"
-        chosen += f" AND key IN (SELECT key {chosen} GROUP BY key ORDER BY {dearest} LIMIT {limit})"
-        values *= 2
-    groups = f"SELECT key, {_RUNS}, {_SUMS} {chosen} GROUP BY key"
-    return select_all(db, f"SELECT {_AS_ROW} FROM ({groups})", *values)
+        order = "round(sum(cost), 10) DESC, total(input + output) DESC, key"
+        dearest = f"SELECT key {chosen} GROUP BY key ORDER BY {order} LIMIT {limit}"
+        chosen += f" AND key IN (SELECT * FROM ({dearest}) UNION SELECT value FROM json_each(?))"
+        values += [*values, json_text(also)]
+    query = f"SELECT json_array(key, {_FIGURES}) AS row {chosen} GROUP BY key"
+    return select_all(db, query, *values)
 
 
-def _by_day(db: sqlite3.Connection, where: Where, tz: str | None) -> list[Any]:
-    zone = read_zone(tz)
+def _by_day(db: sqlite3.Connection, where: Where, zone: tzinfo) -> list[Any]:
     quarters = select_all(db, "SELECT DISTINCT key AS row FROM usage WHERE dimension = 'day'")
     days = []
-    for day, group in groupby(sorted(quarters), lambda q: local_time(q * QUARTER_MS, zone).date()):
+    for day, group in groupby(sorted(quarters), lambda quarter: _date_of(quarter, zone)):
         own = list(group)
-        days.append((day.isoformat(), own[0], own[-1]))
-    # A run counts in a day once, at the first of its rows there.
-    first = "FILTER (WHERE previous < low)"
+        days.append((day, own[0], own[-1]))
     query = f"""WITH days AS (
             SELECT json_extract(value, '$[0]') AS day, json_extract(value, '$[1]') AS low,
                 json_extract(value, '$[2]') AS high
             FROM json_each(?) LIMIT -1 OFFSET 0)
         SELECT (
-            SELECT json_array(day, count(run) {first}, total(failed) {first},
-                group_concat(duration) {first}, sum(cost),
-                {", ".join(_TOTAL[name] for name in COUNTS)})
+            SELECT json_array(day, {_FIGURES})
             FROM usage WHERE dimension = 'day' AND key BETWEEN low AND high AND {where}
         ) AS row FROM days"""
     return select_all(db, query, json_text(days), *where.values)
+
+
+def _date_of(quarter: int, zone: tzinfo) -> str:
+    return local_time(quarter * QUARTER_MS, zone).date().isoformat()
 
 
 def _without_label(db: sqlite3.Connection, where: Where, label: str) -> list[Any]:
     count = "(SELECT count(*) FROM usage WHERE dimension = ?)"
     if db.execute(f"SELECT {count} = (SELECT count(*) FROM runs)", (label,)).fetchone()[0]:
         return []
-    group = f"""SELECT NULL AS key, {_RUNS}, {_SUMS} FROM usage WHERE dimension = 'agent'
+    query = f"""SELECT json_array({NO_KEY}, {_FIGURES}) AS row FROM usage WHERE dimension = 'agent'
         AND {where} AND +run NOT IN (SELECT run FROM usage WHERE dimension = ?)"""
-    return select_all(db, f"SELECT {_AS_ROW} FROM ({group})", *where.values, label)
+    return select_all(db, query, *where.values, label)
 
 
-def _group(key: Any, runs: int, failed: float, durations: str | None, *sums: Any) -> UsageGroup:
-    ranked = sorted(decode(f"[{durations or ''}]"))
-    p50, p95 = (
-        ranked[math.ceil(share * len(ranked)) - 1] / 1000 if ranked else None
-        for share in (0.5, 0.95)
-    )
-    return UsageGroup(
-        key=None if key == NO_KEY else key,
-        runs=runs,
-        failed=int(failed),
-        ended=len(ranked),
-        p50_ms=p50,
-        p95_ms=p95,
-        **_sums(*sums),
-    )
+def runs_with_status(db: sqlite3.Connection, status: str) -> set[int]:
+    return set(select_all(db, "SELECT n AS row FROM runs WHERE status = ?", status))
+
+
+def _described(db: sqlite3.Connection, groups: dict[Any, _Group]) -> list[UsageGroup]:
+    parents = ancestry.read_parents(db)
+    failed, interrupted = runs_with_status(db, "failed"), runs_with_status(db, "interrupted")
+    described = []
+    for key, group in groups.items():
+        sub_runs = ancestry.nearest_among(group.durations, group.durations, parents)
+        runs = group.durations.keys() - sub_runs.keys()
+        ranked = sorted(map(group.durations.__getitem__, runs))
+        del ranked[: ranked.count(NOT_ENDED)]
+        p50, p95 = (
+            ranked[math.ceil(share * len(ranked)) - 1] / 1000 if ranked else None
+            for share in (0.5, 0.95)
+        )
+        figures = UsageGroup(
+            key=None if key == NO_KEY else key,
+            runs=len(runs),
+            sub_runs=len(sub_runs),
+            failed=len(runs & failed),
+            interrupted=len(runs & interrupted),
+            ended=len(ranked),
+            p50_ms=p50,
+            p95_ms=p95,
+            **_sums(*group.sums),
+        )
+        described.append(figures)
+    return described
 
 
 def _sums(cost: float | None, *counts: float) -> dict[str, Any]:

@@ -14,12 +14,11 @@ from hub.history.erase import retention
 from hub.history.keys import number_in
 from hub.history.schema import ADD_TO_TOTALS
 from hub.history.sql import encode, insert, json_text, select_all
-from hub.history.write import checkpoints, index, rows, usage_rows
+from hub.history.write import checkpoints, figures, index, rows
 from hub.history.write.rows import SpanRow
 from hub.storage import transaction
 from hub.wire.decisions import LoggedDecision
 from hub.wire.events import OutcomeFields
-from hub.wire.history import LlmSpan
 
 _NOTHING_STORED = checkpoints.Stored()
 
@@ -46,12 +45,14 @@ def write(
     audit = [(n, e.at_ms, e.by, e.action, e.target) for n, e in changes.audit.items()]
     deleted = [number_in(record.id) for record in changes.deleted]
     with transaction(db):
-        _write_runs(db, changes, position)
+        stale = _write_runs(db, changes, position)
         insert(db, "INSERT OR IGNORE INTO aliases", aliases)
         for decision in changes.decisions:
             _write_decision(db, decision)
         linked = (_with_decision(db, changes, span) if span.decision_id else span for span in spans)
         insert(db, f"REPLACE INTO spans ({', '.join(SpanRow._fields)})", linked)
+        boundaries = ((change.run, change.span) for change in changes.boundaries.values())
+        figures.write(db, boundaries, {run.ref.n: run.summary for run in runs}, stale)
         insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), ADD_TO_TOTALS)
         insert(db, "REPLACE INTO events", rows.event_rows(changes))
         index.note_changes(db, changes)
@@ -70,24 +71,19 @@ def write(
     return Written(unresolved, stored)
 
 
-def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> None:
-    """The runs, with what is derived from them. A tool call alone changes none of the latter."""
+def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> set[int]:
+    """Returns the runs whose own figures have changed."""
     if not changes.runs:
-        return
-    runs = [rows.run_row(run) for run in changes.runs.values()]
+        return set()
     query = """SELECT json_array(n, fingerprint) AS row FROM runs
         WHERE n IN (SELECT value FROM json_each(?))"""
     before = dict(select_all(db, query, json_text(list(changes.runs))))
+    ended = {n for n, run in changes.runs.items() if run.summary.ended_at_ms is not None}
+    # What a child spends must not bring back a parent that has just expired.
+    gone = {n for n in ended if n not in before and n not in changes.events}
+    runs = [rows.run_row(run) for n, run in changes.runs.items() if n not in gone]
     insert(db, "REPLACE INTO runs", runs)
-    calls = [
-        usage_rows.call_row(change.run, change.span)
-        for change in changes.boundaries.values()
-        if type(change.span) is LlmSpan
-    ]
-    insert(db, "REPLACE INTO model_calls", calls)
-    stale = {row[0] for row in runs if before.get(row[0]) != row[-1]} | {row[0] for row in calls}
-    usage_rows.rewrite(db, {n: changes.runs[n].summary for n in stale})
-    ended = (n for n, run in changes.runs.items() if run.summary.ended_at_ms is not None)
+    stale = {row[0] for row in runs if before.get(row[0]) != row[-1]}
     # A run whose totals alone have changed has nothing new of its own.
     endings = [(n, position) for n in ended if n in changes.events or n in stale]
     insert(db, "REPLACE INTO endings", endings)
@@ -96,6 +92,7 @@ def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> None
     if unended:
         among = "run IN (SELECT value FROM json_each(?))"
         db.execute(f"DELETE FROM endings WHERE {among}", (json_text(unended),))
+    return stale
 
 
 def _write_commands(db: sqlite3.Connection, commands: list[tuple[int, int, bytes]]) -> None:

@@ -1,4 +1,4 @@
-"""Cost and tokens, and the state of the OTLP export."""
+"""Cost and tokens, failures by cause, comparisons, and the state of the OTLP export."""
 
 import sqlite3
 
@@ -7,12 +7,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hub.history.lanes import download, report
-from hub.history.query import usage
+from hub.history.query import comparison, errors, usage
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes
 from hub.outputs.usage_csv import usage_csv
 from hub.project import Project
 from hub.wire.base import MAX_NUMBER
+from hub.wire.comparison import Comparison
+from hub.wire.errors import ErrorStats
 from hub.wire.status import ExportStatus
 from hub.wire.usage import Facets, UsageStats
 
@@ -37,6 +39,21 @@ async def download_usage(project: Project, wanted: usage.UsageQuery) -> Response
 
 def _as_csv(db: sqlite3.Connection, wanted: usage.UsageQuery) -> bytes:
     return usage_csv(wanted.by, usage.usage_stats(db, replace(wanted, limit=MAX_NUMBER)).groups)
+
+
+@routes.add("GET", "/api/stats/errors", "read")
+async def error_stats(project: Project, wanted: errors.ErrorQuery) -> ErrorStats:
+    """Failed calls and runs by cause, most frequent first."""
+    now = project.queries.now()
+    return await project.queries.history(report(errors.error_stats), wanted.at(now), now)
+
+
+@routes.add("GET", "/api/stats/compare", "read")
+async def compare(project: Project, wanted: comparison.ComparisonQuery) -> Comparison:
+    """Two versions, or two values of any label, side by side for each top-level run."""
+    return await project.queries.history(
+        report(comparison.compare), wanted.at(project.queries.now())
+    )
 
 
 @routes.add("GET", "/api/facets", "read")

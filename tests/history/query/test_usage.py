@@ -39,7 +39,7 @@ def test_each_grouping_counts_each_call_once_dearest_first(hub):
     ]
     assert usage(hub, *fields, by="sessionId") == [
         (None, 3, 2, 5.0, 0),
-        ("tides", 3, 5, 2.75, 1),
+        ("tides", 2, 5, 2.75, 1),
     ]
     for by in ("agent", "model", "sessionId", "day", "label:version", "label:unused"):
         total = hub.get("/api/stats/usage", by=by)["total"]
@@ -49,27 +49,27 @@ def test_each_grouping_counts_each_call_once_dearest_first(hub):
 def test_a_label_compares_versions(hub):
     assert usage(hub, "runs", "failed", "p50Ms", "p95Ms", "costUsd", by="label:version") == [
         ("1.10", 2, 1, 10_000, 30_000, 5.0),
-        ("1.9", 3, 0, 4000, 2 * HOUR, 2.75),
+        ("1.9", 2, 0, 4000, 2 * HOUR, 2.75),
         (None, 1, 0, 1000, 1000, None),
     ]
 
 
 def test_a_day_is_the_viewers_and_goes_by_when_each_call_started(hub):
     fields = "runs", "costUsd"
-    assert usage(hub, *fields, by="day") == [("2026-03-08", 4, 6.0), ("2026-03-07", 3, 1.75)]
-    assert usage(hub, *fields, by="day", tz="Asia/Kathmandu") == [("2026-03-08", 6, 7.75)]
+    assert usage(hub, *fields, by="day") == [("2026-03-08", 4, 6.0), ("2026-03-07", 2, 1.75)]
+    assert usage(hub, *fields, by="day", tz="Asia/Kathmandu") == [("2026-03-08", 5, 7.75)]
     assert usage(hub, *fields, by="day", tz="America/New_York") == [
         ("2026-03-08", 3, 5.0),
-        ("2026-03-07", 3, 2.75),
+        ("2026-03-07", 2, 2.75),
     ]
 
 
 @pytest.mark.parametrize("by", ["agent", "model", "sessionId", "day", "label:version"])
 def test_each_group_leads_to_just_its_runs(hub, by):
-    for key, count in usage(hub, "runs", by=by):
+    for key, runs, sub_runs in usage(hub, "runs", "subRuns", by=by):
         name, _, label = by.partition(":")
         query = {"without": by} if key is None else {name: f"{label}:{key}" if label else key}
-        assert len(run_ids(hub, **query)) == count, key
+        assert len(run_ids(hub, **query)) == runs + sub_runs, key
 
 
 def test_filters_choose_runs_for_lists_and_sums_alike(hub):

@@ -6,20 +6,23 @@ A run that a block has stopped raises none: that is what the block was set for.
 
 import msgspec
 
-from hub.engine.alerts.causes import Cause, cause_of, comes_from_a_block, subject_of, was_stopped
+from hub.engine.alerts.causes import (
+    NO_WORDS,
+    Cause,
+    cause_of,
+    comes_from_a_block,
+    is_wrapped_in,
+    subject_of,
+    was_stopped,
+)
 from hub.engine.alerts.rules.base import Duration, LastingOptions, Rule
 from hub.engine.policy import MINUTE
 from hub.engine.runs.index import digest_key
 from hub.engine.state import ERROR_CHARS, Call, Run
-from hub.parsing.errors import read_error
 from hub.parsing.units import clip, clip_middle
 from hub.wire.live import RunStatus
 
 _REMEMBERED_FAILURES = 3
-# Shorter words, such as "error", are part of too many unrelated errors.
-_MIN_QUOTED_CHARS = 10
-# The error of a call that failed and did not say why.
-_NO_WORDS = "failed"
 
 
 class Options(LastingOptions, kw_only=True):
@@ -90,11 +93,11 @@ class RunFailed(Rule[Options]):
             # A sub-agent's failure comes first: the tool that ran it only passed the error on.
             return _in_words_of(own, min(same, key=lambda each: each.error is not None))
         for failure in memory.failures:
-            if error and failure.error and _is_wrapped_in(error, failure.error, failure is last):
+            if error and failure.error and is_wrapped_in(error, failure.error, failure is last):
                 return failure
         if last is not None and error is None:
             return last
-        if last is not None and last.error == _NO_WORDS:
+        if last is not None and last.error == NO_WORDS:
             return _in_words_of(own, last)
         cut_short = {
             cause_of(call)
@@ -116,12 +119,3 @@ class RunFailed(Rule[Options]):
 
 def _in_words_of(own: Cause, blamed: Cause) -> Cause:
     return msgspec.structs.replace(blamed, error=own.error, fingerprint=own.fingerprint)
-
-
-def _is_wrapped_in(error: str, reason: str, is_last_call: bool) -> bool:
-    """Whether a run's error passes on a call's, as in `RetryError: gave up: 529 overloaded`."""
-    words = reason.partition(": ")[2] or reason
-    if len(words) >= _MIN_QUOTED_CHARS and words in error:
-        return True
-    status = read_error(reason).http_status
-    return is_last_call and status is not None and status == read_error(error).http_status
