@@ -4,48 +4,43 @@ import asyncio
 import time
 from collections import Counter as Tally
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import product
 
 import prometheus_client as prometheus
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
+from prometheus_client.registry import Collector
 
 from hub.engine.alerts.rules import KINDS
 from hub.engine.changes import Changes
 from hub.engine.state import State
+from hub.outputs.metrics.durations import DurationMetrics
 from hub.outputs.metrics.usage import UsageMetrics
 from hub.wire.alerts import SEVERITIES, Target
-from hub.wire.history import ToolSpan
 from hub.wire.status import ExportStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-# Agents choose tool names, so only the first few become labels.
-MAX_TOOLS = 50
-_MAX_TOOL_CHARS = 80
-_CACHED_SERIES = 1000
-_CALL_SECONDS = (0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0)
 _LAG_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 _LAG_STEP_SECONDS = 0.25
 
 prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
+class _Reading(Collector):
+    """Metrics as they stood at one moment, so that another thread can write them out."""
+
+    def __init__(self, *metrics: Metric) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Sequence[Metric]:
+        return self._metrics
+
+
 class Metrics:
     def __init__(self, state: State, ready: asyncio.Event, labels: Sequence[str] = ()) -> None:
         self._state, self._ready = state, ready
         self._registry = CollectorRegistry()
-        timer = partial(
-            Histogram, namespace="livehub", registry=self._registry, buckets=_CALL_SECONDS
-        )
-        self._tools = timer("tool_duration_seconds", "Finished tool calls.", ["tool", "outcome"])
-        self._models = timer("llm_duration_seconds", "Finished model calls.", ["outcome"])
-        self._usage = UsageMetrics(self._registry, labels)
-        self._tool_names: set[str] = set()
-        # The library takes longer to find a series than to add to it.
-        self._tool_series = lru_cache(_CACHED_SERIES)(
-            lambda tool, outcome: self._tools.labels(self._label(tool), outcome)
-        )
-        self._model_series = {outcome: self._models.labels(outcome) for outcome in ("ok", "error")}
+        self._durations, self._usage = DurationMetrics(), UsageMetrics(labels)
         self._announced: Tally[tuple[str, str]] = Tally()
         self._attempts: Tally[tuple[str, str]] = Tally()
 
@@ -55,26 +50,11 @@ class Metrics:
             return
         if changes.costs or changes.finished:
             self._usage.observe(changes)
-        for call in changes.finished:
-            outcome = "error" if call.error else "ok"
-            if isinstance(call, ToolSpan):
-                series = self._tool_series(call.tool_name, outcome)
-            else:
-                series = self._model_series[outcome]
-            series.observe((call.duration_ms or 0) / 1000)
+            self._durations.observe(changes.finished)
         for _, alert in changes.announced:
             self._announced[alert.kind, alert.state] += 1
         for delivery in changes.deliveries:
             self._attempts[delivery.target, delivery.state] += 1
-
-    def _label(self, tool: str) -> str:
-        if (
-            len(self._tool_names) < MAX_TOOLS
-            and len(tool) <= _MAX_TOOL_CHARS
-            and tool.isprintable()
-        ):
-            self._tool_names.add(tool)
-        return tool if tool in self._tool_names else "(other)"
 
     async def watch_process(self) -> None:
         """Add what all projects share. One project does so, or each would see the others' load."""
@@ -101,6 +81,7 @@ class Metrics:
         """Every series that can exist is there from the start, so that rates see its first rise."""
         registry = CollectorRegistry()
         registry.register(self._registry)
+        registry.register(_Reading(*self._durations.read(), *self._usage.read()))
         gauge = partial(Gauge, namespace="livehub", registry=registry)
         counter = partial(Counter, namespace="livehub", registry=registry)
         gauge("healthy", "1 while the hub can do its job.").set(healthy)

@@ -3,9 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
 
-from prometheus_client import CollectorRegistry, Counter
+from prometheus_client.core import CounterMetricFamily, Metric
 
 from hub.engine.changes import Changes
 from hub.wire.history import LlmSpan
@@ -15,42 +14,54 @@ from hub.wire.live import RunSummary
 MAX_SERIES = 500
 _MAX_NAME_CHARS = 120
 _TOKENS = ("input", "output", "cache_read", "cache_write", "thinking")
+_COUNTERS = {
+    "llm_calls": "Finished model calls.",
+    "llm_unpriced_calls": "Model calls whose cost is not fully known.",
+    "cost_usd": "What model calls cost, as far as that is known.",
+    "llm_tokens": "Reported tokens.",
+}
 
 
 class UsageMetrics:
-    def __init__(self, registry: CollectorRegistry, labels: Sequence[str]) -> None:
+    """Keeps plain sums, because the library is slow to find a series."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
         # By the name that Prometheus can take.
         self._labels = {"label_" + re.sub(r"(?a)\W", "_", name): name for name in labels}
-        names = ["agent", "model", *self._labels]
-        counter = partial(Counter, namespace="livehub", registry=registry, labelnames=names)
-        self._calls = counter("llm_calls", "Finished model calls.")
-        self._unpriced = counter("llm_unpriced_calls", "Model calls whose cost is not fully known.")
-        self._cost = counter("cost_usd", "What model calls cost, as far as that is known.")
-        self._tokens = counter("llm_tokens", "Reported tokens.", labelnames=[*names, "kind"])
+        # By the counter's name, and then by the values of its labels.
+        self._sums = {name: defaultdict[tuple[str, ...], float](float) for name in _COUNTERS}
         # Each series, with how far a lowered cost has left it ahead. A counter cannot go down.
         self._overcounted: dict[tuple[str, ...], float] = {}
 
     def observe(self, changes: Changes) -> None:
-        # Summed first, because the library is slow to find a series.
-        rises = defaultdict[tuple[Counter, tuple[str, ...]], float](float)
-        key_of = cache(lambda n, model: self._key(changes.runs[n].summary, model))
+        sums = self._sums
         for n, model, more in changes.costs:
-            key = key_of(n, model)
+            key = self._key(changes.runs[n].summary, model)
             due = more - self._overcounted[key]
             self._overcounted[key] = max(0, -due)
-            rises[self._cost, key] += max(0, due)
+            sums["cost_usd"][key] += max(0, due)
         for n, call in _finished_model_calls(changes):
-            key = key_of(n, call.model)
-            rises[self._calls, key] += 1
-            rises[self._unpriced, key] += call.unpriced
+            key = self._key(changes.runs[n].summary, call.model)
+            sums["llm_calls"][key] += 1
+            sums["llm_unpriced_calls"][key] += call.unpriced
             if call.usage:
                 for kind in _TOKENS:
-                    rises[self._tokens, (*key, kind)] += getattr(call.usage, kind)
-        for (counter, key), rise in rises.items():
-            counter.labels(*key).inc(rise)
+                    sums["llm_tokens"][*key, kind] += getattr(call.usage, kind)
+
+    def read(self) -> Iterator[Metric]:
+        for name, meaning in _COUNTERS.items():
+            labels = ["agent", "model", *self._labels]
+            if name == "llm_tokens":
+                labels.append("kind")
+            family = CounterMetricFamily(f"livehub_{name}", meaning, labels=labels)
+            for key, total in self._sums[name].items():
+                family.add_metric(key, total)
+            yield family
 
     def _key(self, run: RunSummary, model: str | None) -> tuple[str, ...]:
-        names = run.agent, model or "", *(run.labels.get(n, "") for n in self._labels.values())
+        names = run.agent, model or "", *[run.labels.get(n, "") for n in self._labels.values()]
+        if names in self._overcounted:
+            return names
         key = tuple(
             n if len(n) <= _MAX_NAME_CHARS and n.isprintable() else "(other)" for n in names
         )

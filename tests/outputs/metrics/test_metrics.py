@@ -5,7 +5,7 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from hub.outputs.metrics.prometheus import MAX_TOOLS
+from hub.outputs.metrics.durations import MAX_TOOLS
 from tests.outputs.notify.receiver import Receiver, failure
 from tests.support import PATIENCE, call, event, receive, socket, tool_end, tool_start
 
