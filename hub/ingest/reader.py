@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from hub.ingest.clean import Cleaner
+from hub.ingest.clean import MASK_GROWTH, Cleaner
 from hub.ingest.convert import read_body, read_event
 from hub.ingest.dialects import agentfootprint
 from hub.ingest.frame import UNNUMBERED, Numbering, ParsedFrame, translate_each, unreadable_frame
@@ -43,9 +43,10 @@ class FrameReader:
             if size > decode.MAX_CONTAINERS:
                 decode.check_density(data.encode() if isinstance(data, str) else data)
             frame = _read_well_formed(data)
-            small = size <= cleaner.small_bytes
+            ids_fit = self._all_ids_fit(data)
+            small = ids_fit and size * MASK_GROWTH <= cleaner.limits.value_bytes
             # A token that is shorter than any credential needs no cleaning, if its ids fit.
-            harmless = SHORTEST_SECRET if small or self._all_ids_fit(data) else 0
+            harmless = SHORTEST_SECRET if ids_fit else 0
             for event in frame.events:
                 if (
                     type(event) is not Token

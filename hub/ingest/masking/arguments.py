@@ -45,7 +45,7 @@ class ArgumentRedactor(Redactor):
         super().__init__(patterns, enabled=enabled)
         self._pending = pending
 
-    def text(self, text: str) -> str:
+    def _masked(self, text: str) -> str:
         found, own = self.credentials(text), self.own_secrets(text)
         if not found and not own:
             return text

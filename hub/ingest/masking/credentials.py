@@ -220,14 +220,16 @@ _SEARCHES = [
 ]
 
 
-def _might_hold_one(text: str) -> bool:
+def might_hold_one(text: str) -> bool:
     """Every credential needs one of these marks. On prose, a pattern is five times slower."""
     if ":" in text or "=" in text or "-" in text:
         return True
     # One search finds both "Bearer" and "bearer".
     if "whsec_" in text or "earer" in text or "BEARER" in text:
         return True
-    return len(text) >= SHORTEST_KEY and max(map(len, text.split()), default=0) >= SHORTEST_KEY
+    if len(text) < SHORTEST_KEY:
+        return False
+    return max(map(len, text.split() or [""])) >= SHORTEST_KEY
 
 
 def find_credentials(text: str, start: int = 0) -> list[Span]:
@@ -235,24 +237,25 @@ def find_credentials(text: str, start: int = 0) -> list[Span]:
 
     Those that end before `start` may be left out.
     """
-    if not _might_hold_one(text):
+    if not might_hold_one(text):
         return []
     # One byte for each character, so that a position in it is one in the text.
     lowered = text.encode("ascii", "replace").lower()
     spans = list(find_keys(text, lowered))
     for pattern, finders in _SEARCHES:
-        spans += _find_by(pattern, finders, text, lowered, start)
+        if first := pattern.search(lowered):
+            spans += _find_by(first, finders, text, start)
     return spans
 
 
 def _find_by(
-    pattern: re.Pattern[bytes], finders: list[_Finder], text: str, lowered: bytes, start: int
+    first: re.Match[bytes], finders: list[_Finder], text: str, start: int
 ) -> Iterator[Span]:
-    position = 0
+    pattern, lowered, position = first.re, first.string, first.start()
     if start:
         # Of the places before the start, only the last can have its value after it.
-        earlier = takewhile(lambda hit: hit.end() <= start, pattern.finditer(lowered))
-        position = max((hit.start() for hit in earlier), default=0)
+        earlier = takewhile(lambda hit: hit.end() <= start, pattern.finditer(lowered, position))
+        position = max((hit.start() for hit in earlier), default=position)
     harmless: list[int] = []
     while hit := pattern.search(lowered, position):
         position = hit.end()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from hub.ingest.masking.credentials import HARMLESS_NAME, Span, find_credentials
+from hub.ingest.masking.credentials import HARMLESS_NAME, Span, find_credentials, might_hold_one
 from hub.ingest.masking.own_patterns import Match, OwnPattern
 from hub.ingest.masking.password_flags import find_password
 
@@ -75,9 +75,11 @@ class Redactor:
         return span[0] - offset if span and span[0] >= offset else None
 
     def text(self, text: str) -> str:
-        spans = self.credentials(text)
-        if self.own:
-            spans += self.own_secrets(text)
+        """Most text is ruled out at a glance."""
+        return self._masked(text) if self.own or might_hold_one(text) else text
+
+    def _masked(self, text: str) -> str:
+        spans = self.credentials(text) + self.own_secrets(text)
         return apply_masks(text, spans) if spans else text
 
     def secret(self, text: str) -> str:
@@ -90,6 +92,8 @@ class Redactor:
         return find_credentials(text, start)
 
     def own_secrets(self, text: str) -> list[Span]:
+        if not self.own:
+            return []
         return self.secrets_of(text, [m for pattern in self.own for m in pattern.matches(text)])
 
     def secrets_of(self, text: str, matches: list[Match]) -> list[Span]:
