@@ -45,3 +45,13 @@ def provider_at(url: Any) -> str | None:
         name for host, name in _PROVIDERS.items() if f".{address.hostname}".endswith(f".{host}")
     )
     return next(known, None) or _LOCAL_PORTS.get(address.port or 0)
+
+
+def is_local(provider: str | None) -> bool:
+    return provider in _LOCAL_PORTS.values()
+
+
+def split_litellm_name(name: str | None) -> tuple[str | None, str | None]:
+    """The model and the provider in a name such as `openai/gpt-4o`."""
+    provider, slash, model = (name or "").partition("/")
+    return (model, provider) if slash else (name, None)

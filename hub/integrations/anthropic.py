@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from anthropic import Anthropic, AsyncAnthropic
 
 from hub.client import Client, ModelCall
+from hub.integrations._billing import Bill
 from hub.integrations._inputs import Json, message, tool_call
 from hub.integrations._sdk.exchange import Exchange
 from hub.integrations._sdk.report import Sdk
@@ -18,13 +19,11 @@ def install(client: Client | None = None, *, provider: str | None = None) -> Non
 
     `provider` says who serves the models, where the client's address does not.
     """
-    Sdk("anthropic", {"/v1/messages": _Messages}, client, provider).install(
-        Anthropic, AsyncAnthropic
-    )
+    SDK.install(client, provider)
 
 
-class _Messages(Exchange):
-    def __init__(self, call: ModelCall) -> None:
+class Messages(Exchange):
+    def __init__(self, call: ModelCall | Bill) -> None:
         super().__init__(call)
         self._usage: Json = {}
         # What the model is doing in the open block, unless that is text.
@@ -106,3 +105,6 @@ class _Messages(Exchange):
 def _tool_calls(blocks: list[Json]) -> list[Json]:
     uses = (block for block in blocks if block.get("type") == "tool_use")
     return [tool_call(block.get("id"), block.get("name"), block.get("input")) for block in uses]
+
+
+SDK = Sdk("anthropic", {"/v1/messages": Messages}, (Anthropic, AsyncAnthropic))

@@ -6,6 +6,7 @@ from typing import Any
 from openai import AsyncOpenAI, OpenAI
 
 from hub.client import Client, ModelCall
+from hub.integrations._billing import Bill
 from hub.integrations._inputs import Json, message, tool_call
 from hub.integrations._messages import RESPONSES_TEXT_EVENTS
 from hub.integrations._sdk.exchange import Exchange
@@ -23,16 +24,10 @@ def install(client: Client | None = None, *, provider: str | None = None) -> Non
 
     `provider` says who serves the models, where the client's address does not.
     """
-    exchanges = {
-        "/chat/completions": _Chat,
-        "/completions": _Completions,
-        "/responses": _Responses,
-        "/responses/compact": _Compaction,
-    }
-    Sdk("openai", exchanges, client, provider).install(OpenAI, AsyncOpenAI)
+    SDK.install(client, provider)
 
 
-class _Chat(Exchange):
+class Chat(Exchange):
     @staticmethod
     def read_message(given: Json) -> Iterator[Json]:
         calls, answers = _chat_tool_calls(given), given.get("tool_call_id")
@@ -78,7 +73,7 @@ class _Chat(Exchange):
         return choice
 
 
-class _Completions(_Chat):
+class _Completions(Chat):
     """The older API, which takes a prompt and gives text."""
 
     messages_field = "prompt"
@@ -94,7 +89,7 @@ class _Completions(_Chat):
         self._token(self._read_envelope(event).get("text"))
 
 
-class _Responses(Exchange):
+class Responses(Exchange):
     system_field = "instructions"
     messages_field = "input"
     _open_item: str | None = None
@@ -145,7 +140,7 @@ class _Responses(Exchange):
             self._other_event()
 
 
-class _Compaction(_Responses):
+class _Compaction(Responses):
     def read_response(self, response: Json) -> None:
         # Its output is the conversation that it was sent, made shorter, and no answer.
         _read_usage(self.call, {**response, "output": None})
@@ -173,7 +168,7 @@ def _item_tool_call(item: Json) -> Json:
     )
 
 
-def _read_usage(call: ModelCall, response: Json) -> None:
+def _read_usage(call: ModelCall | Bill, response: Json) -> None:
     if billed := read_openai(response):
         call.usage(**billed)
 
@@ -185,3 +180,12 @@ def _chat_text(answer: Json) -> Any:
 
 def _error_text(error: Any) -> str:
     return str(error.get("message") or error if isinstance(error, dict) else error)
+
+
+_EXCHANGES = {
+    "/chat/completions": Chat,
+    "/completions": _Completions,
+    "/responses": Responses,
+    "/responses/compact": _Compaction,
+}
+SDK = Sdk("openai", _EXCHANGES, (OpenAI, AsyncOpenAI))

@@ -88,6 +88,73 @@ def read_anthropic(usage: Fields) -> Billed:
     }
 
 
+def read_litellm(response: Fields) -> Billed:
+    """LiteLLM gives every vendor's counts in OpenAI's form, and adds those that it lacks."""
+    billed, usage = read_openai(response), _part(response, "usage")
+    if billed:
+        sent = _part(usage, "prompt_tokens_details")
+        lifetimes = _part(sent, "cache_creation_token_details")
+        searches = _count(_part(usage, "server_tool_use"), "web_search_requests")
+        billed["cache_write"] = billed["cache_write"] or sent.get("cache_creation_tokens")
+        billed["cache_write_1h"] = lifetimes.get("ephemeral_1h_input_tokens")
+        billed["web_searches"] = (
+            billed["web_searches"] or searches or sent.get("web_search_requests")
+        )
+    return billed
+
+
+def read_gemini(usage: Fields, grounding: Fields | None = None) -> Billed:
+    """Of `usage_metadata` and `grounding_metadata`, as Google's Python SDK names their fields."""
+    input = _count(usage, "prompt_token_count") + _count(usage, "tool_use_prompt_token_count")
+    thinking, total = _count(usage, "thoughts_token_count"), _count(usage, "total_token_count")
+    # Other vendors' counts come in this form too, and some have the thinking among the candidates.
+    output = total - input if total else _count(usage, "candidates_token_count") + thinking
+    if not (input or output):
+        return {}
+    sent = _by_modality(usage, "prompt_tokens_details")
+    made = _by_modality(usage, "candidates_tokens_details")
+    traffic = str(usage.get("traffic_type") or "").lower()
+    tier = traffic.removeprefix("on_demand_") or str(usage.get("service_tier") or "")
+    # A search is billed by the request or by the query, as the model goes.
+    is_grounded = any(value for name, value in (grounding or {}).items() if "queries" in name)
+    return {
+        "input": input,
+        "output": output,
+        "cache_read": usage.get("cached_content_token_count"),
+        "thinking": thinking,
+        "input_audio": sent.get("AUDIO"),
+        "output_audio": made.get("AUDIO"),
+        "tier": tier if tier and "unspecified" not in tier else None,
+        "other_fees": is_grounded or bool(made.get("IMAGE")),
+    }
+
+
+def _by_modality(usage: Fields, name: str) -> dict[Any, int]:
+    return {each.get("modality"): _count(each, "token_count") for each in _objects(usage.get(name))}
+
+
+def read_converse(metadata: Fields) -> Billed:
+    """Of the last event of a stream from Bedrock's Converse API. Strands gives any in this form."""
+    usage = _part(metadata, "usage")
+    input, output = _count(usage, "inputTokens"), _count(usage, "outputTokens")
+    read, written = _count(usage, "cacheReadInputTokens"), _count(usage, "cacheWriteInputTokens")
+    if not (input or output):
+        return {}
+    # Only the total tells whether this vendor counts cached tokens apart from the input.
+    if input + output != usage.get("totalTokens"):
+        input += read + written
+    lifetimes = _objects(usage.get("cacheDetails"))
+    return {
+        "input": input,
+        "output": output,
+        "cache_read": read,
+        "cache_write": written,
+        "cache_write_1h": sum(_count(e, "inputTokens") for e in lifetimes if e.get("ttl") == "1h"),
+        "tier": _part(metadata, "serviceTier").get("type"),
+        "other_fees": _part(metadata, "performanceConfig").get("latency") == "optimized",
+    }
+
+
 def fallback_model(usage: Fields) -> str | None:
     """The model that answered at Anthropic, if the one that was asked for refused."""
     steps = _objects(usage.get("iterations"))

@@ -18,10 +18,9 @@ sync_and_async = pytest.mark.parametrize("is_async", [False, True], ids=["sync",
 
 @pytest.fixture(autouse=True)
 def installed(client, monkeypatch):
-    """Installs all three, and takes them out again for the other tests of this process."""
-    for kind in (openai.OpenAI, openai.AsyncOpenAI, anthropic.Anthropic, anthropic.AsyncAnthropic):
-        owner = next(base for base in kind.__mro__ if "request" in vars(base))
-        monkeypatch.setattr(owner, "request", owner.request)
+    """Installs all three, and turns them off again for the other tests of this process."""
+    for module in (hub_openai, hub_anthropic):
+        monkeypatch.setattr(module.SDK.reporter, "is_on", False)
     monkeypatch.setattr(hub_mcp._settings, "reporting", False)
     install(client)
 

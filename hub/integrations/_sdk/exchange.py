@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hub.client import ModelCall
+from hub.integrations._billing import Bill
 from hub.integrations._inputs import Json, message, tool, tool_call
 from hub.parsing.usage import Billed
 
@@ -22,7 +23,7 @@ class Exchange:
     system_field = "system"
     messages_field = "messages"
 
-    def __init__(self, call: ModelCall) -> None:
+    def __init__(self, call: ModelCall | Bill) -> None:
         self.call = call
         self.error: str | None = None
         # Whether the stream's last event has come.

@@ -10,156 +10,104 @@ import json
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, closing
-from dataclasses import dataclass
 from typing import Any
 
-from hub.client import Client, Denied, Run, default_client, integration
-from hub.client.integration import Invocation, guarded
-from hub.integrations import _control as control
-from hub.integrations._billing import may_be_billed, report_apart
-from hub.integrations._inputs import hosted_tools
-from hub.integrations._messages import prompt
+from hub.client import Client
+from hub.client.integration import guarded
 from hub.integrations._providers import provider_at
-from hub.integrations._sdk.exchange import Exchange, plain
+from hub.integrations._sdk.exchange import Exchange
+from hub.integrations._sdk.request import Asked, Reporter, Request
+from hub.integrations._wrapping import wrap_method
 
 
-@dataclass(frozen=True)
 class Sdk:
-    name: str
-    # By how the request's path ends.
-    exchanges: Mapping[str, type[Exchange]]
-    client: Client | None
-    provider: str | None
+    """`exchanges` are chosen by how a request's path ends."""
 
-    def install(self, sync_client: type, async_client: type) -> None:
-        _replace_request(sync_client, self._wrap)
-        _replace_request(async_client, self._wrap_async)
+    def __init__(
+        self, name: str, exchanges: Mapping[str, type[Exchange]], clients: tuple[type, type]
+    ) -> None:
+        self._exchanges, self._clients = exchanges, clients
+        self.reporter = Reporter(name)
+        self._provider: str | None = None
+
+    def install(self, client: Client | None, provider: str | None) -> None:
+        self.reporter.is_on, self.reporter.client, self._provider = True, client, provider
+        self.watch()
+
+    def watch(self) -> None:
+        # The class that defines it is also the base of the clients for Azure, Bedrock and Vertex.
+        wrap_method(self._clients[0], "request", self._wrap)
+        wrap_method(self._clients[1], "request", self._wrap_async)
 
     def _wrap(self, send: Callable[..., Any]) -> Callable[..., Any]:
         def request(http: Any, cast_to: Any, options: Any, **more: Any) -> Any:
-            if (exchange := self._exchange_for(options)) is None:
+            if (begun := self.reporter.begin(self._asked(http, options))) is None:
                 return send(http, cast_to, options, **more)
-            if (run := integration.current_run()) is not None:
-                run.checkpoint()
-            if (report := _begin(self, exchange, run, http, options)) is None:
-                return send(http, cast_to, options, **more)
+            response = _Response(begun, options)
             try:
-                control.require(report.call)
                 result = send(http, cast_to, options, **more)
             except BaseException as error:
-                report.fail(error)
+                response.fail(error)
                 raise
-            report.follow(result)
+            response.follow(result)
             return result
 
         return request
 
     def _wrap_async(self, send: Callable[..., Any]) -> Callable[..., Any]:
         async def request(http: Any, cast_to: Any, options: Any, **more: Any) -> Any:
-            if (exchange := self._exchange_for(options)) is None:
+            if (begun := await self.reporter.begin_async(self._asked(http, options))) is None:
                 return await send(http, cast_to, options, **more)
-            if (run := integration.current_run()) is not None:
-                await run.checkpoint_async()
-            else:
-                await (self.client or default_client()).checkpoint_async()
-            if (report := _begin(self, exchange, run, http, options)) is None:
-                return await send(http, cast_to, options, **more)
+            response = _Response(begun, options)
             try:
-                await control.require_async(report.call)
                 result = await send(http, cast_to, options, **more)
             except BaseException as error:
-                report.fail(error)
+                response.fail(error)
                 raise
-            report.follow(result)
+            response.follow(result)
             return result
 
         return request
 
     @guarded
-    def _exchange_for(self, options: Any) -> type[Exchange] | None:
-        if options.method.lower() != "post" or integration.reported_model_call() is not None:
-            return None
+    def _asked(self, http: Any, options: Any) -> Asked | None:
         path = options.url.partition("?")[0]
-        return next((each for end, each in self.exchanges.items() if path.endswith(end)), None)
-
-
-def _replace_request(client: type, wrap: Callable[[Any], Any]) -> None:
-    # The class that defines it is also the base of the clients for Azure, Bedrock and Vertex.
-    owner: Any = next((base for base in client.__mro__ if "request" in vars(base)), None)
-    if owner is None:
-        raise RuntimeError(f"Livehub cannot report {client.__name__}: it has no `request` method")
-    send: Any = owner.request
-    if getattr(send, "livehub_wrapper", None) is send:
-        send = vars(send)["__wrapped__"]
-    owner.request = wrapper = functools.wraps(send)(wrap(send))
-    wrapper.livehub_wrapper = wrapper  # type: ignore[attr-defined]
-
-
-@guarded
-def _note_unstoppable_tools(run: Run, exchange: type[Exchange], body: Mapping[str, Any]) -> None:
-    """The provider runs some, and the application may run others without reporting them."""
-    tools = body.get("tools")
-    names = hosted_tools(tools) if isinstance(tools, list) else []
-    # These two fields offer tools that are not in the list.
-    offered = {"web_search_options": "web_search", "mcp_servers": "*"}.items()
-    names += [name for field, name in offered if isinstance(body.get(field), dict | list)]
-    integration.limit_enforcement(run, except_tools=names)
-    integration.note_tool_results(run, exchange.answered_tools(body))
-
-
-class _Report:
-    """One request. Outside any run, it has a run of its own."""
-
-    def __init__(
-        self, sdk: Sdk, exchange: type[Exchange], run: Run | None, http: Any, options: Any
-    ) -> None:
+        exchange = next((each for end, each in self._exchanges.items() if path.endswith(end)), None)
+        if exchange is None or options.method.lower() != "post":
+            return None
         body = {**options.json_data, **(options.extra_json or {})}
-        self._streams = body.get("stream") is True
-        self._invocation = None
-        if run is None:
-            self._invocation = Invocation(
-                sdk.client or default_client(),
-                None,
-                runtime=sdk.name,
-                prompt=prompt(plain(body.get(exchange.messages_field))),
-                controls=["cancel"] if self._streams else [],
-                enforces=integration.ABILITIES,
-            )
-            run = self._invocation.run
-        self._run, self._asked = run, body.get("model")
-        opener = sdk.client if sdk.client and not self._invocation else run
-        self.call = opener.model_call(
-            body.get("model"),
-            provider=sdk.provider or provider_at(http.base_url) or sdk.name,
-            input=functools.partial(exchange.read_input, body),
-            admit=False,
-        )
-        _note_unstoppable_tools(run, exchange, body)
-        # A request that the caller makes next is another one, even if this is still unread.
-        integration.mark_request_sent(self.call)
-        self._exchange = exchange(self.call)
-        self._ended = self._reading = False
+        provider = self._provider or provider_at(http.base_url) or self.reporter.runtime
+        return Asked(exchange, body, body.get("model"), provider)
+
+
+class _Response:
+    """Reads one request's response, in whichever form the SDK gives it."""
+
+    def __init__(self, request: Request, options: Any) -> None:
+        self._request, self._exchange = request, request.exchange
+        self._streams = request.asked.streams
+        self._reading = self._answered = False
         self._line: list[bytes] = []
         self._data: list[bytes] = []
-        self._answered = False
         if callable(parse := getattr(options, "post_parser", None)):
             options.post_parser = functools.partial(self._read_and_parse, parse)
 
     def _read_and_parse(self, parse: Callable[[Any], Any], answer: Any) -> Any:
         """The SDK's `parse()` may raise on an answer that has been paid for, so read it first."""
-        if not self._ended and hasattr(type(answer), "model_dump"):
+        if not self._request.ended and hasattr(type(answer), "model_dump"):
             self._answered = True
             self._follow(answer)
         return parse(answer)
 
     def fail(self, error: BaseException) -> None:
-        if not self._answered and not may_be_billed(error):
-            self.call.cost_usd = 0
-        self._end(error)
+        if self._answered:
+            self._request.end(error)
+        else:
+            self._request.fail(error)
 
     def follow(self, result: Any) -> None:
         if not self._follow(result):
-            self._end(None)
+            self._request.end(None)
 
     @guarded
     def _follow(self, result: Any) -> bool:
@@ -209,7 +157,7 @@ class _Report:
         vars(response).update(
             iter_bytes=iter_bytes, aiter_bytes=aiter_bytes, close=close, aclose=aclose
         )
-        weakref.finalize(response, self._end, GeneratorExit()).atexit = False
+        weakref.finalize(response, self._request.end, GeneratorExit()).atexit = False
 
     def __enter__(self) -> None:
         self._reading = True
@@ -218,27 +166,27 @@ class _Report:
         if error is None:
             self._end_of_body()
         else:
-            self._end(error)
+            self._request.end(error)
 
     def _closed(self) -> None:
         # While it is being read, the response closes itself, and the reader then learns why.
         if not self._reading:
-            self._end(GeneratorExit())
+            self._request.end(GeneratorExit())
 
     def _received(self, chunk: bytes) -> None:
         self._reading = False
-        if not self._ended:
-            self._run.raise_if_cancelled()
+        if not self._request.ended:
+            self._request.raise_if_cancelled()
             self._read(chunk)
             if self._exchange.done:
-                self._end(None)
+                self._request.end(None)
 
     def _read(self, chunk: bytes) -> None:
         if not self._streams:
             self._data.append(chunk)
         elif not self._is_events:
             # Bedrock has a binary format of its own.
-            self.call.progress()
+            self._request.call.progress()
         else:
             *ends, rest = chunk.split(b"\n")
             for end in ends:
@@ -262,25 +210,6 @@ class _Report:
     def _end_of_body(self) -> None:
         if self._data:
             self._read_data()
-        complete = self._exchange.done or self.call.stop_reason
+        complete = self._exchange.done or self._request.call.stop_reason
         cut_short = self._streams and self._is_events and not complete
-        self._end("the stream ended before the answer did" if cut_short else None)
-
-    def _end(self, error: BaseException | str | None) -> None:
-        if self._ended:
-            return
-        self._ended = True
-        if isinstance(error, GeneratorExit) and self.call.stop_reason:
-            error = None  # The reader left once it had the whole answer.
-        error = self._exchange.error or error
-        self._exchange.finish()
-        report_apart(self._run, self._asked, self.call.provider, self._exchange.billed_apart)
-        self.call.end(error)
-        if self._invocation is not None and error is None:
-            self._invocation.finish(self.call.output)
-        elif self._invocation is not None:
-            # A call that was refused is no failure of the run that was made for it.
-            self._invocation.end(None if isinstance(error, Denied) else error)
-
-
-_begin = guarded(_Report)
+        self._request.end("the stream ended before the answer did" if cut_short else None)
