@@ -29,6 +29,8 @@ _COMMANDS = {
     "show": "Show one run.",
     **_CONTROL,
     "stats": "Show cost and tokens, and tool and decision statistics.",
+    "errors": "Show what has failed most, and since when.",
+    "compare": "Compare two versions side by side.",
     "alerts": "List, follow or test alerts.",
     "rules": "List, add, change, remove or try alert rules.",
     "silence": "Add, list or remove silences.",

@@ -45,6 +45,10 @@ class RunFilter:
         Only runs with this label, as NAME:VALUE. Repeat it to require several.
     model
         Only runs that called this model.
+    tool
+        Only runs that called this tool.
+    error
+        Only runs with this error: a fingerprint from `livehub errors`.
     """
 
     source: str | None = None
@@ -57,6 +61,8 @@ class RunFilter:
     search: str | None = None
     label: Annotated[tuple[str, ...], Parameter(negative="", show_default=False)] = ()
     model: str | None = None
+    tool: str | None = None
+    error: str | None = None
 
     def query(self) -> dict[str, object]:
         return {
@@ -70,6 +76,8 @@ class RunFilter:
             "q": self.search,
             "label": self.label,
             "model": self.model,
+            "tool": self.tool,
+            "error": self.error,
         }
 
 

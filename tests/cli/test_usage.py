@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.cli.commands import livehub
+from tests.history.query.test_errors import send_outage
 from tests.history.worked_case import model_call, send_worked_case
 from tests.hubs import ThreadHub
 from tests.outputs.metrics.test_metrics import scrape
@@ -24,7 +25,7 @@ def rows(result):
 def test_stats_compare_versions_and_say_at_least(hub):
     heading, _, new, old, none, note = rows(livehub(hub.url, "stats", "--by", "label:version"))
     assert heading == "7 model calls, costing at least $7.75"
-    assert new.startswith("1.10 2 50.0% ")
+    assert new.startswith("1.10 2 0 50.0% 0.0% ")
     assert (new.endswith(" 2,000 200 $5.00"), old.endswith(" at least $2.75")) == (True, True)
     assert (none.split()[0], note) == ("(none)", "Calls with no price: 1.")
 
@@ -37,6 +38,30 @@ def test_days_are_local_and_in_order(hub, monkeypatch):
         ["2026-03-07", "2"],
         ["2026-03-08", "3"],
     ]
+
+
+def test_errors_lead_to_an_example_and_to_their_runs(start_hub):
+    hub = start_hub("--retain", "9999d")
+    assert rows(livehub(hub.url, "errors")) == ["Nothing has failed."]
+    send_outage(hub)
+    heading, _, cause, trend, who, example, runs, _, more = rows(
+        livehub(hub.url, "errors", "--limit", "1")
+    )
+    assert (heading.startswith("6 failures"), "--limit shows more" in more) == (True, True)
+    assert cause.startswith("3 in the model large: Error code: 529")
+    assert trend.startswith("█" + "·" * 23 + " First seen 2026-03-0")
+    assert who == "3 runs of planner, writer; version 2, 1"
+    assert "529" in livehub(hub.url, *example.split()[2:]).out
+    assert len(rows(livehub(hub.url, *runs.split()[3:], "--tool", "fetch"))) == 1
+    assert len(rows(livehub(hub.url, *runs.split()[3:]))) == 1 + 3
+
+
+def test_compare_says_when_there_are_too_few_runs(hub):
+    _, runs, cost, _, failed, *_ = rows(livehub(hub.url, "compare", "1.9", "1.10"))
+    assert runs == "Ended runs 2 2"
+    assert cost == "Cost at least $1.38 $2.50 Too few runs to tell: each needs 30"
+    assert failed == "Failed 0.0% 50.0% Too few runs to tell: each needs 10"
+    assert "No run matches with version 3." in livehub(hub.url, "compare", "1.9", "3").out
 
 
 def test_runs_filter_by_labels_and_model_and_sort(hub):

@@ -21,6 +21,8 @@ from hub.wire.base import InvalidInputError
 from hub.wire.decisions import DecisionStats, ToolStats
 from hub.wire.usage import UsageGroup, UsageStats
 
+_FIGURES = "runs", "sub-runs", "failed", "interrupted", "p50", "p95", "calls", "in", "out", "cost"
+
 
 def stats(
     *,
@@ -33,6 +35,8 @@ def stats(
     remote: Remote = LOCAL,
 ) -> None:
     """Show cost and tokens, and statistics of tool calls and decisions.
+
+    Here --since and --until choose model calls by when they started, not whole runs.
 
     Parameters
     ----------
@@ -88,8 +92,7 @@ def _print_usage(
     print_heading(counted(total.llm_calls, "model call") + price, first=first)
     if groups:
         name = f"day ({zone})" if zone else key.removeprefix("label:")
-        figures = ("runs", "failed", "p50", "p95", "calls", "in", "out", "cost")
-        print_table((f"*{name}", *(f">{each}" for each in figures)), map(_usage_row, groups))
+        print_table((f"*{name}", *(f">{each}" for each in _FIGURES)), map(_usage_row, groups))
     if stats.truncated or len(groups) < len(stats.groups):
         say(f"These are the {'latest' if zone else 'dearest'} {limit}; --limit shows more.")
     if total.unpriced_calls:
@@ -102,7 +105,11 @@ def _usage_row(group: UsageGroup) -> tuple[str, ...]:
     return (
         "(none)" if group.key is None else group.key,
         f"{group.runs:,}",
-        percent(group.failed / group.ended if group.ended else None),
+        f"{group.sub_runs:,}",
+        *(
+            percent(n / group.ended if group.ended else None)
+            for n in (group.failed, group.interrupted)
+        ),
         *map(duration, (group.p50_ms, group.p95_ms)),
         *(f"{n:,}" for n in (group.llm_calls, group.usage.input, group.usage.output)),
         cost(group.cost_usd, group.unpriced_calls),

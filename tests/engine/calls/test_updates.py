@@ -18,6 +18,20 @@ def test_late_usage_is_priced_and_counts_once_even_after_the_run_and_a_restart(b
     assert (run["status"], run["usage"]["input"], run["costUsd"]) == ("completed", 1000, 1)
 
 
+@pytest.mark.parametrize("count", [12, 100])
+@pytest.mark.parametrize("at_its_end", [USAGE, None])
+def test_each_of_many_provisional_calls_counts_once(bench, count, at_its_end):
+    stages = [{"runtimeStageId": str(n)} for n in range(count)]
+    for stage in stages:
+        bench.send(event("llm_start", meta=stage, model="listed"))
+        bench.send(event("llm_end", meta=stage, usage=at_its_end, provisional=True))
+    bench.restart()
+    bench.send(*(event("llm_update", meta=stage, usage=USAGE) for stage in stages * 2))
+    run = bench.run()
+    assert (run["usage"]["input"], run["costUsd"], run["unpricedCalls"]) == (1000 * count, count, 0)
+    assert [call["costUsd"] for call in bench.calls()[-12:]] == [1] * 12
+
+
 def test_usage_of_a_call_that_is_not_remembered_counts_toward_its_run(bench):
     bench.configure(rules=[rule("budget_exceeded", cost_usd=1)])
     bench.send(event("llm_start"), event("llm_end"), event("llm_update", usage=USAGE, costUsd=2))

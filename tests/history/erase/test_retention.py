@@ -7,12 +7,13 @@ import pytest
 
 from hub.engine.records import LogPosted
 from hub.history.erase import retention
-from hub.history.query import runs
+from hub.history.query import runs, usage
 from hub.history.query.filters import RunFilter
 from hub.history.schema import FILE, SCHEMA
 from hub.history.write import index, writer
 from hub.wire.events import ExecutionFields, Meta, PostedExecution
 from tests.engine.bench import HOUR, Bench
+from tests.history.worked_case import model_call
 from tests.support import event, tool_start
 
 # Random, so that it takes room even where it is compressed.
@@ -111,3 +112,15 @@ def test_months_of_writing_and_expiring_leave_a_small_file_that_still_searches(t
         assert db.execute("SELECT count(*) FROM runs").fetchone() == (49,)
     # The words of all 2,500 runs would take 2 MB in the index alone.
     assert (tmp_path / FILE).stat().st_size < 1_000_000
+
+
+def test_a_child_does_not_bring_back_a_parent_that_has_expired(folder):
+    bench, child = folder.bench, {"parentRunId": "parent"}
+    bench.send(*model_call("parent", "large", 2), event("run_start", "child", child))
+    bench.send(event("run_end", "parent"))
+    keep = retention.Retention(max_age_ms=0, max_bytes=10**9)
+    retention.expire(folder.db, folder.path, keep, bench.now)
+    # The engine has yet to be told.
+    bench.send(*model_call("child", "large", 1))
+    (group,) = usage.usage_stats(folder.db, usage.UsageQuery()).groups
+    assert (group.cost_usd, group.runs, folder.count("runs")) == (1, 1, 1)

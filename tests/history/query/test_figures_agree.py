@@ -1,4 +1,4 @@
-"""For any filter and range, the API and the CSV give what a naive model does."""
+"""For any filter and range, the API, the CSV and the terminal give what a naive model does."""
 
 import csv
 import io
@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from tests.cli.commands import livehub
 from tests.history.query import fleet
 from tests.support import call
 
@@ -17,6 +18,7 @@ FILTERS = [
     {"model": "m1"},
     {"tool": "read"},
 ]
+OPTIONS = {"sessionId": "session"}
 SUMS = "llmCalls", "inputTokens", "costUsd", "unpricedCalls"
 
 
@@ -58,6 +60,21 @@ def check(hub, runs, query):
         assert (row["costPartial"] == "true") == (expected[key]["unpricedCalls"] > 0)
 
 
+def check_terminal(hub, runs, query):
+    by = "session" if query["by"] == "sessionId" else query["by"]
+    options = [
+        f"--{OPTIONS.get(name, name)}={value}" for name, value in (query | {"by": by}).items()
+    ]
+    lines = livehub(hub.url, "stats", *options).out.replace("at least ", "").splitlines()
+    printed = {cells[0]: cells[1:] for cells in map(str.split, lines)}
+    for key, group in fleet.naive_usage(runs, query).items():
+        count, sub_runs, *_, calls, tokens, _, cost = printed[key or "(none)"]
+        assert (int(count), int(sub_runs)) == (group["runs"], group["subRuns"])
+        assert (int(calls), tokens) == (group["llmCalls"], f"{group['inputTokens']:,}")
+        if group["costUsd"]:
+            assert float(cost[1:]) == pytest.approx(group["costUsd"], abs=0.0051)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_usage_is_what_a_naive_model_gives(start_hub, seed):
     dice, hub = random.Random(seed), start_hub("--retain", "9999d")
@@ -78,3 +95,5 @@ def test_usage_is_what_a_naive_model_gives(start_hub, seed):
         runs = [run for run in runs if doomed not in (run, *run.ancestors())]
     for _ in range(15):
         check(hub, runs, random_query(dice, runs))
+    for _ in range(3):
+        check_terminal(hub, runs, random_query(dice, runs))
