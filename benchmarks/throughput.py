@@ -58,11 +58,15 @@ async def tool_calls() -> None:
     with Hub() as hub:
         producer = await Producer.open(hub.ws_url, "bench")
         await load.flood(producer, load.whole_run, 1.5, 4)
+        hub.wait_for(lambda: hub.get("/api/runs", q=f"record {producer.sent * 25 - 1}")["runs"])
         first, began = producer.sent, time.perf_counter()
         await load.flood(producer, load.whole_run, 6, 4)
-        last_call = producer.sent * 25 - 1
-        found = hub.get("/api/runs", q=f"record {last_call}")["runs"]
-        rate = 25 * (producer.sent - first) / (time.perf_counter() - began)
-        if not found or hub.get("/api/stats/tools")["totalExecutions"] != last_call + 1:
+        calls, last = 25 * (producer.sent - first), producer.sent * 25 - 1
+        if hub.get("/api/stats/tools")["totalExecutions"] != last + 1:
             raise RuntimeError("the calls were acknowledged, but are not all in history")
-    load.figure("Finished tool calls stored and searchable", rate, "a second")
+        stored_after = time.perf_counter() - began
+        # Under a flood, the search index falls behind.
+        hub.wait_for(lambda: hub.get("/api/runs", q=f"record {last}")["runs"], 120)
+        searchable_after = time.perf_counter() - began
+    load.figure("Finished tool calls stored", calls / stored_after, "a second")
+    load.figure("Finished tool calls stored and searchable", calls / searchable_after, "a second")

@@ -66,6 +66,10 @@ _FORMAT_3 = f"""
         target TEXT NOT NULL
     );
 
+    -- A call is found by its number, however long its run is.
+    DROP INDEX spans_by_run;
+    CREATE INDEX spans_by_run ON spans (run, n);
+
     -- `index.py` explains these two. Earlier formats indexed only the start of a value.
     DROP TABLE search;
     CREATE VIRTUAL TABLE search USING fts5 (

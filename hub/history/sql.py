@@ -5,8 +5,9 @@ a busy event loop. So neither `executemany` nor a cursor suits more than a handf
 """
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
+from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +17,10 @@ Row = tuple[Any, ...]
 _STATEMENT_ROWS = (1024, 256, 64, 16, 4, 1)
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
+
+# Without an adapter, `sqlite3` spends half a microsecond on each of these, looking for one.
+for _kind in (NoneType, bool, bytes):
+    sqlite3.register_adapter(_kind, lambda value: value)
 
 
 def json_text(value: Any) -> str:
@@ -31,6 +36,13 @@ def insert(db: sqlite3.Connection, verb: str, given: Iterable[Row], suffix: str 
             values = ",".join([f"({','.join('?' * len(rows[0]))})"] * size)
             db.execute(f"{verb} VALUES {values} {suffix}", [*chain(*rows[done : done + size])])
             done += size
+
+
+def replace(db: sqlite3.Connection, table: str, rows: Sequence[msgspec.Struct]) -> None:
+    """Store rows whose fields are named as the table's columns."""
+    if rows:
+        columns = ", ".join(rows[0].__struct_fields__)
+        insert(db, f"REPLACE INTO {table} ({columns})", map(msgspec.structs.astuple, rows))
 
 
 def bodies(db: sqlite3.Connection, kind: type[T], source: str, *values: Any) -> list[T]:

@@ -14,7 +14,7 @@ from hub.engine.policy import RuleTable
 from hub.engine.replay import Setup
 from hub.history.replay import replay
 from hub.history.schema import FILE, SCHEMA
-from hub.history.sql import insert
+from hub.history.sql import insert, replace
 from hub.history.write import rows
 from tests.engine.bench import HOUR, MINUTE, SECOND, START, Bench, rule
 from tests.support import event, tool_end, tool_start
@@ -90,7 +90,7 @@ def play(bench):
 
 
 def write(db, changes):
-    insert(db, "REPLACE INTO runs", map(rows.run_row, changes.runs.values()))
+    replace(db, "runs", [rows.run_row(run) for run in changes.runs.values()])
     insert(db, "INSERT INTO events", rows.event_rows(changes))
     insert(db, "REPLACE INTO alerts", map(rows.alert_row, changes.alerts.values()))
     spans = [(serial, 0, b.span.started_at_ms, b"") for serial, b in changes.boundaries.items()]

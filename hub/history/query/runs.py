@@ -152,7 +152,7 @@ def run_detail(
     (first,) = db.execute("SELECT first_offset FROM runs WHERE n = ?", (n,)).fetchone()
 
     def read_spans() -> Iterator[Span]:
-        query = "SELECT body, decision_id FROM spans WHERE run = ? AND n > ? ORDER BY serial"
+        query = "SELECT body, decision_id FROM spans WHERE run = ? AND n > ? ORDER BY n"
         return (
             _stored_span(row[0], row[1], first, streaming) for row in db.execute(query, (n, after))
         )

@@ -135,7 +135,7 @@ def _last_calls(db: sqlite3.Connection, runs: str) -> dict[int, list[_Call]]:
     query = f"""SELECT json_array(run, n, json_extract(CAST(body AS TEXT), {paths})) AS row
         FROM json_each(?) AS failed CROSS JOIN spans ON serial IN (
             SELECT serial FROM spans WHERE run = failed.value
-            ORDER BY serial DESC LIMIT {_LAST_SPANS})"""
+            ORDER BY n DESC LIMIT {_LAST_SPANS})"""
     calls: dict[int, list[_Call]] = defaultdict(list)
     for run, n, (kind, tool, model, *rest) in sorted(select_all(db, query, runs), reverse=True):
         if kind in ("llm", "tool"):

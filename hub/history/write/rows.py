@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import msgspec
 
@@ -29,7 +28,25 @@ _MIN_COMPRESSED_BYTES = 1024
 _COMPRESSED_BYTES_A_WRITE = 256 * 1024
 
 
-class SpanRow(NamedTuple):
+class RunRow(msgspec.Struct, gc=False):
+    n: int
+    id: str
+    source: str
+    run_id: str
+    agent: str
+    session_id: str | None
+    parent_id: str | None
+    status: str
+    started_at: int
+    ended_at: int | None
+    first_offset: float
+    body: bytes
+    cost: int
+    duration: int
+    fingerprint: int
+
+
+class SpanRow(msgspec.Struct, gc=False):
     serial: int
     run: int | None
     n: int
@@ -39,18 +56,33 @@ class SpanRow(NamedTuple):
     session_id: str | None = None
     # These four are set for finished tool calls alone.
     tool: str | None = None
-    ok: bool | None = None
+    ok: int | None = None
     duration: float | None = None
     bucket: int | None = None
     # The tool of a call that never finished.
     interrupted: str | None = None
 
 
-def run_row(change: RunChange) -> Row:
+def run_row(change: RunChange) -> RunRow:
     run = change.summary
-    names = (change.ref.n, run.id, run.source, run.run_id, run.agent, run.session_id, run.parent_id)
-    times = run.started_at_ms, run.ended_at_ms, change.first_offset
-    return *names, run.status, *times, encode(run), *derived_columns(run)
+    cost, duration, fingerprint = derived_columns(run)
+    return RunRow(
+        n=change.ref.n,
+        id=run.id,
+        source=run.source,
+        run_id=run.run_id,
+        agent=run.agent,
+        session_id=run.session_id,
+        parent_id=run.parent_id,
+        status=run.status,
+        started_at=run.started_at_ms,
+        ended_at=run.ended_at_ms,
+        first_offset=change.first_offset,
+        body=encode(run),
+        cost=cost,
+        duration=duration,
+        fingerprint=fingerprint,
+    )
 
 
 def derived_columns(run: RunSummary) -> tuple[int, int, int]:
@@ -60,20 +92,23 @@ def derived_columns(run: RunSummary) -> tuple[int, int, int]:
 
 def span_row(serial: int, change: BoundaryChange) -> SpanRow:
     span = change.span
-    row = serial, change.run, span.n, span.started_at_ms, encode(span)
-    if type(span) is not ToolSpan:
-        return SpanRow(*row)
-    tool, took = span.tool_name, span.duration_ms or 0
-    if span.outcome == "interrupted" or span.cancelled:
-        return SpanRow(*row, span.decision_id, duration=took, interrupted=tool)
-    if span.outcome is None or span.denied:
-        return SpanRow(*row, span.decision_id)
-    return SpanRow(*row, span.decision_id, None, tool, span.outcome == "ok", took, bucket_of(took))
+    row = SpanRow(serial, change.run, span.n, span.started_at_ms, encode(span))
+    if type(span) is ToolSpan:
+        row.decision_id, took = span.decision_id, span.duration_ms or 0
+        if span.outcome == "interrupted" or span.cancelled:
+            row.interrupted, row.duration = span.tool_name, took
+        elif span.outcome is not None and not span.denied:
+            row.tool, row.ok = span.tool_name, 1 if span.outcome == "ok" else 0
+            row.duration, row.bucket = took, bucket_of(took)
+    return row
 
 
 def tool_total_rows(changes: Changes) -> list[Row]:
-    tools = (call for call in changes.finished if type(call) is ToolSpan)
-    calls = [(call.tool_name, call.outcome == "ok", call.duration_ms or 0) for call in tools]
+    calls = [
+        (call.tool_name, call.outcome == "ok", call.duration_ms or 0)
+        for call in changes.finished
+        if type(call) is ToolSpan
+    ]
     posted = (execution.fields for execution in changes.executions)
     calls += [(new.tool_name, new.success, new.duration_ms) for new in posted]
     totals: dict[tuple[str, int], tuple[int, int, float]] = {}
@@ -81,7 +116,7 @@ def tool_total_rows(changes: Changes) -> list[Row]:
         key = tool, bucket_of(duration)
         count, good, took = totals.get(key, (0, 0, 0))
         totals[key] = count + 1, good + ok, took + duration
-    return [(*key, *sums) for key, sums in totals.items()]
+    return [key + sums for key, sums in totals.items()]
 
 
 def event_rows(changes: Changes) -> Iterator[Row]:
@@ -127,8 +162,19 @@ def execution_row(posted: PostedExecution) -> SpanRow:
         tool_call_id=None,
         **msgspec.structs.asdict(new),
     )
-    row = posted.serial, None, 0, posted.at, encode(execution), new.decision_id, new.session_id
-    return SpanRow(*row, new.tool_name, new.success, new.duration_ms, bucket_of(new.duration_ms))
+    return SpanRow(
+        serial=posted.serial,
+        run=None,
+        n=0,
+        at=posted.at,
+        body=encode(execution),
+        decision_id=new.decision_id,
+        session_id=new.session_id,
+        tool=new.tool_name,
+        ok=new.success,
+        duration=new.duration_ms,
+        bucket=bucket_of(new.duration_ms),
+    )
 
 
 def logged_decision(

@@ -13,10 +13,11 @@ from hub.history import inputs
 from hub.history.erase import retention
 from hub.history.keys import number_in
 from hub.history.schema import ADD_TO_TOTALS
-from hub.history.sql import encode, insert, json_text, select_all
+from hub.history.sql import encode, insert, json_text, replace, select_all
 from hub.history.write import checkpoints, figures, index, rows
 from hub.history.write.rows import SpanRow
 from hub.storage import transaction
+from hub.wire.commands import Command
 from hub.wire.decisions import LoggedDecision
 from hub.wire.events import OutcomeFields
 
@@ -27,6 +28,13 @@ class Written(NamedTuple):
     # The sources whose inputs referred to something that the hub does not have.
     unresolved: set[str]
     stored: checkpoints.Stored
+
+
+class _Decision(NamedTuple):
+    id: str
+    run: int | None
+    body: bytes
+    source: str | None
 
 
 def write(
@@ -41,7 +49,6 @@ def write(
     spans = [rows.span_row(serial, change) for serial, change in changes.boundaries.items()]
     spans += map(rows.execution_row, changes.executions)
     deliveries = [(d.change, d.target, d.at_ms, encode(d)) for d in changes.deliveries]
-    commands = [(number_in(id), number_in(c.run), encode(c)) for id, c in changes.commands.items()]
     audit = [(n, e.at_ms, e.by, e.action, e.target) for n, e in changes.audit.items()]
     deleted = [number_in(record.id) for record in changes.deleted]
     with transaction(db):
@@ -49,8 +56,10 @@ def write(
         insert(db, "INSERT OR IGNORE INTO aliases", aliases)
         for decision in changes.decisions:
             _write_decision(db, decision)
-        linked = (_with_decision(db, changes, span) if span.decision_id else span for span in spans)
-        insert(db, f"REPLACE INTO spans ({', '.join(SpanRow._fields)})", linked)
+        for span in spans:
+            if span.decision_id:
+                _link_to_decision(db, changes, span)
+        replace(db, "spans", spans)
         boundaries = ((change.run, change.span) for change in changes.boundaries.values())
         figures.write(db, boundaries, {run.ref.n: run.summary for run in runs}, stale)
         insert(db, "INSERT INTO tool_totals", rows.tool_total_rows(changes), ADD_TO_TOTALS)
@@ -61,7 +70,7 @@ def write(
         insert(db, "REPLACE INTO alert_changes", starmap(rows.alert_change_row, changes.announced))
         insert(db, "REPLACE INTO deliveries", deliveries)
         insert(db, "REPLACE INTO audit", audit)
-        _write_commands(db, commands)
+        _write_commands(db, list(changes.commands.values()))
         unresolved = inputs.write(db, changes.inputs)
         if deleted:
             retention.start_deleting(db, deleted)
@@ -82,8 +91,8 @@ def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> set[
     # What a child spends must not bring back a parent that has just expired.
     gone = {n for n in ended if n not in before and n not in changes.events}
     runs = [rows.run_row(run) for n, run in changes.runs.items() if n not in gone]
-    insert(db, "REPLACE INTO runs", runs)
-    stale = {row[0] for row in runs if before.get(row[0]) != row[-1]}
+    replace(db, "runs", runs)
+    stale = {row.n for row in runs if before.get(row.n) != row.fingerprint}
     # A run whose totals alone have changed has nothing new of its own.
     endings = [(n, position) for n in ended if n in changes.events or n in stale]
     insert(db, "REPLACE INTO endings", endings)
@@ -95,32 +104,35 @@ def _write_runs(db: sqlite3.Connection, changes: Changes, position: int) -> set[
     return stale
 
 
-def _write_commands(db: sqlite3.Connection, commands: list[tuple[int, int, bytes]]) -> None:
+def _write_commands(db: sqlite3.Connection, commands: list[Command]) -> None:
     """A cancel can outlast its run, and nothing would ever delete its row."""
     if commands:
         query = "SELECT n AS row FROM runs WHERE n IN (SELECT value FROM json_each(?))"
-        stored = set(select_all(db, query, json_text([run for _, run, _ in commands])))
-        insert(db, "REPLACE INTO commands", (row for row in commands if row[1] in stored))
+        stored = set(select_all(db, query, json_text([number_in(c.run) for c in commands])))
+        kept = [command for command in commands if number_in(command.run) in stored]
+        values = [(number_in(c.id), number_in(c.run), encode(c)) for c in kept]
+        insert(db, "REPLACE INTO commands", values)
 
 
 def _find_decision(
     db: sqlite3.Connection, given_id: str, source: str | None, run: int | None
-) -> tuple[str, int | None, bytes, str | None] | None:
+) -> _Decision | None:
     """What an id means to a run: its own decision, else its source's, else anyone's."""
-    found: tuple[str, int | None, bytes, str | None] | None = db.execute(
+    found = db.execute(
         """SELECT id, run, body, source FROM decisions WHERE n = coalesce(
             (SELECT max(n) FROM decisions WHERE given_id = ?1 AND source = ?2 AND run = ?3),
             (SELECT max(n) FROM decisions WHERE given_id = ?1 AND source = ?2),
             (SELECT n FROM decisions WHERE id = ?1))""",
         (given_id, source, run),
     ).fetchone()
-    return found
+    return None if found is None else _Decision(*found)
 
 
-def _with_decision(db: sqlite3.Connection, changes: Changes, span: SpanRow) -> SpanRow:
+def _link_to_decision(db: sqlite3.Connection, changes: Changes, span: SpanRow) -> None:
     source = None if span.run is None else changes.runs[span.run].summary.source
     found = _find_decision(db, span.decision_id or "", source, span.run)
-    return span if found is None else span._replace(decision_id=found[0])
+    if found is not None:
+        span.decision_id = found.id
 
 
 def _write_decision(db: sqlite3.Connection, change: DecisionChange) -> None:
@@ -128,14 +140,14 @@ def _write_decision(db: sqlite3.Connection, change: DecisionChange) -> None:
     source, run = (ref.names[0][0], ref.n) if ref else (None, None)
     found = _find_decision(db, given_id, source, run)
     if isinstance(content, OutcomeFields):
-        if found is not None and (found[3] is None or permits(sources, found[3])):
-            decision = msgspec.json.decode(found[2], type=LoggedDecision)
+        if found is not None and (found.source is None or permits(sources, found.source)):
+            decision = msgspec.json.decode(found.body, type=LoggedDecision)
             decision.outcome, decision.outcome_at_ms = content.outcome, at
             decision.actual_result, decision.notes = content.actual_result, content.notes
             update = "UPDATE decisions SET outcome = ?, body = ? WHERE id = ?"
             db.execute(update, (decision.outcome, encode(decision), decision.id))
         return
-    if found is not None and found[1] == run:
+    if found is not None and found.run == run:
         return
     # The producer's id is the public one, unless another run has used it.
     id = given_id if found is None else f"{given_id}~{run}"
