@@ -48,7 +48,8 @@ class Checkpointer:
     def __init__(self, state: State) -> None:
         self._state = state
         self._live: Parts = {}
-        self._keys_of: dict[int, list[str]] = {}
+        # For each run, the keys of its large arguments.
+        self._arguments_of: dict[int, list[str]] = {}
         # The runs that have changed since they were last encoded.
         self.changed: set[int] = set(state.runs)
         self._cost = 0
@@ -57,13 +58,26 @@ class Checkpointer:
         """Do part of the next checkpoint's work. Like `take`, it is for between entries."""
         for n in self.changed.intersection(numbers):
             self.changed.remove(n)
-            for key in self._keys_of.pop(n, ()):
+            run = self._state.runs.get(n)
+            for key in self._arguments_of.pop(n, ()):
                 del self._live[key]
-            if n in self._state.runs:
-                parts = _parts_of(self._state.runs[n])
-                self._live |= parts
-                self._keys_of[n] = list(parts)
-                self._cost += len(parts[f"r{n}"])
+            if run is None:
+                self._live.pop(f"r{n}", None)
+                continue
+            if run.tools:
+                run = self._without_large_arguments(run)
+            part = self._live[f"r{n}"] = keepable(_encode(run))
+            self._cost += len(part)
+
+    def _without_large_arguments(self, run: Run) -> Run:
+        """They become parts of their own."""
+        large = [call for call in run.tools.values() if type(call.args) is msgspec.Raw]
+        if not large:
+            return run
+        parts = {f"a{call.serial}": call.args for call in large}
+        self._live |= parts
+        self._arguments_of[run.n] = list(parts)
+        return replace(run, tools=run.tools | {c.key: replace(c, args=None) for c in large})
 
     def take(self, timers: list[tuple[int, TimerKey]]) -> Checkpoint:
         self.encode_runs(self.changed)
@@ -72,14 +86,6 @@ class Checkpointer:
         rest = replace(state, runs={}, ended={}, ended_order=list(state.ended), timers=timers)
         encoded = _encode(rest)
         return Checkpoint(encoded, state.ended | self._live, cost + len(encoded))
-
-
-def _parts_of(run: Run) -> Parts:
-    large = [call for call in run.tools.values() if type(call.args) is msgspec.Raw]
-    parts = {f"a{call.serial}": call.args for call in large}
-    if large:
-        run = replace(run, tools=run.tools | {call.key: replace(call, args=None) for call in large})
-    return parts | {f"r{run.n}": keepable(_encode(run))}
 
 
 def load(checkpoint: Checkpoint | None) -> State:

@@ -4,7 +4,6 @@ Text goes on at once, unless what comes next could make it part of a credential.
 back until that is settled. The work for each character is bounded, however the text is split.
 """
 
-import re
 import string
 from functools import lru_cache
 
@@ -37,8 +36,11 @@ _MAX_DEBT = 300_000
 _MAX_HELD = 32 * 1024
 _KEPT_ENDS = 4096
 _WORD_CHARACTERS = string.ascii_letters + string.digits
-# Every credential has one of these in it or before it.
-_TELLING = re.compile(rf"[:=_-]|earer|EARER|[A-Za-z0-9]{{{SHORTEST_KEY}}}")
+# Turns each letter and digit into `w`, and each telling sign into `:`.
+_TO_OUTLINE = bytes.maketrans(
+    f"{_WORD_CHARACTERS}=_-".encode(), b"w" * len(_WORD_CHARACTERS) + b":::"
+)
+_LONG_WORD = b"w" * SHORTEST_KEY
 _LONGEST_CACHED = 64
 
 
@@ -61,7 +63,8 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
     if not (stream.held or stream.watchful or stream.debt or redactor.own):
         # The short way, for prose: nothing here is a credential, or leads up to one.
         seam = stream.context[-SHORTEST_KEY:].rpartition(" ")[2] + piece
-        if len(seam) <= _LONGEST_CACHED and _is_prose(seam):
+        is_prose = _is_short_prose if len(seam) <= _LONGEST_CACHED else _is_prose
+        if is_prose(seam):
             stream.context = (stream.context + piece)[-_CONTEXT:]
             return piece
     held = stream.held
@@ -73,9 +76,15 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
     return _release(redactor, stream, is_last=False)
 
 
-@lru_cache(maxsize=16384)
 def _is_prose(words: str) -> bool:
-    return not _TELLING.search(words) and unfinished_key(words) == len(words)
+    """Every credential has a telling sign, a long word or `bearer` in it or before it."""
+    outline = words.encode("ascii", "replace").translate(_TO_OUTLINE)
+    if b":" in outline or _LONG_WORD in outline or "earer" in words or "EARER" in words:
+        return False
+    return unfinished_key(words) == len(words)
+
+
+_is_short_prose = lru_cache(maxsize=16384)(_is_prose)
 
 
 def flush(redactor: Redactor, stream: Stream) -> str:

@@ -40,16 +40,14 @@ class ToolLoop(Rule[Options]):
     def on_call_end(self, run: Run, call: Call) -> None:
         if type(call) is not ToolCall:
             return
-        options, memory = self.options(run, call), self.memory(run, _Memory)
+        options, memory = self.options_for(run.agent, call.name), self.memory(run, _Memory)
         fingerprint = _fingerprint(call)
         if options.window > memory.window:
             memory.window = options.window
         memory.recent.append(fingerprint)
         del memory.recent[: -memory.window]
-        for looping, (repeats, window) in list(memory.loops.items()):
-            if memory.recent[-window:].count(looping) < repeats:
-                del memory.loops[looping]
-                self.resolve(run, "stopped repeating", looping)
+        if memory.loops:
+            self._resolve_ended_loops(run, memory)
         if not fingerprint or memory.recent.count(fingerprint) < options.repeats:
             return
         recent = memory.recent[-options.window :]
@@ -62,6 +60,12 @@ class ToolLoop(Rule[Options]):
             )
             evidence = {"repeats": count, "calls": len(recent)}
             self.fire(run, message, evidence, about=fingerprint, call=call)
+
+    def _resolve_ended_loops(self, run: Run, memory: _Memory) -> None:
+        for looping, (repeats, window) in list(memory.loops.items()):
+            if memory.recent[-window:].count(looping) < repeats:
+                del memory.loops[looping]
+                self.resolve(run, "stopped repeating", looping)
 
     def holds(self, run: Run, alert: Alert) -> bool:
         needed = self.options_for(run.agent, alert.tool_name or "").repeats
