@@ -111,6 +111,12 @@ interface LiveWait {
   processGone: boolean;
   approveRefusal: string | null;
   pause: boolean;
+  durable: boolean;
+  together: boolean;
+  editable: boolean;
+  editedArgs: Record<string, unknown> | null;
+  originalArgs: Record<string, unknown> | null;
+  refusal: string | null;
 }
 
 interface LiveRun {
@@ -176,6 +182,12 @@ interface Command {
   settledAtMs: number | null;
   reason: string | null;
   key: string | null;
+  args: Record<string, unknown> | null;
+  durable: boolean;
+  claimedBy: string | null;
+  claimedAtMs: number | null;
+  stuck: boolean;
+  offers: number;
 }
 
 interface LiveState {
@@ -638,6 +650,9 @@ interface WaitSpan {
   processGone: boolean;
   approveRefusal: string | null;
   pause: boolean;
+  durable?: boolean;
+  editedArgs?: Record<string, unknown>;
+  originalArgs?: Record<string, unknown>;
 }
 
 interface CallPlace {

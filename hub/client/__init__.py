@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hub.client._transport import process  # noqa: F401
 
 if TYPE_CHECKING:
+    from hub.client._control.claims import Claim, DurableAnswer, Suspended
     from hub.client._control.run_control import CallCancelled, Denied, RunCancelled
     from hub.client._reading.operator import CommandConflictError, Operator
     from hub.client._reading.reader import AlertStream, Reader
@@ -26,12 +27,14 @@ __all__ = [
     "Answer",
     "Block",
     "CallCancelled",
+    "Claim",
     "Client",
     "Command",
     "CommandConflictError",
     "Coverage",
     "Decision",
     "Denied",
+    "DurableAnswer",
     "HubError",
     "LiveRun",
     "ModelCall",
@@ -39,6 +42,7 @@ __all__ = [
     "Reader",
     "Run",
     "RunCancelled",
+    "Suspended",
     "ToolCall",
     "Turn",
     "Wait",
@@ -48,6 +52,7 @@ __all__ = [
 # Each name is loaded on first use, so that an agent does not wait for the code that reads, nor a
 # command for the code that reports.
 _NAMES = {
+    "hub.client._control.claims": ("Claim", "DurableAnswer", "Suspended"),
     "hub.client._control.run_control": ("CallCancelled", "Denied", "RunCancelled"),
     "hub.client._reading.operator": ("CommandConflictError", "Operator"),
     "hub.client._reading.reader": ("AlertStream", "Reader"),

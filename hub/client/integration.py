@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from contextlib import suppress
 from typing import Any, Literal, ParamSpec, Self, TypeVar, cast
 
+from hub.client._control.claims import current_claim
 from hub.client._control.current import finders
 from hub.client._control.interrupt import awaits_thread
 from hub.client._encoding.arguments import Parameters
@@ -44,6 +45,7 @@ __all__ = [
     "admit_async",
     "awaits_thread",
     "blocking",
+    "current_claim",
     "current_run",
     "fingerprint",
     "guarded",
@@ -123,7 +125,8 @@ class Invocation:
         self.on_cancel = on_cancel
         self.model_call: ModelCall | None = None
         self._runtime = runtime
-        self._turn = Turn(self.run._context, prompt, resumed=resumes is not None)
+        resumed = resumes is not None or self.run._context.claim is not None
+        self._turn = Turn(self.run._context, prompt, resumed=resumed)
 
     @property
     def on_cancel(self) -> Callable[[], object] | None:
@@ -209,7 +212,7 @@ class Invocation:
 
     def pause(
         self,
-        reason: str,
+        reason: str | None = None,
         *,
         key: Hashable = None,
         ask: str | None = None,

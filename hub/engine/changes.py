@@ -13,7 +13,7 @@ from hub.engine.blocks.state import StoredBlock
 from hub.engine.records import RunName
 from hub.wire.alerts import Alert, Delivery, Incident
 from hub.wire.audit import AuditEntry
-from hub.wire.commands import Command
+from hub.wire.commands import Command, CommandFrame
 from hub.wire.events import (
     DecisionPayload,
     Event,
@@ -176,7 +176,8 @@ class Receipt:
     sources_wanted: bool = False
     # What a `SendCommand` gave. If it was not allowed, `refusals` says why.
     command: Command | None = None
-    # The same for an `AddBlock`.
+    # The same for a `ClaimCommand`, and for an `AddBlock`.
+    frame: CommandFrame | None = None
     block: StoredBlock | None = None
     # The first fault of the hub's own, if there was one.
     error: Exception | None = None

@@ -7,7 +7,8 @@ from hub.engine.alerts import deliveries
 from hub.engine.calls import costs, timing
 from hub.engine.changes import Changes, DecisionChange, Receipt
 from hub.engine.context import FoldContext
-from hub.engine.control import presence
+from hub.engine.control import claims, presence
+from hub.engine.control.commands import Exact
 from hub.engine.records import Entry, Record
 from hub.engine.runs import deletion, lifecycle, reopening, suspension
 from hub.engine.runs.idleness import is_inferred
@@ -114,6 +115,8 @@ class Engine:
                 if receipt.command is not None:
                     ctx.audit(record.by, f"command.{record.command.action}", record.run)
                 return receipt
+            case records.ClaimCommand() | records.OfferCommand():
+                return self._change_claim(record)
             case records.RecallRuns():
                 reopening.recall(ctx, record)
             case records.Acknowledge():
@@ -209,17 +212,35 @@ class Engine:
         return self.context.commands.issue_to_resting(run, record.command, record.by)
 
     def _send(self, record: records.SendCommand) -> Receipt:
-        if record.exact_text is not None:
+        exact = Exact(record.exact_text, record.exact_args)
+        if exact != Exact():
             # Even if the command is refused.
             self.context.tracker.changes.secret_in_log = True
         run = self.runs.by_id(record.run)
         try:
             if run is None:
                 return Receipt(command=self._send_to_ended(record))
-            command = self.context.commands.issue(run, record.command, record.by, record.exact_text)
+            command = self.context.commands.issue(run, record.command, record.by, exact)
         except ConflictError as error:
             return Receipt(refusals=[(0, str(error))])
         presence.watch(self.context, run)
         if command.action == "end":
-            lifecycle.end_by_hub(self.context, run, "interrupted", f"{record.by} ended it")
+            reason = f"{record.by} ended it"
+            lifecycle.end_by_hub(self.context, run, "interrupted", reason, on_purpose=True)
+        elif command.durable:
+            # The run's next wait may now be the one that needs a person.
+            lifecycle.arm(self.context, run)
         return Receipt(command=command)
+
+    def _change_claim(self, record: records.ClaimCommand | records.OfferCommand) -> Receipt:
+        ctx = self.context
+        try:
+            if isinstance(record, records.ClaimCommand):
+                receipt = Receipt(frame=claims.claim(ctx, record))
+            else:
+                receipt = Receipt(command=claims.offer_again(ctx, record))
+        except ConflictError as error:
+            return Receipt(refusals=[(0, str(error))])
+        run, _ = ctx.commands.wait_of(ctx.commands.durable[record.id])
+        presence.watch(ctx, run)
+        return receipt

@@ -168,6 +168,24 @@ class SendCommand(Record):
     exact_text: str | None = None
     # The run's source and run id, by which it is found if it has ended.
     name: tuple[str, str] | None = None
+    # As `exact_text`, for `command.args`. It is JSON.
+    exact_args: str | None = None
+
+
+class ClaimCommand(Record):
+    """A worker asks for the answer to a durable wait. `sources` are as in `EventBatch`."""
+
+    id: str
+    source: str
+    epoch: str = ""
+    sources: tuple[str, ...] = ()
+
+
+class OfferCommand(Record):
+    """An operator lets another worker claim an answer that is stuck."""
+
+    id: str
+    by: str
 
 
 class RestingRun(msgspec.Struct, gc=False):

@@ -191,6 +191,21 @@ class Wait(Boundary):
     by_socket: bool = False
     away_since: int | None = None
     process_gone: bool = False
+    # As in its `wait_start`.
+    durable: bool = False
+    together: bool = False
+    editable: bool = False
+    call_digest: str | None = None
+    # The epoch of the worker that claimed its answer, and when that one was last known to be there.
+    claim_epoch: str = ""
+    claimer_seen_at: int = 0
+    # The hub has opened it again, because a worker that had resumed the run was lost.
+    reopened: bool = False
+    # The arguments that its answer replaces, as they now are and as they were.
+    edited_args: dict[str, Any] | None = None
+    original_args: dict[str, Any] | None = None
+    # Why its producer refused the last answer.
+    refusal: str | None = None
 
     @property
     def producer_id(self) -> str:
@@ -199,7 +214,7 @@ class Wait(Boundary):
 
     @property
     def is_pause(self) -> bool:
-        return self.ask is None and self.producer_id.startswith("pause")
+        return self.ask is None and not self.durable and self.producer_id.startswith("pause")
 
 
 Call = LlmCall | ToolCall
@@ -516,6 +531,7 @@ class State(Data):
     pending_commands: dict[str, Command] = {}
     expired_commands: dict[str, Command] = {}
     # The texts of the pending commands whose own `text` is masked, for their producers alone.
+    # Their `args` are here too, as JSON, under the id with `/args` after it.
     exact_texts: dict[str, str] = {}
     # For pending commands, the producer's time of the start of the run or call that each is about.
     command_starts: dict[str, Number] = {}

@@ -130,6 +130,12 @@ def _live_wait(wait: Wait) -> LiveWait:
         ask=wait.ask,
         options=wait.options,
         answered_by=wait.answered_by,
+        durable=wait.durable,
+        together=wait.together,
+        editable=wait.editable,
+        edited_args=wait.edited_args,
+        original_args=wait.original_args,
+        refusal=wait.refusal,
         **_answer_fields(wait),
     )
 
@@ -222,5 +228,8 @@ def span(item: AnyBoundary) -> Span:
         ask=item.ask,
         options=item.options,
         answer=item.answer,
+        durable=item.durable or UNSET,
+        edited_args=item.edited_args or UNSET,
+        original_args=item.original_args or UNSET,
         **_answer_fields(item),
     )

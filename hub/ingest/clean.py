@@ -33,6 +33,7 @@ _ID_FIELDS = frozenset(
         "decision_id",
         "session_id",
         "secret_digest",
+        "call_digest",
         "model",
         "provider",
     }

@@ -2,8 +2,10 @@
 
 import secrets
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import asdict, replace
 
 from hub.engine import records
@@ -13,13 +15,15 @@ from hub.engine.calls import timing
 from hub.engine.changes import Receipt
 from hub.engine.control.commands import check_shape
 from hub.engine.policy import matches
+from hub.engine.sources.permissions import permits
 from hub.history.query import commands
 from hub.ingest.clean import Cleaner
 from hub.log import UnavailableError
+from hub.project.edits import masked_edit
 from hub.project.pipeline.pipeline import Pipeline
 from hub.wire.alerts import SEVERITIES, Matchers, NewSilence, Silence
 from hub.wire.base import ConflictError, InvalidInputError
-from hub.wire.commands import ANSWERS, RESOLUTION_OF, Command, NewCommand, already
+from hub.wire.commands import ANSWERS, RESOLUTION_OF, Command, CommandFrame, NewCommand, already
 from hub.wire.decisions import NewDecision, NewExecution, Timing
 from hub.wire.events import (
     Meta,
@@ -47,13 +51,19 @@ class Commands:
         # The agent acts on this text, so it is never cut, and is masked only for everyone else.
         if len((new.text or "").encode()) > limits.value_bytes:
             raise InvalidInputError(f"text is over the limit of {limits.value_bytes} bytes")
-        masked = replace(new, text=new.text and self._cleaner.text(new.text))
+        if new.args:
+            await self._pipeline.sync()
+        args = masked_edit(self._cleaner, self._pipeline.engine.runs.by_id(run), new)
+        masked = replace(new, text=new.text and self._cleaner.text(new.text), args=args)
+        exact_args = msgspec.json.encode(new.args).decode() if args and args != new.args else None
         exact_text = None if masked.text == new.text else new.text
         name = (ended.source, ended.run_id) if ended else None
         recalled = await self._pipeline.recall.run_named(*name) if name else None
         if recalled is not None:
             await self._commit(recalled)
-        receipt = await self._commit(records.SendCommand(run, masked, by, exact_text, name))
+        receipt = await self._commit(
+            records.SendCommand(run, masked, by, exact_text, name, exact_args)
+        )
         if receipt.command is not None:
             return receipt.command
         if new.key is None and new.action not in ANSWERS:
@@ -61,6 +71,26 @@ class Commands:
         # Only history knows the commands that are settled, and the runs that have ended.
         earlier = await self._pipeline.read(commands.commands_of, run)
         return _repeat_or_refusal(masked, earlier, receipt.refusals[0][1])
+
+    async def claim(self, id: str, source: str, epoch: str, sources: Sequence[str]) -> CommandFrame:
+        longest = self._cleaner.limits.id_chars
+        if max(len(source), len(epoch)) > longest:
+            raise InvalidInputError(f"source or epoch is over the limit of {longest} characters")
+        receipt = await self._commit(records.ClaimCommand(id, source, epoch, tuple(sources)))
+        if receipt.frame is None:
+            raise ConflictError(receipt.refusals[0][1])
+        return receipt.frame
+
+    async def offer_again(self, id: str, *, by: str) -> Command:
+        receipt = await self._commit(records.OfferCommand(id, by))
+        if receipt.command is None:
+            raise ConflictError(receipt.refusals[0][1])
+        return receipt.command
+
+    @staticmethod
+    def permits(sources: Sequence[str], command: Command) -> bool:
+        """Whether a token that is limited to `sources` may know of the command."""
+        return permits(sources, command.source)
 
     async def acknowledge(self, alert_id: str, *, by: str) -> None:
         if alert_id in self._state.firing:
@@ -148,7 +178,8 @@ def _repeat_or_refusal(new: NewCommand, earlier: list[Command], reason: str) -> 
         if new.key is not None and command.key == new.key:
             asked = command.action, command.wait_id, command.text
             other_call = new.action == "cancel_call" and command.tool_call_id != new.tool_call_id
-            if asked != (new.action, new.wait_id, new.text) or other_call:
+            other_edit = (command.args or {}).keys() != (new.args or {}).keys()
+            if asked != (new.action, new.wait_id, new.text) or other_call or other_edit:
                 raise ConflictError("the run has had another command with this key")
             return command
     for command in earlier:

@@ -1,6 +1,8 @@
 """Commands: what people and rules ask of a run, and what came of it."""
 
-from typing import Literal
+from typing import Any, Literal
+
+import msgspec
 
 from hub.wire.base import Frozen, Name, Number, Wire
 
@@ -37,6 +39,8 @@ class NewCommand(Frozen, frozen=True, omit_defaults=True):
     text: str | None = None
     # The sender's own name for it. Sent again with the same key, it is not issued twice.
     key: Name | None = None
+    # For `approve` on an editable wait: the call's top-level arguments to replace.
+    args: dict[str, Any] | None = None
 
 
 class Command(Frozen, kw_only=True, frozen=True):
@@ -58,6 +62,16 @@ class Command(Frozen, kw_only=True, frozen=True):
     # What the producer said with its result, or why the command expired.
     reason: str | None = None
     key: str | None = None
+    # The arguments that it replaces, masked as `text` is.
+    args: dict[str, Any] | None = None
+    # It answers a durable wait, so a worker must claim it. `claimedBy` is that one's source.
+    durable: bool = False
+    claimed_by: str | None = None
+    claimed_at_ms: int | None = None
+    # That worker was lost before it settled it.
+    stuck: bool = False
+    # How often an operator has offered it again.
+    offers: int = 0
 
 
 class CommandFrame(Wire, tag="command", omit_defaults=True):
@@ -69,11 +83,22 @@ class CommandFrame(Wire, tag="command", omit_defaults=True):
     text: str | None
     # The `wallClockMs` of the start of the run or call that it is about, since ids are used again.
     start_wall_clock_ms: Number | None = None
+    args: dict[str, Any] | None = None
+    # The rest are for the answer to a durable wait.
+    agent: str | None = None
+    session_id: str | msgspec.UnsetType | None = msgspec.UNSET
+    by: str | None = None
+    call_digest: str | None = None
+    offers: int = 0
+    # The answers that a claim took together with this one.
+    others: list["CommandFrame"] = []  # noqa: RUF012 (msgspec copies empty defaults)
 
     @classmethod
     def of(cls, command: Command, start_wall_clock_ms: float | None = None) -> "CommandFrame":
         about = command.run_id, command.tool_call_id, command.wait_id
-        return cls(command.id, command.action, *about, command.text, start_wall_clock_ms)
+        return cls(
+            command.id, command.action, *about, command.text, start_wall_clock_ms, command.args
+        )
 
 
 class PendingCommands(Wire):

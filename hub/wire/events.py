@@ -244,6 +244,14 @@ class WaitPayload(Sparse, gc=False):
     answerable: bool | None = None
     # An end may say why there was no answer.
     resolution: WaitResolution | None = None
+    # It can be answered while no process holds the run, and a worker then claims the answer.
+    durable: bool = False
+    # A run's durable waits that have this are offered once all are answered, and claimed as one.
+    together: bool = False
+    # An `approve` may replace arguments of its call.
+    editable: bool = False
+    # The producer's digest of the call. A worker gets it back, to see whether the call has changed.
+    call_digest: Annotated[str, msgspec.Meta(max_length=128)] | None = None
 
 
 class CommandResultPayload(Sparse, gc=False):

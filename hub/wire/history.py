@@ -89,6 +89,9 @@ class WaitSpan(Span, tag="wait"):
     process_gone: bool = False
     approve_refusal: str | None = None
     pause: bool = False
+    durable: bool | UnsetType = UNSET
+    edited_args: dict[str, Any] | UnsetType = UNSET
+    original_args: dict[str, Any] | UnsetType = UNSET
 
 
 class CallPlace(Wire):

@@ -122,6 +122,15 @@ class LiveWait(OpenBoundary):
     approve_refusal: str | None = None
     # It shows that the run is paused, and asks nothing.
     pause: bool = False
+    # As in its `wait_start`.
+    durable: bool = False
+    together: bool = False
+    editable: bool = False
+    # The arguments that its answer replaces, as they now are and as they were.
+    edited_args: dict[str, Any] | None = None
+    original_args: dict[str, Any] | None = None
+    # Why the agent refused the last answer, if it did.
+    refusal: str | None = None
 
 
 class LiveRun(RunSummary, kw_only=True):

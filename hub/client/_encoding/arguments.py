@@ -1,13 +1,28 @@
 """A tool call's arguments, as a person is shown them."""
 
+import hashlib
 import inspect
+import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+import msgspec
 
 from hub.client._encoding.events import to_json
 from hub.client._encoding.values import snapshot
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+# An object with no `repr` of its own has another address in each process.
+_ADDRESS = re.compile(rb" object at 0x[0-9a-fA-F]+>")
+
+
+def call_digest(tool: str, args: Any) -> str:
+    """Equal, in any process, for two calls that a person would be shown as the same."""
+    shown = msgspec.json.encode([tool, snapshot(args, sys.maxsize, exact=True)], order="sorted")
+    return hashlib.sha256(_ADDRESS.sub(b">", shown)).hexdigest()
 
 
 class Arguments:
@@ -61,3 +76,60 @@ class Parameters:
             if name not in by_keyword:
                 named.setdefault(name, default)
         return named
+
+
+class BoundCall:
+    """A function with the arguments of one call, which a person may yet correct."""
+
+    is_edited = False
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        parameters: Parameters,
+        receiver: str | None,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        """`receiver` is a method's `self` or `cls`, which nobody is shown."""
+        self._function, self._parameters, self._receiver = function, parameters, receiver
+        self._args, self._kwargs = args, kwargs
+
+    def call(self) -> Any:
+        return self._function(*self._args, **self._kwargs)
+
+    def by_name(self, with_defaults: bool) -> dict[str, Any]:
+        name = self._parameters.received if with_defaults else self._parameters.given
+        named = name(self._args, self._kwargs)
+        if self._receiver is not None:
+            named.pop(self._receiver, None)
+        return named
+
+    def edit(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """Replace all of these arguments, or raise `ValueError` and replace none."""
+        signature = inspect.signature(self._function)
+        try:
+            bound = signature.bind(*self._args, **self._kwargs)
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+        bound.apply_defaults()
+        for name, value in changes.items():
+            parameter = signature.parameters.get(name)
+            if parameter is None or name == self._receiver or parameter.kind in _VARIADIC:
+                raise ValueError(f"the tool has no argument {name!r}")
+            bound.arguments[name] = self._converted(parameter, value)
+        self._args, self._kwargs, self.is_edited = bound.args, bound.kwargs, True
+        return self.by_name(True)
+
+    def _converted(self, parameter: inspect.Parameter, value: Any) -> Any:
+        """JSON as the parameter's annotation wants it."""
+        if parameter.annotation is parameter.empty:
+            return value
+        # One at a time, since another parameter's annotation may exist only for a type checker.
+        holder = SimpleNamespace(__annotations__={"value": parameter.annotation})
+        names = getattr(inspect.unwrap(self._function), "__globals__", {})
+        try:
+            wanted = get_type_hints(holder, names, include_extras=True)["value"]
+            return msgspec.convert(value, wanted)
+        except (msgspec.ValidationError, NameError, TypeError) as error:
+            raise ValueError(f"{parameter.name}: {error}") from None

@@ -47,14 +47,22 @@ class Operator(Reader):
     def resume(self, run: str) -> Command:
         return self._send(run, NewCommand("resume"))
 
-    def approve(self, run: str, wait_id: str) -> Command:
-        return self._send(run, NewCommand("approve", wait_id=wait_id))
+    def approve(self, run: str, wait_id: str, *, args: Mapping[str, Any] | None = None) -> Command:
+        """`args` are the top-level arguments to replace, if the wait is editable."""
+        edit = dict(args) if args else None
+        return self._send(run, NewCommand("approve", wait_id=wait_id, args=edit))
 
     def deny(self, run: str, wait_id: str, reason: str | None = None) -> Command:
         return self._send(run, NewCommand("deny", wait_id=wait_id, text=reason))
 
     def answer(self, run: str, wait_id: str, text: str) -> Command:
         return self._send(run, NewCommand("answer", wait_id=wait_id, text=text))
+
+    def offer_again(self, command_id: str) -> Command:
+        """Let another worker claim an answer that is stuck. The first may have acted on it."""
+        path = f"/api/commands/{quote(command_id, safe='')}/offer"
+        answer = self._change("POST", path, None, "offer the answer again")
+        return msgspec.json.decode(answer, type=Command)
 
     def end(self, run: str) -> Command:
         """Mark a run as interrupted in the hub. An agent that still works on it is cancelled."""
@@ -123,7 +131,7 @@ class Operator(Reader):
         try:
             return request(self._failover.current, path, {}, body, timeout=TIMEOUT, method=method)
         except HTTP_ERRORS as error:
-            doubt = "The hub may or may not have done so: look at its blocks"
+            doubt = "The hub may or may not have done so: look before you try again"
             raise HubError(f"cannot {purpose} ({error}). {doubt}") from error
 
     def _send(self, run: str, new: NewCommand) -> Command:

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 
 from hub.client._control.current import current_task
 from hub.client._control.run_control import Denied
+from hub.client._encoding.arguments import Arguments
 from hub.client._reporting.approval import Approval, Blocked, blocked
-from hub.client._reporting.ask import DEFAULT_TIMEOUT, Answer, Question
+from hub.client._reporting.ask import DEFAULT_TIMEOUT, Answer, Edit, Question
 from hub.client._reporting.calls import ModelCall, ToolCall
 from hub.wire.blocks import DENIED_BY_A_BLOCK, HeldBlock
 
@@ -36,19 +37,25 @@ def admit(
     *,
     needs_approval: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
+    edit: Edit | None = None,
 ) -> Answer:
-    """Whether a call may run now. It asks a person once, if a block or the caller wants that."""
+    """Whether a call may run now. It asks a person once, if a block or the caller wants that.
+
+    With `edit`, they may replace a tool's arguments. It gets those, raises if they are not valid,
+    and returns all of the call's arguments. The wait stays open after an edit that is refused.
+    """
     block, control = call._block(), call._context.control
     answer = _answer_without_asking(call, block, needs_approval)
     if answer is not None:
         return _obeyed(call, answer)
     with _ending_on_error(call):
         approval = _approval(call, block)
-        with _question(call, approval, timeout) as question:
+        with _question(call, approval, timeout, edit) as question:
             answer = question.answer()
         if answer and control is not None:
             control.checkpoint()
         answer = approval.confirm(answer)
+        _show_edit(call, answer, question)
     call._approved = answer.ok
     return _obeyed(call, answer)
 
@@ -58,6 +65,7 @@ async def admit_async(
     *,
     needs_approval: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
+    edit: Edit | None = None,
 ) -> Answer:
     """`admit`, for a task."""
     block, control = call._block(), call._context.control
@@ -66,11 +74,12 @@ async def admit_async(
         return _obeyed(call, answer)
     with _ending_on_error(call):
         approval = _approval(call, block)
-        with _question(call, approval, timeout) as question:
+        with _question(call, approval, timeout, edit) as question:
             answer = await question.answer_async()
         if answer and control is not None:
             await control.checkpoint_async()
         answer = approval.confirm(answer)
+        _show_edit(call, answer, question)
     call._approved = answer.ok
     return _obeyed(call, answer)
 
@@ -134,8 +143,18 @@ def _approval(call: ModelCall | ToolCall, block: HeldBlock | None) -> Approval:
     return Approval(call, f"approve {what}{why}")
 
 
-def _question(call: ModelCall | ToolCall, approval: Approval, timeout: float | None) -> Question:
-    return Question(call._context, "approval", approval.reason, None, call._tool_call_id, timeout)
+def _question(
+    call: ModelCall | ToolCall, approval: Approval, timeout: float | None, edit: Edit | None
+) -> Question:
+    about = call._tool_call_id
+    return Question(call._context, "approval", approval.reason, None, about, timeout, edit)
+
+
+def _show_edit(call: ModelCall | ToolCall, answer: Answer, question: Question) -> None:
+    """The hub shows the edit on the call by itself. A later approval is for those arguments."""
+    if answer and answer.args and isinstance(call, ToolCall) and call._arguments is not None:
+        limit = call._context.sender.value_bytes
+        call._arguments = Arguments(question.final_args, limit, exact=True)
 
 
 def _obeyed(call: ModelCall | ToolCall, answer: Answer) -> Answer:

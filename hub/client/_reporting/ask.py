@@ -1,15 +1,22 @@
 """Asks a person through the hub. Only an `approve` or an `answer` command ever gives a yes."""
 
+import inspect
 import math
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from hub.client._encoding.events import Json
+from hub.client._encoding.values import describe
 from hub.client._reporting.boundaries import RunContext, as_amount
 from hub.client._reporting.calls import Wait
+
+# Checks the arguments that a person has replaced, and gives the call's final ones. It raises to
+# refuse them. For a task, it may give an awaitable.
+Edit = Callable[[dict[str, Any]], Any]
 
 DEFAULT_TIMEOUT = 600.0
 _CONTROL_IS_OFF = "nobody can answer without Client(control=True) or HUB_CONTROL=1"
@@ -21,6 +28,8 @@ class Answer:
 
     ok: bool
     text: str | None = None
+    # The arguments that the person replaced.
+    args: dict[str, Any] | None = field(default=None, kw_only=True, hash=False)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -37,7 +46,12 @@ class Question:
         options: Sequence[str] | None,
         tool_call_id: str | None,
         timeout: float | None,
+        edit: Edit | None = None,
     ) -> None:
+        self._edit = edit
+        # An approval whose edit has yet to be checked, and what `edit` gave for the one it took.
+        self._unchecked: Json | None = None
+        self.final_args: Any = None
         self.tool_call_id = tool_call_id
         self._context, self._control, self._ask = context, context.control, ask
         self._timeout = math.inf if timeout is None else as_amount(timeout) or 0
@@ -54,7 +68,8 @@ class Question:
                 self._answer = Answer(False, "the run has ended")
                 return
             self._control.questions[self._id] = self
-            self._wait = Wait(context, reason, tool_call_id, self._id, ask, options)
+            more = {"editable": True} if edit else None
+            self._wait = Wait(context, reason, tool_call_id, self._id, ask, options, more=more)
 
     def __enter__(self) -> Self:
         return self
@@ -63,18 +78,48 @@ class Question:
         self.give_up("the agent stopped waiting")
 
     def answer(self) -> Answer:
+        while self._control is not None and self._answer is None:
+            self._control.monitor.wait(self._needs_waiter)
+            with self._checking() as changes:
+                if changes and self._edit:
+                    self.final_args = self._edit(changes)
         if self._control is not None:
-            self._control.monitor.wait(self._is_over)
             self._control.raise_if_cancelled()
         assert self._answer is not None
         return self._answer
 
     async def answer_async(self) -> Answer:
-        if self._control is not None:
-            await self._control.monitor.wait_async(self._is_over)
+        while self._control is not None and self._answer is None:
+            await self._control.monitor.wait_async(self._needs_waiter)
+            with self._checking() as changes:
+                if changes and self._edit:
+                    final = self._edit(changes)
+                    self.final_args = await final if inspect.isawaitable(final) else final
         return self.answer()
 
-    def handle(self, command: Json) -> None:
+    def _needs_waiter(self) -> bool:
+        return self._is_over() or self._unchecked is not None
+
+    @contextmanager
+    def _checking(self) -> Iterator[dict[str, Any] | None]:
+        """An edit is checked by whoever waits, since that runs the agent's own code."""
+        assert self._control is not None
+        with self._control.monitor.lock:
+            command, self._unchecked = self._unchecked, None
+        if command is None:
+            yield None
+            return
+        try:
+            yield command["args"]
+        except BaseException as error:
+            self._control.settle(command, "refused", describe(error))
+            if not isinstance(error, Exception):
+                raise
+        else:
+            with self._control.monitor.lock:
+                self.handle(command, checked=True)
+
+    def handle(self, command: Json, *, checked: bool = False) -> None:
         assert self._control is not None
         action, text = command["action"], command.get("text")
         expected = "approve" if self._ask == "approval" else "answer"
@@ -82,10 +127,14 @@ class Question:
             self._control.settle(command, "refused", "the agent had stopped waiting")
         elif action not in (expected, "deny"):
             self._control.settle(command, "refused", f"this wait takes {expected} or deny")
+        elif command.get("args") and self._edit is None:
+            self._control.settle(command, "refused", "this call takes no edits")
+        elif command.get("args") and not checked:
+            self._unchecked = command
         else:
             self._control.settle(command, "applied")
             self._wait.answer = {"approve": "approved", "deny": "denied"}.get(action, text)
-            self._end(Answer(action == expected, text))
+            self._end(Answer(action == expected, text, args=command.get("args")))
 
     def give_up(self, reason: str) -> None:
         self._end(Answer(False, reason), "withdrawn")

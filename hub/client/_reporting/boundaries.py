@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol, Self
 
 from hub.client._control import current
+from hub.client._control.claims import Claim
 from hub.client._control.interrupt import TaskScope
 from hub.client._control.run_control import CallCancelled, RunCancelled, RunControl
 from hub.client._encoding.events import Json
@@ -39,6 +40,9 @@ class RunContext:
         self.ended = False
         self.paused = False
         self.control: RunControl | None = None
+        # The answers that it was resumed with, and what makes each of its durable waits answerable.
+        self.claim: Claim | None = None
+        self.durable_waits: list[Callable[[], object]] = []
         # Whether it is in a generator that shares its reader's context with another's run.
         self.read_in_turns = False
         self.open_tools: dict[str, Boundary] = {}
@@ -84,7 +88,10 @@ class RunContext:
         self, type: str, payload: Mapping[str, Any], ends: int = 0, branch: str | None = None
     ) -> int:
         meta = {**self.meta, "branch": branch} if branch else self.meta
-        return self.emitter.send(self.sender, type, payload, meta, ends)
+        position = self.emitter.send(self.sender, type, payload, meta, ends)
+        if self.claim is not None and type == "tool_end":
+            self.claim._call_ended(payload["toolCallId"])
+        return position
 
     def text(self, value: Any) -> str | None:
         return None if value is None else as_text(value, self.sender.value_bytes - 512)

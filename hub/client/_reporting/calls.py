@@ -1,5 +1,6 @@
 """Turns, model calls, tool calls and waits."""
 
+import os
 import threading
 import time
 import weakref
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 from hub.client._control.current import current_task
 from hub.client._control.interrupt import Scope, TaskScope
-from hub.client._encoding.arguments import Arguments
+from hub.client._encoding.arguments import Arguments, call_digest
 from hub.client._encoding.events import Copied, Json, as_id, to_json
 from hub.client._encoding.tokens import encode_half_characters, token_templates
 from hub.client._reporting.boundaries import (
@@ -256,6 +257,7 @@ class ToolCall(Call, Enclosing):
     def _send_start(self, payload: Json, exact: bool) -> int:
         context = self._context
         self._approved = False
+        self._given_args = payload["args"]
         self._exact = exact = exact or context.must_ask(self._name)
         if context.control is not None and context.emitter.content:
             self._arguments = Arguments(payload["args"], context.sender.value_bytes, exact=exact)
@@ -331,13 +333,26 @@ class ToolCall(Call, Enclosing):
             control._abandoned = True
         self.end("the call was abandoned, and may still take effect")
 
-    def suspend(self, reason: str | None = None, *, ask: str | None = None) -> None:
+    def suspend(
+        self,
+        reason: str | None = None,
+        *,
+        ask: str | None = None,
+        durable: bool = False,
+        editable: bool = False,
+        id: str | None = None,
+    ) -> None:
         """Leave it waiting for a person, until a new start or an end comes under its id.
 
-        Its `with` block then ends nothing.
+        Its `with` block then ends nothing. The hub takes the answer to a `durable` wait once the
+        run is paused, and gives it to a worker under `id`. `editable` lets it replace arguments.
         """
         self._ended = True
-        Wait(self._context, reason, self.id, None, ask, answerable=False)
+        if durable:
+            more = {"editable": editable, "callDigest": call_digest(self._name, self._given_args)}
+            open_durable_wait(self._context, reason, self.id, id, ask or "approval", None, more)
+        else:
+            Wait(self._context, reason, self.id, None, ask, answerable=False)
         self._context.open_tools.pop(self.id, None)
         self._context.work_ended(self)
 
@@ -357,6 +372,23 @@ class ToolCall(Call, Enclosing):
 
 async def _await(work: Awaitable[T]) -> T:
     return await work
+
+
+def open_durable_wait(
+    context: RunContext,
+    reason: str | None,
+    tool_call_id: str | None,
+    id: str | None,
+    ask: str,
+    options: Sequence[str] | None,
+    more: Json,
+) -> None:
+    """It takes no answer until the run is paused, or a worker could resume a run still going on."""
+    more = {**more, "durable": True, "together": True, "answerable": False}
+    id = as_id(id) or os.urandom(12).hex()
+    wait = Wait(context, reason, tool_call_id, id, ask, options, more=more)
+    again = {**wait._ids, "answerable": True}
+    context.durable_waits.append(lambda: context.send("wait_start", again, branch=wait._branch))
 
 
 class Wait(Boundary):
@@ -379,6 +411,7 @@ class Wait(Boundary):
         ask: str | None = None,
         options: Sequence[str] | None = None,
         answerable: bool | None = None,
+        more: Json | None = None,
     ) -> None:
         super().__init__(context)
         self._ids = {"waitId": id, "toolCallId": tool_call_id}
@@ -388,6 +421,7 @@ class Wait(Boundary):
         if isinstance(options, Iterable):
             choices = [options] if isinstance(options, str) else options
             payload["options"] = [context.text(choice) or "" for choice in choices]
+        payload |= more or {}
         call = context.open_tools.get(tool_call_id or "")
         self._branch = call._branch if isinstance(call, ToolCall) else None
         self._start = context.send("wait_start", payload, branch=self._branch)

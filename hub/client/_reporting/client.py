@@ -1,9 +1,11 @@
 """The object that an agent holds."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Self, TypeVar, cast, overload
+import threading
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 
+from hub.client._control.claims import Claim
 from hub.client._control.run_control import RunControl
 from hub.client._encoding.events import as_id
 from hub.client._encoding.values import snapshot
@@ -18,6 +20,9 @@ from hub.client._transport.address import Failover, log
 from hub.client._transport.emitter import Emitter
 from hub.client._transport.process import program_name
 from hub.client._transport.sender import EventSender
+
+if TYPE_CHECKING:
+    from hub.client._reporting.worker import Worker
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -127,6 +132,38 @@ class Client(Opener):
             resumes=resumes,
         )
 
+    def work(
+        self, agent: str, handler: Callable[[Claim], object], *, stop: threading.Event | None = None
+    ) -> None:
+        """Claim the answers to `agent`'s durable waits, and call `handler` in each claim's block.
+
+        It handles one run at a time, through any outage of the hub, until `stop` is set. Any number
+        of threads and processes may do so. A token that the hub refuses raises `HubError`.
+        """
+        self._worker(stop).work(agent, handler)
+
+    async def work_async(self, agent: str, handler: Callable[[Claim], Awaitable[object]]) -> None:
+        """`work`, for a task. Cancel the task to stop it."""
+        await self._worker().work_async(agent, handler)
+
+    def claim(self, command_id: str) -> Claim | None:
+        """Claim the answer that an `answer_ready` alert names. None if it is taken, or is gone.
+
+        It blocks until the hub has said which. Act on the claim in its `with` block.
+        """
+        return self._worker().claim(command_id)
+
+    async def claim_async(self, command_id: str) -> Claim | None:
+        """`claim`, for a task."""
+        worker = self._worker()
+        return await worker.in_thread(worker.claim, command_id)
+
+    def _worker(self, stop: threading.Event | None = None) -> "Worker":
+        # Few agents need it, and it loads an HTTP client.
+        from hub.client._reporting.worker import Worker
+
+        return Worker(self._emitter, stop)
+
     def headers(self) -> dict[str, str]:
         """HTTP headers that name the current run and call, for `continue_from`. Else empty."""
         return write_headers(current_parent(), self._emitter.sender)
@@ -165,6 +202,8 @@ class Client(Opener):
         needs_approval: bool = False,
         approval_timeout: float | None = DEFAULT_TIMEOUT,
         abandonable: bool = False,
+        durable: bool = False,
+        editable: bool = False,
     ) -> Callable[[F], F]: ...
     def tool(
         self,
@@ -176,16 +215,21 @@ class Client(Opener):
         needs_approval: bool = False,
         approval_timeout: float | None = DEFAULT_TIMEOUT,
         abandonable: bool = False,
+        durable: bool = False,
+        editable: bool = False,
     ) -> F | Callable[[F], F]:
         """Decorate a function, so that each call of it is a tool call.
 
         A call that is blocked, or `needs_approval` and gets none, raises `Denied` and never runs.
         With `abandonable`, a plain function runs in a thread that the hub can have left behind.
+        A `durable` call needs approval too, but leaves its run waiting and raises `Suspended`. It
+        gets its answer when it is made again in a claim. `editable` lets a person correct it.
         """
 
         def decorate(function: F) -> F:
             named = name or getattr(function, "__name__", None) or type(function).__name__
-            tool = Tool(self, named, slow_after, needs_approval, approval_timeout, abandonable)
+            approval = needs_approval, approval_timeout, durable, editable
+            tool = Tool(self, named, slow_after, abandonable, *approval)
             return cast(F, wrap_tool(function, tool))
 
         return decorate if function is None else decorate(function)

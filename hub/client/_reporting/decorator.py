@@ -4,18 +4,19 @@ import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
-from hub.client._encoding.arguments import Parameters
+from hub.client._control.claims import CHANGED, Suspended
+from hub.client._encoding.arguments import BoundCall, Parameters
+from hub.client._encoding.events import Json
 from hub.client._reporting.admission import admit, admit_async, refusal
 from hub.client._reporting.ask import Answer
+from hub.client._reporting.boundaries import RunContext
 from hub.client._reporting.calls import ToolCall, start_payload
-from hub.client._reporting.run import Opener
+from hub.client._reporting.run import Opener, Run
 
 Function = Callable[..., Any]
-# These give the arguments of one call by name, with the defaults if a person is to approve it.
-_Namer = Callable[[tuple[Any, ...], dict[str, Any], bool], dict[str, Any]]
-_ByName = Callable[[bool], dict[str, Any]]
+_Binder = Callable[[tuple[Any, ...], dict[str, Any]], BoundCall]
 
 
 @dataclass(frozen=True)
@@ -25,31 +26,76 @@ class Tool:
     client: Opener
     name: str
     slow_after: float | None
+    abandonable: bool
     needs_approval: bool
     approval_timeout: float | None
-    abandonable: bool
+    durable: bool
+    editable: bool
 
-    def begin(self, by_name: _ByName) -> ToolCall:
+    def begin(self, bound: BoundCall) -> ToolCall:
         """Open a call, and return it once it may run."""
         self.client.checkpoint()
-        call = self._open(by_name)
-        answer = admit(call, needs_approval=self.needs_approval, timeout=self.approval_timeout)
-        return _running(call, answer)
+        call = self._open(bound)
+        return _running(call, admit(call, **self._asking(bound)))
 
-    async def begin_async(self, by_name: _ByName) -> ToolCall:
+    async def begin_async(self, bound: BoundCall) -> ToolCall:
         await self.client.checkpoint_async()
-        call = self._open(by_name)
-        answer = await admit_async(
-            call, needs_approval=self.needs_approval, timeout=self.approval_timeout
-        )
-        return _running(call, answer)
+        call = self._open(bound)
+        return _running(call, await admit_async(call, **self._asking(bound)))
 
-    def _open(self, by_name: _ByName) -> ToolCall:
+    def _asking(self, bound: BoundCall) -> dict[str, Any]:
+        edit = bound.edit if self.editable else None
+        timeout = self.approval_timeout
+        return {"needs_approval": self.needs_approval, "timeout": timeout, "edit": edit}
+
+    def _open(self, bound: BoundCall) -> ToolCall:
         context, own_run = self.client._target_for_call()
         payload = start_payload(self.name, None, self.slow_after)
-        exact = self.needs_approval or context.must_ask(payload["toolName"])
-        payload["args"] = by_name(exact)
+        exact = self.needs_approval or self.durable or context.must_ask(payload["toolName"])
+        payload["args"] = bound.by_name(exact)
+        if self.durable:
+            return self._open_durable(context, own_run, payload, bound)
         return ToolCall(context, context.new_call_id(), payload, None, exact)._owning(own_run)
+
+    def _open_durable(
+        self, context: RunContext, own_run: Run | None, payload: Json, bound: BoundCall
+    ) -> ToolCall:
+        """The call, if its run was resumed with an approval of it. Else a person is asked."""
+        name, claim, why = payload["toolName"], context.claim, ""
+        answer = claim._take(name, payload["args"]) if claim else None
+        id = (answer.tool_call_id if answer is not None else None) or context.new_call_id()
+        if answer and answer.args:
+            try:
+                payload["args"] = bound.edit(answer.args)
+            except ValueError as error:
+                answer._refusal = str(error)
+                answer, why = None, f". The last edit was refused: {error}"
+        if answer is not None and not answer.ok:
+            denied = ToolCall(context, id, payload, None, True)._owning(own_run)
+            denied.deny(answer.text)
+            raise refusal(denied, Answer(False, answer.text))
+        if answer is None:
+            payload["pending"] = True
+        call = ToolCall(context, id, payload, None, True)._owning(own_run)
+        call._approved = answer is not None
+        block = call._block()
+        if answer is not None or (block is not None and block.effect != "ask"):
+            return call
+        _drop_unused_answers(context)
+        call.suspend(f"approve {name}{why}", durable=True, editable=self.editable)
+        cast(Run, context.run).pause()
+        raise Suspended(f"{name} waits for approval")
+
+
+def _drop_unused_answers(context: RunContext) -> None:
+    """The code that resumed the run makes another call than was asked about, as after a deploy."""
+    unused = context.claim._unused if context.claim else []
+    for answer in unused:
+        answer._refusal = CHANGED
+    for answer in unused:
+        context.send(
+            "tool_end", {"toolCallId": answer.tool_call_id, "denied": True, "error": CHANGED}
+        )
 
 
 def _running(call: ToolCall, answer: Answer) -> ToolCall:
@@ -62,14 +108,7 @@ def _running(call: ToolCall, answer: Answer) -> ToolCall:
 
 def wrap_tool(function: Function, tool: Tool) -> Function:
     parameters = Parameters(function)
-    receiver = _receiver(function, parameters)
-
-    def by_name(args: tuple[Any, ...], kwargs: dict[str, Any], exact: bool) -> dict[str, Any]:
-        named = parameters.received(args, kwargs) if exact else parameters.given(args, kwargs)
-        if receiver is not None:
-            named.pop(receiver, None)
-        return named
-
+    bind = functools.partial(BoundCall, function, parameters, _receiver(function, parameters))
     kinds = (function, type(function).__call__)
     if any(map(inspect.iscoroutinefunction, kinds)):
         wrap = _wrap_coroutine
@@ -79,7 +118,7 @@ def wrap_tool(function: Function, tool: Tool) -> Function:
         wrap = _wrap_generator
     else:
         wrap = _wrap_function
-    return functools.wraps(function)(wrap(function, tool, by_name))
+    return functools.wraps(function)(wrap(tool, bind))
 
 
 def _receiver(function: Function, parameters: Parameters) -> str | None:
@@ -90,22 +129,24 @@ def _receiver(function: Function, parameters: Parameters) -> str | None:
     return first if is_in_class and first in ("self", "cls") else None
 
 
-def _wrap_function(function: Function, tool: Tool, by_name: _Namer) -> Function:
+def _wrap_function(tool: Tool, bind: _Binder) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with tool.begin(functools.partial(by_name, args, kwargs)) as call:
+        bound = bind(args, kwargs)
+        with tool.begin(bound) as call:
             if tool.abandonable:
-                call.result = call.abandonable(functools.partial(function, *args, **kwargs))
+                call.result = call.abandonable(bound.call)
             else:
-                call.result = function(*args, **kwargs)
+                call.result = bound.call()
             return call.result
 
     return wrapper
 
 
-def _wrap_coroutine(function: Function, tool: Tool, by_name: _Namer) -> Function:
+def _wrap_coroutine(tool: Tool, bind: _Binder) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with await tool.begin_async(functools.partial(by_name, args, kwargs)) as call:
-            call.result = await function(*args, **kwargs)
+        bound = bind(args, kwargs)
+        with await tool.begin_async(bound) as call:
+            call.result = await bound.call()
             return call.result
 
     return wrapper
@@ -115,10 +156,12 @@ def _wrap_coroutine(function: Function, tool: Tool, by_name: _Namer) -> Function
 # the last thing that it yielded, and a consumer that stops early is no failure.
 
 
-def _wrap_generator(function: Function, tool: Tool, by_name: _Namer) -> Function:
+def _wrap_generator(tool: Tool, bind: _Binder) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        inner = function(*args, **kwargs)
-        call = tool.begin(functools.partial(by_name, args, kwargs))
+        bound = bind(args, kwargs)
+        inner = bound.call()
+        call = tool.begin(bound)
+        inner = bound.call() if bound.is_edited else inner
         step, given = inner.send, None
         while True:
             call.attach()
@@ -139,10 +182,12 @@ def _wrap_generator(function: Function, tool: Tool, by_name: _Namer) -> Function
     return wrapper
 
 
-def _wrap_async_generator(function: Function, tool: Tool, by_name: _Namer) -> Function:
+def _wrap_async_generator(tool: Tool, bind: _Binder) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        inner = function(*args, **kwargs)
-        call = await tool.begin_async(functools.partial(by_name, args, kwargs))
+        bound = bind(args, kwargs)
+        inner = bound.call()
+        call = await tool.begin_async(bound)
+        inner = bound.call() if bound.is_edited else inner
         step, given = inner.asend, None
         while True:
             call.attach()

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
+from hub.client._control.claims import take_up
 from hub.client._control.current import calling_generator
 from hub.client._control.run_control import CONTROLS, RunControl
 from hub.client._encoding.events import Json, as_id
@@ -19,7 +20,15 @@ from hub.client._reporting.boundaries import (
     error_text,
     is_cancellation,
 )
-from hub.client._reporting.calls import ModelCall, ModelInput, ToolCall, Turn, Wait, start_payload
+from hub.client._reporting.calls import (
+    ModelCall,
+    ModelInput,
+    ToolCall,
+    Turn,
+    Wait,
+    open_durable_wait,
+    start_payload,
+)
 from hub.client._reporting.remote import MAX_LABELS, Parent
 from hub.client._transport.emitter import Emitter
 
@@ -324,6 +333,9 @@ class Run(Enclosing, Opener):
         self.id = emitter.sender.commands.free_id(as_id(id) or new_id())
         meta: Json = {"runId": self.id, "agent": agent, "concurrent": True}
         session_id = as_id(session_id)
+        claim = take_up(agent, session_id)
+        if claim is not None:
+            session_id, resumes, parent = claim.session_id, claim.run_id, None
         if isinstance(parent, Parent):
             session_id = session_id or parent.session_id
             meta |= _naming(parent)
@@ -338,6 +350,7 @@ class Run(Enclosing, Opener):
         if session_id:
             meta["sessionId"] = session_id
         super().__init__(RunContext(self, emitter, meta))
+        self._context.claim = claim
 
         first = dict(meta)
         if isinstance(labels, Mapping):
@@ -409,6 +422,21 @@ class Run(Enclosing, Opener):
     def _control(self) -> RunControl | None:
         return self._context.control
 
+    def ask_later(
+        self,
+        reason: str,
+        *,
+        id: str | None = None,
+        ask: str = "approval",
+        options: Sequence[str] | None = None,
+    ) -> None:
+        """Open a durable `approval` or `question`. It can be answered once the run is paused.
+
+        A worker then gets the answer under `id`: see `Client.work`.
+        """
+        if not self._ended:
+            open_durable_wait(self._context, reason, None, id, ask, options, {})
+
     def pause(
         self,
         reason: str | None = None,
@@ -420,6 +448,7 @@ class Run(Enclosing, Opener):
         """Leave the run waiting for a person, even after this process has gone.
 
         Its `with` block then ends nothing. Continue it with `client.run(..., resumes=run.id)`.
+        If it has durable waits, it needs no `reason`, and waits for those alone.
         """
         if self._ended:
             return
@@ -427,17 +456,24 @@ class Run(Enclosing, Opener):
         if control is not None and control.cancelled:
             self.end(control.cancellation())
             return
+        if context.claim is not None:
+            context.claim._settle()
         if control is not None:
             control.close(cancelled=False)
             # No code is running that could obey a command.
             context.send("run_start", {"controls": []})
-        Wait(context, reason, as_id(tool_call_id), None, ask, options, answerable=False)
+        if reason is not None or not context.durable_waits:
+            Wait(context, reason, as_id(tool_call_id), None, ask, options, answerable=False)
+        for make_answerable in context.durable_waits:
+            make_answerable()
         self._ended = context.ended = context.paused = True
 
     def _close(self, error: BaseException | str | None) -> None:
         context = self._context
         context.ended = True
         context.when_idle = None
+        if context.claim is not None:
+            context.claim._settle()
         if isinstance(error, SystemExit):
             error = None if error.code in (0, None) else f"exited with {context.text(error.code)}"
         status = "completed"

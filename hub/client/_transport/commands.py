@@ -4,6 +4,7 @@ The hub repeats a command until it has the result, so each id is acted on once. 
 run here can take is refused, and so never stays pending.
 """
 
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Protocol
@@ -27,6 +28,8 @@ class Commands:
         self._put = put
         self._seen: dict[str, None] = {}
         self._cancelled_runs: dict[str, None] = {}
+        self._claims: dict[str, None] = {}
+        self._claims_lock = threading.Lock()
 
     def free_id(self, id: str) -> str:
         """Two open runs under one id would be one run to the hub, and share their commands."""
@@ -44,6 +47,13 @@ class Commands:
             run.handle(command)
         else:
             self.settle_late(command)
+
+    def is_first_claim(self, name: str) -> bool:
+        """True once for each offer of an answer, whichever threads ask."""
+        with self._claims_lock:
+            is_first = name not in self._claims
+            _remember(self._claims, name)
+        return is_first
 
     def settle_late(self, command: Json) -> None:
         # A run stops with its parent, perhaps before its own copy of the command has come.

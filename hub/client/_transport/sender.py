@@ -80,6 +80,15 @@ class EventSender:
         self._timeouts = 0
         self._warned: set[str] = set()
 
+    @property
+    def epoch(self) -> str:
+        """What tells this process from any other that has its source's name."""
+        return self._session.epoch
+
+    @property
+    def failover(self) -> Failover | None:
+        return self._failover
+
     def put(self, data: bytes, token: bool = False, ends: int = 0) -> int:
         if not self.accepting:
             return 0

@@ -40,7 +40,7 @@ class IngestSession:
         self.limits = Limits()
         self.unacknowledged: deque[SealedBatch] = deque()
         self.acknowledged_through = 0
-        self._epoch = os.urandom(8).hex().encode()
+        self.epoch = os.urandom(8).hex()
         self._seq = 0
         self._drops_reported = 0
         self._sealed_through = 0
@@ -87,7 +87,7 @@ class IngestSession:
         sent_at = b'"sentAtMs":%.3f,' % sent_at_ms if sent_at_ms else b""
         dropped = b'"dropped":%d,' % batch.dropped if batch.dropped else b""
         blocks = b'"blocks":%b,' % to_json(batch.blocks) if batch.blocks else b""
-        fields = (self._epoch, batch.seq, sent_at, dropped, blocks, batch.events)
+        fields = (self.epoch.encode(), batch.seq, sent_at, dropped, blocks, batch.events)
         return b'{"epoch":"%b","seq":%d,%b%b%b"events":[%b]}' % fields
 
     def receive(self, message: str | bytes) -> Json:

@@ -21,7 +21,7 @@ _MAX_AGENTS = 1000
 _MAX_REMEMBERED_RUNS = 1000
 _SUCCESSES_TO_RECOVER = 3
 # Each of these needs an answer of its own.
-_WAITS_FOR_A_PERSON = ("input_needed", "your_turn")
+_WAITS_FOR_A_PERSON = ("input_needed", "your_turn", "answer_ready", "answer_stuck")
 _FAILURES = ("run_failed", "error_rate")
 
 

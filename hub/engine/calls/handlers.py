@@ -15,7 +15,7 @@ from hub.engine.calls import boundaries, costs, text, timing, updates
 from hub.engine.calls.boundaries import key_of, slot_of
 from hub.engine.changes import DecisionChange, InputChange
 from hub.engine.context import FoldContext
-from hub.engine.control import waits
+from hub.engine.control import durable, waits
 from hub.engine.previews import BRIEF_BYTES
 from hub.engine.runs import totals
 from hub.engine.state import (
@@ -49,6 +49,7 @@ _CallEnd = events.LlmEndPayload | events.ToolEndPayload
 def _run_start(ctx: FoldContext, run: Run, event: events.RunStart, moment: Moment) -> None:
     if event.payload.controls is not None:
         run.controls = tuple(event.payload.controls)
+        durable.offer_answer(run)
     if event.payload.name:
         run.name = clip(event.payload.name, SUMMARY_CHARS)
 
@@ -281,10 +282,12 @@ def _wait_keys(event: events.WaitStart | events.WaitEnd) -> tuple[str, str]:
     return f"#{wait_id}" if wait_id else scope, scope
 
 
-def _wait_start(ctx: FoldContext, run: Run, event: events.WaitStart, moment: Moment) -> None:
+def _wait_start(ctx: FoldContext, run: Run, event: events.WaitStart, moment: Moment) -> Event:
     payload = event.payload
     key, scope = _wait_keys(event)
-    is_new = key not in run.waits or waits.is_of_other_process(ctx.state, run.waits[key], ctx.epoch)
+    is_new = key not in run.waits or waits.is_asked_anew(
+        ctx.state, run.waits[key], ctx.epoch, payload
+    )
     if is_new and run.end is None:
         numbers = boundaries.make_room(ctx, run, Wait, key, moment)
         wait = Wait(*numbers, key, event.meta.branch, moment, scope=scope)
@@ -293,10 +296,19 @@ def _wait_start(ctx: FoldContext, run: Run, event: events.WaitStart, moment: Mom
         wait.call_id, wait.reason = payload.tool_call_id, payload.reason
         wait.ask, wait.options = payload.ask, payload.options
         wait.answerable = payload.answerable is not False
+        wait.editable = payload.editable and payload.tool_call_id is not None
+        wait.durable, wait.call_digest = payload.durable, payload.call_digest
+        wait.together = payload.durable and payload.together
         boundaries.add(ctx, run, wait)
+        durable.offer_answer(run)
+        if wait.durable and run.session_id is None:
+            # Its process will go on to other runs, which must not reset this one.
+            ctx.runs.update(run, guarded=False)
     elif key in run.waits and payload.answerable is not None:
         run.waits[key].answerable = payload.answerable
         ctx.tracker.mark(run, run.waits[key])
+    # With the digest, a viewer could test guesses at a masked argument.
+    return replace(event, payload=replace(payload, call_digest=None))
 
 
 def _wait_end(ctx: FoldContext, run: Run, event: events.WaitEnd, moment: Moment) -> None:

@@ -5,8 +5,9 @@ node. A command changes nothing in its run: only the producer's own events do. I
 state for as long as it is pending, so no restart or reconnection can lose it.
 """
 
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from hub.engine.control import waits
@@ -15,6 +16,7 @@ from hub.engine.runs.index import RunIndex
 from hub.engine.state import Run, State, ToolCall, Wait, trim
 from hub.engine.timers import COMMAND, Timers
 from hub.engine.tracker import ChangeTracker
+from hub.parsing.units import clip
 from hub.wire.base import ConflictError, InvalidInputError
 from hub.wire.commands import (
     ANSWERS,
@@ -33,6 +35,17 @@ _MAX_EXPIRED = 10_000
 _MAX_KEYS_A_RUN = 1000
 _MAX_UNCONFIRMED_A_RUN = 100
 _Settled = Literal["applied", "refused", "expired"]
+_REFUSAL_CHARS = 1000
+
+
+class Exact(NamedTuple):
+    """What a person typed, where the command's own is masked. `args` is JSON."""
+
+    text: str | None = None
+    args: str | None = None
+
+
+_AS_SHOWN = Exact()
 
 
 class CommandStore:
@@ -41,21 +54,24 @@ class CommandStore:
     ) -> None:
         self._state, self._runs, self._timers, self._tracker = state, runs, timers, tracker
         self.pending_by_source: dict[str, dict[str, Command]] = {}
-        for id, command in state.pending_commands.items():
-            self.pending_by_source.setdefault(command.source, {})[id] = command
+        # The pending answers to durable waits, and those that are claimed by each source.
+        self.durable: dict[str, Command] = {}
+        self.claimed: dict[str, dict[str, Command]] = {}
+        for command in state.pending_commands.values():
+            self._index(command)
 
-    def issue(self, run: Run, new: NewCommand, by: str, exact_text: str | None = None) -> Command:
+    def issue(self, run: Run, new: NewCommand, by: str, exact: Exact = _AS_SHOWN) -> Command:
         """Raises `ConflictError` if the run cannot take it. A `cancel` reaches descendants too."""
         if new.key in run.command_keys:
             raise ConflictError("the run has had a command with this key")
-        command = self._issue_one(run, new, by, exact_text)
+        command = self._issue_one(run, new, by, exact)
         if new.key is not None and command.key == new.key:
             run.command_keys[new.key] = None
             trim(run.command_keys, _MAX_KEYS_A_RUN)
         if new.action == "cancel":
             for member in self._runs.family_of(run)[1:]:
                 if "cancel" in member.controls and len(member.commands) < _MAX_PENDING_A_RUN:
-                    self._issue_one(member, new, by, exact_text)
+                    self._issue_one(member, new, by, exact)
         return command
 
     def cancel_late_child(self, run: Run) -> None:
@@ -66,19 +82,47 @@ class CommandStore:
             pending = [each for each, _ in ancestor.commands.values() if each.action == "cancel"]
             if pending or ancestor.status == "cancelled":
                 by = pending[0].by if pending else "its parent"
-                self._issue_one(run, NewCommand(action="cancel"), by, None)
+                self._issue_one(run, NewCommand(action="cancel"), by, _AS_SHOWN)
                 return
 
     def frame_of(self, command: Command) -> CommandFrame:
         """What the producer is sent. Nothing else has a text as it was typed."""
-        exact = self._state.exact_texts.get(command.id, command.text)
+        frame = CommandFrame.of(command, self._state.command_starts.get(command.id))
+        frame.text = self._state.exact_texts.get(command.id, command.text)
+        exact_args = self._state.exact_texts.get(f"{command.id}/args")
+        if exact_args is not None:
+            frame.args = msgspec.json.decode(exact_args)
         run = self._runs.by_id(command.run)
-        wait = run and waits.find(run, command.wait_id)
-        wait_id = wait.producer_id if wait else command.wait_id
-        start = self._state.command_starts.get(command.id)
-        return CommandFrame.of(replace(command, text=exact, wait_id=wait_id), start)
+        wait = run and (run.unconfirmed.get(command.id) or waits.find(run, command.wait_id))
+        if run and wait:
+            frame.wait_id = wait.producer_id
+            if command.durable:
+                frame.agent, frame.session_id, frame.by = run.agent, run.session_id, command.by
+                frame.call_digest, frame.offers = wait.call_digest, command.offers
+        return frame
 
-    def _issue_one(self, run: Run, new: NewCommand, by: str, exact_text: str | None) -> Command:
+    def wait_of(self, command: Command) -> tuple[Run, Wait]:
+        """For one of `durable`. The wait has ended if a worker has resumed the run."""
+        run = self._runs.by_id(command.run)
+        wait = run and (run.unconfirmed.get(command.id) or waits.find(run, command.wait_id))
+        assert run is not None and wait is not None
+        return run, wait
+
+    def is_ready(self, command: Command) -> bool:
+        """Whether a worker can claim this one of `durable` now."""
+        if command.claimed_by is not None:
+            return False
+        run, wait = self.wait_of(command)
+        others = (each for each in run.waits.values() if each.together)
+        return not wait.together or all(each.answered_by is not None for each in others)
+
+    def update(self, run: Run, wait: Wait, **fields: Any) -> None:
+        """Change the claim on a durable wait's pending answer."""
+        command = replace(self.durable[wait.answered_by or ""], **fields)
+        run.commands[command.id] = self._put(command), wait.serial
+        self._tracker.mark(run, wait)
+
+    def _issue_one(self, run: Run, new: NewCommand, by: str, exact: Exact) -> Command:
         action, control = new.action, CONTROL_FOR.get(new.action)
         if control is not None and control not in run.controls:
             raise ConflictError(f"the run does not offer {control}")
@@ -92,12 +136,15 @@ class CommandStore:
         if control is not None and len(run.commands) >= _MAX_PENDING_A_RUN:
             raise ConflictError(f"the run already has {_MAX_PENDING_A_RUN} commands pending")
         command = self._new(run, action, by, new.text, wait.id if wait else None)
-        command = replace(command, tool_call_id=call_id, key=new.key)
+        command = replace(command, tool_call_id=call_id, key=new.key, args=new.args or None)
         if control is None:
             return self._settle(command, "applied")
-        if exact_text is not None:
-            self._state.exact_texts[command.id] = exact_text
+        if exact.text is not None:
+            self._state.exact_texts[command.id] = exact.text
+        if exact.args is not None:
+            self._state.exact_texts[f"{command.id}/args"] = exact.args
         if wait is not None:
+            command = replace(command, durable=wait.durable)
             self._set_answer(run, wait, command)
         if action == "cancel":
             for tool in run.tools.values():
@@ -149,13 +196,21 @@ class CommandStore:
             raise ConflictError("the run has no open wait with that id: it has ended, or changed")
         waits.check_unanswered(wait)
         if not self._state.replays_old_entry:
-            waits.check_takes(wait, new.action)
+            waits.check_takes(wait, new)
         return wait
 
     def _set_answer(self, run: Run, wait: Wait, command: Command | None) -> None:
         if command is None:
             wait.answered_by = wait.resolution = wait.resolved_by = None
+            wait.edited_args = wait.original_args = None
+            wait.confirmed = False
         else:
+            if wait.answered_by != command.id:
+                wait.edited_args, wait.original_args = command.args, None
+            if command.args and wait.original_args is None:
+                before = waits.arguments_of(run, wait)
+                wait.original_args = {name: before[name] for name in command.args if name in before}
+            wait.refusal = None
             wait.answered_by, wait.resolved_by = command.id, command.by
             wait.resolution = RESOLUTION_OF[command.action]
         self._tracker.mark(run, wait)
@@ -181,8 +236,13 @@ class CommandStore:
         if wait is not None and result.status == "applied":
             wait.confirmed = True
             self._set_answer(run, wait, command)
+            call = run.tools.get(wait.scope)
+            if command.args and call is not None and wait.end is None:
+                call.args = waits.arguments_of(run, wait) | command.args
+                self._tracker.mark(run, call)
         elif wait is not None and wait.answered_by == id:
             self._set_answer(run, wait, None)
+            wait.refusal = result.reason and clip(result.reason, _REFUSAL_CHARS)
             if wait.end is not None:
                 waits.note_end(wait)
         self._settle(command, result.status, result.reason)
@@ -200,13 +260,22 @@ class CommandStore:
         return True
 
     def on_close(self, run: Run, about: ToolCall | Wait) -> None:
-        for id, (_, serial) in list(run.commands.items()):
-            if serial == about.serial:
+        for id, (command, serial) in list(run.commands.items()):
+            if serial != about.serial:
+                continue
+            if type(about) is Wait:
+                run.unconfirmed[id] = about
+            if type(about) is Wait and command.claimed_by == run.host and run.end is None:
+                # Its worker has resumed the run, and will settle it when the work is done.
+                about.confirmed = True
+                self._set_answer(run, about, command)
+                self.update(run, about, stuck=False)
+            else:
                 del run.commands[id]
-                if type(about) is Wait:
-                    run.unconfirmed[id] = about
-                    trim(run.unconfirmed, _MAX_UNCONFIRMED_A_RUN)
                 self.expire(id, f"the {'wait' if type(about) is Wait else 'call'} ended first")
+        settled = [id for id in run.unconfirmed if id not in run.commands]
+        for id in settled[:-_MAX_UNCONFIRMED_A_RUN]:
+            del run.unconfirmed[id]
 
     def on_run_end(self, run: Run, *, by_hub: bool = False) -> None:
         """If only the hub has ended the run, its producer may be working still, and must hear."""
@@ -234,6 +303,8 @@ class CommandStore:
                 self._note_start(self._state.pending_commands[run.stop_command], run.opened_wall)
             return
         for wait in held_by:
+            if wait.durable:
+                continue
             if wait.is_pause and "pause" in run.controls:
                 self._tell_ended(run, "resume")
             elif wait.answerable and not wait.is_pause and "answer" in run.controls:
@@ -245,7 +316,7 @@ class CommandStore:
             self.release(run, [])
         elif isinstance(event, WaitStart) and "answer" in run.controls:
             wait = event.payload
-            if wait.wait_id and wait.answerable is not False:
+            if wait.wait_id and wait.answerable is not False and not wait.durable:
                 self._tell_ended(run, "deny", wait.wait_id)
 
     def on_name_reused(self, run: Run) -> None:
@@ -268,7 +339,11 @@ class CommandStore:
 
     def on_rename(self, run: Run) -> None:
         """A run that has been resumed takes its commands to its new source and run id."""
-        for id, (command, serial) in run.commands.items():
+        for id, (command, serial) in list(run.commands.items()):
+            if command.durable and command.claimed_by != run.host:
+                del run.commands[id]
+                self.expire(id, "another process went on with the run")
+                continue
             self._state.command_starts.pop(id, None)
             moved = replace(command, source=run.host, run_id=run.latest_run_id)
             run.commands[id] = self._put(moved), serial
@@ -284,22 +359,40 @@ class CommandStore:
 
     def _settle(self, command: Command, state: _Settled, reason: str | None = None) -> Command:
         now = self._state.now
-        return self._put(replace(command, state=state, reason=reason, settled_at_ms=now))
+        return self._put(
+            replace(command, state=state, reason=reason, settled_at_ms=now, stuck=False)
+        )
+
+    def _index(self, command: Command) -> None:
+        if not command.durable:
+            self.pending_by_source.setdefault(command.source, {})[command.id] = command
+            return
+        self.durable[command.id] = command
+        if command.claimed_by is not None:
+            self.claimed.setdefault(command.claimed_by, {})[command.id] = command
+
+    def _unindex(self, command: Command) -> None:
+        self.durable.pop(command.id, None)
+        index = self.claimed if command.durable else self.pending_by_source
+        source = command.claimed_by if command.durable else command.source
+        if source is not None:
+            del index[source][command.id]
+            if not index[source]:
+                del index[source]
 
     def _put(self, command: Command) -> Command:
         state, id = self._state, command.id
         before = state.pending_commands.pop(id, None)
         if before is not None:
             self._timers.cancel((COMMAND, 0, id))
-            del self.pending_by_source[before.source][id]
-            if not self.pending_by_source[before.source]:
-                del self.pending_by_source[before.source]
+            self._unindex(before)
         state.expired_commands.pop(id, None)
         if command.state == "pending":
             state.pending_commands[id] = command
-            self.pending_by_source.setdefault(command.source, {})[id] = command
+            self._index(command)
         else:
             state.exact_texts.pop(id, None)
+            state.exact_texts.pop(f"{id}/args", None)
             state.command_starts.pop(id, None)
         if command.state == "expired":
             state.expired_commands[id] = command
@@ -315,6 +408,8 @@ def check_shape(new: NewCommand) -> None:
         raise InvalidInputError("toolCallId is required for cancel_call")
     if new.action == "answer" and new.text is None:
         raise InvalidInputError("text is required for answer")
+    if new.args is not None and new.action != "approve":
+        raise InvalidInputError("args goes only with approve")
 
 
 def _open_call(run: Run, call_id: str | None) -> ToolCall:

@@ -6,11 +6,14 @@ waits open again only if that same process returns.
 
 Processes may share a source's name, so each is known by the epoch of its batches. A socket that
 has sent nothing yet could be any of them. That keeps a wait open, but only until an answer has
-gone unconfirmed for `lost_after`.
+gone unconfirmed for `lost_after`. A process with no socket and no heartbeats cannot be known to be
+away. Its wait stays open, and an answer that it leaves unconfirmed for `silent_after` expires.
+
+A durable wait needs no process. What is watched there is the worker that has claimed its answer.
 """
 
 from hub.engine.context import FoldContext
-from hub.engine.control import waits
+from hub.engine.control import claims, durable, waits
 from hub.engine.records import UNKNOWN_EPOCH
 from hub.engine.runs import lifecycle
 from hub.engine.state import Link, Run, Source, Wait
@@ -19,13 +22,16 @@ from hub.parsing.units import say_duration
 from hub.wire.events import CommandResultPayload
 
 _NEVER_CONFIRMED = "the agent's process went away before it confirmed this"
+_NEVER_FETCHED = "the agent never confirmed this"
 _TAKEN_ELSEWHERE = "the agent stopped taking answers from the hub before it confirmed this"
 
 
 def on_events(ctx: FoldContext, run: Run) -> None:
     """The batch that was just folded had events for this run, which has waits."""
-    for wait in run.waits.values():
-        if wait.epoch in ("", ctx.epoch):
+    for wait in list(run.waits.values()):
+        if wait.durable:
+            claims.note_return(ctx, run, wait, ctx.epoch)
+        elif wait.epoch in ("", ctx.epoch):
             wait.by_socket = run.link is Link.SOCKET
             _note_return(ctx, run, wait)
         if not ctx.state.replays_old_entry and not _is_offered(run, wait):
@@ -36,12 +42,16 @@ def on_events(ctx: FoldContext, run: Run) -> None:
 def on_sockets(ctx: FoldContext, source: Source, *, unknown_closed: bool = False) -> None:
     """The source's sockets have changed. `unknown_closed` if one left without sending anything."""
     for run in [run for run in ctx.runs.hosted_by(source.name) if run.waits]:
-        for wait in run.waits.values():
+        for wait in list(run.waits.values()):
+            if wait.claim_epoch and waits.has_socket(source, wait.claim_epoch):
+                claims.note_return(ctx, run, wait, wait.claim_epoch)
             if not wait.by_socket:
                 continue
             was_here = wait.away_since is None
             # With no epoch, a process is taken to be here until its source has no socket.
-            is_here = _has_socket(source, wait.epoch) if wait.epoch else was_here and source.nodes
+            is_here = (
+                waits.has_socket(source, wait.epoch) if wait.epoch else was_here and source.nodes
+            )
             if is_here and not was_here:
                 _note_return(ctx, run, wait)
             elif not is_here and (was_here or unknown_closed):
@@ -66,10 +76,15 @@ def is_from_bystander(ctx: FoldContext, run: Run, result: CommandResultPayload) 
 
 def watch(ctx: FoldContext, run: Run) -> None:
     """Set the run's timer for the first of its waits to lose its process."""
+    if ctx.state.replays_old_entry:
+        return
     for wait in run.waits.values():
         deadline = _deadline(ctx, run, wait)
-        if deadline is not None and not ctx.state.replays_old_entry:
-            ctx.timers.no_later_than((RUN, run.n, WAITS), deadline[0])
+        due = deadline[0] if deadline else _answer_deadline(ctx, run, wait)
+        if due is not None:
+            ctx.timers.no_later_than((RUN, run.n, WAITS), due)
+    if any(wait.durable for wait in run.waits.values()):
+        ctx.rules.on_answers_change(run)
 
 
 def on_timer(ctx: FoldContext, run: Run) -> None:
@@ -82,6 +97,12 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
             wait.process_gone = True
             ctx.commands.take_back_answer(run, wait, _NEVER_CONFIRMED)
             ctx.tracker.mark(run, wait)
+        due = _answer_deadline(ctx, run, wait)
+        if due is not None and due <= ctx.state.now:
+            if wait.durable:
+                claims.check_claimer(ctx, run, wait)
+            else:
+                ctx.commands.take_back_answer(run, wait, _NEVER_FETCHED)
     if why is not None and all(wait.process_gone for wait in run.waits.values()):
         lifecycle.lose(ctx, [run], why)
     watch(ctx, run)
@@ -89,14 +110,14 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
 
 def _deadline(ctx: FoldContext, run: Run, wait: Wait) -> tuple[int, str] | None:
     """When the wait's process will count as gone, and what its source will then have done."""
-    if wait.process_gone or not _is_offered(run, wait):
+    if wait.durable or wait.process_gone or not _is_offered(run, wait):
         return None
     state = ctx.state
     deadlines = []
     # Time in which the hub could hear nothing counts against no process.
     earliest = max(state.listening_since, state.suspension[1])
     since = wait.away_since
-    if since is not None and _has_socket(state.sources[run.host], UNKNOWN_EPOCH):
+    if since is not None and waits.has_socket(state.sources[run.host], UNKNOWN_EPOCH):
         answer = state.pending_commands.get(wait.answered_by or "")
         since = max(since, answer.created_at_ms) if answer else None
     if since is not None:
@@ -108,6 +129,21 @@ def _deadline(ctx: FoldContext, run: Run, wait: Wait) -> tuple[int, str] | None:
         why = f"sent no heartbeat for {say_duration(limit)}"
         deadlines.append((max(run.last_seen, earliest) + limit, why))
     return min(deadlines, default=None)
+
+
+def _answer_deadline(ctx: FoldContext, run: Run, wait: Wait) -> int | None:
+    """When to doubt the pending answer of a wait whose own process is not watched."""
+    state = ctx.state
+    earliest = max(state.listening_since, state.suspension[1])
+    if wait.durable:
+        claim = durable.claim_of(run, wait)
+        if claim is None or claim.stuck:
+            return None
+        return max(wait.claimer_seen_at, earliest) + state.policy.lost_after
+    answer = state.pending_commands.get(wait.answered_by or "")
+    if answer is None or wait.by_socket or run.heartbeat_ms is not None:
+        return None
+    return max(answer.created_at_ms, earliest) + state.policy.silent_after
 
 
 def _note_return(ctx: FoldContext, run: Run, wait: Wait) -> None:
@@ -123,7 +159,3 @@ def _note_return(ctx: FoldContext, run: Run, wait: Wait) -> None:
 
 def _is_offered(run: Run, wait: Wait) -> bool:
     return wait.answerable and "answer" in run.controls
-
-
-def _has_socket(source: Source, epoch: str) -> bool:
-    return any(epoch in epochs for epochs in source.epochs.values())

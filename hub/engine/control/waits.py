@@ -5,12 +5,14 @@ neither on a later wait that has the same producer's id, nor on arguments that h
 """
 
 import re
+from typing import Any
 
 import msgspec
 
-from hub.engine.state import Run, State, Wait
+from hub.engine.state import Run, Source, State, Wait
 from hub.wire.base import ConflictError
-from hub.wire.commands import CUT_CALL, NOT_ANSWERABLE, PROCESS_GONE, Action, already
+from hub.wire.commands import CUT_CALL, NOT_ANSWERABLE, PROCESS_GONE, NewCommand, already
+from hub.wire.events import WaitPayload
 
 # A run that has used more ids than this gets the hub's own from then on.
 _MAX_REMEMBERED_IDS = 1000
@@ -35,8 +37,14 @@ def new_id(state: State, run: Run, wait: Wait, given: str | None) -> str:
     return given
 
 
-def is_of_other_process(state: State, wait: Wait, epoch: str) -> bool:
-    """A new process that starts the same wait asks anew, and gets no answer given before."""
+def is_asked_anew(state: State, wait: Wait, epoch: str, start: WaitPayload) -> bool:
+    """A new process that starts the same wait asks anew, and gets no answer given before.
+
+    A durable wait belongs to no process, so it is asked anew only if it has changed.
+    """
+    if wait.durable:
+        asked = (start.reason, wait.reason), (start.call_digest, wait.call_digest)
+        return any(now not in (None, before) for now, before in asked)
     is_other = epoch != "" and wait.epoch not in ("", epoch)
     return is_other and wait.answerable and not state.replays_old_entry
 
@@ -45,11 +53,29 @@ def note_cut(run: Run, wait: Wait) -> None:
     """Look at what a person would approve: the wait's reason, and its call's arguments."""
     call = run.tools.get(wait.scope)
     shown = msgspec.json.encode((wait.reason, call and call.args))
-    wait.is_cut = wait.ask != "question" and _CUT_MARK.search(shown) is not None
+    wait.is_cut = wait.ask != "question" and has_cut(shown)
 
 
-def check_takes(wait: Wait, action: Action) -> None:
+def has_cut(json: bytes) -> bool:
+    return _CUT_MARK.search(json) is not None
+
+
+def arguments_of(run: Run, wait: Wait) -> dict[str, Any]:
+    """The named arguments of the call that the wait holds up."""
+    call = run.tools.get(wait.scope)
+    args = call.args if call else None
+    if type(args) is msgspec.Raw:
+        args = msgspec.json.decode(args)
+    return args if isinstance(args, dict) else {}
+
+
+def has_socket(source: Source, epoch: str) -> bool:
+    return any(epoch in epochs for epochs in source.epochs.values())
+
+
+def check_takes(wait: Wait, new: NewCommand) -> None:
     """Raises `ConflictError` for an answer that could not reach the agent, or would not fit."""
+    action = new.action
     if wait.process_gone:
         raise ConflictError(PROCESS_GONE)
     if not wait.answerable:
@@ -62,6 +88,8 @@ def check_takes(wait: Wait, action: Action) -> None:
         raise ConflictError("this wait is a question, which takes answer or deny")
     if wait.is_cut and action == "approve":
         raise ConflictError(CUT_CALL)
+    if new.args and not wait.editable:
+        raise ConflictError("this call takes no edits: approve it as it is, or deny it")
 
 
 def check_unanswered(wait: Wait) -> None:

@@ -3,6 +3,7 @@
 from hub.engine.calls import streaming
 from hub.engine.calls.handlers import HANDLERS
 from hub.engine.context import FoldContext
+from hub.engine.control import claims, durable
 from hub.engine.runs import lifecycle, totals, unfinished
 from hub.engine.runs.index import digest_key, runner_of
 from hub.engine.sources.permissions import permits, permits_parent
@@ -157,6 +158,8 @@ def _claim_orphans(ctx: FoldContext, parent: Run) -> None:
 def _continued_by(
     ctx: FoldContext, source: Source, meta: Meta, runner: str, previous: Run | None
 ) -> Run | None:
+    if claimed := claims.resumed_by(ctx, source.name, meta):
+        return claimed
     if wanted := meta.resumes_run_id:
         waiting = ctx.runs.waiting.get(runner, {})
         own = ctx.runs.by_source.get(source.name, {}).get(wanted)
@@ -166,10 +169,22 @@ def _continued_by(
             named = wanted == _LATEST or any(wanted == run_id for _, run_id in run.names)
             if named and permits(ctx.sources, run.host):
                 return run
+        if meta.session_id is None and (found := _left_by_another(ctx, wanted, meta.agent)):
+            return found
     if previous is not None and source.resumes_next_run and previous.status == "waiting":
         source.resumes_next_run = False
         return previous
     return previous if previous is not None and previous.awaits_run_id else None
+
+
+def _left_by_another(ctx: FoldContext, run_id: str, agent: str | None) -> Run | None:
+    """A run with a durable wait can go on in any process, even if it has no session."""
+    for waiting in ctx.runs.waiting.values():
+        for run in waiting.values():
+            is_named = (run.latest_run_id, run.agent, run.session_id) == (run_id, agent, None)
+            if is_named and durable.keeps_open(run) and permits(ctx.sources, run.host):
+                return run
+    return None
 
 
 def _continue(
@@ -186,7 +201,7 @@ def _continue(
     streaming.save_chunks(ctx, run)
     for wait in list(run.waits.values()):
         scope = Meta(run.run_id, branch=wait.branch, wall_clock_ms=meta.wall_clock_ms)
-        wait_id = wait.id if wait.named else None
+        wait_id = wait.producer_id if wait.named else None
         answer = answers.get(wait.producer_id, answers.get("*"))
         event = WaitEnd(scope, WaitPayload(wait.call_id, wait_id=wait_id, answer=answer))
         HANDLERS[WaitEnd](ctx, run, event, moment)

@@ -10,6 +10,7 @@ The status follows what is open, until something ends the run:
                             lost
 
     waiting <--> lost                                  see `presence.py`
+    running or idle --> waiting                        its worker is gone: see `durable.py`
     any of these --> completed, failed or cancelled    its producer says so
     any of these --> completed if idle, else           a newer run on its runner
                      interrupted
@@ -27,8 +28,8 @@ The link says how the hub would learn that the producer is gone. An event over a
 
 A source may have thousands of runs, so its leaving reaches them in steps, a tick apart.
 
-The guarantee: a run that has not ended always has a timer, so none stays as it is for ever.
-Nothing outside this module sets `status` or `link`.
+The guarantee: a run that has not ended always has a timer, so none stays as it is for ever,
+unless a durable wait keeps it open. Nothing outside this module sets `status` or `link`.
 """
 
 import sys
@@ -37,6 +38,7 @@ from typing import Literal
 from hub.engine.alerts.rules.dispatch import RETRY_MS
 from hub.engine.calls import boundaries, streaming
 from hub.engine.context import FoldContext
+from hub.engine.control import durable
 from hub.engine.runs.idleness import IDLE, SOURCE_LEFT, is_inferred
 from hub.engine.state import Link, Moment, Run, Source, trim
 from hub.engine.timers import RUN, SOURCE, WAITS
@@ -128,15 +130,19 @@ def end(ctx: FoldContext, run: Run, event: Event, moment: Moment) -> None:
         ctx.counters(run).errors += status == "failed"
         _end_one(ctx, run, status, moment)
         ctx.commands.on_run_end(run)
-        _interrupt_descendants(ctx, run)
+        _interrupt_descendants(ctx, run, on_purpose=status == "cancelled")
     elif run.status == "running":
         lose(ctx, [run], "was lost before the export")
 
 
-def end_by_hub(ctx: FoldContext, run: Run, status: RunStatus, reason: str) -> None:
+def end_by_hub(
+    ctx: FoldContext, run: Run, status: RunStatus, reason: str, *, on_purpose: bool = False
+) -> None:
+    if is_inferred(reason) and _wait_for_another_worker(ctx, run):
+        return
     _end_one_by_hub(ctx, run, status, reason, keep_cancel=not ctx.state.replays_old_entry)
     if not is_inferred(reason):
-        _interrupt_descendants(ctx, run)
+        _interrupt_descendants(ctx, run, on_purpose=on_purpose)
     elif run.held and run.link is Link.DISCONNECTED and run.epoch:
         resting = ctx.state.sources[run.host].resting
         resting[run.latest_run_id] = run.epoch
@@ -160,9 +166,12 @@ def parent_ended(status: RunStatus) -> str:
     return "its parent " + ("failed" if status == "failed" else f"was {status}")
 
 
-def _interrupt_descendants(ctx: FoldContext, run: Run) -> None:
-    if run.status != "completed":
-        for child in ctx.runs.family_of(run)[1:]:
+def _interrupt_descendants(ctx: FoldContext, run: Run, *, on_purpose: bool) -> None:
+    """A durable wait outlives an ancestor's failure, as it does its own process."""
+    if run.status == "completed":
+        return
+    for child in ctx.runs.family_of(run)[1:]:
+        if on_purpose or not durable.keeps_open(child):
             _end_one_by_hub(ctx, child, "interrupted", parent_ended(run.status), keep_cancel=True)
 
 
@@ -282,6 +291,8 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
     """Events do not move the run's timer, so it may fire early. It is then set again."""
     limit, status = _on_silence(ctx, run)
     if ctx.state.now - run.last_seen >= limit and run.status != "lost":
+        if durable.keeps_open(run):
+            run.last_seen = ctx.state.now
         # A parent is quiet while its children work.
         run.last_seen = max(member.last_seen for member in ctx.runs.family_of(run))
     if run.heartbeat_ms and status == "lost" and ctx.state.now - run.last_seen > 2 * limit:
@@ -302,6 +313,9 @@ def on_timer(ctx: FoldContext, run: Run) -> None:
 
 def lose(ctx: FoldContext, runs: list[Run], why: str) -> None:
     """Take runs of one source out of live state. `why` says what that source did."""
+    runs = [run for run in runs if not _wait_for_another_worker(ctx, run)]
+    if not runs:
+        return
     _lose_each(ctx, runs, why)
     ctx.rules.on_runs_lost(runs, why)
     _limit_lost_runs(ctx)
@@ -313,7 +327,18 @@ def _lose_each(ctx: FoldContext, runs: list[Run], why: str) -> None:
         _lose_one(ctx, run, f"its source {why}")
 
 
+def _wait_for_another_worker(ctx: FoldContext, run: Run) -> bool:
+    """True if the process that is gone had claimed answers, which are now stuck."""
+    if not durable.reopen_waits(ctx, run):
+        return False
+    _set_status(ctx, run, "waiting", run.moment_at(ctx.state.now))
+    arm(ctx, run)
+    return True
+
+
 def _lose_silent(ctx: FoldContext, run: Run, quiet: int) -> None:
+    if _wait_for_another_worker(ctx, run):
+        return
     source = ctx.state.sources[run.host]
     source_quiet = min(quiet, ctx.state.now - (source.last_event_at or 0))
     if run.heartbeat_ms is not None:

@@ -18,6 +18,8 @@ def take_crashed(ctx: FoldContext, runner: str) -> Run | None:
     """The runner's latest run whose process is gone. The calls that it was making are over."""
     candidates = (run for run in ctx.state.runs.values() if run.runner == runner)
     crashed = [run for run in candidates if _has_no_process(ctx, run)]
+    # A worker may have acted on an answer that it claimed, so an operator must decide on those.
+    crashed = [run for run in crashed if not any(c.claimed_by for c, _ in run.commands.values())]
     allowed = [run for run in crashed if permits(ctx.sources, run.host)]
     if not allowed:
         return None
@@ -41,7 +43,7 @@ def cancel_paused(ctx: FoldContext, runner: str, at: int) -> None:
     """The session has moved on, so nothing can act on an answer to these runs any more."""
     for _, run in sorted(ctx.runs.waiting.get(runner, {}).items()):
         # A process that is itself waiting names its wait, so that it can end it.
-        is_paused = not any(wait.named for wait in run.waits.values())
+        is_paused = not any(wait.named and not wait.durable for wait in run.waits.values())
         if is_paused and run.end is None and permits(ctx.sources, run.host):
             end = RunEnd(Meta(run.latest_run_id), RunEndPayload("cancelled"))
             ctx.tracker.add_event(run, at, end)

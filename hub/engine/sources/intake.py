@@ -14,7 +14,7 @@ from hub.engine.calls.boundaries import key_of
 from hub.engine.calls.handlers import HANDLERS
 from hub.engine.changes import DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
-from hub.engine.control import presence
+from hub.engine.control import claims, presence
 from hub.engine.policy import DAY
 from hub.engine.records import LAST_PART, EventBatch, MergedTokens
 from hub.engine.runs import admission, lifecycle, reopening, unaddressed
@@ -273,6 +273,9 @@ def _apply_outside_runs(
             runner = runner_of(source.name, meta.agent or source.name, meta.session_id)
             ctx.rules.on_your_turn_end(runner, event.payload.reason)
         case events.CommandResult() if not ctx.state.replays_old_entry:
+            if event.payload.command_id in ctx.commands.durable:
+                claims.on_result(ctx, source.name, event, at)
+                return True
             run = ctx.runs.find(source.name, meta.run_id)
             if ctx.commands.on_stray_result((source.name, meta.run_id), run, event.payload):
                 return True

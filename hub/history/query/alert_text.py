@@ -11,6 +11,8 @@ _KIND_WORDS = {
     "llm_stalled": "has stalled",
     "tool_loop": "looping, is being called in a loop",
     "input_needed": "waiting, waited",
+    "answer_ready": "answer ready",
+    "answer_stuck": "answer stuck",
     "your_turn": "your turn",
     "budget_exceeded": "is over its budget",
     "spend_exceeded": "overspending",

@@ -74,6 +74,8 @@ def test_a_wait_keeps_its_question_and_its_answer(bench):
         "pause": False,
         "options": ["Dover", "key [redacted]"],
         "previewed": False,
+        **dict.fromkeys(("durable", "together", "editable"), False),
+        **dict.fromkeys(("editedArgs", "originalArgs", "refusal")),
     }
     bench.send(end(7, answer="Dover"))
     (stored,) = bench.calls(kinds=("wait",))

@@ -12,6 +12,8 @@ _NAMES = (
     "llm_stalled:LlmStalled",
     "tool_loop:ToolLoop",
     "input_needed:InputNeeded",
+    "answer_ready:AnswerReady",
+    "answer_stuck:AnswerStuck",
     "your_turn:YourTurn",
     "budget_exceeded:BudgetExceeded",
     "spend_exceeded:SpendExceeded",

@@ -69,7 +69,7 @@ class Rule(Generic[OptionsT]):
     def __init__(
         self, state: State, runs: RunIndex, alerts: Alerts, commands: CommandStore
     ) -> None:
-        self.state, self.runs, self.alerts, self._commands = state, runs, alerts, commands
+        self.state, self.runs, self.alerts, self.commands = state, runs, alerts, commands
         # Any change of these makes a new instance of the rule.
         self.policy = state.policy
         self.tables = [table for table in state.rule_tables() if table.values["kind"] == self.kind]
@@ -103,6 +103,9 @@ class Rule(Generic[OptionsT]):
 
     def on_wait_end(self, run: Run, wait: Wait) -> None:
         """One of a live run's waits has ended."""
+
+    def on_answers_change(self, run: Run) -> None:
+        """The answer to one of the run's durable waits, or the claim on it, may have changed."""
 
     def on_status_change(self, run: Run, before: RunStatus) -> None:
         """The run has a new status. If it has ended, `run.end` is set."""
@@ -276,7 +279,7 @@ class Rule(Generic[OptionsT]):
                 raise ConflictError("the run has ended")
             if new.action == "cancel_call" and new.tool_call_id is None:
                 raise ConflictError("the alert is about no tool call")
-            command = self._commands.issue(run, new, f"rule:{self.kind}")
+            command = self.commands.issue(run, new, f"rule:{self.kind}")
         except ConflictError as error:
             return f"The rule could not send {new.action}, because {error}.", None
         return f"The rule has sent {new.action}.", command.id

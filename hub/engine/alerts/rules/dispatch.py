@@ -36,6 +36,7 @@ class RuleSet:
         self.on_turn_end = self._hook(Rule.on_turn_end)
         self.on_run_quiet = self._hook(Rule.on_run_quiet)
         self.on_wait_end = self._hook(Rule.on_wait_end)
+        self.on_answers_change = self._hook(Rule.on_answers_change)
         self.on_status_change = self._hook(Rule.on_status_change)
         self.on_runs_lost = self._hook(Rule.on_runs_lost)
         self.on_source_connect = self._hook(Rule.on_source_connect)

@@ -1,0 +1,129 @@
+"""A worker's hold on the answers to one run's durable waits.
+
+The hub gives a claim to one process. That process settles it when the calls that were asked about
+have ended, or else when the run does. If it dies before then, the hub shows the answers as stuck.
+"""
+
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from hub.client._encoding.arguments import call_digest
+from hub.client._encoding.events import Json
+from hub.client._encoding.values import describe
+from hub.client._transport.commands import Commands
+
+CHANGED = "the call is no longer the one that was approved"
+_current: ContextVar["Claim | None"] = ContextVar("hub.client.claim", default=None)
+
+
+class Suspended(Exception):
+    """A call needs a durable approval, so its run is left waiting. Let it leave the run's block."""
+
+
+@dataclass
+class DurableAnswer:
+    """True if it was approved or answered. `args` are the arguments that the person replaced."""
+
+    # The id that the wait was opened with.
+    id: str
+    tool_call_id: str | None
+    ok: bool
+    text: str | None
+    args: dict[str, Any]
+    by: str
+    _frame: Json = field(repr=False)
+    # Why it was not acted on.
+    _refusal: str | None = field(default=None, repr=False)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def covers(self, tool: str, args: Any) -> bool:
+        """Whether this is the call that was asked about, before any edit. If not, ask again."""
+        is_same = self._frame.get("callDigest") in (None, call_digest(tool, args))
+        self._refusal = None if is_same else CHANGED
+        return is_same
+
+
+class Claim:
+    """In its `with` block, the first run that is opened for `agent` resumes the waiting one.
+
+    An exception before then refuses the answers, so that people are asked again. `Suspended` ends
+    the block quietly.
+    """
+
+    def __init__(self, frame: Json, commands: Commands, resume: Callable[[], object]) -> None:
+        """`resume` opens and ends a run, for a block that opens none."""
+        self.agent: str = frame["agent"]
+        self.session_id: str | None = frame.get("sessionId")
+        self.run_id: str = frame["runId"]
+        self.answers = [_answer(each) for each in (frame, *frame.get("others", ()))]
+        self._commands, self._resume = commands, resume
+        self._open_calls = {answer.tool_call_id for answer in self.answers}
+        self._unused = [answer for answer in self.answers if answer.tool_call_id is not None]
+        # Each is taken once and never released, which picks one winner among threads.
+        self._resumed, self._settled = threading.Lock(), threading.Lock()
+
+    @property
+    def resumed(self) -> bool:
+        """Whether a run has taken up this claim."""
+        return self._resumed.locked()
+
+    def answer_for(self, tool_call_id: str) -> DurableAnswer | None:
+        return next((each for each in self.answers if each.tool_call_id == tool_call_id), None)
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        try:
+            if not self.resumed and error is None:
+                self._resume()
+        finally:
+            _current.reset(self._token)
+        self._settle(None if self.resumed or error is None else describe(error))
+        return isinstance(error, Suspended)
+
+    def _take(self, tool: str, args: Any) -> DurableAnswer | None:
+        """The answer about such a call. Each is given out once."""
+        digest = call_digest(tool, args)
+        for answer in list(self._unused):
+            if answer._frame.get("callDigest") == digest:
+                self._unused.remove(answer)
+                return answer
+        return None
+
+    def _call_ended(self, id: str) -> None:
+        self._open_calls.discard(id)
+        if not self._open_calls:
+            self._settle()
+
+    def _settle(self, refusal: str | None = None) -> None:
+        if not self._settled.acquire(blocking=False):
+            return
+        for answer in self.answers:
+            reason = refusal or answer._refusal
+            self._commands.settle(answer._frame, "refused" if reason else "applied", reason)
+
+
+def _answer(frame: Json) -> DurableAnswer:
+    ok = frame["action"] != "deny"
+    about = frame["waitId"], frame.get("toolCallId")
+    return DurableAnswer(*about, ok, frame.get("text"), frame.get("args") or {}, frame["by"], frame)
+
+
+def current_claim() -> Claim | None:
+    """The claim whose block the calling code is in."""
+    return _current.get()
+
+
+def take_up(agent: str, session_id: str | None) -> Claim | None:
+    """The current claim, if a run that is opened like this is the one to resume."""
+    claim = _current.get()
+    if claim is None or claim.agent != agent or session_id not in (None, claim.session_id):
+        return None
+    return claim if claim._resumed.acquire(blocking=False) else None
