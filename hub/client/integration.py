@@ -31,6 +31,7 @@ from hub.client._reporting.calls import (
 from hub.client._reporting.client import Client, default_client
 from hub.client._reporting.remote import current_parent
 from hub.client._reporting.run import Run
+from hub.client._reporting.streams import read_inside
 from hub.client._transport.address import log
 from hub.wire.blocks import ABILITIES, HeldBlock
 
@@ -56,6 +57,7 @@ __all__ = [
     "note_tool_results",
     "parse_arguments",
     "preview",
+    "read_inside",
     "refusal",
     "reported_model_call",
     "reported_tool_call",
