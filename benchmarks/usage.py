@@ -20,8 +20,8 @@ from benchmarks import load
 from hub.engine import views
 from hub.engine.changes import RunChange
 from hub.engine.state import Moment, Run
+from hub.history import sql
 from hub.history.schema import FILE, SCHEMA
-from hub.history.sql import insert
 from hub.history.write import rows, usage_rows
 from hub.history.write.failure_rows import Failure
 from hub.parsing.errors import read_error
@@ -72,14 +72,14 @@ def _build(folder: Path, now: int) -> None:
                 summary = replace(views.summary(run), total_cost_usd=run.cost)
                 changes[n] = replace(views.run_change(run), summary=summary)
             _write(db, changes, calls)
-            insert(db, "INSERT INTO failures", failures)
+            sql.insert(db, "INSERT INTO failures", failures)
             tools = ((n, f"tool-{(n + k) % 30}") for n in changes for k in range(3))
-            insert(db, "INSERT INTO run_tools", tools)
+            sql.insert(db, "INSERT INTO run_tools", tools)
 
 
 def _write(db: Any, changes: dict[int, RunChange], calls: list[Any]) -> None:
-    insert(db, "INSERT INTO runs", map(rows.run_row, changes.values()))
-    insert(db, "INSERT INTO model_calls", calls)
+    sql.replace(db, "runs", [rows.run_row(run) for run in changes.values()])
+    sql.insert(db, "INSERT INTO model_calls", calls)
     usage_rows.rewrite(db, {n: change.summary for n, change in changes.items()})
 
 
