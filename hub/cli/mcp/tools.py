@@ -144,7 +144,10 @@ def error_causes(remote: Remote, only: Filter = _EVERY_RUN) -> Json:
     For a cause's runs, give its `fingerprint` to `find_runs` as the filter `error`.
     """
     causes = remote.get("/api/stats/errors", Json, **only.query(), limit=_MOST_ITEMS)
-    names = "fingerprint message count toolName model agents firstAtMs lastAtMs example"
+    names = (
+        "fingerprint message count runs toolName model agents agentCount versions versionCount "
+        "firstAtMs firstEverAtMs lastAtMs example"
+    )
     groups = fitting(fields(group, names) for group in causes["groups"])
     return {"causes": groups, "hasRarerCauses": _has_more(causes, groups)}
 

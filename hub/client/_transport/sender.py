@@ -248,26 +248,31 @@ class EventSender:
 
     def _send_until_done(self, socket: "Socket", failover: Failover, timeout: float) -> None:
         session = self._session
-        acked_at = time.monotonic()
+        owed_since = time.monotonic()
         while not self._done():
-            if not session.unacknowledged:
+            acknowledged = session.acknowledged_seq
+            if not self._is_busy():
                 self._idle(socket)
-                acked_at = time.monotonic()
+            if not session.unacknowledged:
+                owed_since = time.monotonic()
             while batch := session.seal(self.blocks.confirmation):
                 socket.send(session.frame(batch, now_ms()))
                 if not self.buffer and batch.blocks is None:
                     break
-            if self._give_up_at is None and session.unacknowledged:
+            if self._give_up_at is None and self._is_busy():
                 self._sleep(LINGER)
             now = time.monotonic()
-            if "ack" in self._read(socket, LINGER if session.unacknowledged else 0):
-                acked_at = now
+            self._read(socket, LINGER if self._is_busy() else 0)
+            if session.acknowledged_seq > acknowledged or not session.unacknowledged:
+                owed_since = now
                 self._timeouts = 0
                 failover.succeeded()
-            if session.unacknowledged and now - acked_at > timeout:
+            elif now - owed_since > timeout:
                 raise TimeoutError("it acknowledges nothing")
-            if not session.unacknowledged:
-                failover.succeeded()
+
+    def _is_busy(self) -> bool:
+        """Whether events are on their way, so that more may follow. A confirmation is no sign."""
+        return any(batch.blocks is None for batch in self._session.unacknowledged)
 
     def _idle(self, socket: "Socket") -> None:
         self._asleep = True

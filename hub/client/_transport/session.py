@@ -39,6 +39,7 @@ class IngestSession:
         self.buffer = buffer
         self.limits = Limits()
         self.unacknowledged: deque[SealedBatch] = deque()
+        self.acknowledged_seq = 0
         self.acknowledged_through = 0
         self.epoch = os.urandom(8).hex()
         self._seq = 0
@@ -102,4 +103,5 @@ class IngestSession:
 
     def acknowledge(self, seq: int) -> None:
         while self.unacknowledged and self.unacknowledged[0].seq <= seq:
-            self.acknowledged_through = self.unacknowledged.popleft().through
+            batch = self.unacknowledged.popleft()
+            self.acknowledged_seq, self.acknowledged_through = batch.seq, batch.through

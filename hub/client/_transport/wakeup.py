@@ -24,8 +24,8 @@ class Wakeup:
         with _Selector() as selector:
             selector.register(self._reader, selectors.EVENT_READ)
             selector.register(other, selectors.EVENT_READ)
-            selector.select(timeout)
-        with suppress(BlockingIOError):
+            ready = [key.fileobj for key, _ in selector.select(timeout)]
+        if self._reader in ready:
             self._reader.recv(65536)
 
     def close(self) -> None:
