@@ -1151,3 +1151,20 @@ interface ReplayResult {
   reallyFired: number;
   runsInPeriod: number;
 }
+
+interface MarkdownNode {
+  tag: string;
+  children: (MarkdownNode | string)[];
+  url?: string | null;
+  start?: number | null;
+  align?: string | null;
+  language?: string | null;
+}
+
+interface MarkdownTexts {
+  texts: string[];
+}
+
+interface MarkdownTrees {
+  trees: (MarkdownNode | null)[];
+}

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from hub.engine.changes import InputChange
+from hub.history import media
 from hub.history.sql import decode, encode, insert, json_text, select_all
 from hub.parsing.compaction import digest, outside, shared_ranges
 from hub.parsing.decode import Json
@@ -184,6 +185,7 @@ def _store_values(db: sqlite3.Connection, values: list[Any]) -> list[int]:
         ids |= {key: id for id, key in enumerate(new, last + 1)}
         rows = [(ids[key], key, zlib.compress(data)) for key, data in new.items()]
         insert(db, "INSERT INTO input_values", rows)
+        media.note_values(db, [(ids[key], data) for key, data in new.items()])
     return [ids[key] for key in digests]
 
 

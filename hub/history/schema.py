@@ -107,6 +107,19 @@ _FORMAT_3 = f"""
     -- Each tool that a run has called, whatever came of it.
     CREATE TABLE run_tools (run INTEGER, tool TEXT, PRIMARY KEY (run, tool)) WITHOUT ROWID;
 
+    -- `media.py` explains these.
+    CREATE TABLE media (id TEXT PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE media_uses (media TEXT NOT NULL, run INTEGER, value INTEGER, UNIQUE (media, run));
+    CREATE INDEX media_uses_by_run ON media_uses (run) WHERE run IS NOT NULL;
+    CREATE INDEX media_uses_by_value ON media_uses (value) WHERE value IS NOT NULL;
+    CREATE TRIGGER value_deleted AFTER DELETE ON input_values BEGIN
+        DELETE FROM media_uses WHERE value = old.id;
+    END;
+    CREATE TRIGGER media_use_deleted AFTER DELETE ON media_uses BEGIN
+        DELETE FROM media WHERE id = old.media
+            AND NOT EXISTS (SELECT 1 FROM media_uses WHERE media = old.media);
+    END;
+
     -- `deletion.py` explains the first two. Earlier formats erased nothing that they deleted.
     CREATE TABLE removed (id TEXT, source TEXT NOT NULL, run_id TEXT, input INTEGER);
     ALTER TABLE progress ADD COLUMN unerased INTEGER NOT NULL DEFAULT 0;

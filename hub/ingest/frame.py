@@ -10,6 +10,7 @@ from hub.ingest import refusals
 from hub.ingest.clean import Cleaner
 from hub.ingest.convert import check_event
 from hub.ingest.masking.decoys import conceal_tokens
+from hub.ingest.media import MediaFiles, take_media
 from hub.parsing.decode import Json, readable
 from hub.wire.base import Count, Frozen, InvalidInputError, Millis
 from hub.wire.blocks import Confirmation
@@ -46,6 +47,8 @@ class ParsedFrame(msgspec.Struct, gc=False):
     ignored: int = 0
     # For the operator: the refused events, with one entry for each type and reason.
     causes: list[RefusedEvent] = []
+    # What was taken out of each event, by its place in `events`.
+    media: dict[int, MediaFiles] = {}
 
     def refuse(self, index: int | None, reason: str) -> None:
         self.refused += 1
@@ -82,7 +85,10 @@ def translate_each(
         for event in events:
             try:
                 checked = check_event(event)
+                files = take_media(checked, cleaner.redactor)
                 cleaner.event(checked)
+                if files:
+                    frame.media[len(frame.events)] = files
                 frame.events.append(checked)
                 indexes.append(index)
             except InvalidInputError as error:

@@ -121,7 +121,7 @@ def nested(depth, width):
     [
         lambda: "x" * 10**6,
         lambda: "é" * 10**6,
-        lambda: b"\xff" * 10**6,
+        lambda: b"\xc3\xa9" * 10**6,
         lambda: list(range(10**5)),
         lambda: {str(n): "y" * 50 for n in range(10**4)},
         lambda: nested(500, 1),

@@ -80,14 +80,14 @@ async def test_the_input_has_one_shape_for_every_api(vendor, view, api):
     assert None not in given["parameters"].values()
 
 
-async def test_media_and_a_hosted_tools_credentials_stay_in_the_process(vendor, view):
+async def test_media_become_parts_and_a_hosted_tools_credentials_stay_in_the_process(vendor, view):
     vendor.script("A gull.")
     image = {"type": "input_image", "image_url": "data:image/png;base64," + "QUJD" * 100_000}
     hosted = {"type": "mcp", "server_label": "charts", "headers": {"X-Pass": "open sesame"}}
     await request(vendor, "responses", input=[{"role": "user", "content": [image]}], tools=[hosted])
     given = sent_input(view)
     assert given["tools"] == [{"name": "charts"}]
-    assert given["messages"][0]["content"][0]["image_url"].startswith("[left out: 400022 ")
+    assert given["messages"][0]["content"][0]["bytes"] == 300_000
 
 
 @pytest.mark.parametrize("api", ["chat", "messages"])

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hub.client._encoding.values import as_text, needs_no_copy, snapshot
+from hub.client._encoding.values import MediaRoom, as_text, needs_no_copy, snapshot
 
 Json = dict[str, Any]
 
@@ -56,12 +56,16 @@ def without_content(type: str, payload: Mapping[str, Any]) -> Json:
     return kept | _REQUIRED_CONTENT.get(type, {})
 
 
-def encode_event(type: str, payload: Mapping[str, Any], meta: Json, limit: int) -> bytes:
+def encode_event(
+    type: str, payload: Mapping[str, Any], meta: Json, limit: int, half_frame: int = 0
+) -> bytes:
     """Copies the payload's values. `meta` must be plain JSON already."""
-    return to_json({"type": type, "payload": copy_payload(payload, limit), "meta": meta})
+    return to_json(
+        {"type": type, "payload": copy_payload(payload, limit, half_frame), "meta": meta}
+    )
 
 
-def copy_payload(payload: Mapping[str, Any], limit: int) -> Json:
+def copy_payload(payload: Mapping[str, Any], limit: int, half_frame: int = 0) -> Json:
     copied = {}
     for key, value in payload.items():
         if value.__class__ is str and len(value) < 256 and value.isascii():
@@ -69,11 +73,13 @@ def copy_payload(payload: Mapping[str, Any], limit: int) -> Json:
         elif value.__class__ is Copied:
             copied[key] = value.value
         elif value is not None:
-            copied[key] = encode_value(value, limit)
+            # The hub takes media out of only these.
+            room = MediaRoom(half_frame) if key in ("args", "result") else None
+            copied[key] = encode_value(value, limit, room)
     return copied
 
 
-def encode_value(value: Any, limit: int) -> msgspec.Raw:
+def encode_value(value: Any, limit: int, room: MediaRoom | None = None) -> msgspec.Raw:
     """The JSON of a value's snapshot. It never raises."""
     try:
         if needs_no_copy(value, limit):
@@ -81,7 +87,7 @@ def encode_value(value: Any, limit: int) -> msgspec.Raw:
     except (TypeError, UnicodeError, RuntimeError):
         # It has an odd key or half a character, or another thread has just changed it.
         pass
-    return msgspec.Raw(to_json(snapshot(value, limit)))
+    return msgspec.Raw(to_json(snapshot(value, limit, room=room)))
 
 
 def strip_encoded(data: bytes) -> bytes:

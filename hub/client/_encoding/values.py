@@ -1,9 +1,12 @@
 """Copies any Python value into plain JSON.
 
 It never raises, never consumes an iterator, and stops at a budget of bytes, so a huge value costs
-the agent no more than one at the limit. Whatever is left out is marked.
+the agent no more than one at the limit. Whatever is left out is marked. Binary content becomes
+a media part, whose bytes have a budget of their own.
 """
 
+import base64
+import codecs
 import dataclasses
 import datetime
 import enum
@@ -14,6 +17,8 @@ from collections.abc import Iterable, Mapping
 from collections.abc import Set as AbstractSet
 from itertools import islice
 from typing import Any
+
+from hub.parsing import media
 
 _MAX_DEPTH = 48
 _MAX_KEY_BYTES = 1024
@@ -29,15 +34,27 @@ _MAX_CHARACTER_BYTES = 4
 _MAX_PLAIN_NUMBER = 2**64
 # The longest such number, with the punctuation around it.
 _MAX_NUMBER_BYTES = 32
+# Fewer bytes than this, such as a digest, are more useful spelt out.
+_MIN_MEDIA_BYTES = 65
 _PRINTABLE_MODULES = frozenset({"decimal", "fractions", "ipaddress", "pathlib", "uuid"})
 
 
-def snapshot(value: Any, limit: int, *, exact: bool = False) -> Any:
+class MediaRoom:
+    """How much more base64 an event may carry. A part that does not fit goes without its bytes."""
+
+    __slots__ = ("left",)
+
+    def __init__(self, half_frame: int) -> None:
+        # An event's text may take the other half of a frame, and a little more.
+        self.left = half_frame * 7 // 8
+
+
+def snapshot(value: Any, limit: int, *, exact: bool = False, room: MediaRoom | None = None) -> Any:
     """A copy made of JSON's types, visibly cut at about `limit` bytes. It never raises.
 
-    `exact` keeps every field of a record, and every digit of an integer.
+    `exact` keeps every field of a record, and every digit of an integer, and makes no media parts.
     """
-    return _Copier(limit - _RESERVED_BYTES, exact).copy(value)
+    return _Copier(limit - _RESERVED_BYTES, exact, room).copy(value)
 
 
 def needs_no_copy(value: Any, limit: int) -> bool:
@@ -111,16 +128,21 @@ def _unreadable(value: Any) -> str:
 
 
 class _Copier:
-    __slots__ = ("exact", "left", "path")
+    __slots__ = ("exact", "left", "path", "room")
 
-    def __init__(self, budget: int, exact: bool) -> None:
+    def __init__(self, budget: int, exact: bool, room: MediaRoom | None) -> None:
         self.exact = exact
+        self.room = room
         self.left = budget
         self.path: list[int] = []
 
     def copy(self, value: Any) -> Any:
         kind = type(value)
         if kind is str:
+            if len(value) > _SHORT_TEXT and value.startswith("data:") and not self.exact:
+                found = media.from_data_url(value)
+                if found is not None:
+                    return self._media(found)
             if len(value) <= self.left and value.isascii():
                 self.left -= len(value) + 3
                 return value
@@ -160,7 +182,22 @@ class _Copier:
         self.left -= 3 + (len(text) if text.isascii() else len(text.encode()))
         return text
 
+    def _media(self, found: media.Media) -> dict[str, Any]:
+        # Its id must stay whole, however little of the budget is left.
+        part = self._fields(found.part) | {key: found.part[key] for key in media.PART_KEYS}
+        part.pop("…", None)
+        size = len(found.data or b"") * 4 // 3
+        if found.data and self.room and size < self.room.left:
+            self.room.left -= size
+            part["data"] = base64.b64encode(found.data).decode()
+        return part
+
     def _mapping(self, value: Mapping[Any, Any]) -> dict[str, Any]:
+        may_be_media = len(value) < 16 and not media.TELLING_KEYS.isdisjoint(value)
+        found = media.from_part(value) if may_be_media and not self.exact else None
+        return self._fields(value) if found is None else self._media(found)
+
+    def _fields(self, value: Mapping[Any, Any]) -> dict[str, Any]:
         copied: dict[str, Any] = {}
         items = value.items()
         # Listing the items first keeps another thread's changes from breaking the loop.
@@ -186,13 +223,17 @@ class _Copier:
             copied.append(self.copy(item))
         return copied
 
-    def _bytes(self, value: bytes | bytearray | memoryview) -> str:
+    def _bytes(self, value: bytes | bytearray | memoryview) -> Any:
         view = memoryview(value)
         head = bytes(view[: max(self.left, _SHORT_TEXT) // 4])
         try:
-            text = head.decode()
+            # The cut may fall inside a character.
+            text = codecs.getincrementaldecoder("utf-8")().decode(head, len(head) == view.nbytes)
+            is_binary = False
         except UnicodeDecodeError:
-            text = repr(head)
+            text, is_binary = repr(head), view.nbytes >= _MIN_MEDIA_BYTES
+        if (is_binary or media.sniff(head)) and not self.exact:
+            return self._media(media.from_bytes(value))
         if len(head) < view.nbytes:
             text = f"{text[: max(self.left - 128, 0)]}… [cut: {view.nbytes} bytes in all]"
         return self._text(text)

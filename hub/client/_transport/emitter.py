@@ -66,7 +66,7 @@ class Emitter:
             if type == "llm_start" and payload.get("input") is not None:
                 limits = sender.value_bytes, sender.input_bytes
                 return sender.inputs.send(sender.put, payload, meta, *limits)
-            data = encode_event(type, payload, meta, sender.value_bytes)
+            data = encode_event(type, payload, meta, sender.value_bytes, sender.input_bytes)
         except Exception as error:
             sender.buffer.count_dropped(1)
             sender.warn(f"a {type} event could not be encoded: {error!r}")

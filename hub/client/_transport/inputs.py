@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from hub.client._encoding.events import Json, as_id, copy_payload, encode_value, to_json
-from hub.client._encoding.values import snapshot
+from hub.client._encoding.values import MediaRoom, snapshot
 from hub.client._transport.buffer import EventBuffer
 from hub.parsing.compaction import InputCompactor
 from hub.wire.inputs import MAX_PARTS, as_input
@@ -37,7 +37,7 @@ class InputEncoder:
         event_bytes: int,
     ) -> int:
         """Queue an `llm_start` with `put`, which must come after that of its base."""
-        input = _copy(payload["input"], value_bytes, event_bytes)
+        input = _copy(payload["input"], value_bytes, event_bytes, MediaRoom(event_bytes))
         copied = copy_payload({**payload, "input": None}, value_bytes) | {"input": input}
         event = {"type": "llm_start", "payload": copied, "meta": meta}
         if not self._lock.acquire(timeout=_LOCK_SECONDS):
@@ -54,20 +54,21 @@ class InputEncoder:
             self._lock.release()
 
 
-def _copy(given: Any, value_bytes: int, room: int) -> Json:
+def _copy(given: Any, value_bytes: int, room: int, media: MediaRoom) -> Json:
     """Each message and tool has the limit of a value. Past `room`, the oldest messages go."""
 
     def encoded(value: Any) -> msgspec.Raw:
         nonlocal room
-        data = encode_value(value, value_bytes)
-        room -= len(data) + 1
+        before = media.left
+        data = encode_value(value, value_bytes, media)
+        room -= len(data) + 1 - (before - media.left)
         return data
 
     def while_room(items: list[Any]) -> list[Any]:
         return [encoded(item) for item in items if room > 0]
 
     given = dict(given) if isinstance(given, Mapping) else given
-    parts = as_input(given if isinstance(given, dict) else snapshot(given, room))
+    parts = as_input(given if isinstance(given, dict | list) else snapshot(given, room))
     messages = parts.pop("messages") if isinstance(parts.get("messages"), list | tuple) else None
     copied: Json = {}
     for name, part in list(parts.items())[:MAX_PARTS]:

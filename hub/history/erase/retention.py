@@ -147,9 +147,12 @@ def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
     texts = f"""SELECT search.rowid, length(text) FROM runs CROSS JOIN search WHERE runs.n {among}
         AND search.rowid >= runs.n << {SEARCH_BITS}
         AND search.rowid < (runs.n + 1) << {SEARCH_BITS}"""
+    media = f"""SELECT media_uses.rowid, length(body) FROM media_uses
+        LEFT JOIN media ON id = media_uses.media WHERE run {among}"""
     for table, query in (
         ("spans", f"SELECT serial, length(body) FROM spans WHERE run {among}"),
         ("events", f"SELECT rowid, length(body) FROM events WHERE run {among}"),
+        ("media_uses", media),
         ("search", texts),
     ):
         keys, is_all = _one_step_of(db, query)

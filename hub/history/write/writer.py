@@ -9,7 +9,7 @@ import msgspec
 from hub.engine.changes import Changes, DecisionChange
 from hub.engine.checkpoints import Checkpoint
 from hub.engine.sources.permissions import permits
-from hub.history import inputs
+from hub.history import inputs, media
 from hub.history.erase import retention
 from hub.history.keys import number_in
 from hub.history.schema import ADD_TO_TOTALS
@@ -72,6 +72,7 @@ def write(
         insert(db, "REPLACE INTO audit", audit)
         _write_commands(db, list(changes.commands.values()))
         unresolved = inputs.write(db, changes.inputs)
+        media.write(db, changes)
         if deleted:
             retention.start_deleting(db, deleted)
         db.execute("UPDATE progress SET position = ?", (position,))

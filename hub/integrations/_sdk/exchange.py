@@ -111,27 +111,17 @@ class Exchange:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """A request's value as it will be sent, without media. An iterator is left unread."""
-    if isinstance(value, str):
-        return _media(value) if value.startswith("data:") and ";base64," in value[:128] else value
-    if depth > _MAX_DEPTH:
+    """A request's value as it will be sent. An iterator is left unread."""
+    if isinstance(value, str) or depth > _MAX_DEPTH:
         return value
     if hasattr(type(value), "model_dump"):
         value = value.model_dump(exclude_none=True, by_alias=True, warnings=False)
     if isinstance(value, Mapping):
-        given = {
+        return {
             key: plain(item, depth + 1)
             for key, item in value.items()
             if type(item).__name__ not in ("Omit", "NotGiven")
         }
-        is_media = given.get("type") == "base64" or "format" in given
-        if is_media and isinstance(given.get("data"), str):
-            given["data"] = _media(given["data"])
-        return given
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
     return "[left out: an iterator]" if isinstance(value, Iterator) else value
-
-
-def _media(encoded: str) -> str:
-    return f"[left out: {len(encoded)} characters of base64]"

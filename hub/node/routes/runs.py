@@ -38,7 +38,7 @@ class EventQuery(Page, kw_only=True):
 
 
 class MatchQuery(Wire):
-    q: str
+    q: str = ""
 
 
 class DeleteQuery(Wire):

@@ -41,6 +41,10 @@ def split(
         last.dropped, last.refused = numbers.dropped, frame.refused
         last.causes = tuple(frame.causes)
     parts.append((last, _weight(last.events, size), indexes))
+    for place, files in frame.media.items():
+        batch = parts[place // PART_EVENTS][0]
+        batch.media = batch.media or {}
+        batch.media |= files
     return parts
 
 

@@ -1,0 +1,34 @@
+import msgspec
+import pytest
+
+from hub.outputs.markdown import MAX_CHARS, trees
+from hub.wire.base import InvalidInputError
+
+
+def children(text):
+    return msgspec.to_builtins(trees([text])[0])["children"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<b onclick='x'>Hi</b>", "[a](javascript:x)", "[a](/api/backup)", "[1]: https://example.com"],
+)
+def test_html_and_odd_addresses_stay_text(text):
+    assert children(text) == [{"tag": "p", "children": [text]}]
+
+
+def test_lists_and_code_keep_their_details():
+    listed, code = children("3. *a*\n\n```py\nx = 1\n```")
+    item = {"tag": "li", "children": [{"tag": "em", "children": ["a"]}]}
+    assert listed == {"tag": "ol", "children": [item], "start": 3}
+    assert code == {"tag": "pre", "children": ["x = 1"], "language": "py"}
+
+
+@pytest.mark.parametrize("text", [">" * 100 + " lost", "- " * 100 + "lost"])
+def test_what_nests_too_deeply_is_left_as_source(text):
+    assert trees([text]) == [None]
+
+
+def test_too_much_is_refused():
+    with pytest.raises(InvalidInputError, match="at most"):
+        trees(["a" * MAX_CHARS, "b"])
