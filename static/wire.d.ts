@@ -988,6 +988,7 @@ interface Health {
   error?: string | null;
   historySinceMs?: number | null;
   leaseHolder?: boolean | null;
+  node?: string | null;
 }
 
 interface ProjectStatus {
@@ -998,10 +999,19 @@ interface ProjectStatus {
   alertsFiring: number | null;
   needsAttention: boolean | null;
   error: string | null;
+  nodes: string[] | null;
+}
+
+interface NodeStatus {
+  name: string;
+  version: string;
+  alive: boolean;
+  projects: Record<string, "copying" | "failed" | "leaving" | "whole">;
 }
 
 interface ProjectList {
   projects: ProjectStatus[];
+  nodes?: NodeStatus[] | null;
 }
 
 interface Reloaded {

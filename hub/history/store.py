@@ -57,6 +57,36 @@ def read_saved(folder: Path) -> Saved:
         raise damaged(path, error) from None
 
 
+def scratch_file(folder: Path) -> Path:
+    """A private file for a copy of history. If it is left behind, the next opening removes it."""
+    with tempfile.NamedTemporaryFile(prefix=_BACKUP_PREFIX, dir=folder, delete=False) as file:
+        return Path(file.name)
+
+
+def position_of(copy: Path) -> int:
+    with closing(peek(copy)) as db:
+        return int(db.execute("SELECT position FROM progress").fetchone()[0])
+
+
+def bind_copy(copy: Path, log_id: str) -> None:
+    """Have a copy follow a log again. The commit also puts the whole file on disk."""
+    with closing(sqlite3.connect(copy, isolation_level=None)) as db:
+        db.execute("UPDATE progress SET log_id = ?", (log_id,))
+
+
+def has_history(folder: Path) -> bool:
+    return (folder / FILE).exists()
+
+
+def remove_history(folder: Path, *, replacement: Path | None = None) -> None:
+    """Remove a closed history file, with its journals and copies, and put another in its place."""
+    for path in (*folder.glob(f"{FILE}-*"), folder / FILE, *folder.glob(_BACKUP_PREFIX + "*")):
+        if path != replacement:
+            path.unlink(missing_ok=True)
+    if replacement is not None:
+        replacement.replace(folder / FILE)
+
+
 class Store:
     def __init__(self, folder: Path, keep: Retention) -> None:
         self.retention = keep
@@ -138,10 +168,7 @@ class Store:
 
     def copy(self, snapshot: sqlite3.Connection) -> Path:
         """Copy a snapshot to a file that the caller deletes. It belongs to no log."""
-        with tempfile.NamedTemporaryFile(
-            prefix=_BACKUP_PREFIX, dir=self.folder, delete=False
-        ) as file:
-            path = Path(file.name)
+        path = scratch_file(self.folder)
         try:
             with closing(snapshot), closing(sqlite3.connect(path, isolation_level=None)) as copy:
                 snapshot.backup(copy)

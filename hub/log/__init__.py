@@ -1,6 +1,6 @@
 """The ordered, durable log that every change passes through before it is applied."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Protocol
 
 from hub.wire.base import UnavailableError
@@ -20,13 +20,10 @@ class Log(Protocol):
     def follow(self, after: int) -> AsyncIterator[tuple[int, bytes]]:
         """Every entry past a position, in order and for ever, each with its own position."""
 
-    async def release(self, position: int, checkpoint: Callable[[], bytes]) -> None:
-        """This hub has a checkpoint at the position, and needs no entry up to it again.
-
-        `checkpoint` gives it as bytes. That may be slow, so call it in a thread.
-        """
+    async def release(self, position: int) -> None:
+        """This hub has a checkpoint at the position, and needs no entry up to it again."""
 
     async def erase_released(self) -> None:
-        """Leave no trace of the released entries in this hub's data folder."""
+        """Leave no trace of the released entries in this hub's folder, or soon on NATS."""
 
     async def close(self) -> None: ...

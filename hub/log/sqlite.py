@@ -9,7 +9,7 @@ import contextlib
 import secrets
 import sqlite3
 import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -112,7 +112,7 @@ class SqliteLog:
         except (sqlite3.Error, TypeError, zlib.error):
             raise damaged(Path(FILE), f"entry {position} cannot be read") from None
 
-    async def release(self, position: int, checkpoint: Callable[[], bytes]) -> None:
+    async def release(self, position: int) -> None:
         self._releasable = position
         # In steps, so that appends go on between them.
         step = (position - self._released) // _RELEASE_STEPS + 1

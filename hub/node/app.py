@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
@@ -19,9 +20,9 @@ from starlette.websockets import WebSocket
 
 from hub import __version__
 from hub.node.access.checks import OutsiderError
-from hub.node.http.addresses import project_name, take_off_prefix
+from hub.node.http.addresses import FORWARDED, prefix_of, project_name, take_off_prefix
 from hub.node.http.refusals import REFUSALS, status_and_message
-from hub.node.http.routing import Endpoint, json_response
+from hub.node.http.routing import Endpoint, encode, json_response
 from hub.node.http.sockets import GONE
 from hub.node.node import Node
 from hub.node.routes import (
@@ -48,6 +49,7 @@ from hub.node.routes import (
 from hub.node.supervisor import ClosingError
 from hub.project import Project
 from hub.wire.base import Problem, UnavailableError
+from hub.wire.frames import Elsewhere
 from hub.wire.status import Health
 
 _MODULES = (
@@ -82,6 +84,8 @@ _HEADERS = [
     (b"referrer-policy", b"same-origin"),
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
+# Serves a connection on the node that holds its project.
+Forward = Callable[[Receive, Send], Awaitable[None]]
 _POLICY_VIOLATION = 1008
 _RESTARTING = 1012
 _TRY_AGAIN_LATER = 1013
@@ -110,6 +114,8 @@ def routed_app(node: Node) -> Starlette:
     app.router.redirect_slashes = False
     app.state.node, app.state.access = node, node.access
     app.state.api = API
+    if node.cluster is not None:
+        node.cluster.app = app
     return app
 
 
@@ -153,10 +159,21 @@ async def _serve_request(
     request: Request, endpoint: Endpoint, scope: Scope, receive: Receive, send: Send
 ) -> None:
     answered = False
+
+    async def relay(message: Message) -> None:
+        nonlocal answered
+        answered = True
+        await send(message)
+
     try:
         async with _admitted(request, endpoint) as project:
+            if callable(project):
+                await project(receive, relay)
+                if not answered:
+                    raise UnavailableError("the node that holds this project gave no answer")
+                return
             if project is not None and endpoint.role in ("read", "operator", "admin"):
-                await project.pipeline.sync()
+                await project.pipeline.topology.confirm_current()
             result = await endpoint.handler(**await endpoint.arguments(project, request))
             answered = True
             await endpoint.respond(result)(scope, receive, send)
@@ -183,30 +200,55 @@ async def _refusal_page(request: Request, error: Exception) -> Response | None:
 @contextlib.asynccontextmanager
 async def _admitted(
     connection: HTTPConnection, endpoint: Endpoint
-) -> AsyncIterator[Project | None]:
+) -> AsyncIterator[Project | Forward | None]:
     """The one way from a request to a project: its address names it, and access comes first."""
     node: Node = connection.app.state.node
     name = project_name(connection)
+    async with contextlib.AsyncExitStack() as stack:
+        if FORWARDED not in connection.scope:
+            await _check_access(node, connection, endpoint)
+            # A request that changes something is soon over, and must not be cut off half-way.
+            if endpoint.role != "none" and endpoint.method in ("GET", "WS"):
+                await stack.enter_async_context(node.streams.while_allowed(connection, endpoint))
+            if endpoint.needs_project and node.cluster is not None:
+                channel = await stack.enter_async_context(node.cluster.way_to(name))
+                if channel is not None:
+                    yield partial(node.cluster.forward, channel, connection)
+                    return
+        project = None
+        if endpoint.needs_project:
+            using = node.use_project(name, socket=endpoint.method == "WS")
+            project = await stack.enter_async_context(using)
+        yield project
+
+
+async def _check_access(node: Node, connection: HTTPConnection, endpoint: Endpoint) -> None:
     try:
         await node.access.check(connection, endpoint)
         endpoint.check_query(connection)
     except OutsiderError:
         raise
     except HTTPException as error:
-        if endpoint.role == "ingest" and name in node.open_projects:
+        if endpoint.role == "ingest":
             # Its sender may never look at the answer, so the operator is told as well.
             source = connection.query_params.get("source") or endpoint.path
-            node.open_projects[name].ingest.note_denied(source, error.detail)
+            await node.note_denied(project_name(connection), source, error.detail)
         raise
-    async with contextlib.AsyncExitStack() as stack:
-        # A request that changes something is soon over, and must not be cut off half-way.
-        if endpoint.role != "none" and endpoint.method in ("GET", "WS"):
-            await stack.enter_async_context(node.streams.while_allowed(connection, endpoint))
-        project = None
-        if endpoint.needs_project:
-            using = node.use_project(name, socket=endpoint.method == "WS")
-            project = await stack.enter_async_context(using)
-        yield project
+
+
+async def _pass_socket_on(websocket: WebSocket, forward: Forward) -> None:
+    """A client that can try other addresses asks, with `_direct`, to be told rather than served."""
+    if "_direct" not in websocket.query_params:
+        await forward(websocket.receive, websocket.send)
+        # The holder's handler may have ended without a word, as when its process stops.
+        raise ClosingError("the hub is restarting")
+    urls = websocket.app.state.node.cluster.holder_urls(project_name(websocket))
+    random.shuffle(urls)
+    await websocket.accept()
+    with contextlib.suppress(*GONE):
+        frame = Elsewhere([url + prefix_of(websocket) for url in urls])
+        await websocket.send_text(encode(frame).decode())
+        await websocket.close()
 
 
 def _socket_handler(endpoint: Endpoint) -> Callable[[WebSocket], Awaitable[Any]]:
@@ -216,6 +258,9 @@ def _socket_handler(endpoint: Endpoint) -> Callable[[WebSocket], Awaitable[Any]]
                 _admitted(websocket, endpoint) as project,
                 contextlib.AsyncExitStack() as stack,
             ):
+                if callable(project):
+                    await _pass_socket_on(websocket, project)
+                    return
                 # Viewers stay on a node that is out of step: their heartbeats say what is wrong.
                 if project is not None and endpoint.handler is not live.live_socket:
                     await stack.enter_async_context(project.pipeline.topology.while_in_step())

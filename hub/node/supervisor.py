@@ -1,7 +1,8 @@
 """Keeps one project open.
 
 A project that fails, or must rejoin its cluster, is opened again from disk, and requests wait for
-it. No request goes on using a project that has been closed.
+it. No request goes on using a project that has been closed. In a cluster it is open only while this
+node holds it, which a node that has its files does until it is told to let go.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from hub import storage
 from hub.node.threads import working_for
-from hub.project import Project, open_project
+from hub.project import CATCHING_UP, PeersSince, Project, has_files, open_project, remove_files
 from hub.project.interrupts import Interrupts
 from hub.settings import ProjectSettings
 from hub.settings.tokens import DEFAULT_PROJECT
@@ -30,6 +31,9 @@ _CLOSING_SECONDS = 1
 # SQLite needs about this much for its journals before it can even read.
 _NEEDED_BYTES = 1024 * 1024
 _STARTING = "the hub is starting"
+# What a project says while it is on its way to being ready.
+OPENING = (_STARTING, CATCHING_UP)
+_ELSEWHERE = "this project has moved to another node"
 _DISK_FULL = "the disk of the data folder is full; the hub will start when it has room"
 _UNUSABLE = "this project's files cannot be used; the hub's log says why"
 
@@ -43,13 +47,16 @@ class Supervisor:
         self,
         settings: ProjectSettings,
         *,
+        on_locked: Callable[["Supervisor"], None],
         on_open: Callable[["Supervisor", Project], None],
         on_fault: Callable[["Supervisor", Exception], None],
+        peers_since: PeersSince,
         demo: bool = False,
     ) -> None:
         """`on_fault` hears of what a person must mend. If it raises, so does `run`."""
         self.settings, self._demo = settings, demo
-        self._on_open, self._on_fault = on_open, on_fault
+        self._on_locked, self._on_open, self._on_fault = on_locked, on_open, on_fault
+        self._peers_since = peers_since
         self.project: Project | None = None
         # Why there is no project, in words that anyone may read.
         self.problem = _STARTING
@@ -57,8 +64,24 @@ class Supervisor:
         # Clear while the project opens. Otherwise it is open, or `problem` will last a while.
         self.settled = asyncio.Event()
         self.stop = asyncio.Event()
+        self._held, self._letting_go = asyncio.Event(), asyncio.Event()
         self._fault: str | None = None
         self._requests = Interrupts(lambda: ClosingError("the hub is restarting"))
+
+    @property
+    def is_held(self) -> bool:
+        return self._held.is_set() and not self._letting_go.is_set()
+
+    @property
+    def has_failed(self) -> bool:
+        return self.problem in (_DISK_FULL, _UNUSABLE)
+
+    def hold(self) -> None:
+        self._held.set()
+
+    def let_go(self) -> None:
+        """Close the project, and remove its files."""
+        self._letting_go.set()
 
     async def wait_until_settled(self) -> None:
         if not self.settled.is_set():
@@ -97,7 +120,20 @@ class Supervisor:
                     if not self.holds_lock:
                         lock.enter_context(storage.locked(self.settings.folder))
                         self.holds_lock = True
-                    await self._hold_project()
+                        if not self.settings.nats or has_files(self.settings):
+                            self.hold()
+                        self._on_locked(self)
+                    if self._letting_go.is_set():
+                        await asyncio.to_thread(remove_files, self.settings)
+                        logger.info(
+                            "Other nodes hold the project now, and its files here are gone."
+                        )
+                        self._held.clear()
+                        self._letting_go.clear()
+                    if self.is_held:
+                        await self._hold_project()
+                    else:
+                        await self._wait_until_held()
                 except Exception as error:
                     await self._wait_out(_first_cause(error))
                     # Whoever mends it may replace the folder, unless that holds the other projects.
@@ -108,15 +144,22 @@ class Supervisor:
             lock.close()
             self._refuse("the hub is stopping")
 
+    async def _wait_until_held(self) -> None:
+        self._refuse(_ELSEWHERE)
+        await first_of(self.stop, self._held)
+        self.problem = _STARTING
+        self.settled.clear()
+
     async def _hold_project(self) -> None:
-        async with open_project(self.settings, demo=self._demo) as project:
+        opening = open_project(self.settings, demo=self._demo, peers_since=self._peers_since)
+        async with opening as project:
             # A reload may have come while it opened.
             project.reconfigure(self.settings)
             self._on_open(self, project)
-            self.project, self._fault = project, None
+            self.project, self.problem, self._fault = project, _STARTING, None
             self.settled.set()
             try:
-                await first_of(self.stop, project.needs_reopen)
+                await first_of(self.stop, project.needs_reopen, self._letting_go)
             finally:
                 self.project, self.problem = None, _STARTING
                 self.settled.clear()

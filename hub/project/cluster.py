@@ -1,4 +1,4 @@
-"""A hub that shares its log with others. Importing this needs the `cluster` extra."""
+"""A project whose log is shared with other nodes. Importing this needs the `cluster` extra."""
 
 import asyncio
 import contextlib
@@ -6,6 +6,7 @@ import importlib.util
 import logging
 import ssl
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from hub.log.jetstream import Broker, JetStreamLog, StreamPlan
 from hub.project.interrupts import Interrupts
 from hub.project.pipeline.topology import CATCHING_UP, Topology
 from hub.project.project import Project
+from hub.project.snapshots import Fetched, SnapshotKeeper
 from hub.settings import ProjectSettings
 from hub.settings.tokens import DEFAULT_PROJECT
 from hub.storage import UnusableDataError
@@ -26,10 +28,11 @@ from hub.wire.base import InvalidInputError
 logger = logging.getLogger(__name__)
 
 _FRAMES_A_STREAM = 16
-# So many checkpoints fall within what the stream holds that the latest is always usable.
+# So many checkpoints fall within what the stream holds that a restart can use the latest.
 _CHECKPOINTS_A_STREAM = 16
 # Longer than an election in NATS, which every hub has to sit out alike.
 _DISCONNECT_SECONDS = 10
+_PEER_HAS_MORE = "another node has more of this project's history, and this one is fetching it"
 
 
 def make_log(settings: ProjectSettings, saved: Saved) -> JetStreamLog:
@@ -100,20 +103,34 @@ class Cluster(Topology):
     # A long backlog is no reason to keep /healthz from saying so.
     start_seconds = 5
 
-    def __init__(self, log: JetStreamLog, resumed_at: int) -> None:
+    def __init__(
+        self, log: JetStreamLog, saved: Saved, peers_since: Callable[[], int | None]
+    ) -> None:
         super().__init__(log.node)
-        self._log, self._resumed_at = log, resumed_at
+        self._log, self._resumed_at = log, saved.position
+        self._since, self._peers_since = saved.since_ms, peers_since
+        # What the folder must take up before it can go on: the id of its log, or a snapshot.
+        self.rejoin: str | Fetched | None = None
         self._in_step_at = time.monotonic()
         self._peers = Interrupts(self._out_of_step)
 
     def problem(self) -> str | None:
         behind = time.monotonic() - self._in_step_at > DEAD_AFTER_MS / 1000
+        best = self._peers_since() if self._since else None
+        if best is not None and best < (self._since or 0):
+            return _PEER_HAS_MORE
         return self._log.problem or (CATCHING_UP if behind else None)
 
     def holds_lease(self) -> bool:
         return self._log.lease.held
 
     async def sync(self) -> None:
+        await self._log.sync()
+
+    async def confirm_current(self) -> None:
+        problem = self.problem()
+        if problem is not None:
+            raise UnavailableError(problem)
         await self._log.sync()
 
     def connected_sources(self, sources: list[str]) -> ConnectedSources:
@@ -137,14 +154,20 @@ class Cluster(Topology):
     async def run(self, project: Project) -> None:
         """Keep a hub in the cluster, and deliver its alerts whenever it holds the lease."""
         pipeline = project.pipeline
+        if not self._log.id:
+            self.rejoin = await self._log.run()
+            project.needs_reopen.set()
+            return
+        snapshots = SnapshotKeeper(self._log, pipeline, project.settings.folder, self._peers_since)
         async with asyncio.TaskGroup() as group:
+            group.create_task(self._log.run())
             group.create_task(self._send_heartbeats(project))
             group.create_task(self._disconnect_peers())
-            lead = partial(self._lead, project)
+            lead = partial(self._lead, project, snapshots)
             group.create_task(
                 self._log.lease.run(lead, lambda: not (pipeline.problem or pipeline.closing))
             )
-            await self._log.run()
+            self.rejoin = await snapshots.fetch()
             project.needs_reopen.set()
 
     def check_backlog(self, position: int, entry: Entry[Any], last_serial: int) -> None:
@@ -182,11 +205,11 @@ class Cluster(Topology):
             differed = differs
             await asyncio.sleep(sent_at + HEARTBEAT_MS / 1000 - time.monotonic())
 
-    async def _lead(self, project: Project) -> None:
-        logger.info("This hub holds the cluster's lease.")
+    async def _lead(self, project: Project, snapshots: SnapshotKeeper) -> None:
+        logger.info("This hub holds the project's lease.")
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(project.deliver())
-                group.create_task(self._log.share_checkpoints())
+                group.create_task(snapshots.share())
         finally:
-            logger.info("This hub no longer holds the cluster's lease.")
+            logger.info("This hub no longer holds the project's lease.")

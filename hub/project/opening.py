@@ -5,7 +5,7 @@ import contextlib
 import importlib.util
 import logging
 import sqlite3
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from hub import storage
 from hub.engine import checkpoints
 from hub.history.erase.retention import Retention
 from hub.history.schema import FILE
-from hub.history.store import Store, read_saved
+from hub.history.store import Store, has_history, read_saved, remove_history
 from hub.history.write import adoption
 from hub.log import sqlite
 from hub.outputs.notify.driver import check_targets
@@ -33,6 +33,18 @@ logger = logging.getLogger(__name__)
 
 # Marks a folder whose log is on NATS.
 _CLUSTER_FILE = "cluster"
+# From when the best of a project's other holders has all its history: 0 if it has all of it.
+PeersSince = Callable[[], int | None]
+
+
+def has_files(settings: ProjectSettings) -> bool:
+    return has_history(settings.folder)
+
+
+def remove_files(settings: ProjectSettings) -> None:
+    """Remove all that holds the content of a closed project from a node of a cluster."""
+    with _explained(settings.folder):
+        remove_history(settings.folder)
 
 
 def check_projects(projects: dict[str, ProjectSettings]) -> None:
@@ -56,11 +68,15 @@ def _check(settings: ProjectSettings) -> None:
 
 
 @contextlib.asynccontextmanager
-async def open_project(settings: ProjectSettings, *, demo: bool = False) -> AsyncIterator[Project]:
+async def open_project(
+    settings: ProjectSettings, *, demo: bool = False, peers_since: PeersSince = lambda: None
+) -> AsyncIterator[Project]:
     """Lock the folder first. If the project sets `needs_reopen`, leave, and open it again."""
-    assemble = _in_cluster if settings.nats else _alone
     while True:
-        async with assemble(settings, demo) as project:
+        opening = (
+            _in_cluster(settings, demo, peers_since) if settings.nats else _alone(settings, demo)
+        )
+        async with opening as project:
             await project.started()
             if project.failed or not project.needs_reopen.is_set():
                 yield project
@@ -124,7 +140,9 @@ async def _alone(settings: ProjectSettings, demo: bool) -> AsyncIterator[Project
 
 
 @contextlib.asynccontextmanager
-async def _in_cluster(settings: ProjectSettings, demo: bool) -> AsyncIterator[Project]:
+async def _in_cluster(
+    settings: ProjectSettings, demo: bool, peers_since: PeersSince
+) -> AsyncIterator[Project]:
     from hub.project import cluster
 
     folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
@@ -139,27 +157,37 @@ async def _in_cluster(settings: ProjectSettings, demo: bool) -> AsyncIterator[Pr
         with _explained(folder):
             store = await stack.enter_async_context(_open_store(folder, retention))
             stack.push_async_callback(log.close)
-            topology = cluster.Cluster(log, saved.position)
+            topology = cluster.Cluster(log, saved, peers_since)
             project = Project(settings, Pipeline(log, store, saved, topology), demo=demo)
         del saved
         async with _running(project, topology.run(project)):
             yield project
-        if log.rejoin is None:
+        rejoin = topology.rejoin
+        if rejoin is None:
             return
-        log_id, position, packed = log.rejoin
         with _explained(folder):
-            if packed is None:
+            if isinstance(rejoin, str):
                 storage.create_private(folder / _CLUSTER_FILE)
-                store.bind(log_id, None)
+                store.bind(rejoin, None)
                 return
-            checkpoint = checkpoints.Checkpoint.unpack(packed)
-            state = checkpoints.load(checkpoint)
-            await store.write(adoption.adopt, position, checkpoint, state)
-        logger.warning(
-            "The stream has dropped entries that this hub needed, so it goes on from the "
-            "cluster's checkpoint of %s. History that it had not stored by then is missing here.",
-            datetime.fromtimestamp(state.now // 1000, UTC).isoformat(),
-        )
+            if isinstance(rejoin.content, bytes):
+                await _adopt(store, rejoin.snapshot.position, rejoin.content)
+                return
+    with _explained(folder):
+        await asyncio.to_thread(remove_history, folder, replacement=rejoin.content)
+    logger.info("This node has taken up the project's history from its snapshot.")
+
+
+async def _adopt(store: Store, position: int, packed: bytes) -> None:
+    """The second format kept only a checkpoint of live state in NATS."""
+    checkpoint = checkpoints.Checkpoint.unpack(packed)
+    state = checkpoints.load(checkpoint)
+    await store.write(adoption.adopt, position, checkpoint, state)
+    logger.warning(
+        "The stream has dropped entries that this hub needed, so it goes on from the "
+        "cluster's checkpoint of %s. History that it had not stored by then is missing here.",
+        datetime.fromtimestamp(state.now // 1000, UTC).isoformat(),
+    )
 
 
 @contextlib.asynccontextmanager

@@ -28,7 +28,6 @@ from hub.project.pipeline.pipeline import Pipeline
 from hub.project.queries import Queries
 from hub.project.rules import Rules
 from hub.settings import ProjectSettings
-from hub.settings.tokens import DEFAULT_PROJECT
 
 _GOODBYE_SECONDS = 0.5
 
@@ -80,10 +79,20 @@ class Project:
 
     def tasks(self) -> list[Coroutine[Any, Any, None]]:
         """What runs for as long as the project is open, apart from `deliver`."""
-        tasks = [*self.pipeline.tasks(self._publish), self._start()]
-        if self.settings.name == DEFAULT_PROJECT:
-            tasks.append(self._metrics.watch_process())
-        return tasks
+        return [*self.pipeline.tasks(self._publish), self._start()]
+
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether it has folded all that its log held when it opened."""
+        return self.pipeline.ready.is_set()
+
+    @property
+    def is_well(self) -> bool:
+        return self.pipeline.problem is None
+
+    @property
+    def cannot_store(self) -> bool:
+        return self.pipeline.recorder.problem is not None
 
     async def metrics(self) -> bytes:
         connections = {
@@ -155,6 +164,7 @@ class Project:
 
     def begin_closing(self) -> None:
         self.pipeline.closing = True
+        self.pipeline.clock.stop_watching()
         self.pipeline.driver.stop_timers()
         self.alerts.close()
         self.command_feed.close()

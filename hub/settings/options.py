@@ -45,6 +45,10 @@ class NodeSettings:
     token: str | None = option(formats.token, None, "Grants everything.")
     ingest_token: str | None = option(formats.token, None, "Only sends events and decisions.")
     read_token: str | None = option(formats.token, None, "Only reads.")
+    copies: int = option(values.whole(1, 100), "2", "How many nodes of a cluster hold a project.")
+    node_url: str | None = option(
+        formats.web_address, None, "Where clients can reach this very node of a cluster."
+    )
     # From tables in the settings file alone.
     tokens: tuple[Token, ...] = ()
     oidc: Oidc | None = None

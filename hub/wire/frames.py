@@ -24,6 +24,13 @@ class Hello(Wire, tag="hello"):
     blocks: BlockSet | None = None
 
 
+class Elsewhere(Wire, tag="elsewhere"):
+    """In place of a hello, for a producer that would rather reach a holder of the project."""
+
+    # The holders that have a `--node-url`, each with the project's prefix.
+    urls: list[str]
+
+
 class Ack(Wire, tag="ack"):
     seq: int
 

@@ -23,10 +23,12 @@ class Health(Wire, omit_defaults=True):
     status: Literal["ok", "unavailable"]
     version: str
     error: str | None = None
-    # Set on a cluster node that joined late: it has no history from before this time.
+    # Set if no node of a cluster has the whole history from before this time.
     history_since_ms: int | None = None
     # In a cluster, whether this is the hub that delivers webhooks.
     lease_holder: bool | None = None
+    # In a cluster, this node's name.
+    node: str | None = None
 
 
 class ProjectStatus(Wire):
@@ -41,10 +43,23 @@ class ProjectStatus(Wire):
     needs_attention: bool | None = None
     # Why it cannot do its job, if it cannot.
     error: str | None = None
+    # In a cluster, the names of the nodes that hold it whole.
+    nodes: list[str] | None = None
 
 
-class ProjectList(Wire):
+class NodeStatus(Wire):
+    name: str
+    version: str
+    # False once it has been silent for five seconds.
+    alive: bool
+    # What it has of the projects that the caller may read.
+    projects: dict[str, Literal["copying", "whole", "leaving", "failed"]]
+
+
+class ProjectList(Wire, omit_defaults=True):
     projects: list[ProjectStatus]
+    # Only in a cluster.
+    nodes: list[NodeStatus] | None = None
 
 
 class Reloaded(Wire):

@@ -28,8 +28,8 @@ def log_for(**flags) -> JetStreamLog:
 
 async def outcome(**flags):
     """None if the log could make its stream, else why not."""
-    async with closing(log := log_for(**flags)), running(log.run()):
-        await eventually(lambda: log.rejoin or log.problem)
+    async with closing(log := log_for(**flags)), running(log.run()) as finding:
+        await eventually(lambda: finding.done() or log.problem)
         return log.problem
 
 

@@ -1,11 +1,12 @@
 """On a NATS account with limits, a cluster works or says why it cannot."""
 
 import contextlib
+import io
 import random
 
 import pytest
 
-from hub.log.jetstream import Broker, JetStreamLog, StreamPlan
+from hub.log.jetstream import Broker, JetStreamLog, Snapshot, StreamPlan
 from tests.cluster.servers import Nats, health, healthy, until
 from tests.log.logs import closing, eventually, jetstream_log, running
 from tests.outputs.notify.receiver import SECRET, Receiver, failure
@@ -25,7 +26,7 @@ def account(program, folder, limits):
 def test_webhooks_are_sent_within_the_limits_that_the_docs_ask_for(
     nats_program, tmp_path, start_hub
 ):
-    limits = "max_bytes_required: true, max_streams: 3, max_file: 1GB"
+    limits = "max_bytes_required: true, max_streams: 4, max_file: 1GB"
     with account(nats_program, tmp_path, limits) as nats, Receiver() as receiver:
         flags = ("--nats", nats.url, "--webhook", receiver.url, "--webhook-secret", SECRET)
         hub = healthy(start_hub(*flags))
@@ -49,17 +50,18 @@ async def test_a_log_that_has_no_room_says_so(nats_program, tmp_path, limits, re
         log_id, problem = "", None
         while problem is None:
             log = JetStreamLog(Broker((nats.url,)), StreamPlan("livehub"), log_id, 0)
-            async with closing(log), running(log.run()):
-                await eventually(lambda log=log: log.rejoin or log.problem)
-                log_id, problem = log.rejoin and log.rejoin.log_id, log.problem
+            async with closing(log), running(log.run()) as finding:
+                await eventually(lambda log=log, finding=finding: finding.done() or log.problem)
+                log_id, problem = finding.done() and finding.result(), log.problem
     assert f"no room for {refused}:" in problem
     assert cure in problem
 
 
-async def test_the_bucket_of_checkpoints_grows_with_them(nats_program, tmp_path):
+async def test_the_bucket_of_snapshots_grows_with_them(nats_program, tmp_path):
     with account(nats_program, tmp_path, "max_bytes_required: true, max_file: 100MB") as nats:
         async with jetstream_log(nats.url, "log", max_bytes=100_000) as log:
             for position, size in enumerate((1000, 5_000_000, 6_000_000), 1):
-                checkpoint = random.Random(size).randbytes(size)
-                await log._checkpoints.put(position, checkpoint.__bytes__, 1)
-                assert await log._checkpoints.get(position) == (position, checkpoint)
+                content, fetched = random.Random(size).randbytes(size), io.BytesIO()
+                await log.snapshots.put(Snapshot(position), io.BytesIO(content))
+                await log.snapshots.get(await log.snapshots.find(), fetched)
+                assert fetched.read() == content

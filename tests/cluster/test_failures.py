@@ -62,6 +62,7 @@ def test_nothing_is_lost_or_repeated(nats_program, tmp_path):
         receiver = stack.enter_context(Receiver(lambda _: 204 if gate.is_set() else None))
         servers = stack.enter_context(three_servers(nats_program, tmp_path))
         flags = ["--nats", ",".join(server.url for server in servers), "--lost-after", "1s"]
+        flags += ["--copies", "3"]
         flags += ["--webhook", receiver.url, "--webhook-secret", SECRET]
         hubs = stack.enter_context(healthy_hubs(3, *flags))
         assert until(servers[0].stream)["config"]["num_replicas"] == 3

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import shutil
 import signal
 import sqlite3
@@ -10,6 +11,7 @@ import pytest
 
 from hub.testing import Hub
 from tests.cluster.servers import Nats, health, healthy, healthy_hubs, until, whole_state
+from tests.history.traces import marked_word, wait_until_erased
 from tests.outputs.notify.receiver import failure
 from tests.support import call, event, free_ports, only_run, receive, socket, tool_end, tool_start
 
@@ -24,12 +26,12 @@ def fill(hub, nats, stream):
     assert nats.stream(stream)["state"]["bytes"] <= 1_000_000
 
 
-@pytest.mark.process
-def test_late_hubs_join_from_a_checkpoint_and_say_what_they_lack(nats, stream, start_hub, tmp_path):
-    flags = ["--nats", nats.url, "--nats-stream", stream, *SMALL]
+def test_late_and_returning_nodes_have_the_whole_history(nats, stream, start_hub, tmp_path):
+    flags = ["--nats", nats.url, "--nats-stream", stream, "--copies", "3", *SMALL]
     first = healthy(start_hub(*flags))
     returning = healthy(start_hub(*flags))
-    first.send([event("run_end")], "early")
+    word = marked_word(random.Random(2))
+    first.send([event("turn_start", userPrompt=word), event("run_end")], "deleted")
     first.send([tool_start()], "ends-unseen")
     first.send([event("llm_start"), event("token", content="Hi"), tool_start()], "long")
     with socket(first, "/ws/alerts") as alerts:
@@ -38,23 +40,33 @@ def test_late_hubs_join_from_a_checkpoint_and_say_what_they_lack(nats, stream, s
     returning.stop()
     first.send([event("run_end")], "ends-unseen")
     first.send([failure("unseen")], "fails-unseen")
-    before = first.get("/api/live")["atMs"]
+    first.send([event("run_end", f"r{n}") for n in range(50)], "many")
+    assert call(first, "DELETE", "/api/runs?source=deleted").json()["deleted"] == 1
     fill(first, nats, stream)
 
+    def runs(hub):
+        return sorted(run["id"] for run in hub.get("/api/runs", limit=100)["runs"])
+
+    expected = runs(first)
+    assert len(expected) == 54
     returning.start()
+    # However early it is asked, it gives all or has a holder answer.
+    assert runs(returning) == expected
     late = [healthy(start_hub(*flags)), healthy(returning)]
     first.send([tool_end(result="done")], "long")
-    assert "historySinceMs" not in health(first)
-    for hub, sources in zip(late, (set(), {"early"}), strict=True):
-        assert before <= health(hub)["historySinceMs"] <= hub.get("/api/live")["atMs"]
+    for hub in late:
         assert whole_state(hub, tmp_path / "copy") == whole_state(first, tmp_path / "copy")
-        assert {r["source"] for r in hub.get("/api/runs")["runs"]} == {"long", "filler", *sources}
-        run = only_run(hub, source="long")
-        assert run["calls"] == only_run(first, source="long")["calls"]
-        assert hub.get(f"/api/runs/{run['id']}/events")["events"][-1]["type"] == "tool_end"
-        assert hub.get("/api/alerts")["alerts"] == first.get("/api/alerts")["alerts"]
+    calls = only_run(first, source="long")["calls"]
+    first.stop()
+    for hub, other in (late, late[::-1]):
+        assert health(hub)["node"] in hub.get("/api/projects")["projects"][0]["nodes"]
+        assert "historySinceMs" not in health(hub)
+        assert runs(hub) == expected
+        assert only_run(hub, source="long")["calls"] == calls
+        assert hub.get("/api/alerts")["alerts"] == other.get("/api/alerts")["alerts"]
         with socket(hub, f"/ws/alerts?after={cursor}") as alerts:
-            assert receive(alerts, "alert", "gap")["type"] == "gap"
+            assert receive(alerts, "alert", "gap")["type"] == "alert"
+        wait_until_erased(hub, word)
 
 
 def test_a_running_hub_that_was_left_behind_rejoins_by_itself(nats_program, tmp_path):
@@ -68,12 +80,12 @@ def test_a_running_hub_that_was_left_behind_rejoins_by_itself(nats_program, tmp_
         active, frozen = hubs
         os.kill(pid := frozen.pid, signal.SIGSTOP)
         try:
-            until(lambda: nats.connections() == 1)
+            until(lambda: nats.connections() == 2)
             healthy(active).send([tool_start()])
             fill(active, nats, "livehub")
         finally:
             os.kill(pid, signal.SIGCONT)
-        until(lambda: "historySinceMs" in health(frozen))
+        until(lambda: "from its snapshot" in frozen.log)
         assert healthy(frozen).pid == pid
         assert frozen.send([tool_end()])["accepted"] == 1
         assert only_run(active, source="test")["calls"][0]["outcome"] == "ok"

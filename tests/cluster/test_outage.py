@@ -24,7 +24,8 @@ def test_a_hub_starts_without_nats_and_sits_out_a_restart_of_it(own_nats, start_
         until(lambda: call(hub, "GET", "/healthz").status_code == 503)
         until(lambda: "NATS" in (receive(page, "heartbeat").get("problem") or ""))
         assert call(hub, "POST", "/api/events", json=event("run_start")).status_code == 503
-        assert only_run(hub)["status"] == "running"
+        # Other nodes may have gone on without it.
+        assert call(hub, "GET", "/api/runs").status_code == 503
         ws.send(json.dumps({"epoch": "e1", "seq": 2, "events": [tool_start("c2", "other")]}))
         with pytest.raises(TimeoutError):
             ws.recv(0.5)

@@ -18,8 +18,8 @@ async def jetstream_log(url, stream, **plan):
     broker, plan = Broker((url,)), StreamPlan(stream, **plan)
     # As a hub does with an empty folder: first learn which log this is.
     async with closing(scout := JetStreamLog(broker, plan, "", 0)):
-        await asyncio.wait_for(scout.run(), PATIENCE)
-    log = JetStreamLog(broker, plan, scout.rejoin.log_id, 0)
+        id = await asyncio.wait_for(scout.run(), PATIENCE)
+    log = JetStreamLog(broker, plan, id, 0)
     async with closing(log), running(log.run()):
         await asyncio.wait_for(log._attached.wait(), PATIENCE)
         yield log

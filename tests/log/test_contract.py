@@ -71,7 +71,7 @@ async def test_what_follows_a_release_is_kept(open_log):
         await log.append(b"old")
         await log.append(b"new")
         (released, _), kept = await take(log, 2)
-        await log.release(released, lambda: b"checkpoint")
+        await log.release(released)
     async with open_log() as log:
         await log.append(b"newer")
         first, second = await take(log, 2, released)

@@ -56,25 +56,27 @@ async def test_a_follower_misses_nothing_across_a_restart_of_the_server(own_nats
         assert await follower == [(1, b"before"), (2, b"after")]
 
 
-async def test_a_follower_that_was_left_behind_waits_for_a_checkpoint_past_it(nats, stream):
-    async with (
-        jetstream_log(nats.url, stream, max_bytes=100_000) as writer,
-        running(writer.share_checkpoints()),
-    ):
+async def test_a_follower_that_was_left_behind_says_so_and_appends_nothing(nats, stream):
+    async with jetstream_log(nats.url, stream, max_bytes=100_000) as writer:
         for _ in range(20):
             await writer.append(b"x" * 10_000)
         assert nats.stream(stream)["state"]["bytes"] <= 100_000
-        await writer.release(3, lambda: b"too old")
         async with jetstream_log(nats.url, stream) as late, running(take(late, 1, after=5)):
-            assert "waiting for a checkpoint" in await eventually(lambda: late.problem)
+            assert "waiting for a snapshot" in await eventually(lambda: late.problem)
+            assert late.needs_through == 6
             with pytest.raises(UnavailableError):
                 await late.append(b"unseen")
-            checkpoint = bytes(range(256)) * 4000
-            await writer.release(20, lambda: checkpoint)
-            assert await eventually(lambda: late.rejoin) == (writer.id, 20, checkpoint)
-        # One chunk and its description: earlier checkpoints are gone.
-        kept = f"OBJ_{stream}-checkpoint"
-        await eventually(lambda: nats.stream(kept)["state"]["messages"] == 2)
+
+
+@pytest.mark.parametrize("deny_purge", [False, True])
+async def test_entries_are_dropped_exactly_even_where_purges_are_denied(nats, stream, deny_purge):
+    async with jetstream_log(nats.url, stream) as log, jetstream(nats) as js:
+        await js.update_stream((await js.stream_info(stream)).config.evolve(deny_purge=deny_purge))
+        for n in range(10):
+            await log.append(b"%d" % n)
+        await log.drop_through(7)
+        await log.append(b"later")
+        assert (await log.extent())[:2] == (8, 11)
 
 
 async def test_a_stream_is_resized_only_when_a_size_is_given(nats, stream):

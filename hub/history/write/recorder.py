@@ -47,7 +47,7 @@ class Recorder:
         *,
         saved: Saved,
         clock: Callable[[], int],
-        on_checkpoint: Callable[[int, Callable[[], bytes]], Awaitable[None]],
+        on_checkpoint: Callable[[int], Awaitable[None]],
         on_unresolved: Callable[[set[str]], None],
         on_removed: Callable[[deletion.Removed], None],
         on_expiring: Callable[[dict[str, int]], bool],
@@ -196,7 +196,7 @@ class Recorder:
         self._on_unresolved(unresolved)
         self._unwritten, self._written = None, position
         if checkpoint is not None:
-            await self._on_checkpoint(position, checkpoint.packed)
+            await self._on_checkpoint(position)
 
     async def _expire(self) -> bool:
         self._expired_at = time.monotonic()

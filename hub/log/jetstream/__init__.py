@@ -1,8 +1,21 @@
-"""The log of a cluster, on NATS JetStream. Importing it needs the `cluster` extra."""
+"""What a cluster keeps on NATS JetStream. Importing it needs the `cluster` extra."""
 
-from hub.log.jetstream.connection import Broker
+from hub.log.jetstream.bucket import Bucket
+from hub.log.jetstream.channels import Channel, Channels
+from hub.log.jetstream.connection import Broker, Connection
 from hub.log.jetstream.lease import Lease
-from hub.log.jetstream.log import JetStreamLog, Rejoin
+from hub.log.jetstream.log import JetStreamLog
+from hub.log.jetstream.snapshots import Snapshot
 from hub.log.jetstream.stream import StreamPlan
 
-__all__ = ["Broker", "JetStreamLog", "Lease", "Rejoin", "StreamPlan"]
+__all__ = [
+    "Broker",
+    "Bucket",
+    "Channel",
+    "Channels",
+    "Connection",
+    "JetStreamLog",
+    "Lease",
+    "Snapshot",
+    "StreamPlan",
+]

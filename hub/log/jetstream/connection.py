@@ -114,10 +114,15 @@ class Connection:
 
     @contextlib.asynccontextmanager
     async def jetstream(self) -> AsyncIterator[JetStreamContext]:
+        async with self.core() as client:
+            yield client.jetstream(timeout=REQUEST_SECONDS)
+
+    @contextlib.asynccontextmanager
+    async def core(self) -> AsyncIterator[Client]:
         """Inside, every failure of NATS becomes `UnavailableError`."""
         try:
             async with _cancellable():
-                yield self.client.jetstream(timeout=REQUEST_SECONDS)
+                yield self.client
         # uvloop raises RuntimeError for a write to a socket that has closed.
         except (errors.Error, OSError, RuntimeError) as error:
             if not self.is_open:

@@ -3,12 +3,11 @@
 Every hub sees the same entries in the same order. `append` returns once a majority of the stream's
 replicas have the entry; whether they have synced it is NATS's `sync_interval` setting. A hub never
 appends to a stream that is not its data folder's, or that has lost entries which the folder holds.
-If the stream has dropped entries that a hub still needs, the hub goes on from a shared checkpoint.
+If the stream has dropped entries that a hub still needs, the hub goes on from a snapshot.
 """
 
 import asyncio
 import contextlib
-import logging
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
@@ -17,17 +16,15 @@ from typing import NamedTuple
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError
 
-from hub.log.jetstream.checkpoints import Checkpoints
 from hub.log.jetstream.connection import Broker, Connection
 from hub.log.jetstream.lease import Lease
 from hub.log.jetstream.reader import PART, EntryReader, ExpiredError
+from hub.log.jetstream.snapshots import Snapshots
 from hub.log.jetstream.stream import StreamPlan, explaining_limits
 from hub.storage import UnusableDataError
 from hub.wire.base import UnavailableError
 
-logger = logging.getLogger(__name__)
-
-_WATCH_SECONDS = 0.1
+_WATCH_SECONDS = 0.25
 _RETRY_SECONDS = 0.25
 _CHECK_SECONDS = 2
 # Longer than an election: past this, the fault may lie with the server that this hub uses.
@@ -35,15 +32,15 @@ _STUCK_SECONDS = 12
 # Every hub pays for each entry, so under load they should be few and large.
 _BETWEEN_APPENDS_SECONDS = 0.004
 _SYNC_SECONDS = 5
-_LEFT_BEHIND = "the stream has dropped entries that this hub needs; it is waiting for a checkpoint"
+_LEFT_BEHIND = "the stream has dropped entries that this hub needs; it is waiting for a snapshot"
 
 
-class Rejoin(NamedTuple):
-    """The data folder must take up this log, from a checkpoint if there is one."""
+class Extent(NamedTuple):
+    """The positions that a stream holds."""
 
-    log_id: str
-    position: int = 0
-    checkpoint: bytes | None = None
+    first: int
+    last: int
+    is_half_full: bool
 
 
 class JetStreamLog:
@@ -51,29 +48,37 @@ class JetStreamLog:
 
     def __init__(self, broker: Broker, plan: StreamPlan, log_id: str, position: int) -> None:
         self.id, self.node = log_id, secrets.token_hex(4)
-        # Set when this log can go no further with the data folder as it is.
-        self.rejoin: Rejoin | None = None
+        # Set when the stream has dropped something that is needed to get past `needs_through`.
+        self.left_behind = asyncio.Event()
+        self.needs_through = 0
+        # Told of each checkpoint, and of the position through which entries must leave the stream.
+        self.on_release: Callable[[], None] = lambda: None
+        self.on_erase: Callable[[int], None] = lambda _: None
         self.max_bytes = plan.max_bytes or plan.least_bytes
         self._plan, self._replicas, self._start = plan, 1, position
         self._connection = Connection(broker, f"livehub-{self.node}")
         self._reader = EntryReader(self._connection, plan.name, plan.subject(log_id))
-        self._checkpoints = Checkpoints(self._connection, plan.name, log_id)
+        self.snapshots = Snapshots(self._connection, plan.name, log_id)
         self.lease = Lease(self._connection, plan.name, self.node, lambda: self._replicas)
         self._problem: str | None = None
         self._attached = asyncio.Event()
-        self._verified = self._left_behind = False
+        self._verified = False
+        self._found_id: str | None = None
         self._failing_since: float | None = None
         self._appended_at = 0.0
-        self._to_upload: tuple[int, Callable[[], bytes]] | None = None
+        self._released = position
 
     @property
     def problem(self) -> str | None:
-        return self._problem or (_LEFT_BEHIND if self._left_behind else None)
+        return self._problem or (_LEFT_BEHIND if self.left_behind.is_set() else None)
 
-    async def run(self) -> None:
-        """Stay connected. Raises `UnusableDataError` if the stream is not this folder's."""
+    async def run(self) -> str:
+        """Stay connected. Raises `UnusableDataError` if the stream is not this folder's.
+
+        It returns only for a folder that follows no log yet, with the id of the stream's.
+        """
         checked_at = 0.0
-        while self.rejoin is None:
+        while self._found_id is None:
             now, failing_since = time.monotonic(), self._failing_since
             stuck = failing_since is not None and now - failing_since > _STUCK_SECONDS
             try:
@@ -85,12 +90,14 @@ class JetStreamLog:
                 if check_is_due or not self._attached.is_set():
                     checked_at = now
                     await self._attach()
-                await asyncio.sleep(_WATCH_SECONDS)
+                if self._attached.is_set():
+                    await asyncio.sleep(_WATCH_SECONDS)
             except UnavailableError as error:
                 if not self._attached.is_set():
                     self._problem = str(error)
                     self._failing_since = self._failing_since or now
                 await asyncio.sleep(_RETRY_SECONDS)
+        return self._found_id
 
     async def _connect(self) -> None:
         await self._connection.open()
@@ -110,8 +117,7 @@ class JetStreamLog:
             if info is None and not self.id:
                 with explaining_limits(self._plan.name):
                     try:
-                        alone = self._connection.client.is_lone_server
-                        await self._plan.create(js, on_lone_server=alone)
+                        await self._plan.create(js, self._connection)
                     except APIError:
                         if await self._plan.find(js) is None:
                             raise
@@ -123,7 +129,7 @@ class JetStreamLog:
                     f"NATS has no stream {self._plan.name}, which this hub's data folder follows"
                 )
             if not self.id:
-                self.rejoin = Rejoin(self._plan.log_id(info.config))
+                self._found_id = self._plan.log_id(info.config)
                 return
             await self._verify(js, info)
         self._reader.note_head(info.state.last_seq)
@@ -149,7 +155,7 @@ class JetStreamLog:
         self.max_bytes = max(config.max_bytes or 0, self._plan.least_bytes)
         # Without these no alert is delivered and no hub can join later, so the hub is not healthy.
         await self.lease.open(js)
-        await self._checkpoints.open(js, self._replicas)
+        await self.snapshots.open(js, self._replicas)
         self._verified = True
 
     def _rewound(self) -> UnusableDataError:
@@ -194,45 +200,35 @@ class JetStreamLog:
             async for entry in self._reader.entries(after):
                 yield entry
         except ExpiredError as expired:
-            self._left_behind = True
-            while self.rejoin is None:
-                with contextlib.suppress(UnavailableError):
-                    found = await self._checkpoints.get(at_least=expired.position)
-                    if found:
-                        self.rejoin = Rejoin(self.id, *found)
-                await asyncio.sleep(_RETRY_SECONDS)
+            self.needs_through = expired.position
+            self.left_behind.set()
         await asyncio.Event().wait()
 
     async def sync(self) -> None:
-        """Wait, though not for long, until all that the stream holds now has been followed."""
-        with contextlib.suppress(UnavailableError, TimeoutError):
-            async with self._connection.jetstream() as js:
-                info = await js.stream_info(self._plan.name)
+        """Wait until all that the stream holds now has been followed, or raise."""
+        last = (await self.extent()).last
+        try:
             async with asyncio.timeout(_SYNC_SECONDS):
-                await self._reader.reach(info.state.last_seq)
+                await self._reader.reach(last)
+        except TimeoutError:
+            raise UnavailableError("this node is behind its stream") from None
 
-    async def release(self, position: int, checkpoint: Callable[[], bytes]) -> None:
-        self._to_upload = position, checkpoint
+    async def extent(self) -> Extent:
+        async with self._connection.jetstream() as js:
+            state = (await js.stream_info(self._plan.name)).state
+        return Extent(state.first_seq, state.last_seq, state.bytes > self.max_bytes // 2)
+
+    async def release(self, position: int) -> None:
+        self._released = position
+        self.on_release()
 
     async def erase_released(self) -> None:
-        """The entries are on the NATS servers, and never in the data folder."""
+        """They can go only once a snapshot stands for them, so this passes the job on."""
+        self.on_erase(self._released)
 
-    async def share_checkpoints(self) -> None:
-        """Upload the latest checkpoint, for ever. One hub is enough: the lease holder."""
-        warned = False
-        while True:
-            await asyncio.sleep(_CHECK_SECONDS if warned else _WATCH_SECONDS)
-            try:
-                latest = self._to_upload
-                if latest is not None:
-                    await self._checkpoints.put(*latest, self._replicas)
-                    if self._to_upload is latest:
-                        self._to_upload = None
-                warned = False
-            except UnavailableError as error:
-                if not warned:
-                    logger.warning("Cannot share a checkpoint: %s. Retrying.", error)
-                warned = True
+    async def drop_through(self, position: int) -> None:
+        async with self._connection.jetstream() as js:
+            await self._plan.drop_through(js, position)
 
     async def close(self) -> None:
         await self.lease.give_up()

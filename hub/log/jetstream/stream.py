@@ -2,12 +2,13 @@
 
 import contextlib
 import secrets
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
 
+from hub.log.jetstream.connection import Connection
 from hub.storage import UnusableDataError
 from hub.wire.base import UnavailableError
 
@@ -16,7 +17,7 @@ _NOT_CLUSTERED = 10074
 # What to do about the limits that NATS can set on an account, by the code of its error.
 _TOO_LARGE = "allow the account more storage, or lower --nats-max-size"
 _CURES = {
-    10027: "a cluster needs three streams, so raise the account's max_streams",
+    10027: "a cluster needs one stream and three a project, so raise the account's max_streams",
     10002: _TOO_LARGE,
     10047: _TOO_LARGE,
     10122: _TOO_LARGE,
@@ -35,6 +36,19 @@ def explaining_limits(name: str) -> Iterator[None]:
         raise UnavailableError(
             f"NATS has no room for {name}: {error.description}; {cure}"
         ) from None
+
+
+async def with_replicas(
+    create: Callable[[int], Awaitable[object]], given: int | None, connection: Connection
+) -> None:
+    """Make a stream or a bucket with the replicas that were asked for, or else three."""
+    try:
+        # A lone server would count three copies against an account's storage, and refuse.
+        await create(given or (1 if connection.client.is_lone_server else 3))
+    except APIError as error:
+        if error.err_code != _NOT_CLUSTERED or given:
+            raise
+        await create(1)
 
 
 @dataclass(frozen=True)
@@ -70,34 +84,46 @@ class StreamPlan:
         except NotFoundError:
             return None
 
-    async def create(self, js: JetStreamContext, *, on_lone_server: bool) -> None:
+    async def create(self, js: JetStreamContext, connection: Connection) -> None:
         log_id = secrets.token_hex(4)
         config = api.StreamConfig(
             name=self.name,
             description="Livehub's log",
             subjects=[self.subject(log_id)],
             storage=api.StorageType.FILE,
-            # A lone server would count three copies against an account's storage, and refuse.
-            num_replicas=self.replicas or (1 if on_lone_server else 3),
             max_bytes=self.max_bytes or max(_DEFAULT_BYTES, self.least_bytes),
             discard=api.DiscardPolicy.OLD,
             allow_direct=True,
             deny_delete=True,
-            deny_purge=True,
             republish=api.RePublish(src=self.subject(log_id), dest=self.stored_subject(log_id)),
         )
+        await with_replicas(
+            lambda count: js.add_stream(config.evolve(num_replicas=count)),
+            self.replicas,
+            connection,
+        )
+
+    async def drop_through(self, js: JetStreamContext, position: int) -> None:
+        info = await js.stream_info(self.name)
+        if info.state.first_seq > position:
+            return
+        if not info.config.deny_purge:
+            await js.purge_stream(self.name, seq=position + 1)
+            return
+        # A stream of the second format forbids purges for good, but keeps to a limit. What is
+        # appended meanwhile pushes as much more out, and `adjust` lifts a limit that a crash left.
         try:
-            await js.add_stream(config)
-        except APIError as error:
-            if error.err_code != _NOT_CLUSTERED or self.replicas:
-                raise
-            await js.add_stream(config.evolve(num_replicas=1))
+            kept = max(1, info.state.last_seq - position)
+            await js.update_stream(info.config.evolve(max_msgs=kept))
+        finally:
+            await js.update_stream(info.config.evolve(max_msgs=-1))
 
     async def adjust(self, js: JetStreamContext, config: api.StreamConfig) -> api.StreamConfig:
         """Give an existing stream the size and the replicas that were asked for."""
         wanted = config.evolve(
             num_replicas=self.replicas or config.num_replicas,
             max_bytes=self.max_bytes or config.max_bytes,
+            max_msgs=-1,
         )
         if 0 < (wanted.max_bytes or 0) < self.least_bytes:
             raise UnusableDataError(

@@ -8,23 +8,25 @@ from starlette.types import Scope
 from hub.settings.tokens import DEFAULT_PROJECT
 
 _PREFIXED = re.compile("/p/([^/]+)(/.*)", re.DOTALL)
-_NAMED = "named_project"
+NAMED = "named_project"
+# In the scope of a connection that another node has let in and sent on.
+FORWARDED = "livehub.forwarded"
 
 
 def take_off_prefix(scope: Scope) -> None:
     """Leave the path that the routes know, and keep the name that came before it."""
     found = _PREFIXED.fullmatch(scope["path"])
     if found:
-        scope[_NAMED], scope["path"] = found.groups()
+        scope[NAMED], scope["path"] = found.groups()
 
 
 def has_prefix(connection: HTTPConnection) -> bool:
-    return _NAMED in connection.scope
+    return NAMED in connection.scope
 
 
 def project_name(connection: HTTPConnection) -> str:
     """The project that a request asks for, which may not exist."""
-    return str(connection.scope.get(_NAMED, DEFAULT_PROJECT))
+    return str(connection.scope.get(NAMED, DEFAULT_PROJECT))
 
 
 def prefix_of(connection: HTTPConnection) -> str:

@@ -10,9 +10,12 @@ from hub.node.http.addresses import has_prefix, project_name
 from hub.node.http.protocol import SEND_NOW
 from hub.node.http.routing import JSON, Routes
 from hub.node.http.sockets import push, send_all
+from hub.node.node import Node
+from hub.node.questions import GetMetrics
 from hub.outputs.broadcast.live import LiveFilter
 from hub.outputs.metrics.prometheus import CONTENT_TYPE
 from hub.project import Project
+from hub.settings.tokens import DEFAULT_PROJECT
 from hub.wire.live import LiveState, RecentRuns
 from hub.wire.status import Identity, Pulse, SourceList
 
@@ -65,6 +68,11 @@ async def sources(project: Project) -> SourceList:
 
 
 @routes.add("GET", "/metrics", "read", media="text/plain")
-async def metrics(project: Project) -> Response:
+async def metrics(node: Node, request: Request) -> Response:
     """Metrics in Prometheus's text format."""
-    return Response(await project.metrics(), media_type=CONTENT_TYPE)
+    name = project_name(request)
+    text = await node.ask(name, GetMetrics())
+    # Only with one project, or each would see the others' load.
+    if name == DEFAULT_PROJECT:
+        text += await node.process_metrics.render()
+    return Response(text, media_type=CONTENT_TYPE)

@@ -1,5 +1,7 @@
 """The hub as a whole: its health, its projects, and reading its settings again."""
 
+import asyncio
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -8,6 +10,8 @@ from hub.node.access.checks import caller_of
 from hub.node.http.addresses import has_prefix, project_name
 from hub.node.http.routing import Routes, json_response
 from hub.node.node import Node
+from hub.node.questions import GetStatus
+from hub.wire.base import UnavailableError
 from hub.wire.status import Health, ProjectList, ProjectStatus, Reloaded
 
 routes = Routes()
@@ -28,17 +32,21 @@ async def health(node: Node, request: Request) -> Response:
 
 @routes.add("GET", "/api/projects", "read", in_any_project=True)
 async def list_projects(node: Node, request: Request) -> ProjectList:
-    """The projects that the caller may read, and how many runs and alerts each has now."""
-    caller, listed = caller_of(request), []
-    for name, supervisor in node.supervisors.items():
-        role = caller.role_in(name)
-        if role is None or not caller.may("read", name):
-            continue
-        if supervisor.project is None:
-            listed.append(ProjectStatus(name, role, error=supervisor.problem))
-        else:
-            listed.append(supervisor.project.queries.status(name, role))
-    return ProjectList(listed)
+    """The projects that the caller may read, with their runs, alerts and nodes."""
+    caller, cluster = caller_of(request), node.cluster
+
+    async def describe(name: str) -> ProjectStatus:
+        role = caller.role_in(name) or "read"
+        try:
+            status = await node.ask(name, GetStatus(role), wait=False)
+        except UnavailableError as error:
+            status = ProjectStatus(name, role, error=str(error))
+        status.nodes = cluster.holders(name) if cluster else None
+        return status
+
+    names = caller.readable(node.names)
+    listed = await asyncio.gather(*map(describe, names))
+    return ProjectList(listed, cluster.nodes(names) if cluster else None)
 
 
 @routes.add("POST", "/api/reload", "admin", in_any_project=True)

@@ -1,7 +1,6 @@
 """Prometheus metrics. Some count what this process has seen; the rest are read from state."""
 
 import asyncio
-import time
 from collections import Counter as Tally
 from collections.abc import Sequence
 from functools import partial
@@ -21,7 +20,6 @@ from hub.wire.status import ExportStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _LAG_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
-_LAG_STEP_SECONDS = 0.25
 
 prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -34,6 +32,23 @@ class _Reading(Collector):
 
     def collect(self) -> Sequence[Metric]:
         return self._metrics
+
+
+class ProcessMetrics:
+    """What all the projects of a node share."""
+
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        self._registry.register(prometheus.PROCESS_COLLECTOR)
+        self.lag = Histogram(
+            "livehub_event_loop_lag_seconds",
+            "How late a timer ran.",
+            registry=self._registry,
+            buckets=_LAG_SECONDS,
+        )
+
+    async def render(self) -> bytes:
+        return await asyncio.to_thread(prometheus.generate_latest, self._registry)
 
 
 class Metrics:
@@ -56,19 +71,6 @@ class Metrics:
         for delivery in changes.deliveries:
             self._attempts[delivery.target, delivery.state] += 1
 
-    async def watch_process(self) -> None:
-        """Add what all projects share. One project does so, or each would see the others' load."""
-        self._registry.register(prometheus.PROCESS_COLLECTOR)
-        lag = Histogram(
-            "livehub_event_loop_lag_seconds",
-            "How late a timer ran.",
-            registry=self._registry,
-            buckets=_LAG_SECONDS,
-        )
-        while True:
-            due = time.monotonic() + _LAG_STEP_SECONDS
-            await asyncio.sleep(_LAG_STEP_SECONDS)
-            lag.observe(max(0, time.monotonic() - due))
 
     async def render(
         self,

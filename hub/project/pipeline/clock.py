@@ -1,12 +1,9 @@
 """The hub's time."""
 
-import asyncio
 import time
-from collections.abc import Callable
 
 # The event loop is never held for this long, unless the process or the machine was stopped.
 _SUSPENDED_AFTER_MS = 1500
-_LOOK_SECONDS = 0.2
 
 
 class Clock:
@@ -25,14 +22,13 @@ class Clock:
         self._offset = max(self._offset, time.time() * 1000 - ticks)
         return int(ticks + self._offset)
 
-    async def watch(self, on_resume: Callable[[], None]) -> None:
-        """Look at the time often, so that a long gap shows that the hub was suspended."""
-        self._last_look = self()
-        while True:
-            await asyncio.sleep(_LOOK_SECONDS)
-            self._look()
-            if self._suspended_ms:
-                on_resume()
+    def was_suspended(self) -> bool:
+        """Call this several times a second, so that a long gap shows that the hub was suspended."""
+        self._last_look = self._look()
+        return self._suspended_ms > 0
+
+    def stop_watching(self) -> None:
+        self._last_look = None
 
     def stamp(self) -> tuple[int, int]:
         """The time for a log entry, and how long the hub was suspended since the last one."""

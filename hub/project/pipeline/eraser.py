@@ -42,6 +42,8 @@ class Eraser:
         # Gets the outcome of the next round: None, or why it failed.
         self._next_round: asyncio.Future[Exception | None] = asyncio.Future()
         self._wake = asyncio.Event()
+        # Clear during a round.
+        self.idle = asyncio.Event()
 
     async def erase(self) -> None:
         """Return once all that has been deleted so far is in no file."""
@@ -78,7 +80,9 @@ class Eraser:
             self._pass_by(0)
         failing = False
         while True:
+            self.idle.set()
             await self._wait_until_due()
+            self.idle.clear()
             this_round, self._next_round = self._next_round, asyncio.Future()
             try:
                 await self._do_what_is_due()

@@ -5,6 +5,7 @@ history to catch up first. Ingest, queries and commands are all built on those t
 """
 
 import asyncio
+import contextlib
 import sqlite3
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
@@ -73,7 +74,6 @@ class Pipeline:
         return [
             self.driver.run(self._replay_after, self._check_entry, observers),
             self.sequencer.run(),
-            self.clock.watch(self._report_resume),
             self.recorder.run(),
             self._indexer.run(),
             self.eraser.run(self.ready),
@@ -115,9 +115,9 @@ class Pipeline:
         record.epochs = epochs
         return record
 
-    def _report_resume(self) -> None:
+    def check_clock(self) -> None:
         """A suspension goes into the log with the next entry, so make sure that there is one."""
-        if self.problem is None:
+        if self.clock.was_suspended() and self.problem is None:
             self.sequencer.submit(Tick())
 
     async def prepare(self, batch: EventBatch) -> None:
@@ -147,7 +147,8 @@ class Pipeline:
     async def sync(self) -> None:
         """Fold what the other nodes of a cluster have acknowledged so far."""
         if self.problem is None:
-            await self.topology.sync()
+            with contextlib.suppress(UnavailableError):
+                await self.topology.sync()
 
     async def read(self, query: Query[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a history query that sees everything acknowledged so far.

@@ -32,7 +32,10 @@ class Topology:
         """Refuse an entry of the backlog that does not follow its writer's last one."""
 
     async def sync(self) -> None:
-        """Wait until this node has folded all that is in the log now."""
+        """Wait until this node has folded all that is in the log now, or raise."""
+
+    async def confirm_current(self) -> None:
+        """Raise `UnavailableError` unless this node has all that any node has acknowledged."""
 
     def while_in_step(self) -> contextlib.AbstractAsyncContextManager[None]:
         """Ends its block with `UnavailableError` if the peer would do better at another node."""

@@ -1,0 +1,161 @@
+"""Which nodes are alive, what each holds, and what each should hold.
+
+Every node writes a report to a bucket each second, and reads the others'. A node is alive while its
+reports keep coming, so no clocks are compared. Any node that finds the placement out of date
+replaces it, by compare-and-set. Nothing here decides what is in a log: a wrong view costs a
+needless copy at worst.
+"""
+
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from hub.log.jetstream import Bucket
+from hub.node.cluster.placement import Placed, place
+
+SILENT_SECONDS = 5
+_REPORT = "node."
+_PLACEMENT = "placement"
+# A report that is this old by the writer's clock is dead at first sight.
+_STALE_MS = 30_000
+_FORGET_SECONDS = 600
+
+# `leaving` is as whole as `whole`, but no other node may let go on the strength of it.
+CopyState = Literal["none", "copying", "whole", "leaving", "failed"]
+
+
+class Copy(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a node has of a project in its settings."""
+
+    state: CopyState = "none"
+    log_id: str = ""
+    # If its history is not whole, the time from which it is.
+    since_ms: int = 0
+    problem: str | None = None
+
+    @property
+    def serves(self) -> bool:
+        return self.state in ("whole", "leaving")
+
+
+class Report(msgspec.Struct, omit_defaults=True):
+    name: str
+    version: str
+    at_ms: int
+    copies: int
+    projects: dict[str, Copy]
+    url: str | None = None
+    # The id of the process that last used this node's folder.
+    replaces: str | None = None
+    has_left: bool = False
+
+
+class Placement(msgspec.Struct):
+    # Tells this cluster's cookie from another's.
+    cluster: str = ""
+    # The ids of the nodes that it was made for.
+    nodes: list[str] = []
+    projects: Placed = {}
+
+
+@dataclass
+class Member:
+    id: str
+    report: Report
+    revision: int
+    heard_at: float
+    is_alive: bool = False
+
+    def copy_of(self, project: str) -> Copy:
+        return self.report.projects.get(project, Copy())
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.members: dict[str, Member] = {}
+        self.placement = Placement()
+        self._reported_at = time.monotonic()
+        self._placed_for: object = None
+
+    def on_value(self, key: str, value: bytes, revision: int) -> None:
+        if key == _PLACEMENT:
+            self.placement = msgspec.json.decode(value, type=Placement)
+        elif key.startswith(_REPORT):
+            id, report = key.removeprefix(_REPORT), msgspec.json.decode(value, type=Report)
+            age_ms = 0.0 if id in self.members else time.time() * 1000 - report.at_ms
+            heard_at = time.monotonic() - (age_ms / 1000 if age_ms > _STALE_MS else 0)
+            is_alive = not report.has_left and age_ms <= _STALE_MS
+            self.members[id] = Member(id, report, revision, heard_at, is_alive)
+
+    @property
+    def alive(self) -> list[Member]:
+        return [member for member in self.members.values() if member.is_alive]
+
+    def holders(self, project: str) -> list[Member]:
+        return [member for member in self.alive if member.copy_of(project).serves]
+
+    def placed(self, project: str) -> list[str]:
+        return self.placement.projects.get(project, [])
+
+    async def report(self, bucket: Bucket, id: str, report: Report) -> int:
+        """Write this node's report, and read the others'. Returns its revision."""
+        revision = await bucket.put(_REPORT + id, msgspec.json.encode(report))
+        now = time.monotonic()
+        # If this node could not write, perhaps none could.
+        was_away = now - self._reported_at > SILENT_SECONDS / 2
+        self._reported_at = now
+        replaced = {member.report.replaces for member in self.members.values()}
+        for member in self.alive:
+            if was_away:
+                member.heard_at = now
+            member.is_alive = now - member.heard_at < SILENT_SECONDS and member.id not in replaced
+        return revision
+
+    async def update_placement(self, bucket: Bucket) -> None:
+        alive = sorted(self.alive, key=lambda member: member.id)
+        inputs = self.placement, [(member.id, member.report.projects) for member in alive]
+        if inputs == self._placed_for:
+            return
+
+        def changed(stored: bytes | None) -> bytes:
+            before = msgspec.json.decode(stored or b"{}", type=Placement)
+            return msgspec.json.encode(self._next(before))
+
+        if self._next(self.placement) != self.placement:
+            await bucket.change(_PLACEMENT, changed)
+        self._placed_for = inputs
+
+    def _next(self, before: Placement) -> Placement:
+        if any(id not in self.members for id in before.nodes) and before != self.placement:
+            # It was made for a node whose first report this one has yet to read.
+            return before
+        alive = sorted(self.alive, key=lambda member: member.id)
+        able: Placed = {}
+        stored = set()
+        for member in alive:
+            for project, copy in member.report.projects.items():
+                if copy.state != "failed":
+                    able.setdefault(project, []).append(member.id)
+                if copy.state != "none":
+                    stored.add((project, member.id))
+        heirs = {member.report.replaces: member.id for member in alive}
+        inherited = {
+            project: list(dict.fromkeys(heirs.get(id, id) for id in ids))
+            for project, ids in before.projects.items()
+        }
+        copies = max((member.report.copies for member in alive), default=1)
+        return Placement(
+            before.cluster or secrets.token_hex(3),
+            [member.id for member in alive],
+            place(inherited, able, stored, copies),
+        )
+
+    async def forget_the_dead(self, bucket: Bucket) -> None:
+        for member in list(self.members.values()):
+            if not member.is_alive and time.monotonic() - member.heard_at > _FORGET_SECONDS:
+                await bucket.remove(_REPORT + member.id, member.revision)
+                if self.members[member.id] is member:
+                    del self.members[member.id]
