@@ -14,6 +14,7 @@ from opentelemetry.trace import StatusCode
 
 from hub.client import Client, default_client
 from hub.client.integration import ANY_WAITING, guarded
+from hub.spans import duplicates
 from hub.spans.reading import Json, Role, Span
 
 __all__ = ["HubSpanProcessor"]
@@ -40,6 +41,10 @@ class _Node:
     sent_arguments: bool = False
     # Whether a span directly inside it has been reported as a model call.
     holds_model_call: bool = False
+    # The name that one of its steps has given to this agent.
+    agent: str | None = None
+    # On the top span of a trace: the model calls that have ended below it.
+    recent_calls: list[duplicates.SeenCall] = field(default_factory=list)
 
     @property
     def is_model_call(self) -> bool:
@@ -103,6 +108,8 @@ class HubSpanProcessor(SpanProcessor):
             read = _read(span)
             if read.role != "other":
                 self._begin_earlier(node)
+            if node.parent is not None:
+                node.parent.agent = node.parent.agent or read.agent_above
             self._finish(node, read)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
@@ -142,19 +149,30 @@ class HubSpanProcessor(SpanProcessor):
         self._begin(node, span, role)
 
     def _begin(self, node: _Node, span: Span, role: Role) -> None:
-        if role == "agent":
+        if role == "agent" and not _is_wrapped(node, span):
             self._start_run(node, span)
         elif role in ("llm", "tool") and node.owner is None:
             self._start_call(node, span, role)
 
     def _finish(self, node: _Node, span: Span) -> None:
+        is_duplicate = False
+        if span.role == "llm" and _counts_as_model_call(node):
+            *_, top = node.lineage()
+            first = duplicates.pair(span, top.recent_calls)
+            # If only the second has the usage, both are reported, and the cost is still right.
+            is_duplicate = first is not None and bool(first.tokens or span.usage is None)
+        if is_duplicate and node.owner is None:
+            return
         # OpenInference says what a span is only as it ends.
         self._begin(node, span, span.role)
         if node.owner is not None and node.owner.run_meta:
             meta = node.owner.run_meta
             self._start_turn(node.owner, meta, span, last_chance=True)
             if node.call_id is None:
-                self._send(span.llm_end(meta))
+                end = span.llm_end(meta)
+                if is_duplicate:
+                    end["payload"]["duplicate"] = True
+                self._send(end)
             else:
                 node.owner.open_call_ids.discard(node.call_id)
                 end = span.tool_end(meta, node.call_id)
@@ -170,8 +188,7 @@ class HubSpanProcessor(SpanProcessor):
 
     def _start_call(self, node: _Node, span: Span, role: Role) -> None:
         if role == "llm":
-            # Two spans may trace one model call. The first to be known as one counts.
-            if node.holds_model_call or (node.parent and node.parent.is_model_call):
+            if not _counts_as_model_call(node):
                 return
             if node.parent:
                 node.parent.holds_model_call = True
@@ -194,7 +211,9 @@ class HubSpanProcessor(SpanProcessor):
         span = _read(node.live)
         own = {name: value for name, value in span.meta(span.run_id).items() if value is not None}
         meta = cause.meta(span.run_id) | own
-        meta["agent"] = meta["agent"] or span.default_agent or _service_name(node.live)
+        meta["agent"] = (
+            meta["agent"] or node.agent or span.default_agent or _service_name(node.live)
+        )
         call_id = None
         for ancestor in islice(node.lineage(), 1, None):
             call_id = call_id or ancestor.call_id
@@ -225,13 +244,30 @@ class HubSpanProcessor(SpanProcessor):
             self._client.emit(event["type"], event["payload"], meta=event["meta"])
 
 
+def _counts_as_model_call(node: _Node) -> bool:
+    """Of two nested spans for one model call, the first to be known as one counts."""
+    is_inner = node.parent is not None and node.parent.is_model_call
+    return node.is_model_call or not (node.holds_model_call or is_inner)
+
+
+def _is_wrapped(node: _Node, span: Span) -> bool:
+    """Whether this agent is the run of a workflow that has its name."""
+    if node.parent is None or node.parent.run_meta is None:
+        return False
+    name = span.agent_name or span.default_agent
+    return node.parent.run_meta["agent"] == name and _read(node.parent.live).is_workflow
+
+
 def _owner(call: _Node, span: Span) -> _Node:
     """The nearest agent above a call, else the top of its trace in this process."""
     node = call
     while node.parent is not None:
         node = node.parent
         # An agent's span may have no attributes yet, while the call already names it.
-        if node.run_meta or node.live.name == span.agent_name or _read(node.live).role == "agent":
+        if node.run_meta or node.live.name == span.agent_name:
+            break
+        above = _read(node.live)
+        if above.role == "agent" and not _is_wrapped(node, above):
             break
     return node
 
@@ -260,4 +296,5 @@ def _read(span: ReadableSpan) -> Span:
         failed=span.status.status_code is StatusCode.ERROR,
         status_message=span.status.description or "",
         events=[(event.name, event.attributes or {}) for event in span.events],
+        scope=span.instrumentation_scope.name if span.instrumentation_scope else "",
     )

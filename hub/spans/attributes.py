@@ -8,6 +8,13 @@ from typing import Literal
 
 Role = Literal["agent", "llm", "tool", "other"]
 
+# What `frameworks.py` says where no convention has a name for it.
+ROLE = "livehub.role"
+APPROVAL = "livehub.approval"
+NAMES_ITS_AGENT = "livehub.agent_above"
+# Every call that Google ADK traces has this.
+ADK_EVENT = "gcp.vertex.agent.event_id"
+
 OPERATIONS: dict[str | None, Role] = {
     "invoke_agent": "agent",
     "invoke_workflow": "agent",
@@ -15,13 +22,26 @@ OPERATIONS: dict[str | None, Role] = {
     "text_completion": "llm",
     "generate_content": "llm",
     "execute_tool": "tool",
+    "retrieval": "tool",
+}
+# LiteLLM names the function that was called.
+_LITELLM_CALLS: dict[str | None, Role] = {
+    prefix + name: "llm"
+    for name in ("completion", "text_completion", "responses", "generate_content")
+    for prefix in ("", "a")
 }
 # By attribute, and then by its value.
 ROLES: dict[str, dict[str | None, Role]] = {
+    ROLE: {"agent": "agent", "other": "other"},
     "gen_ai.operation.name": OPERATIONS,
-    "openinference.span.kind": {"AGENT": "agent", "LLM": "llm", "TOOL": "tool"},
+    "openinference.span.kind": {
+        "AGENT": "agent",
+        "LLM": "llm",
+        "TOOL": "tool",
+        "RETRIEVER": "tool",
+    },
     "traceloop.span.kind": {"workflow": "agent", "agent": "agent", "tool": "tool"},
-    "llm.request.type": {"chat": "llm", "completion": "llm"},
+    "llm.request.type": {"chat": "llm", "anthropic_messages": "llm", **_LITELLM_CALLS},
     "ai.operationId": {
         "ai.generateText": "agent",
         "ai.streamText": "agent",
@@ -52,8 +72,11 @@ METADATA_PREFIXES = (
     "ai.telemetry.metadata.",
     "ai.settings.context.",
 )
-# What LangChain and LangGraph put among their user's metadata.
-INTERNAL_METADATA = ("langgraph_", "ls_", "lc_", "checkpoint_", "_")
+# What LangChain, LangGraph and LiteLLM put among their user's metadata.
+INTERNAL_METADATA = (
+    *("langgraph_", "ls_", "lc_", "checkpoint_", "_"),
+    *("usage_object", "applied_guardrails", "requester_", "user_api_key_hash"),
+)
 
 TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 TOOL_CALL_ID = ("gen_ai.tool.call.id", "tool_call.id", "tool.id", "ai.toolCall.id")
@@ -64,9 +87,11 @@ TOOL_ARGUMENTS = (
     "gcp.vertex.agent.tool_call_args",
     "ai.toolCall.args",
     "ai.toolCall.input",
+    "gen_ai.retrieval.query.text",
 )
 TOOL_RESULT = (
     "gen_ai.tool.call.result",
+    "gen_ai.retrieval.documents",
     "output.value",
     "traceloop.entity.output",
     "gcp.vertex.agent.tool_response",
@@ -75,6 +100,7 @@ TOOL_RESULT = (
 )
 
 ANSWERING_MODEL = ("gen_ai.response.model", "ai.response.model")
+RESPONSE_ID = ("gen_ai.response.id", "ai.response.id")
 MODEL = ("gen_ai.request.model", "llm.model_name", "ai.model.id")
 PROVIDER = (
     "gen_ai.provider.name",
@@ -84,7 +110,7 @@ PROVIDER = (
     "ai.model.provider",
 )
 # These name themselves where the model's provider belongs.
-NO_PROVIDERS = ("strands-agents", "gcp.vertex.agent", "gateway")
+NO_PROVIDERS = ("strands-agents", "gcp.vertex.agent", "gateway", "crewai")
 STOP_REASON = (
     "gen_ai.response.finish_reasons",
     "llm.finish_reason",
@@ -147,16 +173,24 @@ USAGE = {
         "ai.usage.outputTokenDetails.reasoningTokens",
         "ai.usage.reasoningTokens",
     ),
+    "cacheWrite1h": (
+        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+        "livehub.usage.cache_write_1h.input_tokens",
+    ),
     "inputAudio": (
+        "gen_ai.usage.audio.input_tokens",
         "gen_ai.usage.details.input_audio_tokens",
         "llm.token_count.prompt_details.audio",
     ),
     "outputAudio": (
+        "gen_ai.usage.audio.output_tokens",
         "gen_ai.usage.details.output_audio_tokens",
         "llm.token_count.completion_details.audio",
     ),
-    "webSearches": ("gen_ai.usage.details.web_search_requests",),
+    "webSearches": ("gen_ai.usage.details.web_search_requests", "livehub.usage.web_searches"),
 }
 TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
+# Another hub's mark on a cost that is only a lower bound.
+COST_PARTIAL = "livehub.cost_partial"
 # OpenInference keeps the vendor's whole response here.
 RESPONSE = "output.value"

@@ -16,6 +16,7 @@ SpanEvent = tuple[str, Mapping[str, Any]]
 _SYSTEM_ROLES = ("system", "developer")
 _NUMBERED = (
     *("llm.input_messages.", "llm.output_messages.", "llm.tools."),
+    "retrieval.documents.",
     *("gen_ai.prompt.", "gen_ai.completion.", "llm.request.functions."),
 )
 # How the name of every attribute that holds content begins.
@@ -111,6 +112,10 @@ class Content:
 
     def tool_calls(self) -> list[Json]:
         return [call for message in self.answered for call in message.tool_calls]
+
+    def documents(self) -> list[Any]:
+        """What an OpenInference retriever found."""
+        return [found.get("document") for found in self._numbered("retrieval.documents")]
 
     def model_input(self) -> Json:
         if self._is_empty and not self._given_parameters:

@@ -12,6 +12,7 @@ from hub.parsing.usage import Billed, read_response
 from hub.spans import attributes as names
 from hub.spans.attributes import Role
 from hub.spans.content import Content, Message, SpanEvent, as_items, as_text, given, parsed
+from hub.spans.frameworks import restated
 from hub.spans.lazy import cached_property
 from hub.wire.base import MAX_NUMBER
 
@@ -40,6 +41,12 @@ class Span:
     failed: bool = False
     status_message: str = ""
     events: Sequence[SpanEvent] = ()
+    # The name of the instrumentation library that made it.
+    scope: str = ""
+
+    def __post_init__(self) -> None:
+        if more := restated(self.name, self.attributes):
+            self.attributes = {**self.attributes, **more}
 
     @property
     def run_id(self) -> str:
@@ -85,6 +92,26 @@ class Span:
         if is_agent or self._text("openinference.span.kind") == "CHAIN":
             return self.name.removeprefix("invoke_agent").strip() or None
         return None
+
+    @property
+    def agent_above(self) -> str | None:
+        """The name that this step gives to the agent whose span is its parent."""
+        return self._text(names.NAMES_ITS_AGENT)
+
+    @property
+    def is_workflow(self) -> bool:
+        """Google ADK puts one around every agent, under that agent's name."""
+        return self._text("gen_ai.operation.name") == "invoke_workflow"
+
+    @property
+    def awaits_approval(self) -> bool:
+        """Whether this tool call was held back until a person confirms it."""
+        return self._text(names.APPROVAL) == "asked"
+
+    @property
+    def may_have_waited(self) -> bool:
+        """Whether this may be a call that an earlier trace held back."""
+        return names.ADK_EVENT in self.attributes and self.role == "tool"
 
     @property
     def agent_key(self) -> str | None:
@@ -152,7 +179,7 @@ class Span:
         return args["kwargs"] if is_by_keyword else args
 
     def tool_end(self, meta: Json, call_id: str) -> Json:
-        result = parsed(self._first(*names.TOOL_RESULT), _JSON_STARTS)
+        result = self._content.documents() or parsed(self._first(*names.TOOL_RESULT), _JSON_STARTS)
         if result is None:
             result = self._content.in_event("gen_ai.choice", "message")
         if isinstance(result, dict) and result.get("type") == "tool":
@@ -163,7 +190,18 @@ class Span:
         payload = {"toolCallId": call_id, "result": result, **self._ending()}
         if self._text("gen_ai.tool.status") == "error" and not self.failed:
             payload["error"] = as_text(result) or True
+        if approval := self._text(names.APPROVAL):
+            why = "it was held back for approval" if approval == "asked" else "it was rejected"
+            payload |= {"denied": True, "error": why, "result": None}
         return _event("tool_end", payload, meta, self.end_ns)
+
+    def held_for_approval(self, meta: Json) -> list[Json]:
+        """The turn ends first, since its end would interrupt the call that is announced."""
+        announced = self.tool_start(meta, self.call_id)
+        announced["payload"]["pending"] = True
+        wait = {"toolCallId": self.call_id, "ask": "approval", "answerable": False}
+        turn_end = _event("turn_end", {}, meta, self.start_ns)
+        return [turn_end, announced, _event("wait_start", wait, meta, self.end_ns)]
 
     def llm_start(self, meta: Json) -> Json:
         payload = {**self._model(*names.MODEL, *names.ANSWERING_MODEL), "input": self.model_input}
@@ -174,14 +212,16 @@ class Span:
     def model_input(self) -> Json | None:
         return self._content.model_input() or None
 
-    def llm_end(self, meta: Json) -> Json:
+    @cached_property
+    def usage(self) -> dict[str, int] | None:
         counts = {
             field: self._number(*attributes)
             for field, attributes in names.USAGE.items()
             if not self.attributes.keys().isdisjoint(attributes)
         }
-        billed = self._billed()
+        billed = self._billed
         for field, count in (
+            ("cacheWrite1h", billed.get("cache_write_1h")),
             ("inputAudio", billed.get("input_audio")),
             ("outputAudio", billed.get("output_audio")),
             ("webSearches", billed.get("web_searches")),
@@ -189,15 +229,19 @@ class Span:
             # Without the tokens, these alone would pass for the whole usage.
             if "input" in counts and type(count) is int and 0 < count <= MAX_NUMBER:
                 counts[field] = count
+        return {field: int(n) for field, n in counts.items() if n is not None} or None
+
+    def llm_end(self, meta: Json) -> Json:
+        billed, is_partial = self._billed, self.attributes.get(names.COST_PARTIAL) is True
         reasons = self._first(*names.STOP_REASON)
         payload = {
             **self._model(*names.ANSWERING_MODEL, *names.MODEL),
             "content": _last_text(self._content.answered, "assistant"),
             "toolCalls": self._content.tool_calls() or None,
-            "usage": {field: int(n) for field, n in counts.items() if n is not None} or None,
+            "usage": self.usage,
             "costUsd": self._number(*names.COST),
             "tier": self._text(*names.TIER) or as_text(billed.get("tier")),
-            "otherFees": billed.get("other_fees") or None,
+            "otherFees": billed.get("other_fees") or is_partial or None,
             "stopReason": as_text(next(iter(as_items(reasons)), reasons)),
             **self._ending(),
         }
@@ -205,12 +249,36 @@ class Span:
         payload["durationMs"] = self._number("ai.response.msToFinish") or payload["durationMs"]
         return _event("llm_end", payload, {**meta, "runtimeStageId": self.span_id}, self.end_ns)
 
-    def _billed(self) -> Billed:
-        """What the vendor's response says, if the span has it. Conventions name only some of it."""
+    def llm_update(self, meta: Json, stage: str) -> Json:
+        """Gives this span's usage to the call that another span has reported without any."""
+        payload = {"usage": self.usage, "costUsd": self._number(*names.COST)}
+        return _event("llm_update", payload, {**meta, "runtimeStageId": stage}, self.end_ns)
+
+    @cached_property
+    def response_id(self) -> str | None:
+        return self._text(*names.RESPONSE_ID) or as_text(self._response.get("id"))
+
+    @property
+    def instrumentation(self) -> str:
+        """Differs for the spans of two instrumentations, even if a file has lost their scopes."""
+        return " ".join([self.scope, *(name for name in names.ROLES if name in self.attributes)])
+
+    @property
+    def answer_outline(self) -> str:
+        """What any instrumentation would say of a model's answer."""
+        calls = (call.get("id") or call["name"] for call in self._content.tool_calls())
+        return " ".join([_last_text(self._content.answered, "assistant") or "", *calls]).strip()
+
+    @cached_property
+    def _response(self) -> Json:
+        """The vendor's response, if the span has it. Conventions name only some of what it says."""
         response = self.attributes.get(names.RESPONSE)
-        if not isinstance(response, str) or '"usage"' not in response:
-            return {}
-        return read_response(as_object(parsed(response)))
+        is_whole = isinstance(response, str) and ('"usage"' in response or '"choices"' in response)
+        return as_object(parsed(response)) if is_whole else {}
+
+    @cached_property
+    def _billed(self) -> Billed:
+        return read_response(self._response)
 
     @property
     def ends_before_prompt(self) -> bool:
@@ -256,7 +324,9 @@ class Span:
         labels = {}
         for name, value in (known | self._metadata | known).items():
             items = [
-                item for item in as_items(value) or [value] if isinstance(item, str | int | float)
+                item
+                for item in as_items(value) or [value]
+                if isinstance(item, str | int | float) and item != ""
             ]
             is_own = not name.startswith(names.INTERNAL_METADATA)
             if items and is_own and len(name) <= _MAX_LABEL_NAME_CHARS:

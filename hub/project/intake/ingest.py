@@ -11,6 +11,7 @@ import msgspec
 
 from hub.engine.records import EventBatch
 from hub.engine.sources import permissions
+from hub.history.query.imports import known_traces
 from hub.ingest import refusals
 from hub.ingest.clean import Cleaner
 from hub.ingest.frame import ParsedFrame
@@ -62,6 +63,9 @@ class Ingest:
         limited = copy.copy(self)
         limited.sources = sources
         return limited
+
+    def now(self) -> int:
+        return self._pipeline.clock()
 
     def check_source(self, source: str) -> None:
         """Raise `ForbiddenError` unless the token may write as this source."""
@@ -122,6 +126,10 @@ class Ingest:
         async with self._lock("dialect", key):
             await self._pipeline.sync()
             yield self._pipeline.engine.state.dialect_state.get(key.partition(":")[0], {}).get(key)
+
+    async def known_traces(self, source: str, trace_ids: list[str]) -> set[str]:
+        """Those of a source's traces that history has a run of."""
+        return await self._pipeline.read(known_traces, source, trace_ids)
 
     async def blocks(self, source: str) -> BlockSet:
         """A source's blocks, with all that any node of a cluster has acknowledged."""

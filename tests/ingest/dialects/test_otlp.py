@@ -1,5 +1,6 @@
 import gzip
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -19,6 +20,7 @@ from hub.ingest.dialects.otlp.body import JSON, PROTOBUF
 from hub.ingest.dialects.otlp.trace import Trace, translate
 from hub.testing import Hub
 from hub.wire.base import InvalidInputError
+from tests.hubs import ThreadHub
 from tests.ingest.dialects.runtimes import (
     RECORDINGS,
     any_json,
@@ -355,3 +357,125 @@ def test_a_damaged_body_is_read_or_refused(position, damage, form):
     except InvalidInputError:
         return
     assert parse(events, lambda event: [read_event(event)]).refusals == []
+
+
+def marked(base, **attributes):
+    pairs = [{"key": key, "value": {"stringValue": str(v)}} for key, v in attributes.items()]
+    return base | {"attributes": base["attributes"] + pairs}
+
+
+def openinference(number, parent, kind, name="", **attributes):
+    return marked(span(number, parent), **{"openinference.span.kind": kind}, **attributes) | {
+        "name": name
+    }
+
+
+TOKENS = {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 10}
+COUNTED = {"llm.token_count.prompt": 100, "llm.token_count.completion": 10}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "calls", "tokens"),
+    [
+        (marked(span(2, 1, "chat"), **TOKENS), openinference(3, 1, "LLM", **COUNTED), 1, 100),
+        (span(2, 1, "chat"), openinference(3, 1, "LLM", **COUNTED), 1, 100),
+        (span(2, 1, "chat", response_id="a"), span(3, 1, "chat", response_id="a"), 1, 0),
+        (marked(span(2, 1, "chat"), **TOKENS), marked(span(3, 1, "chat"), **TOKENS), 2, 200),
+        (
+            marked(span(2, 1, "chat", response_id="a"), **TOKENS),
+            openinference(3, 1, "LLM", **COUNTED, **{"gen_ai.response.id": "b"}),
+            2,
+            200,
+        ),
+    ],
+    ids=["two conventions", "one has no usage", "one id", "parallel", "two ids"],
+)
+def test_sibling_spans_of_one_model_call_count_once(send, first, second, calls, tokens):
+    (run,) = send(first, second, span(1, None, "invoke_agent"))
+    assert (run["llmCalls"], run["usage"]["input"]) == (calls, tokens)
+
+
+def test_an_agent_s_inner_steps_are_no_runs_but_its_sub_agents_are(send):
+    found = send(
+        openinference(3, 2, "LLM"),
+        openinference(2, 1, "AGENT", "Planner.run_agent_step"),
+        openinference(4, 1, "AGENT", "Planner.parse_output"),
+        openinference(5, 1, "AGENT", "Reader.run"),
+        openinference(1, None, "AGENT", "Planner.run"),
+    )
+    assert {run["agent"]: run["llmCalls"] for run in found} == {"Planner.run": 1, "Reader.run": 0}
+
+
+def test_audio_and_searches_are_priced_or_mark_the_cost(send):
+    audio = {"gen_ai.usage.audio.input_tokens": 40, "gen_ai.usage.audio.output_tokens": 5}
+    searches = {"gen_ai.usage.details.web_search_requests": 2}
+    call = span(1, None, "chat", request_model="claude-sonnet-4-5")
+    (run,) = send(marked(call, **TOKENS, **audio, **searches))
+    assert run["usage"].items() >= {"inputAudio": 40, "outputAudio": 5, "webSearches": 2}.items()
+    assert (run["costUsd"], run["unpricedCalls"]) == (pytest.approx(0.02045), 1)
+
+
+def test_a_long_trace_keeps_its_sub_agents_and_counts_once_when_it_is_sent_again():
+    agents = [span(n, 1, "invoke_agent") | {"endTimeUnixNano": 0} for n in range(2, 1502)]
+    bodies = [body_of(*agents[n : n + 100]) for n in range(0, 1500, 100)]
+    bodies.append(body_of(span(1, None, "invoke_agent")))
+    events = translate_one_by_one(bodies * 2, JSON)
+    assert sum(event["type"] == "run_end" for event in events) == 1501
+    assert len({e["meta"]["runId"] for e in events if "parentRunId" in e["meta"]}) == 1500
+
+
+ONE_SPAN = [span(1, None, "chat")]
+SNAKE_CASE = {"trace_id": "ab" * 16, "span_id": "cd" * 8, "attributes": ONE_SPAN[0]["attributes"]}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        {"batches": [{"instrumentationLibrarySpans": [{"spans": ONE_SPAN}]}]},
+        {"batches": [{"scopeSpans": [{"spans": ONE_SPAN}]}]},
+        {"trace": json.loads(body_of(*ONE_SPAN)), "metrics": {"inspectedBytes": "1"}},
+        {"result": json.loads(body_of(*ONE_SPAN))},
+        {"resource_spans": [{"scope_spans": [{"spans": [SNAKE_CASE]}]}]},
+    ],
+    ids=["grafana", "tempo", "tempo v2", "jaeger v3", "snake case"],
+)
+def test_a_trace_as_a_backend_saves_it(hub, source, saved):
+    assert export(hub, json.dumps(saved).encode(), JSON, source=source).json() == {}
+    assert [run["llmCalls"] for run in runs(hub, source=source)] == [1]
+
+
+@pytest.mark.parametrize(
+    ("body", "form", "status"),
+    [
+        (b"", PROTOBUF, 200),
+        (b"{}", JSON, 200),
+        (b'{"resourceSpans": [{"resource": {}, "scopeSpans": [{"spans": []}]}]}', JSON, 200),
+        (b'{"data": [{"traceID": "1", "spans": [{}]}]}', JSON, 400),
+        (b'{"resourceSpans": [{"spanz": [{}]}]}', JSON, 400),
+        (b'{"resourceLogs": [{}]}', JSON, 400),
+        (b"\x22\x01x", PROTOBUF, 400),
+    ],
+)
+def test_a_body_without_spans_is_refused_unless_it_is_empty(hub, body, form, status):
+    response = export(hub, body, form)
+    assert (response.status_code, b"no span" in response.content) == (status, status == 400)
+
+
+@pytest.mark.parametrize(("minutes", "alerts"), [(59, 1), (61, 0)])
+def test_an_old_trace_has_its_own_date_and_raises_no_alert(hub, source, minutes, alerts):
+    ended = time.time_ns() - minutes * 60 * 10**9
+    times = {"startTimeUnixNano": ended - 10**9, "endTimeUnixNano": ended}
+    failed = span(1, None, "invoke_agent", error="Out of kelp", agent_name=source) | times
+    export(hub, body_of(span(2, 1, "chat") | times, failed), JSON, source=source)
+    (run,) = runs(hub, source=source)
+    is_dated = abs(run["endedAtMs"] - ended / 1e6) < 1
+    assert (is_dated, run["status"], run["durationMs"]) == (alerts == 0, "failed", 1000)
+    assert sum(alert["agent"] == source for alert in hub.get("/api/alerts")["alerts"]) == alerts
+
+
+def test_an_old_trace_that_only_history_remembers_counts_once(monkeypatch):
+    monkeypatch.setattr("hub.engine.sources.intake._MAX_DIALECT_KEYS", 1)
+    with ThreadHub() as hub:
+        for trace in (1, 2, 1):
+            export(hub, body_of(span(1, None, "chat", trace)), JSON)
+        assert [run["llmCalls"] for run in runs(hub)] == [1, 1]

@@ -26,6 +26,11 @@ _STATUS_ERROR = (2, "STATUS_CODE_ERROR")
 _RPC_CODES = {413: 8, 415: 12, 503: 14}
 _INVALID_ARGUMENT = 3
 _HEX = re.compile(r"(?:[0-9a-fA-F]{16}){1,2}")
+_UNDERSCORE = re.compile(r"_([a-z])")
+# The query APIs of Jaeger (v3) and Tempo (v2) put a trace under one of these.
+_ENVELOPES = ("result", "trace")
+_LISTS = ("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans")
+_DESCRIPTIONS = ("resource", "scope", "instrumentationLibrary", "schemaUrl")
 
 
 def success(content_type: str, refusals: list[str]) -> Response:
@@ -68,6 +73,8 @@ class _Span(_Attributed):
 
 
 class _ScopeSpans(Wire):
+    scope: _Attributed | None = None
+    instrumentation_library: _Attributed | None = None
     # Read one at a time, so that a bad span costs only itself.
     spans: list[Any] | None = None
 
@@ -75,10 +82,14 @@ class _ScopeSpans(Wire):
 class _ResourceSpans(Wire):
     resource: _Attributed | None = None
     scope_spans: list[_ScopeSpans] | None = None
+    # Its name before OTLP 1.0, which Grafana still saves.
+    instrumentation_library_spans: list[_ScopeSpans] | None = None
 
 
 class _Request(Wire):
     resource_spans: list[_ResourceSpans] | None = None
+    # Tempo's name for them.
+    batches: list[_ResourceSpans] | None = None
 
 
 class _LogRecord(_Attributed):
@@ -155,18 +166,63 @@ def _json_messages(body: bytes) -> list[Any]:
 
 
 def _json_spans(body: bytes, refusals: list[str]) -> Iterator[tuple[Json, Span, int]]:
-    for message in _json_messages(body):
-        for group in convert(message, _Request).resource_spans or ():
+    messages, found = [_request_in(message) for message in _json_messages(body)], False
+    for resource, scope in _scopes(messages):
+        library = scope.scope or scope.instrumentation_library or _Attributed()
+        for sent in scope.spans or ():
+            found = True
+            try:
+                fields = convert(sent, _Span)
+                yield resource, _json_span(fields, library.name or ""), _unsigned(fields.flags)
+            except InvalidInputError as error:
+                refusals.append(str(error))
+    if not found and (stray := next(filter(None, map(_stray_key, messages)), None)):
+        advice = ". Of Jaeger, use /api/v3/traces/ID" if stray == "data" else ""
+        raise InvalidInputError(
+            f"no span was found: the body has {stray[:80]!r}, "
+            f"where OTLP has resourceSpans, scopeSpans and spans{advice}"
+        )
+
+
+def _request_in(message: Any) -> Any:
+    fields = as_object(message)
+    for name in _ENVELOPES:
+        fields = as_object(fields.get(name)) or fields
+    if "resource_spans" in fields:
+        return _in_camel_case(fields)
+    return fields or message
+
+
+def _in_camel_case(value: Any) -> Any:
+    """Protobuf's printers may keep the fields' own names. What users name is never a key here."""
+    if isinstance(value, list):
+        return [_in_camel_case(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {_UNDERSCORE.sub(lambda m: m[1].upper(), k): _in_camel_case(v) for k, v in value.items()}
+
+
+def _scopes(messages: list[Any]) -> Iterator[tuple[Json, _ScopeSpans]]:
+    for message in messages:
+        request = convert(message, _Request)
+        for group in request.resource_spans or request.batches or ():
             resource = _attributes(group.resource and group.resource.attributes)
-            for sent in (span for scope in group.scope_spans or () for span in scope.spans or ()):
-                try:
-                    fields = convert(sent, _Span)
-                    yield resource, _json_span(fields), _unsigned(fields.flags)
-                except InvalidInputError as error:
-                    refusals.append(str(error))
+            for scope in group.scope_spans or group.instrumentation_library_spans or ():
+                yield resource, scope
 
 
-def _json_span(sent: _Span) -> Span:
+def _stray_key(holder: Json) -> str | None:
+    """In a request without spans, a key which shows that it is not merely empty."""
+    for key, value in holder.items():
+        if key in _LISTS:
+            if stray := next(filter(None, map(_stray_key, objects_in(value))), None):
+                return stray
+        elif key not in _DESCRIPTIONS:
+            return key
+    return None
+
+
+def _json_span(sent: _Span, scope: str) -> Span:
     status = sent.status or _Status()
     return Span(
         trace_id=_hex(sent.trace_id),
@@ -179,6 +235,7 @@ def _json_span(sent: _Span) -> Span:
         failed=status.code in _STATUS_ERROR,
         status_message=status.message or "",
         events=[(event.name or "", _attributes(event.attributes)) for event in sent.events or ()],
+        scope=scope,
     )
 
 

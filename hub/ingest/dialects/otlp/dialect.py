@@ -8,12 +8,15 @@ from starlette.responses import Response
 
 from hub.ingest.dialects.base import Dialect, state_key
 from hub.ingest.dialects.otlp import body
-from hub.ingest.dialects.otlp.trace import Trace, translate
+from hub.ingest.dialects.otlp.trace import HeldCalls, Trace, translate
 from hub.parsing.decode import Json
 from hub.spans.reading import Span
 from hub.wire.base import ForbiddenError
 from hub.wire.events import Event, RunEnd
 from hub.wire.frames import Refusal
+
+# A span that ended longer ago than this comes from a file or a backlog, and is history.
+_OLD_MS = 3_600_000
 
 
 class Otlp(Dialect):
@@ -67,17 +70,36 @@ class OtlpTraces(Otlp):
 
     async def _store(self, by_trace: dict[str, list[Span]], size: int) -> None:
         self.hub.check_source(self.source)
-        spans = {state_key(self.name, self.source, id): own for id, own in by_trace.items()}
-        async with self.hold(dict.fromkeys(spans, Trace)) as saved:
+        # Oldest first, since a trace may go on with a call that an earlier one held back.
+        ordered = sorted(by_trace.items(), key=lambda item: item[1][0].start_ns)
+        spans = {state_key(self.name, self.source, id): own for id, own in ordered}
+        kinds: dict[str, type] = dict.fromkeys(spans, Trace)
+        held_key = state_key(f"{self.name}-held", self.source)
+        if any(span.may_have_waited for own in spans.values() for span in own):
+            kinds[held_key] = HeldCalls
+        old_before_ns = (self.hub.now() - _OLD_MS) * 10**6
+        async with self.hold(kinds) as saved:
+            unsaved = {key: own for key, own in spans.items() if saved[key] is None}
+            for key in await self._forgotten(unsaved, old_before_ns):
+                del spans[key]
             traces = {key: saved[key] or Trace() for key in spans}
+            held = saved.get(held_key) or HeldCalls()
+            held_before = dict(held.run_by_call_id)
             events = await self.hub.offload(
-                size, lambda: {key: translate(spans[key], traces[key]) for key in spans}
+                size, lambda: {key: translate(spans[key], traces[key], held) for key in spans}
             )
-            changed = {key: traces[key] for key in spans if events[key] is not None}
-            ignored = sum(s.span_id not in traces[key].nodes for key in spans for s in spans[key])
+            changed: dict[str, object] = {k: traces[k] for k in spans if events[k] is not None}
+            if held.run_by_call_id != held_before:
+                changed[held_key] = held
+            ignored = sum(
+                span.role == "other" and span.span_id not in traces[key].nodes
+                for key in spans
+                for span in spans[key]
+            )
             if not changed and not ignored:
                 return
             caused = [pair for pairs in events.values() for pair in pairs or ()]
+            _date_old(caused, old_before_ns)
             # `Span` gives JSON events, because the client's span processor uses it too.
             frame = await self.parse(size, caused, lambda pair: pair[1:])
             frame.ignored = ignored
@@ -86,6 +108,20 @@ class OtlpTraces(Otlp):
         # A span counts once, however many of its events were refused.
         why = {caused[r.index][0].run_id: r.reason for r in result.rejected if r.index is not None}
         self._refuse(why.values())
+
+    async def _forgotten(self, unsaved: dict[str, list[Span]], old_before_ns: int) -> list[str]:
+        """The keys of old traces that were taken so long ago that only history knows them."""
+        old = {own[0].trace_id: k for k, own in unsaved.items() if own[0].end_ns < old_before_ns}
+        known = await self.hub.known_traces(self.source, list(old)) if old else ()
+        return [old[trace_id] for trace_id in known]
+
+
+def _date_old(caused: list[tuple[Span, Json]], old_before_ns: int) -> None:
+    """With a recorded time, events are taken as an export's are: dated, and with no alert."""
+    for span, event in caused:
+        if 0 < span.end_ns < old_before_ns:
+            meta = event["meta"]
+            meta["recordedAtMs"] = int(meta.get("wallClockMs", span.end_ns / 1e6))
 
 
 def _restore_interrupted(events: list[Event], caused: list[tuple[Span, Json]]) -> None:

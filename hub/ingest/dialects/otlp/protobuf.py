@@ -27,11 +27,17 @@ _Data = TypeVar("_Data", TracesData, LogsData)
 
 def spans(body: bytes) -> Iterator[tuple[Json, Span, int]]:
     """Each span as it was sent, between its resource's attributes and its flags."""
-    for group in _parse(TracesData, body, "trace").resource_spans:
+    request = _parse(TracesData, body, "trace")
+    if not any(scope.spans for group in request.resource_spans for scope in group.scope_spans):
+        size = request.ByteSize()
+        request.DiscardUnknownFields()
+        if request.ByteSize() < size:
+            raise InvalidInputError("no span was found: the body is some other protobuf message")
+    for group in request.resource_spans:
         resource = _attributes(group.resource.attributes)
         for scope in group.scope_spans:
             for sent in scope.spans:
-                yield resource, _span(sent), sent.flags
+                yield resource, _span(sent, scope.scope.name), sent.flags
 
 
 def logs(body: bytes) -> list[tuple[Any, Json]]:
@@ -62,7 +68,7 @@ def _parse(kind: type[_Data], body: bytes, signal: str) -> _Data:
         raise InvalidInputError(f"the body is not an OTLP {signal} export in protobuf") from None
 
 
-def _span(sent: SentSpan) -> Span:
+def _span(sent: SentSpan, scope: str) -> Span:
     return Span(
         trace_id=sent.trace_id.hex(),
         span_id=sent.span_id.hex(),
@@ -74,6 +80,7 @@ def _span(sent: SentSpan) -> Span:
         failed=sent.status.code == Status.STATUS_CODE_ERROR,
         status_message=sent.status.message,
         events=[(event.name, _attributes(event.attributes)) for event in sent.events],
+        scope=scope,
     )
 
 

@@ -1,0 +1,28 @@
+"""Leaves out the events of an export that the hub has taken before.
+
+An export numbers the events of each run. So a file that is sent again adds nothing, and one that
+was cut off, or that overlaps an earlier one, adds just what is new.
+"""
+
+from hub.history.query.imports import ExportedRun, events_taken
+from hub.ingest.frame import ParsedFrame
+from hub.project.pipeline.pipeline import Pipeline
+from hub.wire.events import Meta
+
+
+async def drop_repeats(pipeline: Pipeline, frame: ParsedFrame) -> None:
+    places = [_place(event.meta) for event in frame.events]
+    taken = await pipeline.read(events_taken, list({place[0] for place in places if place}))
+    if not taken:
+        return
+    is_new = [place is None or place[1] > taken.get(place[0], 0) for place in places]
+    indexes = frame.indexes or range(len(places))
+    frame.indexes = [index for index, new in zip(indexes, is_new, strict=True) if new]
+    frame.events = [event for event, new in zip(frame.events, is_new, strict=True) if new]
+
+
+def _place(meta: Meta) -> tuple[ExportedRun, int] | None:
+    if meta.recorded_place is None or meta.source is None:
+        return None
+    started_at, number = meta.recorded_place
+    return (meta.source, meta.run_id, started_at), number
