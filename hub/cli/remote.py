@@ -107,6 +107,11 @@ class Remote:
                 return
             query["cursor"] = page.next
 
+    def upload(self, path: str, body: bytes, content_type: str, query: Query) -> bytes:
+        with self._reaching():
+            send = self._connection.send
+            return send("POST", path, query, body, _TIMEOUT_SECONDS, content_type).read()
+
     def download(self, path: str, query: Query) -> tuple[int | None, Iterator[bytes]]:
         """The size of an answer, if it is known, and its body as it arrives."""
         with self._reaching():

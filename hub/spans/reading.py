@@ -147,7 +147,7 @@ class Span:
 
     def run_end(self, meta: Json, *, may_wait: bool = False) -> list[Json]:
         """With `may_wait`, a run that stopped for approval waits and does not end."""
-        if self.failed and (self._cancelled() or self.was_interrupted):
+        if self.was_interrupted or (self.failed and self._cancelled()):
             return [_event("run_end", {"status": "cancelled"}, meta, self.end_ns)]
         if self.failed:
             return [_event("error.fatal", {"error": self._error()}, meta, self.end_ns)]
@@ -161,7 +161,7 @@ class Span:
 
     @property
     def was_interrupted(self) -> bool:
-        """Whether another hub ended this run, before it exported it."""
+        """Whether another hub ended this run or call, before it exported it."""
         return self._text("livehub.status") == "interrupted"
 
     def tool_start(self, meta: Json, call_id: str) -> Json:

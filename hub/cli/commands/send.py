@@ -1,28 +1,35 @@
-"""`livehub send`: events from a file or a pipe."""
+"""`livehub send`: events or OTLP traces, from a file or a pipe."""
 
+import gzip
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
-from io import FileIO
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from io import BufferedReader, FileIO, RawIOBase
 from pathlib import Path
+from typing import Any
 
 from rich.progress import DownloadColumn
 
 from hub.cli.display.terminal import progress, say
 from hub.cli.options import FileName, Flag
 from hub.cli.remote import LOCAL, Remote
-from hub.cli.transfer.eventfile import Broken, Found, read_events
+from hub.cli.transfer.eventfile import OTHER_SIGNAL, TRACES, Broken, Found, read_events
 from hub.cli.transfer.files import open_input
 from hub.cli.transfer.ingest import IngestConnection
+from hub.cli.transfer.traces import TraceSender, is_protobuf
 from hub.ingest.dialects import agentfootprint
 from hub.parsing.units import counted
+from hub.wire.base import InvalidInputError
 from hub.wire.events import NATIVE_TYPES
 
 _CHUNK_BYTES = 256 * 1024
 # The hub lists at most this many refusals in one answer.
 _MAX_BATCH_EVENTS = 1000
 _MAX_WARNINGS = 10
+_GZIP = b"\x1f\x8b"
 
 
 def send(
@@ -33,44 +40,76 @@ def send(
     pace: Flag = False,
     remote: Remote = LOCAL,
 ) -> None:
-    """Send events from a file, or from standard input.
+    """Send events or OTLP traces from a file, or from standard input.
 
     Parameters
     ----------
     file
-        JSON Lines, an array or pretty-printed events. `-` is standard input.
+        JSON Lines, an array or pretty-printed events; or OTLP, as JSON or protobuf.
+        It may be compressed with gzip. `-` is standard input.
     source
-        The source to send as. By default, the file's name without its extension.
+        The source to send as. By default, the file's name without its extension, or a
+        trace's own `service.name`.
     pace
         Keep the recorded gaps between events, instead of sending them at once.
     """
     name = source or ("stdin" if file == "-" else Path(file).stem)
-    with (
-        open_input(file) as stream,
-        IngestConnection(remote, name, is_pipe=not stream.seekable()) as connection,
-        closing(_chunks(stream)) as chunks,
-    ):
-        tally = _Tally(connection)
-        groups = read_events(chunks)
+    with open_input(file) as raw, ExitStack() as stack:
+        is_pipe = not raw.seekable()
+
+        # Traces need no socket, which would show as a source of its own.
+        @cache
+        def connection() -> IngestConnection:
+            return stack.enter_context(IngestConnection(remote, name, is_pipe=is_pipe))
+
+        if is_pipe:
+            connection()
+        tally = _Tally(connection, TraceSender(remote, source))
         try:
-            for group in _paced(groups) if pace else groups:
-                for start in range(0, len(group), _MAX_BATCH_EVENTS):
-                    tally.send(group[start : start + _MAX_BATCH_EVENTS])
+            with _contents(raw) as stream:
+                _send_all(stream, tally, pace=pace)
         except BaseException:
-            if tally.accepted or tally.refused:
+            if tally.last_line:
                 say(f"Stopped after line {tally.last_line:,}. {tally.summary}", stderr=True)
             raise
     say(tally.summary)
-    if tally.refused:
+    if tally.refused or tally.traces.refused:
         raise SystemExit(1)
 
 
-def _chunks(stream: FileIO) -> Generator[bytes]:
-    with progress(DownloadColumn(), hidden=stream.isatty()) as bar:
-        task = bar.add_task("Sending", total=os.fstat(stream.fileno()).st_size or None)
-        while chunk := stream.read(_CHUNK_BYTES):
-            yield chunk
-            bar.advance(task, len(chunk))
+def _send_all(stream: BufferedReader | gzip.GzipFile, tally: "_Tally", *, pace: bool) -> None:
+    if is_protobuf(stream.peek(_CHUNK_BYTES)):
+        tally.traces.send_protobuf(stream)
+        return
+    groups = read_events(iter(partial(stream.read1, _CHUNK_BYTES), b""))
+    for group in _paced(groups) if pace else groups:
+        for start in range(0, len(group), _MAX_BATCH_EVENTS):
+            tally.send(group[start : start + _MAX_BATCH_EVENTS])
+
+
+@contextmanager
+def _contents(raw: FileIO) -> Iterator[BufferedReader | gzip.GzipFile]:
+    """What a file holds, unpacked, with a bar that shows how much has been read."""
+    with progress(DownloadColumn(), hidden=raw.isatty()) as bar:
+        task = bar.add_task("Sending", total=os.fstat(raw.fileno()).st_size or None)
+        stream = BufferedReader(_Counted(raw, partial(bar.advance, task)), _CHUNK_BYTES)
+        try:
+            yield gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == _GZIP else stream
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InvalidInputError(f"This gzip file is damaged: {error}.") from None
+
+
+class _Counted(RawIOBase):
+    def __init__(self, raw: FileIO, advance: Callable[[int], None]) -> None:
+        self._raw, self._advance = raw, advance
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._raw.readinto(buffer) or 0
+        self._advance(count)
+        return count
 
 
 def _paced(groups: Iterable[list[Found | Broken]]) -> Iterator[list[Found | Broken]]:
@@ -96,7 +135,9 @@ def _warning(event: Found) -> str | None:
     if event.repaired:
         return "is not UTF-8. Such bytes are sent as U+FFFD: save the file as UTF-8."
     name = event.type
-    if name and name not in NATIVE_TYPES and not name.startswith(agentfootprint.PREFIX):
+    if name == OTHER_SIGNAL:
+        return "holds logs or metrics. Only traces are sent."
+    if name not in ("", TRACES) and name not in NATIVE_TYPES and not name.startswith(agentfootprint.PREFIX):
         return f"has the unknown type {name[:80]!r}, which changes no state."
     return None
 
@@ -104,23 +145,30 @@ def _warning(event: Found) -> str | None:
 class _Tally:
     """Sends events, counts those that the hub took, and names the line of each that it refused."""
 
-    def __init__(self, connection: IngestConnection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Callable[[], IngestConnection], traces: TraceSender) -> None:
+        self._connection, self.traces = connection, traces
         self._warnings: set[str] = set()
         self.accepted = self.refused = self.last_line = 0
 
     @property
     def summary(self) -> str:
-        return f"{counted(self.accepted, 'event')} accepted, {self.refused:,} refused."
+        events = f"{counted(self.accepted, 'event')} accepted, {self.refused:,} refused."
+        if not (self.traces.requests or self.traces.refused):
+            return events
+        return f"{events} {self.traces.summary}" if self.accepted or self.refused else self.traces.summary
 
     def send(self, items: list[Found | Broken]) -> None:
-        events = [item for item in items if isinstance(item, Found)]
-        refused = list(self._connection.store(events))
+        found = [item for item in items if isinstance(item, Found)]
+        for item in found:
+            if item.type == TRACES:
+                self.traces.send_json(item.line, item.text)
+        events = [item for item in found if item.type not in (TRACES, OTHER_SIGNAL)]
+        refused = list(self._connection().store(events)) if events else []
         self.accepted += len(events) - len(refused)
         for line, reason in sorted([*refused, *(i for i in items if isinstance(i, Broken))]):
             self.refused += 1
             say(f"line {line}: {reason}", stderr=True)
-        for event in events:
+        for event in found:
             warning = _warning(event)
             if warning and warning not in self._warnings and len(self._warnings) < _MAX_WARNINGS:
                 self._warnings.add(warning)

@@ -14,12 +14,22 @@ from typing import NamedTuple
 from hub.parsing.decode import Unreadable, read_values
 from hub.wire.base import MAX_NUMBER, InvalidInputError
 
-_MAX_EVENT_CHARS = 64 * 1024 * 1024
+MAX_VALUE_BYTES = 64 * 1024 * 1024
+# The `type` of what is found in an OTLP file, by a key that it has. A collector may mix its signals.
+TRACES, OTHER_SIGNAL = "OTLP traces", "OTLP logs or metrics"
+_OTLP_KEYS = {
+    **dict.fromkeys(("resourceSpans", "resource_spans", "batches", "trace", "result"), TRACES),
+    # Jaeger's own format, which the hub refuses with advice.
+    "data": TRACES,
+    **dict.fromkeys(("resourceLogs", "resourceMetrics"), OTHER_SIGNAL),
+}
 _BETWEEN_EVENTS = re.compile(r"[\s\ufeff\x1a\[\],]*")
 _OPENS_BLOCK = re.compile(r"\{[ \t\r]*\n")
 _ENDS_ELEMENT = re.compile(r"\s*[,\]]")
 _NEXT_LINE = re.compile("\n")
 _INVALID_BYTE = re.compile("[\udc80-\udcff]")
+# No pipe that is watched as it goes has a pretty-printed value this large.
+_LARGE_BLOCK_CHARS = 1024 * 1024
 # No literal or escape is longer, so an error further than this from the end is a real one.
 _MAX_LITERAL_CHARS = 12
 # Only times are read from the values, and as floats no integer is too long.
@@ -78,13 +88,15 @@ class _Splitter:
 
     def feed(self, more: str, *, last: bool = False) -> Iterator[Found | Broken]:
         self._text, self._at = self._text[self._at :] + more, 0
-        # Parsing a huge line again for each chunk would take quadratic time.
-        if len(self._text) < self._retry_length and "\n" not in more:
+        # Parsing a huge value again for each chunk would take quadratic time.
+        is_large_block = len(self._text) > _LARGE_BLOCK_CHARS and _OPENS_BLOCK.match(self._text)
+        may_be_whole = last or ("\n" in more and not is_large_block)
+        if len(self._text) < self._retry_length and not may_be_whole:
             return
         while self._reach_event() and (item := self._cut(last)):
             yield item
         waiting = len(self._text) - self._at
-        self._retry_length = min(2 * waiting, _MAX_EVENT_CHARS) if waiting > 65_536 else 0
+        self._retry_length = min(2 * waiting, MAX_VALUE_BYTES) if waiting > 65_536 else 0
 
     def _move_to(self, at: int) -> None:
         lines = self._text.count("\n", self._at, at)
@@ -122,8 +134,7 @@ class _Splitter:
                 return self._wait()
             return self._skip(self._explain(error))
         if isinstance(value, dict):
-            name = value.get("type")
-            return self._take(end, _time_of(value), name if isinstance(name, str) else "")
+            return self._take(end, _time_of(value), _type_of(value))
         if end == len(text):
             return self._wait()
         if _ENDS_ELEMENT.match(text, end):
@@ -149,9 +160,9 @@ class _Splitter:
         return found
 
     def _wait(self) -> Broken | None:
-        if len(self._text) - self._at < _MAX_EVENT_CHARS:
+        if len(self._text) - self._at < MAX_VALUE_BYTES:
             return None
-        return self._skip(f"the event is longer than {_MAX_EVENT_CHARS // 2**20} MiB")
+        return self._skip(f"the event is longer than {MAX_VALUE_BYTES // 2**20} MiB")
 
     def _skip(self, reason: str) -> Broken:
         if _OPENS_BLOCK.match(self._text, self._at):
@@ -172,6 +183,13 @@ class _Splitter:
         if lines_on:
             return f"invalid JSON: {problem} on line {self._line + lines_on}"
         return f"invalid JSON: {problem} at character {self._column + error.pos - self._at + 1}"
+
+
+def _type_of(value: dict[str, object]) -> str:
+    name = value.get("type")
+    if name is None and "meta" not in value:
+        name = next((kind for key, kind in _OTLP_KEYS.items() if key in value), None)
+    return name if isinstance(name, str) else ""
 
 
 def _time_of(event: dict[str, object]) -> float | None:

@@ -86,7 +86,13 @@ class Connection:
         return connected
 
     def send(
-        self, method: str, path: str, query: Query, body: bytes | None, timeout: float
+        self,
+        method: str,
+        path: str,
+        query: Query,
+        body: bytes | None,
+        timeout: float,
+        content_type: str = "application/json",
     ) -> HTTPResponse:
         """A successful response, with its body still to be read. Any other raises."""
         if self._http.sock is None or _is_readable(self._http.sock):
@@ -95,7 +101,7 @@ class Connection:
             self.connect(min(timeout, _CONNECT_TIMEOUT))
         self._http.sock.settimeout(timeout)
         target = self._address.http_url(path, query).removeprefix(self._origin)
-        headers = self._headers | ({"Content-Type": "application/json"} if body else {})
+        headers = self._headers | ({"Content-Type": content_type} if body else {})
         # A hub that refuses a large body stops reading it, and its answer says why.
         with suppress(BrokenPipeError, ConnectionResetError):
             self._http.request(method, target, body, headers)

@@ -13,6 +13,25 @@ _PARAMETERS = (
     *("temperature", "top_p", "top_k", "max_tokens"),
     *("frequency_penalty", "presence_penalty", "seed"),
 )
+# The conventions' names for providers, where the hub's integrations have another.
+_PROVIDERS = {
+    "aws": "aws.bedrock",
+    "bedrock": "aws.bedrock",
+    "amazon_bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "google": "gcp.gen_ai",
+    "google_genai": "gcp.gen_ai",
+    "gemini": "gcp.gemini",
+    "google_gla": "gcp.gemini",
+    "google_vertex": "gcp.vertex_ai",
+    "google_vertexai": "gcp.vertex_ai",
+    "vertex_ai": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "mistralai": "mistral_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+    "x_ai": "x_ai",
+}
 # Backends refuse large requests, and every call repeats its conversation.
 _MAX_MESSAGES_BYTES = 1024 * 1024
 
@@ -40,6 +59,7 @@ def of_tool_call(run: RunDetail, call: ToolSpan, content: bool) -> Json:
     return {
         **_shared(run, "execute_tool"),
         "gen_ai.tool.name": call.tool_name,
+        "gen_ai.tool.type": "function",
         "gen_ai.tool.call.id": call.tool_call_id,
         "gen_ai.tool.call.arguments": _text(call.args) if content else None,
         "gen_ai.tool.call.result": _text(call.result) if content else None,
@@ -50,12 +70,13 @@ def of_model_call(run: RunDetail, call: LlmSpan, content: bool, input: Json) -> 
     usage, parameters = call.usage, as_object(input.get("parameters"))
     found = {
         **_shared(run, "chat"),
-        "gen_ai.provider.name": call.provider,
-        "gen_ai.request.model": call.model,
+        "gen_ai.provider.name": _PROVIDERS.get((call.provider or "").replace("-", "_"), call.provider),
+        "gen_ai.request.model": call.requested_model or call.model,
         "gen_ai.response.model": call.model,
         "gen_ai.response.finish_reasons": call.stop_reason and (call.stop_reason,),
         "gen_ai.usage.cost": call.cost_usd,
         "operation.cost": call.cost_usd,
+        "livehub.cost_partial": call.cost_partial or None,
         **{f"gen_ai.request.{name}": parameters.get(name) for name in _PARAMETERS},
     }
     if usage is not None:
@@ -63,15 +84,19 @@ def of_model_call(run: RunDetail, call: LlmSpan, content: bool, input: Json) -> 
             "gen_ai.usage.input_tokens": usage.input,
             "gen_ai.usage.output_tokens": usage.output,
             "gen_ai.usage.cache_read.input_tokens": usage.cache_read or None,
-            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write or None,
+            "gen_ai.usage.cache_write.input_tokens": usage.cache_write or None,
             "gen_ai.usage.reasoning.output_tokens": usage.thinking or None,
+            "gen_ai.usage.audio.input_tokens": usage.input_audio or None,
+            "gen_ai.usage.audio.output_tokens": usage.output_audio or None,
+            "livehub.usage.cache_write_1h.input_tokens": usage.cache_write_1h or None,
+            "livehub.usage.web_searches": usage.web_searches or None,
         }
     if content:
         answer = _answer(call.content, call.tool_calls, call.stop_reason)
         found |= {
             "gen_ai.system_instructions": _parts(input.get("system")) or None,
             "gen_ai.input.messages": _sent_messages(input.get("messages")) or None,
-            "gen_ai.tool.definitions": input.get("tools") or None,
+            "gen_ai.tool.definitions": [_tool_definition(tool) for tool in objects_in(input.get("tools"))] or None,
             "gen_ai.output.messages": [answer] if answer["parts"] else None,
         }
     return found
@@ -85,6 +110,13 @@ def _shared(run: RunDetail, operation: str) -> Json:
         "gen_ai.agent.call.id": run.id,
         "gen_ai.conversation.id": run.session_id,
     }
+
+
+def _tool_definition(tool: Json) -> Json:
+    """The conventions want a type and a name, side by side."""
+    fields = as_object(tool.get("function")) or tool
+    kind = tool.get("type") or "function"
+    return {"name": kind, **fields, "type": kind}
 
 
 def _text(value: Any) -> str | None:

@@ -28,7 +28,7 @@ from hub.wire.history import LlmSpan, RunDetail, ToolSpan
 _MAX_REQUEST_BYTES = 1024 * 1024
 _MAX_REQUEST_SPANS = 512
 # The name by which tracers, and so other hubs, know a cancellation.
-_ERROR_TYPES = {"cancelled": "CancelledError", "interrupted": "interrupted"}
+_CANCELLED = "CancelledError"
 
 
 class SourceSpan(NamedTuple):
@@ -62,7 +62,8 @@ class SpanReader:
                     continue
                 self._current = run.id
                 trace = _id(endings.root_of(db, run), 16)
-                self._waiting += (partial(self._of_call, run, trace, call) for call in run.calls)
+                calls = [c for c in run.calls if not (isinstance(c, LlmSpan) and c.duplicate)]
+                self._waiting += (partial(self._of_call, run, trace, call) for call in calls)
                 self._waiting.append(partial(self._of_run, run, trace))
         return taken
 
@@ -92,9 +93,13 @@ class SpanReader:
         return _placed(run, span, 0, max([run.duration_ms or 0, *ends]))
 
     def _finish(self, span: Span, found: Json, outcome: str, error: str | None) -> None:
-        if outcome not in ("ok", "completed"):
-            found["error.type"] = _ERROR_TYPES.get(outcome, "_OTHER")
-            message = _ERROR_TYPES.get(outcome) or (self._content and error) or "failed"
+        if outcome == "interrupted":
+            # How it would have ended is not known, so its status stays unset.
+            found["livehub.status"] = outcome
+        elif outcome not in ("ok", "completed"):
+            is_cancelled = outcome == "cancelled"
+            found["error.type"] = _CANCELLED if is_cancelled else "_OTHER"
+            message = _CANCELLED if is_cancelled else (self._content and error) or "failed"
             span.status.CopyFrom(Status(code=Status.STATUS_CODE_ERROR, message=message))
         span.attributes.extend(_key_values(found))
 
@@ -123,6 +128,8 @@ def _key_values(found: Json) -> list[KeyValue]:
 def _value(value: Any) -> AnyValue:
     if type(value) is int and abs(value) < 2**63:
         return AnyValue(int_value=value)
+    if type(value) is bool:
+        return AnyValue(bool_value=value)
     if type(value) is float:
         return AnyValue(double_value=value)
     if type(value) is tuple:

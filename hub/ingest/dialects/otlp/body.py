@@ -35,11 +35,16 @@ _DESCRIPTIONS = ("resource", "scope", "instrumentationLibrary", "schemaUrl")
 
 def success(content_type: str, refusals: list[str]) -> Response:
     """An `ExportTraceServiceResponse`, which is empty unless spans were refused."""
-    rejected, reason = len(refusals), refusals[0] if refusals else ""
-    if content_type in _PROTOBUF_TYPES:
-        return Response(_protobuf(content_type).success(rejected, reason), media_type=PROTOBUF)
-    partial = {"rejectedSpans": str(rejected), "errorMessage": reason}
-    return json_response({"partialSuccess": partial} if rejected else {}, 200)
+    if content_type not in _PROTOBUF_TYPES:
+        return json_response(success_in_json(refusals), 200)
+    answer = _protobuf(content_type).success(len(refusals), refusals[0] if refusals else "")
+    return Response(answer, media_type=PROTOBUF)
+
+
+def success_in_json(refusals: list[str]) -> Json:
+    if not refusals:
+        return {}
+    return {"partialSuccess": {"rejectedSpans": str(len(refusals)), "errorMessage": refusals[0]}}
 
 
 def failure(content_type: str, status: int, message: str) -> Response:
@@ -225,7 +230,8 @@ def _stray_key(holder: Json) -> str | None:
 def _json_span(sent: _Span, scope: str) -> Span:
     status = sent.status or _Status()
     return Span(
-        trace_id=_hex(sent.trace_id),
+        # Backends print a trace id of 8 bytes without the zeros before it.
+        trace_id=_hex(sent.trace_id.zfill(32) if len(sent.trace_id) == 16 else sent.trace_id),
         span_id=_hex(sent.span_id),
         parent_id=_hex(sent.parent_span_id or ""),
         name=sent.name or "",

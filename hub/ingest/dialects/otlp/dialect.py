@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from starlette.responses import Response
 
-from hub.ingest.dialects.base import Dialect, state_key
+from hub.ingest.dialects.base import Dialect, SourceQuery, json_response, state_key
 from hub.ingest.dialects.otlp import body
 from hub.ingest.dialects.otlp.trace import HeldCalls, Trace, translate
 from hub.parsing.decode import Json
@@ -33,16 +33,34 @@ class Otlp(Dialect):
         return body.failure(self.content_type, status, message)
 
 
+class _TracesQuery(SourceQuery):
+    # Answer in JSON whatever the request is in, and with counts that OTLP's answer lacks.
+    report: bool = False
+
+
 class OtlpTraces(Otlp):
     path = "/v1/traces"
+    query_type = _TracesQuery
     state_holds_content = False
     operation_id = "post_traces"
     # As the specification recommends. An exporter drops a batch that gets 413.
     max_body_bytes = 64 * 1024 * 1024
+    _spans = _ignored = 0
+
+    def reply(self) -> Response:
+        if not self.query.report:
+            return super().reply()
+        answer = body.success_in_json([refusal.reason for refusal in self.result.rejected])
+        return json_response(answer | {"spans": self._spans, "ignoredSpans": self._ignored}, 200)
+
+    def error_reply(self, status: int, message: str) -> Response:
+        wants_json = getattr(self.query, "report", False)
+        return body.failure(body.JSON if wants_json else self.content_type, status, message)
 
     async def receive(self, data: bytes) -> None:
         # In a thread even if it is small, because the first one loads the protobuf library.
         export = await asyncio.to_thread(body.read_export, data, self.content_type)
+        self._spans = len(export.spans) + len(export.refusals)
         if export.refusals:
             self.hub.note_refused(self.source, export.refusals[0])
         by_source: dict[str, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
@@ -96,6 +114,7 @@ class OtlpTraces(Otlp):
                 for key in spans
                 for span in spans[key]
             )
+            self._ignored += ignored
             if not changed and not ignored:
                 return
             caused = [pair for pairs in events.values() for pair in pairs or ()]
