@@ -586,6 +586,8 @@ interface LlmSpan {
   previewed?: boolean;
   denied?: boolean;
   costPartial?: boolean;
+  requestedModel?: string;
+  duplicate?: boolean;
 }
 
 interface ToolSpan {
@@ -692,6 +694,8 @@ interface LlmCallDetail {
   previewed?: boolean;
   denied?: boolean;
   costPartial?: boolean;
+  requestedModel?: string;
+  duplicate?: boolean;
   input: Record<string, unknown> | null;
   inputComplete: boolean;
   inputChanges: InputChanges | null;

@@ -44,6 +44,8 @@ class RunChange(msgspec.Struct, frozen=True, gc=False):
     pending_commands: list[Command]
     first_offset: float
     event_count: int
+    # When the hub last heard of a run that is dated in the past. Retention counts from then.
+    arrived_at: int = 0
 
 
 class BoundaryChange(msgspec.Struct, frozen=True, gc=False):

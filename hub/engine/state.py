@@ -126,10 +126,20 @@ class LlmCall(Boundary):
     other_fees: bool = False
     # Whether `cost` is only a lower bound.
     cost_partial: bool = False
+    duplicate: bool = False
 
     @property
     def unpriced(self) -> bool:
         return self.cost is None or self.cost_partial
+
+
+class Response(Data, array_like=True):
+    """A model's answer that has been reported once, for `duplicates.py`."""
+
+    from_span: bool
+    start_ms: Number
+    end_ms: Number
+    output: int
 
 
 class ToolCall(Boundary):
@@ -561,6 +571,8 @@ class State(Data):
     export: ExportProgress = field(default_factory=ExportProgress)
     # What dialects remember, by the part of each key before its colon, so none evicts another's.
     dialect_state: dict[str, dict[str, str]] = {}
+    # By a digest of the vendor's id for each.
+    responses: dict[str, list[Response]] = {}
     refused: list[RefusedEvent] = []
     unknown: dict[str, Unknown] = {}
     counters: Counters = field(default_factory=Counters)

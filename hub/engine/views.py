@@ -20,7 +20,8 @@ def ref(run: Run) -> RunRef:
 
 def run_change(run: Run) -> RunChange:
     waits = [_live_wait(wait) for wait in run.waits.values()]
-    return RunChange(ref(run), summary(run), waits, _pending(run), run.first_offset, run.events)
+    counts = run.first_offset, run.events, run.last_seen if run.imported else 0
+    return RunChange(ref(run), summary(run), waits, _pending(run), *counts)
 
 
 def boundary_change(run: Run, item: AnyBoundary) -> BoundaryChange:
@@ -215,6 +216,8 @@ def span(item: AnyBoundary) -> Span:
             error=item.error,
             denied=item.denied or UNSET,
             cost_partial=item.cost_partial or UNSET,
+            requested_model=item.requested_model or UNSET,
+            duplicate=item.duplicate or UNSET,
         )
     if isinstance(item, Turn):
         return TurnSpan(

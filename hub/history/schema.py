@@ -58,6 +58,11 @@ _FORMAT_3 = f"""
     ALTER TABLE alerts ADD COLUMN incident INTEGER;
     CREATE INDEX alerts_by_incident ON alerts (incident);
 
+    -- Of a run that is dated in the past. It is indexed so that expiry can pass over many of them.
+    ALTER TABLE runs ADD COLUMN arrived_at INTEGER NOT NULL DEFAULT 0;
+    DROP INDEX runs_by_end;
+    CREATE INDEX runs_by_end ON runs (ended_at, arrived_at) WHERE ended_at IS NOT NULL;
+
     CREATE TABLE audit (
         n INTEGER PRIMARY KEY,
         at INTEGER NOT NULL,

@@ -47,6 +47,7 @@ class Messages(Exchange):
         blocks = response.get("content") or []
         self.call.model = response.get("model") or self.call.model
         self.call.stop_reason = response.get("stop_reason")
+        self.call.response_id = response.get("id")
         self.call.output = "".join(block["text"] for block in blocks if block["type"] == "text")
         self.call.tool_calls = _tool_calls(blocks)
         self._read_usage(response.get("usage"))
@@ -55,6 +56,7 @@ class Messages(Exchange):
         match event.get("type"):
             case "message_start":
                 self.call.model = event["message"].get("model") or self.call.model
+                self.call.response_id = event["message"].get("id")
                 # The output is not counted yet, so the usage stays unknown until `message_delta`.
                 self._usage = event["message"].get("usage") or {}
             case "content_block_start":

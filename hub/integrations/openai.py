@@ -65,6 +65,7 @@ class Chat(Exchange):
     def _read_envelope(self, body: Json) -> Json:
         """Read what a response and a chunk share, and return its first choice."""
         self.call.model = body.get("model") or self.call.model
+        self.call.response_id = body.get("id") or self.call.response_id
         _read_usage(self.call, body)
         if body.get("error"):
             self.error, self.done = _error_text(body["error"]), True
@@ -109,7 +110,7 @@ class Responses(Exchange):
 
     def read_response(self, response: Json) -> None:
         call, items = self.call, response.get("output") or ()
-        call.model = response.get("model") or call.model
+        call.model, call.response_id = response.get("model") or call.model, response.get("id")
         _read_usage(call, response)
         cut = (response.get("incomplete_details") or {}).get("reason")
         call.stop_reason = cut or response.get("status")

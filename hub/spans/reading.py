@@ -242,6 +242,8 @@ class Span:
             "costUsd": self._number(*names.COST),
             "tier": self._text(*names.TIER) or as_text(billed.get("tier")),
             "otherFees": billed.get("other_fees") or is_partial or None,
+            "responseId": self.response_id,
+            "fromSpan": bool(self.response_id) or None,
             "stopReason": as_text(next(iter(as_items(reasons)), reasons)),
             **self._ending(),
         }

@@ -41,6 +41,8 @@ class Meta(Sparse, gc=False):
     # An export sets these two, so that its runs keep their source and their times.
     source: str | None = None
     recorded_at_ms: Count | None = None
+    # Also an export's: the time of the run's first event, and this event's number among the run's.
+    recorded_place: tuple[Count, Count] | None = None
 
 
 class Usage(Frozen, frozen=True, gc=False):
@@ -176,6 +178,11 @@ class LlmEndPayload(Sparse, gc=False):
     tier: str | None = None
     # Whether the vendor bills for more than `usage` and `cost_usd` cover.
     other_fees: bool = False
+    # The vendor's id for the response, by which a span and another report of it count once.
+    response_id: str | None = None
+    from_span: bool = False
+    # The request has been reported already, so this call counts for nothing.
+    duplicate: bool = False
 
 
 class LlmUpdatePayload(Sparse, gc=False):

@@ -46,6 +46,10 @@ class LlmSpan(Span, tag="llm"):
     denied: bool | UnsetType = UNSET
     # Something that was billed has no known price, so `cost_usd` is a lower bound.
     cost_partial: bool | UnsetType = UNSET
+    # The model that was asked for, if another answered.
+    requested_model: str | UnsetType = UNSET
+    # Another call is the same request, and has its usage and cost.
+    duplicate: bool | UnsetType = UNSET
 
     @property
     def unpriced(self) -> bool:

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import time
 
 import pytest
 from langchain.agents import create_agent
@@ -273,3 +274,45 @@ def test_a_failure_in_the_processor_does_not_reach_the_agent(hub, caplog):
         with traced.span("chat", attributes=CHAT):
             pass
     assert [str(record.exc_info[1]) for record in caplog.records] == ["broken", "broken"]
+
+
+def test_two_instrumentations_side_by_side_count_once(traced):
+    tokens = {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 10}
+    first, second = map(traced.provider.get_tracer, ("one", "another"))
+    with traced.span("invoke_agent planner", attributes={"gen_ai.operation.name": "invoke_agent"}):
+        # With its input known, a call is reported as it starts.
+        known = CHAT | tokens | {"gen_ai.request.temperature": 0.5}
+        for span in [tracer.start_span("chat", attributes=known) for tracer in (first, second)]:
+            span.end()
+    (run,) = traced.runs()
+    assert (run["llmCalls"], run["usage"]["input"]) == (1, 100)
+
+
+@pytest.mark.parametrize("span_first", [False, True])
+def test_a_request_that_a_client_also_reports_counts_once(hub, traced, span_first):
+    def report(client, response_id):
+        with client.run(traced.source) as run, run.model_call("gpt-4o") as call:
+            call.usage(input=1000, output=100)
+            call.response_id = response_id
+        assert client.flush()
+
+    same = f"chatcmpl-{traced.source}"
+    tokens = {"gen_ai.usage.input_tokens": 1000, "gen_ai.usage.output_tokens": 100}
+    known = CHAT | tokens | {"gen_ai.request.model": "gpt-4o", "gen_ai.response.id": same}
+    with Client(hub.url, source=traced.source) as client:
+        span = traced.provider.get_tracer("test").start_span("chat", attributes=known)
+        # Its end is put off, so that the two overlap in time however slow the machine is.
+        span_end = time.time_ns() + 60 * 10**9
+        if not span_first:
+            report(client, same)
+        span.end(span_end)
+        assert traced.provider.force_flush()
+        if span_first:
+            report(client, same)
+        # A server that repeats its ids still gets each of the client's calls counted.
+        report(client, same)
+    runs = traced.runs()
+    assert sum(run["llmCalls"] for run in runs) == 2
+    assert sum(run["costUsd"] for run in runs) == pytest.approx(0.007)
+    (group,) = hub.get("/api/stats/usage", source=traced.source, by="model")["groups"]
+    assert (group["llmCalls"], group["costUsd"]) == (2, pytest.approx(0.007))

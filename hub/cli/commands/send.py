@@ -137,7 +137,11 @@ def _warning(event: Found) -> str | None:
     name = event.type
     if name == OTHER_SIGNAL:
         return "holds logs or metrics. Only traces are sent."
-    if name not in ("", TRACES) and name not in NATIVE_TYPES and not name.startswith(agentfootprint.PREFIX):
+    if (
+        name not in ("", TRACES)
+        and name not in NATIVE_TYPES
+        and not name.startswith(agentfootprint.PREFIX)
+    ):
         return f"has the unknown type {name[:80]!r}, which changes no state."
     return None
 
@@ -155,7 +159,11 @@ class _Tally:
         events = f"{counted(self.accepted, 'event')} accepted, {self.refused:,} refused."
         if not (self.traces.requests or self.traces.refused):
             return events
-        return f"{events} {self.traces.summary}" if self.accepted or self.refused else self.traces.summary
+        return (
+            f"{events} {self.traces.summary}"
+            if self.accepted or self.refused
+            else self.traces.summary
+        )
 
     def send(self, items: list[Found | Broken]) -> None:
         found = [item for item in items if isinstance(item, Found)]

@@ -15,7 +15,7 @@ from hub.parsing.decode import Unreadable, read_values
 from hub.wire.base import MAX_NUMBER, InvalidInputError
 
 MAX_VALUE_BYTES = 64 * 1024 * 1024
-# The `type` of what is found in an OTLP file, by a key that it has. A collector may mix its signals.
+# The `type` of what an OTLP file holds, by a key that it has. A collector may mix its signals.
 TRACES, OTHER_SIGNAL = "OTLP traces", "OTLP logs or metrics"
 _OTLP_KEYS = {
     **dict.fromkeys(("resourceSpans", "resource_spans", "batches", "trace", "result"), TRACES),

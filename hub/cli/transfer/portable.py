@@ -85,6 +85,8 @@ def run_events(remote: Remote, run: RunSummary, parent: RunSummary | None) -> li
     if run.status == "lost":
         meta = {**identity, "recordedAtMs": run.ended_at_ms or at_ms}
         events.append({"type": "run_end", "payload": {"status": "lost"}, "meta": meta})
+    for number, each in enumerate(events, 1):
+        each["meta"]["recordedPlace"] = events[0]["meta"]["recordedAtMs"], number
     return events
 
 

@@ -67,6 +67,8 @@ class ModelCall(Call):
 
     output: str | None = None
     stop_reason: str | None = None
+    # The vendor's id for its response. With it, a span of the same request is not counted again.
+    response_id: str | None = None
     cost_usd: float | None = None
     tool_calls: Sequence[Any] | None = None
     _kind = "model"
@@ -199,6 +201,7 @@ class ModelCall(Call):
             "tier": self._tier,
             "otherFees": self._other_fees or None,
             "costUsd": as_amount(self.cost_usd),
+            "responseId": as_id(self.response_id),
             "stopReason": as_id(self.stop_reason),
             "error": error_text(error),
             "denied": self._denied or None,

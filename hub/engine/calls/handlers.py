@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hub.engine import views
-from hub.engine.calls import boundaries, costs, text, timing, updates
+from hub.engine.calls import boundaries, costs, duplicates, text, timing, updates
 from hub.engine.calls.boundaries import key_of, slot_of
 from hub.engine.changes import DecisionChange, InputChange
 from hub.engine.context import FoldContext
@@ -122,15 +122,15 @@ def _llm_progress(ctx: FoldContext, run: Run, event: events.LlmProgress, moment:
         ctx.rules.arm_call(run, call)
 
 
-def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -> None:
+def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -> End | None:
     payload, meta = event.payload, event.meta
     call = _ended_by(run, LlmCall, key_of(meta.branch, meta.runtime_stage_id), event)
     if call is None:
-        return
+        return None
     if payload.denied:
         # It was never made, so it used nothing, and its cost is not unknown.
         _deny(ctx, run, call, moment, payload)
-        return
+        return None
     call.content, call.stop_reason = payload.content, payload.stop_reason
     call.tool_calls = payload.tool_calls
     if payload.model and payload.model != call.model:
@@ -143,6 +143,11 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
     answer = text.full_text(call) if call.content is None else call.content
     if answer:
         run.output = clip(answer, SUMMARY_CHARS)
+    if payload.duplicate or duplicates.was_reported(ctx.state, call, payload, moment):
+        call.duplicate, call.usage, call.cost = True, events.Usage(), 0
+        run.llm_calls, run.cost = run.llm_calls - 1, run.cost or 0
+        totals.add(ctx, run, Totals(cost=0, llm_calls=-1))
+        return replace(event, payload=replace(payload, duplicate=True))
     call.tier, call.other_fees = payload.tier, payload.other_fees
     more = costs.charge(ctx, run, call, payload.usage, payload.cost_usd)
     more.without_usage, more.unpriced = int(call.usage is None), int(call.unpriced)
@@ -152,6 +157,7 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
     if run.end is None:
         run.last_llm = call
         ctx.rules.on_call_end(run, call)
+    return None
 
 
 def _llm_cost(ctx: FoldContext, run: Run, event: events.LlmCost, moment: Moment) -> None:

@@ -100,7 +100,8 @@ def expire(
         # One cut-off for runs and loose rows alike, so that neither makes room for older others.
         cutoff = max(horizon, _loose_cutoff(db, share, now))
     oldest = db.execute(
-        "SELECT n, ended_at FROM runs WHERE ended_at <= ? ORDER BY ended_at LIMIT ?",
+        """SELECT n, ended_at FROM runs WHERE ended_at <= ?1 AND arrived_at <= ?1
+        ORDER BY ended_at LIMIT ?2""",
         (cutoff, count),
     ).fetchall()
     if excess > 0 and oldest:
@@ -125,7 +126,8 @@ def start_deleting(db: sqlite3.Connection, runs: list[int]) -> None:
     db.execute("UPDATE progress SET unerased = unerased + 1")
     db.execute(f"DELETE FROM endings WHERE run {among}")
     deletion.blank_alert_changes(db, f"alert IN (SELECT n FROM alerts WHERE run {among})")
-    db.execute(f"UPDATE runs SET ended_at = {deletion.EXPIRES_FIRST} WHERE n {among}")
+    first = deletion.EXPIRES_FIRST
+    db.execute(f"UPDATE runs SET ended_at = {first}, arrived_at = {first} WHERE n {among}")
     delete_runs(db, runs[:_RUNS_A_STEP])
 
 

@@ -44,6 +44,7 @@ class RunRow(msgspec.Struct, gc=False):
     cost: int
     duration: int
     fingerprint: int
+    arrived_at: int
 
 
 class SpanRow(msgspec.Struct, gc=False):
@@ -82,6 +83,7 @@ def run_row(change: RunChange) -> RunRow:
         cost=cost,
         duration=duration,
         fingerprint=fingerprint,
+        arrived_at=change.arrived_at,
     )
 
 

@@ -59,7 +59,7 @@ def call_row(run: int, call: LlmSpan) -> Row:
         call.model or NO_KEY,
         call.started_at_ms,
         call.cost_usd,
-        1,
+        not call.duplicate,
         *unknown,
         *tokens,
     )

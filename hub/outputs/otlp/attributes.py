@@ -70,7 +70,9 @@ def of_model_call(run: RunDetail, call: LlmSpan, content: bool, input: Json) -> 
     usage, parameters = call.usage, as_object(input.get("parameters"))
     found = {
         **_shared(run, "chat"),
-        "gen_ai.provider.name": _PROVIDERS.get((call.provider or "").replace("-", "_"), call.provider),
+        "gen_ai.provider.name": _PROVIDERS.get(
+            (call.provider or "").replace("-", "_"), call.provider
+        ),
         "gen_ai.request.model": call.requested_model or call.model,
         "gen_ai.response.model": call.model,
         "gen_ai.response.finish_reasons": call.stop_reason and (call.stop_reason,),
@@ -96,7 +98,10 @@ def of_model_call(run: RunDetail, call: LlmSpan, content: bool, input: Json) -> 
         found |= {
             "gen_ai.system_instructions": _parts(input.get("system")) or None,
             "gen_ai.input.messages": _sent_messages(input.get("messages")) or None,
-            "gen_ai.tool.definitions": [_tool_definition(tool) for tool in objects_in(input.get("tools"))] or None,
+            "gen_ai.tool.definitions": [
+                _tool_definition(tool) for tool in objects_in(input.get("tools"))
+            ]
+            or None,
             "gen_ai.output.messages": [answer] if answer["parts"] else None,
         }
     return found

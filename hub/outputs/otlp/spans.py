@@ -74,7 +74,10 @@ class SpanReader:
             name, kind = f"execute_tool {call.tool_name}", Span.SPAN_KIND_INTERNAL
             found = attributes.of_tool_call(run, call, self._content)
         else:
-            name, kind = f"chat {call.model or ''}".strip(), Span.SPAN_KIND_CLIENT
+            name, kind = (
+                f"chat {call.requested_model or call.model or ''}".strip(),
+                Span.SPAN_KIND_CLIENT,
+            )
             sent = inputs.of_call(db, number_in(run.id), call.n)
             found = attributes.of_model_call(run, call, self._content, sent.input if sent else {})
         span = Span(name=name, kind=kind, span_id=_id(f"{run.id}/{call.n}"), trace_id=trace)

@@ -18,7 +18,7 @@ from hub.ingest.frame import ParsedFrame
 from hub.ingest.masking.redact import Redactor
 from hub.ingest.reader import FrameReader
 from hub.parsing.units import clip
-from hub.project.intake import batches
+from hub.project.intake import batches, imports
 from hub.project.intake.block_feed import blocks_for
 from hub.project.intake.producer import Producer
 from hub.project.intake.state_cleaner import StateCleaner
@@ -85,7 +85,10 @@ class Ingest:
             return await asyncio.to_thread(work, *args, **kwargs)
 
     async def read_frame(self, data: bytes | str) -> ParsedFrame:
-        return await self.offload(len(data), self._reader.read, data)
+        frame = await self.offload(len(data), self._reader.read, data)
+        if frame.events and frame.events[-1].meta.recorded_place is not None:
+            await imports.drop_repeats(self._pipeline, frame)
+        return frame
 
     def connect(self, source: str) -> Producer:
         return Producer(source, self._pipeline, self.sources, self._held)

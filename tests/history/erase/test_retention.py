@@ -124,3 +124,14 @@ def test_a_child_does_not_bring_back_a_parent_that_has_expired(folder):
     bench.send(*model_call("child", "large", 1))
     (group,) = usage.usage_stats(folder.db, usage.UsageQuery()).groups
     assert (group.cost_usd, group.runs, folder.count("runs")) == (1, 1, 1)
+
+
+def test_a_run_that_is_dated_in_the_past_is_kept_for_as_long_as_any(tmp_path):
+    folder = Folder(tmp_path)
+    arrived = folder.bench.now
+    folder.bench.send(event("run_end", meta={"recordedAtMs": arrived - 5 * HOUR}))
+    keep = retention.Retention(max_age_ms=2 * HOUR, max_bytes=2**30)
+    with contextlib.closing(folder.db) as db:
+        for hours, left in ((1, 1), (3, 0)):
+            retention.expire(db, tmp_path, keep, arrived + hours * HOUR)
+            assert db.execute("SELECT count(*) FROM runs").fetchone() == (left,)

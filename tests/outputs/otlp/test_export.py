@@ -7,6 +7,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status
 from hub.settings import load_settings
 from hub.wire.base import InvalidInputError
 from tests.history.worked_case import EVENING, SYSTEM, model_call, send_worked_case
+from tests.ingest.dialects.runtimes import post
 from tests.outputs.notify.receiver import Receiver
 from tests.support import PATIENCE, call, event, only_run, tool_end, tool_start
 
@@ -61,6 +62,9 @@ def test_a_second_hub_gets_the_same_runs(start_hub):
         agents, runs = {run["id"]: run["agent"] for run in listed}, []
         for run in (hub.get(f"/api/runs/{id}") for id in agents):
             calls = [hub.get(f"/api/runs/{run['id']}/calls/{c['n']}") for c in run["calls"]]
+            for tool in (t for c in calls for t in (c.get("input") or {}).get("tools", ())):
+                # The conventions give every tool a type.
+                tool.setdefault("type", "function")
             of_call = "kind outcome model usage costUsd input toolName args result error".split()  # noqa: SIM905
             of_run = "source agent sessionId status error usage costUsd totalCostUsd".split()  # noqa: SIM905
             # A span that failed needs a message, even if its run gave none.
@@ -114,6 +118,43 @@ def test_spans_follow_the_conventions(start_hub):
     assert (top.parent_span_id, tool.parent_span_id) == (b"", top.span_id)
     assert kid.parent_span_id == tool.span_id
     assert top.status == Status(code=Status.STATUS_CODE_ERROR, message="Out of kelp")
+
+
+def test_units_marks_and_names_of_the_current_conventions(start_hub):
+    usage = {"input": 900, "output": 90, "cacheWrite": 50, "cacheWrite1h": 20}
+    usage |= {"inputAudio": 30, "outputAudio": 10, "webSearches": 2}
+    sent = {"tools": [{"type": "function", "function": {"name": "tides"}}]}
+    with Receiver(lambda request: 200) as collector:
+        hub, copy = start_hub("--otlp-export", collector.url), start_hub()
+        hub.send(
+            [
+                event("llm_start", model="asked", provider="x-ai", input=sent),
+                event("llm_end", model="answered", usage=usage, costUsd=1, otherFees=True),
+                tool_start(),
+                event("run_end"),
+            ]
+        )
+        status(hub, behind=0)
+    chat, tool, _ = spans_in(collector.requests)
+    expected = {
+        "gen_ai.provider.name": "x_ai",
+        "gen_ai.request.model": "asked",
+        "gen_ai.response.model": "answered",
+        "gen_ai.usage.cache_write.input_tokens": 50,
+        "gen_ai.usage.audio.input_tokens": 30,
+        "gen_ai.usage.audio.output_tokens": 10,
+        "livehub.cost_partial": True,
+    }
+    assert attributes(chat).items() >= expected.items()
+    definitions = json.loads(attributes(chat)["gen_ai.tool.definitions"])
+    assert definitions == [{"type": "function", "name": "tides"}]
+    assert (attributes(tool)["gen_ai.tool.type"], tool.status) == ("function", Status())
+
+    (request,) = collector.requests
+    post(copy, "/v1/traces", request.body, {"Content-Type": "application/x-protobuf"})
+    model_call, tool_call = only_run(copy)["calls"]
+    assert model_call["usage"].items() >= usage.items()
+    assert (model_call["costPartial"], tool_call["outcome"]) == (True, "interrupted")
 
 
 def test_content_can_stay_behind(start_hub):

@@ -288,7 +288,9 @@ class _Translator:
         elif span.was_interrupted:
             # With no end, it is interrupted here too, as its turn or its run ends.
             is_tool = span.role == "tool"
-            self._emit(span, span.tool_start(meta, span.call_id) if is_tool else span.llm_start(meta))
+            self._emit(
+                span, span.tool_start(meta, span.call_id) if is_tool else span.llm_start(meta)
+            )
         elif span.role == "tool":
             self._emit(span, span.tool_start(meta, span.call_id), span.tool_end(meta, span.call_id))
         else:
