@@ -70,6 +70,8 @@ def test_answers_about_real_things_match_it(hub, api):
     ids["commands"] = call(hub, "POST", path, json={"action": "end"}).json()["id"]
     hub.send([event("error.fatal", error="boom")], "failing")
     ids["incidents"] = hub.get("/api/incidents")["incidents"][0]["id"]
+    hub.send([tool_start(), tool_end(result="data:;base64,/9j/")], "drawing")
+    ids["media"] = only_run(hub, source="drawing")["calls"][0]["result"]["id"]
     for method, path in ANSWERING:
         if method == "GET":
             id = {"id": ids[path.split("/")[2]]} if "{id}" in path else {}

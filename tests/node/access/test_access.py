@@ -77,7 +77,7 @@ GRANTS = {"ingest": ["ingest"], "read": ["read"], "operator": ["read", "operator
 
 
 def role_for(method, path):
-    if path == "/api/blocks/preview":
+    if path in ("/api/blocks/preview", "/api/markdown"):
         return "read"
     if f"{method} {path}" in OPERATING:
         return "operator"
