@@ -30,6 +30,10 @@ const PROGRESS_EVERY_MS = 500;
 const UNREAD_MS = 30_000;
 const MAX_WAITING_APPROVALS = 10_000;
 const MAX_LABELS = 64;
+/** A server on this machine is taken for a proxy of the vendor. */
+const VENDOR_OR_ITS_PROXY = /(^|\.)(openai\.com|anthropic\.com|localhost)$|^127\.[\d.]+$|^\[::1]$/;
+const TOOLS_WITH_FEES = /file_search|code_interpreter|image_generation/;
+const ANY_REGION = ["global", "not_available"];
 const INPUT_FIELDS = ["userPrompt", "input", "args"];
 const OUTPUT_FIELDS = ["content", "finalContent", "result", "toolCalls"];
 const PARAMETERS = `maxOutputTokens temperature topP topK presencePenalty frequencyPenalty
@@ -448,10 +452,15 @@ class ModelCall {
   #run;
   #meta;
   #onEnd;
+  /** @type {Record<string, any>[]} */
+  #tools;
+  #modelId;
   #hasEnded = false;
   #progressAt = 0;
   /** @type {Record<string, any> & {toolCalls: object[]}} */
   #result = { toolCalls: [] };
+  /** The results of the tools that the provider ran. @type {Record<string, any>[]} */
+  #hosted = [];
 
   /**
    * @param {Run} run
@@ -464,18 +473,18 @@ class ModelCall {
     this.#run = run;
     this.#meta = { runtimeStageId: String(iteration) };
     this.#onEnd = onEnd;
-    const [provider] = String(model.provider).split(".");
+    this.#modelId = String(model.modelId);
+    this.#tools = request.tools ?? [];
     this.#send("llm_start", {
       model: model.modelId,
-      // The gateway's models have their vendor in their name.
-      provider: provider === "gateway" ? undefined : provider,
+      provider: providerOf(model),
       iteration,
       input: inputOf(request),
     });
   }
 
   /** @param {Record<string, any>} response A whole one, not streamed. */
-  take({ content = [], response, usage, finishReason }) {
+  take({ content = [], response, ...ending }) {
     const texts = content.filter((/** @type {any} */ part) => part.type === "text");
     this.#result.content = texts.map((/** @type {any} */ part) => part.text).join("");
     for (const part of content) {
@@ -483,7 +492,7 @@ class ModelCall {
       if (part.type.startsWith("tool-")) this.#note(part);
     }
     this.#note({ type: "response-metadata", modelId: response?.modelId });
-    this.#note({ type: "finish", usage, finishReason });
+    this.#note({ ...ending, type: "finish" });
   }
 
   /**
@@ -520,7 +529,7 @@ class ModelCall {
     } else if (type === "error") {
       this.#result.error = messageOf(part.error);
     } else if (type === "finish") {
-      this.#result.usage = usageOf(part.usage);
+      Object.assign(this.#result, billOf(part, this.#modelId, this.#hosted));
       this.#result.stopReason = part.finishReason?.unified ?? part.finishReason;
       this.end();
     } else if (type === "tool-call") {
@@ -528,6 +537,9 @@ class ModelCall {
       this.#result.toolCalls.push({ id: toolCallId, name: toolName, args });
       if (part.providerExecuted) this.#run.send("tool_start", { toolCallId, toolName, args });
     } else if (type === "tool-result" && !part.preliminary) {
+      // An application names a provider's tool as it likes. Its id says what it is.
+      const kind = this.#tools.find(({ name }) => name === toolName)?.id ?? toolName;
+      if (!part.isError) this.#hosted.push({ kind, result: part.result });
       this.#run.send("tool_end", { toolCallId, result: part.result, error: part.isError });
     } else if (type !== "stream-start" && Date.now() - this.#progressAt >= PROGRESS_EVERY_MS) {
       this.#progressAt = Date.now();
@@ -616,6 +628,67 @@ function messagesOf(message) {
     .filter(({ type }) => type === "tool-call")
     .map(({ toolCallId, toolName, input }) => ({ id: toolCallId, name: toolName, args: input }));
   return [toolCalls.length > 0 ? { role, content, toolCalls } : { role, content }];
+}
+
+/**
+ * Who serves a model. A host other than the vendor is given by its address, for the hub to look up.
+ * @param {Record<string, any>} model
+ */
+function providerOf({ provider, modelId, config }) {
+  const [name] = String(provider).split(".");
+  // The gateway's models have their vendor in their name.
+  if (name === "gateway") return undefined;
+  if (name !== "openai" && name !== "anthropic") return name;
+  const url = config?.baseURL ?? config?.url?.({ path: "", modelId });
+  if (!URL.canParse(url)) return name;
+  const { hostname, origin } = new URL(url);
+  return VENDOR_OR_ITS_PROXY.test(hostname) ? name : origin;
+}
+
+/**
+ * What a call is billed for. The SDK has common names for tokens alone, so the rest is read from
+ * what the vendor said, as in hub/parsing/usage.py. What cannot be counted marks the cost.
+ * @param {Record<string, any>} ending The `finish` part.
+ * @param {string} modelId
+ * @param {Record<string, any>[]} hosted
+ */
+function billOf({ usage, providerMetadata }, modelId, hosted) {
+  const tokens = usageOf(usage);
+  const raw = usage?.raw ?? {};
+  const { serviceTier, groundingMetadata } = Object.assign(
+    {},
+    ...Object.values(providerMetadata ?? {}),
+  );
+  /** @type {(details: any[] | undefined, modality: string) => number | undefined} */
+  const countOf = (details, modality) =>
+    details?.find((each) => each.modality === modality)?.tokenCount;
+  const searches = hosted.filter(
+    ({ kind, result }) =>
+      /web_search/.test(kind) && (result?.action?.type ?? "search") === "search",
+  );
+  const units = {
+    inputAudio:
+      raw.prompt_tokens_details?.audio_tokens ?? countOf(raw.promptTokensDetails, "AUDIO"),
+    outputAudio:
+      raw.completion_tokens_details?.audio_tokens ?? countOf(raw.candidatesTokensDetails, "AUDIO"),
+    webSearches: raw.server_tool_use?.web_search_requests ?? searches.length,
+  };
+  const otherFees = [
+    hosted.some(({ kind }) => TOOLS_WITH_FEES.test(kind)),
+    raw.iterations?.some((/** @type {any} */ step) => step.type !== "message"),
+    raw.inference_geo && !ANY_REGION.includes(raw.inference_geo),
+    // OpenAI's provider drops the counts of audio, and a search model gives none of its searches.
+    modelId.includes("audio") && units.inputAudio === undefined,
+    modelId.includes("-search"),
+    groundingMetadata?.webSearchQueries?.length,
+    countOf(raw.candidatesTokensDetails, "IMAGE"),
+  ].some(Boolean);
+  const used = Object.entries(units).filter(([, count]) => count);
+  return {
+    usage: tokens && { ...tokens, ...Object.fromEntries(used) },
+    tier: raw.speed === "fast" ? "fast" : (raw.service_tier ?? serviceTier),
+    otherFees: otherFees || undefined,
+  };
 }
 
 /**

@@ -148,6 +148,8 @@ class Rate(msgspec.Struct, frozen=True, omit_defaults=True):
     min_input: int = 0
     # Whether the list has the model only under another spelling of its name.
     respelt: bool = False
+    # It is the maker's price, and the call went through a host that may add to it.
+    resold: bool = False
 
 
 class ListPrices(Record):

@@ -4,9 +4,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from hub.client.integration import guarded
+from hub.network.proxies import is_this_machine
 
 # The default ports of servers that run models on the user's own machine, which cost nothing.
 _LOCAL_PORTS = {11434: "ollama", 1234: "lmstudio"}
+_VENDORS = (".openai.com", ".anthropic.com")
 _PROVIDERS = {
     "azure.com": "azure",
     "amazonaws.com": "aws",
@@ -40,18 +42,16 @@ _PROVIDERS = {
 
 @guarded
 def provider_at(url: Any) -> str | None:
+    """A host's name, else its address. None means the vendor whose protocol it speaks."""
     address = urlsplit(str(url or ""))
-    known = (
-        name for host, name in _PROVIDERS.items() if f".{address.hostname}".endswith(f".{host}")
-    )
-    return next(known, None) or _LOCAL_PORTS.get(address.port or 0)
-
-
-def is_local(provider: str | None) -> bool:
-    return provider in _LOCAL_PORTS.values()
-
-
-def split_litellm_name(name: str | None) -> tuple[str | None, str | None]:
-    """The model and the provider in a name such as `openai/gpt-4o`."""
-    provider, slash, model = (name or "").partition("/")
-    return (model, provider) if slash else (name, None)
+    host = address.hostname
+    for domain, name in _PROVIDERS.items():
+        if f".{host}".endswith(f".{domain}"):
+            return name
+    if address.port in _LOCAL_PORTS:
+        return _LOCAL_PORTS[address.port]
+    # A server on this machine is taken for a proxy of the vendor.
+    if not host or is_this_machine(host) or f".{host}".endswith(_VENDORS):
+        return None
+    # The rest of an address may hold a key.
+    return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"

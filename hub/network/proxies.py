@@ -17,7 +17,7 @@ def proxy_for(url: str) -> str | None:
     """
     target, settings = urlsplit(url), getproxies_environment()
     host, given = target.hostname or "", settings.get(target.scheme, "").strip()
-    if not given or _is_this_machine(host) or _in_networks(host, settings.get("no", "")):
+    if not given or is_this_machine(host) or _in_networks(host, settings.get("no", "")):
         return None
     if proxy_bypass_environment(f"{host}:{target.port or _PORTS[target.scheme]}", settings):
         return None
@@ -38,7 +38,7 @@ def _quoted(text: str) -> str:
     return quote(unquote(text), safe="")
 
 
-def _is_this_machine(host: str) -> bool:
+def is_this_machine(host: str) -> bool:
     """A proxy would take such a host for its own machine."""
     try:
         address = ipaddress.ip_address(host)

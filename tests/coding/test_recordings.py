@@ -441,3 +441,14 @@ def test_a_run_is_lost_when_its_relay_falls_silent_too():
     replay.bench.advance(25 * SECOND)
     assert (replay.statuses(), replay.firing()) == (["lost"], ["source_lost"])
     assert (replay.hook("livehub.heartbeat").statuses(), replay.firing()) == (["running"], [])
+
+
+def test_gemini_cli_counts_cached_and_thinking_tokens():
+    replay = Replay("gemini-cli").hook("BeforeAgent", prompt="Hi")
+    replay.hook("BeforeModel", llm_request={"model": "gemini-2.5-flash"})
+    usage = {"promptTokenCount": 1000, "cachedContentTokenCount": 800, "candidatesTokenCount": 40}
+    usage |= {"thoughtsTokenCount": 10, "totalTokenCount": 1050}
+    answer = {"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}
+    counted = replay.hook("AfterModel", llm_response=answer).run["usage"]
+    assert (counted["input"], counted["cacheRead"]) == (1000, 800)
+    assert (counted["output"], counted["thinking"]) == (50, 10)

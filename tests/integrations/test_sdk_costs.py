@@ -113,13 +113,19 @@ async def test_a_request_with_no_answer_is_free_only_if_unsent(vendor, view, api
     assert figures(view) == wanted
 
 
-def test_another_host_has_its_own_prices(view):
+@pytest.mark.parametrize(
+    ("url", "provider", "wanted"),
+    [
+        ("https://api.cerebras.ai/v1", "cerebras", (0.035, 0)),
+        ("https://me:secret@models.example/key/v1", "https://models.example", (None, 1)),
+    ],
+)
+def test_another_host_has_its_own_prices_or_none(view, url, provider, wanted):
     body = {"choices": [], "usage": {"prompt_tokens": 100_000, "completion_tokens": 0}}
-    url = "https://api.cerebras.ai/v1"
     mocked = through(lambda _: httpx2.Response(200, json=body))
     sdk = openai.OpenAI(base_url=url, api_key="made-up", **mocked)
     sdk.chat.completions.create(model="gpt-oss-120b", messages=QUESTION)
-    assert figures(view) == (0.035, 0)
+    assert (view.run()["calls"][0]["provider"], figures(view)) == (provider, wanted)
 
 
 def test_a_host_has_the_name_that_the_price_list_gives_it():
@@ -127,6 +133,6 @@ def test_a_host_has_the_name_that_the_price_list_gives_it():
     for provider in get_snapshot().providers:
         url = provider.api_pattern.replace("\\", "").removesuffix("(?:/|$)")
         if re.fullmatch(r"https://[\w.]+\w", url) and (name := provider_at(url)):
-            assert name == provider.id
-            named += 1
+            assert name in (provider.id, url)
+            named += name == provider.id
     assert named > 12

@@ -269,3 +269,40 @@ def test_another_process_of_the_session_continues_a_run_that_waits(node, sdk, hu
     node.run(script, source=f"{source} again")
     (run,) = runs(hub, sessionId=source)
     assert (run["status"], tools(run)) == ("completed", [("tides", "ok")])
+
+
+def test_searches_audio_tiers_and_other_hosts_are_priced_or_marked(node, sdk, hub, source):
+    node.run(f"""{sdk}
+        const answering = (body, baseURL) => createOpenAI({{
+          apiKey: "made-up", baseURL, fetch: async () => Response.json(body),
+        }});
+        const ask = (agent, model, tools) =>
+          generateText({{ model, tools, prompt: "When?", livehub: {{ agent }} }});
+        const head = {{ id: "r", created_at: 1, model: "gpt-5" }};
+        const usage = {{ input_tokens: 1000, output_tokens: 100 }};
+        const output = ["search", "search", "open_page"].map((type, n) => ({{
+          type: "web_search_call", id: `s${{n}}`, status: "completed",
+          action: {{ type, query: "tides", url: "https://tides.example" }},
+        }}));
+        const searching = answering({{ ...head, usage, output }});
+        await ask("search", searching.responses("gpt-5"), {{ web: searching.tools.webSearch() }});
+        const dearer = answering({{ ...head, usage, output: [], service_tier: "priority" }});
+        await ask("priority", dearer.responses("gpt-5"));
+        const choices = [{{ index: 0, message: {{ role: "assistant", content: "Six" }} }}];
+        const chat = (model, usage, url) => answering({{ model, choices, usage }}, url).chat(model);
+        await ask("audio", chat("gpt-audio", {{
+          prompt_tokens: 2100, prompt_tokens_details: {{ audio_tokens: 2000 }},
+          completion_tokens: 1600, completion_tokens_details: {{ audio_tokens: 1500 }},
+        }}));
+        const plain = {{ prompt_tokens: 100_000, completion_tokens: 0 }};
+        await ask("listed", chat("gpt-oss-120b", plain, "https://api.cerebras.ai/v1"));
+        await ask("unlisted", chat("gpt-oss-120b", plain, "https://models.example/v1"));
+    """)
+    found = by_agent(hub, source)
+    assert {agent: (run["costUsd"], run["unpricedCalls"]) for agent, run in found.items()} == {
+        "search": (0.02225, 0),
+        "priority": (0.00225, 1),
+        "audio": (0.02125, 1),
+        "listed": (0.035, 0),
+        "unlisted": (None, 1),
+    }

@@ -128,6 +128,7 @@ def responses(step, model):
 def gemini(step, model):
     usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
     usage["totalTokenCount"] = INPUT_TOKENS + OUTPUT_TOKENS
+    usage["cachedContentTokenCount"] = INPUT_TOKENS // 2
 
     def chunk(part, **more):
         candidate = {"content": {"role": "model", "parts": [part]}, **more}

@@ -136,6 +136,8 @@ def test_a_plain_turn(agent):
     assert count == 1 or (count == 2 and isinstance(agent.program, ClaudeCode))
     assert run["usage"]["input"] == count * INPUT_TOKENS
     assert run["usage"]["output"] == count * OUTPUT_TOKENS
+    if isinstance(agent.program, GeminiCli):
+        assert run["usage"]["cacheRead"] == INPUT_TOKENS // 2
     # No price list has the scripted model that Codex is given.
     assert run["model"] and (run["costUsd"] or isinstance(agent.program, Codex))
 

@@ -6,12 +6,14 @@ from typing import Any
 from hub.coding.dialects.hooks import CodingAgent, Hook, LogRecord, count, short_id
 from hub.coding.dialects.tracker import Tracker
 from hub.parsing.decode import as_object, objects_in, optional_text
+from hub.parsing.usage import read_gemini
 from hub.wire.events import Usage
 
 # A sub-agent's hooks look like the main agent's, and come while one of these calls is open.
 _DELEGATING_TOOLS = ("invoke_agent", "codebase_investigator", "generalist", "cli_help")
 _DENIED = "The model went on without its result: it was denied"
 _FAILED = re.compile(r"^Exit Code: [1-9][0-9]*$", re.MULTILINE)
+_CAPITAL = re.compile("(?=[A-Z])")
 _CANCELLED = "Command cancelled by user."
 _TIMED_OUT = "Command was automatically cancelled because it exceeded the timeout"
 
@@ -78,12 +80,11 @@ def _take_chunk(tracker: Tracker, hook: GeminiHook) -> None:
 
 
 def _usage(response: dict[str, Any]) -> Usage | None:
-    tokens = as_object(response.get("usageMetadata"))
-    sent, said, total = (
-        count(tokens.get(f"{n}TokenCount")) for n in ("prompt", "candidates", "total")
-    )
-    thinking = max(0, total - sent - said)
-    return Usage(sent, said + thinking, thinking=thinking) if sent else None
+    given = as_object(response.get("usageMetadata"))
+    billed = read_gemini({_CAPITAL.sub("_", name).lower(): count(n) for name, n in given.items()})
+    counts = [count(billed.get(name)) for name in ("input", "output", "cache_read", "thinking")]
+    sent, made, cached, thinking = counts
+    return Usage(sent, made, cache_read=cached, thinking=thinking) if sent else None
 
 
 def _start_tool(tracker: Tracker, hook: GeminiHook) -> None:

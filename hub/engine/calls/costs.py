@@ -62,10 +62,9 @@ def estimate(state: State, call: LlmCall) -> Estimate | None:
             return _cost(price, usage, partial=False)
     if not rates:
         return None
-    for rate in reversed(rates):
-        if _applies(rate, usage, call.start.at):
-            return _cost(rate.price, usage, partial=is_dearer)
-    return _cost(rates[0].price, usage, partial=is_dearer)
+    applying = (rate for rate in reversed(rates) if _applies(rate, usage, call.start.at))
+    rate = next(applying, rates[0])
+    return _cost(rate.price, usage, partial=is_dearer or rate.resold)
 
 
 def _own_price(state: State, call: LlmCall, model: str) -> tuple[str, Price] | None:

@@ -102,21 +102,44 @@ class PriceLookup:
 
 
 def _find(model: str, provider: str | None) -> Any:
+    """The library's `model` and `provider`, if it has them."""
     import genai_prices
 
     try:
-        return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider).model
+        return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider)
     except (LookupError, ValueError):
+        return None
+
+
+def _listed_host(provider: str | None) -> str | None:
+    """The library's name for a provider that is given by a name or by its address."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    name, url = (None, provider) if model_names.is_address(provider) else (provider, None)
+    try:
+        return get_snapshot().find_provider(None, name, url).id
+    except LookupError:
         return None
 
 
 def _rates(model: str, provider: str | None) -> list[Rate]:
     if len(model) > _MAX_NAME_CHARS or model_names.is_local(model, provider):
         return []
+    host = _listed_host(provider)
+    is_unknown_host = host is None and model_names.is_address(provider)
+    if model_names.is_address(provider):
+        provider = host
     as_given = _find(model, provider) or _find(model, None)
     spellings = dict.fromkeys([(model, provider), *model_names.other_spellings(model, provider)])
     found = next(filter(None, starmap(_find, spellings)), as_given)
-    return [replace(rate, respelt=not as_given) for rate in rates_of(found)] if found else []
+    if not found:
+        return []
+    # Any server that speaks OpenAI's protocol may be called `openai`.
+    is_of_another_host = is_unknown_host or host not in (None, "openai", found.provider.id)
+    if is_of_another_host and not model_names.is_proprietary(found.model.id):
+        return []
+    marks = {"respelt": is_unknown_host or not as_given, "resold": is_unknown_host}
+    return [replace(rate, **marks) for rate in rates_of(found.model)]
 
 
 def rates_of(model: Any) -> list[Rate]:

@@ -25,6 +25,7 @@ _PROVIDERS = {
     "xai": "x-ai",
     "x_ai": "x-ai",
 }
+_PROPRIETARY = re.compile(r"(?:^|[/.])(?:(?:chat)?gpt-(?!oss)|o\d|codex|claude|gemini|grok)")
 _BEDROCK = re.compile(
     r"(?:[a-z-]{2,6}\.)?(?:anthropic|amazon|meta|mistral|cohere|deepseek|ai21)\.(.+)"
 )
@@ -33,9 +34,20 @@ _VERSION = re.compile(r"(?:[-@]\d{4}-?\d\d-?\d\d|[-@]latest)?(?:-v\d+(?::\d+)?|:
 
 def is_local(model: str, provider: str | None) -> bool:
     """Whether it runs on the user's own machine, whatever vendor sells a model of that name."""
-    routes = [provider or "", *re.split("[/:]", model)[:-1]]
+    name = "" if is_address(provider) else provider
+    routes = [name or "", *re.split("[/:]", model)[:-1]]
     by_route = any(_LOCAL_PROVIDER.search(route.lower()) for route in routes)
     return by_route or bool(_LOCAL_MODEL.search(model.lower()))
+
+
+def is_address(provider: str | None) -> bool:
+    """A client gives a host's address where it has no name for it."""
+    return (provider or "").startswith(("http://", "https://"))
+
+
+def is_proprietary(model: str) -> bool:
+    """Whether any host must buy it from its maker. Each host of an open model sets its own price."""
+    return bool(_PROPRIETARY.search(model))
 
 
 def other_spellings(model: str, provider: str | None) -> Iterator[tuple[str, str | None]]:

@@ -21,9 +21,10 @@ def figures(tmp_path_factory):
     )
     with Hub("--config", config) as hub:
 
-        def figures(model, end, *later):
+        def figures(model, end, *later, provider=None):
             name = secrets.token_hex()
-            hub.send([event("llm_start", name, model=model), event("llm_end", name, **end)])
+            start = event("llm_start", name, model=model, provider=provider)
+            hub.send([start, event("llm_end", name, **end)])
             hub.send([*(event(kind, name, **more) for kind, more in later), event("run_end", name)])
             run = hub.get("/api/runs/" + hub.get("/api/runs", runId=name)["runs"][0]["id"])
             total = hub.get("/api/stats/usage", runId=name)["total"]
@@ -55,6 +56,22 @@ def figures(tmp_path_factory):
 )
 def test_a_cost_is_right_or_marked(figures, model, usage, more, wanted):
     assert figures(model, {"usage": TOKENS | usage, **more}) == wanted
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "wanted"),
+    [
+        ("gpt-oss-120b", "https://api.cerebras.ai", (0.000425, False)),
+        ("gpt-oss-120b", "https://models.example", (None, True)),
+        ("deepseek-chat", "groq", (None, True)),
+        ("gpt-5", "https://openai.example:8443", (0.00225, True)),
+        ("gpt-5", "https://vllm.example", (0.00225, True)),
+        ("gpt-5", "azure", (0.00225, False)),
+        ("o3", "https://gateway.example", (0.0012, False)),
+    ],
+)
+def test_a_host_never_has_anothers_price_unmarked(figures, model, provider, wanted):
+    assert figures(model, {"usage": TOKENS}, provider=provider) == wanted
 
 
 @pytest.mark.parametrize("kind", ["llm_cost", "llm_update"])
