@@ -6,6 +6,7 @@ import { isComposing } from "../lib/keys.js";
 import { actionButton, actOnce } from "./action-button.js";
 import { identity, send } from "./commands.js";
 import { fieldValue } from "./controls.js";
+import { namedArguments, openEditForm } from "./edit-form.js";
 import { attempt, openForm } from "./overlay.js";
 import { plainly } from "./proposal.js";
 
@@ -27,9 +28,9 @@ export const SENT = { approve: "Approval sent", deny: "Denial sent", answer: "An
 // A phone's keyboard has no Shift and Enter, so there Enter starts a new line.
 const TOUCH = matchMedia("(pointer: coarse)");
 
-/** @param {Answering} answering @param {Action} action @param {string} [text] */
-async function deliver({ run, wait, ask }, action, text) {
-  await send(run, { action, waitId: wait.waitId, text });
+/** @param {Answering} answering @param {Action} action @param {string} [text] @param {Record<string, unknown>} [args] */
+async function deliver({ run, wait, ask }, action, text, args) {
+  await send(run, { action, waitId: wait.waitId, text, args });
   ask.answeredHere = true;
 }
 
@@ -48,7 +49,10 @@ function draftField({ ask }, props) {
 
 /** @param {Answering} answering */
 export function approvalControls(answering) {
-  const { run, ask, shows, unread, stale, settled } = answering;
+  const { run, wait, ask, shows, unread, stale, settled } = answering;
+  const args = wait.editable && namedArguments(ask.call()?.args);
+  /** @param {Record<string, unknown>} changes */
+  const approveEdited = (changes) => deliver(answering, "approve", undefined, changes);
   const explain = () =>
     openForm(
       { title: "Deny with a reason", action: "Deny", done: SENT.deny, obstacle: settled },
@@ -72,6 +76,13 @@ export function approvalControls(answering) {
       shows,
     }),
     actionButton(ask.key, "Deny", () => settle(answering, "deny"), { look: "", spent: stale }),
+    args &&
+      actionButton(ask.key, "Edit…", () => openEditForm(answering, args, approveEdited), {
+        look: "plain",
+        label: "Edit, then approve",
+        spent: stale || unread,
+        shows,
+      }),
     actionButton(ask.key, "Say why…", explain, {
       look: "plain",
       label: "Say why, and refuse",

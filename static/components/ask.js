@@ -12,8 +12,9 @@ import { isAnswerable } from "../store/attention.js";
 import { hub } from "../store/hub.js";
 import { approvalControls, questionControls } from "./answer-controls.js";
 import { identity } from "./commands.js";
+import { offerButton, progressOf } from "./durable-answer.js";
 import { openDialog } from "./overlay.js";
-import { caution, Proposal, plainly, ROOM } from "./proposal.js";
+import { caution, editedArguments, Proposal, plainly, ROOM } from "./proposal.js";
 import { PROCESS_GONE, resolutionOf } from "./resolution.js";
 import { statusIcon } from "./status.js";
 
@@ -65,7 +66,10 @@ export function askBox({ key, run, wait }, room = ROOM.page) {
     !isQuestion(wait) &&
       !ask.tool &&
       wait.toolCallId &&
+      !wait.answeredBy &&
       caution("The agent did not say what this call's arguments are."),
+    editedArguments(ask.current?.editedArgs, ask.current?.originalArgs),
+    ask.current?.refusal && caution(`The agent refused the last answer: ${ask.current.refusal}`),
     foot(answering),
   );
 }
@@ -98,8 +102,12 @@ export function outcome(ask) {
   const isOver = !open && Boolean(ask.record()?.span.outcome);
   if (wait?.processGone && !isOver) return { state: "lost", text: PROCESS_GONE };
   if (!wait || !(open || isOver)) return { state: "ended", text: "It no longer waits." };
-  const pending = hub.latest.runs.get(ask.runId)?.pendingCommands ?? [];
-  const unconfirmed = pending.some(({ id }) => id === open?.answeredBy);
+  const run = hub.latest.runs.get(ask.runId);
+  if (run && open && ask.answer?.durable) {
+    const { state, text } = progressOf(ask.answer, run, open);
+    return { state, text: `${resolutionOf(wait)}. ${text}` };
+  }
+  const unconfirmed = ask.answer !== undefined;
   return {
     state: unconfirmed ? "pending" : (wait.resolution ?? "ended"),
     text: `${resolutionOf(wait)}.${unconfirmed ? " The agent has not confirmed it yet." : ""}`,
@@ -108,7 +116,7 @@ export function outcome(ask) {
 
 /** @param {import("./answer-controls.js").Answering} answering */
 function foot(answering) {
-  const { ask } = answering;
+  const { run, ask } = answering;
   const came = outcome(ask);
   if (!came) {
     const ref = (/** @type {HTMLElement} */ element) => feet.set(ask, element);
@@ -121,6 +129,7 @@ function foot(answering) {
     "div.ask-foot",
     { style },
     h("p.ask-outcome", { role: "status" }, statusIcon(came.state), h("bdi", null, came.text)),
+    offerButton(run, ask),
   );
 }
 
@@ -130,7 +139,7 @@ function controls(answering) {
   const now = hub.latest.runs.get(run.id) ?? run;
   const answerable = isAnswerable(now, ask.current ?? wait);
   const warning =
-    now.disconnectedAtMs !== null
+    now.disconnectedAtMs !== null && !wait.durable
       ? "Its process has disconnected. It gets an answer only if it comes back."
       : ask.current?.waitId !== wait.waitId && "It has changed since the page was paused.";
   const choices = wait.options?.map((option) => h("li", null, h("p.prose", null, plainly(option))));
@@ -139,7 +148,14 @@ function controls(answering) {
     answerable && mayOperate
       ? (isQuestion(wait) ? questionControls : approvalControls)(answering)
       : choices && h("ul.ask-choices", null, choices),
-    !answerable && h("p.note", null, "Answer it where the agent runs."),
+    !answerable &&
+      h(
+        "p.note",
+        null,
+        wait.durable
+          ? "It can be answered once its run has paused."
+          : "Answer it where the agent runs.",
+      ),
   ];
 }
 

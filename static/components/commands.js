@@ -30,10 +30,13 @@ const isPending = (run, action) => pendingCommands(run).some((one) => one.action
 export function runState(run) {
   if (!hub.shown.runs.has(run.id)) return run.status;
   if (isPending(run, "cancel")) return "stopping";
-  if (run.disconnectedAtMs !== null) return "disconnected";
+  if (run.disconnectedAtMs !== null && !waitsDurably(run)) return "disconnected";
   if (isPaused(run)) return "paused";
   return isPausing(run) ? "pausing" : run.status;
 }
+
+/** It needs no process meanwhile. @param {LiveRun} run */
+const waitsDurably = (run) => run.waits.some((wait) => wait.durable);
 
 /** It holds before its next call, which a busy run may take long to reach. @param {{id: string}} run */
 const isPausing = (run) => isPending(run, "pause") && !isPending(run, "resume");
@@ -41,6 +44,7 @@ const isPausing = (run) => isPending(run, "pause") && !isPending(run, "resume");
 /** Whether nothing may be left to hear a command. @param {LiveRun} run */
 export const isAway = (run) =>
   run.status === "lost" ||
+  (isLive(run) && waitsDurably(run)) ||
   (isLive(run) && (run.disconnectedAtMs !== null || run.waits.some((wait) => wait.processGone)));
 
 /** The hub only inferred its end, so it may yet go on. @param {RunSummary} run */

@@ -15,7 +15,7 @@ import { icon } from "./icon.js";
 /** How much is shown unasked: on a card among others, and where it has the page to itself. */
 export const ROOM = { card: { lines: 24, chars: 1200 }, page: { lines: 400, chars: 30_000 } };
 const FOLDED = { fields: 6, lines: 4, chars: 200 };
-const MASK = "[redacted]";
+export const MASK = "[redacted]";
 
 /** @param {Piece[]} pieces */
 const draw = (pieces) =>
@@ -108,6 +108,29 @@ export class Proposal {
     };
     return this.#spelt[String(folded)];
   }
+}
+
+/**
+ * The arguments that a person replaces, each as it was and as it is.
+ * @param {Maybe<Record<string, unknown>>} edited @param {Maybe<Record<string, unknown>>} original
+ */
+export function editedArguments(edited, original) {
+  const names = Object.keys(edited ?? {});
+  /** @param {string} heading @param {Maybe<Record<string, unknown>>} values */
+  const version = (heading, values) => {
+    const pairs = Object.entries(values ?? {}).filter(([name]) => names.includes(name));
+    const fields = pairs.map(([name, value]) => field([name, valueText(value)].map(spellOut)));
+    return fields.length > 0 && [h("p.note", null, heading), h("dl", null, fields)];
+  };
+  return (
+    names.length > 0 &&
+    h(
+      "div.ask-call.edits",
+      { role: "group", "aria-label": "Edits" },
+      version("The agent asked for", original),
+      version("Edited to", edited),
+    )
+  );
 }
 
 /** A value of several lines is set off, so that none can pass for another argument. @param {Piece[][]} pair */

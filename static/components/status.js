@@ -46,6 +46,8 @@ const LOOKS = {
   llm_stalled: ["warn", "warning", "Stalled"],
   tool_loop: ["warn", "loop", "Looping"],
   input_needed: ["wait", "waiting", "Waiting"],
+  answer_ready: ["wait", "ring", "Answer ready"],
+  answer_stuck: ["warn", "warning", "Answer stuck"],
   your_turn: ["wait", "turn", "Your turn"],
   budget_exceeded: ["warn", "warning", "Over budget"],
   spend_exceeded: ["warn", "warning", "Overspending"],

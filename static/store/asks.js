@@ -19,6 +19,8 @@ export class Ask {
   /** Its call as last seen, which leaves live state when it ends. @type {LiveTool | undefined} */
   tool;
   waitId = "";
+  /** What has been typed over its arguments, and the wait that showed those. */
+  #edits = { waitId: "", typed: /** @type {Map<string, string>} */ (new Map()) };
   /** @type {Remote<ToolSpan>} */
   #wholeCall = new Remote(10_000, { pauses: false });
   /** @type {Remote<RunDetail>} */
@@ -37,6 +39,18 @@ export class Ask {
   /** The wait as it is now, even while the view is paused. Nothing, once it has ended. */
   get current() {
     return hub.latest.runs.get(this.runId)?.waits.find(({ n }) => n === this.n);
+  }
+
+  /** The command that answers it, until the agent has confirmed that. */
+  get answer() {
+    const id = this.current?.answeredBy;
+    return hub.latest.runs.get(this.runId)?.pendingCommands.find((one) => one.id === id);
+  }
+
+  /** They outlast the form, so that an edit which is refused can be mended. @param {string} waitId */
+  editsFor(waitId) {
+    if (this.#edits.waitId !== waitId) this.#edits = { waitId, typed: new Map() };
+    return this.#edits.typed;
   }
 
   /** Live state may hold only a preview of large arguments. Null while the rest loads. */

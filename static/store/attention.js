@@ -9,6 +9,7 @@ import { isLive } from "./mirror.js";
  * @typedef {object} Need
  * @property {string} key
  * @property {string} kind an alert kind, or "paused"
+ * @property {string} [state] for a wait that needs no answer any more: how far that has got
  * @property {Alert["severity"]} severity
  * @property {string} message
  * @property {string} who
@@ -47,6 +48,9 @@ const MAX_NAMED = 20;
 
 /** Whether a person is waited for. These are never grouped. @param {{kind: string}} alert */
 export const isWait = ({ kind }) => kind === "input_needed" || kind === "your_turn";
+
+/** These are told on the card of their run's waits. @param {{kind: string}} alert */
+const isAboutAsks = ({ kind }) => ["input_needed", "answer_ready", "answer_stuck"].includes(kind);
 
 /** It names its latest run, which may be doing well. @param {Alert} alert */
 export const isAboutRate = ({ kind }) => kind === "error_rate";
@@ -102,7 +106,7 @@ const byUrgency = (a, b) =>
 function byIncident(needs, incidents) {
   // A wait keeps the key that it had before its alert fired, and so its card and its buttons.
   const groups = Map.groupBy(needs, ({ key, alert }) =>
-    alert?.incidentId && !isWait(alert) ? alert.incidentId : key,
+    alert?.incidentId && !isWait(alert) && !isAboutAsks(alert) ? alert.incidentId : key,
   );
   return [...groups].map(([key, members]) => {
     const incident = incidents.get(key);
@@ -142,7 +146,7 @@ function runsLostWith(alert, losses, lost = []) {
 
 /** @param {Alert} alert */
 function problemKey({ id, kind, run, call }) {
-  if (kind === "input_needed") return `wait ${run}`;
+  if (isAboutAsks({ kind })) return `wait ${run}`;
   return kind === "tool_slow" || kind === "tool_unusual" ? `call ${run} ${call}` : id;
 }
 
@@ -170,7 +174,7 @@ function fromAlert(alert, run) {
     alert,
     seen: alert.acknowledgedAtMs != null,
   };
-  if (alert.kind !== "input_needed" || run?.status !== "waiting") return need;
+  if (!isAboutAsks(alert) || run?.status !== "waiting") return need;
   return { ...fromWait(run), severity: need.severity, alert, seen: need.seen };
 }
 
@@ -184,10 +188,19 @@ function withLost(need, alert, lost) {
   return { ...need, who, message, lost, run: lost.length === 1 ? lost[0].id : null };
 }
 
+/** @param {LiveRun} run */
+function durableState({ waits, pendingCommands }) {
+  if (pendingCommands.some((command) => command.stuck)) return "answer_stuck";
+  return waits.every((wait) => wait.durable && wait.answeredBy) ? "answer_ready" : undefined;
+}
+
 /** @param {LiveRun} run @returns {Need} */
 function fromWait(run) {
   const paused = isPaused(run);
+  const state = durableState(run);
+  const canAnswer = !state && run.waits.some((wait) => isAnswerable(run, wait));
   return {
+    state,
     key: `wait ${run.id}`,
     kind: paused ? "paused" : "input_needed",
     severity: "info",
@@ -196,7 +209,7 @@ function fromWait(run) {
       : (run.waitReason ?? "It waits for a person to answer."),
     who: run.agent,
     sinceMs: run.waitingSinceMs ?? run.startedAtMs,
-    rank: paused ? NOTABLE : run.waits.some((wait) => isAnswerable(run, wait)) ? ANSWERABLE : STUCK,
+    rank: paused || state === "answer_ready" ? NOTABLE : canAnswer ? ANSWERABLE : STUCK,
     run: run.id,
     alert: null,
     seen: false,

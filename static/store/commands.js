@@ -6,7 +6,7 @@
 import { ApiError, api } from "../lib/api.js";
 import { hub } from "./hub.js";
 
-/** @typedef {{action: Command["action"], toolCallId?: string, waitId?: string, text?: string}} Request */
+/** @typedef {{action: Command["action"], toolCallId?: string, waitId?: string, text?: string, args?: Record<string, unknown>}} Request */
 
 const RETRY_MS = 1000;
 // After this a person may no longer want it, so the page only asks whether it arrived.

@@ -19,7 +19,7 @@ _NAMES_AND_NUMBERS = frozenset(
         *("usage", "costUsd", "stopReason", "durationMs", "toolCallId", "toolName"),
         *("slowAfterMs", "decisionId", "decisionType", "selectedTools", "confidence", "sessionId"),
         *("waitId", "ask", "denied", "controls", "held", "pending", "answerable", "resolution"),
-        *("secretDigest", "unfinished", "durable", "together"),
+        *("secretDigest", "unfinished", "durable", "together", "callDigest"),
     }
 )
 _REQUIRED_CONTENT = {

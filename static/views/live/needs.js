@@ -110,7 +110,7 @@ export function needsPanel() {
                   key: need.key,
                   "data-key": need.key,
                   class: (need.seen || need.gone) && "seen",
-                  "data-tone": look(need.kind, need.severity).tone,
+                  "data-tone": look(need.state ?? need.kind, need.severity).tone,
                   // Under the pointer a card does not shrink, or the next would move up.
                   style: { "min-height": `${heights.get(need.key) ?? 0}px` },
                   onclick: followRowLink,
@@ -196,7 +196,7 @@ function needCard(need, { run, tool, sentence, asks }, now) {
     h(
       "div.need-head",
       null,
-      status(gone ? endState(asks) : need),
+      status(gone ? endState(asks) : (need.state ?? need)),
       h("a.who", { href, "data-item": true }, name(agentNameOf(need.run, need.who))),
       runs > 1 && h("span.tag", null, plural(runs, "run")),
       overriding && h("span.tag", null, look(overriding).word),

@@ -22,7 +22,8 @@ export const FILTERS = {
   running: ({ run }) => run.status === "running",
   waiting: ({ run }) => run.status === "waiting",
   alerting: ({ run, alerts }) =>
-    isLive(run) && alerts.some((alert) => !["input_needed", "your_turn"].includes(alert.kind)),
+    isLive(run) &&
+    alerts.some((alert) => !["input_needed", "your_turn", "answer_ready"].includes(alert.kind)),
   failed: ({ run }) => hasFailed(run),
 };
 

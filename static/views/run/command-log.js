@@ -39,7 +39,10 @@ export function commandState({ action, state, reason }) {
 export const describeCommand = ({ action, text }) => ACTIONS[action] + (text ? `: ${text}` : "");
 
 /** @param {Command} command */
-function result({ state, reason, createdAtMs, settledAtMs, action }) {
+function result({ state, reason, createdAtMs, settledAtMs, action, durable, claimedBy, stuck }) {
+  if (stuck) return `The worker ${claimedBy} took it, and is gone.`;
+  if (state === "pending" && durable)
+    return claimedBy ? `The worker ${claimedBy} has taken it.` : "It waits for a worker.";
   if (state === "pending") return "The agent has not confirmed it yet.";
   if (state === "expired") return `Never confirmed: ${reason}.`;
   if (action === "end") return "The hub ended it.";

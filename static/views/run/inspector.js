@@ -9,6 +9,7 @@ import { runCost } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
 import { askedCalls, modelInput } from "../../components/model-input.js";
 import { nextSteps } from "../../components/next-steps.js";
+import { editedArguments } from "../../components/proposal.js";
 import { runTime } from "../../components/run-time.js";
 import { part, sidePanel } from "../../components/side-panel.js";
 import { status, statusIcon } from "../../components/status.js";
@@ -117,6 +118,7 @@ function itemDetail(
         block("Reason", span.reason, "text"),
         block("Choices", span.options?.join("\n"), "text"),
         block("Answer", span.answer, "text"),
+        edits(span),
         actions(
           run.commands.filter((one) => one.waitId === span.waitId),
           run,
@@ -146,6 +148,9 @@ function itemDetail(
         block("Progress", open?.progress ?? span.progress, "text"),
         readArgs(span.args)?.parts.map(([label, text]) => block(label, text, "call")),
         block("Arguments", span.args, "call"),
+        edits(
+          run.waits.findLast((wait) => wait.toolCallId === span.toolCallId && isDuring(wait, span)),
+        ),
         block("Result", span.result),
       ];
     }
@@ -186,6 +191,15 @@ function itemDetail(
 /** @param {Command[]} commands @param {RunDetail} run */
 const actions = (commands, run) =>
   commands.length > 0 && part("Actions", commandLog(commands, run));
+
+/** @param {WaitSpan} [wait] */
+const edits = (wait) =>
+  wait?.editedArgs &&
+  part(`Edited by ${wait.resolvedBy}`, editedArguments(wait.editedArgs, wait.originalArgs));
+
+/** Models use a call's id again. @param {WaitSpan} wait @param {ToolSpan} call */
+const isDuring = (wait, call) =>
+  wait.n > call.n && wait.startedAtMs <= (call.endedAtMs ?? Infinity);
 
 /** @param {string} id @param {RunDetail} run */
 function decisionLink(id, run) {

@@ -1,0 +1,61 @@
+// Where the answer to a durable wait has got to, and the way on when it is stuck.
+
+import { api } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { clip } from "../lib/format.js";
+import { mayOperate } from "../lib/page.js";
+import { hub } from "../store/hub.js";
+import { actionButton } from "./action-button.js";
+import { identity } from "./commands.js";
+import { openForm } from "./overlay.js";
+
+/** @param {Command} command @param {LiveRun} run @param {LiveWait} wait */
+export function progressOf({ claimedBy, stuck }, run, wait) {
+  if (claimedBy === null) {
+    const isHeld = wait.together && run.waits.some((one) => one.together && !one.answeredBy);
+    return isHeld
+      ? { state: "pending", text: "A worker gets it once the run's other waits are answered." }
+      : { state: "answer_ready", text: "It waits for a worker." };
+  }
+  const worker = clip(claimedBy, 80);
+  return stuck
+    ? { state: "answer_stuck", text: `The worker ${worker} took it, and is gone.` }
+    : { state: "pending", text: `The worker ${worker} has taken it.` };
+}
+
+/** @param {LiveRun} run @param {import("../store/asks.js").Ask} ask */
+export function offerButton(run, ask) {
+  const read = ask.answer;
+  if (!mayOperate || !read?.stuck) return null;
+  // Another worker may have taken it, and been lost too, since this was read.
+  const obstacle = () =>
+    !(ask.answer?.stuck && ask.answer.offers === read.offers) && "It is no longer stuck as it was.";
+  const confirm = () =>
+    openForm(
+      {
+        title: "Offer this answer again?",
+        action: "Offer again",
+        done: "Offered to the workers",
+        dismiss: "Leave it",
+        obstacle,
+      },
+      [
+        identity(run),
+        h(
+          "p",
+          null,
+          "The worker that is gone may have acted on it already. Check that first, or the call may run twice.",
+        ),
+      ],
+      () => api(`api/commands/${encodeURIComponent(read.id)}/offer`, "POST"),
+    );
+  return h(
+    "div.actions.answers",
+    null,
+    actionButton(ask.key, "Offer again…", confirm, {
+      look: "",
+      spent: hub.link !== "live",
+      shows: [read.id, String(read.offers)],
+    }),
+  );
+}
