@@ -13,7 +13,7 @@ from hub.wire.markdown import MarkdownTexts, MarkdownTrees
 routes = Routes()
 
 
-@routes.add("GET", "/api/media/{id}", "read", media=UNKNOWN_TYPE)
+@routes.add("GET", "/api/media/{id}", "read", media="*/*")
 async def get_media(project: Project, id: str) -> Response:
     """The bytes of a media part, if they were kept."""
     data = found(await project.queries.history(media.read, id), "kept media", id)
