@@ -1,4 +1,4 @@
-"""Hodoscope's trajectory format: one agent session as `{id, messages, metadata}`."""
+"""Hodoscope's trajectory format: one session as `{id, messages, metadata}`."""
 
 import hashlib
 import json
@@ -53,6 +53,7 @@ class TrajectoryWriter:
         self._agent = self._source = self._task = ""
         self._model = self._name = self._outcome = ""
         self._ended = True
+        self._agents: dict[str, None] = {}
 
     def add(self, run: RunDetail) -> str:
         steps: list[_Step] = [*run.calls, *run.waits]
@@ -71,6 +72,11 @@ class TrajectoryWriter:
         placed = [(step.n, self._messages(step)) for step in (*steps, *prompts)]
         placed += _answers(run) if self._with_content else []
         messages = [message for _, own in sorted(placed, key=itemgetter(0)) for message in own]
+        self._agents[run.agent] = None
+        if run.agent != self._agent:
+            for message in messages:
+                if message["role"] == "assistant":
+                    message["name"] = run.agent
         return head + "".join(f",\n{json.dumps(message)}" for message in messages)
 
     def finish(self) -> str:
@@ -92,7 +98,8 @@ class TrajectoryWriter:
             "project": self._id[0],
             "run": self._id[1],
         }
-        return f'\n],\n"metadata": {json.dumps(metadata)}}}\n'
+        others = {"agents": list(self._agents)} if len(self._agents) > 1 else {}
+        return f'\n],\n"metadata": {json.dumps(metadata | others)}}}\n'
 
     def _messages(self, step: _Step) -> list[Json]:
         if isinstance(step, ToolSpan):

@@ -197,13 +197,16 @@ class TestSessions:
 
     @pytest.mark.parametrize("with_content", [False, True])
     @pytest.mark.parametrize("run_id", ["r2", "between"])
-    def test_the_download_is_the_exported_file(self, hub, tmp_path, run_id, with_content):
+    def test_the_download_is_the_exported_file_with_every_agent(
+        self, hub, tmp_path, run_id, with_content
+    ):
         (run,) = hub.get("/api/runs", runId=run_id)["runs"]
-        options = ["--agent", run["agent"], *["--with-content"] * with_content]
-        (name,) = exported(hub, tmp_path, *options)
+        options = ["--agent", "planner", *["--with-content"] * with_content]
+        ((name, file),) = exported(hub, tmp_path, *options).items()
+        file["metadata"]["agents"] = ["planner", "other"]
         path = f"/api/runs/{run['id']}/trajectory"
         response = call(hub, "GET", path, params={"withContent": with_content})
-        assert response.content == (tmp_path / name).read_bytes()
+        assert response.json() == file
         assert response.headers["content-disposition"] == f'attachment; filename="{name}"'
 
     def test_an_unknown_run_has_no_download(self, hub):

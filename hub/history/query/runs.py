@@ -133,9 +133,9 @@ def find_run(db: sqlite3.Connection, id: str) -> RunSummary | None:
 
 
 def ids_in_session(db: sqlite3.Connection, run: RunSummary) -> list[str]:
-    """The ids of the runs that share its agent and session, oldest first."""
-    query = "SELECT id FROM runs WHERE session_id = ? AND +agent = ? ORDER BY n"
-    return [id for (id,) in db.execute(query, (run.session_id, run.agent))] or [run.id]
+    """The ids of the runs that share its session, oldest first."""
+    query = "SELECT id FROM runs WHERE session_id = ? ORDER BY n"
+    return [id for (id,) in db.execute(query, (run.session_id,))] or [run.id]
 
 
 def run_detail(
