@@ -172,6 +172,7 @@ class Invocation:
         self, id: str, result: Any, error: str | None = None, *, denied: bool = False
     ) -> None:
         """End a tool call that was suspended, perhaps by another process, and never ran again."""
+        self.run._context.lasting_waits.pop(id, None)
         payload = {"toolCallId": id, "result": result, "error": error_text(error)}
         self.run._context.send("tool_end", {**payload, "denied": denied or None})
 
@@ -360,6 +361,7 @@ def fingerprint(value: Any) -> bytes:
     return hashlib.sha256(to_json(copied)).digest()
 
 
-def preview(value: Any) -> str:
-    """Any value as JSON text of about 2 KiB at most, such as for a wait's reason."""
-    return to_json(snapshot(value, _PREVIEW_BYTES)).decode()
+def preview(value: Any, *, whole: bool = False) -> str:
+    """Any value as JSON text, such as for a wait's reason. Unless `whole`, it is cut at 2 KiB."""
+    limit = sys.maxsize if whole else _PREVIEW_BYTES
+    return to_json(snapshot(value, limit, exact=whole)).decode()

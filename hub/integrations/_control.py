@@ -16,6 +16,8 @@ from hub.client.integration import Invocation, admit, admit_async, blocking, ref
 
 # The tools that need approval: their names, or a test of a call's name and arguments.
 Approve = Collection[str] | Callable[[str, Any], bool | Awaitable[bool]]
+# Validates the arguments that a person has replaced, and gives all that the tool will then get.
+Edit = Callable[[dict[str, Any]], Any]
 
 APPROVAL_TIMEOUT = 600.0
 UNREPORTED = Answer(False, "the run is not reported to a hub, so nobody can approve it")
@@ -96,12 +98,12 @@ class Guard:
         # A copy, so that a function which pops a key does not hide it from the person.
         return self._test(name, copy.copy(args))
 
-    def admit(self, call: ToolCall, asks: bool) -> Answer:
+    def admit(self, call: ToolCall, asks: bool, edit: Edit | None = None) -> Answer:
         """Whether the call may run now. After a no, it has ended as denied."""
-        return admit(call, needs_approval=asks, timeout=self._timeout)
+        return admit(call, needs_approval=asks, timeout=self._timeout, edit=edit)
 
-    async def admit_async(self, call: ToolCall, asks: bool) -> Answer:
-        return await admit_async(call, needs_approval=asks, timeout=self._timeout)
+    async def admit_async(self, call: ToolCall, asks: bool, edit: Edit | None = None) -> Answer:
+        return await admit_async(call, needs_approval=asks, timeout=self._timeout, edit=edit)
 
     def check_names(
         self, tools: Collection[str], elsewhere: Collection[str], *, is_complete: bool
@@ -140,12 +142,17 @@ async def _awaited(verdict: Any) -> bool:
 
 
 def invalid(error: Exception) -> str:
-    """What the model is told of arguments that fail validation, without the values themselves."""
-    why = str(error)
-    list_errors = getattr(error, "errors", None)
-    if callable(list_errors):
-        why = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in list_errors())
+    """What the model is told of arguments that fail validation."""
+    why = why_invalid(error)
     return f"An error occurred while parsing the arguments, so the call did not run: {why}"
+
+
+def why_invalid(error: Exception) -> str:
+    """The cause, without the values themselves."""
+    list_errors = getattr(error, "errors", None)
+    if not callable(list_errors):
+        return str(error)
+    return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in list_errors())
 
 
 def denial(answer: Answer) -> str:

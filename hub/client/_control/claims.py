@@ -61,6 +61,8 @@ class Claim:
         self.session_id: str | None = frame.get("sessionId")
         self.run_id: str = frame["runId"]
         self.answers = [_answer(each) for each in (frame, *frame.get("others", ()))]
+        # Whether a worker was lost with it before, and may have done some of the work.
+        self.is_offered_again = bool(frame.get("offers"))
         self._commands, self._resume = commands, resume
         self._open_calls = {answer.tool_call_id for answer in self.answers}
         self._unused = [answer for answer in self.answers if answer.tool_call_id is not None]

@@ -42,7 +42,9 @@ class RunContext:
         self.control: RunControl | None = None
         # The answers that it was resumed with, and what makes each of its durable waits answerable.
         self.claim: Claim | None = None
-        self.durable_waits: list[Callable[[], object]] = []
+        # The open waits that outlive a pause, by their call's id or their own. Each has what to do
+        # at the pause.
+        self.lasting_waits: dict[str, Callable[[], object]] = {}
         # Whether it is in a generator that shares its reader's context with another's run.
         self.read_in_turns = False
         self.open_tools: dict[str, Boundary] = {}

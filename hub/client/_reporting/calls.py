@@ -1,5 +1,6 @@
 """Turns, model calls, tool calls and waits."""
 
+import functools
 import os
 import threading
 import time
@@ -245,6 +246,7 @@ class ToolCall(Call, Enclosing):
             self.id = f"{id[:1000]}#{copies}"
         payload["toolCallId"] = self._tool_call_id = self.id
         self._name = payload["toolName"]
+        context.lasting_waits.pop(self.id, None)
         if context.control is not None:
             context.control.call_starting(self.id)
             context.sender.blocks.note_tool(self._name)
@@ -344,18 +346,22 @@ class ToolCall(Call, Enclosing):
         durable: bool = False,
         editable: bool = False,
         id: str | None = None,
+        saved_args: Any = None,
     ) -> None:
         """Leave it waiting for a person, until a new start or an end comes under its id.
 
         Its `with` block then ends nothing. The hub takes the answer to a `durable` wait once the
         run is paused, and gives it to a worker under `id`. `editable` lets it replace arguments.
+        The answer covers `saved_args`, if the checkpoint has the arguments in another form.
         """
         self._ended = True
         if durable:
-            more = {"editable": editable, "callDigest": call_digest(self._name, self._given_args)}
+            args = self._given_args if saved_args is None else saved_args
+            more = {"editable": editable, "callDigest": call_digest(self._name, args)}
             open_durable_wait(self._context, reason, self.id, id, ask or "approval", None, more)
         else:
             Wait(self._context, reason, self.id, None, ask, answerable=False)
+            self._context.lasting_waits[self.id] = lambda: None
         self._context.open_tools.pop(self.id, None)
         self._context.work_ended(self)
 
@@ -391,7 +397,8 @@ def open_durable_wait(
     id = as_id(id) or os.urandom(12).hex()
     wait = Wait(context, reason, tool_call_id, id, ask, options, more=more)
     again = {**wait._ids, "answerable": True}
-    context.durable_waits.append(lambda: context.send("wait_start", again, branch=wait._branch))
+    make_answerable = functools.partial(context.send, "wait_start", again, branch=wait._branch)
+    context.lasting_waits[tool_call_id or id] = make_answerable
 
 
 class Wait(Boundary):

@@ -448,7 +448,7 @@ class Run(Enclosing, Opener):
         """Leave the run waiting for a person, even after this process has gone.
 
         Its `with` block then ends nothing. Continue it with `client.run(..., resumes=run.id)`.
-        If it has durable waits, it needs no `reason`, and waits for those alone.
+        If it has suspended calls or durable waits, it needs no `reason`: it waits for those.
         """
         if self._ended:
             return
@@ -462,10 +462,10 @@ class Run(Enclosing, Opener):
             control.close(cancelled=False)
             # No code is running that could obey a command.
             context.send("run_start", {"controls": []})
-        if reason is not None or not context.durable_waits:
+        if reason is not None or not context.lasting_waits:
             Wait(context, reason, as_id(tool_call_id), None, ask, options, answerable=False)
-        for make_answerable in context.durable_waits:
-            make_answerable()
+        for on_pause in list(context.lasting_waits.values()):
+            on_pause()
         self._ended = context.ended = context.paused = True
 
     def _close(self, error: BaseException | str | None) -> None:

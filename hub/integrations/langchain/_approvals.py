@@ -1,13 +1,15 @@
-"""Shows the tool calls that fire no callback: those that await approval, and those refused."""
+"""Shows what a graph's interrupts wait for, and the refused tool calls, which fire no callback."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 
-from hub.client import Run
-from hub.client.integration import guarded, preview
-from hub.integrations.langchain._steps import Node
+from hub.client import Run, ToolCall
+from hub.client.integration import guarded
+from hub.integrations.langchain import _interrupts as interrupts
+from hub.integrations.langchain._interrupts import SHARED, Ask
+from hub.integrations.langchain._steps import Node, Tree
 
 # The node in which `create_agent` runs tools.
 _TOOLS_NODE = "tools"
@@ -54,44 +56,75 @@ def report_unstarted(run: Run, node: Node, output: Any) -> None:
 
 
 @guarded
-def announce(run: Run, node: Node, interrupts: Sequence[Any]) -> None:
-    """Show each call that the human-in-the-loop middleware holds, with its arguments."""
-    for action in _actions(interrupts):
-        for id, asked in node.requested.items():
-            if (asked["name"], asked["args"]) == (action.get("name"), action.get("args")):
-                call = run.tool_call(
-                    asked["name"], asked["args"], id=id, branch=node.branch, pending=True
-                )
-                call.suspend(f"approve {asked['name']}", ask="approval")
-                del node.requested[id]
-                break
+def on_interrupt(
+    tree: Tree, raised: Iterable[Any], *, call: ToolCall | None = None, node: Node | None = None
+) -> None:
+    """Give each ask one wait, on the call that it is about. It is heard of at every step above."""
+    tree.is_interrupted = True
+    asks = interrupts.read(raised)
+    if call is not None:
+        _hold_running(tree, call, asks)
+        return
+    for ask in asks:
+        if ask.id in tree.shown:
+            continue
+        asked = _take_requested(node, ask) if tree.key is not None else None
+        if node is None or asked is None:
+            tree.unshown[ask.id] = ask
+            continue
+        name, durable = asked["name"], _is_durable(tree, ask)
+        held = tree.invocation.run.tool_call(
+            name, asked["args"], id=asked["id"], branch=node.branch, pending=True, exact=durable
+        )
+        reason = f"approve {name}"
+        held.suspend(reason, ask="approval", durable=durable, editable=ask.editable, id=ask.id)
+        tree.shown[ask.id] = ask
 
 
-def question(interrupts: Sequence[Any], *, with_args: bool = False) -> str:
-    """What a paused graph is asking."""
-    values = _values(interrupts)
-    if not values:
-        return "paused at a breakpoint"
-    if all(isinstance(value, str) for value in values):
-        return "; ".join(values)
-    asks = [
-        f"{action.get('name')} {preview(action.get('args'))}"
-        if with_args
-        else str(action.get("name"))
-        for action in _actions(interrupts)
-    ]
-    return f"approve {', '.join(asks)}" if asks else preview(values[0])
+def _hold_running(tree: Tree, call: ToolCall, asks: list[Ask]) -> None:
+    """The tool itself has asked, or a sub-agent in it. Only the reason can show what about."""
+    if len(asks) == 1 and _is_durable(tree, asks[0]) and not asks[0].options:
+        (ask,) = asks
+        is_shared = tree.shown.setdefault(ask.id, ask) is not ask
+        id = f"{call.id}{SHARED}" if is_shared else ask.id
+        call.suspend(ask.reason(whole=True), ask=ask.kind, durable=True, id=id)
+        return
+    call.suspend(_reason(asks))
+    # Each of these gets a wait of its own, so that each can be answered.
+    tree.unshown |= {ask.id: ask for ask in asks if _is_durable(tree, ask)}
+    tree.shown |= {ask.id: ask for ask in asks}
 
 
-def _values(interrupts: Sequence[Any]) -> list[Any]:
-    return [getattr(interrupt, "value", interrupt) for interrupt in interrupts]
+def _take_requested(node: Node | None, ask: Ask) -> Mapping[str, Any] | None:
+    if node is None or ask.action is None:
+        return None
+    for id, asked in node.requested.items():
+        is_same = (asked["name"], asked["args"]) == (ask.action["name"], ask.action["args"])
+        if is_same and ask.action.get("tool_call_id", id) == id:
+            return node.requested.pop(id)
+    return None
 
 
-def _actions(interrupts: Sequence[Any]) -> Iterator[Mapping[str, Any]]:
-    for value in _values(interrupts):
-        if isinstance(value, Mapping):
-            one = [value] if value.get("type") == "tool_approval" else []
-            yield from value.get("action_requests") or one
+def pause(tree: Tree) -> None:
+    """Leave the run waiting. Its checkpoint has been saved by now."""
+    run, rest = tree.invocation.run, []
+    for ask in tree.unshown.values():
+        if ask.kind is not None and tree.durable:
+            run.ask_later(ask.reason(whole=True), id=ask.id, ask=ask.kind, options=ask.options)
+        else:
+            rest.append(ask)
+    if rest or not (tree.shown or tree.unshown):
+        tree.invocation.pause(_reason(rest))
+    else:
+        tree.invocation.pause()
+
+
+def _is_durable(tree: Tree, ask: Ask) -> bool:
+    return tree.durable and ask.kind is not None
+
+
+def _reason(asks: list[Ask]) -> str:
+    return "; ".join(ask.reason() for ask in asks) or "paused at a breakpoint"
 
 
 def _messages(update: Any) -> list[Any]:

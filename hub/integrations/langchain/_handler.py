@@ -30,6 +30,7 @@ from hub.integrations.langchain import _cancel
 from hub.integrations.langchain import _chains as chains
 from hub.integrations.langchain._blocks import Attempt, current_attempt, follow_attempts
 from hub.integrations.langchain._checkpoint import Checkpoint, Start
+from hub.integrations.langchain._interrupts import given_answers
 from hub.integrations.langchain._models import ModelReport
 from hub.integrations.langchain._steps import (
     Step,
@@ -58,16 +59,19 @@ _INTERNAL_TAGS = ("seq:", "map:", "graph:", "retry:", "branch:", "condition:", "
 class LivehubHandler(_Handler):
     """Reports chains, models and tools. One handler serves any number of runs and threads.
 
-    `agent` names the root runs; the default is the chain's own name.
+    `agent` names the root runs; the default is the chain's own name. With `durable`, the hub takes
+    the answers to a thread's interrupts, and a worker passes them to `resume`.
     """
 
     run_inline = True
     # Every callback is guarded, so only a refusal is ever raised.
     raise_error = True
 
-    def __init__(self, client: Client | None = None, *, agent: str | None = None) -> None:
+    def __init__(
+        self, client: Client | None = None, *, agent: str | None = None, durable: bool = False
+    ) -> None:
         self._client = client or default_client()
-        self._agent = agent
+        self._agent, self._durable = agent, durable
         self._steps = steps_by_client.setdefault(self._client, {})
         chains.follow_chains()
         if self._client.control:
@@ -157,7 +161,7 @@ class LivehubHandler(_Handler):
     @guarded
     def on_interrupt(self, event: Any) -> None:
         if (step := self._steps.get(event.run_id)) is not None:
-            step.tree.pause_reason = step.tree.pause_reason or approvals.question(event.interrupts)
+            approvals.on_interrupt(step.tree, event.interrupts)
 
     def _own_model(self, run_id: UUID) -> ModelReport | None:
         step = self._steps.get(run_id)
@@ -178,6 +182,7 @@ class LivehubHandler(_Handler):
         metadata = about.get("metadata") or {}
         thread = None if metadata.get("thread_id") is None else str(metadata["thread_id"])
         key = None if tool else (agent, thread)
+        is_on_thread = bool(key and name and thread)
         chain = chains.enclosing_chain(about.get("parent_run_id"))
         invocation = (chain and chain.take_failed(self._client)) or Invocation(
             self._client,
@@ -193,10 +198,11 @@ class LivehubHandler(_Handler):
             parent=tool,
             controls=("cancel", "pause"),
             enforces=integration.ABILITIES,
-            **(_on_thread(inputs) if key and name and thread else {}),
+            **(_on_thread(inputs, self._durable) if is_on_thread else {}),
         )
         invocation.on_cancel = functools.partial(_cancel.cancel, self._steps, invocation.run.id)
-        return Tree(invocation, about["run_id"], key, chain, node_path(metadata))
+        durable = self._durable and is_on_thread
+        return Tree(invocation, about["run_id"], key, chain, node_path(metadata), durable)
 
     def _call_step(self, inputs: Any, about: Mapping[str, Any]) -> Step:
         """The step of a model or a tool. One that is invoked by itself gets a run."""
@@ -261,7 +267,8 @@ class LivehubHandler(_Handler):
         # LangGraph uses exceptions for control flow. Those are not failures.
         signals = {kind.__name__ for kind in type(error).__mro__}
         if error is not None and "GraphInterrupt" in signals:
-            _interrupted(step, error.args[0] if error.args else ())
+            raised = error.args[0] if error.args else ()
+            approvals.on_interrupt(tree, raised, call=step.call, node=step.node)
         if "GraphDrained" in signals:
             tree.invocation.run.outcome, error = "drained", asyncio.CancelledError()
         elif "GraphBubbleUp" in signals:
@@ -293,39 +300,28 @@ class LivehubHandler(_Handler):
 
     def _end_tree(self, tree: Tree, output: Any, error: BaseException | None) -> None:
         invocation = tree.invocation
-        if tree.pause_reason is not None and isinstance(error, GeneratorExit):
+        if tree.is_interrupted and isinstance(error, GeneratorExit):
             # The caller stopped reading at the interrupt, which can still be resumed.
             error = None
         if error is not None:
             chains.fail(tree.chain, self._client, invocation, error)
-        elif tree.pause_reason is None:
+        elif not tree.is_interrupted:
             invocation.finish(messages.answer(output), wait=True)
         elif tree.key is None:
             # The calling tool does the waiting, and starts this agent afresh afterwards.
             invocation.run.outcome = "paused"
             invocation.end()
         else:
-            invocation.pause(tree.pause_reason)
+            approvals.pause(tree)
 
 
-def _on_thread(inputs: Any) -> dict[str, Any]:
+def _on_thread(inputs: Any, durable: bool) -> dict[str, Any]:
     """How a run stands to the one before it on its thread, which any process may have left."""
     # LangGraph goes on from a checkpoint when it is given a `Command`, or nothing.
     if inputs is not None and type(inputs).__name__ != "Command":
         return {"unfinished": "cancel"}
-    answer = getattr(inputs, "resume", None)
-    answers = None if answer is None else {"*": answer}
+    answers = given_answers(inputs, by_id=durable)
     return {"resumes": integration.ANY_WAITING, "unfinished": "continue", "answers": answers}
-
-
-def _interrupted(step: Step, interrupts: Any) -> None:
-    tree = step.tree
-    tree.pause_reason = approvals.question(interrupts)
-    if step.call is not None:
-        # The calls in question are a sub-agent's, so only the reason can show their arguments.
-        step.call.suspend(approvals.question(interrupts, with_args=True))
-    elif step.node is not None and tree.key is not None:
-        approvals.announce(tree.invocation.run, step.node, interrupts)
 
 
 def _user_in_context() -> Any:
@@ -348,9 +344,11 @@ def _current_call_or_run() -> Run | ToolCall | None:
 integration.add_context_finder(_current_call_or_run)
 
 
-def install(client: Client | None = None, *, agent: str | None = None) -> None:
+def install(
+    client: Client | None = None, *, agent: str | None = None, durable: bool = False
+) -> None:
     """Report every chain, model and tool in this process."""
-    handler = LivehubHandler(client, agent=agent)
+    handler = LivehubHandler(client, agent=agent, durable=durable)
     # A default reaches every thread, where a set value would reach only this one. With the class
     # given, LangChain adds no second handler beside one that is there.
     variable = ContextVar[BaseCallbackHandler | None]("livehub", default=handler)

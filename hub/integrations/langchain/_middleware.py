@@ -13,7 +13,8 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from hub.client import Answer, CallCancelled, RunCancelled, ToolCall
 from hub.integrations import _control as control
-from hub.integrations.langchain._approvals import question
+from hub.integrations import _edits as edits
+from hub.integrations.langchain._approvals import on_interrupt
 from hub.integrations.langchain._steps import Step, current_step, end_tool
 from hub.integrations.langchain._validation import ChangedCallError, Validated
 
@@ -63,17 +64,18 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
 
         def execute() -> Any:
             with validated.enforced():
-                return handler(request)
+                return _with_notice(handler(validated.request), validated)
 
         try:
             if node is None:
                 return _denied(request, control.UNREPORTED) if asks else execute()
             with _open_call(node, request, validated.args, exact=asks) as call:
-                answer = guard.admit(call, asks)
+                answer = guard.admit(call, asks, validated.edit)
                 if not answer:
                     return _denied(request, answer)
                 if asks:
                     node.approved.add((request.tool_call["id"], name))
+                validated = validated.as_approved(answer)
                 output = call.abandonable(execute)
                 end_tool(call, output)
                 return output
@@ -94,17 +96,18 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
 
         async def execute() -> Any:
             with validated.enforced():
-                return await handler(request)
+                return _with_notice(await handler(validated.request), validated)
 
         try:
             if node is None:
                 return _denied(request, control.UNREPORTED) if asks else await execute()
             with _open_call(node, request, validated.args, exact=asks) as call:
-                answer = await guard.admit_async(call, asks)
+                answer = await guard.admit_async(call, asks, validated.edit)
                 if not answer:
                     return _denied(request, answer)
                 if asks:
                     node.approved.add((request.tool_call["id"], name))
+                validated = validated.as_approved(answer)
                 output = await call.cancellable(execute())
                 end_tool(call, output)
                 return output
@@ -162,7 +165,7 @@ def _open_call(
     try:
         yield call
     except GraphInterrupt as interrupt:
-        call.suspend(question(interrupt.args[0], with_args=True))
+        on_interrupt(node.tree, interrupt.args[0], call=call)
         raise
     except ChangedCallError as error:
         call.deny(str(error))
@@ -182,6 +185,15 @@ def _stopped(
     if node is None:
         raise error
     return _error(request, control.given_up(node.tree.invocation.run, error))
+
+
+def _with_notice(output: Any, validated: Validated) -> Any:
+    if not (validated.changes and isinstance(output, ToolMessage)):
+        return output
+    notice, content = edits.notice(validated.changes), output.content
+    if isinstance(content, str):
+        return output.model_copy(update={"content": f"{notice}\n\n{content}"})
+    return output.model_copy(update={"content": [{"type": "text", "text": notice}, *content]})
 
 
 def _denied(request: ToolCallRequest, answer: Answer) -> ToolMessage:

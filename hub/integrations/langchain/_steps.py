@@ -13,6 +13,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from hub.client import Client, ToolCall
 from hub.client.integration import Invocation, guarded
 from hub.integrations.langchain._chains import Chain, parent_in_context
+from hub.integrations.langchain._interrupts import Ask
 from hub.integrations.langchain._models import ModelReport
 
 Worker = asyncio.Task[Any] | threading.Thread
@@ -43,7 +44,12 @@ class Tree:
     chain: Chain | None
     # The node that started it, in its caller's graph. Its own branches leave that out.
     start_node: str | None = None
-    pause_reason: str | None = None
+    # Whether the hub takes the answers to its interrupts.
+    durable: bool = False
+    is_interrupted: bool = False
+    # What its interrupts ask, by id: those that have a wait, and those that have none yet.
+    shown: dict[str, Ask] = field(default_factory=dict)
+    unshown: dict[str, Ask] = field(default_factory=dict)
     sought_user: bool = False
     cancelled_tasks: list[asyncio.Task[Any]] = field(default_factory=list)
 

@@ -17,8 +17,9 @@ from langchain.agents.middleware import ToolCallRequest
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 
-from hub.client import Denied
+from hub.client import Answer, Denied
 from hub.client.integration import fingerprint
+from hub.integrations import _edits as edits
 from hub.integrations._control import Guard
 from hub.integrations.langchain._arguments import injected, received, without_injected
 from hub.integrations.langchain._chains import parent_in_context
@@ -40,6 +41,10 @@ class Validated:
     def __init__(self, guard: Guard, request: ToolCallRequest) -> None:
         """Raises what the tool's own validation raises."""
         asked, tool = request.tool_call, request.tool
+        self.request = request
+        # What a person has replaced in this call, and the last edit of it that was valid.
+        self.changes: edits.Changes = {}
+        self._edited: Validated | None = None
         self._guard, self._tool, self._name, self._id = guard, tool, asked["name"], asked["id"]
         self._node = parent_in_context()
         self._input: bytes | None = None
@@ -63,6 +68,19 @@ class Validated:
             finally:
                 _validating.reset(token)
             self.args = received(tool, args, kwargs)
+
+    def edit(self, changes: edits.Changes) -> Any:
+        """Validate the call with a person's changes, and give what its tool would then get."""
+        asked = self.request.tool_call
+        request = self.request.override(tool_call={**asked, "args": {**asked["args"], **changes}})
+        with edits.validating():
+            edited = Validated(self._guard, request)
+        edits.check_kept(changes, edited.args)
+        edited.changes, self._edited = changes, edited
+        return edited.args
+
+    def as_approved(self, answer: Answer) -> "Validated":
+        return self._edited if answer.args and self._edited else self
 
     @contextmanager
     def enforced(self) -> Iterator[None]:

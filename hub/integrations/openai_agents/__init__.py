@@ -20,6 +20,7 @@ from hub.integrations import _control as control
 from hub.integrations.mcp import mark_failures
 from hub.integrations.openai_agents._answers import watch_answers
 from hub.integrations.openai_agents._report import Report, current_report
+from hub.integrations.openai_agents._resume import apply_answers
 from hub.integrations.openai_agents._tools import controlled, guard_blocked_tools
 
 _UNSUPPORTED = f"openai-agents {sdk_version} is not supported (0.28 is)"
@@ -28,18 +29,22 @@ try:
 except ImportError as missing:
     raise ImportError(f"Livehub cannot report runs: {_UNSUPPORTED}") from missing
 
-__all__ = ["controlled", "install"]
+__all__ = ["apply_answers", "controlled", "install"]
 
 
-def install(client: Client | None = None) -> None:
-    """Report every run in this process. A later call replaces an earlier one."""
+def install(client: Client | None = None, *, durable: bool = False) -> None:
+    """Report every run in this process. A later call replaces an earlier one.
+
+    With `durable`, the hub takes the answers to `needs_approval`, and a worker passes them to
+    `apply_answers`.
+    """
     watch_answers()
     mark_failures()
     guard_blocked_tools()
     inner = get_default_agent_runner()
     if isinstance(inner, _ReportingRunner):
         inner = inner.inner
-    set_default_agent_runner(_ReportingRunner(inner, client))
+    set_default_agent_runner(_ReportingRunner(inner, client, durable))
 
 
 def _hooks(report: Report, theirs: Any) -> Any:
@@ -91,8 +96,10 @@ def _follow(result: RunResultStreaming, report: Report) -> None:
 
 
 @guarded
-def _begin(client: Client | None, agent: Any, input: Any, options: dict[str, Any]) -> Report:
-    report = Report(client, agent, input, options)
+def _begin(
+    client: Client | None, durable: bool, agent: Any, input: Any, options: dict[str, Any]
+) -> Report:
+    report = Report(client, agent, input, options, durable=durable)
     options["hooks"] = _hooks(report, options.get("hooks"))
     return report
 
@@ -100,12 +107,12 @@ def _begin(client: Client | None, agent: Any, input: Any, options: dict[str, Any
 class _ReportingRunner(AgentRunner):
     """The inherited `run_sync` goes through `run`."""
 
-    def __init__(self, inner: AgentRunner, client: Client | None) -> None:
+    def __init__(self, inner: AgentRunner, client: Client | None, durable: bool) -> None:
         self.inner = inner
-        self._client = client
+        self._client, self._durable = client, durable
 
     async def run(self, starting_agent: Any, input: Any, **options: Any) -> RunResult:
-        report = _begin(self._client, starting_agent, input, options)
+        report = _begin(self._client, self._durable, starting_agent, input, options)
         if report is None:
             return await self.inner.run(starting_agent, input, **options)
         with report.invocation:
@@ -121,7 +128,7 @@ class _ReportingRunner(AgentRunner):
             return result
 
     def run_streamed(self, starting_agent: Any, input: Any, **options: Any) -> RunResultStreaming:
-        report = _begin(self._client, starting_agent, input, options)
+        report = _begin(self._client, self._durable, starting_agent, input, options)
         if report is None:
             return self.inner.run_streamed(starting_agent, input, **options)
         # The SDK's task copies the context here, and the caller's own is left as it was.

@@ -15,9 +15,9 @@ from hub.client import Answer, Client, ToolCall, integration
 from hub.client.integration import Invocation, guarded
 from hub.integrations import _control as control
 from hub.integrations import _frameworks as frameworks
-from hub.integrations._inputs import tool_call
 from hub.integrations._messages import prompt
 from hub.integrations.openai_agents import _models as models
+from hub.integrations.openai_agents._resume import approve_edited, find_tool, held_call, wait_id
 
 _RUNTIME = "openai-agents"
 # With tracing off, the SDK's stock reply to the model is the only sign that a tool has raised.
@@ -57,8 +57,15 @@ class Report:
     """Its `on_…` methods are named after the SDK's hooks."""
 
     def __init__(
-        self, client: Client | None, agent: Any, input: Any, options: Mapping[str, Any]
+        self,
+        client: Client | None,
+        agent: Any,
+        input: Any,
+        options: Mapping[str, Any],
+        *,
+        durable: bool,
     ) -> None:
+        self._durable = durable
         self._client, self._agent = client, agent.name
         self._config = options.get("run_config")
         self._nested = current_call() is not None
@@ -76,7 +83,7 @@ class Report:
         resumes = None
         if isinstance(input, RunState):
             held = input.get_interruptions()
-            self._requested = {call["id"]: call for call in map(_held_call, held)}
+            self._requested = {call["id"]: call for call in map(held_call, held)}
             if not self._nested:
                 resumes = integration.take_paused_run(_RUNTIME, self._key(held))
                 resumes = resumes or (integration.ANY_WAITING if self._session else None)
@@ -97,6 +104,8 @@ class Report:
             controls=("cancel", "pause"),
             enforces=integration.ABILITIES,
         )
+        # What a person has replaced in the calls that this run goes on with, by their ids.
+        self.edits = approve_edited(input) if isinstance(input, RunState) else {}
 
     def _setting(self, name: str) -> Any:
         config = self._config
@@ -191,13 +200,13 @@ class Report:
             self.invocation.end_suspended_call(call_id, result, error)
 
     async def ask_approval(
-        self, guard: control.Guard, context: Any, tool: Any, args: Any
+        self, guard: control.Guard, context: Any, tool: Any, args: Any, edit: control.Edit
     ) -> Answer:
         run = self.invocation.run
         async with control.framework_cancels(self.invocation):
             await run.checkpoint_async()
             opened = self._open_tool(context, tool, args, exact=True)
-            answer = await guard.admit_async(opened.call, asks=True)
+            answer = await guard.admit_async(opened.call, asks=True, edit=edit)
         opened.approved = bool(answer)
         if not answer:
             self.on_tool_end(context, None, tool, None)
@@ -259,20 +268,24 @@ class Report:
         self.invocation.end(error)
 
     def _pause(self, held: list[ToolApprovalItem], open_calls: list[ToolCall]) -> None:
-        asks = []
-        for asked in map(_held_call, held):
+        run, durable, others = self.invocation.run, self._durable, []
+        for item in held:
+            asked, id = held_call(item), wait_id(item)
             name, args = asked["name"], asked["args"]
-            if asked["id"] in self._requested:
-                call = self.invocation.run.tool_call(name, args, id=asked["id"], pending=True)
-                call.suspend(f"approve {name}", ask="approval")
-                asks.append(name)
-            else:
+            if self._requested.get(asked["id"]) == asked:
+                call = run.tool_call(name, args, id=asked["id"], pending=True, exact=durable)
+                editable = find_tool(item) is not None and isinstance(args, dict)
+                reason = f"approve {name}"
+                call.suspend(reason, ask="approval", durable=durable, editable=editable, id=id)
+            elif durable:
                 # A sub-agent's call, or a hosted one. Only the reason can show its arguments.
-                asks.append(f"{name} {integration.preview(args)}")
-        reason = f"approve {', '.join(asks)}"
+                run.ask_later(f"approve {name} {integration.preview(args, whole=True)}", id=id)
+            else:
+                others.append(f"{name} {integration.preview(args)}")
+        rest = f"approve {', '.join(others)}" if others else None
         for call in open_calls:
-            call.suspend(reason)
-        self.invocation.pause(reason, key=self._key(held))
+            call.suspend(rest or "its sub-agent waits for approval")
+        self.invocation.pause(None if open_calls else rest, key=self._key(held))
 
 
 # The report of the innermost run that this code is in.
@@ -282,7 +295,3 @@ current_report = ContextVar[Report | None]("hub.openai_agents.report", default=N
 def _call_key(context: Any, tool: Any) -> tuple[int, int]:
     """Not all tools have call ids. A function tool's call has a context of its own."""
     return id(context), 0 if isinstance(tool, FunctionTool) else id(tool)
-
-
-def _held_call(item: ToolApprovalItem) -> dict[str, Any]:
-    return tool_call(item.call_id, str(item.name), item.arguments)

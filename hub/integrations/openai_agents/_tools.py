@@ -6,6 +6,7 @@ The approval is a tool guardrail, so that the tool's time-out does not run while
 import copy
 import functools
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import Any
 
 from agents import (
@@ -21,11 +22,15 @@ from agents.tool_context import ToolContext
 
 from hub.client import CallCancelled, RunCancelled, integration
 from hub.integrations import _control as control
+from hub.integrations import _edits as edits
 from hub.integrations.openai_agents._report import current_call, current_report
-from hub.integrations.openai_agents._validation import Validated, validate
+from hub.integrations.openai_agents._validation import Validated, edited_json, validate
 
 # On a call's context: what each guard has let through.
 _CLEARED = "_livehub_cleared"
+# Likewise: what a person has replaced in its arguments. `tool_arguments` then has the result.
+_CHANGES = "_livehub_changes"
+_GUARDRAIL = "livehub_approval"
 
 
 def controlled(
@@ -57,7 +62,7 @@ def controlled(
         return ToolGuardrailFunctionOutput.reject_content(refusal)
 
     if guard is not None:
-        asking = ToolInputGuardrail[Any](ask, name="livehub_approval")
+        asking = ToolInputGuardrail[Any](ask, name=_GUARDRAIL)
         wrapped.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), asking]
     return wrapped
 
@@ -77,6 +82,9 @@ def guard_blocked_tools() -> None:
             return await execute(executor, func_tool=func_tool, **call)
         await control.checkpoint(report.invocation)
         tool, context = func_tool, call["tool_context"]
+        if changes := report.edits.pop(context.tool_call_id, None):
+            _apply_edit(context, edited_json(context.tool_arguments, changes), changes)
+            tool = controlled(tool)
         if integration.blocking(report.invocation.run, tool=tool.name):
             tool = controlled(tool, approve=lambda _: not report.is_approved(context, func_tool))
         return await execute(executor, func_tool=tool, **call)
@@ -113,16 +121,45 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):  # noqa: SLF001
             )
         except Exception as error:
             return control.invalid(error)
+        edited: list[Validated] = []
+
+        async def edit(changes: edits.Changes) -> Any:
+            edited.append(await self._validate_edit(context, arguments, changes))
+            return edited[-1].args
+
         if await self._guard.asks_async(self._tool.name, validated.args):
             answer = control.UNREPORTED
             if (report := current_report.get()) is not None:
-                answer = await report.ask_approval(self._guard, context, self._tool, validated.args)
+                answer = await report.ask_approval(
+                    self._guard, context, self._tool, validated.args, edit
+                )
             if not answer:
                 return control.denial(answer)
+            if answer.args:
+                validated = edited[-1]
+                _apply_edit(context, validated.source, answer.args)
         cleared[self._guard] = validated
         return None
 
+    async def _validate_edit(
+        self, context: ToolContext[Any], arguments: str, changes: edits.Changes
+    ) -> Validated:
+        """The tool's own guardrails have seen only the model's arguments, so they judge again."""
+        source = edited_json(arguments, changes)
+        with edits.validating():
+            validated = validate(self._tool, self._invoke_tool_impl, context, source)
+        edits.check_kept(changes, validated.args)
+        trial: Any = copy.copy(context)
+        trial.tool_arguments = source
+        for guardrail in self._tool.tool_input_guardrails or ():
+            if guardrail.name != _GUARDRAIL:
+                verdict = await guardrail.run(ToolInputGuardrailData(trial, trial.agent))
+                if verdict.behavior["type"] != "allow":
+                    raise ValueError(f"the guardrail {guardrail.get_name()} refuses the edit")
+        return validated
+
     async def __call__(self, ctx: ToolContext[Any], input: str) -> Any:
+        input = _as_edited(ctx, input)
         if self._guard is not None:
             validated = _cleared(ctx).get(self._guard)
             if validated is None or validated.source != input:
@@ -130,6 +167,7 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):  # noqa: SLF001
                 refusal = None if self._resumes_agent(ctx) else await self.clear(ctx, input)
                 if refusal is not None:
                     return _as_failure(ctx, refusal)
+                input = _as_edited(ctx, input)
         report, call = current_report.get(), current_call()
         if report is None or call is None:
             return await self._invoke(ctx, input)
@@ -143,10 +181,13 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):  # noqa: SLF001
 
     async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         validated = _cleared(context).pop(self._guard, None) if self._guard else None
-        if validated is None:
-            return await self._inner(context, arguments)
-        with validated.enforced():
-            return await self._inner(context, arguments)
+        with validated.enforced() if validated else nullcontext():
+            result = await self._inner(context, arguments)
+        changes = vars(context).pop(_CHANGES, None)
+        # A result with a schema has no room for the notice.
+        if changes and isinstance(result, str) and self._tool.output_json_schema is None:
+            return f"{edits.notice(changes)}\n\n{result}"
+        return result
 
     def _resumes_agent(self, context: ToolContext[Any]) -> bool:
         """The SDK skips guardrails for an agent tool that began earlier, and stopped to ask."""
@@ -160,6 +201,16 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):  # noqa: SLF001
 def _cleared(context: ToolContext[Any]) -> dict[control.Guard, Validated]:
     found: dict[control.Guard, Validated] = vars(context).setdefault(_CLEARED, {})
     return found
+
+
+def _apply_edit(context: ToolContext[Any], source: str, changes: edits.Changes) -> None:
+    vars(context)[_CHANGES] = {**vars(context).get(_CHANGES, {}), **changes}
+    context.tool_arguments = source
+    context._function_tool_arguments = None  # noqa: SLF001
+
+
+def _as_edited(context: ToolContext[Any], sent: str) -> str:
+    return context.tool_arguments if _CHANGES in vars(context) else sent
 
 
 def _as_failure(context: ToolContext[Any], reply: str) -> str:

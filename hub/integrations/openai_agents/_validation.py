@@ -6,7 +6,7 @@ time. The SDK has no public way to do this, so each kind of tool is reached by i
 
 import inspect
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -82,6 +82,10 @@ def _for_agent(body: Any, source: str) -> Validated:
             _agent_inputs.reset(token)
 
     return Validated(source, adapter.dump_python(parsed, mode="json"), enforced)
+
+
+def edited_json(source: str, changes: Mapping[str, Any]) -> str:
+    return json.dumps({**_parse(source), **changes})
 
 
 def _parse(source: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset
 
-from hub.client import Answer, CallCancelled, Client, Run, RunCancelled, ToolCall, default_client
+from hub.client import Answer, CallCancelled, Client, Run, RunCancelled, default_client
 from hub.client.integration import (
     ABILITIES,
     Invocation,
@@ -31,10 +31,12 @@ from hub.client.integration import (
 )
 from hub.integrations import _control as control
 from hub.integrations import _frameworks as frameworks
+from hub.integrations.pydantic_ai import _deferred as deferring
 from hub.integrations.pydantic_ai import _guard as guarding
 from hub.integrations.pydantic_ai import _models as models
+from hub.integrations.pydantic_ai._deferred import deferred_results
 
-__all__ = ["Livehub"]
+__all__ = ["Livehub", "deferred_results"]
 
 
 @dataclass
@@ -47,12 +49,16 @@ class Livehub(AbstractCapability[Any]):
     The tools in `approve` run only once someone approves them in the hub, within `approval_timeout`
     seconds. It holds their names, or is a function of a call's name and of the arguments that the
     tool will get.
+
+    With `durable`, the hub takes the answers to deferred calls, and a worker passes them to
+    `deferred_results`.
     """
 
     client: Client | None = None
     _: KW_ONLY
     agent: str | None = None
     stream: bool = False
+    durable: bool = False
     approve: control.Approve = ()
     approval_timeout: float | None = control.APPROVAL_TIMEOUT
 
@@ -170,13 +176,14 @@ class Livehub(AbstractCapability[Any]):
             with guarding.opened(self._guard, None):
                 return await handler(args)
         await control.checkpoint(invocation)
+        changes = deferring.claimed_changes(id) if id in self._deferred else {}
         self._deferred.discard(id)
         self._requested.pop(id, None)
         # A guarded call begins in `before_tool_execute`, where its arguments are final.
         pending = self._guard.covers(name)
         with (
             invocation.run.tool_call(name, args, id=id, pending=pending) as reported,
-            guarding.opened(self._guard, reported),
+            guarding.opened(self._guard, reported) as opened,
         ):
             try:
                 async with control.framework_cancels(invocation):
@@ -184,21 +191,21 @@ class Livehub(AbstractCapability[Any]):
             except (CallCancelled, RunCancelled) as error:
                 raise ToolFailed(control.given_up(invocation.run, error)) from None
             except (ApprovalRequired, CallDeferred) as signal:
-                _suspend(reported, call, approval=isinstance(signal, ApprovalRequired))
+                deferring.suspend_running(reported, call, signal, durable=self.durable)
                 self._deferred.add(call.tool_call_id)
                 raise
             except SkipToolExecution as signal:
                 reported.result = signal.result
                 reported.end()
                 raise
-            return reported.result
+            return guarding.with_notice(reported.result, {**changes, **opened.changes})
 
     async def before_tool_execute(
         self, ctx: RunContext[Any], *, call: messages.ToolCallPart, tool_def: Any, args: Any
     ) -> Any:
-        if self._guard.covers(call.tool_name):
-            await self._clear(call.tool_name, args, ToolFailed)
-        return args
+        if not self._guard.covers(call.tool_name):
+            return args
+        return await self._clear(call.tool_name, args, ToolFailed, guarding.Edit(ctx, call, args))
 
     async def wrap_output_process(
         self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: Any
@@ -235,18 +242,27 @@ class Livehub(AbstractCapability[Any]):
             await self._clear(name, args, ModelRetry)
         return output
 
-    async def _clear(self, name: str, args: Any, refusal: Callable[[str], Exception]) -> None:
-        """Begin the open call with its final arguments, and ask for approval if it needs that."""
+    async def _clear(
+        self,
+        name: str,
+        args: Any,
+        refusal: Callable[[str], Exception],
+        edit: guarding.Edit | None = None,
+    ) -> Any:
+        """Begin the open call, and ask for approval if it needs that. Gives its final arguments."""
         asks = await self._guard.asks_async(name, args)
         answer = control.UNREPORTED if asks else Answer(True)
         call = guarding.open_call(self._guard)
         if call is not None and call.reported is not None and self._invocation is not None:
             call.reported.begin(args, exact=asks)
-            answer = await self._guard.admit_async(call.reported, asks)
+            answer = await self._guard.admit_async(call.reported, asks, edit)
+            if edit is not None and answer.args:
+                args, call.changes = edit.args, answer.args
         if not answer:
             raise refusal(control.denial(answer))
         if call is not None:
             call.cleared = fingerprint([name, args])
+        return args
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
         if not (self._guard.is_on or (self.client or default_client()).control):
@@ -257,7 +273,7 @@ class Livehub(AbstractCapability[Any]):
     @guarded
     def _begin(self, ctx: RunContext[Any]) -> Invocation:
         self._requested = {}
-        resumes, self._deferred = _unanswered(ctx.messages)
+        resumes, self._deferred = deferring.unanswered(ctx.messages)
         prompt = ctx.prompt
         if prompt is not None and not isinstance(prompt, str):
             prompt = " ".join(part for part in prompt if isinstance(part, str))
@@ -281,21 +297,15 @@ class Livehub(AbstractCapability[Any]):
             invocation.finish(output)
             return
         self._announce(invocation, output)
-        asks = [f"approve {call.tool_name}" for call in output.approvals]
-        asks += [f"answer {call.tool_name}" for call in output.calls]
-        invocation.pause(", ".join(asks))
+        invocation.pause()
 
     def _announce(self, invocation: Invocation, requests: DeferredToolRequests) -> None:
         """Show the calls that wait before they have begun, with their arguments."""
-        for calls, approval in ((requests.approvals, True), (requests.calls, False)):
-            for call in calls:
-                id = call.tool_call_id
-                if id not in self._deferred:
-                    self._deferred.add(id)
-                    self._requested.pop(id, None)
-                    args = parse_arguments(call.args)
-                    pending = invocation.run.tool_call(call.tool_name, args, id=id, pending=True)
-                    _suspend(pending, call, approval=approval)
+        for call in (*requests.approvals, *requests.calls):
+            if call.tool_call_id not in self._deferred:
+                self._deferred.add(call.tool_call_id)
+                self._requested.pop(call.tool_call_id, None)
+                deferring.announce(invocation.run, call, requests, durable=self.durable)
 
     @guarded
     def _end_deferred(self, invocation: Invocation, history: list[messages.ModelMessage]) -> None:
@@ -352,19 +362,3 @@ async def _admit_model_call(invocation: Invocation) -> None:
 
 def _last_parts(history: list[messages.ModelMessage]) -> Sequence[object]:
     return history[-1].parts if history else ()
-
-
-def _suspend(reported: ToolCall, call: messages.ToolCallPart, *, approval: bool) -> None:
-    verb, ask = ("approve", "approval") if approval else ("answer", None)
-    reported.suspend(f"{verb} {call.tool_name}", ask=ask)
-
-
-def _unanswered(history: list[messages.ModelMessage]) -> tuple[str | None, set[str]]:
-    """The run that left tool calls without answers at the history's end, and those calls."""
-    answered: set[str] = set()
-    for message in reversed(history):
-        if isinstance(message, ModelResponse):
-            pending = {call.tool_call_id for call in message.tool_calls} - answered
-            return (history[-1].run_id or message.run_id if pending else None), pending
-        answered |= {getattr(part, "tool_call_id", "") for part in message.parts}
-    return None, set()

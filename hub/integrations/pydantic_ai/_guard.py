@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_ai import RunContext
 from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import ToolCallPart, ToolReturn
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, WrapperToolset
@@ -17,6 +18,7 @@ from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, WrapperToolse
 from hub.client import Answer, ToolCall
 from hub.client.integration import fingerprint
 from hub.integrations import _control as control
+from hub.integrations import _edits as edits
 
 _CHANGED = Answer(False, "a later capability changed it, so list Livehub last")
 
@@ -30,6 +32,8 @@ class GuardedCall:
     reported: ToolCall | None
     # The fingerprint of the arguments that were let through.
     cleared: bytes | None = None
+    # What the person who approved it has replaced.
+    changes: edits.Changes = dataclasses.field(default_factory=dict)
 
 
 # The calls that this code is inside, outermost first.
@@ -37,16 +41,62 @@ _open_calls = ContextVar[tuple[GuardedCall, ...]]("hub.pydantic_ai.guarded", def
 
 
 @contextmanager
-def opened(guard: control.Guard, reported: ToolCall | None) -> Iterator[None]:
-    token = _open_calls.set((*_open_calls.get(), GuardedCall(guard, reported)))
+def opened(guard: control.Guard, reported: ToolCall | None) -> Iterator[GuardedCall]:
+    call = GuardedCall(guard, reported)
+    token = _open_calls.set((*_open_calls.get(), call))
     try:
-        yield
+        yield call
     finally:
         _open_calls.reset(token)
 
 
 def open_call(guard: control.Guard) -> GuardedCall | None:
     return next((call for call in reversed(_open_calls.get()) if call.guard is guard), None)
+
+
+class Edit:
+    """Validates a person's changes to one call. `args` are what its tool is to get."""
+
+    def __init__(self, ctx: RunContext[Any], call: ToolCallPart, args: dict[str, Any]) -> None:
+        self._ctx, self._call, self._unedited = ctx, call, args
+        self.args = args
+
+    async def __call__(self, changes: edits.Changes) -> dict[str, Any]:
+        sent = self._call.args_as_dict()
+        with edits.validating():
+            before, after = await self._validate(sent), await self._validate({**sent, **changes})
+        edits.check_kept(changes, after)
+        # An earlier capability may have changed the others, and that stands.
+        differing = {
+            name: value
+            for name, value in after.items()
+            if name in changes or fingerprint(value) != fingerprint(before.get(name))
+        }
+        self.args = {**self._unedited, **differing}
+        return self.args
+
+    async def _validate(self, sent: dict[str, Any]) -> dict[str, Any]:
+        ctx = self._ctx
+        assert ctx.tool_manager is not None
+        validated = await ctx.tool_manager.validate_tool_call(
+            dataclasses.replace(self._call, args=sent),
+            approved=ctx.tool_call_approved,
+            metadata=ctx.tool_call_metadata,
+            wrap_validation_errors=False,
+        )
+        if validated.deferral is not None or validated.validated_args is None:
+            raise ValueError("with these arguments the application must approve the call")
+        return validated.validated_args
+
+
+def with_notice(result: Any, changes: edits.Changes) -> Any:
+    """The tool's result, with a word to the model about any arguments that were replaced."""
+    if not changes:
+        return result
+    if not isinstance(result, ToolReturn):
+        return ToolReturn(result, content=edits.notice(changes))
+    content = [result.content] if isinstance(result.content, str) else result.content or ()
+    return dataclasses.replace(result, content=[edits.notice(changes), *content])
 
 
 @dataclass
