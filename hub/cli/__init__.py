@@ -16,6 +16,7 @@ _CONTROL = {
     "approve": "Approve what a run is waiting to do.",
     "deny": "Refuse what a run is waiting to do.",
     "answer": "Answer a run's question.",
+    "offer": "Let another worker take an answer that is stuck.",
     "end": "Mark a run whose process is gone as interrupted.",
 }
 # Each is the function or `App` of that name, in the module of that name or in `control`.

@@ -1,6 +1,8 @@
 """Durable waits and edits, through the Python client."""
 
+import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
@@ -63,3 +65,95 @@ def test_another_process_goes_on_with_the_same_run(hub):
     assert (call["outcome"], call["args"]["api_key"]) == ("ok", "[redacted]")
     assert (wait["originalArgs"], wait["editedArgs"]) == ({"amount": 40}, {"amount": "12.50"})
     assert (wait["resolution"], wait["resolvedBy"]) == ("approved", command.by)
+
+
+@pytest.mark.parametrize("content", [True, False])
+def test_a_denied_call_never_runs(hub, content):
+    ran, operator = [], Operator(hub.url)
+    Replica(hub, ran, content=content).ask()
+    run, wait = asked(hub)
+    command = operator.deny(run, wait, "too much")
+    replica = Replica(hub, ran, content=content)
+    with pytest.raises(Denied, match="too much"), replica.client.claim(command.id):
+        replica.handle("o1")
+    assert replica.client.claim(command.id) is None
+    assert (ran, operator.result(command).state) == ([], "applied")
+
+
+@pytest.mark.parametrize(
+    ("amount", "edit", "reason"),
+    [(4000, None, "no longer the one"), (40, {"amount": "lots"}, "amount: Invalid decimal")],
+)
+def test_a_changed_call_or_a_bad_edit_is_asked_about_again(hub, amount, edit, reason):
+    ran, operator = [], Operator(hub.url)
+    Replica(hub, ran).ask()
+    run, wait = asked(hub)
+    command = operator.approve(run, wait, args=edit)
+    Replica(hub, ran, amount).work_once()
+    result = operator.result(command)
+    assert (ran, result.state, reason in result.reason) == ([], "refused", True)
+    (live,) = operator.live()
+    assert [tool.args["amount"] for tool in live.tools] == [amount]
+    operator.approve(run, asked(hub)[1])
+    Replica(hub, ran, amount).work_once()
+    assert ran == [("o1", amount, SECRET)]
+
+
+def test_an_async_worker_gets_all_of_a_runs_answers_and_outlives_a_failure(hub):
+    operator, got = Operator(hub.url), []
+    with Client(hub.url, agent="planner") as client, client.run() as first:
+        first.ask_later("Go on?", id="go")
+        first.ask_later("Where?", id="where", ask="question", options=["a", "b"])
+        first.pause()
+    (run,) = operator.live()
+    client = Client(hub.url, agent="planner")
+
+    def answer_both():
+        operator.approve(run.id, "go")
+        return operator.result(operator.answer(run.id, "where", "b"), timeout=30)
+
+    async def handler(claim):
+        got.append([(each.id, each.ok, each.text) for each in claim.answers])
+        if len(got) == 1:
+            raise OSError("the database is down")
+
+    async def main():
+        worker = asyncio.create_task(client.work_async("planner", handler))
+        results = [await asyncio.to_thread(answer_both) for _ in range(2)]
+        worker.cancel()
+        await asyncio.wait([worker])
+        return results
+
+    refused, applied = asyncio.run(main())
+    assert (refused.reason, applied.state) == ("OSError: the database is down", "applied")
+    assert got == 2 * [[("go", True, None), ("where", True, "b")]]
+    client.close()
+    assert [each["status"] for each in hub.get("/api/runs")["runs"]] == ["completed"]
+
+
+def test_threads_of_one_process_get_one_claim(hub):
+    Replica(hub, []).ask()
+    command = Operator(hub.url).approve(*asked(hub))
+    with Client(hub.url) as client, ThreadPoolExecutor() as pool:
+        claims = list(pool.map(client.claim, 6 * [command.id]))
+    assert sum(claim is not None for claim in claims) == 1
+
+
+def test_a_waiting_process_refuses_a_bad_edit_and_takes_a_good_one(hub):
+    operator = Operator(hub.url)
+    with Client(hub.url, control=True) as client, ThreadPoolExecutor() as pool:
+
+        @client.tool(needs_approval=True, editable=True, approval_timeout=60)
+        def pay(to: str, /, amount: int, *, api_key: str):
+            yield to, amount, api_key
+
+        paid = pool.submit(lambda: list(pay("ada", 40, api_key=SECRET)))
+        hub.wait_for(lambda: any(run.waits for run in operator.live()))
+        run, wait = asked(hub)
+        for edit, cause in [({"amount": "25"}, "Expected `int`"), ({"sum": 1}, "no argument")]:
+            refused = operator.result(operator.approve(run, wait, args={"to": "eve", **edit}))
+            assert cause in refused.reason
+        operator.approve(run, wait, args={"amount": 25})
+        assert paid.result() == [("ada", 25, SECRET)]
+    (call,) = hub.get(f"/api/runs/{run}")["calls"]
+    assert call["args"] == {"to": "ada", "amount": 25, "api_key": "[redacted]"}

@@ -1,18 +1,27 @@
-"""`livehub cancel`, `pause`, `resume`, `approve`, `deny`, `answer` and `end`: commands for a run.
+"""`livehub cancel`, `pause`, `resume`, `approve`, `deny`, `answer`, `offer` and `end`.
 
 Each says what has really happened so far. A command that the agent has not confirmed is pending.
 """
 
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
 from cyclopts import Parameter
 
 from hub.cli.display.terminal import confirmed, one_line, print_json, say
-from hub.cli.display.waits import open_waits, print_whole, subject_of
+from hub.cli.display.waits import (
+    call_of,
+    open_waits,
+    print_edits,
+    print_whole,
+    progress_of,
+    subject_of,
+)
 from hub.cli.lookup import find_run
 from hub.cli.options import AsJson, duration_ms
 from hub.cli.remote import LOCAL, Remote, segment
@@ -76,10 +85,24 @@ def resume(run: RunName, /, *, how: Reporting = _USUAL, remote: Remote = LOCAL) 
 
 
 def approve(
-    run: RunName, /, *, wait_id: WaitId = None, how: Reporting = _USUAL, remote: Remote = LOCAL
+    run: RunName,
+    /,
+    *,
+    edits: Annotated[
+        list[str] | None, Parameter(name="--set", negative=(), json_list=False)
+    ] = None,
+    wait_id: WaitId = None,
+    how: Reporting = _USUAL,
+    remote: Remote = LOCAL,
 ) -> None:
-    """Approve what a run is waiting to do."""
-    _answer_wait(remote, run, "approve", wait_id, None, how)
+    """Approve what a run is waiting to do.
+
+    Parameters
+    ----------
+    edits
+        Replace an argument first, as NAME=VALUE. VALUE is JSON, unless the argument is text now.
+    """
+    _answer_wait(remote, run, "approve", wait_id, None, how, edits or ())
 
 
 def deny(
@@ -117,6 +140,21 @@ def answer(
         The answer. The agent gets it as you typed it.
     """
     _answer_wait(remote, run, "answer", wait_id, text, how)
+
+
+def offer(command: str, /, *, json: AsJson = False, remote: Remote = LOCAL) -> None:
+    """Let another worker take an answer that is stuck. The first may have acted on it already.
+
+    Parameters
+    ----------
+    command
+        The answer's id, as `livehub show` gives it.
+    """
+    offered = remote.request("POST", f"/api/commands/{segment(command)}/offer", Command)
+    if json:
+        print_json(offered)
+    else:
+        say(f"The answer to run {offered.run} waits for a worker again.")
 
 
 def end(run: RunName, /, *, json: AsJson = False, remote: Remote = LOCAL) -> None:
@@ -184,17 +222,42 @@ def _open_wait(run: RunDetail, action: Action, wait_id: str | None) -> WaitSpan:
 
 
 def _answer_wait(
-    remote: Remote, name: str, action: Action, wait_id: str | None, text: str | None, how: Reporting
+    remote: Remote,
+    name: str,
+    action: Action,
+    wait_id: str | None,
+    text: str | None,
+    how: Reporting,
+    edits: Sequence[str] = (),
 ) -> None:
     run = _run_that_takes(remote, name, action)
     wait = _open_wait(run, action, wait_id)
+    args = _read_edits(call_of(run, wait), edits)
     if wait_id is None:
-        _confirm(remote, run, wait, action)
-    new = NewCommand(action, wait_id=wait.wait_id, text=text)
+        _confirm(remote, run, wait, action, args)
+    new = NewCommand(action, wait_id=wait.wait_id, text=text, args=args or None)
     _send(remote, run, new, f"{action} {one_line(subject_of(run, wait), 300)}", how)
 
 
-def _confirm(remote: Remote, run: RunDetail, wait: WaitSpan, action: Action) -> None:
+def _read_edits(call: ToolSpan | None, edits: Sequence[str]) -> dict[str, Any]:
+    """Text stays text, so that a postcode does not become a number."""
+    before = call.args if call is not None and isinstance(call.args, dict) else {}
+    args: dict[str, Any] = {}
+    for edit in edits:
+        name, equals, text = edit.partition("=")
+        if not (name and equals):
+            raise InvalidInputError(f"--set takes NAME=VALUE, not {edit!r}.")
+        try:
+            args[name] = text if isinstance(before.get(name), str) else msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            examples = '12, true, "text" or [1, 2]'
+            raise InvalidInputError(f"--set: {name} must be JSON, such as {examples}.") from None
+    return args
+
+
+def _confirm(
+    remote: Remote, run: RunDetail, wait: WaitSpan, action: Action, args: dict[str, Any]
+) -> None:
     """The wait that is open now may not be the one that the person looked at, so show it."""
     if not wait.answerable:
         raise InvalidInputError(
@@ -209,6 +272,7 @@ def _confirm(remote: Remote, run: RunDetail, wait: WaitSpan, action: Action) -> 
         )
     say(f"{_name(run)} is waiting:", stderr=True)
     print_whole(remote, run, wait, stderr=True)
+    print_edits(args, stderr=True)
     if not confirmed(f"{action.capitalize()} this?"):
         raise InvalidInputError("Nothing was sent.")
 
@@ -235,7 +299,12 @@ def _send(remote: Remote, run: RunDetail, new: NewCommand, what: str, how: Repor
     else:
         reason = f" ({one_line(command.reason, 300)})" if command.reason else ""
         say(f"{command.state.capitalize()}{reason}: {what}", stderr=failed)
-        unconfirmed = ", and has not confirmed it yet" if command.state == "pending" else ""
-        say(f"{_name(run)} is {status}{unconfirmed}.", stderr=failed)
+        print_edits(command.args, stderr=failed)
+        is_pending = command.state == "pending"
+        if is_pending and command.durable:
+            say(f"{_name(run)} is {status}. {progress_of(command)}")
+        else:
+            unconfirmed = ", and has not confirmed it yet" if is_pending else ""
+            say(f"{_name(run)} is {status}{unconfirmed}.", stderr=failed)
     if failed:
         sys.exit(1)

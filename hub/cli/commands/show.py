@@ -130,7 +130,8 @@ def _total(known: str | None, missing_calls: int, why: str) -> str | None:
 
 
 def _command_row(command: Command) -> list[Cell]:
-    about = (command.wait_id or command.tool_call_id, command.text)
+    edit = f"edited to {as_text(command.args)}" if command.args else None
+    about = (command.wait_id or command.tool_call_id, command.text, edit)
     asked = ": ".join(filter(None, about))
     detail = " → ".join(filter(None, (asked, command.reason)))
     return [moment(command.created_at_ms), command.action, command.by, state(command.state), detail]

@@ -105,7 +105,8 @@ class Screen:
         alerts = [a for a in firing if not a["silenced"] and not a["acknowledgedAtMs"]]
         alerts.sort(key=lambda a: (-SEVERITIES.index(a["severity"]), a["firedAtMs"]))
         needs = list(dict(map(self._need, alerts)).values())
-        asked = {a["run"] for a in firing if a["kind"] == "input_needed"}
+        about_waits = ("input_needed", "answer_ready", "answer_stuck")
+        asked = {a["run"] for a in firing if a["kind"] in about_waits}
         needs += [
             (_status(run), run["agent"], _waiting_for(run))
             for run in self.mirror.runs.values()

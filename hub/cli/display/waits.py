@@ -1,12 +1,13 @@
 """What a run is waiting for, as a person needs to see it before they answer."""
 
 import shlex
+from typing import Any
 
 import msgspec
 
-from hub.cli.display.terminal import console, print_heading, revealed, say
+from hub.cli.display.terminal import console, one_line, print_heading, revealed, say
 from hub.cli.remote import Remote, segment
-from hub.wire.commands import PROCESS_GONE
+from hub.wire.commands import PROCESS_GONE, Command
 from hub.wire.history import RunDetail, ToolSpan, WaitSpan
 
 
@@ -17,7 +18,7 @@ def open_waits(run: RunDetail) -> list[WaitSpan]:
 
 def subject_of(run: RunDetail, wait: WaitSpan) -> str:
     """The call that a wait holds up, else its reason."""
-    call = _call_of(run, wait)
+    call = call_of(run, wait)
     if call is None or wait.ask == "question":
         return wait.reason or "its wait"
     args = "" if call.args is None else msgspec.json.encode(call.args).decode()
@@ -30,7 +31,11 @@ def print_open_waits(remote: Remote, run: RunDetail) -> None:
         print_heading(f"Waiting for {'approval' if wait.ask == 'approval' else 'an answer'}")
         print_whole(remote, run, wait)
         which = f"--wait-id={shlex.quote(wait.wait_id or '')}"
-        if command := answered.get(wait.wait_id):
+        command = answered.get(wait.wait_id)
+        print_edits(command.args if command else None)
+        if command and command.durable:
+            say(f"{command.by} has sent {command.action}. {progress_of(command)}")
+        elif command:
             say(f"{command.by} has sent {command.action}, and the agent has not confirmed it yet.")
         elif wait.process_gone:
             say(f"{PROCESS_GONE.capitalize()}. `livehub end {run.id}` ends the run.")
@@ -45,9 +50,27 @@ def print_open_waits(remote: Remote, run: RunDetail) -> None:
             say(f"Run `livehub {verb.format(run.id)} {which}`, or `livehub deny`.")
 
 
+def progress_of(command: Command) -> str:
+    """How far the pending answer to a durable wait has got."""
+    if command.claimed_by is None:
+        return "The answer waits for a worker."
+    worker = f"The worker {one_line(command.claimed_by, 80)}"
+    if not command.stuck:
+        return f"{worker} has taken the answer."
+    advice = f"If it did not act on it, run `livehub offer {command.id}`."
+    return f"{worker} took the answer, and is gone. {advice}"
+
+
+def print_edits(args: dict[str, Any] | None, *, stderr: bool = False) -> None:
+    if args:
+        out = console(stderr=stderr)
+        text = f"Edited to {msgspec.json.encode(args).decode()}"
+        print(revealed(text, out.encoding), file=out.file, flush=True)
+
+
 def print_whole(remote: Remote, run: RunDetail, wait: WaitSpan, *, stderr: bool = False) -> None:
     """Nothing is shortened or hidden here, since a person may approve what they read."""
-    path, call = f"/api/runs/{segment(run.id)}", _call_of(run, wait)
+    path, call = f"/api/runs/{segment(run.id)}", call_of(run, wait)
     # A very large run comes with previews in place of its largest values.
     if call is not None and call.previewed:
         call = remote.get(f"{path}/calls/{call.n}", ToolSpan)
@@ -68,7 +91,7 @@ def _on_one_line(text: str) -> str:
     return text.replace("\n", "\\n")
 
 
-def _call_of(run: RunDetail, wait: WaitSpan) -> ToolSpan | None:
+def call_of(run: RunDetail, wait: WaitSpan) -> ToolSpan | None:
     calls = (call for call in run.calls if isinstance(call, ToolSpan) and call.outcome is None)
     named = [call for call in calls if call.tool_call_id == wait.tool_call_id]
     # Parallel branches may use one id.

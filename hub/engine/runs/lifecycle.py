@@ -234,7 +234,7 @@ def _disconnect_runs(ctx: FoldContext, source: Source, most: int) -> None:
         # After a dropped connection, an idle run may be between two calls, so it gets more time.
         if source.departure == "closed" and run.status == "idle" and run.link in _HAS_SOCKET:
             end_by_hub(ctx, run, "completed", SOURCE_LEFT)
-        else:
+        if run.end is None:
             _set_link(ctx, run, Link.DISCONNECTED)
     if len(runs) > most:
         _set_source_timer(ctx, source, 1)
@@ -267,6 +267,7 @@ def _source_stayed_away(ctx: FoldContext, source: Source, most: int) -> None:
     runs = [run for run in ctx.runs.hosted_by(source.name) if run.link is Link.DISCONNECTED]
     idle = [run for run in runs if run.status == "idle"]
     running = [run for run in runs if run.status == "running"]
+    running = [run for run in running if not _wait_for_another_worker(ctx, run)]
     for run in idle[:most]:
         end_by_hub(ctx, run, "completed", SOURCE_LEFT)
     why = f"left and stayed away for {say_duration(ctx.state.policy.lost_after)}"
