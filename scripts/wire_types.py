@@ -7,10 +7,36 @@ from pathlib import Path
 import msgspec
 from msgspec import inspect as types
 
-from hub.wire import alerts, audit, blocks, decisions, history, live, markdown, rules, status, usage
+from hub.wire import (
+    alerts,
+    audit,
+    blocks,
+    comparison,
+    decisions,
+    errors,
+    history,
+    live,
+    markdown,
+    rules,
+    status,
+    usage,
+)
 
 TARGET = Path(__file__).parents[1] / "static" / "wire.d.ts"
-MODULES = (live, blocks, alerts, audit, history, decisions, status, usage, rules, markdown)
+MODULES = (
+    live,
+    blocks,
+    alerts,
+    audit,
+    history,
+    decisions,
+    status,
+    usage,
+    rules,
+    errors,
+    comparison,
+    markdown,
+)
 HEADER = "// What the hub sends. scripts/wire_types.py writes this file from hub/wire/.\n"
 SCALARS: dict[type, str] = {
     types.AnyType: "unknown",

@@ -27,6 +27,7 @@ import { alertsView } from "./views/alerts/index.js";
 import { auditView } from "./views/audit.js";
 import { connectView, openIfHubIsEmpty } from "./views/connect/index.js";
 import { decisionsView } from "./views/decisions/index.js";
+import { errorsView } from "./views/errors.js";
 import { historyView } from "./views/history/index.js";
 import { liveView } from "./views/live/index.js";
 import { projectsView } from "./views/projects.js";
@@ -53,6 +54,7 @@ const TABS = [
   { path: "", title: "Live", open: liveView },
   { path: "history", title: "History", open: historyView },
   { path: "usage", title: "Usage", open: usageView },
+  { path: "errors", title: "Errors", open: errorsView },
   { path: "tools", title: "Tools", open: toolsView },
   { path: "decisions", title: "Decisions", open: decisionsView },
   { path: "alerts", title: "Alerts", open: alertsView },

@@ -1166,6 +1166,60 @@ interface ReplayResult {
   runsInPeriod: number;
 }
 
+interface ErrorExample {
+  run: string;
+  n: number | null;
+}
+
+interface ErrorGroup {
+  fingerprint: string;
+  toolName: string | null;
+  model: string | null;
+  message: string;
+  count: number;
+  runs: number;
+  agents: string[];
+  versions: string[];
+  agentCount: number;
+  versionCount: number;
+  firstAtMs: number;
+  lastAtMs: number;
+  firstEverAtMs: number;
+  trend: number[];
+  example: ErrorExample;
+}
+
+interface ErrorStats {
+  groups: ErrorGroup[];
+  total: number;
+  truncated: boolean;
+  sinceMs: number;
+  untilMs: number;
+}
+
+interface Side {
+  key: string;
+  runs: number;
+  unended: number;
+  unpricedCalls: number;
+}
+
+interface Measure {
+  name: "costUsd" | "durationMs" | "failed" | "interrupted" | "toolCalls";
+  a: number | null;
+  b: number | null;
+  verdict: "higher" | "lower" | "too_few" | "unclear" | "unknown";
+  low: number | null;
+  high: number | null;
+  minRuns: number;
+}
+
+interface Comparison {
+  a: Side;
+  b: Side;
+  measures: Measure[];
+}
+
 interface MarkdownNode {
   tag: string;
   children: (MarkdownNode | string)[];

@@ -132,7 +132,7 @@ export const tally = (value) => h("span.tally", null, count(value));
 
 /**
  * @template T
- * @typedef {[heading: string, cell: (item: T) => Child, className?: string]} Column
+ * @typedef {[heading: Child, cell: (item: T) => Child, className?: string]} Column
  */
 
 /**

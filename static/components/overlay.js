@@ -167,19 +167,19 @@ export function openForm(form, fields, send) {
 /**
  * @param {string} legend @param {string} name
  * @param {[value: string, content: import("../lib/dom.js").Child][]} choices
- * @param {Maybe<string>} [chosen] the first, by default
+ * @param {Maybe<string>} [chosen] the first, by default. With null, the person must choose
  */
-export function radios(legend, name, choices, chosen) {
+export function radios(legend, name, choices, chosen = choices[0][0]) {
   return h(
     "fieldset",
     null,
     h("legend", null, legend),
     choices.map(([value, content]) => {
-      const checked = value === (chosen ?? choices[0][0]);
+      const checked = value === chosen;
       return h(
         "label.choice",
         null,
-        h("input", { type: "radio", name, value, checked, autofocus: checked }),
+        h("input", { type: "radio", name, value, checked, required: true, autofocus: checked }),
         content,
       );
     }),

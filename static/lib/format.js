@@ -6,6 +6,7 @@ export const NOTHING = "–";
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const cents = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 export const dayAndTime = new Intl.DateTimeFormat(undefined, {
   month: "short",
@@ -85,9 +86,9 @@ export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "
 /** @param {Maybe<number>} usd */
 export function money(usd) {
   if (usd == null) return NOTHING;
-  if (usd >= 1000) return `$${short.format(usd)}`;
-  if (usd > 0 && usd < 0.0005) return "<$0.001";
-  return `$${usd.toFixed(usd > 0 && usd < 1 ? 3 : 2)}`;
+  if (usd <= 0 || usd >= 1) return `$${cents.format(usd)}`;
+  if (usd < 0.00001) return "<$0.00001";
+  return `$${usd < 0.01 ? Number(usd.toPrecision(2)) : usd.toFixed(3)}`;
 }
 
 /** Only all or none shows as 100% or 0%. @param {Maybe<number>} rate */

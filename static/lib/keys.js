@@ -7,7 +7,7 @@ export const SHORTCUTS = [
   [["Enter"], "Open"],
   [["Esc"], "Close, or go back"],
   [["p"], "Pause or resume the page"],
-  [["1", "7"], "Go to a view, from Live to Connect"],
+  [["1", "8"], "Go to a view, from Live to Connect"],
   [["?"], "List these keys"],
 ];
 

@@ -23,8 +23,8 @@ const POOR_SUCCESS = 0.9;
 
 /** @type {Map<string, [text: string, rank: (tool: Tool) => number]>} */
 const ORDERS = new Map([
-  ["", ["Most used", (tool) => -tool.count]],
-  ["slow", ["Slowest", (tool) => -(tool.p95Ms ?? 0)]],
+  ["", ["Most used", (tool) => -allCalls(tool)]],
+  ["slow", ["Slowest", (tool) => -(tool.p95Ms ?? tool.interrupted?.longestMs ?? 0)]],
   [
     "failing",
     [
@@ -89,7 +89,8 @@ export function toolsView() {
     const rank = ORDERS.get(param("sort"))?.[1] ?? (() => 0);
     const found = tools
       .filter((tool) => tool.name.toLowerCase().includes(param("q").trim().toLowerCase()))
-      .sort((a, b) => rank(a) - rank(b));
+      // In any order, a tool that has never finished a call needs looking at first.
+      .sort((a, b) => Math.sign(a.count) - Math.sign(b.count) || rank(a) - rank(b));
     const shown = order.arrange(found.slice(0, MOST_ROWS), holdOf("Tools"));
     const chosen = tools.find((tool) => tool.name === param("tool")) ?? shown.at(0);
     return [

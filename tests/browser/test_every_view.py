@@ -81,6 +81,11 @@ def views(run):
         f"{run}?tab=events": "type progress",
         "history": "agent prompt fatal",
         "usage?by=model": "model",
+        "usage?"
+        + urlencode(
+            {"by": f"label:{hostile('key')}", "a": hostile("label"), "b": hostile("other")}
+        ): "label other",
+        "errors": "tool bad agent fatal loser",
         "session?" + urlencode({"id": hostile("session")}): "session agent prompt content child",
         "tools": "tool agent bad",
         "decisions": "task reasoning expectedOutcome chosen option reason actual notes",

@@ -69,7 +69,7 @@ def test_what_did_it_cost(page, hub):
         ("2026-03-08", "5.0"),
         ("2026-03-07", "2.75"),
     ]
-    page.get_by_role("link", name="Mar 7: at least $2.75, 3 runs").click()
+    page.get_by_role("link", name="Mar 7: at least $2.75, 2 runs").click()
     expect(prompts(page)).to_have_text(["And tomorrow?", "When is high tide?", "sub"])
     expect(page.locator("figcaption strong")).to_have_text("3 runs")
 
@@ -79,7 +79,7 @@ def test_did_the_new_version_get_worse(page, hub):
     page.get_by_label("Compare by a label").select_option("label:version")
     new = ["$5.00", "$2.50", "2", "50%", "10 s", "30 s", "2", "2.2K"]
     expect(row(page, "1.10").locator("td.number")).to_have_text(new)
-    old = ["at least $2.75", "≥$0.917", "3", "0%", "4 s", "2h 00m", "5", "5.5K"]
+    old = ["at least $2.75", "≥$1.38", "2", "0%", "4 s", "2h 00m", "5", "5.5K"]
     expect(row(page, "1.9").locator("td.number")).to_have_text(old)
     row(page, "1.10").get_by_role("link", name="50%").click()
     expect(prompts(page)).to_have_text(["bad"])

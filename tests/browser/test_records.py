@@ -23,6 +23,17 @@ def test_a_tool_shows_its_record_and_why_its_threshold_is_what_it_is(hub, page):
     expect(page.get_by_role("complementary")).to_contain_text(threshold["reason"])
 
 
+def test_a_tool_whose_calls_all_hung_comes_first(hub, page):
+    agent = Agent(hub, "planner")
+    for n in range(3):
+        agent.send_all(agent.call(f"c{n}", "search", durationMs=100_000, error=True))
+    agent.send("tool_start", toolCallId="d", toolName="deploy").send("run_end")
+    page.goto(f"{hub.url}/tools")
+    for order in ("", "slow", "failing"):
+        page.get_by_label("Order").select_option(order)
+        expect(page.locator("a.row-link")).to_have_text(["deploy", "search"])
+
+
 def test_record_a_decisions_outcome(hub, page):
     agent = Agent(hub, "fixer").send(
         "decision",
@@ -43,6 +54,10 @@ def test_record_a_decisions_outcome(hub, page):
         expect(details).to_contain_text(text)
 
     page.get_by_role("button", name="Record the outcome").click()
+    expect(page.get_by_role("radio")).to_have_count(4)
+    expect(page.get_by_role("radio", checked=True)).to_have_count(0)
+    page.get_by_role("button", name="Record", exact=True).click()
+    expect(page.get_by_role("radio").first).to_be_focused()
     page.get_by_role("radio", name="Failure").check()
     page.get_by_label("What happened").fill("Still red")
     page.get_by_label("Notes").fill("line1\nline2")

@@ -19,6 +19,7 @@ from hub.wire.history import LlmSpan, Span, ToolSpan
 from hub.wire.live import RunSummary
 
 WHOLE_RUN = 0
+_NO_REASON = "No reason was given"
 # A run's end is explained by its last few calls, if by any.
 _LAST_SPANS = 8
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -54,8 +55,13 @@ def of_call(run: int, span: Span) -> Failure | None:
         tool, model, cancelled = "", span.model or "", span.error == "cancelled"
     if span.denied or cancelled or comes_from_a_block(span.error):
         return None
-    at, error = span.ended_at_ms or span.started_at_ms, read_error(span.error or NO_WORDS)
-    return Failure(run, span.n, at, tool, model, error.fingerprint, error.reason)
+    at = span.ended_at_ms or span.started_at_ms
+    return Failure(run, span.n, at, tool, model, *_fingerprint_and_message(span.error))
+
+
+def _fingerprint_and_message(text: str | None) -> tuple[str, str]:
+    error = read_error(text or NO_WORDS)
+    return error.fingerprint, _NO_REASON if error.reason in ("", NO_WORDS) else error.reason
 
 
 def write(db: sqlite3.Connection, calls: Iterable[Failure], runs: Mapping[int, RunSummary]) -> None:
@@ -82,9 +88,8 @@ def _of_run(n: int, run: RunSummary, calls: list[_Call], known: list[Failure]) -
     text = run.error or run.outcome
     if comes_from_a_block(text):
         return None
-    error = read_error(text or NO_WORDS)
     at = run.ended_at_ms or run.started_at_ms
-    row = Failure(n, WHOLE_RUN, at, "", "", error.fingerprint, error.reason)
+    row = Failure(n, WHOLE_RUN, at, "", "", *_fingerprint_and_message(text))
     last_n = next((call.n for call in calls if call.outcome != "interrupted"), None)
     own = [failure for failure in known if failure.run == n]
     # A run keeps only the two ends of a long error.
@@ -96,7 +101,7 @@ def _of_run(n: int, run: RunSummary, calls: list[_Call], known: list[Failure]) -
         if is_wrapped_in(text, failure.message, is_last) if text else is_last:
             return None
     for failure in own:
-        if failure.n == last_n and failure.message == NO_WORDS:
+        if failure.n == last_n and failure.message == _NO_REASON:
             # The run says what the call did not.
             return failure._replace(fingerprint=row.fingerprint, message=row.message)
     passed_on = (each for each in known if text and each.fingerprint == row.fingerprint)

@@ -26,6 +26,7 @@ VIEWS = (
     "/runs/{id}",
     "/history",
     "/usage",
+    "/errors",
     "/session",
     "/tools",
     "/decisions",

@@ -33,6 +33,8 @@ const CHIPS = {
   source: "Source",
   sessionId: "Session",
   runId: "Run id",
+  tool: "Tool",
+  error: "Error",
   day: "Active on",
   without: "With no",
 };

@@ -51,7 +51,7 @@ function columns() {
     ],
     ["Calls", (run) => count(run.llmCalls + run.toolCalls), "number minor"],
     ["Tokens", (run) => runTokens(run, true), "number minor"],
-    ["Cost", (run) => runCost(run, true), figure("cost")],
+    ["Cost", (run) => runCost(run, true), `${figure("cost")} cost-a-run`],
     // The order goes by the time at work, which leaves out waits for a person.
     param("sort") === "duration"
       ? ["At work", (run) => duration(run.durationMs), "number"]

@@ -25,6 +25,7 @@ import { Remote } from "../../store/remote.js";
 import { filterBar, filteredRoute, filteredView } from "../history/filters.js";
 import { noRuns } from "../history/index.js";
 import { costOf, dailyChart, tokensOf } from "./chart.js";
+import { comparisonPanel } from "./comparison.js";
 
 const REFRESH_MS = 10_000;
 const MAX_GROUPS = 200;
@@ -65,6 +66,7 @@ export function usageView() {
   /** @type {Remote<ExportStatus>} */
   const exporting = new Remote(REFRESH_MS);
   const filters = filterBar();
+  const comparison = comparisonPanel();
 
   function draw() {
     const by = param("by") || "agent";
@@ -92,6 +94,7 @@ export function usageView() {
           null,
           `These are the dearest ${MAX_GROUPS}. The totals and the CSV cover all.`,
         ),
+      hasRuns && report.by.startsWith(LABEL) && comparison(report.by, report.grouped.groups),
       exportState(exporting.read("api/otlp-export")),
     ];
   }
@@ -103,9 +106,10 @@ export function usageView() {
 function grouping(by, labels) {
   const value = by.startsWith(LABEL) ? by : "";
   const keys = new Set([...labels.map((label) => LABEL + label), value].filter(Boolean));
-  const onchange = (/** @type {Event} */ event) => setParams({ by: fieldValue(event) });
+  const choose = (/** @type {string} */ chosen) => setParams({ by: chosen, a: null, b: null });
+  const onchange = (/** @type {Event} */ event) => choose(fieldValue(event));
   return [
-    segments("Group by", GROUPINGS, by, (chosen) => setParams({ by: chosen })),
+    segments("Group by", GROUPINGS, by, choose),
     keys.size > 0 &&
       h(
         "select",
@@ -138,6 +142,9 @@ function totals(total) {
       ["Tokens in", tokenFigure(total, usage.input, "at least ")],
       ["Of those, cached", usage.cacheRead > 0 && percent(usage.cacheRead / usage.input)],
       ["Tokens out", tokenFigure(total, usage.output, "at least ")],
+      ["Audio tokens in", usage.inputAudio && compact(usage.inputAudio)],
+      ["Audio tokens out", usage.outputAudio && compact(usage.outputAudio)],
+      ["Web searches", usage.webSearches && count(usage.webSearches)],
       ["Calls with no price", unpricedCalls > 0 && link(byModel, count(unpricedCalls))],
     ],
     "figures usage-totals",
@@ -161,7 +168,16 @@ function groupTable({ by, grouped: { groups, total } }) {
       group.key === null
         ? name(`No ${label ?? heading.toLowerCase()}`, "muted")
         : name(group.key || '""');
-    return h("a.row-link", { href, "data-item": true }, text);
+    return [h("a.row-link", { href, "data-item": true }, text), otherRuns(group)];
+  };
+  /** What the columns leave out. It goes under the name, which no screen hides. @param {UsageGroup} group */
+  const otherRuns = (group) => {
+    const href = runsOf(group, { status: "interrupted" });
+    const interrupted =
+      group.interrupted > 0 &&
+      h("a.toned", { href, "data-tone": "warn" }, `${count(group.interrupted)} interrupted`);
+    const subRuns = group.subRuns > 0 && h("span", null, plural(group.subRuns, "sub-agent run"));
+    return (interrupted || subRuns) && h("span.note.other-runs", null, interrupted, subRuns);
   };
   /** @param {UsageGroup} group */
   const share = (group) => {
@@ -186,7 +202,7 @@ function groupTable({ by, grouped: { groups, total } }) {
           },
           percent(group.failed / group.ended),
         )
-      : percent(group.ended ? 0 : null);
+      : percent(group.ended > group.interrupted ? 0 : null);
   /** @param {UsageGroup} group @param {string} sort @param {import("../../lib/dom.js").Child} figure */
   const sorted = (group, sort, figure) => h("a", { href: runsOf(group, { sort }) }, figure);
   /** @type {import("../../components/content.js").Column<UsageGroup>[]} */
@@ -197,7 +213,7 @@ function groupTable({ by, grouped: { groups, total } }) {
     [
       "Per run",
       (group) => costOf({ ...group, costUsd: group.costUsd && group.costUsd / group.runs }, true),
-      "number minor",
+      "number cost-a-run minor",
     ],
     ["Runs", (group) => h("a", { href: runsOf(group) }, count(group.runs)), "number narrow"],
     ["Failed", failures, "number narrow"],
