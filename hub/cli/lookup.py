@@ -1,5 +1,7 @@
 """Finds the run that a person has named."""
 
+from collections.abc import Sequence
+
 from hub.cli.display.terminal import one_line
 from hub.cli.remote import Remote, segment
 from hub.client._transport.address import RefusedError
@@ -25,7 +27,7 @@ def find_run(remote: Remote, name: str, *, by_agent: bool = False, live: bool = 
             if error.status != 404:
                 raise
 
-    def listed(**query: str) -> list[RunSummary]:
+    def listed(**query: str) -> Sequence[RunSummary]:
         return remote.get("/api/runs", RunList, limit=10, **query).runs
 
     key = "runId"

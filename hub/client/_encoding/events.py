@@ -66,7 +66,7 @@ def encode_event(
 
 
 def copy_payload(payload: Mapping[str, Any], limit: int, half_frame: int = 0) -> Json:
-    copied = {}
+    copied: Json = {}
     for key, value in payload.items():
         if value.__class__ is str and len(value) < 256 and value.isascii():
             copied[key] = value
