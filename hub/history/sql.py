@@ -56,3 +56,12 @@ def select_all(db: sqlite3.Connection, query: str, *values: Any) -> list[Any]:
     (joined,) = db.execute(f"SELECT group_concat(row) FROM ({query})", values).fetchone()
     rows: list[Any] = decode(f"[{joined or ''}]")
     return rows
+
+
+def select_columns(
+    db: sqlite3.Connection, columns: Iterable[str], source: str, *values: Any
+) -> list[list[Any]]:
+    """A list for each column. They must hold numbers, never null. Quicker than a list a row."""
+    joined = ", ".join(f"group_concat({column})" for column in columns)
+    texts = db.execute(f"SELECT {joined} FROM {source}", values).fetchone()
+    return [decode(f"[{text or ''}]") for text in texts]

@@ -1,30 +1,34 @@
-"""Which runs are sub-agents of which."""
+"""Which runs are sub-agents of which.
+
+A report may ask this of every stored run, so no loop here takes a step of Python for each run.
+"""
 
 import sqlite3
 from collections.abc import Container, Iterable
+from itertools import compress
 
 from hub.engine.runs.index import MAX_ANCESTORS
-from hub.history.sql import select_all
+from hub.history.sql import select_columns
 
 
 def read_parents(db: sqlite3.Connection) -> dict[int, int]:
     """For each stored run that has a parent, that parent's number. It reads one index."""
-    # An id is the hub's own, a dash and the run's number.
-    number = "CAST(substr(parent_id, length(rtrim(parent_id, '0123456789')) + 1) AS INTEGER)"
-    query = f"""SELECT json_array({number}, json_group_array(n)) AS row
-        FROM runs WHERE parent_id NOT NULL GROUP BY parent_id"""
-    return {child: parent for parent, children in select_all(db, query) for child in children}
+    # An id is the hub's own, which has no dash, and then a dash and the run's number.
+    parent = "substr(parent_id, instr(parent_id, '-') + 1)"
+    runs, parents = select_columns(db, ("n", parent), "runs WHERE parent_id NOT NULL")
+    return dict(zip(runs, parents, strict=True))
 
 
-def nearest_among(
+def ancestors_among(
     runs: Iterable[int], others: Container[int], parents: dict[int, int]
 ) -> dict[int, int]:
-    """For each of the runs that descends from one of the others, the nearest such ancestor."""
+    """For each of the runs that descends from any of the others, the topmost of those."""
     found: dict[int, int] = {}
-    above = {run: parents[run] for run in runs if run in parents}
+    below = above = list(runs)
     for _ in range(MAX_ANCESTORS):
+        step = list(map(parents.get, above))
+        below, above = list(compress(below, step)), list(filter(None, step))
         if not above:
             break
-        found |= {run: n for run, n in above.items() if n in others}
-        above = {run: parents[n] for run, n in above.items() if n not in others and n in parents}
+        found.update(compress(zip(below, above, strict=True), map(others.__contains__, above)))
     return found

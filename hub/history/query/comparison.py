@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hub.history.query import ancestry, filters, intervals
 from hub.history.query.usage import runs_with_status
-from hub.history.sql import json_text, select_all
+from hub.history.sql import json_text, select_columns
 from hub.history.write.usage_rows import LABEL, NOT_ENDED
 from hub.wire.base import InvalidInputError
 from hub.wire.comparison import Comparison, Measure, MeasureName, Side, Verdict
@@ -41,31 +41,34 @@ def _sample(
     db: sqlite3.Connection, wanted: ComparisonQuery, key: str, parents: dict[int, int]
 ) -> _Sample:
     where = filters.by_number(wanted, "+run").add("dimension = ? AND key = ?", wanted.by, key)
-    query = f"SELECT json_array(run, duration) AS row FROM usage WHERE {where}"
-    durations: dict[int, int] = dict(select_all(db, query, *where.values))
-    top_level = durations.keys() - ancestry.nearest_among(durations, durations, parents).keys()
+    members = select_columns(db, ("run", "duration"), f"usage WHERE {where}", *where.values)
+    durations: dict[int, int] = dict(zip(*members, strict=True))
+    owners = ancestry.ancestors_among(parents, durations, parents)
+    top_level = durations.keys() - owners.keys()
     ended = {run for run in top_level if durations[run] != NOT_ENDED}
     # A sub-agent counts toward its run, whatever the filters say of the sub-agent itself.
-    owners = ancestry.nearest_among(parents, ended, parents) | {run: run for run in ended}
+    owners = {run: top for run, top in owners.items() if top in ended} | {n: n for n in ended}
+    runs, own_costs, own_tool_calls, *counts = select_columns(
+        db,
+        ("run", "coalesce(cost, 0)", "tool_calls", "cost NOT NULL", "calls", "unpriced"),
+        "usage WHERE dimension = 'agent' AND +run IN (SELECT value FROM json_each(?))",
+        json_text(sorted(owners)),
+    )
+    priced_runs, calls, unpriced = map(sum, counts)
     costs, tool_calls = dict.fromkeys(ended, 0.0), dict.fromkeys(ended, 0)
-    calls, unpriced, has_cost = 0, 0, False
-    query = """SELECT json_array(run, cost, tool_calls, calls, unpriced) AS row FROM usage
-        WHERE dimension = 'agent' AND +run IN (SELECT value FROM json_each(?))"""
-    for run, cost, tools, own_calls, own_unpriced in select_all(db, query, json_text([*owners])):
-        costs[owners[run]] += cost or 0
+    for run, cost, tools in zip(runs, own_costs, own_tool_calls, strict=True):
+        costs[owners[run]] += cost
         tool_calls[owners[run]] += tools
-        calls, unpriced = calls + own_calls, unpriced + own_unpriced
-        has_cost = has_cost or cost is not None
     failed, interrupted = runs_with_status(db, "failed"), runs_with_status(db, "interrupted")
     side = Side(key=key, runs=len(ended), unended=len(top_level - ended), unpriced_calls=unpriced)
     values: dict[MeasureName, Sequence[float]] = {
-        "costUsd": list(costs.values()) if has_cost else [],
+        "costUsd": list(costs.values()) if priced_runs else [],
         "durationMs": [durations[run] / 1000 for run in ended],
         "failed": [run in failed for run in ended],
         "interrupted": [run in interrupted for run in ended],
         "toolCalls": list(tool_calls.values()),
     }
-    return _Sample(side, values, has_cost and unpriced <= _MAX_UNPRICED_SHARE * calls)
+    return _Sample(side, values, priced_runs > 0 and unpriced <= _MAX_UNPRICED_SHARE * calls)
 
 
 def _measure(name: MeasureName, a: _Sample, b: _Sample) -> Measure:

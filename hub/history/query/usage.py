@@ -172,9 +172,11 @@ def _described(db: sqlite3.Connection, groups: dict[Any, _Group]) -> list[UsageG
     failed, interrupted = runs_with_status(db, "failed"), runs_with_status(db, "interrupted")
     described = []
     for key, group in groups.items():
-        sub_runs = ancestry.nearest_among(group.durations, group.durations, parents)
-        runs = group.durations.keys() - sub_runs.keys()
-        ranked = sorted(map(group.durations.__getitem__, runs))
+        runs = group.durations
+        sub_runs = ancestry.ancestors_among(runs, runs, parents)
+        for run in sub_runs:
+            del runs[run]
+        ranked = sorted(runs.values())
         del ranked[: ranked.count(NOT_ENDED)]
         p50, p95 = (
             ranked[math.ceil(share * len(ranked)) - 1] / 1000 if ranked else None
@@ -184,8 +186,8 @@ def _described(db: sqlite3.Connection, groups: dict[Any, _Group]) -> list[UsageG
             key=None if key == NO_KEY else key,
             runs=len(runs),
             sub_runs=len(sub_runs),
-            failed=len(runs & failed),
-            interrupted=len(runs & interrupted),
+            failed=len(runs.keys() & failed),
+            interrupted=len(runs.keys() & interrupted),
             ended=len(ranked),
             p50_ms=p50,
             p95_ms=p95,
