@@ -4,7 +4,7 @@ import pytest
 
 from tests.cli.commands import livehub
 from tests.history.query.test_errors import send_outage
-from tests.history.worked_case import model_call, send_worked_case
+from tests.history.worked_case import EVENING, model_call, send_worked_case
 from tests.hubs import ThreadHub
 from tests.outputs.metrics.test_metrics import scrape
 from tests.support import call, event, only_run
@@ -25,9 +25,16 @@ def rows(result):
 def test_stats_compare_versions_and_say_at_least(hub):
     heading, _, new, old, none, note = rows(livehub(hub.url, "stats", "--by", "label:version"))
     assert heading == "7 model calls, costing at least $7.75"
-    assert new.startswith("1.10 2 0 50.0% 0.0% ")
+    assert new.startswith("1.10 2 0 50.0% 10.0s ")
     assert (new.endswith(" 2,000 200 $5.00"), old.endswith(" at least $2.75")) == (True, True)
     assert (none.split()[0], note) == ("(none)", "Calls with no price: 1.")
+
+
+def test_stats_show_interrupted_runs(start_hub):
+    hub = start_hub("--retain", "9999d")
+    hub.send([event("run_end", meta={"recordedAtMs": EVENING}, status="interrupted")])
+    _, header, row = rows(livehub(hub.url, "stats", "--by", "agent"))
+    assert dict(zip(header.split(), row.split(), strict=True))["INTERRUPTED"] == "100.0%"
 
 
 def test_days_are_local_and_in_order(hub, monkeypatch):

@@ -13,6 +13,7 @@ from hub.history.schema import FILE, SCHEMA
 from hub.history.write import index
 from hub.storage import Schema
 from tests.compat import release
+from tests.history.query.test_errors import send_outage
 from tests.history.test_search import FOUND
 from tests.history.worked_case import send_worked_case
 from tests.support import DATA
@@ -32,6 +33,7 @@ class Script(list):
 @pytest.fixture(scope="module")
 def events():
     send_worked_case(events := Script())
+    send_outage(events)
     lines = (DATA / "inputs" / "search.jsonl").read_text(encoding="utf-8").splitlines()
     return [*events, *map(json.loads, lines)]
 
@@ -60,7 +62,14 @@ def test_old_runs_answer_as_new_ones_do(released, events, start_hub, tmp_path):
         fields = "runId", "totalCostUsd", "totalUsage", "unpricedCalls", "callsWithoutUsage"
         return [[run[f] for f in fields] for run in hub.get("/api/runs", sort="cost")["runs"]]
 
+    def causes(hub):
+        groups = hub.get("/api/stats/errors", until=2**41)["groups"]
+        return [{**group, "example": group["example"]["n"]} for group in groups]
+
     assert totals(old) == totals(new)
+    assert causes(old) == causes(new)
+    assert [cause["count"] for cause in causes(old)] == [3, 2, 1, 1]
+    assert [run["runId"] for run in old.get("/api/runs", tool="search")["runs"]] == ["r2"]
     found = {q: [run["runId"] for run in old.get("/api/runs", q=q)["runs"]] for q in FOUND}
     assert {q: ids[0] for q, ids in found.items()} == FOUND
     assert old.get("/api/runs", q="stdout")["runs"] == []

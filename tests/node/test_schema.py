@@ -72,11 +72,12 @@ def test_answers_about_real_things_match_it(hub, api):
     ids["incidents"] = hub.get("/api/incidents")["incidents"][0]["id"]
     hub.send([tool_start(), tool_end(result="data:;base64,/9j/")], "drawing")
     ids["media"] = only_run(hub, source="drawing")["calls"][0]["result"]["id"]
+    needed = {"/api/timing": {"agent": "story"}, "/api/stats/compare": {"a": "1", "b": "2"}}
     for method, path in ANSWERING:
         if method == "GET":
             id = {"id": ids[path.split("/")[2]]} if "{id}" in path else {}
             id |= {"n": "2"} if "{n}" in path else {}
-            query = {"agent": "story"} if path == "/api/timing" else {}
+            query = needed.get(path, {})
             case = api[path][method].Case(path_parameters=id, query=query)
             assert case.call_and_validate(checks=CHECKS).status_code == 200, path
 

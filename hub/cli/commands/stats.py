@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 from hub.cli.display.terminal import (
@@ -92,7 +93,14 @@ def _print_usage(
     print_heading(counted(total.llm_calls, "model call") + price, first=first)
     if groups:
         name = f"day ({zone})" if zone else key.removeprefix("label:")
-        print_table((f"*{name}", *(f">{each}" for each in _FIGURES)), map(_usage_row, groups))
+        # A narrow terminal has no room for columns that are all zero.
+        shown = dict.fromkeys(_FIGURES, True)
+        shown["sub-runs"] = any(group.sub_runs for group in groups)
+        shown["interrupted"] = any(group.interrupted for group in groups)
+        headers = [f"*{name}", *(f">{each}" for each in _FIGURES)]
+        kept = [True, *shown.values()]
+        rows = (list(compress(_usage_row(group), kept)) for group in groups)
+        print_table(list(compress(headers, kept)), rows)
     if stats.truncated or len(groups) < len(stats.groups):
         say(f"These are the {'latest' if zone else 'dearest'} {limit}; --limit shows more.")
     if total.unpriced_calls:

@@ -188,6 +188,8 @@ def moment(at_ms: int) -> str:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "-"
+    if 0 < amount < 0.00005:
+        return "<$0.0001"
     return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
 
 

@@ -68,8 +68,9 @@ def check_terminal(hub, runs, query):
     lines = livehub(hub.url, "stats", *options).out.replace("at least ", "").splitlines()
     printed = {cells[0]: cells[1:] for cells in map(str.split, lines)}
     for key, group in fleet.naive_usage(runs, query).items():
-        count, sub_runs, *_, calls, tokens, _, cost = printed[key or "(none)"]
-        assert (int(count), int(sub_runs)) == (group["runs"], group["subRuns"])
+        count, second, *_, calls, tokens, _, cost = printed[key or "(none)"]
+        sub_runs = int(second) if "SUB-RUNS" in lines[1] else 0
+        assert (int(count), sub_runs) == (group["runs"], group["subRuns"])
         assert (int(calls), tokens) == (group["llmCalls"], f"{group['inputTokens']:,}")
         if group["costUsd"]:
             assert float(cost[1:]) == pytest.approx(group["costUsd"], abs=0.0051)
