@@ -45,7 +45,7 @@ def _print_group(group: ErrorGroup) -> None:
         who += f"; version {_names(group.versions, group.version_count)}"
     say(who)
     say(f"Example: livehub show {group.example.run}")
-    say(f"Its runs: livehub runs --error {group.fingerprint}")
+    say(f"Same error: livehub runs --error {group.fingerprint}")
 
 
 def _subject(group: ErrorGroup) -> str:
