@@ -11,7 +11,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from hub.client._encoding.events import to_json
-from hub.client._encoding.values import snapshot
+from hub.client._encoding.values import MediaRoom, snapshot
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -28,9 +28,9 @@ def call_digest(tool: str, args: Any) -> str:
 class Arguments:
     """The arguments themselves, and the copy of them that the hub was last sent."""
 
-    def __init__(self, value: Any, limit: int, *, exact: bool) -> None:
+    def __init__(self, value: Any, limit: int, half_frame: int, *, exact: bool) -> None:
         self._value, self._limit, self._exact = value, limit, exact
-        self.shown = snapshot(value, limit, exact=exact)
+        self.shown = snapshot(value, limit, exact=exact, room=MediaRoom(half_frame))
 
     def refresh(self) -> bool:
         """Copy them again, and say whether they have changed."""

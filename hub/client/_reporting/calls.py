@@ -265,7 +265,9 @@ class ToolCall(Call, Enclosing):
         self._given_args = payload["args"]
         self._exact = exact = exact or context.must_ask(self._name)
         if context.control is not None and context.emitter.content:
-            self._arguments = Arguments(payload["args"], context.sender.value_bytes, exact=exact)
+            self._arguments = Arguments(
+                payload["args"], context.sender.value_bytes, context.sender.input_bytes, exact=exact
+            )
             if payload["args"] is not None:
                 payload["args"] = Copied(self._arguments.shown)
             if exact:
