@@ -1,6 +1,7 @@
 """Parses what agents wrote as Markdown. No HTML is made, and an agent's own HTML stays text."""
 
 import re
+import time
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -10,12 +11,17 @@ from hub.wire.markdown import MarkdownNode
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.ruler import StateBase
     from markdown_it.token import Token
 
 MAX_CHARS = 200_000
 MAX_TEXTS = 500
 # The parser silently drops what is nested deeper than it allows.
 _MAX_DEPTH = 40
+# Some texts, such as thousands of brackets, would take minutes. Prose takes a tenth of this.
+_SECONDS_A_CHAR = 20e-6
+_LEAST_SECONDS = 0.05
+_MOST_SECONDS = 1.5
 _LINK_SCHEMES = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _RASTER_DATA = re.compile(r"data:image/(png|jpeg|gif|webp|avif);base64,")
 
@@ -23,7 +29,15 @@ _RASTER_DATA = re.compile(r"data:image/(png|jpeg|gif|webp|avif);base64,")
 def trees(texts: list[str]) -> list[MarkdownNode | None]:
     if len(texts) > MAX_TEXTS or sum(map(len, texts)) > MAX_CHARS:
         raise InvalidInputError(f"give at most {MAX_TEXTS} texts, of {MAX_CHARS:,} characters")
-    return [_tree(text) for text in texts]
+    deadline = time.thread_time() + _MOST_SECONDS
+    return [_tree(text, deadline) for text in texts]
+
+
+def _check_time(state: "StateBase", *_: object) -> bool:
+    """A rule of the parser's that matches nothing."""
+    if time.thread_time() > state.env["deadline"]:
+        raise TimeoutError
+    return False
 
 
 @cache
@@ -35,12 +49,19 @@ def _parser() -> "MarkdownIt":
     parser = MarkdownIt("js-default", {"maxNesting": _MAX_DEPTH}).disable("reference")
     # Any other address leaves its link as text, so that nothing of it is hidden.
     parser.validateLink = lambda url: bool(_LINK_SCHEMES.match(url) or _RASTER_DATA.match(url))  # type: ignore[method-assign]
+    parser.block.ruler.before("table", "time", _check_time)
+    parser.inline.ruler.before("text", "time", _check_time)
     return parser
 
 
-def _tree(text: str) -> MarkdownNode | None:
-    root = MarkdownNode("div", [])
-    return root if _add(_parser().parse(text), [root]) else None
+def _tree(text: str, deadline: float) -> MarkdownNode | None:
+    parser, root = _parser(), MarkdownNode("div", [])
+    own = time.thread_time() + _LEAST_SECONDS + len(text) * _SECONDS_A_CHAR
+    try:
+        tokens = parser.parse(text, {"deadline": min(own, deadline)})
+    except TimeoutError:
+        return None
+    return root if _add(tokens, [root]) else None
 
 
 def _add(tokens: "Sequence[Token]", path: list[MarkdownNode]) -> bool:

@@ -24,8 +24,10 @@ def test_lists_and_code_keep_their_details():
     assert code == {"tag": "pre", "children": ["x = 1"], "language": "py"}
 
 
-@pytest.mark.parametrize("text", [">" * 100 + " lost", "- " * 100 + "lost"])
-def test_what_nests_too_deeply_is_left_as_source(text):
+@pytest.mark.parametrize(
+    "text", [">" * 100 + " lost", "- " * 100 + "lost", "![" * 100_000], ids=range(3)
+)
+def test_what_nests_too_deeply_or_takes_too_long_is_left_as_source(text):
     assert trees([text]) == [None]
 
 

@@ -75,16 +75,18 @@ def _text_of(body: dict[str, Any], names: tuple[str, ...]) -> str:
 
 def list_found(db: sqlite3.Connection, wanted: RunFilter, page: runs.RunPage) -> RunList:
     """The runs that a search finds, each with its best few matches."""
-    listed, words = runs.list_runs(db, wanted, page), _Words(wanted.q or "")
+    listed = runs.list_runs(db, wanted, page)
+    matcher = _Matcher(db, wanted.q or "", [number_in(run.id) for run in listed.runs])
     for run in listed.runs:
-        run.matches = words.best_in(db, number_in(run.id))
+        run.matches = matcher.best_in(number_in(run.id))
     return listed
 
 
 def all_in_run(db: sqlite3.Connection, id: str, q: str) -> MatchList | None:
     if runs.find_run(db, id) is None:
         return None
-    found = list(islice(_Words(q).each_in(db, number_in(id)), MAX_ROWS + 1))
+    run = number_in(id)
+    found = list(islice(_Matcher(db, q, [run]).each_in(run), MAX_ROWS + 1))
     matches = sorted((match for match, _ in found[:MAX_ROWS]), key=_in_order)
     return MatchList(matches, more=len(found) > MAX_ROWS)
 
@@ -94,43 +96,59 @@ def _in_order(match: Match) -> tuple[bool, int, bool]:
     return match.n is None, match.n or 0, match.decision_id is None
 
 
-class _Words:
-    def __init__(self, typed: str) -> None:
-        self._phrases = search.phrases(typed)[:LEADING_WORDS]
-        self._finder = search.Finder(search.words(typed)[:LEADING_WORDS])
+def _rows_with(
+    db: sqlite3.Connection, phrases: list[str], numbers: list[int]
+) -> dict[int, list[int]]:
+    """By run, the ids of the index's rows that have all the phrases, then of those that have any.
 
-    def best_in(self, db: sqlite3.Connection, run: int) -> list[Match]:
+    All the runs are asked for at once, since FTS5 reads all of a prefix's entries for each query.
+    """
+    by_run: dict[int, dict[int, None]] = {run: {} for run in numbers}
+    if phrases and numbers:
+        query = f"""SELECT rowid AS row FROM search WHERE search MATCH ?
+            AND rowid >= ? AND rowid < ? AND rowid >> {SEARCH_BITS} IN {_WANTED}"""
+        within = min(numbers) << SEARCH_BITS, (max(numbers) + 1) << SEARCH_BITS
+        for expression in dict.fromkeys([" AND ".join(phrases), " OR ".join(phrases)]):
+            for id in select_all(db, query, expression, *within, json_text(numbers)):
+                by_run[id >> SEARCH_BITS][id] = None
+    return {run: list(ids) for run, ids in by_run.items()}
+
+
+class _Matcher:
+    """Finds a search's words in some runs. The index says where to look."""
+
+    def __init__(self, db: sqlite3.Connection, typed: str, numbers: list[int]) -> None:
+        phrases = search.phrases(typed)[:LEADING_WORDS]
+        self._db, self._word_count = db, len(phrases)
+        self._finder = search.Finder(search.words(typed)[:LEADING_WORDS])
+        self._rows = _rows_with(db, phrases, numbers)
+
+    def best_in(self, run: int) -> list[Match]:
         """Those that have the most of the words."""
         found: list[tuple[Match, int]] = []
         whole = 0
-        for match, count in self.each_in(db, run, _ROWS_A_LISTED_RUN):
+        for match, count in self.each_in(run, _ROWS_A_LISTED_RUN):
             found.append((match, count))
-            whole += count == len(self._phrases)
+            whole += count == self._word_count
             if whole == _MATCHES_A_RUN:
                 break
         found.sort(key=lambda each: (-each[1], _in_order(each[0])))
         return [match for match, _ in found[:_MATCHES_A_RUN]]
 
-    def each_in(
-        self, db: sqlite3.Connection, run: int, most_rows: int = -1
-    ) -> Iterator[tuple[Match, int]]:
+    def each_in(self, run: int, most_rows: int | None = None) -> Iterator[tuple[Match, int]]:
         """Each item that has any of the words, with how many it has."""
-        for item in self._candidates(db, run, most_rows):
+        for item in self._candidates(run, most_rows):
             count, snippet = self._finder.find(item.text)
             if count:
                 yield Match(item.n, snippet, item.decision_id or msgspec.UNSET), count
 
-    def _candidates(self, db: sqlite3.Connection, run: int, most_rows: int) -> Iterator[Item]:
-        """The items of the rows that have all the words, then of those that have any."""
-        query = """SELECT items AS row FROM search
-            WHERE search MATCH ? AND rowid >= ? AND rowid < ? LIMIT ?"""
-        within = run << SEARCH_BITS, (run + 1) << SEARCH_BITS
-        seen = {search.THE_RUN}
-        expressions = dict.fromkeys(join.join(self._phrases) for join in (" AND ", " OR "))
-        for expression in filter(None, expressions):
-            for keys in select_all(db, query, expression, *within, most_rows):
-                # A span is indexed again when it ends.
-                yield from items_of(db, [key for key in keys if key not in seen])
-                seen.update(keys)
-        for text in own_texts(db, [run]).values():
-            yield Item(search.THE_RUN, run, text)
+    def _candidates(self, run: int, most_rows: int | None) -> Iterator[Item]:
+        db, ids, seen = self._db, self._rows[run], {search.THE_RUN}
+        for id in ids[:most_rows]:
+            (keys,) = select_all(db, "SELECT items AS row FROM search WHERE rowid = ?", id)
+            # A span is indexed again when it ends.
+            yield from items_of(db, [key for key in keys if key not in seen])
+            seen.update(keys)
+        if run << SEARCH_BITS in ids:
+            for text in own_texts(db, [run]).values():
+                yield Item(search.THE_RUN, run, text)
