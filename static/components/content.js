@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { clip, count, moment } from "../lib/format.js";
 import { redraw } from "../lib/frame.js";
 import { pretty } from "../lib/json.js";
+import { marked, rangesIn } from "../lib/marks.js";
 import { spelt } from "../lib/spelling.js";
 import { hub } from "../store/hub.js";
 import { iconButton } from "./controls.js";
@@ -13,16 +14,16 @@ import { toast } from "./overlay.js";
 /** @typedef {import("../lib/dom.js").Child} Child */
 
 // Laying out much more than this blocks the page, so it is done only when someone asks.
-const MAX_SHOWN_CHARS = 50_000;
+export const MAX_SHOWN_CHARS = 50_000;
 const MAX_LINE_CHARS = 300;
 
 /** An agent's text on one line, cut to fit. @param {Maybe<string>} text @param {string} [className] */
 export const line = (text, className) =>
-  h("span.clip", { class: className }, h("bdi", null, text && clip(text, MAX_LINE_CHARS)));
+  h("span.clip", { class: className }, h("bdi", null, text && marked(clip(text, MAX_LINE_CHARS))));
 
 /** An agent's name or id, cut to fit, and whole on hover. @param {string} text @param {string} [className] */
 export const name = (text, className) =>
-  h("span.clip", { class: className, title: text }, h("bdi", null, text));
+  h("span.clip", { class: className, title: text }, h("bdi", null, text && marked(text)));
 
 /** @param {string} text @param {string} [className] */
 export const prose = (text, className) => h("p.prose", { class: className }, bounded(text));
@@ -33,15 +34,19 @@ const expanded = new Set();
 /** A text, or its start and a button for the rest. @param {string} text */
 export function bounded(text) {
   const start = text.slice(0, MAX_LINE_CHARS);
-  const rest =
-    text.length > MAX_SHOWN_CHARS && !expanded.has(start) ? text.length - MAX_SHOWN_CHARS : 0;
+  // A search must not land on a call whose match is out of sight.
+  const isCut =
+    text.length > MAX_SHOWN_CHARS &&
+    !expanded.has(start) &&
+    !rangesIn(text).some(([, end]) => end > MAX_SHOWN_CHARS);
+  const rest = isCut ? text.length - MAX_SHOWN_CHARS : 0;
   const onclick = () => {
     expanded.add(start);
     redraw();
   };
   return [
     // Browsers draw nothing for NUL.
-    text.slice(0, text.length - rest).replaceAll("\0", "␀"),
+    marked(text.slice(0, text.length - rest).replaceAll("\0", "␀")),
     rest > 0 &&
       h(
         "button.button.small.rest",
@@ -74,6 +79,10 @@ async function copy(text) {
   }
 }
 
+/** @param {string} label @param {string} text */
+export const blockHead = (label, text) =>
+  h("div.block-head", null, h("span.label", null, label), copyButton(label, text));
+
 /**
  * A labelled value in full, with a copy button. Nothing, if there is no value.
  * @param {string} label @param {unknown} value @param {"code" | "call" | "text" | "error"} [form] a call has its unseen characters spelt out
@@ -84,7 +93,7 @@ export function block(label, value, form = "code") {
   return h(
     "div.block",
     { key: label, class: form },
-    h("div.block-head", null, h("span.label", null, label), copyButton(label, text)),
+    blockHead(label, text),
     h("pre", { tabindex: 0 }, bounded(form === "call" ? spelt(text) : text)),
   );
 }

@@ -3,16 +3,19 @@
 import { h } from "../lib/dom.js";
 import { count, plural, words } from "../lib/format.js";
 import { redraw } from "../lib/frame.js";
-import { pretty, preview } from "../lib/json.js";
+import { parseJson, pretty, preview } from "../lib/json.js";
 import { runPath } from "../lib/page.js";
 import { Remote } from "../store/remote.js";
-import { block, copyButton, line, pending, prose } from "./content.js";
+import { block, copyButton, line, pending } from "./content.js";
 import { icon } from "./icon.js";
+import { markdown } from "./markdown.js";
+import { describeMedia, isMedia, mediaIn } from "./media.js";
 
 /** @typedef {import("../lib/dom.js").Child} Child */
 
 const MAX_OPEN_MESSAGES = 8;
 const RETRY_MS = 2000;
+const ARGUMENT_KEYS = ["args", "arguments", "input"];
 
 /** An input never changes, so it is read once. @type {Remote<LlmCallDetail>} */
 const calls = new Remote(Infinity);
@@ -141,34 +144,61 @@ function conversation(messages, changes) {
 function glanceAt(message) {
   const said = Array.isArray(message?.content) ? message.content[0] : message?.content;
   const calls = Array.isArray(message?.toolCalls) ? message.toolCalls.map(toolName).join(", ") : "";
+  if (isMedia(said)) return describeMedia(said);
   return preview(said?.text ?? said) || calls || preview(message);
 }
 
 /** @param {any} message */
 function body(message) {
-  if (typeof message !== "object" || !message?.role) return block("Message", message);
+  if (typeof message !== "object" || !message?.role)
+    return [block("Message", message), mediaIn(message)];
   const { role: _, content: said, toolCalls, toolCallId, ...others } = message;
   return [
     toolCallId != null && line(`Answers ${preview(toolCallId)}`, "muted"),
     content(said),
     askedCalls(toolCalls),
-    Object.keys(others).length > 0 && block("Other fields", others),
+    otherFields(others),
   ];
 }
 
-/** Text as text, and any other part as JSON. @param {any} value */
+/** Text as Markdown, media as themselves, and all else as JSON. @param {any} value */
 function content(value) {
   return (Array.isArray(value) ? value : [value]).map((part) => {
-    const text = typeof part === "string" ? part : part?.text;
-    return typeof text === "string"
-      ? prose(text)
-      : block(words(preview(part?.type ?? "value")), part);
+    if (typeof part === "string") return markdown(part);
+    if (isMedia(part)) return [mediaIn(part), otherFields(part, "mediaType", "bytes", "id")];
+    if (typeof part?.text === "string") return [markdown(part.text), otherFields(part, "text")];
+    return [block(words(preview(part?.type ?? "value")), part), mediaIn(part)];
   });
 }
 
-/** The tool calls that a model asked for. @param {any} calls */
+/** What an object holds beside its type and the fields that are shown. @param {object} whole @param {...string} shown */
+function otherFields(whole, ...shown) {
+  const others = Object.entries(whole).filter(
+    ([key, value]) => value != null && key !== "type" && !shown.includes(key),
+  );
+  return others.length > 0 && [block("Other fields", Object.fromEntries(others)), mediaIn(others)];
+}
+
+/** The tool calls that a model asked for, in any vendor's shape. @param {any} calls */
 export function askedCalls(calls) {
-  if (!Array.isArray(calls) || !calls.every((call) => call?.name))
+  if (!Array.isArray(calls) || !calls.every((call) => call?.name ?? call?.function?.name))
     return block("Tool calls", calls);
-  return calls.map((call) => block(`Asks for ${preview(call.name)}`, call.args ?? {}));
+  return calls.map((whole) => {
+    const { function: inner, ...outer } = whole;
+    const call = { ...outer, ...(inner?.name ? inner : { function: inner }) };
+    const key = ARGUMENT_KEYS.find((name) => call[name] != null) ?? "args";
+    return [
+      block(`Asks for ${preview(call.name)}`, parsed(call[key]) ?? {}),
+      otherFields(call, key, "name", "id"),
+    ];
+  });
+}
+
+/** Some vendors give arguments as JSON in a string. @param {unknown} value */
+function parsed(value) {
+  try {
+    return typeof value === "string" ? parseJson(value) : value;
+  } catch {
+    return value || null;
+  }
 }

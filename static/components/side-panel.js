@@ -8,14 +8,14 @@ import { iconButton } from "./controls.js";
  * Details beside a list. On a narrow screen, one that was asked for rises over the list.
  * @param {string} key @param {Child} title
  * @param {Maybe<string>} parameter what asked for it, and closing it clears
- * @param {Child} content
+ * @param {Child} content @param {Child} [controls] beside its title
  */
-export function sidePanel(key, title, parameter, content) {
+export function sidePanel(key, title, parameter, content, controls) {
   const close = parameter && iconButton("close", "Close", () => setParams({ [parameter]: null }));
   return h(
     "aside.panel.side-panel",
     { key, class: parameter && "raised", "aria-label": "Details", tabindex: 0 },
-    h("div.section-head", null, h("h2", null, title), close),
+    h("div.section-head", null, h("h2", null, title), controls, close),
     content,
   );
 }

@@ -70,7 +70,11 @@ function enterResults(event, box) {
 /** Focus the next element marked `data-item`, or else the first in sight. @param {number} step */
 function move(step) {
   const all = items();
-  const at = all.indexOf(/** @type {HTMLElement} */ (document.activeElement));
+  const focused = document.activeElement;
+  // From a card's button, the keys go on from that card.
+  const current =
+    focused?.closest("[data-item]") ?? focused?.closest("li, tr")?.querySelector("[data-item]");
+  const at = all.indexOf(/** @type {HTMLElement} */ (current));
   const next = at < 0 ? all.find((item) => item.getBoundingClientRect().top > 0) : all[at + step];
   next?.focus({ preventScroll: true });
   next?.scrollIntoView({ block: "nearest" });

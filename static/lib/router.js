@@ -1,5 +1,6 @@
 // The address holds the view and its filters, so reload, back and sharing all work.
 
+import { returnFocusTo } from "./focus.js";
 import { redraw } from "./frame.js";
 import { root } from "./page.js";
 import { markPlace } from "./place.js";
@@ -23,6 +24,9 @@ export const isRunPath = (path) => path.startsWith("runs/");
 
 /** @param {string} name */
 export const param = (name) => url.searchParams.get(name) ?? "";
+
+/** What is searched for. Its last word may still be being typed, and so is a prefix. */
+export const searchWords = () => param("q").replace(/[\p{L}\p{N}]$/u, "$&*");
 
 /** @param {string} name */
 export function numberParam(name) {
@@ -65,6 +69,9 @@ export function navigate(href, { replace = false } = {}) {
   if (next.href === url.href) return;
   const leaving = next.pathname !== url.pathname;
   moveTo(next);
+  // Going back will put the focus on the link that led away.
+  if (!replace) history.replaceState({ leftFor: next.href }, "");
+  returnFocusTo(null);
   history[replace ? "replaceState" : "pushState"](null, "", url);
   if (leaving) scrollTo(0, 0);
   redraw();
@@ -77,18 +84,19 @@ function moveTo(next) {
 }
 
 export function startRouter() {
-  addEventListener("popstate", () => {
+  addEventListener("popstate", ({ state }) => {
     clearTimeout(rewrite);
     rewrite = 0;
     moveTo(new URL(location.href));
+    returnFocusTo(state?.leftFor);
     redraw();
   });
   addEventListener("click", (event) => {
     const link = event.target instanceof Element ? event.target.closest("a") : null;
     const modified = event.metaKey || event.ctrlKey || event.shiftKey || event.altKey;
     if (!link || modified || event.defaultPrevented || link.hasAttribute("download")) return;
-    // Another project is another page, with its own socket and state.
-    if (link.rel === "external") return;
+    // Such as another project, which is another page, with its own socket and state.
+    if (link.relList.contains("external")) return;
     event.preventDefault();
     navigate(link.href);
   });

@@ -5,8 +5,10 @@ import { runState } from "../components/commands.js";
 import { empty, facts, line, name, pending, prose, time } from "../components/content.js";
 import { runCost, runTokens } from "../components/figures.js";
 import { icon } from "../components/icon.js";
+import { sourceSwitch } from "../components/markdown.js";
 import { runTime } from "../components/run-time.js";
 import { look, status } from "../components/status.js";
+import { trajectoryLink } from "../components/trajectory-link.js";
 import { h } from "../lib/dom.js";
 import { cause } from "../lib/errors.js";
 import { count, sum } from "../lib/format.js";
@@ -176,6 +178,7 @@ function heading(runs, withSubAgents) {
     "div.run-heading",
     null,
     h("div.run-title", null, h("h1", null, "Session"), name(sessionId, "muted")),
+    h("div.actions", null, sourceSwitch(), trajectoryLink(runs[0])),
     facts(
       [
         ["Started", time(runs[0].startedAtMs)],

@@ -11,7 +11,14 @@ import { icon } from "../../components/icon.js";
 import { look } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { DAY, HOUR, MINUTE, moment } from "../../lib/format.js";
-import { hrefWith, navigate, numberParam, param, setParams } from "../../lib/router.js";
+import {
+  hrefWith,
+  navigate,
+  numberParam,
+  param,
+  searchWords,
+  setParams,
+} from "../../lib/router.js";
 import { hub } from "../../store/hub.js";
 import { Remote } from "../../store/remote.js";
 
@@ -99,8 +106,7 @@ export function filteredRoute(path, extra = {}) {
   const { ms, daysAgo } = RANGES.get(param("last")) ?? {};
   const day = daysAgo === undefined ? null : midnight(hub.now(), -daysAgo);
   const query = chosen({
-    // The word being typed is not whole yet.
-    q: param("q").replace(/[\p{L}\p{N}]$/u, "$&*"),
+    q: searchWords(),
     // The hub moves this range on, so an open page shows what a fresh one would.
     lastMs: ms ?? null,
     since: day,

@@ -4,12 +4,12 @@ import { empty, line, name, pending, table, time } from "../../components/conten
 import { filterMenu, moreButton } from "../../components/controls.js";
 import { runCost, runTokens } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
+import { indexBehind, matchLinks, matchPath } from "../../components/matches.js";
 import { runTime } from "../../components/run-time.js";
 import { status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { cause } from "../../lib/errors.js";
 import { count, duration, MINUTE, moment } from "../../lib/format.js";
-import { runPath } from "../../lib/page.js";
 import { navigate, param } from "../../lib/router.js";
 import { agentName } from "../../store/folders.js";
 import { hub } from "../../store/hub.js";
@@ -25,25 +25,25 @@ const SORTS = [
   ["duration", "Longest first"],
 ];
 
-/** @returns {import("../../components/content.js").Column<RunSummary>[]} */
+/** @returns {import("../../components/content.js").Column<ListedRun>[]} */
 function columns() {
-  /** What the list is sorted by stays on a narrow screen. @param {string} sort */
-  const figure = (sort) => (param("sort") === sort ? "number" : "number minor");
-  return [
+  /** @type {(import("../../components/content.js").Column<ListedRun> | false)[]} */
+  const all = [
     ["Status", (run) => status(run.status), "status-column"],
     [
       "Agent",
       (run) =>
         h(
           "a.row-link",
-          { href: runPath(run.id), "data-item": true },
+          { href: matchPath(run), "data-item": true },
           run.parentId && icon("child"),
           name(agentName(run)),
         ),
       "name-column",
     ],
-    ["Prompt", (run) => line(run.prompt ?? run.name ?? run.runId), "main-column"],
-    [
+    ["Prompt", promptAndMatches, "main-column"],
+    // Matches need its room.
+    !param("q") && [
       "Result",
       (run) =>
         line(run.error ? cause(run.error) : (run.outcome ?? run.output ?? run.endReason), "muted"),
@@ -51,19 +51,36 @@ function columns() {
     ],
     ["Calls", (run) => count(run.llmCalls + run.toolCalls), "number minor"],
     ["Tokens", (run) => runTokens(run, true), "number minor"],
-    ["Cost", (run) => runCost(run, true), `${figure("cost")} cost-a-run`],
+    ["Cost", (run) => runCost(run, true), `${"number"} cost-a-run`],
     // The order goes by the time at work, which leaves out waits for a person.
     param("sort") === "duration"
       ? ["At work", (run) => duration(run.durationMs), "number"]
       : ["Time", (run) => runTime(run, hub.now()), "number minor"],
     ["Started", (run) => time(run.startedAtMs), "time-column"],
   ];
+  return all.filter((column) => column !== false);
+}
+
+/** @param {ListedRun} run */
+function promptAndMatches(run) {
+  const prompt = line(run.prompt ?? run.name ?? run.runId);
+  return run.matches?.length ? h("div.found", null, prompt, matchLinks(run)) : prompt;
+}
+
+/** @extends {Pages<ListedRun>} */
+class Runs extends Pages {
+  isIndexBehind = false;
+
+  /** @param {RunList} answer */
+  itemsOf(answer) {
+    this.isIndexBehind = Boolean(answer.indexBehind);
+    return answer.runs;
+  }
 }
 
 /** @returns {import("../../app.js").View} */
 export function historyView() {
-  /** @type {Pages<RunSummary>} */
-  const runs = new Pages("runs", REFRESH_MS);
+  const runs = new Runs("runs", REFRESH_MS);
   /** @type {Remote<RunHistogram>} */
   const counts = new Remote(Infinity);
   /** The list that the histogram was last read for. @type {Maybe<RunSummary[]>} */
@@ -93,7 +110,10 @@ export function historyView() {
           icon("info"),
           `This node joined its cluster late, so it has no history from before ${moment(joinedAtMs, hub.now())}.`,
         ),
-      chart(counts.read(filteredRoute("api/runs/histogram")), usage),
+      // The hub refuses to count while its index is behind.
+      runs.isIndexBehind
+        ? indexBehind()
+        : chart(counts.read(filteredRoute("api/runs/histogram")), usage),
       h("div.panel", null, found ? results(found) : pending(runs)),
       moreButton(runs),
     ];
@@ -102,7 +122,7 @@ export function historyView() {
   return { draw, escape: () => navigate("history") };
 }
 
-/** @param {RunSummary[]} runs */
+/** @param {ListedRun[]} runs */
 const results = (runs) =>
   runs.length ? table("Runs", columns(), runs, (run) => ({ key: run.id })) : noRuns("history");
 

@@ -12,12 +12,12 @@ import {
 } from "../../components/commands.js";
 import { block, facts, line, name, time } from "../../components/content.js";
 import { runCost, runErrors, runTokens } from "../../components/figures.js";
-import { icon } from "../../components/icon.js";
 import { explain } from "../../components/need.js";
 import { nextSteps } from "../../components/next-steps.js";
 import { runTime } from "../../components/run-time.js";
 import { sessionLinks } from "../../components/session-links.js";
 import { look, status } from "../../components/status.js";
+import { trajectoryLink } from "../../components/trajectory-link.js";
 import { h } from "../../lib/dom.js";
 import { cause } from "../../lib/errors.js";
 import { ago, clip, count, MINUTE, money } from "../../lib/format.js";
@@ -69,15 +69,7 @@ export function heading() {
         live ? runButtons(live, "") : restingButton(run),
         sessionLinks(run),
         (run.status === "lost" || (live && isAway(live))) && endButton([run], ""),
-        h(
-          "a.button",
-          {
-            href: `api/runs/${encodeURIComponent(run.id)}/trajectory?withContent=true`,
-            download: `${run.id}.json`,
-          },
-          icon("download"),
-          h("span.wide-label", null, "Download trajectory"),
-        ),
+        trajectoryLink(run),
       ),
       run.prompt &&
         h(

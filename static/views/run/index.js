@@ -2,12 +2,14 @@
 
 import { empty, pending } from "../../components/content.js";
 import { segments } from "../../components/controls.js";
+import { sourceSwitch } from "../../components/markdown.js";
 import { h } from "../../lib/dom.js";
 import { clamp } from "../../lib/format.js";
 import { lastList, navigate, numberParam, param, setParams } from "../../lib/router.js";
 import { hub } from "../../store/hub.js";
 import { isLive } from "../../store/mirror.js";
 import { RunRecord } from "../../store/run-record.js";
+import { finder } from "./find.js";
 import { heading } from "./heading.js";
 import { inspector } from "./inspector.js";
 import { buildTimeline, reached, roundStep } from "./timeline.js";
@@ -30,6 +32,7 @@ import { isZoomed, waterfall } from "./waterfall.js";
 export function runView(id) {
   const record = new RunRecord(id);
   const top = heading();
+  const find = finder();
   const tabs = new Map([
     ["", waterfall()],
     ["transcript", transcript()],
@@ -71,13 +74,14 @@ export function runView(id) {
     if (!run) return pending(record);
     const scene = sceneOf(run);
     const tab = tabs.has(param("tab")) ? param("tab") : "";
+    const { box, stepper, notice } = find(run);
     return [
       top(scene),
       h(
         "div.split",
         null,
-        h("div", null, toolbar(scene, tab), tabs.get(tab)?.(scene)),
-        inspector(scene),
+        h("div", null, toolbar(scene, tab, box), notice, tabs.get(tab)?.(scene)),
+        inspector(scene, stepper),
       ),
     ];
   }
@@ -100,8 +104,8 @@ export function runView(id) {
 /** The list that was open before this run. @param {Maybe<RunDetail>} run */
 const cameFrom = (run) => lastList()?.href ?? (run && !isLive(run) ? "history" : "./");
 
-/** @param {Scene} scene @param {string} tab */
-function toolbar(scene, tab) {
+/** @param {Scene} scene @param {string} tab @param {import("../../lib/dom.js").Child} findBox */
+function toolbar(scene, tab, findBox) {
   return h(
     "div.toolbar",
     null,
@@ -126,5 +130,7 @@ function toolbar(scene, tab) {
         isZoomed(scene) ? "rows" : "run",
         (zoom) => setParams({ zoom }),
       ),
+    sourceSwitch(),
+    findBox,
   );
 }

@@ -7,6 +7,8 @@ import { block, copyButton, facts, line, name, prose, time } from "../../compone
 import { decisionDetail } from "../../components/decision.js";
 import { runCost } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
+import { markdownBlock } from "../../components/markdown.js";
+import { mediaIn } from "../../components/media.js";
 import { askedCalls, modelInput } from "../../components/model-input.js";
 import { nextSteps } from "../../components/next-steps.js";
 import { editedArguments } from "../../components/proposal.js";
@@ -17,6 +19,7 @@ import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
 import { count, duration, money, offset, percent, plural, sum } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";
+import { marked } from "../../lib/marks.js";
 import { runPath, withQuery } from "../../lib/page.js";
 import { hrefWith } from "../../lib/router.js";
 import { readArgs } from "../../lib/tool-args.js";
@@ -24,27 +27,29 @@ import { hub } from "../../store/hub.js";
 import { Remote } from "../../store/remote.js";
 import { commandLog } from "./command-log.js";
 import { latestAnswer, wholeText } from "./texts.js";
-import { isOpenAt } from "./timeline.js";
+import { isOpenAt, ordinal } from "./timeline.js";
 
 /** @typedef {import("./index.js").Scene} Scene @typedef {import("../../lib/dom.js").Child} Child */
 
 const MAX_LISTED = 50;
 let listsAll = false;
 
-/** @param {Scene} scene */
-export function inspector(scene) {
+/** @param {Scene} scene @param {Child} stepper goes from match to match */
+export function inspector(scene, stepper) {
   const { selected, at } = scene;
   if (selected) {
-    const title = [icon(selected.shape), name(selected.label)];
+    const title = [icon(selected.shape), ordinal(selected), name(selected.label)];
     return sidePanel(
       selected.key,
       title,
       "item",
       itemDetail(withWholeCall(selected, scene.run), scene),
+      stepper,
     );
   }
-  if (at !== null) return sidePanel("moment", `Open at ${offset(at)}`, "at", openAt(scene, at));
-  return sidePanel("run", "About this run", null, about(scene.run));
+  if (at !== null)
+    return sidePanel("moment", `Open at ${offset(at)}`, "at", openAt(scene, at), stepper);
+  return sidePanel("run", "About this run", null, about(scene.run), stepper);
 }
 
 /** @type {Remote<LlmSpan | ToolSpan>} */
@@ -109,8 +114,8 @@ function itemDetail(
     case "turn":
       return [
         withTiming(),
-        block("Prompt", span.userPrompt, "text"),
-        block("Answer", span.finalContent, "text"),
+        markdownBlock("Prompt", span.userPrompt),
+        markdownBlock("Answer", span.finalContent),
       ];
     case "wait":
       return [
@@ -151,11 +156,16 @@ function itemDetail(
         edits(
           run.waits.findLast((wait) => wait.toolCallId === span.toolCallId && isDuring(wait, span)),
         ),
+        mediaIn(span.args),
         block("Result", span.result),
+        mediaIn(span.result),
       ];
     }
     case "llm": {
       const open = live?.llm.find(({ n }) => n === span.n);
+      /** Text that is still growing is shown as it comes. @param {string} label @param {string} said */
+      const text = (label, said) =>
+        open ? block(label, said, "text") : markdownBlock(label, said);
       const wasMade = !open && !span.denied;
       return [
         withTiming(
@@ -179,8 +189,8 @@ function itemDetail(
           h("div.actions", null, blockButton("Block this model", { model: span.model })),
         block(span.denied ? "Reason" : "Error", error, span.denied ? "text" : "error"),
         block("Progress", open?.progress, "text"),
-        block("Thinking", wholeText(span.thinking, open?.thinking), "text"),
-        block("Text", wholeText(span.content, open?.partial), "text"),
+        text("Thinking", wholeText(span.thinking, open?.thinking)),
+        text("Text", wholeText(span.content, open?.partial)),
         askedCalls(span.toolCalls),
         modelInput(run.id, span.n),
       ];
@@ -317,7 +327,7 @@ function links(items, href, content) {
 function about(run) {
   /** @param {"source" | "sessionId" | "agent"} field */
   const similar = (field) =>
-    h("a.clip", { href: withQuery("history", { [field]: run[field] }) }, run[field]);
+    h("a.clip", { href: withQuery("history", { [field]: run[field] }) }, marked(run[field] ?? ""));
   return [
     facts([
       copyable("Agent", run.agent, similar("agent")),
@@ -330,13 +340,14 @@ function about(run) {
         run.usage.input + run.usage.output > 0 && usageText(run.usage),
       ],
       ["No usage from", run.callsWithoutUsage > 0 && plural(run.callsWithoutUsage, "model call")],
-      ["Outcome", run.outcome],
+      ["Outcome", run.outcome && marked(run.outcome)],
       ["Parent", run.parentId && h("a", { href: runPath(run.parentId) }, "Open the parent run")],
     ]),
     actions(run.commands, run),
-    Object.keys(run.labels).length > 0 && part("Labels", facts(Object.entries(run.labels))),
+    Object.keys(run.labels).length > 0 &&
+      part("Labels", facts(Object.entries(run.labels).map(([key, value]) => [key, marked(value)]))),
     subAgents(run.children),
-    block("Latest answer", latestAnswer(run), "text"),
+    markdownBlock("Latest answer", latestAnswer(run)),
   ];
 }
 

@@ -2,6 +2,7 @@
 
 import { alertSentence } from "../../components/need.js";
 import { look } from "../../components/status.js";
+import { h } from "../../lib/dom.js";
 import { cause } from "../../lib/errors.js";
 import { words } from "../../lib/format.js";
 import { preview } from "../../lib/json.js";
@@ -21,6 +22,7 @@ import { commandState, describeCommand } from "./command-log.js";
  * @property {string} state
  * @property {import("../../components/status.js").Tone} tone
  * @property {number} lane
+ * @property {number} [ordinal] which of the run's model calls it is, from 1
  * @property {AnySpan} [span]
  * @property {LoggedDecision} [decision]
  * @property {Alert} [alert]
@@ -87,6 +89,8 @@ export function buildTimeline(run) {
       fromCommand(command, offsetOf(command.createdAtMs, run, spans)),
     ),
   ].sort((a, b) => a.start - b.start || precedence(a, firstCalls) - precedence(b, firstCalls));
+  for (const [index, item] of items.filter(({ span }) => span?.kind === "llm").entries())
+    item.ordinal = index + 1;
   return {
     items,
     byKey: new Map(items.map((item) => [item.key, item])),
@@ -274,6 +278,10 @@ export function reached(run, { open, settled }, now) {
   const span = isLive(run) ? open.at(-1)?.span : null;
   return Math.max(1, settled, span ? span.offsetMs + now - span.startedAtMs : 0);
 }
+
+/** @param {Item} item */
+export const ordinal = (item) =>
+  item.ordinal && h("span.ordinal", { title: `Model call ${item.ordinal}` }, `#${item.ordinal}`);
 
 /** @param {Item} item @param {number} at */
 export const isOpenAt = (item, at) => item.start <= at && at < (item.end ?? Infinity);

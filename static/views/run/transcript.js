@@ -3,6 +3,8 @@
 import { block, empty, line, pending, prose, time } from "../../components/content.js";
 import { moreButton } from "../../components/controls.js";
 import { icon } from "../../components/icon.js";
+import { markdown } from "../../components/markdown.js";
+import { mediaIn } from "../../components/media.js";
 import { statusIcon } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { cause } from "../../lib/errors.js";
@@ -13,6 +15,7 @@ import { runPath } from "../../lib/page.js";
 import { currentPath, hrefWith, isRunPath } from "../../lib/router.js";
 import { Pages } from "../../store/remote.js";
 import { answersByStep, wholeText } from "./texts.js";
+import { ordinal } from "./timeline.js";
 
 /** @typedef {import("./index.js").Scene} Scene @typedef {import("./timeline.js").Item} Item */
 
@@ -55,7 +58,7 @@ export function transcript() {
         item.span &&
           answers.byStep
             .get(item.span)
-            ?.map((turn) => message(`${turn.n} end`, run.agent, prose(turn.finalContent ?? ""))),
+            ?.map((turn) => message(`${turn.n} end`, run.agent, markdown(turn.finalContent ?? ""))),
       ]);
     const later = items.length - to;
     const toEnd = () => button("Go to the end", items.length - PAGE, Infinity, scrollToEnd);
@@ -84,9 +87,14 @@ export function transcript() {
   };
 }
 
-/** @param {string} key @param {string} speaker @param {import("../../lib/dom.js").Child} content @param {string} [className] */
+/** @param {string} key @param {import("../../lib/dom.js").Child} speaker @param {import("../../lib/dom.js").Child} content @param {string} [className] */
 const message = (key, speaker, content, className) =>
-  h("li.message", { key, class: className }, line(speaker, "label"), h("div", null, content));
+  h(
+    "li.message",
+    { key, class: className },
+    h("div.speaker", null, typeof speaker === "string" ? line(speaker, "label") : speaker),
+    h("div", null, content),
+  );
 
 /** LangGraph's prebuilt agents call their model's node "model" or "agent". @param {string} branch */
 const speakerOf = (branch) => branch.replace(/(^|\/)(model|agent)$/, "");
@@ -95,7 +103,7 @@ const speakerOf = (branch) => branch.replace(/(^|\/)(model|agent)$/, "");
 function entry(item, run, live) {
   const { span, key } = item;
   if (span?.kind === "turn")
-    return span.userPrompt && message(key, "User", prose(span.userPrompt), "prompt");
+    return span.userPrompt && message(key, "User", markdown(span.userPrompt), "prompt");
   if (span?.kind === "llm") {
     const open = live?.llm.find(({ n }) => n === span.n);
     const text = wholeText(span.content, open?.partial);
@@ -105,9 +113,15 @@ function entry(item, run, live) {
     const trouble = item.error
       ? `The model call failed: ${cause(item.error)}`
       : isCut && "The model call never finished.";
-    return message(key, speakerOf(span.branch) || run.agent, [
-      thinking && prose(thinking, "thinking"),
-      (text || open) && prose(text, open && "streaming"),
+    // Text that is still growing is shown as it comes.
+    const show = open ? prose : markdown;
+    const speaker = [
+      line(speakerOf(span.branch) || run.agent, "label"),
+      h("a.quiet-link", { href: hrefOf(run, key) }, ordinal(item)),
+    ];
+    return message(key, speaker, [
+      thinking && show(thinking, "thinking"),
+      (text || open) && show(text, open && "streaming"),
       open?.progress && prose(open.progress, "muted"),
       trouble && h("a.failed-call", { href: hrefOf(run, key), "data-item": true }, prose(trouble)),
     ]);
@@ -135,6 +149,7 @@ function step(item, run) {
       span?.durationMs != null && h("span.when", null, duration(span.durationMs)),
       statusIcon(item.state),
     ),
+    span?.kind === "tool" && mediaIn(span.result),
   );
 }
 

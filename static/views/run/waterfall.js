@@ -13,7 +13,7 @@ import { adjustParams, param, setParams } from "../../lib/router.js";
 import { pointedList } from "../../lib/steady.js";
 import { hub } from "../../store/hub.js";
 import { overviewStrip } from "./overview.js";
-import { isOpenAt, roundStep, timeSoFar } from "./timeline.js";
+import { isOpenAt, ordinal, roundStep, timeSoFar } from "./timeline.js";
 
 /** @typedef {import("./timeline.js").Item} Item @typedef {import("./index.js").Scene} Scene */
 
@@ -200,6 +200,7 @@ function row(item, scene, share) {
       "span.span-name",
       null,
       icon(failed ? look(item.state).shape : item.shape),
+      ordinal(item),
       line(item.label, "span-label"),
       span?.branch && name(span.branch, "tag"),
       line(streaming ? streaming.slice(0, 200) : item.detail, "span-detail"),
