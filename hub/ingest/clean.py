@@ -222,7 +222,9 @@ class Cleaner:
                     copy[name] = MASK
                     continue
                 item = self._secret(item, depth - 1)
-            if type(item) is not int:
+            if type(item) is str and excerpt is None:
+                item = self.redactor.text(item)
+            elif type(item) is not int:
                 program = value.get("command") if key == "args" else ""
                 item = self._masked(item, depth - 1, excerpt, program)
             copy[name] = item

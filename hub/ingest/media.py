@@ -8,19 +8,7 @@ from hub.wire import events
 
 # Bytes by their id.
 MediaFiles = dict[str, bytes]
-_MAY_HOLD_MEDIA = frozenset({events.ToolStart, events.ToolEnd, events.LlmStart})
 _MAX_DEPTH = 32
-
-
-def take_all_media(given: list[events.Event], redactor: Redactor) -> dict[int, MediaFiles]:
-    """What `take_media` finds, by the event's place."""
-    found = {}
-    for place, event in enumerate(given):
-        if type(event) in _MAY_HOLD_MEDIA:
-            files = take_media(event, redactor)
-            if files:
-                found[place] = files
-    return found
 
 
 def take_media(event: events.Event, redactor: Redactor) -> MediaFiles:
@@ -46,20 +34,28 @@ def _is_safe(data: bytes, redactor: Redactor) -> bool:
 
 def _replace(value: Any, files: MediaFiles, depth: int) -> Any:
     """Containers are copied only where they change, since a dialect may still hold them."""
-    kind, found = type(value), None
-    if kind is str and value.startswith("data:"):
-        found = media.from_data_url(value)
-    elif kind is dict and not media.TELLING_KEYS.isdisjoint(value):
-        found = media.from_part(value)
+    kind = type(value)
+    if kind is str:
+        found = media.from_data_url(value) if value.startswith("data:") else None
+        if found is None:
+            return value
+    elif kind is dict:
+        found = None if media.TELLING_KEYS.isdisjoint(value) else media.from_part(value)
+    elif kind is list:
+        found = None
+    else:
+        return value
     if found is not None:
         value, kind = found.part, dict
         if found.data is not None:
             files[value["id"]] = found.data
-    if not depth or (kind is not dict and kind is not list):
+    if not depth:
         return value
     result = value
     for key, item in value.items() if kind is dict else enumerate(value):
-        new = item if type(item) is int else _replace(item, files, depth - 1)
+        if type(item) is int or (type(item) is str and "data:" not in item):
+            continue
+        new = _replace(item, files, depth - 1)
         if new is not item:
             result = value.copy() if result is value else result
             result[key] = new

@@ -17,7 +17,7 @@ from hub.ingest.dialects import agentfootprint
 from hub.ingest.frame import UNNUMBERED, Numbering, ParsedFrame, translate_each, unreadable_frame
 from hub.ingest.masking.decoys import conceal_tokens
 from hub.ingest.masking.redact import SHORTEST_SECRET
-from hub.ingest.media import take_all_media
+from hub.ingest.media import take_media
 from hub.parsing import decode
 from hub.wire.base import InvalidInputError
 from hub.wire.events import Event, NativeEvent, Token
@@ -44,19 +44,20 @@ class FrameReader:
             if size > decode.MAX_CONTAINERS:
                 decode.check_density(data.encode() if isinstance(data, str) else data)
             frame = _read_well_formed(data)
-            frame.media = take_all_media(frame.events, cleaner.redactor)
             ids_fit = self._all_ids_fit(data)
             small = ids_fit and size * MASK_GROWTH <= cleaner.limits.value_bytes
             # A token that is shorter than any credential needs no cleaning, if its ids fit.
             harmless = SHORTEST_SECRET if ids_fit else 0
-            for event in frame.events:
-                if (
-                    type(event) is not Token
-                    or len(event.payload.content) >= harmless
-                    or event.meta.labels
-                    or event.meta.parent_secret
-                ):
-                    cleaner.event(event, small)
+            for place, event in enumerate(frame.events):
+                if type(event) is Token:
+                    meta = event.meta
+                    if len(event.payload.content) >= harmless or meta.labels or meta.parent_secret:
+                        cleaner.event(event, small)
+                    continue
+                files = take_media(event, cleaner.redactor)
+                if files:
+                    frame.media[place] = files
+                cleaner.event(event, small)
             conceal_tokens(cleaner.redactor, frame.events)
         except (*decode.DECODE_ERRORS, InvalidInputError):
             return self._repair(data.encode() if isinstance(data, str) else data)

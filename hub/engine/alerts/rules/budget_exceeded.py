@@ -23,7 +23,7 @@ class BudgetExceeded(Rule[Options]):
     defaults = Options()
 
     def on_usage(self, run: Run) -> None:
-        if self.options(run) is not self.defaults:
+        if self.tables and self.options(run) is not self.defaults:
             for overrun in self._overruns(run):
                 self._report(run, *overrun)
 
