@@ -9,7 +9,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
-from itertools import takewhile
+from itertools import compress, takewhile
 from typing import Any, Literal, get_origin
 
 import msgspec
@@ -61,10 +61,15 @@ def _cut(text: str, limit: int, size: int) -> str:
 
 
 @cache
-def _free_fields(kind: type[msgspec.Struct]) -> list[tuple[str, str]]:
-    """Each field's name in Python and in JSON. Leaves out fixed words, which a mask would spoil."""
+def _field_names(kind: type[msgspec.Struct]) -> list[tuple[str, str] | None]:
+    """Each field's name in Python and in JSON. None for fixed words, which a mask would spoil."""
     fields = msgspec.structs.fields(kind)
-    return [(f.name, f.encode_name) for f in fields if get_origin(f.type) is not Literal]
+    return [None if get_origin(f.type) is Literal else (f.name, f.encode_name) for f in fields]
+
+
+def _filled_fields(struct: msgspec.Struct) -> Iterator[tuple[str, str]]:
+    """The names of the fields that hold something to clean. Most hold nothing."""
+    return filter(None, compress(_field_names(type(struct)), msgspec.structs.astuple(struct)))
 
 
 class Cleaner:
@@ -95,10 +100,8 @@ class Cleaner:
             # Whoever can read a run's events must not learn how to join its parent.
             meta.parent_secret = hashlib.sha256(meta.parent_secret.encode()).hexdigest()
         # The three commonest kinds are spelt out, which halves what they cost.
-        if type(event) is events.Token or type(event) is events.SplitToken:
-            content, limit = event.payload.content, self.limits.value_bytes
-            if len(content) * 4 > limit and len(content.encode()) > limit:
-                event.payload.content = self.text(content)
+        if small and type(event) is events.ToolEnd and _is_plain_result(event.payload):
+            event.payload.result = self._masked(event.payload.result, self.limits.depth)
         elif type(event) is events.ToolStart:
             start = event.payload
             cleaner = self._for_arguments[bool(start.pending or start.guarded)]
@@ -106,8 +109,10 @@ class Cleaner:
                 start.args = cleaner._masked(start.args, self.limits.depth)
             else:
                 cleaner.fields(start, "payload.", small=small)
-        elif small and type(event) is events.ToolEnd and _is_plain_result(event.payload):
-            event.payload.result = self._masked(event.payload.result, self.limits.depth)
+        elif type(event) is events.Token or type(event) is events.SplitToken:
+            content, limit = event.payload.content, self.limits.value_bytes
+            if len(content) * 4 > limit and len(content.encode()) > limit:
+                event.payload.content = self.text(content)
         elif type(event) is events.LlmStart:
             self._llm_start(event.payload, small)
         elif type(event) is events.WaitStart or type(event) is events.Pause:
@@ -121,11 +126,11 @@ class Cleaner:
                 _check_status(event.payload.status)
 
     def fields(self, struct: Any, prefix: str = "", *, small: bool = False) -> None:
-        for name, key in _free_fields(struct.__class__):
+        for name, key in _filled_fields(struct):
             value = getattr(struct, name)
             kind = type(value)
             if name in _ID_FIELDS:
-                if value is not None and len(value) > self.limits.id_chars:
+                if len(value) > self.limits.id_chars:
                     self._check_id(prefix + key, value)
             elif kind is str:
                 setattr(struct, name, self.text(value))
@@ -261,7 +266,7 @@ class Cleaner:
             yield item
 
     def _meta(self, meta: events.Meta) -> None:
-        for name, key in _free_fields(events.Meta):
+        for name, key in _filled_fields(meta):
             if isinstance(value := getattr(meta, name), str):
                 self._check_id(f"meta.{key}", value)
         labels = meta.labels or {}

@@ -66,9 +66,7 @@ class Content:
         self.events = events
         # Instrumentations send no content unless they are asked to, so this is the common case.
         self._is_empty = not (self.attributes or events)
-        self._given_parameters = {
-            _PARAMETERS[name]: value for name, value in attributes.items() if name in _PARAMETERS
-        }
+        self._all_attributes = attributes
 
     @cached_property
     def sent(self) -> list[Message]:
@@ -115,10 +113,12 @@ class Content:
 
     def documents(self) -> list[Any]:
         """What an OpenInference retriever found."""
+        if self._is_empty:
+            return []
         return [found.get("document") for found in self._numbered("retrieval.documents")]
 
     def model_input(self) -> Json:
-        if self._is_empty and not self._given_parameters:
+        if self._is_empty and _PARAMETERS.keys().isdisjoint(self._all_attributes):
             return {}
         system = [message.text for message in self.sent if message.role in _SYSTEM_ROLES]
         messages = [
@@ -151,7 +151,9 @@ class Content:
         others = as_object(self._parsed("llm.invocation_parameters")) | self._adk_config
         for name in ("model", "messages", "tools", "system_instruction", "labels"):
             others.pop(name, None)
-        return given(others) | given(self._given_parameters)
+        named = (name for name in self._all_attributes if name in _PARAMETERS)
+        own = {_PARAMETERS[name]: self._all_attributes[name] for name in named}
+        return given(others) | given(own)
 
     def _sent_in_events(self) -> Iterator[Json]:
         for name, attributes in self.events:

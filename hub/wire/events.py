@@ -1,5 +1,6 @@
 """The native events. Every dialect is translated to these at the edge."""
 
+import operator
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
@@ -64,13 +65,15 @@ class Usage(Frozen, frozen=True, gc=False):
 
     @classmethod
     def of(cls, counts: Sequence[int]) -> "Usage":
-        """From a count for each field, in their order."""
+        """From counts in the order of the fields."""
         rare: list[Any] = [count or msgspec.UNSET for count in counts[5:]]
         return cls(*counts[:5], *rare)
 
     def __add__(self, other: "Usage") -> "Usage":
-        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
-        sums = [(mine or 0) + (theirs or 0) for mine, theirs in pairs]
+        mine, theirs = msgspec.structs.astuple(self), msgspec.structs.astuple(other)
+        sums = list(map(operator.add, mine[:5], theirs[:5]))
+        if any(mine[5:]) or any(theirs[5:]):
+            sums += [(a or 0) + (b or 0) for a, b in zip(mine[5:], theirs[5:], strict=True)]
         if max(sums) > MAX_NUMBER:
             sums = [min(part, MAX_NUMBER) for part in sums]
         return Usage.of(sums)

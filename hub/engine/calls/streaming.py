@@ -195,6 +195,9 @@ def _save_held(ctx: FoldContext, run: Run, call: LlmCall) -> None:
 
 def seal(ctx: FoldContext, run: Run, call: LlmCall) -> None:
     """The call has closed, so what was held back is now known for what it is."""
+    # A call that streamed nothing has nothing to settle.
+    if not (call.masked or call.text.head or call.thought.head):
+        return
     _save_held(ctx, run, call)
     call.text_stream, call.thought_stream = Stream(), Stream()
     for text in (call.text, call.thought):

@@ -26,6 +26,7 @@ from hub.wire.live import RunSummary
 
 TOKENS = Usage.__struct_fields__
 COUNTS = ("calls", "unpriced", "without_usage", *TOKENS)
+_NO_USAGE = Usage()
 LABEL = "label:"
 # The key of the runs with no session, and of the calls with no model. A text never equals it.
 NO_KEY = 0
@@ -52,7 +53,7 @@ class _Part(NamedTuple):
 def call_row(run: int, call: LlmSpan) -> Row:
     finished = call.outcome in ("ok", "error") and not call.denied
     unknown = finished and call.unpriced, finished and call.usage is None
-    tokens = (getattr(call.usage, name, 0) or 0 for name in TOKENS)
+    tokens = [count or 0 for count in astuple(call.usage or _NO_USAGE)]
     return (
         run,
         call.n,

@@ -18,7 +18,7 @@ from hub.engine.calls.costs import price_key
 from hub.engine.engine import Engine
 from hub.engine.policy import DAY, Price
 from hub.engine.records import Entry, EventBatch, ListPrices, Rate
-from hub.engine.state import join_key, trim
+from hub.engine.state import trim
 from hub.project.prices import model_names
 from hub.wire.events import LlmEnd, LlmStart
 
@@ -37,6 +37,10 @@ _UNITS = {
 Model = tuple[str, str | None]
 
 
+# A model call's source, run id, branch and stage.
+_CallKey = tuple[str, str, str, str]
+
+
 class PriceLookup:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -44,7 +48,7 @@ class PriceLookup:
         # Models whose calls have started while the library was loading.
         self._wanted: dict[str, Model] = {}
         # The model and provider of calls that have started here, which the fold may not have seen.
-        self._started: dict[str, tuple[str | None, str | None]] = {}
+        self._started: dict[_CallKey, tuple[str | None, str | None]] = {}
         self._loading: asyncio.Task[object] | None = None
 
     async def needed_by(self, batch: EventBatch) -> ListPrices | None:
@@ -84,21 +88,29 @@ class PriceLookup:
             entry.records[:0] = filter(None, found)
 
     def _models(self, source: str, events: list[LlmStart | LlmEnd]) -> Iterable[Model]:
+        """The models that these calls name, once each."""
+        named: dict[tuple[str | None, str | None], None] = {}
         for event in events:
             meta, model, provider = event.meta, event.payload.model, event.payload.provider
-            host, key = meta.source or source, key_of(meta.branch, meta.runtime_stage_id)
-            call_key, asked = join_key(join_key(host, meta.run_id), key), None
+            host = meta.source or source
+            call_key = host, meta.run_id, meta.branch, meta.runtime_stage_id
             if type(event) is LlmStart:
                 self._started[call_key] = model, provider
+                named[model, provider] = None
             else:
-                # The call may have started on another node, or before a restart.
-                run = self._engine.runs.by_source.get(host, {}).get(meta.run_id)
-                call = run.llm.get(key) if run else None
-                known = (call.model, call.provider) if call else (None, None)
-                asked, first_provider = self._started.pop(call_key, known)
+                asked, first_provider = self._started.pop(call_key, None) or self._open(*call_key)
                 provider = provider or first_provider
-            yield from ((name, provider) for name in (model, asked) if name)
+                named[model, provider] = named[asked, provider] = None
         trim(self._started, _MAX_STARTED)
+        return [(model, provider) for model, provider in named if model]
+
+    def _open(
+        self, host: str, run_id: str, branch: str, stage: str
+    ) -> tuple[str | None, str | None]:
+        """The model and provider of a call that started on another node, or before a restart."""
+        run = self._engine.runs.by_source.get(host, {}).get(run_id)
+        call = run.llm.get(key_of(branch, stage)) if run else None
+        return (call.model, call.provider) if call else (None, None)
 
 
 def _find(model: str, provider: str | None) -> Any:
