@@ -604,7 +604,7 @@ def keepable(encoded: bytes) -> msgspec.Raw:
     return msgspec.Raw(bytes(memoryview(encoded)))
 
 
-def trim(table: dict[str, Any], limit: int) -> None:
+def trim(table: dict[Any, Any], limit: int) -> None:
     """Drop the oldest entries, a tenth at a time: a dict is slow to lose its first one by one."""
     if len(table) > limit:
         for key in list(islice(table, len(table) - limit + limit // 10)):
