@@ -101,9 +101,11 @@ class Fleet:
         self.hub.wait_for(is_quiet, _PATIENCE)
 
 
-def check_fleet(start_hub, module, path, *, jobs=200, replica_kills=6, hub_kills=2, seed=1):
+def check_fleet(
+    start_hub, module, path, *, jobs=200, replica_kills=6, hub_kills=2, seed=1, kind=Fleet
+):
     """The test must be marked `process`. Two more replicas die inside a tool."""
-    fleet = Fleet(start_hub("--lost-after", "1s"), module, path)
+    fleet = kind(start_hub("--lost-after", "1s"), module, path)
     try:
         _check(fleet, jobs, ["replica"] * replica_kills + ["hub"] * hub_kills, seed)
     finally:

@@ -15,7 +15,7 @@ from hub.client.integration import fingerprint
 from hub.integrations import _control as control
 from hub.integrations import _edits as edits
 from hub.integrations._inputs import tool_call
-from hub.integrations.openai_agents._validation import edited_json, validate
+from hub.integrations.openai_agents._validation import validate_edit
 
 # On a state: its calls that were approved with changes.
 _EDITED = "_livehub_edited"
@@ -60,11 +60,10 @@ def _check_edit(item: ToolApprovalItem, changes: edits.Changes) -> None:
     tool = find_tool(item)
     if tool is None:
         raise ValueError(f"{item.name} takes no edits")
-    source = edited_json(item.arguments or "", changes)
+    source = item.arguments or ""
     context = ToolContext(None, tool_name=tool.name, tool_call_id="edit", tool_arguments=source)
     body = getattr(tool.on_invoke_tool, "_invoke_tool_impl", tool.on_invoke_tool)
-    with edits.validating():
-        validate(tool, body, context, source)
+    validate_edit(tool, body, context, source, changes)
     edits.check_names(changes, tool.params_json_schema.get("properties", changes))
 
 

@@ -24,7 +24,12 @@ from hub.client import CallCancelled, RunCancelled, integration
 from hub.integrations import _control as control
 from hub.integrations import _edits as edits
 from hub.integrations.openai_agents._report import current_call, current_report
-from hub.integrations.openai_agents._validation import Validated, edited_json, validate
+from hub.integrations.openai_agents._validation import (
+    Validated,
+    edited_json,
+    validate,
+    validate_edit,
+)
 
 # On a call's context: what each guard has let through.
 _CLEARED = "_livehub_cleared"
@@ -145,12 +150,10 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):  # noqa: SLF001
         self, context: ToolContext[Any], arguments: str, changes: edits.Changes
     ) -> Validated:
         """The tool's own guardrails have seen only the model's arguments, so they judge again."""
-        source = edited_json(arguments, changes)
-        with edits.validating():
-            validated = validate(self._tool, self._invoke_tool_impl, context, source)
+        validated = validate_edit(self._tool, self._invoke_tool_impl, context, arguments, changes)
         edits.check_kept(changes, validated.args)
         trial: Any = copy.copy(context)
-        trial.tool_arguments = source
+        trial.tool_arguments = validated.source
         for guardrail in self._tool.tool_input_guardrails or ():
             if guardrail.name != _GUARDRAIL:
                 verdict = await guardrail.run(ToolInputGuardrailData(trial, trial.agent))

@@ -6,7 +6,7 @@ time. The SDK has no public way to do this, so each kind of tool is reached by i
 
 import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from agents.tool_context import ToolContext
 from pydantic import TypeAdapter
 
 from hub.client.integration import Parameters
+from hub.integrations import _edits as edits
 
 # The validated input of the agent tool that is about to start, by its validator.
 _agent_inputs = ContextVar[dict[TypeAdapter[Any], Any] | None]("hub.agent_inputs", default=None)
@@ -84,7 +85,19 @@ def _for_agent(body: Any, source: str) -> Validated:
     return Validated(source, adapter.dump_python(parsed, mode="json"), enforced)
 
 
-def edited_json(source: str, changes: Mapping[str, Any]) -> str:
+def validate_edit(
+    tool: FunctionTool, body: Any, context: ToolContext[Any], source: str, changes: edits.Changes
+) -> Validated:
+    """`validate`, for `source` with a person's changes. Its error is worded for them."""
+    edited = edited_json(source, changes)
+    with edits.validating():
+        if hasattr(body, "__agents_prepare_arguments__"):
+            # The SDK's own error does not say which argument is wrong.
+            inspect.getclosurevars(body).nonlocals["schema"].params_pydantic_model(**_parse(edited))
+        return validate(tool, body, context, edited)
+
+
+def edited_json(source: str, changes: edits.Changes) -> str:
     return json.dumps({**_parse(source), **changes})
 
 
