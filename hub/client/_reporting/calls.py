@@ -428,7 +428,7 @@ class Wait(Boundary):
         super().__init__(context)
         self._ids = {"waitId": id, "toolCallId": tool_call_id}
         payload: Json = {**self._ids, "reason": context.text(reason), "ask": ask}
-        if answerable is not None and context.control is not None:
+        if answerable is not None:
             payload["answerable"] = answerable
         if isinstance(options, Iterable):
             choices = [options] if isinstance(options, str) else options
