@@ -33,7 +33,17 @@ HUB = {
     "soak": "memory:soak",
 }
 # These are programs of their own, with their own flags.
-OTHERS = ["blocks", "client", "cluster", "conversation", "hooks", "masks", "page", "usage"]
+OTHERS = [
+    "blocks",
+    "client",
+    "cluster",
+    "conversation",
+    "hooks",
+    "masks",
+    "page",
+    "search",
+    "usage",
+]
 
 
 def main() -> None:

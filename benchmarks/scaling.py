@@ -126,6 +126,8 @@ async def history() -> None:
             await load.flood(producer, load.whole_run, 900, 4, most=missing)
             costs.append(await _microseconds(hub, producer, load.whole_run, 2000, 55))
         _report("100,000 to 1,000,000 stored calls", *costs)
+        # The index falls behind under a flood. Its own speed is measured in `search.py`.
+        hub.wait_for(lambda: not hub.get("/api/runs", q="tide").get("indexBehind"), 600)
         middle = hub.get("/api/runs", runId="run-20000")["runs"][0]
         for name, path, query in [
             ("list", "/api/runs", {}),
@@ -135,9 +137,6 @@ async def history() -> None:
                 {"agent": "agent-3", "until": middle["endedAtMs"]},
             ),
             ("detail", f"/api/runs/{middle['id']}", {}),
-            ("search, a rare word", "/api/runs", {"q": "12345"}),
-            ("search, common words", "/api/runs", {"q": "found tide tool_7"}),
-            ("search, a common and a rare word", "/api/runs", {"q": "found 12345"}),
             ("tool statistics", "/api/stats/tools", {}),
             ("executions", "/api/tool-executions", {}),
             ("histogram", "/api/runs/histogram", {}),

@@ -7,10 +7,10 @@ the time, and catches up afterwards. A search that is waiting hurries it.
 import asyncio
 import contextlib
 import logging
-import math
 import sqlite3
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from hub.engine.changes import Changes
 from hub.history.erase import retention
@@ -23,10 +23,16 @@ PATIENCE_SECONDS = 2
 # Calls that are indexed together share a row, which makes the index smaller and quicker.
 _GATHER_SECONDS = 2
 _STEP_BYTES = 512 * 1024
-# The hub is busy if it uses this much of a core in a short pause after a step.
-_GLANCE_SECONDS = 0.01
+# The hub is busy if, during a step, its other work takes this share of the step's CPU time.
 _BUSY_SHARE = 0.3
 _SHARE_WHEN_BUSY = 0.1
+
+
+class _Step(NamedTuple):
+    # The first that is left in the list, if any is.
+    next_ticket: int | None
+    seconds: float
+    cpu_seconds: float
 
 
 class Indexer:
@@ -36,7 +42,6 @@ class Indexer:
         self._stepping = asyncio.Lock()
         self._has_work = asyncio.Event()
         self._is_failing = False
-        self._step_seconds = 0.0
 
     def observe(self, changes: Changes) -> None:
         if changes.runs:
@@ -47,8 +52,10 @@ class Indexer:
         with contextlib.suppress(TimeoutError, sqlite3.Error, OSError):
             async with asyncio.timeout(PATIENCE_SECONDS):
                 last = await self._store.read(index.last_ticket)
-                while last is not None and await self._step() <= last:
-                    pass
+                while last is not None:
+                    ticket = (await self._step()).next_ticket
+                    if ticket is None or ticket > last:
+                        break
                 return True
         return False
 
@@ -71,20 +78,22 @@ class Indexer:
 
     async def _work_through(self) -> None:
         """Go on until a step empties the list, resting after each step while the hub is busy."""
-        while await self._step() < math.inf:
-            used = time.process_time()
-            await asyncio.sleep(_GLANCE_SECONDS)
-            if time.process_time() - used > _BUSY_SHARE * _GLANCE_SECONDS:
-                await asyncio.sleep(self._step_seconds / _SHARE_WHEN_BUSY)
+        while True:
+            began = time.process_time()
+            step = await self._step()
+            if step.next_ticket is None:
+                return
+            others = time.process_time() - began - step.cpu_seconds
+            if others > _BUSY_SHARE * step.cpu_seconds:
+                await asyncio.sleep(step.seconds / _SHARE_WHEN_BUSY)
 
-    async def _step(self) -> float:
-        """Returns the first ticket that is left."""
+    async def _step(self) -> _Step:
+        # One at a time, so that many searches cannot crowd out the writer.
         async with self._stepping:
-            return await self._store.write(self._index_some) or math.inf
+            return await self._store.write(self._index_some)
 
-    def _index_some(self, db: sqlite3.Connection) -> int | None:
-        began = time.thread_time()
+    def _index_some(self, db: sqlite3.Connection) -> _Step:
+        began, cpu = time.monotonic(), time.thread_time()
         retention.make_room(db, self._store.folder, self._store.retention, self._clock(), 0)
-        left = index.step(db, self._step_bytes)
-        self._step_seconds = time.thread_time() - began
-        return left
+        ticket = index.step(db, self._step_bytes)
+        return _Step(ticket, time.monotonic() - began, time.thread_time() - cpu)
