@@ -44,7 +44,7 @@ class FrameReader:
             if size > decode.MAX_CONTAINERS:
                 decode.check_density(data.encode() if isinstance(data, str) else data)
             frame = _read_well_formed(data)
-            ids_fit = self._all_ids_fit(data)
+            ids_fit = size <= cleaner.limits.id_chars or self._all_ids_fit(data)
             small = ids_fit and size * MASK_GROWTH <= cleaner.limits.value_bytes
             # A token that is shorter than any credential needs no cleaning, if its ids fit.
             harmless = SHORTEST_SECRET if ids_fit else 0

@@ -54,7 +54,7 @@ class Retention:
     @property
     def log_bytes(self) -> int:
         """How much log may pass between checkpoints: about a second of replay."""
-        return max(64 * 1024, min(20 * 1024 * 1024, self.max_bytes // 16))
+        return max(64 * 1024, min(40 * 1024 * 1024, self.max_bytes // 16))
 
 
 def make_room(

@@ -26,7 +26,7 @@ _RETRY_SECONDS = 0.5
 _EXPIRE_SECONDS = 2
 _CHECKPOINT_SECONDS = 60
 # A call takes as long to replay as this many bytes of tokens.
-_REPLAY_BYTES_A_SPAN = 800
+_REPLAY_BYTES_A_SPAN = 1600
 # A run takes about 5 µs to encode.
 _RUNS_AT_ONCE = 1500
 _RUNS_A_SLICE = 500

@@ -31,7 +31,7 @@ _NAME_BEGUN = re.compile("(?:" + with_beginnings(_ANNOUNCES, r"\Z") + r")\Z")
 def conceal_tokens(redactor: Redactor, events: list[Any]) -> None:
     """Conceal, in place, what the tokens of one frame spell out, call by call."""
     text = "".join([event.payload.content for event in events if type(event) in _TOKENS])
-    if not (text and (redactor.own or _NOT_PROSE.search(text))):
+    if len(text) < SHORTEST_SECRET or not (redactor.own or _NOT_PROSE.search(text)):
         return
     # After any other event, the same names may stand for another call.
     calls: dict[object, list[Any]] = {}
