@@ -11,6 +11,9 @@ from hub.spans.reading import Span
 
 # Duplicates start together, so only this many calls can come between them.
 _MAX_RECENT = 32
+# Two real calls hardly ever both start and end this close together.
+_TOGETHER_NS = 20_000_000
+_ADRIFT_NS = 5_000_000_000
 
 
 class SeenCall(msgspec.Struct, array_like=True):
@@ -58,5 +61,6 @@ def _is_same(a: SeenCall, b: SeenCall) -> bool:
     same_answer = a.answer != 0 and a.answer == b.answer
     if not overlap:
         # LlamaIndex can date a stream's span before the request that it makes.
-        return siblings and same_answer
-    return siblings or same_answer or (a.tokens != 0 and a.tokens == b.tokens)
+        return siblings and same_answer and abs(a.start_ns - b.start_ns) < _ADRIFT_NS
+    together = max(abs(a.start_ns - b.start_ns), abs(a.end_ns - b.end_ns)) < _TOGETHER_NS
+    return siblings or same_answer or together or (a.tokens != 0 and a.tokens == b.tokens)

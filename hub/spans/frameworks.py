@@ -22,6 +22,8 @@ _ENTRY_POINT = re.compile(
     r"_*a?(run|invoke|kickoff|chat|stream|query|execute|call|forward|start)"
     r"(_(async|sync|stream|streamed|chat|reply))?_*|a?_?initiate_chat|on_messages(_stream)?"
 )
+# LangChain's instrumentation says AGENT for anything that has "agent" in its name.
+_LANGCHAIN_STEP = re.compile(r"Runnable[A-Z].*|\w+(OutputParser|PromptTemplate)")
 _LLAMA_INDEX_AGENT = re.compile(r"\w*Agent(Workflow)?\.run")
 _LLAMA_INDEX_NAME = re.compile(r"current_agent_name='([^'\\]{1,200})'\)\"}$")
 # A crew that was given no name is named after its id, which is new for each run.
@@ -38,6 +40,9 @@ def restated(name: str, attributes: Attributes) -> Json:
         found |= _inner_step(name, kind, attributes) or _llama_index(name, kind, attributes)
         if "crew_key" in attributes or "task_id" in attributes:
             found |= _crew_ai(name, kind, attributes)
+        elif kind == "TOOL" and name.endswith(".run") and "tool.name" not in attributes:
+            # CrewAI's span has the tool's name only in its own, until it ends.
+            found["tool.name"] = name.removesuffix(".run")
         elif kind == "AGENT":
             found["agent.name"] = attributes.get("agent.name") or attributes.get("graph.node.id")
     if names.ADK_EVENT in attributes:
@@ -51,6 +56,8 @@ def restated(name: str, attributes: Attributes) -> Json:
 
 def _inner_step(name: str, kind: Any, attributes: Attributes) -> Json:
     """Some instrumentations give every method of an agent, a model or a retriever its kind."""
+    if kind == "AGENT" and _LANGCHAIN_STEP.fullmatch(name):
+        return {names.ROLE: "other"}
     parts = _METHOD.fullmatch(name)
     if parts is None:
         return {}

@@ -268,7 +268,7 @@ class Span:
     @property
     def answer_outline(self) -> str:
         """What any instrumentation would say of a model's answer."""
-        calls = (call.get("id") or call["name"] for call in self._content.tool_calls())
+        calls = (f"{call['name']} {call.get('args')}" for call in self._content.tool_calls())
         return " ".join([_last_text(self._content.answered, "assistant") or "", *calls]).strip()
 
     @cached_property

@@ -395,11 +395,21 @@ def test_sibling_spans_of_one_model_call_count_once(send, first, second, calls, 
     assert (run["llmCalls"], run["usage"]["input"]) == (calls, tokens)
 
 
+def test_a_model_call_that_is_traced_again_outside_its_agent_counts_once(hub, source):
+    inside, outside = span(3, 2, "chat"), openinference(4, 1, "LLM", **COUNTED)
+    spans = inside, outside, span(2, 1, "invoke_agent"), span(1, None)
+    export(hub, body_of(*spans), JSON, source=source)
+    (run,) = runs(hub, source=source)
+    assert (run["name"], run["llmCalls"], run["usage"]["input"]) == ("span 2", 1, 100)
+
+
 def test_an_agent_s_inner_steps_are_no_runs_but_its_sub_agents_are(send):
     found = send(
         openinference(3, 2, "LLM"),
         openinference(2, 1, "AGENT", "Planner.run_agent_step"),
         openinference(4, 1, "AGENT", "Planner.parse_output"),
+        openinference(6, 1, "AGENT", "RunnableAssign<agent_scratchpad>"),
+        openinference(7, 1, "AGENT", "ToolsAgentOutputParser"),
         openinference(5, 1, "AGENT", "Reader.run"),
         openinference(1, None, "AGENT", "Planner.run"),
     )

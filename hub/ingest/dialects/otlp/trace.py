@@ -8,6 +8,7 @@ A span that the trace already knows gives no events, so a retried export counts 
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import msgspec
 
@@ -308,11 +309,13 @@ class _Translator:
             if first is None:
                 continue
             adds_usage = span.usage is not None and not first.tokens
-            if adds_usage and first.span_id in kept:
-                del kept[first.span_id]
-                continue
             del kept[span.span_id]
-            if adds_usage:
+            adds_id = span.response_id is not None and not first.response
+            earlier = kept.get(first.span_id)
+            if earlier is not None and (adds_usage or adds_id):
+                merged = {**earlier.attributes, **span.attributes}
+                kept[first.span_id] = replace(earlier, attributes=merged)
+            elif adds_usage:
                 late.append((span, first.span_id))
         return list(kept.values()), late
 
