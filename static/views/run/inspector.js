@@ -172,6 +172,7 @@ function itemDetail(
           copyable("First token", span.firstTokenMs === null ? null : duration(span.firstTokenMs)),
           ["Provider", span.provider],
           ["Stop reason", span.stopReason],
+          ["Duplicate", span.duplicate && "Another report of this request has its usage and cost"],
           copyable(
             "Usage",
             span.usage && JSON.stringify(span.usage),
