@@ -87,6 +87,7 @@ class CommandFrame(Wire, tag="command", omit_defaults=True):
     # The rest are for the answer to a durable wait.
     agent: str | None = None
     session_id: str | msgspec.UnsetType | None = msgspec.UNSET
+    labels: dict[str, str] = {}  # noqa: RUF012 (msgspec copies empty defaults)
     by: str | None = None
     call_digest: str | None = None
     offers: int = 0

@@ -191,7 +191,8 @@ function withLost(need, alert, lost) {
 /** @param {LiveRun} run */
 function durableState({ waits, pendingCommands }) {
   if (pendingCommands.some((command) => command.stuck)) return "answer_stuck";
-  return waits.every((wait) => wait.durable && wait.answeredBy) ? "answer_ready" : undefined;
+  const answers = new Set(pendingCommands.filter((one) => one.durable).map((one) => one.id));
+  return waits.every((wait) => answers.has(wait.answeredBy ?? "")) ? "answer_ready" : undefined;
 }
 
 /** @param {LiveRun} run @returns {Need} */

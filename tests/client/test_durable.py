@@ -104,7 +104,6 @@ def test_an_async_worker_gets_all_of_a_runs_answers_and_outlives_a_failure(hub):
     with Client(hub.url, agent="planner") as client, client.run() as first:
         first.ask_later("Go on?", id="go")
         first.ask_later("Where?", id="where", ask="question", options=["a", "b"])
-        first.pause()
     (run,) = operator.live()
     client = Client(hub.url, agent="planner")
 
@@ -129,6 +128,21 @@ def test_an_async_worker_gets_all_of_a_runs_answers_and_outlives_a_failure(hub):
     assert got == 2 * [[("go", True, None), ("where", True, "b")]]
     client.close()
     assert [each["status"] for each in hub.get("/api/runs")["runs"]] == ["completed"]
+
+
+def test_a_block_on_the_runs_label_stops_an_approved_call(hub):
+    ran, operator = [], Operator(hub.url)
+    first = Replica(hub, ran)
+    with pytest.raises(Suspended), first.client.run(session_id="o1", labels={"customer": "acme"}):
+        first.refund("o1", 40)
+    first.client.close()
+    command = operator.approve(*asked(hub))
+    operator.block(labels={"customer": "acme"})
+    worker = Replica(hub, ran, control=True)
+    hub.wait_for(lambda: operator.blocks()[0].enforced_by)
+    with pytest.raises(Denied, match="block"), worker.client.claim(command.id):
+        worker.handle("o1")
+    assert ran == []
 
 
 def test_threads_of_one_process_get_one_claim(hub):

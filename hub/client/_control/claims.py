@@ -13,7 +13,8 @@ from typing import Any, Self
 from hub.client._encoding.arguments import call_digest
 from hub.client._encoding.events import Json
 from hub.client._encoding.values import describe
-from hub.client._transport.commands import Commands
+
+_Settle = Callable[[Json, str, str | None], None]
 
 CHANGED = "the call is no longer the one that was approved"
 _current: ContextVar["Claim | None"] = ContextVar("hub.client.claim", default=None)
@@ -55,15 +56,16 @@ class Claim:
     the block quietly.
     """
 
-    def __init__(self, frame: Json, commands: Commands, resume: Callable[[], object]) -> None:
-        """`resume` opens and ends a run, for a block that opens none."""
+    def __init__(self, frame: Json, settle: _Settle, resume: Callable[[], object]) -> None:
+        """`settle` sends a result. `resume` opens and ends a run, for a block that opens none."""
         self.agent: str = frame["agent"]
         self.session_id: str | None = frame.get("sessionId")
         self.run_id: str = frame["runId"]
+        self.labels: dict[str, str] = frame.get("labels", {})
         self.answers = [_answer(each) for each in (frame, *frame.get("others", ()))]
         # Whether a worker was lost with it before, and may have done some of the work.
         self.is_offered_again = bool(frame.get("offers"))
-        self._commands, self._resume = commands, resume
+        self._send_result, self._resume = settle, resume
         self._open_calls = {answer.tool_call_id for answer in self.answers}
         self._unused = [answer for answer in self.answers if answer.tool_call_id is not None]
         # Each is taken once and never released, which picks one winner among threads.
@@ -109,7 +111,7 @@ class Claim:
             return
         for answer in self.answers:
             reason = refusal or answer._refusal
-            self._commands.settle(answer._frame, "refused" if reason else "applied", reason)
+            self._send_result(answer._frame, "refused" if reason else "applied", reason)
 
 
 def _answer(frame: Json) -> DurableAnswer:

@@ -310,6 +310,7 @@ class Run(Enclosing, Opener):
     """One piece of an agent's work. Set `outcome` to say in a few words how it went."""
 
     outcome: str | None = None
+    _has_asked_later = False
 
     def __init__(
         self,
@@ -351,6 +352,9 @@ class Run(Enclosing, Opener):
             meta["sessionId"] = session_id
         super().__init__(RunContext(self, emitter, meta))
         self._context.claim = claim
+        if claim is not None:
+            # Blocks match on labels, which the worker may not know to give again.
+            self._context.labels += (claim.labels,)
 
         first = dict(meta)
         if isinstance(labels, Mapping):
@@ -430,12 +434,19 @@ class Run(Enclosing, Opener):
         ask: str = "approval",
         options: Sequence[str] | None = None,
     ) -> None:
-        """Open a durable `approval` or `question`. It can be answered once the run is paused.
+        """Open a durable `approval` or `question`. The run then pauses in place of completing.
 
-        A worker then gets the answer under `id`: see `Client.work`.
+        From then on it can be answered, and a worker gets the answer under `id`: see `Client.work`.
         """
         if not self._ended:
             open_durable_wait(self._context, reason, None, id, ask, options, {})
+            self._has_asked_later = True
+
+    def end(self, error: BaseException | str | None = None) -> None:
+        # An integration says for itself when its run pauses.
+        if error is None and self._admits_calls and self._has_asked_later:
+            self.pause()
+        super().end(error)
 
     def pause(
         self,

@@ -96,8 +96,8 @@ class Worker:
         name = min(f"{each['id']}/{each.get('offers', 0)}" for each in group)
         if not sender.commands.is_first_claim(name):
             return None
-        agent = frame["agent"]
-        return Claim(frame, sender.commands, lambda: Run(self._emitter, agent, parent=None).end())
+        agent, settle = frame["agent"], sender.commands.settle
+        return Claim(frame, settle, lambda: Run(self._emitter, agent, parent=None).end())
 
     def _ask(self, method: str, path: str, query: Query) -> dict[str, Any] | None:
         """Ask until a hub answers. None if it is told to stop first."""

@@ -93,18 +93,19 @@ class CommandStore:
         if exact_args is not None:
             frame.args = msgspec.json.decode(exact_args)
         run = self._runs.by_id(command.run)
-        wait = run and (run.unconfirmed.get(command.id) or waits.find(run, command.wait_id))
+        wait = _answered_by(run, command)
         if run and wait:
             frame.wait_id = wait.producer_id
             if command.durable:
                 frame.agent, frame.session_id, frame.by = run.agent, run.session_id, command.by
                 frame.call_digest, frame.offers = wait.call_digest, command.offers
+                frame.labels = run.labels
         return frame
 
     def wait_of(self, command: Command) -> tuple[Run, Wait]:
         """For one of `durable`. The wait has ended if a worker has resumed the run."""
         run = self._runs.by_id(command.run)
-        wait = run and (run.unconfirmed.get(command.id) or waits.find(run, command.wait_id))
+        wait = _answered_by(run, command)
         assert run is not None and wait is not None
         return run, wait
 
@@ -144,7 +145,8 @@ class CommandStore:
         if exact.args is not None:
             self._state.exact_texts[f"{command.id}/args"] = exact.args
         if wait is not None:
-            command = replace(command, durable=wait.durable)
+            # An imported run is only a record, which no worker may act on.
+            command = replace(command, durable=wait.durable and not run.imported)
             self._set_answer(run, wait, command)
         if action == "cancel":
             for tool in run.tools.values():
@@ -410,6 +412,12 @@ def check_shape(new: NewCommand) -> None:
         raise InvalidInputError("text is required for answer")
     if new.args is not None and new.action != "approve":
         raise InvalidInputError("args goes only with approve")
+
+
+def _answered_by(run: Run | None, command: Command) -> Wait | None:
+    if run is None:
+        return None
+    return run.unconfirmed.get(command.id) or waits.find(run, command.wait_id)
 
 
 def _open_call(run: Run, call_id: str | None) -> ToolCall:

@@ -26,7 +26,7 @@ _ASKED = (
 
 def keeps_open(run: Run) -> bool:
     """Whether it has a durable wait that people or workers have yet to deal with."""
-    return any(
+    return not run.imported and any(
         wait.durable and wait.answerable and not wait.confirmed for wait in run.waits.values()
     )
 

@@ -190,6 +190,11 @@ def test_an_answer_that_is_out_of_date_cannot_be_claimed(bench, how):
     assert not bench.engine.state.pending_commands
 
 
+def test_no_worker_gets_an_answer_to_an_imported_run(bench):
+    ask(bench, meta={"recordedAtMs": bench.now - DAY})
+    assert claim(bench, send(bench)) is None
+
+
 def test_an_answer_to_a_poller_that_never_confirms_it_expires(bench):
     waiting = event("run_start", controls=["answer"]), event("wait_start", waitId="w")
     bench.send(*waiting, source="poller", socket=False)
