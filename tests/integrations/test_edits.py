@@ -71,3 +71,19 @@ async def test_an_edit_does_not_get_past_the_tools_own_guardrail(client, operato
     work = scripted.run_agents(client, [controlled(refund, approve=True)], TURNS)
     (refused, taken), _ = await with_edits(operator, work, {"amount": 4000}, {"amount": 25})
     assert ("guardrail small" in refused[1], taken, ran) == (True, APPLIED, [25])
+
+
+async def test_an_edit_cannot_avoid_the_tools_own_approval(client, operator):
+    async def is_large(context, args, call_id):
+        return args["amount"] > 100
+
+    @agents.function_tool(needs_approval=is_large)
+    def refund(amount: int):
+        return "refunded"
+
+    turns = [[("c1", "refund", '{"amount": 40}')]]
+    work = scripted.run_agents(client, [controlled(refund, approve=True)], turns)
+    task = asyncio.ensure_future(work)
+    run = await asyncio.to_thread(operator.find, lambda run: run["waits"])
+    await asyncio.to_thread(operator.answer, "approve")
+    assert (run["waits"][0]["editable"], scripted.outputs(await task)) == (False, ["refunded"])

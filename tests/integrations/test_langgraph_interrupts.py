@@ -193,3 +193,17 @@ def test_a_thread_that_goes_on_after_a_crash_is_one_run(start_hub, tmp_path):
         graph.invoke(None, {"thread_id": "t1", "callbacks": [LivehubHandler(client)]})
     assert [run["status"] for run in hub.get("/api/runs")["runs"]] == ["completed"]
     assert hub.get("/api/alerts", state="firing")["alerts"] == []
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@pytest.mark.parametrize(
+    ("allowed", "offered"), [(["approve"], (False, False)), (["approve", "reject"], (True, False))]
+)
+async def test_only_what_the_middleware_allows_is_offered(app, mode, allowed, offered):
+    review = HumanInTheLoopMiddleware(
+        {"refund": {"allowed_decisions": allowed}}, interrupt_mode=mode
+    )
+    app.use([app.refund], middleware=[review])
+    await app.ask([("refund", {"order": "a", "amount": 40})])
+    (wait,) = app.waiting().waits
+    assert (wait.answerable, wait.editable) == offered

@@ -47,19 +47,21 @@ def _asks(interrupt: Any) -> Iterator[Ask]:
     fields = value if isinstance(value, Mapping) else {}
     if fields.get("type") == "tool_approval":
         one = [schema.get("properties", {}).get("type", {}).get("const")]
-        yield _approval(id, id, fields, schema.get("discriminator", {}).get("mapping", one))
+        allowed = schema.get("discriminator", {}).get("mapping", one)
+        yield Ask(id, id, fields, _review_kind([allowed]), None, fields, "edit" in allowed)
     elif "action_requests" in fields and "review_configs" in fields:
-        pairs = zip(fields["action_requests"], fields["review_configs"], strict=False)
-        for index, (action, review) in enumerate(pairs):
-            yield _approval(id, f"{id}/{index}", action, review["allowed_decisions"])
+        # One answer holds all the decisions, so the hub gives every one of them or none.
+        each_allows = [review["allowed_decisions"] for review in fields["review_configs"]]
+        kind = _review_kind(each_allows)
+        for n, action in enumerate(fields["action_requests"]):
+            yield Ask(id, f"{id}/{n}", action, kind, None, action, "edit" in each_allows[n])
     else:
         yield Ask(id, id, value, _kind(schema), schema.get("enum"))
 
 
-def _approval(interrupt_id: str, id: str, action: Mapping[str, Any], allowed: Any) -> Ask:
-    is_answerable = "approve" in allowed and "reject" in allowed
-    kind: Literal["approval"] | None = "approval" if is_answerable else None
-    return Ask(interrupt_id, id, action, kind, action=action, editable="edit" in allowed)
+def _review_kind(each_allows: list[Any]) -> Literal["approval"] | None:
+    has_both = all("approve" in allowed and "reject" in allowed for allowed in each_allows)
+    return "approval" if has_both else None
 
 
 def _kind(schema: Mapping[str, Any]) -> Literal["approval", "question"] | None:

@@ -64,8 +64,6 @@ def _command(graph: Graph, state: StateSnapshot, claim: Claim) -> Command[Any] |
             values.setdefault(ask.interrupt_id, {"decisions": []})["decisions"].append(value)
         else:
             values[ask.interrupt_id] = value
-    if any(ask.interrupt_id in values and ask.id not in answers for ask in asks.values()):
-        raise ValueError("the middleware also needs a decision that the hub cannot give")
     return Command(resume=values) if values else None
 
 

@@ -200,7 +200,7 @@ class Report:
             self.invocation.end_suspended_call(call_id, result, error)
 
     async def ask_approval(
-        self, guard: control.Guard, context: Any, tool: Any, args: Any, edit: control.Edit
+        self, guard: control.Guard, context: Any, tool: Any, args: Any, edit: control.Edit | None
     ) -> Answer:
         run = self.invocation.run
         async with control.framework_cancels(self.invocation):

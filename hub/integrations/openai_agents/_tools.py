@@ -135,8 +135,10 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):  # noqa: SLF001
         if await self._guard.asks_async(self._tool.name, validated.args):
             answer = control.UNREPORTED
             if (report := current_report.get()) is not None:
+                # The tool's own approval was given, or found needless, for the model's arguments.
+                offered = None if self._tool.needs_approval else edit
                 answer = await report.ask_approval(
-                    self._guard, context, self._tool, validated.args, edit
+                    self._guard, context, self._tool, validated.args, offered
                 )
             if not answer:
                 return control.denial(answer)

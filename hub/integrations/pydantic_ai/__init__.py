@@ -205,7 +205,9 @@ class Livehub(AbstractCapability[Any]):
     ) -> Any:
         if not self._guard.covers(call.tool_name):
             return args
-        return await self._clear(call.tool_name, args, ToolFailed, guarding.Edit(ctx, call, args))
+        # What the application has approved must run as it is.
+        edit = None if ctx.tool_call_approved else guarding.Edit(ctx, call, args)
+        return await self._clear(call.tool_name, args, ToolFailed, edit)
 
     async def wrap_output_process(
         self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: Any

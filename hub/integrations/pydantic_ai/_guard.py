@@ -76,13 +76,9 @@ class Edit:
         return self.args
 
     async def _validate(self, sent: dict[str, Any]) -> dict[str, Any]:
-        ctx = self._ctx
-        assert ctx.tool_manager is not None
-        validated = await ctx.tool_manager.validate_tool_call(
-            dataclasses.replace(self._call, args=sent),
-            approved=ctx.tool_call_approved,
-            metadata=ctx.tool_call_metadata,
-            wrap_validation_errors=False,
+        assert self._ctx.tool_manager is not None
+        validated = await self._ctx.tool_manager.validate_tool_call(
+            dataclasses.replace(self._call, args=sent), wrap_validation_errors=False
         )
         if validated.deferral is not None or validated.validated_args is None:
             raise ValueError("with these arguments the application must approve the call")
