@@ -32,7 +32,8 @@ _ACCENTS = re.compile(
 # Letters whose accent Unicode does not set apart.
 _STROKED = {"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "\u0131": "i", "æ": "ae", "œ": "oe"}
 _TOKEN = re.compile(r"[^\W_]+")
-_BASE64 = re.compile(r"(?:data:[^,]{0,100},)?[A-Za-z0-9+/]{256,}")
+_MIN_BASE64_CHARS = 256
+_BASE64 = re.compile(rf"(?:data:[^,]{{0,100}},)?[A-Za-z0-9+/]{{{_MIN_BASE64_CHARS},}}")
 
 
 def indexable(text: str) -> str:
@@ -52,6 +53,8 @@ def _folded(stretch: re.Match[str]) -> str:
 
 def values_in(value: Any) -> str:
     """The strings and numbers in a value, shallowest first. JSON in a string counts as JSON."""
+    if type(value) is str and len(value) < _MIN_BASE64_CHARS and value[:1] not in "{[":
+        return value
     found: list[str] = []
     # It grows as it is read.
     waiting = [value]

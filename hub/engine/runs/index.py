@@ -141,7 +141,8 @@ class RunIndex:
         return line[1:]
 
     def hosted_by(self, source: str) -> list[Run]:
-        return [run for _, run in sorted(self.by_host.get(source, {}).items())]
+        hosted = self.by_host.get(source, {})
+        return list(map(hosted.__getitem__, sorted(hosted)))
 
     def children_of(self, run: Run) -> list[Run]:
         found: dict[int, Run] = {}

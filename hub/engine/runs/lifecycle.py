@@ -229,7 +229,7 @@ def source_disconnected(ctx: FoldContext, source: Source, *, clean: bool) -> Non
 def _disconnect_runs(ctx: FoldContext, source: Source, most: int) -> None:
     # A waiting run keeps its link when a socket opens, and only loses its `disconnected_at`.
     hosted = ctx.runs.hosted_by(source.name)
-    runs = [run for run in hosted if run.link is not Link.HTTP and run.disconnected_at is None]
+    runs = [run for run in hosted if run.disconnected_at is None and run.link is not Link.HTTP]
     for run in runs[:most]:
         # After a dropped connection, an idle run may be between two calls, so it gets more time.
         if source.departure == "closed" and run.status == "idle" and run.link in _HAS_SOCKET:

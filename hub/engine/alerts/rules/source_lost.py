@@ -26,7 +26,7 @@ class SourceLost(Rule[LastingOptions]):
             self._fire_for([run for run in runs if run.agent in named], why)
 
     def _fire_for(self, runs: list[Run], why: str) -> None:
-        source, calls = runs[0].host, sum(len(run.calls) for run in runs)
+        source, calls = runs[0].host, sum(len(run.llm) + len(run.tools) for run in runs)
         left_open = f"{counted(len(runs), 'run')} and {counted(calls, 'call')}"
         agents = sorted({run.agent for run in runs})
         self.fire_lasting(
