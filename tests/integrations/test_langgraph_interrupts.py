@@ -103,17 +103,16 @@ async def test_tools_that_interrupt_get_their_own_answers(app, middleware):
     assert app.runs()[0]["output"] == "staging: True\nproduction: False"
 
 
-async def test_tools_whose_answers_could_be_swapped_do_not_run(app):
+@pytest.mark.parametrize("places", [["staging"], ["staging", "production"]])
+async def test_a_tool_node_is_answered_only_where_no_answer_can_be_swapped(app, places):
     model = replaying.LangChainModel()
     graph = StateGraph(MessagesState).add_node(ToolNode([tool(deploy, description="-")]))
     graph.add_node("think", lambda state: {"messages": model.invoke(state["messages"])})
     graph.add_edge(START, "think").add_conditional_edges("think", tools_condition)
     app.graph = graph.compile(InMemorySaver(), name="billing")
-    await app.ask([("deploy", {"to": "staging"}), ("deploy", {"to": "production"})])
-    run = app.waiting()
-    app.operator.deny(run.id, run.waits[0].wait_id)
-    with pytest.raises(ValueError, match="task of its own"):
-        await app.work(app.operator.approve(run.id, run.waits[1].wait_id))
+    await app.ask([("deploy", {"to": place}) for place in places])
+    seen = {(wait.answerable, "cannot answer" in wait.reason) for wait in app.waiting().waits}
+    assert seen == ({(True, False)} if len(places) == 1 else {(False, True)})
 
 
 async def test_a_sub_agents_calls_are_answered_one_by_one(app):

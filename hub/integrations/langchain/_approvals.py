@@ -8,11 +8,15 @@ from langchain_core.messages import AIMessage, ToolMessage
 from hub.client import Run, ToolCall
 from hub.client.integration import guarded
 from hub.integrations.langchain import _interrupts as interrupts
-from hub.integrations.langchain._interrupts import SHARED, Ask
-from hub.integrations.langchain._steps import Node, Tree
+from hub.integrations.langchain._interrupts import Ask
+from hub.integrations.langchain._steps import Node, Step, Tree
 
 # The node in which `create_agent` runs tools.
 _TOOLS_NODE = "tools"
+_SHARED_TASK = (
+    "The hub cannot answer this, because its node runs several tool calls as one task. "
+    "Give each its own, with create_agent or Send."
+)
 
 
 @guarded
@@ -56,14 +60,24 @@ def report_unstarted(run: Run, node: Node, output: Any) -> None:
 
 
 @guarded
-def on_interrupt(
-    tree: Tree, raised: Iterable[Any], *, call: ToolCall | None = None, node: Node | None = None
-) -> None:
+def has_several_calls(inputs: Any) -> bool:
+    """Whether a node's state ends with a model's message that calls several tools."""
+    lists = (
+        inputs.values() if isinstance(inputs, Mapping) else getattr(inputs, "__dict__", {}).values()
+    )
+    lasts = (each[-1] for each in (inputs, *lists) if isinstance(each, list) and each)
+    is_call_list = isinstance(inputs, list) and len(inputs) > 1 and isinstance(inputs[-1], Mapping)
+    return is_call_list or any(len(getattr(last, "tool_calls", ())) > 1 for last in lasts)
+
+
+@guarded
+def on_interrupt(step: Step, raised: Iterable[Any], call: ToolCall | None = None) -> None:
     """Give each ask one wait, on the call that it is about. It is heard of at every step above."""
+    tree, node = step.tree, step.node
     tree.is_interrupted = True
     asks = interrupts.read(raised)
     if call is not None:
-        _hold_running(tree, call, asks)
+        _hold_running(step, call, asks)
         return
     for ask in asks:
         if ask.id in tree.shown:
@@ -81,18 +95,20 @@ def on_interrupt(
         tree.shown[ask.id] = ask
 
 
-def _hold_running(tree: Tree, call: ToolCall, asks: list[Ask]) -> None:
+def _hold_running(step: Step, call: ToolCall, asks: list[Ask]) -> None:
     """The tool itself has asked, or a sub-agent in it. Only the reason can show what about."""
-    if len(asks) == 1 and _is_durable(tree, asks[0]) and not asks[0].options:
-        (ask,) = asks
-        is_shared = tree.shown.setdefault(ask.id, ask) is not ask
-        id = f"{call.id}{SHARED}" if is_shared else ask.id
-        call.suspend(ask.reason(whole=True), ask=ask.kind, durable=True, id=id)
-        return
-    call.suspend(_reason(asks))
-    # Each of these gets a wait of its own, so that each can be answered.
-    tree.unshown |= {ask.id: ask for ask in asks if _is_durable(tree, ask)}
+    tree = step.tree
     tree.shown |= {ask.id: ask for ask in asks}
+    durable = [ask for ask in asks if _is_durable(tree, ask)]
+    if durable and step.has_several_calls:
+        # LangGraph gives an answer to whichever of them asks first, and runs them all again.
+        call.suspend(f"{_reason(asks)}\n{_SHARED_TASK}")
+    elif len(durable) == len(asks) == 1 and not asks[0].options:
+        call.suspend(asks[0].reason(whole=True), ask=asks[0].kind, durable=True, id=asks[0].id)
+    else:
+        call.suspend(_reason(asks))
+        # Each of these gets a wait of its own, so that each can be answered.
+        tree.unshown |= {ask.id: ask for ask in durable}
 
 
 def _take_requested(node: Node | None, ask: Ask) -> Mapping[str, Any] | None:

@@ -95,6 +95,8 @@ class LivehubHandler(_Handler):
         if branch:
             step.node = approvals.agent_node(inputs, metadata, branch)
         self._add(step)
+        if is_node and step.tree.durable:
+            step.has_several_calls = bool(approvals.has_several_calls(inputs))
 
     @guarded
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
@@ -161,7 +163,7 @@ class LivehubHandler(_Handler):
     @guarded
     def on_interrupt(self, event: Any) -> None:
         if (step := self._steps.get(event.run_id)) is not None:
-            approvals.on_interrupt(step.tree, event.interrupts)
+            approvals.on_interrupt(step, event.interrupts)
 
     def _own_model(self, run_id: UUID) -> ModelReport | None:
         step = self._steps.get(run_id)
@@ -253,6 +255,7 @@ class LivehubHandler(_Handler):
     def _add(self, step: Step) -> None:
         if step.parent is not None:
             step.parent.children.add(step)
+            step.has_several_calls = step.parent.has_several_calls
         self._steps[step.id] = step
 
     def _end(self, run_id: UUID, output: Any, error: BaseException | None = None) -> None:
@@ -268,7 +271,7 @@ class LivehubHandler(_Handler):
         signals = {kind.__name__ for kind in type(error).__mro__}
         if error is not None and "GraphInterrupt" in signals:
             raised = error.args[0] if error.args else ()
-            approvals.on_interrupt(tree, raised, call=step.call, node=step.node)
+            approvals.on_interrupt(step, raised, step.call)
         if "GraphDrained" in signals:
             tree.invocation.run.outcome, error = "drained", asyncio.CancelledError()
         elif "GraphBubbleUp" in signals:

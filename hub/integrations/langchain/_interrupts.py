@@ -6,9 +6,6 @@ from typing import Any, Literal
 
 from hub.client.integration import preview
 
-# Ends the id of a wait whose interrupt has the same id as another.
-SHARED = "/shared"
-
 
 @dataclass(frozen=True)
 class Ask:

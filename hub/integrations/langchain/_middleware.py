@@ -165,7 +165,7 @@ def _open_call(
     try:
         yield call
     except GraphInterrupt as interrupt:
-        on_interrupt(node.tree, interrupt.args[0], call=call)
+        on_interrupt(node, interrupt.args[0], call)
         raise
     except ChangedCallError as error:
         call.deny(str(error))

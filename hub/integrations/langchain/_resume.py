@@ -18,13 +18,9 @@ from pydantic import BaseModel
 from hub.client import Claim, DurableAnswer
 from hub.integrations import _edits as edits
 from hub.integrations.langchain import _interrupts as interrupts
-from hub.integrations.langchain._interrupts import SHARED, Ask
+from hub.integrations.langchain._interrupts import Ask
 
 Graph = Pregel[Any, Any, Any, Any]
-_SHARED = (
-    "several tools of one node called interrupt() at once, and LangGraph may give an answer to any "
-    "of them. Run each call as a task of its own, as create_agent and Send do"
-)
 
 
 def resume(graph: Graph, claim: Claim, config: RunnableConfig | None = None, **options: Any) -> Any:
@@ -49,8 +45,6 @@ def _on_thread(claim: Claim, config: RunnableConfig | None) -> RunnableConfig:
 def _command(graph: Graph, state: StateSnapshot, claim: Claim) -> Command[Any] | None:
     asks = {ask.id: ask for ask in interrupts.read(state.interrupts)}
     answers = {answer.id: answer for answer in claim.answers}
-    if any(id.endswith(SHARED) for id in answers):
-        raise ValueError(_SHARED)
     # A worker that was lost may have saved some of the answers, and gone on from there.
     may_have_gone_on = claim.is_offered_again and state.created_at is not None
     if not (answers.keys() <= asks.keys() or may_have_gone_on):

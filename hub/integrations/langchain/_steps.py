@@ -82,6 +82,8 @@ class Step:
     # The tool call that this step is, or runs inside.
     tool: ToolCall | None = None
     node: Node | None = None
+    # Whether its graph's task has several tool calls to make.
+    has_several_calls: bool = False
     # Lets the run end, for a step that is no call.
     release: Callable[[], None] | None = None
     worker: Worker = field(default_factory=current_worker)
