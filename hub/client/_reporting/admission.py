@@ -153,8 +153,8 @@ def _question(
 def _show_edit(call: ModelCall | ToolCall, answer: Answer, question: Question) -> None:
     """The hub shows the edit on the call by itself. A later approval is for those arguments."""
     if answer and answer.args and isinstance(call, ToolCall) and call._arguments is not None:
-        limit = call._context.sender.value_bytes
-        call._arguments = Arguments(question.final_args, limit, exact=True)
+        limits = call._context.sender.value_bytes, call._context.sender.input_bytes
+        call._arguments = Arguments(question.final_args, *limits, exact=True)
 
 
 def _obeyed(call: ModelCall | ToolCall, answer: Answer) -> Answer:
