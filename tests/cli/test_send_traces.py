@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 
+import httpx
 import pytest
 from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -107,11 +108,14 @@ def test_an_export_counts_once_when_it_is_resumed_repeated_or_sent_home(hub, sta
 
     home = start_hub()
     home.send([*call(1), *call(2), *call(3), event("run_end", "r")], source="exported")
+    posted = {"sessionId": "s", "toolName": "t", "input": {}, "success": True, "durationMs": 1}
+    httpx.post(f"{home.url}/api/tool-executions", json=posted).raise_for_status()
     whole, part = tmp_path / "whole.jsonl", tmp_path / "part.jsonl"
     livehub(home.url, "export", "jsonl", whole)
-    part.write_text("".join(whole.read_text().splitlines(keepends=True)[:3]))
+    part.write_text("".join(whole.read_text().splitlines(keepends=True)[:4]))
     for target, file in [(hub, part), (hub, whole), (hub, whole), (hub, part), (home, whole)]:
         assert livehub(target.url, "send", file).code == 0
     for target in (hub, home):
         run = only_run(target, source="exported")
         assert (run["status"], run["llmCalls"], run["costUsd"]) == ("completed", 3, 3)
+        assert len(target.get("/api/tool-executions", sessionId="s")["executions"]) == 1

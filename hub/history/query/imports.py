@@ -4,6 +4,7 @@ import sqlite3
 
 import msgspec
 
+from hub.history.sql import json_text, select_all
 from hub.history.write.rows import events_json
 
 # A run's source, its run id, and the time of its first event.
@@ -25,6 +26,14 @@ def _last_taken(db: sqlite3.Connection, run: int) -> int:
                 return int(place[1])
     # The run happened here, so an export of it has nothing to add.
     return _ALL
+
+
+def executions_taken(db: sqlite3.Connection, sessions: list[str], times: list[int]) -> set[str]:
+    """The ids of the posted executions that have one of these sessions and one of these times."""
+    query = """SELECT json_quote(json_extract(CAST(body AS TEXT), '$.id')) AS row FROM spans
+        WHERE session_id IN (SELECT value FROM json_each(?)) AND +run IS NULL
+        AND at IN (SELECT value FROM json_each(?))"""
+    return set(select_all(db, query, json_text(sessions), json_text(times)))
 
 
 def known_traces(db: sqlite3.Connection, source: str, trace_ids: list[str]) -> set[str]:

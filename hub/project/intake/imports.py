@@ -4,18 +4,28 @@ An export numbers the events of each run. So a file that is sent again adds noth
 was cut off, or that overlaps an earlier one, adds just what is new.
 """
 
-from hub.history.query.imports import ExportedRun, events_taken
+from hub.history.query.imports import ExportedRun, events_taken, executions_taken
 from hub.ingest.frame import ParsedFrame
 from hub.project.pipeline.pipeline import Pipeline
-from hub.wire.events import Meta
+from hub.wire.events import Meta, PostedExecution
 
 
 async def drop_repeats(pipeline: Pipeline, frame: ParsedFrame) -> None:
     places = [_place(event.meta) for event in frame.events]
-    taken = await pipeline.read(events_taken, list({place[0] for place in places if place}))
-    if not taken:
+    if not any(places) and not any(type(event) is PostedExecution for event in frame.events):
         return
+    taken = await pipeline.read(events_taken, list({place[0] for place in places if place}))
     is_new = [place is None or place[1] > taken.get(place[0], 0) for place in places]
+    # A posted execution belongs to no run, and is known by its id. So is a decision, in history.
+    posted = {n: e for n, e in enumerate(frame.events) if type(e) is PostedExecution}
+    if posted:
+        sessions = list({event.payload.session_id for event in posted.values()})
+        times = list({event.meta.recorded_at_ms or 0 for event in posted.values()})
+        ids = await pipeline.read(executions_taken, sessions, times)
+        for n, event in posted.items():
+            is_new[n] = event.meta.run_id not in ids
+    if all(is_new):
+        return
     indexes = frame.indexes or range(len(places))
     frame.indexes = [index for index, new in zip(indexes, is_new, strict=True) if new]
     frame.events = [event for event, new in zip(frame.events, is_new, strict=True) if new]

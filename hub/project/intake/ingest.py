@@ -86,7 +86,7 @@ class Ingest:
 
     async def read_frame(self, data: bytes | str) -> ParsedFrame:
         frame = await self.offload(len(data), self._reader.read, data)
-        if frame.events and frame.events[-1].meta.recorded_place is not None:
+        if frame.events and frame.events[-1].meta.recorded_at_ms is not None:
             await imports.drop_repeats(self._pipeline, frame)
         return frame
 
