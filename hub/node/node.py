@@ -180,6 +180,7 @@ class Node:
             on_open=self._on_open,
             on_fault=self._on_fault,
             peers_since=lambda: self.cluster.peers_since(settings.name) if self.cluster else None,
+            is_alone=lambda: len(self.supervisors) == 1,
             demo=self._demo,
         )
 

@@ -51,12 +51,13 @@ class Supervisor:
         on_open: Callable[["Supervisor", Project], None],
         on_fault: Callable[["Supervisor", Exception], None],
         peers_since: PeersSince,
+        is_alone: Callable[[], bool],
         demo: bool = False,
     ) -> None:
         """`on_fault` hears of what a person must mend. If it raises, so does `run`."""
         self.settings, self._demo = settings, demo
         self._on_locked, self._on_open, self._on_fault = on_locked, on_open, on_fault
-        self._peers_since = peers_since
+        self._peers_since, self._is_alone = peers_since, is_alone
         self.project: Project | None = None
         # Why there is no project, in words that anyone may read.
         self.problem = _STARTING
@@ -151,7 +152,9 @@ class Supervisor:
         self.settled.clear()
 
     async def _hold_project(self) -> None:
-        opening = open_project(self.settings, demo=self._demo, peers_since=self._peers_since)
+        opening = open_project(
+            self.settings, demo=self._demo, peers_since=self._peers_since, is_alone=self._is_alone
+        )
         async with opening as project:
             # A reload may have come while it opened.
             project.reconfigure(self.settings)

@@ -69,13 +69,18 @@ def _check(settings: ProjectSettings) -> None:
 
 @contextlib.asynccontextmanager
 async def open_project(
-    settings: ProjectSettings, *, demo: bool = False, peers_since: PeersSince = lambda: None
+    settings: ProjectSettings,
+    *,
+    demo: bool = False,
+    peers_since: PeersSince = lambda: None,
+    is_alone: Callable[[], bool] = lambda: True,
 ) -> AsyncIterator[Project]:
     """Lock the folder first. If the project sets `needs_reopen`, leave, and open it again."""
     while True:
-        opening = (
-            _in_cluster(settings, demo, peers_since) if settings.nats else _alone(settings, demo)
-        )
+        if settings.nats:
+            opening = _in_cluster(settings, demo, is_alone, peers_since)
+        else:
+            opening = _on_one_node(settings, demo, is_alone)
         async with opening as project:
             await project.started()
             if project.failed or not project.needs_reopen.is_set():
@@ -114,7 +119,9 @@ async def _supervised(project: Project, job: Coroutine[Any, Any, None]) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _alone(settings: ProjectSettings, demo: bool) -> AsyncIterator[Project]:
+async def _on_one_node(
+    settings: ProjectSettings, demo: bool, is_alone: Callable[[], bool]
+) -> AsyncIterator[Project]:
     folder, retention = settings.folder, Retention(settings.retain, settings.max_size)
     if (folder / _CLUSTER_FILE).exists():
         raise storage.UnusableDataError(
@@ -133,7 +140,8 @@ async def _alone(settings: ProjectSettings, demo: bool) -> AsyncIterator[Project
             stack.push_async_callback(log.close)
             if saved.log_id != log.id:
                 await asyncio.to_thread(store.bind, log.id, saved.since_ms)
-            project = Project(settings, Pipeline(log, store, saved, Topology(log.node)), demo=demo)
+            pipeline = Pipeline(log, store, saved, Topology(log.node), is_alone)
+            project = Project(settings, pipeline, demo=demo)
         del saved
         async with _running(project, project.deliver()):
             yield project
@@ -141,7 +149,7 @@ async def _alone(settings: ProjectSettings, demo: bool) -> AsyncIterator[Project
 
 @contextlib.asynccontextmanager
 async def _in_cluster(
-    settings: ProjectSettings, demo: bool, peers_since: PeersSince
+    settings: ProjectSettings, demo: bool, is_alone: Callable[[], bool], peers_since: PeersSince
 ) -> AsyncIterator[Project]:
     from hub.project import cluster
 
@@ -158,7 +166,7 @@ async def _in_cluster(
             store = await stack.enter_async_context(_open_store(folder, retention))
             stack.push_async_callback(log.close)
             topology = cluster.Cluster(log, saved, peers_since)
-            project = Project(settings, Pipeline(log, store, saved, topology), demo=demo)
+            project = Project(settings, Pipeline(log, store, saved, topology, is_alone), demo=demo)
         del saved
         async with _running(project, topology.run(project)):
             yield project

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 # An alert takes about ten turns of the event loop from its timer to its socket. If a flood had an
 # entry folded in each of them, another project's alert would wait for ten entries and not for two.
+# These turns make a flood's entries smaller and dearer, so a project that is alone takes none.
 _TURNS_AFTER_LONG = 8
 _LONG_SECONDS = 0.002
 
@@ -35,7 +36,9 @@ class Driver:
         recorder: Recorder,
         clock: Callable[[], int],
         prices: PriceLookup,
+        is_alone: Callable[[], bool],
     ) -> None:
+        self._is_alone = is_alone
         self._engine, self._log, self._sequencer = engine, log, sequencer
         self._recorder, self._clock, self._prices = recorder, clock, prices
         self._timer: asyncio.TimerHandle | None = None
@@ -74,7 +77,7 @@ class Driver:
                     submission.on_applied(receipt)
             self.arm()
             was_long = time.monotonic() - began > _LONG_SECONDS
-            for _ in range(_TURNS_AFTER_LONG if was_long else 1):
+            for _ in range(_TURNS_AFTER_LONG if was_long and not self._is_alone() else 1):
                 await asyncio.sleep(0)
 
     def _apply(self, logged: Record | msgspec.Raw) -> Receipt | None:

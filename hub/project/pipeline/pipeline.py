@@ -37,7 +37,10 @@ _INDEX_BEHIND = "the search index is behind, so this would leave runs out; try a
 
 
 class Pipeline:
-    def __init__(self, log: Log, store: Store, saved: Saved, topology: Topology) -> None:
+    def __init__(
+        self, log: Log, store: Store, saved: Saved, topology: Topology, is_alone: Callable[[], bool]
+    ) -> None:
+        """`is_alone` says whether no other project shares the event loop."""
         self.log, self.topology, self._store = log, topology, store
         self.history_since_ms, self._replay_after = saved.since_ms, saved.checkpoint_position
         self.engine = Engine(saved.checkpoint)
@@ -58,7 +61,7 @@ class Pipeline:
             max_replay_bytes=topology.max_replay_bytes,
         )
         self.driver = Driver(
-            self.engine, log, self.sequencer, self.recorder, self.clock, self._prices
+            self.engine, log, self.sequencer, self.recorder, self.clock, self._prices, is_alone
         )
         self.eraser = Eraser(store, self.recorder, log, self.engine.state)
         self._indexer = Indexer(store, self.clock)
