@@ -1,7 +1,7 @@
-"""Failover times, and the CPU cost of an event in a cluster: `python -m benchmarks.cluster`.
+"""How a cluster shares work, what an event costs, and failover: `python -m benchmarks.cluster`.
 
-Three hubs and three NATS servers run on loopback. It needs `nats-server`, and Linux for the CPU
-times, which are each process's own and so depend little on what else the machine is doing.
+Hubs and three NATS servers run on loopback. It needs `nats-server`, and Linux for the CPU times,
+which are each process's own and so depend little on what else the machine is doing.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +23,23 @@ from hub.client import Client
 from hub.testing import Hub
 from tests.cluster.servers import (
     Nats,
+    health,
     healthy,
     healthy_hubs,
     lease_holder,
+    settled,
     three_servers,
     until,
 )
+from tests.hubs import InProject
 from tests.outputs.notify.receiver import SECRET, Receiver, failure
 from tests.support import event, receive, socket, tool_end, tool_start
 
 Batch = list[dict[str, Any]]
 RUNS = 100
 BATCHES_IN_FLIGHT = 20
+PROJECTS = ["default", *(f"p{n}" for n in range(1, 8))]
+BATCHES_A_PROJECT = 200
 
 
 def tokens(n: int) -> Batch:
@@ -78,6 +84,64 @@ def send(hubs: Sequence[Hub], source: str, frames: list[str], in_flight: int) ->
         hub.get("/api/runs", limit=1)
 
 
+def numbered(batches: list[Batch]) -> list[str]:
+    return [
+        json.dumps({"epoch": "e", "seq": seq, "events": batch})
+        for seq, batch in enumerate(batches, 1)
+    ]
+
+
+def cpu_during(hubs: list[Hub], work: Callable[[], object]) -> list[float]:
+    before = [cpu_seconds(hub) for hub in hubs]
+    work()
+    return [cpu_seconds(hub) - earlier for hub, earlier in zip(hubs, before, strict=True)]
+
+
+def measure_sharing(flags: list[str], copies: int) -> float:
+    """Eight equal projects on four nodes. Returns the CPU seconds of the busiest node."""
+    frames = numbered([tool_calls(n) for n in range(BATCHES_A_PROJECT)])
+    with healthy_hubs(4, *flags, "--copies", str(copies), "--nats-stream", f"c{copies}") as hubs:
+        by_name = {health(hub)["node"]: hub for hub in hubs}
+        holders = {
+            project: [by_name[name] for name in names]
+            for project, names in settled(hubs, copies).items()
+        }
+
+        def load(project: str, nodes: list[Hub], source: str) -> None:
+            send([InProject(hub, project) for hub in nodes], source, frames, BATCHES_IN_FLIGHT)
+
+        def load_all() -> None:
+            """Clients spread over a project's holders, so each takes an equal part of its work."""
+            with ThreadPoolExecutor(len(PROJECTS)) as pool:
+                list(pool.map(load_evenly, PROJECTS))
+
+        def load_evenly(project: str) -> None:
+            nodes = [InProject(hub, project) for hub in holders[project]]
+            for turn in range(copies):
+                part = numbered([tool_calls(n) for n in range(BATCHES_A_PROJECT // copies)])
+                send(nodes[turn:] + nodes[:turn], f"shared{turn}", part, BATCHES_IN_FLIGHT)
+
+        used = cpu_during(hubs, load_all)
+        print(
+            f"CPU s of each node, {copies} copies:", *(f"{each:.1f}" for each in used), flush=True
+        )
+        if copies < len(hubs):
+            busy = holders["p1"]
+            others = [hub for hub in hubs if hub not in busy]
+            started = time.monotonic()
+            one = cpu_during([*busy, *others], lambda: load("p1", busy, "alone"))
+            seconds = time.monotonic() - started
+            idle = cpu_during(others, lambda: time.sleep(seconds))
+            print(
+                f"One busy project, {seconds:.1f} s: {max(one[:copies]):.2f} s on a holder,",
+                end=" ",
+            )
+            print(f"{max(one[copies:]):.2f} s on another node, {max(idle):.2f} s when all is idle")
+            (forwarding,) = cpu_during(others[:1], lambda: load("p1", others[:1], "forwarded"))
+            print(f"The node that forwards the same load: {forwarding:.2f} s", flush=True)
+    return max(used)
+
+
 def sources(hub: Hub) -> list[dict[str, Any]]:
     return hub.get("/api/sources")["sources"]
 
@@ -91,10 +155,7 @@ def measure_cpu(hubs: list[Hub], servers: list[Nats]) -> None:
     ]
     print(f"{'CPU µs an event':28}{'takes':>9}{'follows':>9}{'NATS':>9}{'stream bytes':>14}")
     for number, (name, batches, in_flight) in enumerate(loads):
-        frames = [
-            json.dumps({"epoch": "e", "seq": seq, "events": batch})
-            for seq, batch in enumerate(batches, 1)
-        ]
+        frames = numbered(batches)
         count, size = sum(map(len, batches)), servers[0].stream()["state"]["bytes"]
         before = [cpu_seconds(process) for process in (*hubs, *servers)]
         send(hubs, f"load{number}", frames, in_flight)
@@ -161,7 +222,13 @@ def main() -> None:
         receiver = stack.enter_context(Receiver())
         servers = stack.enter_context(three_servers(program, folder))
         flags = ["--nats", ",".join(server.url for server in servers)]
-        flags += ["--webhook", receiver.url, "--webhook-secret", SECRET]
+        settings = folder / "hub.toml"
+        settings.write_text("".join(f"[projects.{name}]\n" for name in PROJECTS[1:]))
+        shared, whole = (measure_sharing([*flags, "--config", str(settings)], n) for n in (2, 4))
+        print(
+            f"The busiest node, 2 copies against 4: {shared / whole:.2f} (target 0.6)", flush=True
+        )
+        flags += ["--copies", "3", "--webhook", receiver.url, "--webhook-secret", SECRET]
         hubs = stack.enter_context(healthy_hubs(3, *flags))
         measure_cpu(hubs, servers)
         measure_failover(hubs, servers, receiver)

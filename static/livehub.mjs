@@ -74,6 +74,9 @@ import { hostname } from "node:os";
 
 const LINGER_MS = 20;
 const CONNECT_TIMEOUT_MS = 2000;
+const MISDIRECTED = 421;
+const IS_TLS = /^(https|wss):/i;
+const DETOUR_MS = 1000;
 const REQUEST_TIMEOUT_MS = 10_000;
 const FIRST_RETRY_MS = 100;
 const MAX_RETRY_MS = 5000;
@@ -1108,8 +1111,7 @@ class Sender {
    */
   async #transmit(batch) {
     if (!this.#socket && Date.now() >= this.#socketRetryAt) {
-      const onFrame = (/** @type {any} */ frame) => this.#receive(frame);
-      const opened = await Socket.open(this.#request("GET", "/ws/ingest"), onFrame, () => {
+      const opened = await this.#openSocket(() => {
         this.#socket = null;
         this.#inputs.acrossRuns = false;
         this.#inputs.forget();
@@ -1128,10 +1130,40 @@ class Sender {
     return exchange(this.#request("POST", "/api/events"), REQUEST_TIMEOUT_MS, body);
   }
 
+  /**
+   * In a cluster, it goes to a node that holds the project if it can, and is forwarded if not.
+   * @param {() => void} onClose
+   */
+  async #openSocket(onClose) {
+    /** @type {(url: string, query: Record<string, string>, ms: number) => ReturnType<typeof Socket.open>} */
+    const open = async (url, query, ms) => {
+      const request = this.#request("GET", "/ws/ingest", query, url);
+      return Socket.open(request, (frame) => this.#receive(frame), onClose, ms);
+    };
+    const current = this.#url();
+    const first = await open(current, { _direct: "1" }, REQUEST_TIMEOUT_MS);
+    if (first instanceof Socket || first.status !== MISDIRECTED) return first;
+    // The token must not leave TLS because a hub said so.
+    const isSafe = (/** @type {string} */ url) => IS_TLS.test(url) || !IS_TLS.test(current);
+    const listed = this.#urls().filter((url) => url !== current);
+    const deadline = Date.now() + DETOUR_MS;
+    for (const url of [...(first.holders ?? []).filter(isSafe), ...listed]) {
+      if (Date.now() > deadline) break;
+      const opened = await open(url, { _direct: "1" }, DETOUR_MS / 2).catch(() => null);
+      if (opened instanceof Socket) return opened;
+    }
+    return open(current, {}, REQUEST_TIMEOUT_MS);
+  }
+
   /** @param {Batch} batch */
   #body({ seq, entries, dropped, blocks }) {
     const head = JSON.stringify({ epoch: this.#epoch, seq, sentAtMs: Date.now(), dropped, blocks });
     return `${head.slice(0, -1)},"events":[${mergeTokens(entries).join()}]}`;
+  }
+
+  #url() {
+    const urls = this.#urls();
+    return urls[this.#failures % urls.length];
   }
 
   #urls() {
@@ -1145,10 +1177,9 @@ class Sender {
    * @param {string} path
    * @param {Record<string, string>} [query]
    */
-  #request(method, path, query) {
+  #request(method, path, query, url = this.#url()) {
     const { token = process.env.HUB_TOKEN } = this.#options;
-    const urls = this.#urls();
-    const base = urls[this.#failures % urls.length].replace(/^ws(s?):/, "http$1:");
+    const base = url.replace(/^ws(s?):/, "http$1:");
     const target = new URL(`${base.includes("://") ? "" : "http://"}${base}`);
     target.pathname = target.pathname.replace(/\/+$/, "") + path;
     for (const [name, value] of Object.entries({ source: this.source, ...query })) {
@@ -1319,14 +1350,16 @@ class Socket {
    * @param {http.ClientRequest} request
    * @param {(frame: Record<string, any>) => void} onFrame
    * @param {() => void} onClose
-   * @returns {Promise<Socket | {status?: number}>}
+   * @param {number} timeoutMs
+   * @returns {Promise<Socket | {status?: number, holders?: string[]}>}
    */
-  static open(request, onFrame, onClose) {
+  static open(request, onFrame, onClose, timeoutMs) {
     return new Promise((resolve, reject) => {
-      const timer = setTimeout(() => request.destroy(), REQUEST_TIMEOUT_MS).unref();
+      const timer = setTimeout(() => request.destroy(), timeoutMs).unref();
       request.on("close", () => clearTimeout(timer));
       request.on("response", (response) => {
-        resolve({ status: response.statusCode });
+        const holders = String(response.headers["livehub-holders"] ?? "").match(/\S+/g) ?? [];
+        resolve({ status: response.statusCode, holders });
         request.destroy();
       });
       request.on("error", (error) => {

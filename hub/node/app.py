@@ -22,7 +22,7 @@ from hub import __version__
 from hub.node.access.checks import OutsiderError
 from hub.node.http.addresses import FORWARDED, prefix_of, project_name, take_off_prefix
 from hub.node.http.refusals import REFUSALS, status_and_message
-from hub.node.http.routing import Endpoint, encode, json_response
+from hub.node.http.routing import Endpoint, json_response
 from hub.node.http.sockets import GONE
 from hub.node.node import Node
 from hub.node.routes import (
@@ -49,7 +49,7 @@ from hub.node.routes import (
 from hub.node.supervisor import ClosingError
 from hub.project import Project
 from hub.wire.base import Problem, UnavailableError
-from hub.wire.frames import Elsewhere
+from hub.wire.frames import HOLDERS_HEADER
 from hub.wire.status import Health
 
 _MODULES = (
@@ -244,11 +244,8 @@ async def _pass_socket_on(websocket: WebSocket, forward: Forward) -> None:
         raise ClosingError("the hub is restarting")
     urls = websocket.app.state.node.cluster.holder_urls(project_name(websocket))
     random.shuffle(urls)
-    await websocket.accept()
-    with contextlib.suppress(*GONE):
-        frame = Elsewhere([url + prefix_of(websocket) for url in urls])
-        await websocket.send_text(encode(frame).decode())
-        await websocket.close()
+    holders = " ".join(url + prefix_of(websocket) for url in urls)
+    raise HTTPException(421, "other nodes hold this project", {HOLDERS_HEADER: holders})
 
 
 def _socket_handler(endpoint: Endpoint) -> Callable[[WebSocket], Awaitable[Any]]:

@@ -4,6 +4,8 @@ from hub.wire.base import Frozen, Wire
 from hub.wire.blocks import BlockSet
 
 PROTOCOL = 1
+# Has the holders' addresses, when a socket that asked for `_direct` is refused with 421.
+HOLDERS_HEADER = "livehub-holders"
 
 
 class Limits(Frozen, frozen=True):
@@ -22,13 +24,6 @@ class Hello(Wire, tag="hello"):
     # Always true. The clients of earlier releases merge tokens only when they are told so.
     merge_tokens: bool = False
     blocks: BlockSet | None = None
-
-
-class Elsewhere(Wire, tag="elsewhere"):
-    """In place of a hello, for a producer that would rather reach a holder of the project."""
-
-    # The holders that have a `--node-url`, each with the project's prefix.
-    urls: list[str]
 
 
 class Ack(Wire, tag="ack"):

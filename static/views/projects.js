@@ -1,4 +1,4 @@
-// Projects: which of them need attention, and the way into each.
+// Projects: which of them need attention, the way into each, and a cluster's nodes.
 
 import { empty, line, name, pending, table } from "../components/content.js";
 import { searchBox } from "../components/controls.js";
@@ -46,6 +46,52 @@ const COLUMNS = [
   ["Alerts", (one) => figure(one.alertsFiring), "number"],
 ];
 
+/** @type {import("../components/content.js").Column<ProjectStatus>} */
+const WHERE = ["Nodes", (one) => list(one.nodes ?? []), "list-column minor"];
+
+/** @param {string[]} names */
+const list = (names) => h("span.muted", null, names.join(", ") || "None");
+
+/** @param {NodeStatus} node */
+const nodeIdentity = (node) => [
+  name(node.name),
+  h(
+    "div.project-state",
+    null,
+    h(
+      "span.status",
+      { "data-tone": node.alive ? "quiet" : "bad" },
+      icon(node.alive ? "check" : "failed"),
+      node.alive ? "Up" : "Silent",
+    ),
+    h("span.muted", null, `Version ${node.version}`),
+  ),
+];
+
+/** @param {NodeStatus} node */
+const held = (node) =>
+  list(
+    Object.entries(node.projects).map(([project, copy]) =>
+      copy === "whole" ? project : `${project} (${copy})`,
+    ),
+  );
+
+/** @type {import("../components/content.js").Column<NodeStatus>[]} */
+const NODE_COLUMNS = [
+  ["Node", nodeIdentity, "project-column"],
+  ["Projects", held, "list-column"],
+];
+
+/** @param {NodeStatus[]} nodes */
+const nodesPanel = (nodes) => [
+  h("div.toolbar", null, h("h2", null, "Nodes")),
+  h(
+    "div.panel",
+    null,
+    table("Nodes", NODE_COLUMNS, nodes, (node) => ({ key: node.name })),
+  ),
+];
+
 /** @param {ProjectStatus} a @param {ProjectStatus} b */
 const byUrgency = (a, b) =>
   Number(b.error !== null) - Number(a.error !== null) ||
@@ -59,7 +105,7 @@ export function projectsView() {
   let searched = "";
 
   /** @param {ProjectStatus[]} all */
-  function list(all) {
+  function projectTable(all) {
     const wanted = param("q").trim().toLowerCase();
     const found = all.filter((one) => one.name.includes(wanted)).sort(byUrgency);
     const isHeld = holdOf(LABEL) && wanted === searched;
@@ -69,16 +115,19 @@ export function projectsView() {
       isHeld,
     );
     if (!rows.length) return empty("search", "No project matches");
-    return table(LABEL, COLUMNS, rows, (one) => ({ key: one.name }));
+    const columns = projectList.data?.nodes ? COLUMNS.toSpliced(2, 0, WHERE) : COLUMNS;
+    return table(LABEL, columns, rows, (one) => ({ key: one.name }));
   }
 
   function draw() {
     const all = readProjects();
+    const nodes = projectList.data?.nodes;
     return h(
       "div.narrow-view",
       { class: projectList.error && "stale" },
       h("div.toolbar", null, h("h1", null, LABEL), searchBox("Find a project")),
-      h("div.panel", null, all ? list(all) : pending(projectList)),
+      h("div.panel", null, all ? projectTable(all) : pending(projectList)),
+      nodes && nodesPanel(nodes),
     );
   }
 

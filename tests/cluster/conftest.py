@@ -1,1 +1,1 @@
-from tests.cluster.fixtures import nats, nats_program, own_nats, stream  # noqa: F401
+from tests.cluster.fixtures import nats, nats_program, newest_nats_program, own_nats, stream  # noqa: F401

@@ -3,11 +3,19 @@ import secrets
 import pytest
 
 from tests.cluster.servers import Nats
+from tests.support import ROOT
 
 
 @pytest.fixture(scope="session")
 def nats_program(require):
     return require("nats-server")
+
+
+@pytest.fixture(scope="session")
+def newest_nats_program(nats_program):
+    """The one that scripts/newest-nats has fetched, if it has."""
+    fetched = ROOT / ".venv" / "newest-nats" / "nats-server"
+    return fetched if fetched.exists() else nats_program
 
 
 @pytest.fixture(scope="module")

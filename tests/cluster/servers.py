@@ -7,6 +7,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -89,17 +90,24 @@ class Nats:
 
 
 @contextlib.contextmanager
-def three_servers(program, folder):
-    ports = free_ports(3)
-    routes = ", ".join(f'"nats://127.0.0.1:{port}"' for port in ports)
+def three_servers(program, folder, links=None):
+    """With `links`, their routes can be cut, by the names n0, n1 and n2."""
+    *ports, unused = free_ports(4)
     with contextlib.ExitStack() as stack:
-        config = "cluster {{ name: test, listen: 127.0.0.1:{}, routes: [{}] }}"
-        yield [
-            stack.enter_context(
-                Nats(program, folder / f"n{n}", config.format(port, routes), f"n{n}")
+        servers = []
+        for n, port in enumerate(ports):
+            peers = {f"n{m}": other for m, other in enumerate(ports) if m != n}
+            options = ""
+            if links is not None:
+                peers = {name: links.add(other, name, f"n{n}") for name, other in peers.items()}
+                # Or they would tell each other of a way round the links.
+                options = f'advertise: "127.0.0.1:{unused}"'
+            routes = ", ".join(f'"nats://127.0.0.1:{other}"' for other in peers.values())
+            config = (
+                f"cluster {{ name: test, listen: 127.0.0.1:{port}, routes: [{routes}]\n{options} }}"
             )
-            for n, port in enumerate(ports)
-        ]
+            servers.append(stack.enter_context(Nats(program, folder / f"n{n}", config, f"n{n}")))
+        yield servers
 
 
 @contextlib.contextmanager
@@ -126,6 +134,26 @@ def health(hub):
 def healthy(hub):
     until(lambda: health(hub).get("status") == "ok")
     return hub
+
+
+def placement(hub):
+    """The names of the nodes that hold each project, as a hub sees it."""
+    return {each["name"]: each["nodes"] for each in hub.get("/api/projects")["projects"]}
+
+
+def settled(hubs, copies=2):
+    """Wait until these hubs, and no others, share the projects evenly. Returns the placement."""
+    names = {health(healthy(hub))["node"] for hub in hubs}
+
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        first, *others = [placement(hub) for hub in hubs]
+        loads = [sum(name in nodes for nodes in first.values()) for name in names]
+        is_held = all(len(nodes) == copies and names >= set(nodes) for nodes in first.values())
+        if is_held and max(loads) - min(loads) <= 1 and all(view == first for view in others):
+            return first
+        assert time.monotonic() < deadline, [hub.get("/api/projects") for hub in hubs]
+        time.sleep(0.25)
 
 
 def lease_holder(hubs):

@@ -93,6 +93,20 @@ class Failover:
     def current(self) -> Address:
         return self.addresses[self._index]
 
+    def detours(self, advertised: Sequence[str]) -> list[Address]:
+        """Where else a project may be held, when the current hub says that it does not hold it."""
+        current, found = self.current, []
+        for url in advertised:
+            with suppress(ValueError):
+                address = Address(_parse(url, "").url, current.headers)
+                # The token must not leave TLS because a hub said so.
+                if address.url.startswith("https:") or current.url.startswith("http:"):
+                    found.append(address)
+        listed = [each for each in self.addresses if each is not current]
+        # So that the clients of one cluster do not all choose the same holder.
+        random.SystemRandom().shuffle(listed)
+        return found + listed
+
     def succeeded(self) -> None:
         self.failures = 0
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from hub.client._control.blocks import HeldBlocks
 from hub.client._encoding.events import now_ms
-from hub.client._transport.address import Failover, RefusedError, log
+from hub.client._transport.address import Address, Failover, RefusedError, log
 from hub.client._transport.buffer import EventBuffer
 from hub.client._transport.commands import Commands
 from hub.client._transport.inputs import InputEncoder
@@ -33,6 +33,8 @@ _EXIT_RETRY = 0.25
 # How long a hub may stay silent before the next is tried. It grows while all of them fail.
 SILENCE_TIMEOUT = 3.0
 _MAX_SILENCE_TIMEOUT = 30.0
+# All the time that goes into finding a node that holds the project. A first call may be waiting.
+_DETOUR_SECONDS = 1.0
 _MAX_WARNINGS = 20
 # How long a question waits for a hub that has gone, which covers a restart, or was never there.
 ABSENT_AFTER = 30.0
@@ -50,9 +52,9 @@ class EventSender:
     ) -> None:
         # TLS and websockets are half of the client's loading time, so they wait until now. They
         # cannot wait for the thread: a fork in the middle of an import leaves its lock held.
-        from hub.client._transport.socket import Socket, explain
+        from hub.client._transport.socket import Socket, explain, holders_named
 
-        self._new_socket, self._explain = Socket, explain
+        self._new_socket, self._explain, self._holders_named = Socket, explain, holders_named
         self.source = source
         self.exit_timeout = exit_timeout
         self.buffer = EventBuffer(buffer_bytes)
@@ -68,6 +70,7 @@ class EventSender:
         self._session = IngestSession(self.buffer)
         self._apply_limits()
         self._socket: Socket | None = None
+        self._address = Address("", {})
         self._thread: threading.Thread | None = None
         self._start_once = threading.Lock()
         # Of the ways to wake a thread, only this one is safe inside a finalizer.
@@ -200,7 +203,7 @@ class EventSender:
                     self._timeouts += 1
                 # What is queued from now on may reach a hub with other data.
                 self.inputs.in_doubt |= self._reached
-                url, reason = failover.current.url, self._explain(error, failover.current)
+                url, reason = self._address.url, self._explain(error, self._address)
                 token_refused = isinstance(reason, RefusedError) and reason.is_about_token
                 hint = "; set HUB_TOKEN" if getattr(reason, "status", None) == 401 else ""
                 self.warn(f"cannot send to {url} ({reason}{hint}); events are kept for now")
@@ -233,18 +236,44 @@ class EventSender:
     def _connect_and_send(self, failover: Failover) -> None:
         silent_rounds = self._timeouts // len(failover.addresses)
         timeout = min(SILENCE_TIMEOUT * (1 + silent_rounds), _MAX_SILENCE_TIMEOUT)
-        query = {"source": self.source}
-        self._socket = socket = self._new_socket(failover.current, "/ws/ingest", query, timeout)
-        socket.open()
+        try:
+            socket = self._greet(failover.current, timeout, direct=True)
+        except Exception as error:
+            holders = self._holders_named(error)
+            if holders is None:
+                raise
+            found = self._find_holder(failover.detours(holders))
+            # Failing that, the first node forwards everything.
+            socket = found or self._greet(failover.current, timeout, direct=False)
+        socket.timeout = timeout
         self._wakeup = Wakeup() if self._control else None
-        deadline = time.monotonic() + timeout
-        while "hello" not in self._read(socket, _IDLE_POLL):
-            if time.monotonic() > deadline or self._done():
-                raise TimeoutError("it did not answer")
         for batch in self._session.unacknowledged:
             socket.send(self._session.frame(batch, now_ms()))
         self._send_until_done(socket, failover, timeout)
         socket.close()
+
+    def _greet(self, address: Address, timeout: float, *, direct: bool) -> "Socket":
+        """Connect, and wait for the hello. With `direct`, a node that would forward refuses."""
+        self._release()
+        query = {"source": self.source, "_direct": 1 if direct else None}
+        self._address = address
+        self._socket = socket = self._new_socket(address, "/ws/ingest", query, timeout)
+        socket.open()
+        deadline = time.monotonic() + timeout
+        while "hello" not in self._read(socket, min(timeout, _IDLE_POLL)):
+            if time.monotonic() > deadline or self._done():
+                raise TimeoutError("it did not answer")
+        return socket
+
+    def _find_holder(self, addresses: list[Address]) -> "Socket | None":
+        deadline = time.monotonic() + _DETOUR_SECONDS
+        for address in addresses:
+            seconds = min(deadline - time.monotonic(), _DETOUR_SECONDS / 2)
+            if seconds <= 0:
+                break
+            with suppress(Exception):
+                return self._greet(address, seconds, direct=True)
+        return None
 
     def _send_until_done(self, socket: "Socket", failover: Failover, timeout: float) -> None:
         session = self._session

@@ -19,6 +19,7 @@ from websockets.uri import parse_uri
 
 from hub.client._transport.address import Address, Query, RefusedError
 from hub.client._transport.http import HTTP_ERRORS, open_stream
+from hub.wire.frames import HOLDERS_HEADER
 
 PING_AFTER = 1.0
 _CLOSE_WAIT = 0.25
@@ -33,7 +34,7 @@ class Socket:
     def __init__(self, address: Address, path: str, query: Query, timeout: float) -> None:
         self._address = address
         uri = parse_uri(address.socket_url(path, query))
-        self._timeout = timeout
+        self.timeout = timeout
         self._protocol = ClientProtocol(uri, max_size=None, logger=socket_log)
         self._socket: socket.socket | None = None
         self._message = b""
@@ -41,7 +42,7 @@ class Socket:
         self._pinged_at: float | None = None
 
     def open(self) -> None:
-        self._socket = open_stream(self._address, self._timeout)
+        self._socket = open_stream(self._address, self.timeout)
         request = self._protocol.connect()
         request.headers.update(self._address.headers)
         self._protocol.send_request(request)
@@ -108,7 +109,7 @@ class Socket:
 
     def _check_silence(self, now: float) -> None:
         if self._pinged_at is not None:
-            if now - self._pinged_at > self._timeout:
+            if now - self._pinged_at > self.timeout:
                 raise TimeoutError("it has stopped answering")
         elif now - self._heard_at > PING_AFTER:
             self._pinged_at = time.monotonic()
@@ -119,7 +120,7 @@ class Socket:
     def _write(self) -> None:
         assert self._socket is not None
         for data in self._protocol.data_to_send():
-            self._socket.settimeout(self._timeout)
+            self._socket.settimeout(self.timeout)
             # Unlike `sendall`, this gives a slow link all the time it needs while it moves.
             rest = memoryview(data)
             while rest:
@@ -131,6 +132,13 @@ def explain(error: Exception, address: Address) -> Exception:
     if isinstance(error, InvalidStatus):
         return address.refusal(error.response.status_code, error.response.body or b"")
     return error
+
+
+def holders_named(error: Exception) -> list[str] | None:
+    """Where else to try, if a node has refused a handshake because others hold the project."""
+    if isinstance(error, InvalidStatus) and error.response.status_code == 421:
+        return error.response.headers.get(HOLDERS_HEADER, "").split()
+    return None
 
 
 def final_refusal(error: Exception, address: Address) -> RefusedError | None:

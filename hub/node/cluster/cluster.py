@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import msgspec
 from starlette.requests import HTTPConnection
@@ -192,10 +193,13 @@ class Cluster:
 
     def holder_urls(self, project: str) -> list[str]:
         urls = (member.report.url for member in self._roster.holders(project))
-        return [url.rstrip("/") for url in urls if url]
+        return [quote(url.rstrip("/"), safe="/%:[]") for url in urls if url]
 
     def peers_since(self, project: str) -> int | None:
         """From when the best of the other holders has all history: 0 for all of it."""
+        if not self._cluster_id:
+            # Until this node has heard from the others, any of them may have it all.
+            return 0
         others = [member for member in self._roster.holders(project) if member.id != self._id]
         return min((member.copy_of(project).since_ms for member in others), default=None)
 

@@ -20,8 +20,9 @@ class Holding:
         if not supervisor.is_held:
             return Copy("failed", problem=supervisor.problem) if supervisor.has_failed else Copy()
         if project is None:
-            state = "failed" if supervisor.has_failed else "copying"
-            return Copy(state, problem=supervisor.problem)
+            return Copy(
+                "failed" if supervisor.has_failed else "copying", problem=supervisor.problem
+            )
         health = project.queries.health()
         if health.error is not None:
             return Copy("failed" if project.cannot_store else "copying", problem=health.error)

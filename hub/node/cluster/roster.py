@@ -16,7 +16,9 @@ import msgspec
 from hub.log.jetstream import Bucket
 from hub.node.cluster.placement import Placed, place
 
-SILENT_SECONDS = 5
+_SILENT_SECONDS = 5
+# While this node cannot report, perhaps none can. So a longer gap counts as no more than this.
+_LONGEST_GAP_SECONDS = 1.5
 _REPORT = "node."
 _PLACEMENT = "placement"
 # A report that is this old by the writer's clock is dead at first sight.
@@ -66,8 +68,8 @@ class Member:
     id: str
     report: Report
     revision: int
-    heard_at: float
-    is_alive: bool = False
+    is_alive: bool
+    silent_seconds: float = 0
 
     def copy_of(self, project: str) -> Copy:
         return self.report.projects.get(project, Copy())
@@ -85,10 +87,8 @@ class Roster:
             self.placement = msgspec.json.decode(value, type=Placement)
         elif key.startswith(_REPORT):
             id, report = key.removeprefix(_REPORT), msgspec.json.decode(value, type=Report)
-            age_ms = 0.0 if id in self.members else time.time() * 1000 - report.at_ms
-            heard_at = time.monotonic() - (age_ms / 1000 if age_ms > _STALE_MS else 0)
-            is_alive = not report.has_left and age_ms <= _STALE_MS
-            self.members[id] = Member(id, report, revision, heard_at, is_alive)
+            is_stale = id not in self.members and time.time() * 1000 - report.at_ms > _STALE_MS
+            self.members[id] = Member(id, report, revision, not (report.has_left or is_stale))
 
     @property
     def alive(self) -> list[Member]:
@@ -102,16 +102,16 @@ class Roster:
 
     async def report(self, bucket: Bucket, id: str, report: Report) -> int:
         """Write this node's report, and read the others'. Returns its revision."""
+        before = list(self.members.values())
         revision = await bucket.put(_REPORT + id, msgspec.json.encode(report))
         now = time.monotonic()
-        # If this node could not write, perhaps none could.
-        was_away = now - self._reported_at > SILENT_SECONDS / 2
-        self._reported_at = now
+        gap, self._reported_at = now - self._reported_at, now
+        # A new report has replaced its node's `Member`, so this reaches only the silent.
+        for member in before:
+            member.silent_seconds += min(gap, _LONGEST_GAP_SECONDS)
         replaced = {member.report.replaces for member in self.members.values()}
         for member in self.alive:
-            if was_away:
-                member.heard_at = now
-            member.is_alive = now - member.heard_at < SILENT_SECONDS and member.id not in replaced
+            member.is_alive = member.silent_seconds < _SILENT_SECONDS and member.id not in replaced
         return revision
 
     async def update_placement(self, bucket: Bucket) -> None:
@@ -155,7 +155,7 @@ class Roster:
 
     async def forget_the_dead(self, bucket: Bucket) -> None:
         for member in list(self.members.values()):
-            if not member.is_alive and time.monotonic() - member.heard_at > _FORGET_SECONDS:
+            if member.silent_seconds > _FORGET_SECONDS:
                 await bucket.remove(_REPORT + member.id, member.revision)
                 if self.members[member.id] is member:
                     del self.members[member.id]
