@@ -84,7 +84,7 @@ const NODE_COLUMNS = [
 
 /** @param {NodeStatus[]} nodes */
 const nodesPanel = (nodes) => [
-  h("div.toolbar", null, h("h2", null, "Nodes")),
+  h("div.toolbar.nodes-heading", null, h("h2", null, "Nodes")),
   h(
     "div.panel",
     null,

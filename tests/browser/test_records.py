@@ -127,7 +127,7 @@ def test_history_says_when_a_late_node_lacks_the_past(hub, page):
         "**/healthz", lambda route: route.fulfill(json={"historySinceMs": 1_700_000_000_000})
     )
     page.goto(f"{hub.url}/history")
-    expect(page.get_by_text("no history from before Nov")).to_be_visible()
+    expect(page.get_by_text("part of the history from before Nov")).to_be_visible()
 
 
 def test_back_from_a_run_is_the_same_place_in_history(hub, page):

@@ -66,7 +66,8 @@ async def view(request: Request, node: Node) -> Response:
         request,
         "index.html",
         project=project_name(request),
-        has_projects=caller.readable(node.names) != [DEFAULT_PROJECT],
+        # A cluster's nodes are shown with its projects.
+        has_projects=node.cluster is not None or caller.readable(node.names) != [DEFAULT_PROJECT],
         who=caller.name,
         role=caller.role_in(project_name(request)),
         secured=await node.access.needs_token(request),

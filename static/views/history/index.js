@@ -108,7 +108,7 @@ export function historyView() {
           "p.notice",
           { "data-tone": "quiet" },
           icon("info"),
-          `This node joined its cluster late, so it has no history from before ${moment(joinedAtMs, hub.now())}.`,
+          `This cluster lacks part of the history from before ${moment(joinedAtMs, hub.now())}.`,
         ),
       // The hub refuses to count while its index is behind.
       runs.isIndexBehind
