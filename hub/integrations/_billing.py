@@ -43,6 +43,7 @@ class Bill:
     """
 
     model: str | None = None
+    response_id: str | None = None
     cost_usd: float | None = None
     output: str | None = None
     stop_reason: str | None = None

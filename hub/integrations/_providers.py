@@ -55,3 +55,13 @@ def provider_at(url: Any) -> str | None:
         return None
     # The rest of an address may hold a key.
     return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
+
+
+def is_local(provider: str | None) -> bool:
+    return provider in _LOCAL_PORTS.values()
+
+
+def split_litellm_name(name: str | None) -> tuple[str | None, str | None]:
+    """The model and the provider in a name such as `openai/gpt-4o`."""
+    provider, slash, model = (name or "").partition("/")
+    return (model, provider) if slash else (name, None)

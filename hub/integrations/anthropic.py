@@ -84,7 +84,8 @@ class Messages(Exchange):
             self._activity = f"writing the arguments of {block['name']}"
         elif kind != "text":
             self._activity = kind.removeprefix("redacted_")
-        self._other_event()
+        if self._has_output:
+            self.call.progress(self._activity)
 
     def _read_delta(self, index: int, delta: Json) -> None:
         if delta.get("text") or delta.get("thinking"):

@@ -14,10 +14,15 @@ from hub.testing import Hub
 
 ROOT = Path(__file__).parents[2]
 PATIENT = 30
-# These libraries report to their vendors unless they are told not to.
+# These libraries report to their vendors, or fetch from them, unless they are told not to.
 NO_TELEMETRY = {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_MODE": "PRODUCTION",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "HF_HUB_OFFLINE": "1",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "PYDANTIC_AI_NO_BANNER": "1",
 }

@@ -1,6 +1,14 @@
 """Sets blocks in a hub, and reads who enforces them."""
 
-from tests.client.support import PATIENT
+import itertools
+from typing import Annotated
+
+import pytest
+from pydantic import AfterValidator
+
+from hub.client import Client
+from tests.client.support import PATIENT, calls
+from tests.integrations.person import Person
 from tests.support import call
 
 COMMENT = "Not during the audit"
@@ -41,3 +49,40 @@ class Blocker:
         excepted = self.add(toolName=tool)
         self.confirmed(toolName="another")
         self.until_listed(excepted, "notEnforcedBy")
+
+
+@pytest.fixture
+def client(shared_hub):
+    with Client(shared_hub.url, token="", agent="tester", control=True) as client:
+        yield client
+
+
+@pytest.fixture
+def blocker(shared_hub, client):
+    return Blocker(shared_hub, client.source)
+
+
+@pytest.fixture
+def person(shared_hub, client):
+    return Person(shared_hub, client.source)
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def refund(ran):
+    tickets = itertools.count(1)
+
+    # Its validation never gives the same value twice.
+    def refund(q: Annotated[str, AfterValidator(lambda q: f"{q} {next(tickets)}")], cents: int = 5):
+        ran.append({"q": q, "cents": cents})
+        return "refunded"
+
+    return refund
+
+
+def denied(run, kind):
+    return [call["error"] for call in calls(run, kind) if call.get("denied")]

@@ -1,7 +1,6 @@
 """One small agent in each framework, on its real model classes, talking to the scripted vendor."""
 
 import asyncio
-from dataclasses import dataclass, field
 
 import agents
 import pydantic_ai
@@ -10,43 +9,16 @@ from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
 from langchain_core.tools import tool
 from langchain_openai import AzureChatOpenAI, ChatOpenAI
-from openai import AsyncAzureOpenAI, AsyncOpenAI
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.azure import AzureProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from hub.client import Client
 from hub.integrations import openai_agents
 from hub.integrations.langchain import LivehubHandler, LivehubMiddleware
 from hub.integrations.pydantic_ai import Livehub
-
-ASK = "When is high tide?"
-SYSTEM = "Be brief."
-AZURE_VERSION = "2024-10-21"
-
-
-@dataclass
-class Setup:
-    client: Client
-    url: str
-    name: str = "planner"
-    tools: tuple = ()
-    # `chat`, `responses`, `anthropic` or `azure`.
-    api: str = "chat"
-    model: str = "gpt-4o"
-    stream: bool = False
-    metadata: dict = field(default_factory=dict)
-    # The options for the hub's control over tools. None leaves that out.
-    control: dict | None = None
-
-    def openai(self, retries=0):
-        if self.api == "azure":
-            return AsyncAzureOpenAI(
-                azure_endpoint=self.url, api_key="-", api_version=AZURE_VERSION, max_retries=retries
-            )
-        return AsyncOpenAI(base_url=self.url, api_key="-", max_retries=retries)
+from tests.integrations.drivers.setup import ASK, AZURE_VERSION, SYSTEM, search  # noqa: F401
 
 
 def langchain_model(setup, **options):
@@ -140,7 +112,3 @@ async def pydantic(setup):
         capabilities=[Livehub(setup.client, stream=setup.stream, **(setup.control or {}))],
     )
     return (await agent.run(ASK, metadata=setup.metadata)).output
-
-
-def search(q: str):
-    return "06:12"

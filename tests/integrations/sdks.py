@@ -1,6 +1,8 @@
 """Requests with the real `openai` and `anthropic` clients."""
 
 import inspect
+import sys
+from contextlib import contextmanager
 
 import anthropic
 import openai
@@ -17,12 +19,28 @@ sync_and_async = pytest.mark.parametrize("is_async", [False, True], ids=["sync",
 
 
 @pytest.fixture(autouse=True)
-def installed(client, monkeypatch):
-    """Installs all three, and turns them off again for the other tests of this process."""
-    for module in (hub_openai, hub_anthropic):
-        monkeypatch.setattr(module.SDK.reporter, "is_on", False)
-    monkeypatch.setattr(hub_mcp._settings, "reporting", False)
+def installed(client):
+    with reporting(client):
+        yield
+
+
+@contextmanager
+def reporting(client):
+    """Installs the SDKs' integrations, and turns them off again for this process's other tests."""
+    reporters = [hub_openai.SDK.reporter, hub_anthropic.SDK.reporter]
     install(client)
+    # It takes seconds to load, so it is left out unless some test has needed it.
+    if "litellm" in sys.modules:
+        from hub.integrations import litellm
+
+        litellm.install(client)
+        reporters.append(litellm.SDK.reporter)
+    try:
+        yield
+    finally:
+        hub_mcp._settings.reporting = False
+        for reporter in reporters:
+            reporter.is_on = False
 
 
 def install(client):

@@ -1,10 +1,6 @@
-"""Blocks, in each real framework and SDK. What the tools and the vendor saw shows what ran."""
+"""Blocks, where frameworks and SDKs differ. What the tools and the vendor saw shows what ran."""
 
 import asyncio
-import gc
-import itertools
-import warnings
-from typing import Annotated
 
 import agents
 import mcp
@@ -17,148 +13,23 @@ from langchain_core.tools import tool
 from mcp.server.mcpserver import MCPServer
 from openai.types.responses.response_output_item import LocalShellCall
 from opentelemetry.sdk.trace import TracerProvider
-from pydantic import AfterValidator
 from pydantic_ai.models.fallback import FallbackModel
 
-from hub.client import Client, Denied
+from hub.client import Denied
 from hub.integrations import openai_agents
 from hub.integrations.langchain import LivehubHandler, LivehubMiddleware
 from hub.integrations.otel import HubSpanProcessor
 from hub.integrations.pydantic_ai import Livehub
-from tests.client.support import PATIENT, calls, tools
-from tests.integrations import frameworks, sdks
-from tests.integrations.blocks import COMMENT, Blocker
+from tests.client.support import PATIENT
+from tests.integrations import sdks
+from tests.integrations.blocks import COMMENT, blocker, client, denied, person, ran, refund  # noqa: F401
+from tests.integrations.drivers.setup import search as search_tides
 from tests.integrations.frameworks import ASK, langchain_model, pydantic_model
-from tests.integrations.person import Person
 from tests.integrations.sdks import installed  # noqa: F401
 from tests.integrations.vendors import use
 
-# Once one handler has raised, LangChain drops the coroutines that it made for the others.
-DROPPED = "coroutine 'ahandle_event' was never awaited"
-pytestmark = pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning", f"ignore:{DROPPED}")
-
-# `control` adds LangChain's middleware, or the Agents SDK's `controlled`.
-WAYS = {
-    "langchain alone": (frameworks.langchain, {}),
-    "langchain alone, sync": (frameworks.langchain_sync, {}),
-    "langchain middleware": (frameworks.langchain, {"control": {}, "stream": True}),
-    "langchain middleware, sync": (frameworks.langchain_sync, {"control": {}}),
-    "agents alone": (frameworks.agents_sdk, {}),
-    "agents controlled, streamed": (frameworks.agents_sdk, {"control": {}, "stream": True}),
-    "pydantic": (frameworks.pydantic, {}),
-    "pydantic streamed": (frameworks.pydantic, {"stream": True}),
-}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def collected():
-    yield
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", DROPPED)
-        gc.collect()
-
-
-@pytest.fixture
-def client(shared_hub):
-    with Client(shared_hub.url, token="", agent="tester", control=True) as client:
-        yield client
-
-
-@pytest.fixture
-def blocker(shared_hub, client):
-    return Blocker(shared_hub, client.source)
-
-
-@pytest.fixture
-def person(shared_hub, client):
-    return Person(shared_hub, client.source)
-
-
-@pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
-def refund(ran):
-    tickets = itertools.count(1)
-
-    # Its validation never gives the same value twice.
-    def refund(q: Annotated[str, AfterValidator(lambda q: f"{q} {next(tickets)}")], cents: int = 5):
-        ran.append({"q": q, "cents": cents})
-        return "refunded"
-
-    return refund
-
-
-@pytest.fixture(params=WAYS)
-def go(request, setup, refund):
-    run, options = WAYS[request.param]
-    return lambda **more: run(setup(tools=(refund, frameworks.search), **options | more))
-
-
-def denied(run, kind):
-    return [call["error"] for call in calls(run, kind) if call.get("denied")]
-
-
-async def test_a_block_stops_its_tool_in_a_new_process(go, blocker, vendor, view, ran):
-    block = blocker.confirmed(toolName="ref*", agent="planner", **{"label:customer": "acme"})
-    vendor.script(use("search", "refund"), "Sorry.")
-    assert await go(metadata={"customer": "acme"}) == "Sorry."
-    assert ran == [] and COMMENT in vendor.last_result()
-    run = view.run()
-    assert (run["status"], denied(run, "tool")) == ("completed", [COMMENT])
-    assert len(tools(run)) == 2 and ("search", "ok") in tools(run)
-    blocker.until_listed(block, "enforcedBy")
-    vendor.script(use("refund"), "Done.")
-    await go(metadata={"customer": "another"})
-    assert len(ran) == 1
-    view.assert_settled()
-
-
-async def test_a_block_that_comes_while_the_model_answers(go, blocker, vendor, view, ran):
-    vendor.script(use("refund", before=lambda: blocker.confirmed(toolName="refund")), "Sorry.")
-    assert await go() == "Sorry."
-    assert (ran, denied(view.run(), "tool")) == ([], [COMMENT])
-
-
-async def test_a_blocked_model_is_never_asked(go, blocker, vendor, view):
-    blocker.confirmed(model="gpt-4*")
-    with pytest.raises(Denied, match=COMMENT):
-        await go()
-    assert (vendor.requests, denied(view.run(), "llm")) == ([], [COMMENT])
-    view.assert_settled()
-
-
-async def test_ask_shows_exactly_what_then_runs(go, blocker, vendor, person, view, ran):
-    blocker.confirmed("ask", toolName="refund")
-    vendor.script(use("refund"), "Done.", use("refund"), "Sorry.")
-    assert await person.attend(go()) == "Done."
-    assert await person.attend(go(), lambda _: False) == "Sorry."
-    assert ran == person.approved == [{"q": "tides 1", "cents": 5}]
-    assert len(person.denied) == 1 and "denied" in vendor.last_result()
-    assert [len(tools(run)) for run in view.runs()] == [1, 1]
-
-
-async def test_one_yes_serves_the_code_and_the_block(go, blocker, vendor, person, ran):
-    blocker.confirmed("ask", toolName="refund")
-    vendor.script(use("refund"), "Done.")
-    await person.attend(go(control={"approve": ["refund"]}))
-    assert ran == person.approved == [{"q": "tides 1", "cents": 5}]
-
-
-async def test_a_block_beats_a_yes_that_comes_after_it(go, blocker, vendor, person, ran):
-    blocker.confirmed("ask", toolName="refund")
-    vendor.script(use("refund"), "Sorry.")
-    await person.attend(go(), lambda _: blocker.confirmed(toolName="refund"))
-    assert (ran, len(person.approved)) == ([], 1) and COMMENT in vendor.last_result()
-
-
-async def test_a_model_that_needs_approval(go, blocker, vendor, person):
-    blocker.confirmed("ask", model="gpt-4o")
-    vendor.script("At six.")
-    assert await person.attend(go(), lambda _: vendor.requests == []) == "At six."
-    assert len(person.approved) == 1
+# ruff: noqa: F811
+pytestmark = pytest.mark.filterwarnings("ignore:unclosed:ResourceWarning")
 
 
 async def test_langchain_sync_calls_inside_a_task(setup, client, blocker, vendor, refund, ran):
@@ -190,7 +61,7 @@ async def test_a_later_middleware_cannot_bring_in_a_blocked_tool(
 
     blocker.confirmed(toolName="refund")
     vendor.script(use("search"), "Sorry.")
-    search = tool(frameworks.search, description="-")
+    search = tool(search_tides, description="-")
     agent = create_agent(langchain_model(setup()), [search], middleware=[LivehubMiddleware(), swap])
     await agent.ainvoke({"messages": ASK}, {"callbacks": [LivehubHandler(client)]})
     assert ran == [] and COMMENT in vendor.last_result()
@@ -293,7 +164,7 @@ async def test_an_sdk_waits_for_approval(blocker, vendor, person):
 
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 async def test_a_tool_that_the_application_runs_unseen_is_not_claimed(client, blocker, vendor, api):
-    client.tool(frameworks.search)("tides")
+    client.tool(search_tides)("tides")
     vendor.script("Done.")
     await sdks.request(vendor, api, **_after_calls_of(api, ["search", "refund"]))
     blocker.assert_enforces_all_but("refund")

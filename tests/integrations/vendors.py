@@ -1,6 +1,7 @@
-"""A scripted model vendor on loopback. It speaks OpenAI's chat and responses, and Anthropic's."""
+"""A scripted model vendor on loopback. It speaks OpenAI's, Anthropic's, Google's and AWS's APIs."""
 
 import json
+import re
 import threading
 import time
 from collections import deque
@@ -30,8 +31,9 @@ class Tokens:
 @dataclass
 class Reply:
     text: str = ""
-    # Each is a tool's name. The call's id is `id-NAME`, and its arguments are `ARGS`.
+    # Each is a tool's name. The call's id is `id-NAME`, and its arguments are `args`.
     calls: tuple[str, ...] = ()
+    args: dict = field(default_factory=lambda: ARGS)
     # The model that answers. The default is the one that was asked for.
     model: str | None = None
     tokens: Tokens | None = field(default_factory=Tokens)
@@ -45,6 +47,9 @@ class Reply:
     until: Callable[[], object] | None = None
     # Called before the first byte is sent.
     before: Callable[[], object] | None = None
+    # The vendor fills these in: the request's number, and the full name of each tool.
+    number: int = 1
+    names: dict = field(default_factory=dict)
 
     def filler(self):
         deadline = time.monotonic() + PATIENT
@@ -93,14 +98,14 @@ def _chat(reply, model, stream):
         return {**head, "object": "chat.completion.chunk", "choices": [choice]}
 
     if not stream:
-        wanted = [call(name, json.dumps(ARGS)) for name in reply.calls]
+        wanted = [call(name, json.dumps(reply.args)) for name in reply.calls]
         message = {"role": "assistant", "content": reply.text or None, "tool_calls": wanted or None}
         choice = {"index": 0, "message": message, "finish_reason": stop}
         yield {**head, "object": "chat.completion", "choices": [choice], "usage": usage}
         return
     yield chunk(role="assistant", content=reply.text)
     for index, name in enumerate(reply.calls):
-        yield chunk(tool_calls=[{"index": index, **call(name, json.dumps(ARGS))}])
+        yield chunk(tool_calls=[{"index": index, **call(name, json.dumps(reply.args))}])
         for piece in reply.filler():
             yield chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}])
     for piece in reply.filler():
@@ -163,7 +168,9 @@ def _responses(reply, model, stream):
         for name in reply.calls:
             whole = {"type": "function_call", "id": f"fc_{name}", "call_id": f"id-{name}"}
             whole |= {"name": name, "arguments": ""}
-            pieces = (piece for part in ([json.dumps(ARGS)], reply.filler()) for piece in part)
+            pieces = (
+                piece for part in ([json.dumps(reply.args)], reply.filler()) for piece in part
+            )
             deltas = (("function_call_arguments.delta", {"delta": piece}) for piece in pieces)
             yield from item(whole, {}, deltas)
         for n, _ in enumerate(reply.filler(), 1):
@@ -193,11 +200,13 @@ def _anthropic(reply, model, stream):
         "ephemeral_5m_input_tokens": tokens.cache_write - tokens.cache_write_1h,
         "ephemeral_1h_input_tokens": tokens.cache_write_1h,
     }
-    message = {"id": "m1", "type": "message", "role": "assistant", "model": model}
+    message = {"id": f"m{reply.number}", "type": "message", "role": "assistant", "model": model}
     message["usage"] = {**usage, "cache_creation": lifetimes}
     stop = {"stop_reason": "tool_use" if reply.calls else "end_turn", "stop_sequence": None}
     blocks = [{"type": "text", "text": reply.text}] if reply.text else []
-    blocks += [{"type": "tool_use", "id": f"id-{n}", "name": n, "input": ARGS} for n in reply.calls]
+    for name in reply.calls:
+        named = {"id": f"id-{name}", "name": reply.names.get(name, name)}
+        blocks.append({"type": "tool_use", **named, "input": reply.args})
     for n in range(reply.searches):
         search = {"type": "server_tool_use", "id": f"s{n}", "name": "web_search", "input": ARGS}
         found = {"type": "web_search_tool_result", "tool_use_id": f"s{n}", "content": []}
@@ -220,7 +229,9 @@ def _anthropic(reply, model, stream):
         elif whole["type"] == "web_search_tool_result":
             yield from block(index, whole, [])
         else:
-            pieces = (piece for part in ([json.dumps(ARGS)], reply.filler()) for piece in part)
+            pieces = (
+                piece for part in ([json.dumps(reply.args)], reply.filler()) for piece in part
+            )
             deltas = ({"type": "input_json_delta", "partial_json": piece} for piece in pieces)
             yield from block(index, {**whole, "input": {}}, deltas)
     for index, _ in enumerate(reply.filler(), len(blocks)):
@@ -230,7 +241,64 @@ def _anthropic(reply, model, stream):
     yield {"type": "message_stop"}
 
 
-_FORMATS = {"completions": _chat, "responses": _responses, "messages": _anthropic}
+def _gemini(reply, model, stream):
+    def chunk(*parts, **more):
+        content = {"role": "model", "parts": parts}
+        return {"candidates": [{"content": content, "index": 0, **more}], "modelVersion": model}
+
+    tokens = reply.tokens
+    usage = {
+        "promptTokenCount": tokens.input,
+        "cachedContentTokenCount": tokens.cache_read,
+        "candidatesTokenCount": tokens.output - tokens.thinking,
+        "thoughtsTokenCount": tokens.thinking,
+        "totalTokenCount": tokens.input + tokens.output,
+    }
+    parts = [{"text": reply.text}] if reply.text else []
+    if stream and parts:
+        yield chunk(parts.pop())
+        yield from (chunk({"text": piece, "thought": True}) for piece in reply.filler())
+    parts += [
+        {"functionCall": {"id": f"id-{name}", "name": name, "args": reply.args}}
+        for name in reply.calls
+    ]
+    grounding = {"groundingMetadata": {"webSearchQueries": ["tides"]}} if reply.searches else {}
+    last = chunk(*parts or [{"text": ""}], finishReason="STOP", **grounding)
+    yield {**last, "usageMetadata": usage}
+
+
+def _bedrock(reply, model, stream):
+    tokens = reply.tokens
+    content = [{"text": reply.text}] if reply.text else []
+    content += [
+        {"toolUse": {"toolUseId": f"id-{name}", "name": name, "input": reply.args}}
+        for name in reply.calls
+    ]
+    lifetimes = {"1h": tokens.cache_write_1h, "5m": tokens.cache_write - tokens.cache_write_1h}
+    yield {
+        "output": {"message": {"role": "assistant", "content": content}},
+        "stopReason": "tool_use" if reply.calls else "end_turn",
+        "metrics": {"latencyMs": 1},
+        "usage": {
+            "inputTokens": tokens.input - tokens.cache_read - tokens.cache_write,
+            "outputTokens": tokens.output,
+            "totalTokens": tokens.input + tokens.output,
+            "cacheReadInputTokens": tokens.cache_read,
+            "cacheWriteInputTokens": tokens.cache_write,
+            "cacheDetails": [{"ttl": ttl, "inputTokens": n} for ttl, n in lifetimes.items() if n],
+        },
+    }
+
+
+# By how a request's path ends.
+_FORMATS = {
+    "completions": _chat,
+    "responses": _responses,
+    "messages": _anthropic,
+    "generateContent": _gemini,
+    "streamGenerateContent": _gemini,
+    "converse": _bedrock,
+}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -238,9 +306,15 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         reply = self.server.replies.popleft()
+        reply.number = len(self.server.requests)
+        # Claude Code puts the name of its MCP server before a tool's own.
+        offered = [tool.get("name", "") for tool in request.get("tools") or ()]
+        reply.names = {name.rpartition("__")[2]: name for name in offered}
         if reply.before:
             reply.before()
-        stream = reply.status == 200 and request.get("stream")
+        # Google and AWS name the model in the path.
+        *_, named, action = re.split("[/:]", self.path.partition("?")[0])
+        stream = reply.status == 200 and (request.get("stream") or action.startswith("stream"))
         self.send_response(reply.status)
         self.send_header("Content-Type", "text/event-stream" if stream else "application/json")
         self.send_header("retry-after-ms", "1")
@@ -248,8 +322,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.status != 200:
             self.wfile.write(b'{"error": {"type": "overloaded_error", "message": "overloaded"}}')
             return
-        write = _FORMATS[self.path.partition("?")[0].rpartition("/")[2]]
-        for each in write(reply, reply.model or request["model"], stream):
+        for each in _FORMATS[action](reply, reply.model or request.get("model", named), stream):
             text = json.dumps(each)
             name = f"event: {each['type']}\n" if "type" in each else ""
             self.wfile.write((f"{name}data: {text}\n\n" if stream else text).encode())
@@ -270,7 +343,9 @@ class Vendor(ThreadingHTTPServer):
     def last_result(self):
         """The last thing that the model was told, as JSON text."""
         request = self.requests[-1]
-        return json.dumps((request.get("messages") or request["input"])[-1])
+        said = request.get("messages") or request.get("contents") or request["input"]
+        # Claude Code adds a system message of its own.
+        return json.dumps([each for each in said if each.get("role") != "system"][-1])
 
     def handle_error(self, request, client_address):
         """A cancelled client hangs up, which is no fault."""
