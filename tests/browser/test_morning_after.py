@@ -127,7 +127,7 @@ def test_what_was_said(page, hub):
 def test_where_did_that_file_appear(page, hub, words):
     page.goto(hub.url + "/history")
     page.get_by_role("searchbox").fill(words)
-    expect(prompts(page)).to_have_text(["When is high tide?"])
+    expect(prompts(page).locator(".found > .clip")).to_have_text(["When is high tide?"])
 
 
 def test_a_long_session_goes_on_live_and_yesterday_is_a_click_away(page, start_hub):
