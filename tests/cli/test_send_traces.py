@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import json
+import re
 
 import httpx
 import pytest
@@ -101,21 +102,28 @@ def test_a_file_that_cannot_be_read_says_why(send, content, cause):
     assert cause in result.err
 
 
-def test_an_export_counts_once_when_it_is_resumed_repeated_or_sent_home(hub, start_hub, tmp_path):
+@pytest.mark.parametrize("source", ["exported", "exported with no numbers"])
+def test_an_export_counts_once_when_it_is_resumed_repeated_or_sent_home(
+    hub, start_hub, tmp_path, source
+):
     def call(n):
         meta = {"runtimeStageId": str(n)}
         return [event("llm_start", "r", meta=meta), event("llm_end", "r", meta=meta, costUsd=1)]
 
     home = start_hub()
-    home.send([*call(1), *call(2), *call(3), event("run_end", "r")], source="exported")
-    posted = {"sessionId": "s", "toolName": "t", "input": {}, "success": True, "durationMs": 1}
+    home.send([*call(1), *call(2), *call(3), event("run_end", "r")], source=source)
+    posted = {"sessionId": source, "toolName": "t", "input": {}, "success": True, "durationMs": 1}
     httpx.post(f"{home.url}/api/tool-executions", json=posted).raise_for_status()
     whole, part = tmp_path / "whole.jsonl", tmp_path / "part.jsonl"
     livehub(home.url, "export", "jsonl", whole)
+    if "no numbers" in source:
+        text, count = re.subn(r',"recordedPlace":\[.*?\]', "", whole.read_text())
+        assert count == 7
+        whole.write_text(text)
     part.write_text("".join(whole.read_text().splitlines(keepends=True)[:4]))
     for target, file in [(hub, part), (hub, whole), (hub, whole), (hub, part), (home, whole)]:
         assert livehub(target.url, "send", file).code == 0
     for target in (hub, home):
-        run = only_run(target, source="exported")
+        run = only_run(target, source=source)
         assert (run["status"], run["llmCalls"], run["costUsd"]) == ("completed", 3, 3)
-        assert len(target.get("/api/tool-executions", sessionId="s")["executions"]) == 1
+        assert len(target.get("/api/tool-executions", sessionId=source)["executions"]) == 1

@@ -19,6 +19,7 @@ from hub.cli.remote import LOCAL, Remote
 from hub.cli.transfer.eventfile import OTHER_SIGNAL, TRACES, Broken, Found, read_events
 from hub.cli.transfer.files import open_input
 from hub.cli.transfer.ingest import IngestConnection
+from hub.cli.transfer.numbering import Numbering
 from hub.cli.transfer.traces import TraceSender, is_protobuf
 from hub.ingest.dialects import agentfootprint
 from hub.parsing.units import counted
@@ -151,6 +152,7 @@ class _Tally:
 
     def __init__(self, connection: Callable[[], IngestConnection], traces: TraceSender) -> None:
         self._connection, self.traces = connection, traces
+        self._numbering = Numbering()
         self._warnings: set[str] = set()
         self.accepted = self.refused = self.last_line = 0
 
@@ -171,6 +173,7 @@ class _Tally:
             if item.type == TRACES:
                 self.traces.send_json(item.line, item.text)
         events = [item for item in found if item.type not in (TRACES, OTHER_SIGNAL)]
+        events = list(map(self._numbering.numbered, events))
         refused = list(self._connection().store(events)) if events else []
         self.accepted += len(events) - len(refused)
         for line, reason in sorted([*refused, *(i for i in items if isinstance(i, Broken))]):
