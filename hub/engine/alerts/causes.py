@@ -24,10 +24,19 @@ class Cause(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def cause_of(call: Call | None, error: str | None = None) -> Cause:
+    if isinstance(call, ToolCall):
+        error = words_of(error, call.result)
     reason, fingerprint = read_error(error)[:2] if error else (None, None)
     if isinstance(call, LlmCall):
         return Cause(model_of(call), call.provider, None, reason, fingerprint)
     return Cause(None, None, call.name if call else None, reason, fingerprint)
+
+
+def words_of(error: str | None, result: object) -> str | None:
+    """A tool that only says that it failed often says why in its result."""
+    if error == NO_WORDS and isinstance(result, str) and result.strip():
+        return result
+    return error
 
 
 def model_of(call: LlmCall) -> str | None:

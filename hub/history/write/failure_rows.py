@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from hub.engine.alerts.causes import NO_WORDS, comes_from_a_block, is_wrapped_in
+from hub.engine.alerts.causes import NO_WORDS, comes_from_a_block, is_wrapped_in, words_of
 from hub.engine.state import ERROR_CHARS
 from hub.history.keys import number_in
 from hub.history.sql import insert, json_text, select_all
@@ -51,12 +51,14 @@ def of_call(run: int, span: Span) -> Failure | None:
         return None
     if isinstance(span, ToolSpan):
         tool, model, cancelled = span.tool_name, "", span.cancelled
+        error = words_of(span.error, span.result)
     else:
         tool, model, cancelled = "", span.model or "", span.error == "cancelled"
+        error = span.error
     if span.denied or cancelled or comes_from_a_block(span.error):
         return None
     at = span.ended_at_ms or span.started_at_ms
-    return Failure(run, span.n, at, tool, model, *_fingerprint_and_message(span.error))
+    return Failure(run, span.n, at, tool, model, *_fingerprint_and_message(error))
 
 
 def _fingerprint_and_message(text: str | None) -> tuple[str, str]:

@@ -131,3 +131,15 @@ def test_a_handled_error_and_a_later_failure_are_two_and_a_denial_is_none(shared
     shared_hub.send(events, source="handled")
     assert set(causes(shared_hub, source="handled")) == {("fetch", 1), (None, 1)}
     assert run_ids(shared_hub, tool="deploy") == {"r1"}
+
+
+@pytest.mark.parametrize("log", ["", "Retrying\n" * 10_000], ids=["short", "long"])
+def test_a_tool_that_says_why_in_its_result_is_grouped_by_that(shared_hub, log):
+    hub, source = shared_hub, f"results of {len(log)}"
+    for result in ("error: 503 for item 1", "error: no route", "error: 503 for item 2"):
+        hub.send(failing_tool("r1", True, result=log + result), source=source)
+    hub.send(fails("r1", None), source=source)
+    groups = hub.get("/api/stats/errors", source=source)["groups"]
+    found = [(group["message"], group["count"]) for group in groups]
+    assert found == [("error: 503 for item 2", 2), ("error: no route", 1)]
+    assert only_run(hub, source=source)["alerts"][0]["fingerprint"] == groups[0]["fingerprint"]
