@@ -24,7 +24,7 @@ class Measure(Wire, kw_only=True):
     a: float | None
     b: float | None
     verdict: Verdict
-    # The 99% confidence interval of `b` less `a`, if there is one.
+    # The 99% confidence interval of `b` less `a`. Missing prices can leave either end unknown.
     low: float | None = None
     high: float | None = None
     # How many runs each side needs for a verdict.

@@ -51,7 +51,7 @@ def compare(
             say(f"Left out of {side.key}: {counted(side.unended, 'run')} with no end yet.")
         elif not side.runs:
             say(f"No run matches with {name} {side.key}.")
-    if any(measure.low is not None for measure in found.measures):
+    if any(measure.verdict not in ("too_few", "unknown") for measure in found.measures):
         say("Each range is a 99% confidence interval.")
 
 
@@ -62,8 +62,11 @@ def _row(measure: Measure, found: Comparison) -> tuple[str, str, str, str]:
         a, b = cost(measure.a, found.a.unpriced_calls), cost(measure.b, found.b.unpriced_calls)
     if measure.verdict == "too_few":
         return title, a, b, f"Too few runs to tell: each needs {measure.min_runs}"
-    if measure.low is None or measure.high is None:
+    if measure.verdict == "unknown":
         return title, a, b, "Unknown: prices are missing"
-    low, high = (("-" if end < 0 else "+") + shown(abs(end)) for end in (measure.low, measure.high))
     word = "No clear difference" if measure.verdict == "unclear" else measure.verdict.capitalize()
+    ends = [end for end in (measure.low, measure.high) if end is not None]
+    if len(ends) == 1:
+        return title, a, b, f"{word} (by at least {shown(abs(ends[0]))})"
+    low, high = (("-" if end < 0 else "+") + shown(abs(end)) for end in ends)
     return title, a, b, f"{word} ({low} to {high})"

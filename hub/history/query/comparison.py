@@ -84,10 +84,22 @@ def _measure(name: MeasureName, a: _Sample, b: _Sample) -> Measure:
     if min(a.side.runs, b.side.runs) < min_runs:
         verdict = "too_few"
     elif name == "costUsd" and not (a.is_priced and b.is_priced):
-        verdict = "unknown"
+        verdict, low, high = _with_prices_missing(a, b)
     else:
         low, high = interval(*values)
         verdict = "higher" if low > 0 else "lower" if high < 0 else "unclear"
     return Measure(
         name=name, a=mean_a, b=mean_b, verdict=verdict, low=low, high=high, min_runs=min_runs
     )
+
+
+def _with_prices_missing(a: _Sample, b: _Sample) -> tuple[Verdict, float | None, float | None]:
+    """What is missing can only add to a side's cost, so a side that is dearer already stays so."""
+    costs = a.values["costUsd"], b.values["costUsd"]
+    if all(costs):
+        low, high = intervals.of_means(*costs)
+        if a.is_priced and low > 0:
+            return "higher", low, None
+        if b.is_priced and high < 0:
+            return "lower", None, high
+    return "unknown", None, None

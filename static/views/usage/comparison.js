@@ -95,10 +95,13 @@ function sideBySide({ a, b, measures }) {
 function difference({ name: measure, verdict, low, high, minRuns }) {
   if (verdict === "too_few")
     return [h("span", null, "Too few runs to tell"), h("span.note", null, `Each needs ${minRuns}`)];
-  if (low == null || high == null)
+  if (verdict === "unknown")
     return [h("span", null, "Unknown"), h("span.note", null, "Prices are missing")];
   const [, shown] = MEASURES[measure];
-  const [from, to] = [low, high].map((end) => `${end < 0 ? "−" : "+"}${shown(Math.abs(end))}`);
+  const range =
+    low == null || high == null
+      ? `By at least ${shown(Math.abs(low ?? high ?? 0))}`
+      : [low, high].map((end) => `${end < 0 ? "−" : "+"}${shown(Math.abs(end))}`).join(" to ");
   const isHigher = verdict === "higher";
   // More tool calls are neither good nor bad.
   const tone = measure === "toolCalls" ? null : isHigher ? "bad" : "good";
@@ -106,6 +109,6 @@ function difference({ name: measure, verdict, low, high, minRuns }) {
     verdict === "unclear"
       ? h("span", null, "No clear difference")
       : h("strong", { class: tone && "toned", "data-tone": tone }, isHigher ? "Higher" : "Lower"),
-    h("span.note", null, `${from} to ${to}`),
+    h("span.note", null, range),
   ];
 }

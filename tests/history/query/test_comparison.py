@@ -4,6 +4,7 @@ import random
 import pytest
 
 from hub.history.query import intervals
+from tests.cli.commands import livehub
 from tests.history.worked_case import EVENING, model_call
 from tests.support import DATA, call, event, tool_end, tool_start
 
@@ -54,6 +55,22 @@ def test_versions_are_compared_by_their_top_level_runs_with_sub_agents(start_hub
     assert (young["costUsd"][2], young["failed"][2]) == ("too_few", "higher")
     assert measures(hub, a="1", b="absent")["failed"] == (0, None, "too_few")
     assert call(hub, "GET", "/api/stats/compare?by=day&a=1&b=2").status_code == 400
+
+
+def test_a_version_that_is_dearer_with_prices_missing_is_still_dearer(start_hub):
+    hub = start_hub("--retain", "9999d")
+    for version, cost in ("cheap", 1), ("gaps", 3), ("dear", 5):
+        send_version(hub, version, cost=cost)
+    hub.send(model_call("gaps-0-sub", "homemade", None, {"recordedAtMs": EVENING}))
+
+    def cost(a, b):
+        found = hub.get("/api/stats/compare", a=a, b=b)["measures"][0]
+        return found["verdict"], found["low"], found["high"]
+
+    assert cost("cheap", "gaps") == ("higher", pytest.approx(1.69, abs=0.01), None)
+    assert cost("gaps", "cheap") == ("lower", None, pytest.approx(-1.69, abs=0.01))
+    assert cost("dear", "gaps") == cost("gaps", "dear") == ("unknown", None, None)
+    assert "Higher (by at least $1.69)" in livehub(hub.url, "compare", "cheap", "gaps").out
 
 
 def test_sub_agents_do_not_make_a_version_look_safer(shared_hub):
