@@ -2,12 +2,11 @@
 
 import asyncio
 import functools
+import gc
 import inspect
 import os
 import re
 from pathlib import Path
-
-import langchain.agents  # noqa: F401 (Loaded before the fork, so that replicas start at once.)
 
 from hub.client import default_client
 from tests.client.durable_fleet import AGENT, ASKED, take_effect
@@ -16,6 +15,9 @@ from tests.integrations import replaying
 GUIDE = Path(__file__).parents[2] / "docs/guides/durable-frameworks.md"
 EXAMPLES = re.findall(r"^```python\n(.*?)^```", GUIDE.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 MODELS = [replaying.LangChainModel, replaying.AgentsModel, replaying.pydantic_model]
+
+# The examples' imports come before the fork, so that a replica starts at once.
+exec("\n".join(re.findall(r"^from .*", "".join(EXAMPLES), re.MULTILINE)), {})
 
 
 def refund(job: str, amount: int) -> str:
@@ -44,6 +46,8 @@ def call(job, name, *args):
 
 
 def main(env, jobs):
+    # A collection would go through all that the frameworks have loaded.
+    gc.freeze()
     os.environ.update(env)
     os.chdir(env["FLEET_FOLDER"])
     for job in jobs:
