@@ -104,13 +104,23 @@ async def test_tools_that_interrupt_get_their_own_answers(app, middleware):
 
 
 @pytest.mark.parametrize("places", [["staging"], ["staging", "production"]])
-async def test_a_tool_node_is_answered_only_where_no_answer_can_be_swapped(app, places):
+@pytest.mark.parametrize("is_sub_agent", [False, True])
+async def test_a_tool_node_is_answered_only_if_no_answer_can_be_swapped(app, places, is_sub_agent):
     model = replaying.LangChainModel()
     graph = StateGraph(MessagesState).add_node(ToolNode([tool(deploy, description="-")]))
     graph.add_node("think", lambda state: {"messages": model.invoke(state["messages"])})
     graph.add_edge(START, "think").add_conditional_edges("think", tools_condition)
-    app.graph = graph.compile(InMemorySaver(), name="billing")
-    await app.ask([("deploy", {"to": place}) for place in places])
+    turn = [("deploy", {"to": place}) for place in places]
+
+    def delegate():
+        graph.compile().invoke({"messages": replaying.prompt(turn)})
+
+    if is_sub_agent:
+        app.use([delegate])
+        await app.ask([("delegate", {})])
+    else:
+        app.graph = graph.compile(InMemorySaver(), name="billing")
+        await app.ask(turn)
     seen = {(wait.answerable, "cannot answer" in wait.reason) for wait in app.waiting().waits}
     assert seen == ({(True, False)} if len(places) == 1 else {(False, True)})
 

@@ -61,13 +61,15 @@ def report_unstarted(run: Run, node: Node, output: Any) -> None:
 
 @guarded
 def has_several_calls(inputs: Any) -> bool:
-    """Whether a node's state ends with a model's message that calls several tools."""
-    lists = (
-        inputs.values() if isinstance(inputs, Mapping) else getattr(inputs, "__dict__", {}).values()
-    )
-    lasts = (each[-1] for each in (inputs, *lists) if isinstance(each, list) and each)
-    is_call_list = isinstance(inputs, list) and len(inputs) > 1 and isinstance(inputs[-1], Mapping)
-    return is_call_list or any(len(getattr(last, "tool_calls", ())) > 1 for last in lasts)
+    """Whether a node is given several tool calls: as a list, or in its state's latest answer."""
+    state = inputs if isinstance(inputs, Mapping) else getattr(inputs, "__dict__", {})
+    for value in (inputs, *state.values()):
+        items = value if isinstance(value, list) else []
+        answers = (item for item in reversed(items) if isinstance(item, AIMessage))
+        latest = next(answers, None)
+        if latest is not None and len(latest.tool_calls) > 1:
+            return True
+    return isinstance(inputs, list) and sum(isinstance(item, Mapping) for item in inputs) > 1
 
 
 @guarded
@@ -99,6 +101,10 @@ def _hold_running(step: Step, call: ToolCall, asks: list[Ask]) -> None:
     """The tool itself has asked, or a sub-agent in it. Only the reason can show what about."""
     tree = step.tree
     tree.shown |= {ask.id: ask for ask in asks}
+    # In a sub-agent, it is a call further up that does the waiting.
+    above = step.parent
+    while step.has_several_calls and above is not None:
+        above.has_several_calls, above = True, above.parent
     durable = [ask for ask in asks if _is_durable(tree, ask)]
     if durable and step.has_several_calls:
         # LangGraph gives an answer to whichever of them asks first, and runs them all again.

@@ -95,7 +95,7 @@ class LivehubHandler(_Handler):
         if branch:
             step.node = approvals.agent_node(inputs, metadata, branch)
         self._add(step)
-        if is_node and step.tree.durable:
+        if is_node and self._durable:
             step.has_several_calls = bool(approvals.has_several_calls(inputs))
 
     @guarded
