@@ -25,7 +25,9 @@ _RUN = (
     "id agent name status startedAtMs durationMs model llmCalls toolCalls errors totalCostUsd "
     "unpricedCalls error endReason waitReason labels prompt"
 )
-_STEP = "n kind toolName model outcome denied cancelled durationMs costUsd costPartial error"
+_STEP = (
+    "n kind toolName model outcome denied cancelled duplicate durationMs costUsd costPartial error"
+)
 _INCIDENT = "severity kind message firstAtMs acknowledgedBy"
 
 
@@ -141,6 +143,7 @@ def _page_of(call: Json, part: Part, offset: int) -> Json:
 def error_causes(remote: Remote, only: Filter = _EVERY_RUN) -> Json:
     """What failed most, and since when: failed calls and runs by cause, most frequent first.
 
+    Here `since`, `until`, `tool` and `error` choose the failures themselves, not whole runs.
     For a cause's runs, give its `fingerprint` to `find_runs` as the filter `error`.
     """
     causes = remote.get("/api/stats/errors", Json, **only.query(), limit=_MOST_ITEMS)
@@ -155,6 +158,7 @@ def error_causes(remote: Remote, only: Filter = _EVERY_RUN) -> Json:
 def usage(remote: Remote, by: str = "agent", only: Filter = _EVERY_RUN) -> Json:
     """Cost, tokens and failures, by `agent`, `model`, `sessionId`, `day` (UTC) or `label:NAME`.
 
+    Here `since` and `until` choose model calls by when they started, not whole runs.
     With `unpricedCalls`, a cost is a lower bound. A null cost is unknown.
     """
     stats = remote.get("/api/stats/usage", Json, **only.query(), by=by, limit=_MOST_ITEMS)
