@@ -127,3 +127,17 @@ def test_an_export_counts_once_when_it_is_resumed_repeated_or_sent_home(
         run = only_run(target, source=source)
         assert (run["status"], run["llmCalls"], run["costUsd"]) == ("completed", 3, 3)
         assert len(target.get("/api/tool-executions", sessionId=source)["executions"]) == 1
+
+
+def test_an_exported_run_stays_apart_from_another_of_its_name(hub, start_hub, tmp_path):
+    home = start_hub()
+    for each, cost in (home, 1), (hub, 2):
+        events = [event("llm_start"), event("llm_end", costUsd=cost), event("run_end")]
+        each.send(events, source="namesake")
+    livehub(home.url, "export", "jsonl", tmp_path / "runs.jsonl")
+    for _ in range(2):
+        assert livehub(hub.url, "send", tmp_path / "runs.jsonl").code == 0
+    assert sorted(run["costUsd"] for run in hub.get("/api/runs", source="namesake")["runs"]) == [
+        1,
+        2,
+    ]

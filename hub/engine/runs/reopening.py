@@ -3,7 +3,7 @@
 Work that opens under the name of an ended run meets one of three fates:
 
 - The hub had only inferred the end, from idleness. The end is undone, and it is the same run.
-- A client has opened the name anew. That is a new run.
+- A client has opened the name anew, or an export brings a namesake. That is a new run.
 - The hub had ended the run for good. The producer is told to stop.
 """
 
@@ -36,6 +36,9 @@ def after_end(ctx: FoldContext, run: Run, event: Event, at: int, link: Link) -> 
         if run.imported and run.end_reason is None:
             lifecycle.reopen(ctx, run, link)
         return run
+    if _starts_another_import(run, event):
+        ctx.runs.forget(run)
+        return None
     if is_inferred(run.end_reason):
         if isinstance(event, OPENERS):
             _undo_end(ctx, run, at, link)
@@ -113,6 +116,13 @@ def _take_true_end(ctx: FoldContext, run: Run, event: Event, at: int, link: Link
         run.end_reason = None
     else:
         _undo_end(ctx, run, at, link)
+
+
+def _starts_another_import(run: Run, event: Event) -> bool:
+    if event.meta.recorded_place is None:
+        return False
+    started_at, number = event.meta.recorded_place
+    return number == 1 and started_at != run.started_at
 
 
 def _opens_anew(run: Run, event: Event) -> bool:
