@@ -158,7 +158,7 @@ class Cluster(Topology):
             self.rejoin = await self._log.run()
             project.needs_reopen.set()
             return
-        snapshots = SnapshotKeeper(self._log, pipeline, project.settings.folder, self._peers_since)
+        snapshots = SnapshotKeeper(self._log, pipeline, project.settings, self._peers_since)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._log.run())
             group.create_task(self._send_heartbeats(project))

@@ -3,6 +3,8 @@
 A snapshot is a backup, compressed. The holder of the lease stores a new one before the stream drops
 what follows the last, and after each erasure. It then drops the entries that held what was erased.
 A file in the folder notes that this is owed, so that a crash does not forget it.
+
+A node of the second format may have only part of the history. That part never displaces more.
 """
 
 import asyncio
@@ -22,6 +24,8 @@ from hub.history import store
 from hub.log import UnavailableError
 from hub.log.jetstream import JetStreamLog, Snapshot
 from hub.project.pipeline.pipeline import Pipeline
+from hub.settings import ProjectSettings
+from hub.storage import UnusableDataError
 
 logger = logging.getLogger(__name__)
 
@@ -47,13 +51,14 @@ class SnapshotKeeper:
         self,
         log: JetStreamLog,
         pipeline: Pipeline,
-        folder: Path,
+        settings: ProjectSettings,
         peers_since: Callable[[], int | None],
     ) -> None:
-        self._log, self._pipeline, self._folder = log, pipeline, folder
+        self._log, self._pipeline, self._folder = log, pipeline, settings.folder
+        self._retain_ms = settings.retain
         self._peers_since = peers_since
         self._since = pipeline.history_since_ms or 0
-        self._owed_file = folder / _OWED_FILE
+        self._owed_file = self._folder / _OWED_FILE
         # The position through which the stream may hold what has been erased here, or 0.
         self._owed = 0
         with contextlib.suppress(FileNotFoundError):
@@ -108,7 +113,9 @@ class SnapshotKeeper:
             position = await asyncio.to_thread(_pack, copy, packed)
             await self._log.snapshots.put(Snapshot(position, self._since or None), packed)
         if owed:
-            await self._log.drop_through(min(owed, position))
+            # A node that is down may have the rest of the history, and need the stream to go on.
+            if not self._lacks_history(self._since):
+                await self._log.drop_through(min(owed, position))
             if self._owed == owed:
                 self._owed = 0
                 self._owed_file.unlink(missing_ok=True)
@@ -138,6 +145,7 @@ class SnapshotKeeper:
                     is_alone = self._peers_since() is None and time.monotonic() > patient_until
                     found = found if is_alone else None
                 if found is not None and (is_behind or self._is_better(found)):
+                    self._check_nothing_is_lost(found)
                     return await self._download(found)
             except UnavailableError:
                 pass
@@ -146,6 +154,19 @@ class SnapshotKeeper:
                     logger.error("Cannot take up the project's snapshot: %s. Retrying.", error)
                 warned, is_behind = True, False
             await asyncio.sleep(_LOOK_SECONDS if is_behind else _RETRY_SECONDS)
+
+    def _lacks_history(self, since_ms: int) -> bool:
+        """Whether anything from before that time would still be kept."""
+        return since_ms > max(0, self._pipeline.clock() - self._retain_ms)
+
+    def _check_nothing_is_lost(self, snapshot: Snapshot) -> None:
+        since = snapshot.since_ms or 0
+        has_older = self._log.opened_at > 0 and self._since < since
+        if has_older and self._lacks_history(since):
+            raise UnusableDataError(
+                f"{self._folder} has older history than the rest of its cluster, but is too far "
+                "behind to catch up; keep that folder, and give this hub an empty one with --data"
+            )
 
     async def _usable(self) -> Snapshot | None:
         """The stored snapshot, if the stream still has all that follows it."""

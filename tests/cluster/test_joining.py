@@ -99,6 +99,20 @@ def refusal(*flags, data):
         raise RuntimeError(hub.log)
 
 
+def test_a_folder_with_older_history_is_not_replaced_by_less(nats, stream, start_hub):
+    flags = ["--nats", nats.url, "--nats-stream", stream, *SMALL]
+    whole, late = (healthy(start_hub(*flags)) for _ in range(2))
+    whole.stop()
+    late.stop()
+    # As a node that joined late under the second release.
+    with contextlib.closing(sqlite3.connect(late.data / "history.db")) as db, db:
+        db.execute("UPDATE progress SET since_ms = strftime('%s') * 1000")
+    late.start()
+    fill(healthy(late), nats, stream)
+    with pytest.raises(RuntimeError, match="has older history than the rest"):
+        refusal(*flags, data=whole.data)
+
+
 @pytest.mark.process
 def test_a_folder_is_only_used_with_its_own_log(nats, stream, start_hub, tmp_path):
     flags = ["--nats", nats.url, "--nats-stream", stream]

@@ -39,7 +39,13 @@ def test_the_whole_history_wins_over_a_late_joiners_part(nats, stream, start_hub
     assert only_run(empty, source="live")["calls"][0]["toolName"] == "search"
     empty.stop()
 
-    hubs = [start_hub(*flags, data=tmp_path / name, env={}) for name in ("late", "whole")]
+    # The node with less starts first, erases what the release deleted, and stores its snapshot.
+    snapshots = f"OBJ_{stream}-checkpoint"
+    before = nats.stream(snapshots)["state"]["last_seq"]
+    hubs = [healthy(start_hub(*flags, data=tmp_path / "late", env={}))]
+    until(lambda: nats.stream(snapshots)["state"]["first_seq"] > before)
+    until(lambda: not (tmp_path / "late" / "erase-through").exists())
+    hubs.append(start_hub(*flags, data=tmp_path / "whole"))
     until(lambda: "from its snapshot" in hubs[0].log)
     settled(hubs)
     hubs.pop().stop()

@@ -7,7 +7,7 @@ import pytest
 
 from hub.log import UnavailableError
 from hub.log.jetstream import Broker, Channels, Connection
-from tests.log.logs import closing, eventually
+from tests.log.logs import eventually
 
 
 @pytest.fixture
@@ -20,9 +20,8 @@ async def ends(nats, stream):
 
     async with contextlib.AsyncExitStack() as stack:
         for node in ("far", "near"):
-            connection = await stack.enter_async_context(
-                closing(Connection(Broker((nats.url,)), node))
-            )
+            connection = Connection(Broker((nats.url,)), node)
+            stack.push_async_callback(connection.close)
             await connection.open()
             channels = Channels(connection, stream, node, accept)
             await channels.listen()

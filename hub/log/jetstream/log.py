@@ -55,7 +55,7 @@ class JetStreamLog:
         self.on_release: Callable[[], None] = lambda: None
         self.on_erase: Callable[[int], None] = lambda _: None
         self.max_bytes = plan.max_bytes or plan.least_bytes
-        self._plan, self._replicas, self._start = plan, 1, position
+        self._plan, self._replicas, self.opened_at = plan, 1, position
         self._connection = Connection(broker, f"livehub-{self.node}")
         self._reader = EntryReader(self._connection, plan.name, plan.subject(log_id))
         self.snapshots = Snapshots(self._connection, plan.name, log_id)
@@ -145,10 +145,10 @@ class JetStreamLog:
             )
         if self._verified:
             return
-        if info.state.last_seq < self._start:
+        if info.state.last_seq < self.opened_at:
             # A leader that has just been elected may not have applied everything yet.
             await asyncio.sleep(_CHECK_SECONDS)
-            if (await js.stream_info(self._plan.name)).state.last_seq < self._start:
+            if (await js.stream_info(self._plan.name)).state.last_seq < self.opened_at:
                 raise self._rewound()
         config = await self._plan.adjust(js, info.config)
         self._replicas = config.num_replicas or 1
@@ -188,7 +188,7 @@ class JetStreamLog:
             size = self._connection.part_bytes
             for start in range(0, len(data) or 1, size):
                 message = PART.pack(start + size < len(data), previous) + data[start : start + size]
-                reached = max(self._start, self._reader.position)
+                reached = max(self.opened_at, self._reader.position)
                 previous = (await js.publish(subject, message)).seq
                 if previous <= reached:
                     raise self._rewound()
