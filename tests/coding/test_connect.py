@@ -12,6 +12,7 @@ from hub.coding.connect import PROGRAMS
 from hub.coding.relay.command import state_folder
 from hub.testing import Hub
 from hub.wire.base import InvalidInputError
+from tests.outputs.notify.receiver import Receiver
 
 claude_code, codex, gemini_cli, opencode = map(command_for, PROGRAMS)
 
@@ -218,3 +219,23 @@ def test_another_plugin_of_the_same_name_is_not_replaced(tmp_path):
         opencode(write=True, settings=plugin)
     opencode(remove=True, settings=plugin)
     assert plugin.read_text() == "export const Mine = 1;"
+
+
+@pytest.mark.parametrize("token", [None, "send-only-secret"])
+def test_on_windows_a_session_starts_with_a_command(path, tmp_path, monkeypatch, token):
+    monkeypatch.setattr(sys.modules[command_for.__module__], "_ON_WINDOWS", True)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "Pat O'Brien"))
+    (tmp_path / "curl.exe").symlink_to(shutil.which("curl", path=os.defpath))
+    with Receiver(lambda request: 200) as receiver:
+        claude_code(write=True, remote=Remote(url=receiver.url, token=token))
+        hooks = json.loads(path.read_text())["hooks"]
+        (hook,) = hooks.pop("SessionStart")[0]["hooks"]
+        assert {groups[0]["hooks"][0]["type"] for groups in hooks.values()} == {"http"}
+        assert "secret" not in hook["command"]
+        env = {"PATH": str(tmp_path)}
+        subprocess.run(hook["command"], shell=True, input=b"{}", env=env, check=True)
+    (request,) = receiver.requests
+    assert (request.path.partition("?")[0], request.json) == ("/hooks/claude-code", {})
+    assert request.headers.get("authorization") == (token and f"Bearer {token}")
+    claude_code(remove=True)
+    assert not path.exists() or "hooks" not in path.read_text()

@@ -452,3 +452,23 @@ def test_gemini_cli_counts_cached_and_thinking_tokens():
     counted = replay.hook("AfterModel", llm_response=answer).run["usage"]
     assert (counted["input"], counted["cacheRead"]) == (1000, 800)
     assert (counted["output"], counted["thinking"]) == (50, 10)
+
+
+@pytest.mark.parametrize("status", ["completed", "failed"])
+def test_codex_compacting_in_the_background_leaves_its_other_calls_alone(status):
+    replay, command = Replay("codex", relayed=True), {"tool_name": "Bash", "tool_input": {}}
+    replay.hook("UserPromptSubmit", prompt="Go").hook("PreModelRequest", kind="sampling")
+    replay.hook("PreToolUse", tool_use_id="c", **command).hook("PermissionRequest", **command)
+    replay.hook("PreModelRequest", kind="compaction")
+    replay.hook(
+        "PostModelRequest", kind="sampling", status="completed", token_usage={"input_tokens": 5}
+    )
+    replay.hook(
+        "PostModelRequest", kind="compaction", status=status, token_usage={"input_tokens": 70}
+    )
+    assert (replay.statuses(), len(replay.live()["waits"])) == (["waiting"], 1)
+    compacted = status == "completed"
+    assert outline(replay.run) == "waiting: model, Bash open, model" + (
+        "" if compacted else " error"
+    )
+    assert replay.run["usage"]["input"] == (75 if compacted else 5)

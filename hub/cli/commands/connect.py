@@ -12,10 +12,12 @@ from hub.cli.options import Flag
 from hub.cli.remote import LOCAL, Remote
 from hub.coding.connect import PROGRAMS, edits
 from hub.coding.connect.program import Connection, Program, installed_version, parse_version
-from hub.coding.relay.command import TOKEN_FILE, printed_spool_folder, spool_folder
+from hub.coding.relay.command import HEADER_FILE, TOKEN_FILE, printed_spool_folder, spool_folder
 from hub.wire.base import InvalidInputError
 from hub.wire.commands import PendingCommands
 from hub.wire.status import Identity
+
+_ON_WINDOWS = os.name == "nt"
 
 connect = App(name="connect", help="Point a coding agent at the hub.")
 
@@ -69,7 +71,7 @@ def command_for(program: Program) -> Callable[..., None]:
 
 def _check_control(program: Program, remote: Remote) -> None:
     """Raises if the program's own token could approve its calls, or end a block."""
-    if os.name == "nt":
+    if _ON_WINDOWS:
         raise InvalidInputError("--control works on Linux, macOS and WSL only.")
     identity = remote.get("/api/whoami", Identity)
     if not identity.secured:
@@ -91,7 +93,7 @@ def _check_control(program: Program, remote: Remote) -> None:
 
 
 def _connection(program: Program, version: str | None, remote: Remote) -> Connection:
-    if os.name == "nt" and program.name != "claude-code":
+    if _ON_WINDOWS and program.name != "claude-code":
         raise InvalidInputError(f"{program.title} can be connected on Linux, macOS and WSL only.")
     found = None
     if version:
@@ -99,20 +101,29 @@ def _connection(program: Program, version: str | None, remote: Remote) -> Connec
     elif program.executable:
         found = installed_version(program.executable)
     spool = spool_folder(program.name, remote.base_url)
-    return Connection(program.name, remote.base_url, remote.headers, spool, found)
+    return Connection(
+        program.name, remote.base_url, remote.headers, spool, found, windows=_ON_WINDOWS
+    )
+
+
+def _store_token(connection: Connection, token: str) -> None:
+    edits.store_token(connection.spool / TOKEN_FILE, token)
+    if connection.windows:
+        edits.store_token(connection.spool / HEADER_FILE, f"Authorization: {token}".strip())
 
 
 def _print(program: Program, connection: Connection, token: str) -> None:
-    if token:
+    if token or connection.windows:
         connection.spool = printed_spool_folder(connection.spool, token)
-        edits.store_token(connection.spool / TOKEN_FILE, token)
+        _store_token(connection, token)
+    if token:
         connection.notes.append(f"The hooks read the token from {connection.spool / TOKEN_FILE}.")
     sys.stdout.write(program.add("", connection))
 
 
 def _write(program: Program, path: Path, connection: Connection, token: str) -> None:
     edit = edits.plan_write(program, path, connection)
-    edits.store_token(connection.spool / TOKEN_FILE, token)
+    _store_token(connection, token)
     if not edit.apply():
         say(f"{path} already has the hub's settings.")
         return

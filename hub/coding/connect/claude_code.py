@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hub.coding.connect import json_settings
 from hub.coding.connect.program import Connection, Program
-from hub.coding.relay.command import BLOCKING_SECONDS
+from hub.coding.relay.command import BLOCKING_SECONDS, curl_command
 from hub.parsing.decode import Json
 from hub.wire.base import InvalidInputError
 
@@ -58,10 +58,14 @@ def _default_path() -> Path:
 
 def _add(text: str, connection: Connection) -> str:
     hook: Json = {"type": "command", "command": connection.command, "timeout": 5}
-    if os.name == "nt":
+    if connection.windows:
         hook = {"type": "http", "url": connection.hook_url, "timeout": 2}
         hook |= {"headers": connection.headers} if connection.headers else {}
     hooks = dict.fromkeys(connection.known_hooks(_HOOKS, _ASSUMED_VERSION), hook)
+    if connection.windows and "SessionStart" in hooks:
+        # Claude Code runs no HTTP hook at the start of a session.
+        command = curl_command(connection.hook_url, connection.spool)
+        hooks["SessionStart"] = {"type": "command", "command": command, "timeout": 5}
     if connection.control:
         if "PermissionRequest" not in hooks:
             raise InvalidInputError("cannot take --control until Claude Code is upgraded")

@@ -27,6 +27,7 @@ class Connection:
     version: Version | None
     # Whether the hub may block its tools, and answer its permission requests.
     control: bool = False
+    windows: bool = False
     # What the person should be told about these settings.
     notes: list[str] = field(default_factory=list)
 

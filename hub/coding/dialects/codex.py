@@ -33,6 +33,11 @@ class CodexHook(Hook):
     status: Any = None
     token_usage: Any = None
 
+    @property
+    def is_side_task(self) -> bool:
+        """Such as compacting, which may happen outside any turn, or while a call waits."""
+        return self.kind not in ("sampling", None)
+
 
 class Codex(CodingAgent):
     """Take one Codex hook. The answer is always empty: a body would be read as a decision."""
@@ -84,11 +89,12 @@ class Codex(CodingAgent):
 
 
 def _start_model_call(tracker: Tracker, hook: CodexHook) -> None:
-    # Compacting on request is a model call outside any turn, and no stop follows it.
-    is_turn = hook.kind in ("sampling", None)
-    run_id = tracker.working_run(hook.agent_id) if is_turn else tracker.known_run(hook.agent_id)
-    if not run_id:
+    if hook.is_side_task:
+        # It does not show that the agent has gone on, and no stop follows it.
+        if known := tracker.known_run(hook.agent_id):
+            tracker.models.start_side_task(known, short_id(hook.model))
         return
+    run_id = tracker.working_run(hook.agent_id)
     tools, session = tracker.tools, tracker.session
     for call in tools.foreground(run_id):
         is_old = tracker.out.at_ms - call.started_at_ms >= _SURELY_RAN_MS
@@ -106,7 +112,11 @@ def _start_model_call(tracker: Tracker, hook: CodexHook) -> None:
 
 
 def _end_model_call(tracker: Tracker, hook: CodexHook) -> None:
-    call = tracker.models.open_in(tracker.known_run(hook.agent_id))
+    run_id = tracker.known_run(hook.agent_id)
+    if hook.is_side_task and not hook.agent_id:
+        # It may outlast its turn.
+        run_id = tracker.session.run_id
+    call = tracker.models.open_in(run_id, side_task=hook.is_side_task)
     if hook.status == "completed":
         tokens = as_object(hook.token_usage)
         names = ("input", "output", "cached_input", "cache_write_input", "reasoning_output")
@@ -115,7 +125,7 @@ def _end_model_call(tracker: Tracker, hook: CodexHook) -> None:
     elif hook.status == "failed" and call:
         words, status = _read_error(optional_text(hook.error))
         tracker.models.end(call, error=words or True)
-        if not hook.agent_id:
+        if not (hook.agent_id or hook.is_side_task):
             _give_up_unwatched_calls(tracker)
             tracker.stop_on_error(words, final=status in _FINAL_STATUSES)
 

@@ -18,11 +18,12 @@ class ModelCalls:
     def __init__(self, out: Output) -> None:
         self._out, self._session = out, out.session
 
-    def latest(self, run_id: str | None) -> ModelCall | None:
-        return next((c for c in reversed(self._session.model_calls) if c.run_id == run_id), None)
+    def latest(self, run_id: str | None, *, side_task: bool = False) -> ModelCall | None:
+        calls = reversed(self._session.model_calls)
+        return next((c for c in calls if (c.run_id, c.side_task) == (run_id, side_task)), None)
 
-    def open_in(self, run_id: str | None) -> ModelCall | None:
-        call = self.latest(run_id)
+    def open_in(self, run_id: str | None, *, side_task: bool = False) -> ModelCall | None:
+        call = self.latest(run_id, side_task=side_task)
         return call if call and call.open else None
 
     def with_message(self, message_id: str | None) -> ModelCall | None:
@@ -43,6 +44,12 @@ class ModelCalls:
         for report in reports:
             self.report(report)
         return call
+
+    def start_side_task(self, run_id: str, model: str | None) -> None:
+        self.end(self.open_in(run_id, side_task=True))
+        call = ModelCall(new_id(), run_id, side_task=True)
+        self._session.model_calls.append(call)
+        self._emit(ev.LlmStart, call, ev.LlmStartPayload(model, stall_after_ms=_STALL_AFTER_MS))
 
     def add_text(self, call: ModelCall, text: str, *, thinking: bool = False) -> None:
         if text:

@@ -76,6 +76,8 @@ class ModelCall(_Saved):
     # Whether a tool call followed it, so that it did not give the final answer.
     used_tool: bool = False
     thinking_part_id: str | None = None
+    # It is no step of the agent's, and may run beside one, as compacting the session does.
+    side_task: bool = False
     # The id of the log record that gave its usage.
     report_id: str | None = None
 

@@ -13,11 +13,15 @@ import hub.relay
 # Each holds the value of the Authorization header.
 TOKEN_FILE = "token"
 TOKEN_VARIABLE = "LIVEHUB_AUTHORIZATION"
+# The same as a whole header line, for curl.
+HEADER_FILE = "header"
 LOG_FILE = "relay.log"
 # How long a hook waits for the hub's answer while the program shows no prompt of its own.
 BLOCKING_SECONDS = 60
 
 _SCRIPT = Path(hub.relay.__file__).with_name("hook.py")
+# The query tells a command that Livehub wrote from a user's own that posts to the same route.
+_CURL_MARK = "?from=livehub-connect"
 
 
 def state_folder() -> Path:
@@ -53,6 +57,14 @@ def hook_command(url: str, folder: Path, *options: str) -> str:
     return f"{installed} && exec {shlex.join(arguments)}; true"
 
 
+def curl_command(url: str, folder: Path) -> str:
+    """For Windows, which has curl. Git Bash and PowerShell both read this line the same way."""
+    arguments = ["-H", f"@{(folder / HEADER_FILE).as_posix()}", "--data-binary", "@-"]
+    # The two shells differ in how they escape an apostrophe.
+    quoted = (f'"{one}"' if "'" in one else f"'{one}'" for one in [*arguments, url + _CURL_MARK])
+    return f"curl.exe -s -f -m 2 {' '.join(quoted)}; exit 0"
+
+
 def is_hook_command(command: str) -> bool:
     """Whether any installation of Livehub wrote it."""
-    return "/hub/relay/hook.py" in command
+    return "/hub/relay/hook.py" in command or _CURL_MARK in command
