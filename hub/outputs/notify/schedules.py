@@ -169,10 +169,10 @@ class ChatSchedule:
         self._waiting += items
 
     def hurry(self) -> None:
-        self._due = 0
+        self.paused_until = self._due = 0
 
     def next_at(self) -> int | None:
-        return self._due if self._waiting and not self._sending else None
+        return max(self._due, self.paused_until) if self._waiting and not self._sending else None
 
     def take(self, now: int) -> list[Notification]:
         if (at := self.next_at()) is None or at > now:
@@ -187,5 +187,7 @@ class ChatSchedule:
             return None
         self._failures += 1
         self._waiting[:0] = items
-        self._due = now + backoff(self._failures)
+        if failure.pause_ms:
+            self.paused_until = now + failure.pause_ms
+        self._due = max(now + backoff(self._failures), self.paused_until)
         return self._due

@@ -1,7 +1,9 @@
 import pytest
+from apprise.plugins import pagerduty
 
 from hub.engine.alerts.summaries import incident_of_one
 from hub.outputs.notify.chat import Chat
+from hub.outputs.notify.schedules import ChatSchedule
 from hub.outputs.notify.transport import Notification
 from hub.outputs.notify.wording import compose, plain_text
 from hub.settings.targets import Target
@@ -114,3 +116,35 @@ def test_a_message_about_an_approval_says_when_it_is_cut(reason, is_cut):
     bench.send(event("wait_start", ask="approval", reason=reason))
     bench.advance(MINUTE)
     assert ("This is cut" in compose(letters(*bench.announced), None, "").body) == is_cut
+
+
+async def test_each_incident_has_its_own_page_which_its_resolution_resolves(monkeypatch):
+    with Receiver(lambda request: 202) as receiver:
+        monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, "us", receiver.url)
+        chat = Chat(Target("notify", "pagerduty://routing@key"), None)
+        one, two = ({"id": id, "incident_id": f"i-{id}"} for id in "ab")
+        assert await chat.send(letters(alert(**one))) is None
+        assert await chat.send(letters(alert(**one, state="resolved"), alert(**two))) is None
+    sent = [
+        (request.json["event_action"], request.json["dedup_key"]) for request in receiver.requests
+    ]
+    assert [action for action, _ in sent] == ["trigger", "resolve", "trigger"]
+    assert sent[0][1] == sent[1][1] != sent[2][1]
+
+
+@pytest.mark.parametrize(
+    ("address", "pause"),
+    [
+        ("trigv://trgv_AbCdEfGh_0123456789abcdef0123456789abcdef@{}/", 10 * MINUTE),
+        ("json://{}/", MINUTE),
+    ],
+)
+async def test_a_service_that_asks_for_a_pause_gets_it(address, pause):
+    with Receiver(lambda request: (429, {"Retry-After": "600"})) as receiver:
+        chat = Chat(Target("notify", address.format(receiver.address)), None)
+        refusal = await chat.send(items := letters(alert()))
+    schedule = ChatSchedule()
+    assert schedule.report(items, refusal, 0) == schedule.next_at() == pause
+    restarted = ChatSchedule(schedule.paused_until)
+    restarted.add(items, 0)
+    assert (restarted.take(pause - 1), restarted.take(pause)) == ([], items)
