@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from hub.engine.alerts.rules import KINDS
 from hub.engine.alerts.rules.base import Rule
 from hub.engine.alerts.rules.dispatch import RuleSet
-from hub.engine.calls import boundaries, streaming, timing
+from hub.engine.calls import boundaries, quick, streaming, timing
 from hub.engine.calls.handlers import HANDLERS
 from hub.engine.engine import Engine
 from hub.engine.policy import Policy, RuleTable
 from hub.engine.records import ENTRY_VERSION, Rate, Tick
 from hub.engine.runs import lifecycle
 from hub.engine.runs.index import runner_of
-from hub.engine.state import Link, Moment, Run, State, join_key, trim
+from hub.engine.state import Link, Moment, Run, State, ToolCall, join_key, trim
 from hub.wire import events
 from hub.wire.base import MAX_NUMBER
 from hub.wire.decisions import Timing
@@ -72,7 +72,10 @@ class Replay:
         kinds = setup.kind, _DEPENDS_ON.get(setup.kind)
         needed = [rule for kind, rule in KINDS.items() if kind in kinds]
         ctx.rules = RuleSet([ctx.rules.get(rule) for rule in needed], state, ctx.timers)
-        # These two only save time.
+        # These only save time.
+        self._learns = "tool_slow" in kinds
+        timing_calls = [rule for rule in needed if rule.call_deadline is not Rule.call_deadline]
+        self._times_calls = [ctx.rules.get(rule) for rule in timing_calls]
         self._reads_content = setup.kind not in _BLIND_TO_CONTENT
         self._times_runs = KINDS[setup.kind].run_deadline is not Rule.run_deadline
 
@@ -147,6 +150,27 @@ class Replay:
             _, call = ctx.calls_to_arm.pop()
             if call.end is None:
                 ctx.rules.arm_call(run, call)
+
+    def start_quickly(
+        self, run: Run, at: int, event: events.ToolStart, ends_at: int
+    ) -> ToolCall | None:
+        """In place of `apply`, for a call whose end comes next. None if it has done nothing."""
+        if at > self._state.now:
+            self.advance(at)
+        if not self._reads_content:
+            event.payload.args = None
+        return quick.start(self._ctx, run, at, event, ends_at, self._times_calls)
+
+    def end_quickly(self, run: Run, at: int, event: events.ToolEnd, call: ToolCall) -> None:
+        ctx = self._ctx
+        if at > self._state.now:
+            self.advance(at)
+        if run.status == "lost":
+            lifecycle.note_event(ctx, run, Link.SOCKET)
+        run.last_seen = self._state.now
+        quick.end(ctx, run, at, event, call, learns=self._learns)
+        if self._times_runs and run.end is None and ctx.rules.run_deadline(run) is not None:
+            lifecycle.arm(ctx, run)
 
     def _add_tokens(self, run: Run, at: int, event: events.Token) -> None:
         meta, count = event.meta, event.payload.count

@@ -15,16 +15,16 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
 
 import msgspec
 
+from hub.engine.calls.quick import is_plain_pair
 from hub.engine.replay import Replay, Setup
 from hub.history.sql import encode
 from hub.history.write.rows import events_json
 from hub.wire.alerts import Alert
-from hub.wire.events import Event
+from hub.wire.events import Event, ToolEnd, ToolStart
 from hub.wire.live import RunSummary
 from hub.wire.rules import ReplayProgress, ReplayResult
 
@@ -86,8 +86,20 @@ def _run_steps(db: sqlite3.Connection, engine: Replay, n: int) -> Steps:
         return  # It has just been deleted.
     summary = _decode_summary(rows[0][0])
     run = engine.admit(n, summary, imported=first[1].meta.recorded_at_ms is not None)
-    for at, event in chain([first], events):
+    upcoming: tuple[int, Event] | None = first
+    while upcoming is not None:
+        at, event = upcoming
         yield at
+        upcoming = next(events, None)
+        if type(event) is ToolStart and upcoming is not None:
+            ends_at, end = upcoming
+            if type(end) is ToolEnd and is_plain_pair(event, end):
+                call = engine.start_quickly(run, at, event, ends_at)
+                if call is not None:
+                    yield ends_at
+                    engine.end_quickly(run, ends_at, end, call)
+                    upcoming = next(events, None)
+                    continue
         engine.apply(run, at, event)
     if summary.lost_at_ms is not None:
         yield summary.lost_at_ms

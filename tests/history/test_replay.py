@@ -44,6 +44,9 @@ def one_run(dice, number):
     meta = {"agent": f"agent-{number % 3}", "labels": {"customer": f"c{number % 4}"}}
     family = {"parentRunId": f"r{number - 1}", "parentSource": f"source-{number - 1}"}
     yield 0, event("run_start", run, meta | (family if number % 5 == 4 else {"concurrent": True}))
+    if number % 2:
+        # Inside a turn, most tool calls take a replay's short way.
+        yield 0, event("turn_start", run)
     for step in range(dice.randrange(2, 14)):
         took, id = dice.choice([1, 1, 2, 3, 5, 8, 30, 70, 200]) * SECOND + 17, f"c{step}"
         if dice.random() < 0.35:

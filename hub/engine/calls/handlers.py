@@ -41,7 +41,7 @@ from hub.wire.events import Event
 SUMMARY_CHARS = 300
 _MAX_EARLY_ENDS = 100
 _MAX_RECENT_ENDS = 32
-_ONE_TOOL_CALL = Totals(tool_calls=1)
+ONE_TOOL_CALL = Totals(tool_calls=1)
 _encode = msgspec.json.Encoder().encode
 _CallEnd = events.LlmEndPayload | events.ToolEndPayload
 
@@ -185,7 +185,7 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
     announced = run.tools.get(key)
     if announced and announced.pending:
         changed = _encode((announced.name, announced.args)) != _encode((name, payload.args))
-        announced.name, announced.args = name, _compact(payload.args)
+        announced.name, announced.args = name, compact(payload.args)
         announced.threshold = announced.slow_after = payload.slow_after_ms
         announced.begun_wall = moment.wall
         if not ctx.state.replays_old_entry:
@@ -201,19 +201,19 @@ def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Mom
         boundaries.close_waits_on(ctx, run, key, moment)
     numbers = boundaries.make_room(ctx, run, ToolCall, key, moment)
     call = ToolCall(*numbers, key, branch, moment, call_id=payload.tool_call_id, name=name)
-    call.args, call.decision_id = _compact(payload.args), payload.decision_id
+    call.args, call.decision_id = compact(payload.args), payload.decision_id
     call.slow_after, call.pending = payload.slow_after_ms, bool(payload.pending)
     run.tool_calls += 1
     ctx.counters(run).tool_calls += 1
     boundaries.add(ctx, run, call)
     if run.waits:
         boundaries.note_new_arguments(ctx, run, call, changed=False)
-    totals.add(ctx, run, _ONE_TOOL_CALL)
+    totals.add(ctx, run, ONE_TOOL_CALL)
     if run.early_ends:
         _pair_early_end(ctx, run, call)
 
 
-def _compact(args: Any) -> Any:
+def compact(args: Any) -> Any:
     encoded = _encode(args)
     return keepable(encoded) if len(encoded) > BRIEF_BYTES else args
 
@@ -368,9 +368,14 @@ def _ended_by(run: Run, kind: type[AnyBoundary], key: str, end: End) -> Any:
         run.early_ends[slot] = end
         trim(run.early_ends, _MAX_EARLY_ENDS)
     else:
-        run.recent_ends.append((slot, wall))
-        del run.recent_ends[:-_MAX_RECENT_ENDS]
+        remember_end(run, slot, wall)
     return found
+
+
+def remember_end(run: Run, slot: str, wall: float) -> None:
+    """So that a repeat of it is known for one."""
+    run.recent_ends.append((slot, wall))
+    del run.recent_ends[:-_MAX_RECENT_ENDS]
 
 
 def _pair_early_end(ctx: FoldContext, run: Run, boundary: AnyBoundary) -> None:
