@@ -17,8 +17,8 @@ from hub.settings.targets import Target
 from hub.wire.base import InvalidInputError
 
 _STATUS = re.compile(r"\berror=([1-5][0-9]{2})\b")
-# Apprise has no field for a `Retry-After`. The plugins that read one log it in these words.
-_ASKED_PAUSE = re.compile(r"(?:retry after|blocking for|again in) ([0-9]{1,9}(?:\.[0-9]+)?) ?s")
+# Apprise has no field for a `Retry-After`. The plugins that read one warn of it in these words.
+_ASKED_PAUSE = re.compile(r"(?:blocking for|again in) ([0-9]{1,9}(?:\.[0-9]+)?) ?s")
 # For a service that says "too many requests", when apprise does not say for how long.
 _USUAL_PAUSE = MINUTE
 

@@ -1,5 +1,7 @@
+from datetime import timedelta
+
 import pytest
-from apprise.plugins import pagerduty
+from apprise.plugins import discord, pagerduty
 
 from hub.engine.alerts.summaries import incident_of_one
 from hub.outputs.notify.chat import Chat
@@ -12,6 +14,7 @@ from tests.outputs.notify.alerts import alert
 from tests.outputs.notify.receiver import Receiver, failure
 from tests.support import PATIENCE, call, event, tool_start
 
+DISCORD = f"discord://{'1' * 24}/{'t' * 64}"
 MARKUP = (
     "@everyone <!channel> <@U123> *bold* _slanted_ __under__ `code` ~gone~ ||hidden|| &lt;\n"
     "# Heading [click](https://example.com) <b>html</b> :fire: \\n \x1b[2J \u202edesrever"
@@ -133,18 +136,17 @@ async def test_each_incident_has_its_own_page_which_its_resolution_resolves(monk
 
 
 @pytest.mark.parametrize(
-    ("address", "pause"),
-    [
-        ("trigv://trgv_AbCdEfGh_0123456789abcdef0123456789abcdef@{}/", 10 * MINUTE),
-        ("json://{}/", MINUTE),
-    ],
+    ("address", "least", "most"), [(DISCORD, 500, 5000), ("json://{}/", MINUTE, MINUTE)]
 )
-async def test_a_service_that_asks_for_a_pause_gets_it(address, pause):
-    with Receiver(lambda request: (429, {"Retry-After": "600"})) as receiver:
+async def test_a_service_that_asks_for_a_pause_gets_it(monkeypatch, address, least, most):
+    with Receiver(lambda request: (429, {"Retry-After": "1"})) as receiver:
+        monkeypatch.setattr(discord.NotifyDiscord, "notify_url", receiver.url)
+        monkeypatch.setattr(discord.NotifyDiscord, "clock_skew", timedelta())
         chat = Chat(Target("notify", address.format(receiver.address)), None)
         refusal = await chat.send(items := letters(alert()))
-    schedule = ChatSchedule()
-    assert schedule.report(items, refusal, 0) == schedule.next_at() == pause
+    assert least <= refusal.pause_ms <= most
+    schedule, pause = ChatSchedule(), 10 * MINUTE
+    assert schedule.report(items, refusal._replace(pause_ms=pause), 0) == pause
     restarted = ChatSchedule(schedule.paused_until)
     restarted.add(items, 0)
     assert (restarted.take(pause - 1), restarted.take(pause)) == ([], items)
