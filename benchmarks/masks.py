@@ -16,6 +16,7 @@ from pathlib import Path
 
 from hub.ingest.masking.credentials import find_credentials
 from hub.ingest.masking.redact import Redactor
+from hub.ingest.masking.streams import Stream, feed
 from tests.ingest.masking.credentials import HOSTILE_UNITS, KEY_FORMATS, made_up
 
 SUFFIXES = {".py", ".pyi", ".js", ".mjs", ".cjs", ".ts", ".go", ".rs", ".c", ".h", ".sh"}
@@ -92,6 +93,19 @@ def time_hostile_text() -> None:
     print(f"{large:.2f} at 1 MB")
 
 
+def time_hostile_tokens() -> None:
+    def seconds_a_megabyte(unit: str, size: int) -> float:
+        text, redactor, stream = unit * (size // len(unit)), Redactor(), Stream()
+        started = time.process_time()
+        for at in range(0, len(text), 8):
+            feed(redactor, stream, text[at : at + 8])
+        return (time.process_time() - started) * 1e6 / size
+
+    worst = max(HOSTILE_UNITS, key=lambda unit: seconds_a_megabyte(unit, 50_000))
+    took = seconds_a_megabyte(worst, 1_000_000)
+    print(f"The slowest in tokens of 8 characters, {worst!r} repeated: {took:.2f} s a MB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--show", action="store_true")
@@ -105,6 +119,7 @@ def main() -> None:
         measure(f"{folder.name}, its tests", [p for p in paths if is_test(p)], arguments.show)
     plant_keys(sample)
     time_hostile_text()
+    time_hostile_tokens()
 
 
 if __name__ == "__main__":

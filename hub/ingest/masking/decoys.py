@@ -11,8 +11,16 @@ from typing import Any
 from hub.ingest.masking.credentials import SECRET_WORDS, Span
 from hub.ingest.masking.literals import cannot_become_code
 from hub.ingest.masking.own_patterns import OwnPattern, with_beginnings
-from hub.ingest.masking.redact import MASK, SHORTEST_SECRET, Redactor, apply_masks, is_in_mask
-from hub.ingest.masking.unsettled import ends_in_name, unsettled_from
+from hub.ingest.masking.password_flags import PROGRAM_NAMES
+from hub.ingest.masking.redact import (
+    MASK,
+    SHORTEST_SECRET,
+    Redactor,
+    apply_masks,
+    is_in_mask,
+    merged,
+)
+from hub.ingest.masking.unsettled import TO_ZEROS, announcement, runs_into_another, unsettled_from
 from hub.wire.events import SplitToken, Token
 
 # The first goes on over letters, digits, `_` and `-`, and the second over `+`, `/` and `=` too.
@@ -24,8 +32,9 @@ _TOKENS = (Token, SplitToken)
 _NOT_PROSE = re.compile(r"[0-9A-Z:=_-]")
 _KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/]{16,}")
 # A credential may run into what announces the next one, which must stay legible.
-_ANNOUNCES = rf"(?i:{SECRET_WORDS}|cookie|bearer)=?|-----BEGIN|ya29|AQ|SG"
+_ANNOUNCES = rf"(?i:{SECRET_WORDS}|cookie|bearer|whsec)=?|-----BEGIN|ya29|AQ|SG|[0-9]{{6}}"
 _NAME_BEGUN = re.compile("(?:" + with_beginnings(_ANNOUNCES, r"\Z") + r")\Z")
+_PROGRAM_BEGUN = re.compile(r"\W(" + with_beginnings(PROGRAM_NAMES, r"\Z") + r")\Z")
 
 
 def conceal_tokens(redactor: Redactor, events: list[Any]) -> None:
@@ -62,16 +71,16 @@ def conceal(redactor: Redactor, piece: str, before: str = _UNKNOWN) -> str:
         return text[start:]
     # The first word may belong to something earlier.
     first_word, settled = len(text.split(maxsplit=1)[0]), unsettled_from(text)
-    hidden, done, reach = {}, start, first_word + 1
-    for begin, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-        is_inside = reach <= begin and end <= settled and not ends_in_name(text, end, end)
-        reach = max(reach, end)
+    hidden = {}
+    for begin, end in merged(spans):
+        secret = text[begin:end]
+        is_inside = first_word < begin and end <= settled and not announcement(secret)
         # What follows a private key with no last line may be more of it.
-        is_known = cannot_become_code(text[begin:end]) and "-----BEGIN" not in text[settled:begin]
-        if begin < done or not (is_inside or is_known):
-            continue
-        hidden[begin, end] = MASK if is_inside else _decoy(redactor, text, (begin, end))
-        done = end
+        is_known = cannot_become_code(secret) and "-----BEGIN" not in text[settled:begin]
+        if begin >= start and is_inside:
+            hidden[begin, end] = MASK
+        elif begin >= start and is_known and not runs_into_another(secret):
+            hidden[begin, end] = _decoy(redactor, text, (begin, end))
     return apply_masks(text, hidden)[start:]
 
 
@@ -82,11 +91,26 @@ def _decoy(redactor: Redactor, text: str, span: Span) -> str:
         return _KEY_LINE.sub(lambda line: "A" * len(line[0]), secret)
     if secret.startswith("sk_") and secret[3:].isalnum():
         # This may be the end of another prefix, such as `gsk_`.
-        return "sk_" + "0Redacted0" * 4
+        return "sk_" + "0Redacted0" * 4 + _name_begun(secret)
+    if text.endswith(("ya29.", "ya29.c."), 0, start):
+        # Google's tokens go on over dots, which would end any other format.
+        return "0Redacted0" * 3 + _name_begun(secret)
+    if secret.startswith("whsec_"):
+        # Unlike other formats, this one is found in the middle of a word.
+        return "whsec_" + "0Redacted0" * 2 + _name_begun(secret)
     with_slash = redactor.credentials(text[max(0, start - 20) : end] + "/")
     is_base64 = any(last > min(start, 20) + len(secret) for _, last in with_slash)
-    name = _NAME_BEGUN.search(secret[-20:])
-    return (_BASE64_DECOY if is_base64 else _WORD_DECOY) + (name[0] if name else "")
+    return (_BASE64_DECOY if is_base64 else _WORD_DECOY) + _name_begun(secret)
+
+
+def _name_begun(secret: str) -> str:
+    """What a decoy must end in, since this end of a credential may come to announce another."""
+    found = _NAME_BEGUN.search(secret[-20:])
+    name = found[0] if found else ""
+    program = _PROGRAM_BEGUN.search(secret[-20:])
+    if program and not name.startswith("-"):
+        return f"-{program[1] or name}"
+    return announcement(secret) or (name.translate(TO_ZEROS) if name.isdigit() else name)
 
 
 def _without_matches(pattern: OwnPattern, text: str, start: int) -> str:

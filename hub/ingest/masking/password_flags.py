@@ -30,6 +30,11 @@ _FLAGS = [
     )
 ]
 _PROGRAM = re.compile("|".join(programs.pattern for _, programs in _FLAGS))
+# The first word of each of those programs.
+PROGRAM_NAMES = (
+    "curl|mysql[a-z]{0,8}|mariadb|7z[az]?|sshpass|docker|podman|az|oc|cf|registry|mongo[a-z]{1,8}"
+    "|sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|redis-cli|valkey-cli|ldap[a-z]{3,8}"
+)
 _NEW_COMMAND = re.compile(r"(?s).*(?:(?<!\\)\n|&& |; |\| )")
 _QUOTED = re.compile(r"""[^"'\\\r\n]+""")
 _UNQUOTED = re.compile(r"""(?!-)[^\s"'\\;`]+""")

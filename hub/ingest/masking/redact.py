@@ -36,6 +36,17 @@ def apply_masks(text: str, spans: list[Span] | dict[Span, str]) -> str:
     return "".join([*pieces, text[done:]])
 
 
+def merged(spans: list[Span]) -> list[Span]:
+    """In order, with those that overlap made one."""
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start < joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((start, end))
+    return joined
+
+
 def is_in_mask(text: str, start: int, end: int) -> bool:
     return MASK in text[max(0, end - len(MASK)) : start + len(MASK)]
 

@@ -13,9 +13,9 @@ from hub.ingest.masking.credentials import Span
 from hub.ingest.masking.decoys import conceal
 from hub.ingest.masking.key_formats import SHORTEST_KEY, unfinished_key
 from hub.ingest.masking.password_flags import PROGRAM_REACH
-from hub.ingest.masking.redact import Redactor, apply_masks
+from hub.ingest.masking.redact import MASK, Redactor, apply_masks, merged
 from hub.ingest.masking.unsettled import (
-    ends_in_name,
+    announcement,
     is_plain,
     leads_up_to_credential,
     unfinished_format,
@@ -26,12 +26,18 @@ from hub.ingest.masking.unsettled import (
 _CONTEXT = PROGRAM_REACH + 100
 # A telling name and its operator fit in this.
 _NEAR = 80
-# A real credential is read again with each piece. One that goes on and on, or a crowd of them,
-# runs up a debt, and is then read only as often as new text pays for. These count characters.
+# A real credential is read again with each piece. One that goes on and on, or a crowd of telling
+# words, runs up a debt. Text is then read, and shown, only as often as new text pays for. These
+# count characters.
 _SHORT_HOLD = 256
 _COST_OF_A_READ = 500
-_REPAID_A_CHARACTER = 8
-_MAX_DEBT = 300_000
+_REPAID_A_CHARACTER = 2
+_MAX_DEBT = 100_000
+_TELLING_WORDS = (
+    *("key", "token", "pass", "pwd", "secret", "authorization", "bearer", "cookie:", "://"),
+    *("sig=", "signature=", " -u", " -p", " -a", " -w", "-----begin"),
+)
+_CROWD = 16
 # Past this, a credential loses its middle, which is masked anyway, and other text goes on.
 _MAX_HELD = 32 * 1024
 _KEPT_ENDS = 4096
@@ -71,7 +77,7 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
     stream.held += piece
     stream.debt = max(0, stream.debt - _REPAID_A_CHARACTER * len(piece))
     is_long = _SHORT_HOLD < len(held) < _MAX_HELD and not redactor.own
-    if (held and stream.debt > _MAX_DEBT) or (is_long and piece.isascii() and piece.isalnum()):
+    if stream.debt > _MAX_DEBT or (is_long and piece.isascii() and piece.isalnum()):
         return ""
     return _release(redactor, stream, is_last=False)
 
@@ -85,6 +91,13 @@ def _is_prose(words: str) -> bool:
 
 
 _is_short_prose = lru_cache(maxsize=16384)(_is_prose)
+
+
+def _is_ordinary(text: str) -> bool:
+    """False for a crowd of telling words, or for one word that fills all of the context."""
+    lowered = text.lower()
+    is_crowded = sum(map(lowered.count, _TELLING_WORDS)) > _CROWD
+    return not is_crowded and (len(text) < _CONTEXT or " " in text or "\n" in text)
 
 
 def flush(redactor: Redactor, stream: Stream) -> str:
@@ -108,6 +121,12 @@ def _before_any(cut: int, spans: list[Span]) -> int:
     return cut
 
 
+def _with_announcements(text: str, spans: list[Span]) -> str:
+    """The text masked, but for any end of a credential that says what the next word is."""
+    masks = {(start, end): MASK + announcement(text[start:end]) for start, end in merged(spans)}
+    return apply_masks(text, masks)
+
+
 def _release(redactor: Redactor, stream: Stream, *, is_last: bool) -> str:
     text, shown = stream.context + stream.held, len(stream.context)
     plain = not stream.watchful and is_plain(text[max(0, shown - _NEAR) :])
@@ -122,9 +141,7 @@ def _release(redactor: Redactor, stream: Stream, *, is_last: bool) -> str:
         cut = unfinished_format(text, word) if plain else unsettled_from(text, word)
         for pattern in redactor.own:
             cut = min(cut, pattern.unfinished_from(text, shown))
-        # A mask must not take away a name that says what the next word is.
-        names = [(start, cut + 1) for start, end in credentials if ends_in_name(text, end, cut)]
-        cut = max(shown, _before_any(cut, [*credentials, *names, *((m.start, m.end) for m in own)]))
+        cut = max(shown, _before_any(cut, [*credentials, *((m.start, m.end) for m in own)]))
     held = text[cut:]
     if len(held) > _MAX_HELD:
         head, tail = cut + _KEPT_ENDS, len(text) - _KEPT_ENDS
@@ -134,13 +151,15 @@ def _release(redactor: Redactor, stream: Stream, *, is_last: bool) -> str:
             cut, held = len(text), ""
     spans = [(max(0, start - shown), end - shown) for start, end in secrets if start < cut]
     released = apply_masks(text[shown:cut], spans) if cut > shown else ""
-    stream.context = (stream.context + released)[-_CONTEXT:]
+    remembered = _with_announcements(text[shown:cut], spans) if spans and released else released
+    stream.context = (stream.context + remembered)[-_CONTEXT:]
     if held and any(start >= cut for start, _ in secrets):
         held = conceal(redactor, held, stream.context)
     stream.held = held
-    if (held and secrets) or len(held) > _SHORT_HOLD:
+    if (held and secrets) or len(held) > _SHORT_HOLD or not (plain or _is_ordinary(text)):
         # A private key is long by right, and quick to read.
-        stream.debt += _COST_OF_A_READ + len(held) // (8 if held.startswith("-----BEGIN") else 1)
+        discount = 8 if held.startswith("-----BEGIN") else 1
+        stream.debt += (_COST_OF_A_READ + len(held)) // discount
     stream.watchful = not plain and leads_up_to_credential(stream.context)
     if released or not stream.preview:
         is_letter = len(held) == 1 and held.isalpha() and unfinished_key(text, word) == cut

@@ -14,7 +14,7 @@ from hub.ingest.masking.credentials import (
 )
 from hub.ingest.masking.key_formats import SHORTEST_KEY, unfinished_key
 from hub.ingest.masking.own_patterns import compile_linear, with_beginnings
-from hub.ingest.masking.password_flags import may_take_password
+from hub.ingest.masking.password_flags import PROGRAM_NAMES, may_take_password
 
 _SIGN = r"""(?:\\?["']\]?)? {0,40}(?::=|=>|[:=])[ \t]{0,40}"""
 _GAP = r"""(?:\\?["'], ?| {1,3})"""
@@ -34,6 +34,7 @@ _PLACES = [
     r"""cookie: ?((?:[^\s;"']*; ?)*[^\s;"']*)""",
     r"""://[^\s/:@"']*:([^\s/"']*)""",
     rf"""://(?i:{WEBHOOK_ADDRESS})([\w/?-]*)""",
+    r"""whsec_([\w+/=-]*)""",
     r"""sig(?:nature)?=([\w%+/=~?-]*)""",
 ]
 _PLACE = compile_linear(rf"(?:{'|'.join(_PLACES)})\z")
@@ -51,8 +52,14 @@ _TELLING = (
 )
 _TELLING_OR_LONG = compile_linear(rf"{_TELLING}|[\w-]{{{SHORTEST_KEY}}}")
 _LEADS_UP = compile_linear(rf"""(?:{_TELLING})\S*[\s"'\\]*\z""")
-_NAME = re.compile(rf"(?i)(?:{SECRET_WORDS}|cookie|bearer)=?\Z")
-_BEFORE_VALUE = re.compile(r"""[ \t"'\\\]:=>]{0,90}""")
+_ANY_TELLING = compile_linear(_TELLING)
+# The end of one credential may announce the next. Telegram's keys follow any six digits.
+_ANNOUNCEMENT = re.compile(
+    rf"(?:(?:--)?(?i:(?:{SECRET_WORDS}|cookie|bearer)[:=]?)|\b(?:{PROGRAM_NAMES})"
+    r"|ya29|AQ|SG|[0-9]{6})\Z"
+)
+_LONGEST_ANNOUNCEMENT = 20
+TO_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
 def _lowered(text: str) -> bytes:
@@ -69,10 +76,18 @@ def leads_up_to_credential(text: str) -> bool:
     return _LEADS_UP.search(_lowered(text)) is not None
 
 
-def ends_in_name(text: str, end: int, value: int) -> bool:
-    """Whether a telling name ends at `end`, and its value would start at `value`."""
-    is_next = end <= value and _BEFORE_VALUE.fullmatch(text, end, value)
-    return bool(is_next and _NAME.search(text, max(0, end - 20), end))
+def announcement(secret: str) -> str:
+    """The end of a credential, if it may announce another, and so must outlast the mask."""
+    found = _ANNOUNCEMENT.search(secret, max(1, len(secret) - _LONGEST_ANNOUNCEMENT))
+    if found is None:
+        return ""
+    return found[0].translate(TO_ZEROS) if found[0].isdigit() else found[0]
+
+
+def runs_into_another(secret: str) -> bool:
+    """Whether a credential has taken in what leads up to another, with nothing between them."""
+    is_private_key = secret.startswith("-----BEGIN")
+    return not is_private_key and _ANY_TELLING.search(_lowered(secret[1:])) is not None
 
 
 def unfinished_format(text: str, start: int) -> int:

@@ -129,3 +129,41 @@ def test_a_credential_that_may_go_on_is_in_neither_log_nor_checkpoint(text):
         feed(redactor, stream, letter)
     assert text[-12:-6] not in conceal(redactor, text) + repr(stream)
     assert "".join(shown([text, "42, ok"], redactor)) == redactor.text(f"{text}42, ok")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "DB_PASSWORD=aaIVoGJo(xbb0XZ>curl --user=me:hunter2 localhost",
+        "docker login -u me -p hunter2password: hunter2\nuser: app",
+        "sk_live_faTpeHygdKgwsNtsBe0WpRxVSECRET_KEY=django-insecure-a(b7$c",
+        "password=correct.horseCookie: theme=dark; git push",
+        "password: Sw!ordfish9Authorization: ApiKey " + "Ab1" * 11,
+        "npm_" + "Ab1" * 12 + "whsec_a+/4fJ18tI8pkSW5Iwj8WcSvkqlNe9wRDIy",
+        "hf_" + "Ab1" * 11 + "6141515611:AADT25vDgsmUP9VgjJacsldZf7IE-bs_TmA",
+        "ya29.c.xP2aUlC4xb7wVK3-SheCZ5v3zDzh5rwnFk.TNm_zB.IHGS5mrmkj6h",
+        "password=hunter2" + private_key(random.Random(1), lines=2),
+    ],
+)
+def test_credentials_with_nothing_between_them_show_no_more_than_in_one_piece(text):
+    whole = Redactor().text(text).replace(MASK, "")
+    for pieces in [text, *([text[:at], text[at:]] for at in range(min(len(text), 70)))]:
+        assert "".join(shown(pieces)).replace(MASK, "") == whole, pieces
+
+
+@pytest.mark.parametrize("unit", ["pwd=a.", "token=a-", "authorization:", " -pa", "token: a", "x"])
+def test_hostile_tokens_are_read_only_a_few_times_over(monkeypatch, unit):
+    redactor, stream, read, text = Redactor(), Stream(), [], (unit * 40_000)[:40_000]
+    find = stream_masks.unsettled_from
+    monkeypatch.setattr(
+        stream_masks, "unsettled_from", lambda t, at: read.append(len(t)) or find(t, at)
+    )
+    for at in range(0, len(text), 8):
+        feed(redactor, stream, text[at : at + 8])
+    assert sum(read) < 8 * len(text)
+
+
+def test_a_list_of_links_shows_at_once():
+    pieces = ["- ", "https", "://", "example", ".org", "/docs", "/page", "-one", "\n"] * 60
+    out = shown(pieces)
+    assert all(out[at].endswith("\n") for at in range(8, len(pieces), 9))
