@@ -77,7 +77,8 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
     stream.held += piece
     stream.debt = max(0, stream.debt - _REPAID_A_CHARACTER * len(piece))
     is_long = _SHORT_HOLD < len(held) < _MAX_HELD and not redactor.own
-    if stream.debt > _MAX_DEBT or (is_long and piece.isascii() and piece.isalnum()):
+    must_wait = stream.debt > _MAX_DEBT and len(held) < _MAX_HELD + _KEPT_ENDS
+    if must_wait or (is_long and piece.isascii() and piece.isalnum()):
         return ""
     return _release(redactor, stream, is_last=False)
 
