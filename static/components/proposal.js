@@ -112,11 +112,12 @@ export class Proposal {
 
 /**
  * The arguments that a person replaces, each as it was and as it is.
- * @param {Maybe<Record<string, unknown>>} edited @param {Maybe<Record<string, unknown>>} original
+ * @param {Maybe<Record<string, unknown>>} [edited]
+ * @param {Maybe<Record<string, unknown>>} [original]
  */
 export function editedArguments(edited, original) {
   const names = Object.keys(edited ?? {});
-  /** @param {string} heading @param {Maybe<Record<string, unknown>>} values */
+  /** @param {string} heading @param {Maybe<Record<string, unknown>>} [values] */
   const version = (heading, values) => {
     const pairs = Object.entries(values ?? {}).filter(([name]) => names.includes(name));
     const fields = pairs.map(([name, value]) => field([name, valueText(value)].map(spellOut)));

@@ -89,7 +89,7 @@ def _send_all(stream: BufferedReader | gzip.GzipFile, tally: "_Tally", *, pace: 
 
 
 @contextmanager
-def _contents(raw: FileIO) -> Iterator[BufferedReader | gzip.GzipFile]:
+def _contents(raw: FileIO) -> Iterator["BufferedReader[Any] | gzip.GzipFile"]:
     """What a file holds, unpacked, with a bar that shows how much has been read."""
     with progress(DownloadColumn(), hidden=raw.isatty()) as bar:
         task = bar.add_task("Sending", total=os.fstat(raw.fileno()).st_size or None)

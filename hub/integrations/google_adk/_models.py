@@ -31,7 +31,7 @@ _PROVIDERS = {
 _AGENT_LABEL = "adk_agent_name"
 
 
-def wrap_models(base: type = BaseLlm) -> None:
+def wrap_models(base: type[BaseLlm] = BaseLlm) -> None:
     for kind in base.__subclasses__():
         # Each of a `FallbackModel`'s own models makes a call, which a block may stop.
         if "generate_content_async" in vars(kind) and kind.__name__ != "FallbackModel":

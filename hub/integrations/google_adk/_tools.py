@@ -27,9 +27,10 @@ def expect(report: Report, tool: BaseTool, args: dict[str, Any], context: ToolCo
 
 def _wrap(run_async: Callable[..., Any]) -> Callable[..., Any]:
     async def reported(tool: BaseTool, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
-        report, expected = _next_call.get() or (None, None)
-        if report is None or expected is not tool:
+        expected = _next_call.get()
+        if expected is None or expected[1] is not tool:
             return await run_async(tool, args=args, tool_context=tool_context)
+        report = expected[0]
         # The method of its base class, or a tool that it calls, is part of this call.
         _next_call.set(None)
         id = tool_context.function_call_id

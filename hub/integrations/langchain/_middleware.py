@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
@@ -62,21 +63,20 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
             return validated
         asks = guard.asks(name, validated.args)
 
-        def execute() -> Any:
-            with validated.enforced():
-                return _with_notice(handler(validated.request), validated)
+        def execute(checked: Validated) -> Any:
+            with checked.enforced():
+                return _with_notice(handler(checked.request), checked)
 
         try:
             if node is None:
-                return _denied(request, control.UNREPORTED) if asks else execute()
+                return _denied(request, control.UNREPORTED) if asks else execute(validated)
             with _open_call(node, request, validated.args, exact=asks) as call:
                 answer = guard.admit(call, asks, validated.edit)
                 if not answer:
                     return _denied(request, answer)
                 if asks:
                     node.approved.add((request.tool_call["id"], name))
-                validated = validated.as_approved(answer)
-                output = call.abandonable(execute)
+                output = call.abandonable(partial(execute, validated.as_approved(answer)))
                 end_tool(call, output)
                 return output
         except (ChangedCallError, CallCancelled, RunCancelled) as error:
@@ -94,21 +94,20 @@ class LivehubMiddleware(AgentMiddleware[Any, Any]):
             return validated
         asks = await guard.asks_async(name, validated.args)
 
-        async def execute() -> Any:
-            with validated.enforced():
-                return _with_notice(await handler(validated.request), validated)
+        async def execute(checked: Validated) -> Any:
+            with checked.enforced():
+                return _with_notice(await handler(checked.request), checked)
 
         try:
             if node is None:
-                return _denied(request, control.UNREPORTED) if asks else await execute()
+                return _denied(request, control.UNREPORTED) if asks else await execute(validated)
             with _open_call(node, request, validated.args, exact=asks) as call:
                 answer = await guard.admit_async(call, asks, validated.edit)
                 if not answer:
                     return _denied(request, answer)
                 if asks:
                     node.approved.add((request.tool_call["id"], name))
-                validated = validated.as_approved(answer)
-                output = await call.cancellable(execute())
+                output = await call.cancellable(execute(validated.as_approved(answer)))
                 end_tool(call, output)
                 return output
         except (ChangedCallError, CallCancelled, RunCancelled) as error:

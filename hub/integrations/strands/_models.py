@@ -82,7 +82,7 @@ def _content(blocks: Blocks) -> Any:
 
 
 def result_of(result: Mapping[str, Any]) -> Any:
-    blocks = result.get("content") or ()
+    blocks: Blocks = result.get("content") or []
     return blocks[0]["json"] if len(blocks) == 1 and "json" in blocks[0] else _content(blocks)
 
 

@@ -98,7 +98,8 @@ class PriceLookup:
                 self._started[call_key] = model, provider
                 named[model, provider] = None
             else:
-                asked, first_provider = self._started.pop(call_key, None) or self._open(*call_key)
+                started = self._started.pop(call_key, None)
+                asked, first_provider = started or self._open(*call_key)
                 provider = provider or first_provider
                 named[model, provider] = named[asked, provider] = None
         trim(self._started, _MAX_STARTED)

@@ -46,7 +46,7 @@ def is_address(provider: str | None) -> bool:
 
 
 def is_proprietary(model: str) -> bool:
-    """Whether any host must buy it from its maker. Each host of an open model sets its own price."""
+    """Whether a host must buy it from its maker. Each host of an open model sets its own price."""
     return bool(_PROPRIETARY.search(model))
 
 
