@@ -139,7 +139,11 @@ class Response(Data, array_like=True):
     from_span: bool
     start_ms: Number
     end_ms: Number
+    # The source and run id of the run that counts it.
+    run: tuple[str, str]
+    input: int
     output: int
+    cost: Number | None
 
 
 class ToolCall(Boundary):
@@ -323,6 +327,8 @@ class Run(Data):
     tool_calls: int = 0
     errors: int = 0
     totals: Totals = field(default_factory=Totals)
+    # For budgets: what it and its descendants used, but another run reported first.
+    counted_elsewhere: Totals | None = None
     boundaries: int = 0
     events: int = 0
     # What is open. Each kind has its own key space.

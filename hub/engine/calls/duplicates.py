@@ -2,11 +2,16 @@
 
 Both have the response's id. Some servers repeat their ids, so the two reports must also agree on
 the time and the tokens. Each is paired at most once.
+
+Figures count the first report. Budgets and spending limits see the request in the runs of both,
+whichever came first, and each counts it once.
 """
 
+from hub.engine.context import FoldContext
+from hub.engine.runs import totals
 from hub.engine.runs.index import digest_key
-from hub.engine.state import LlmCall, Moment, Response, State, trim
-from hub.wire.events import LlmEndPayload
+from hub.engine.state import LlmCall, Moment, Response, Run, State, Totals, trim
+from hub.wire.events import LlmEndPayload, Usage
 
 # Spans come a few seconds after their calls, so only the latest responses are needed.
 _MAX_IDS = 10_000
@@ -14,27 +19,57 @@ _MAX_OF_AN_ID = 8
 _SLACK_MS = 1000
 
 
-def was_reported(state: State, call: LlmCall, end: LlmEndPayload, moment: Moment) -> bool:
-    """Whether the other side has reported this response. If not, it is remembered."""
-    if not end.response_id:
-        return False
+def remember(state: State, run: Run, call: LlmCall, end: LlmEndPayload, moment: Moment) -> None:
+    """Keep a first report. One without usage must not stop a better one from counting."""
+    if not end.response_id or call.usage is None:
+        return
+    used = call.usage.input, call.usage.output, call.cost
+    response = Response(end.from_span, *_times(call, moment), (run.source, run.run_id), *used)
     key = digest_key(end.response_id)
-    start_ms, end_ms = call.start.wall or call.start.at, moment.wall or moment.at
-    earlier = state.responses.pop(key, [])
-    same = [
-        other
-        for other in earlier
-        if other.from_span != end.from_span
-        and other.start_ms - _SLACK_MS <= end_ms
-        and start_ms <= other.end_ms + _SLACK_MS
-        and (end.usage is None or end.usage.output == other.output)
-    ]
-    if same:
-        earlier.remove(same[0])
-    elif end.usage is not None:
-        # A report without usage must not keep a better one from counting.
-        earlier.append(Response(end.from_span, start_ms, end_ms, end.usage.output))
-    if earlier:
-        state.responses[key] = earlier[-_MAX_OF_AN_ID:]
-        trim(state.responses, _MAX_IDS)
-    return bool(same)
+    state.responses[key] = [*state.responses.pop(key, []), response][-_MAX_OF_AN_ID:]
+    trim(state.responses, _MAX_IDS)
+
+
+def take_first(state: State, call: LlmCall, end: LlmEndPayload, moment: Moment) -> Response | None:
+    """The other side's report of this response, if that came first."""
+    if not end.response_id:
+        return None
+    key = digest_key(end.response_id)
+    start_ms, end_ms = _times(call, moment)
+    usage = end.usage and end.usage.with_whole_totals(call.cache_apart, call.thinking_apart)
+    earlier = state.responses.get(key, [])
+    for other in earlier:
+        overlap = other.start_ms - _SLACK_MS <= end_ms and start_ms <= other.end_ms + _SLACK_MS
+        same_tokens = usage is None or usage.output == other.output
+        if other.from_span != end.from_span and overlap and same_tokens:
+            earlier.remove(other)
+            if not earlier:
+                del state.responses[key]
+            return other
+    return None
+
+
+def _times(call: LlmCall, moment: Moment) -> tuple[float, float]:
+    return call.start.wall or call.start.at, moment.wall or moment.at
+
+
+def discount(ctx: FoldContext, run: Run, call: LlmCall) -> None:
+    """Take a second report out of its run's figures."""
+    call.duplicate, call.usage, call.cost = True, Usage(), 0
+    run.llm_calls, run.cost = run.llm_calls - 1, run.cost or 0
+    totals.add(ctx, run, Totals(cost=0, llm_calls=-1))
+
+
+def charge_budgets(ctx: FoldContext, run: Run, first: Response) -> None:
+    """Hold the run of a second report, and its ancestors, to what the first report used."""
+    counted_in = ctx.runs.find(*first.run)
+    covered = [counted_in, *ctx.runs.ancestors_of(counted_in)] if counted_in else []
+    numbers = {member.n for member in covered}
+    # From the top down, so that a budget's alert is about the whole of an overspend.
+    for member in reversed([run, *ctx.runs.ancestors_of(run)]):
+        if member.n not in numbers:
+            used = Totals(first.cost, Usage(first.input, first.output), llm_calls=1)
+            used += member.counted_elsewhere or Totals()
+            member.counted_elsewhere = used
+            ctx.rules.on_usage(member)
+    ctx.rules.on_cost(run, first.cost or 0, counted_in)

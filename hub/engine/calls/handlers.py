@@ -143,15 +143,17 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
     answer = text.full_text(call) if call.content is None else call.content
     if answer:
         run.output = clip(answer, SUMMARY_CHARS)
-    if payload.duplicate or duplicates.was_reported(ctx.state, call, payload, moment):
-        call.duplicate, call.usage, call.cost = True, events.Usage(), 0
-        run.llm_calls, run.cost = run.llm_calls - 1, run.cost or 0
-        totals.add(ctx, run, Totals(cost=0, llm_calls=-1))
+    first = None if payload.duplicate else duplicates.take_first(ctx.state, call, payload, moment)
+    if payload.duplicate or first:
+        duplicates.discount(ctx, run, call)
+        if first:
+            duplicates.charge_budgets(ctx, run, first)
         return replace(event, payload=replace(payload, duplicate=True))
     call.tier, call.other_fees = payload.tier, payload.other_fees
     more = costs.charge(ctx, run, call, payload.usage, payload.cost_usd)
     more.without_usage, more.unpriced = int(call.usage is None), int(call.unpriced)
     totals.add(ctx, run, more)
+    duplicates.remember(ctx.state, run, call, payload, moment)
     if payload.provisional:
         updates.expect(run, call)
     if run.end is None:

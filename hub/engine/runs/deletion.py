@@ -69,6 +69,9 @@ def forget(ctx: FoldContext, runs: list[RunName]) -> None:
     ids = {name.id for name in ended}
     ctx.rules.on_runs_forgotten(ids)
     state.expired_commands = {id: c for id, c in state.expired_commands.items() if c.run not in ids}
+    for key, reports in list(state.responses.items()):
+        if any(report.run in names for report in reports):
+            del state.responses[key]
     for index, refused in enumerate(state.refused):
         if (refused.source, refused.run_id) in names:
             state.refused[index] = replace(refused, run_id=None, excerpt=None)

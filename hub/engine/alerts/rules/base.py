@@ -92,8 +92,8 @@ class Rule(Generic[OptionsT]):
     def on_usage(self, run: Run) -> None:
         """`run.totals` has changed, by a call of its own or of one of its descendants."""
 
-    def on_cost(self, run: Run, usd: float) -> None:
-        """The run's own cost has changed by this much."""
+    def on_cost(self, run: Run, usd: float, counted_in: Run | None = None) -> None:
+        """The run has spent this much more. `counted_in` is a run that reported the same first."""
 
     def on_turn_start(self, run: Run, turn: Turn) -> None:
         """A turn has started."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from hub.engine.alerts.rules.base import Duration, Number, Rule, RuleOptions, WholeNumber
 from hub.engine.state import Run
 from hub.parsing.units import clip, say_dollars, say_duration
@@ -38,6 +40,9 @@ class BudgetExceeded(Rule[Options]):
     def _overruns(self, run: Run) -> Iterator[tuple[str, str, float, float]]:
         """Each budget that is passed, but for the duration: words, measure, use and limit."""
         budget, totals = self.options(run), run.totals
+        if run.counted_elsewhere is not None:
+            totals = replace(totals)
+            totals += run.counted_elsewhere
         cost = totals.cost or 0
         if 0 < budget.cost_usd < cost:
             spent, limit = say_dollars(cost, budget.cost_usd), say_dollars(budget.cost_usd)

@@ -73,17 +73,23 @@ class SpendExceeded(Rule[Options]):
                 limits[table.id] = _Limit(table.id, pattern, options, prefix)
         return limits
 
-    def on_cost(self, run: Run, usd: float) -> None:
-        if not self._limits or run.imported or not self.options(run).enabled:
-            return
+    def on_cost(self, run: Run, usd: float, counted_in: Run | None = None) -> None:
         counted = set()
         for limit in self._limits.values():
-            spender = _spender(run, limit.options.by, limit.pattern)
-            if spender and matches(limit.pattern, run.agent):
-                if usd and limit.prefix not in counted:
-                    counted.add(limit.prefix)
-                    self._add(limit, digest_key(spender), usd)
-                self._check(run, limit, spender)
+            spender = self._payer(run, limit)
+            if spender is None:
+                continue
+            has_paid = counted_in is not None and self._payer(counted_in, limit) == spender
+            if usd and not has_paid and limit.prefix not in counted:
+                counted.add(limit.prefix)
+                self._add(limit, digest_key(spender), usd)
+            self._check(run, limit, spender)
+
+    def _payer(self, run: Run, limit: _Limit) -> str | None:
+        """The spender whom a limit charges for this run, if it covers the run."""
+        if run.imported or not self.options(run).enabled or not matches(limit.pattern, run.agent):
+            return None
+        return _spender(run, limit.options.by, limit.pattern) or None
 
     def on_rules_change(self, old: Self) -> None:
         for limit in self._limits.values():
