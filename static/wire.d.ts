@@ -1044,6 +1044,7 @@ interface RefusedEvent {
   runId: string | null;
   agent: string | null;
   excerpt: string | null;
+  accepted: boolean;
 }
 
 interface UnknownType {

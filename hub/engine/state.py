@@ -293,6 +293,8 @@ class Run(Data):
     session_id: str | None = None
     # Whether the run-id guard applies to it.
     guarded: bool = False
+    # It has had only events of unknown types, which are no reason to end its runner's other run.
+    awaits_guard: bool = False
     # Whether it came from an export, and so is not happening now.
     imported: bool = False
     # The source and run id of each resumption.

@@ -20,7 +20,7 @@ from hub.wire.status import RefusedEvent
 
 MAX_REFUSALS = 1000
 # Of one frame, the operator is shown this many causes of refusal.
-_MAX_CAUSES = 10
+MAX_CAUSES = 10
 
 
 class Numbering(Frozen, frozen=True):
@@ -45,7 +45,7 @@ class ParsedFrame(msgspec.Struct, gc=False):
     indexes: list[int] | None = None
     # What was well formed, but meant nothing to the hub.
     ignored: int = 0
-    # For the operator: the refused events, with one entry for each type and reason.
+    # For the operator: the refused and misspelt events, with one entry for each type and reason.
     causes: list[RefusedEvent] = []
     # What was taken out of each event, by its place in `events`.
     media: dict[int, MediaFiles] = {}
@@ -98,7 +98,7 @@ def translate_each(
             causes.setdefault((reason, refusals.type_of(value)), []).append(value)
     conceal_tokens(cleaner.redactor, frame.events)
     frame.accepted = len(values) - frame.refused
-    for (reason, _), same in islice(causes.items(), _MAX_CAUSES):
+    for (reason, _), same in islice(causes.items(), MAX_CAUSES):
         cause = refusals.describe(same[-1], cleaner.text(reason), cleaner)
         frame.causes.append(msgspec.structs.replace(cause, count=len(same)))
     return frame

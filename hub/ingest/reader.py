@@ -7,14 +7,23 @@ of an object's keys never matters.
 """
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import msgspec
 
+from hub.ingest import refusals, slips
 from hub.ingest.clean import MASK_GROWTH, Cleaner
 from hub.ingest.convert import read_body, read_event
 from hub.ingest.dialects import agentfootprint
-from hub.ingest.frame import UNNUMBERED, Numbering, ParsedFrame, translate_each, unreadable_frame
+from hub.ingest.frame import (
+    MAX_CAUSES,
+    UNNUMBERED,
+    Numbering,
+    ParsedFrame,
+    translate_each,
+    unreadable_frame,
+)
 from hub.ingest.masking.decoys import conceal_tokens
 from hub.ingest.masking.redact import SHORTEST_SECRET
 from hub.ingest.media import take_media
@@ -43,7 +52,8 @@ class FrameReader:
         try:
             if size > decode.MAX_CONTAINERS:
                 decode.check_density(data.encode() if isinstance(data, str) else data)
-            frame = _read_well_formed(data)
+            frame, is_lines = _read_well_formed(data)
+            checks_keys = False
             ids_fit = size <= cleaner.limits.id_chars or self._all_ids_fit(data)
             small = ids_fit and size * MASK_GROWTH <= cleaner.limits.value_bytes
             # A token that is shorter than any credential needs no cleaning, if its ids fit.
@@ -54,11 +64,15 @@ class FrameReader:
                     if len(event.payload.content) >= harmless or meta.labels or meta.parent_secret:
                         cleaner.event(event, small)
                     continue
+                checks_keys = True
                 files = take_media(event, cleaner.redactor)
                 if files:
                     frame.media[place] = files
                 cleaner.event(event, small)
             conceal_tokens(cleaner.redactor, frame.events)
+            # A frame of tokens alone is spared this. Whatever they need, they must have.
+            if checks_keys and slips.has_unknown_keys(data, is_lines=is_lines):
+                _refuse_slips(data)
         except (*decode.DECODE_ERRORS, InvalidInputError):
             return self._repair(data.encode() if isinstance(data, str) else data)
         return frame
@@ -77,7 +91,15 @@ class FrameReader:
 
     def read_objects(self, values: list[Any]) -> ParsedFrame:
         """Read decoded events one at a time, so that a bad one costs only itself."""
-        return translate_each(values, _translate, self._cleaner)
+        frame = translate_each(values, _translate, self._cleaner)
+        by_slip: dict[tuple[str, str], list[Any]] = {}
+        for index in dict.fromkeys(frame.indexes or ()):
+            for slip in slips.inside(values[index]):
+                by_slip.setdefault((slip, values[index]["type"]), []).append(values[index])
+        for (slip, _), same in islice(by_slip.items(), MAX_CAUSES):
+            cause = refusals.describe(same[-1], slip, self._cleaner)
+            frame.causes.append(msgspec.structs.replace(cause, count=len(same), accepted=True))
+        return frame
 
     def _repair(self, data: bytes) -> ParsedFrame:
         numbering = UNNUMBERED
@@ -95,15 +117,25 @@ class FrameReader:
         return msgspec.structs.replace(self.read_objects(values), numbering=numbering)
 
 
-def _read_well_formed(data: bytes | str) -> ParsedFrame:
+def _read_well_formed(data: bytes | str) -> tuple[ParsedFrame, bool]:
+    """The frame, and whether it came as lines."""
     try:
         outer = _decode_envelope(data)
     except msgspec.DecodeError:
         outer = None
     if type(outer) is _Envelope and outer.type is msgspec.UNSET and outer.events is not None:
-        return ParsedFrame(outer.events, outer, len(outer.events))  # type: ignore[arg-type]
+        return ParsedFrame(outer.events, outer, len(outer.events)), False  # type: ignore[arg-type]
     events: list[Any] = outer if type(outer) is list else _decode_lines(data)
-    return ParsedFrame(events, UNNUMBERED, len(events))
+    return ParsedFrame(events, UNNUMBERED, len(events)), type(outer) is not list
+
+
+def _refuse_slips(data: bytes | str) -> None:
+    """Raises for a misspelt key. Other unknown keys do not keep a frame off the fast path."""
+    values = decode.read_values(data.encode() if isinstance(data, str) else data)
+    if len(values) == 1 and _is_batch(decode.readable(values[0])):
+        values = values[0]["events"]
+    if any(slips.at_top(value) or slips.inside(value) for value in values):
+        raise InvalidInputError("a key is misspelt")
 
 
 def _is_batch(value: Any) -> bool:
@@ -118,4 +150,6 @@ def _translate(value: Any) -> Iterable[Event]:
         raise InvalidInputError("an event is a JSON object with type, payload and meta")
     if str(value.get("type")).startswith(agentfootprint.PREFIX):
         return agentfootprint.translate(value)
+    if slip := slips.at_top(value):
+        raise InvalidInputError(slip)
     return [read_event(value)]

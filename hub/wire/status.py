@@ -94,6 +94,8 @@ class RefusedEvent(Frozen, frozen=True):
     agent: str | None = None
     # The start of the event as JSON, masked.
     excerpt: str | None = None
+    # It was taken after all, without the misspelt field that `reason` names.
+    accepted: bool = False
 
 
 class UnknownType(Wire):

@@ -10,6 +10,7 @@ from hub.ingest.masking.redact import Redactor
 from hub.ingest.reader import FrameReader
 from hub.wire.events import RunStart
 from hub.wire.frames import Limits
+from tests.support import call, tool_end, tool_start
 
 read = FrameReader(Cleaner(Limits(), Redactor())).read
 META = {"runId": "r"}
@@ -51,3 +52,38 @@ def test_every_encoding_gives_the_same_events(mark, encoding):
 def test_a_word_that_is_not_allowed_is_answered_with_those_that_are():
     frame = read(json.dumps({"type": "run_end", "payload": {"status": "done"}, "meta": META}))
     assert frame.refusals[0].reason.endswith("; expected one of cancelled, completed, failed")
+
+
+@pytest.mark.parametrize("key", ["paylod", "pyaload", "payloads", "Payload", "paiload"])
+def test_an_event_whose_payload_is_misspelt_is_refused(key):
+    for frame in in_every_order({"type": "error.fatal", key: {"error": "boom"}, "meta": META}):
+        reasons = [refusal.reason for refusal in frame.refusals]
+        assert (frame.events, reasons) == ([], [f"{key} is not a field: did you mean payload?"])
+
+
+@pytest.mark.parametrize(
+    ("payload", "meta", "named"),
+    [
+        ({"eror": "boom"}, {}, ["payload.eror"]),
+        ({"usage": {"ouput": 3}, "cost_usd": 1}, {}, ["payload.cost_usd", "payload.usage.ouput"]),
+        ({}, {"sesionId": "s"}, ["meta.sesionId"]),
+        ({"error": "boom", "errors": 2, "colour": "red"}, {"host": "a"}, []),
+    ],
+)
+def test_a_slip_inside_an_event_is_named_in_every_form_of_frame(payload, meta, named):
+    end = {"type": "llm_end", "payload": payload, "meta": META | meta}
+    lines = f"{json.dumps(START)}\n{json.dumps(end)}"
+    for text in (lines, json.dumps([START, end]), json.dumps({"seq": 1, "events": [START, end]})):
+        frame = read(text)
+        assert (len(frame.events), frame.refused) == (2, 0)
+        assert [cause.reason.split()[0] for cause in frame.causes] == named
+
+
+def test_the_answer_and_the_list_of_sources_name_a_slip(hub):
+    body = [tool_start(), tool_end(eror="boom")]
+    answer = call(hub, "POST", "/api/events", json=body).json()
+    slip = "payload.eror is not a field: did you mean error?"
+    assert answer == {"accepted": 2, "rejected": [], "notices": [f"in tool_end, {slip}"]}
+    listed = hub.get("/api/sources")
+    assert [(one["reason"], one["accepted"]) for one in listed["refused"]] == [(slip, True)]
+    assert listed["sources"][0]["refused"] == 0

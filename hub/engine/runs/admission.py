@@ -9,7 +9,7 @@ from hub.engine.runs.index import digest_key, runner_of
 from hub.engine.sources.permissions import permits, permits_parent
 from hub.engine.state import Link, Moment, Run, Source, join_key, trim
 from hub.wire.base import InvalidInputError
-from hub.wire.events import Event, Meta, RunStart, RunStartPayload, WaitEnd, WaitPayload
+from hub.wire.events import Event, Meta, Other, RunStart, RunStartPayload, WaitEnd, WaitPayload
 
 _LATEST = "*"
 _MAX_LABELS = 64
@@ -38,6 +38,10 @@ def admit(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -
         answers = start.answers if isinstance(start.answers, dict) else {}
         _continue(ctx, continued, source, meta, at, answers)
         return continued
+    is_unknown = type(event) is Other and not event.expected and not state.replays_old_entry
+    awaits_guard = is_unknown and previous is not None
+    if awaits_guard:
+        guarded, previous = False, None
     if start.unfinished == "cancel" and meta.session_id and not guarded:
         unfinished.cancel_paused(ctx, runner, at)
     limit = state.policy.limits.live_runs
@@ -61,6 +65,7 @@ def admit(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -
         link=link,
         session_id=meta.session_id or None,
         guarded=guarded,
+        awaits_guard=awaits_guard,
         imported=meta.recorded_at_ms is not None,
     )
     ctx.runs.add(run)
@@ -68,6 +73,22 @@ def admit(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -
     describe(ctx, run, source, meta)
     _claim_orphans(ctx, run)
     return run
+
+
+def guard_late(ctx: FoldContext, run: Run, meta: Meta) -> None:
+    """Its first known event has come, so the run-id guard does what it put off."""
+    run.awaits_guard = False
+    if run.end is not None or meta.concurrent or meta.parent_run_id or run.parent_key:
+        return
+    if (meta.agent or run.agent, meta.session_id or run.session_id) != (run.agent, run.session_id):
+        # It turns out to be another runner's.
+        return
+    previous = ctx.runs.current.get(run.runner)
+    if previous is not None and not permits(ctx.sources, previous.host):
+        return
+    if previous is not None:
+        lifecycle.reset(ctx, previous)
+    ctx.runs.update(run, guarded=True)
 
 
 def describe(ctx: FoldContext, run: Run, source: Source, meta: Meta) -> None:

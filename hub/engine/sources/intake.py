@@ -68,6 +68,7 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
     if batch.seq is not None and not _is_new(state.seqs, epoch, (batch.seq, batch.part)):
         notices = [] if batch.epoch or batch.part != LAST_PART else [_NO_EPOCH]
         return Receipt(_last_whole_batch(state, epoch), notices=notices)
+    misspelt = _slips_to_tell(state, batch) if batch.causes else None
     _note_batch(state, source, batch)
     if batch.blocks is not None:
         ctx.blocks.confirm(source, batch.epoch if batch.socket else None, batch.blocks)
@@ -75,6 +76,9 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
         ctx.tracker.changes.media |= batch.media
     ctx.sources, ctx.epoch = batch.sources, batch.epoch
     receipt = _apply_events(ctx, source, batch)
+    if misspelt:
+        receipt = receipt or Receipt()
+        receipt.notices += misspelt
     # Timers are set only now, since most calls that began in the batch have also ended in it.
     for run in list(ctx.runs_to_arm.values()):
         if run.waits:
@@ -86,6 +90,16 @@ def apply_batch(ctx: FoldContext, batch: EventBatch) -> Receipt | None:
             receipt = receipt or Receipt()
             receipt.error = error
     return receipt
+
+
+def _slips_to_tell(state: State, batch: EventBatch) -> list[str]:
+    """Each answer names its misspelt fields. A socket's notices go to a log, so once is enough."""
+    told = {(old.type, old.reason) for old in state.refused if old.source == batch.source}
+    return [
+        f"in {cause.type}, {cause.reason}"
+        for cause in batch.causes
+        if cause.accepted and not (batch.socket and (cause.type, cause.reason) in told)
+    ]
 
 
 def _apply_events(ctx: FoldContext, source: Source, batch: EventBatch) -> Receipt | None:
@@ -177,7 +191,7 @@ def _note_batch(state: State, source: Source, batch: EventBatch) -> None:
         if not batch.socket and batch.events[-1].meta.recorded_at_ms is None:
             source.posted_at = state.now
     source.ignored += batch.ignored
-    if batch.dropped or batch.refused:
+    if batch.dropped or batch.refused or batch.causes:
         source.dropped += batch.dropped
         _note_refused(state, source, batch.refused, batch.causes)
     for key, text in (batch.dialect_state or {}).items():
@@ -209,6 +223,8 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
         run = reopening.after_end(ctx, run, event, at, link)
     if run is None:
         run = admission.admit(ctx, source, event, at, link)
+    elif run.awaits_guard and kind is not Other:
+        admission.guard_late(ctx, run, meta)
     if run.link is link and run.status != "lost":
         run.last_seen = ctx.state.now
     else:

@@ -1,7 +1,7 @@
 """Which runs a query is about, as SQL."""
 
 from datetime import date
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import msgspec
 
@@ -16,6 +16,11 @@ from hub.wire.live import LIVE_STATUSES, RunStatus
 
 _NAMED = "SELECT n FROM runs WHERE run_id = ? UNION SELECT run FROM aliases WHERE run_id = ?"
 _IN_GROUP = "SELECT run FROM usage WHERE dimension = ? AND key = ?"
+# A run that reaches past both ends of the range may have no call inside it.
+_COUNTED_IN_RANGE = """SELECT run FROM usage
+    WHERE dimension = 'agent' AND last_at >= ? AND first_at <= ? AND (
+        first_at >= ? OR last_at <= ?
+        OR EXISTS (SELECT 1 FROM model_calls WHERE run = usage.run AND at BETWEEN ? AND ?))"""
 # A label's name may hold colons too, so each of the first few is tried as the divider.
 _MAX_COLONS = 4
 # So many words of a search find its runs. The rest are only checked in the runs that have those.
@@ -31,6 +36,8 @@ class RunFilter(Wire, kw_only=True):
     since: Count | None = None
     until: Count | None = None
     last_ms: Count | None = None
+    # With `calls`, the range chooses the runs that usage counts in it, whenever they started.
+    range_of: Literal["starts", "calls"] = "starts"
     ended_since: Count | None = None
     q: str | None = None
     label: Annotated[list[str], msgspec.Meta(max_length=64)] = []  # noqa: RUF012 (msgspec copies it)
@@ -48,6 +55,10 @@ class RunFilter(Wire, kw_only=True):
         if self.last_ms is None:
             return self
         return msgspec.structs.replace(self, since=max(self.since or 0, now - self.last_ms))
+
+    @property
+    def start_range(self) -> tuple[int | None, int | None]:
+        return (self.since, self.until) if self.range_of == "starts" else (None, None)
 
     @property
     def statuses(self) -> list[str] | None:
@@ -72,6 +83,7 @@ def by_columns(wanted: RunFilter, *, by_time: bool = False) -> Where:
     """For the table `runs`, leaving out the words. SQLite may start from the narrowest index."""
     # `+` keeps SQLite off an index that would mean sorting every match.
     started = "started_at" if by_time else "+started_at"
+    since, until = wanted.start_range
     narrow = wanted.run_id or wanted.session_id
     where = (
         Where()
@@ -80,8 +92,8 @@ def by_columns(wanted: RunFilter, *, by_time: bool = False) -> Where:
         .add("+source = ?" if narrow else "source = ?", wanted.source)
         .add("+agent = ?" if narrow else "agent = ?", wanted.agent)
         .among("+status" if narrow or by_time else "status", wanted.statuses)
-        .add(f"{started} >= ?", wanted.since)
-        .add(f"{started} <= ?", wanted.until)
+        .add(f"{started} >= ?", since)
+        .add(f"{started} <= ?", until)
         .add("n IN (SELECT n FROM runs WHERE ended_at >= ?)", wanted.ended_since)
     )
     return _add_groups(where, wanted, "+n" if narrow or by_time else "n")
@@ -100,7 +112,7 @@ def by_number(wanted: RunFilter, n: str) -> Where:
         where.add(f"{n} IN (SELECT n FROM runs WHERE {test} ?)", value)
     if statuses.values:
         where.add(f"{n} IN (SELECT n FROM runs WHERE {statuses})", *statuses.values)
-    if wanted.since is not None or wanted.until is not None:
+    if wanted.start_range != (None, None):
         test = f"{n} IN (SELECT n FROM runs WHERE started_at BETWEEN ? AND ?)"
         where.add(test, *time_range(wanted))
     return add_words(_add_groups(where, wanted, n), wanted.phrases, n)
@@ -132,6 +144,8 @@ def add_words(where: Where, phrases: list[str], n: str, low: int = 0, high: int 
 def _add_groups(where: Where, wanted: RunFilter, n: str) -> Where:
     if wanted.q and wanted.q.strip() and not wanted.phrases:
         where.add("false")
+    if wanted.range_of == "calls" and (wanted.since, wanted.until) != (None, None):
+        where.add(f"{n} IN ({_COUNTED_IN_RANGE})", *time_range(wanted) * 3)
     for label in wanted.label:
         pairs = _label_pairs(label)
         groups = " UNION ALL ".join([_IN_GROUP] * len(pairs))

@@ -65,7 +65,7 @@ def _narrowed(db: sqlite3.Connection, phrases: list[str], low: int, high: int) -
 
 def _extent(db: sqlite3.Connection, wanted: RunFilter) -> tuple[int, int]:
     """The lowest and highest `n` that can match."""
-    if wanted.since is None and wanted.until is None:
+    if wanted.start_range == (None, None):
         row = db.execute("SELECT (SELECT min(n) FROM runs), (SELECT max(n) FROM runs)")
     else:
         row = db.execute(

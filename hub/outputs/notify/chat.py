@@ -38,7 +38,7 @@ class Chat:
         self._apprise = apprise.Apprise(asset=asset)
         # This loads all its plugins, and what they deprecate is not for an operator to mend.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            service = apprise.Apprise.instantiate(target.url, asset=asset)
+            service: Any = apprise.Apprise.instantiate(target.url, asset=asset)
         if service is None or not self._apprise.add(service):
             raise InvalidInputError(
                 f"apprise cannot use the address of the target {target.label}; "

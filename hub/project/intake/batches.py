@@ -37,7 +37,7 @@ def split(
             parts.append((batch, _weight(batch.events, size), indexes[cut]))
         last.events, indexes = events[rest], indexes[rest]
     last.ignored, last.blocks = frame.ignored, numbers.blocks
-    if frame.refused or numbers.dropped:
+    if frame.refused or frame.causes or numbers.dropped:
         last.dropped, last.refused = numbers.dropped, frame.refused
         last.causes = tuple(frame.causes)
     parts.append((last, _weight(last.events, size), indexes))

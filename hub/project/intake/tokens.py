@@ -20,7 +20,9 @@ _MAX_AGE_MS = 1000
 def can_merge(frame: ParsedFrame) -> bool:
     numbers = frame.numbering
     is_numbered = numbers.seq is not None and numbers.epoch
-    is_whole = not (numbers.dropped or numbers.blocks or frame.refused or frame.ignored)
+    is_whole = not (
+        numbers.dropped or numbers.blocks or frame.refused or frame.causes or frame.ignored
+    )
     if not is_numbered or not is_whole or len(frame.events) > PART_EVENTS:
         return False
     for event in frame.events:

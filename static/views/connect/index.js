@@ -242,12 +242,16 @@ function refused({ refused: all, sources: known }, paged) {
   const counted = sum(
     known.filter((source) => !chosen || source.name === chosen).map((source) => source.refused),
   );
-  const listed = sum(own.map((refusal) => refusal.count));
-  if (!listed && !counted && !chosen) return null;
+  const listed = sum(own.map((refusal) => (refusal.accepted ? 0 : refusal.count)));
+  const misspelt = sum(own.map((refusal) => (refusal.accepted ? refusal.count : 0)));
+  if (!own.length && !counted && !chosen) return null;
   const { page, button } = paged(own, "refused");
   return [
     sectionHead(
-      ["Refused events", tally(Math.max(counted, listed))],
+      [
+        misspelt ? "Refused or misspelt events" : "Refused events",
+        tally(Math.max(counted, listed) + misspelt),
+      ],
       chosen && filterChip(`Source: ${chosen}`, "source"),
     ),
     h(
@@ -256,14 +260,15 @@ function refused({ refused: all, sources: known }, paged) {
       h("ul.stack", { "aria-label": "Refused events" }, page.map(refusalItem)),
       counted > listed &&
         h("p.nothing", null, `The reasons for ${count(counted - listed)} more are no longer kept.`),
-      !counted && !listed && h("p.nothing", null, "None of its events has been refused."),
+      !counted && !own.length && h("p.nothing", null, "None of its events has been refused."),
     ),
     button,
   ];
 }
 
 /** @param {RefusedEvent} refusal */
-function refusalItem({ source, reason, count: times, atMs, type, runId, agent, excerpt }) {
+function refusalItem(refusal) {
+  const { source, reason, count: times, atMs, type, runId, agent, excerpt, accepted } = refusal;
   const about = [type && `Type ${type}`, runId && `run ${runId}`, agent && `agent ${agent}`]
     .filter(Boolean)
     .join(", ");
@@ -273,7 +278,9 @@ function refusalItem({ source, reason, count: times, atMs, type, runId, agent, e
     h(
       "div.pair",
       null,
-      status("refused"),
+      accepted
+        ? h("span.toned", { "data-tone": "warn" }, "Taken without this field")
+        : status("refused"),
       name(source, "who"),
       times > 1 && h("span.tag", null, plural(times, "time")),
       h("span.when", null, time(atMs)),

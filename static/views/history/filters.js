@@ -44,6 +44,7 @@ const CHIPS = {
   error: "Error",
   day: "Active on",
   without: "With no",
+  rangeOf: "The range goes by",
 };
 const REPEATED = ["label", "model"];
 const NAMES = [
@@ -100,6 +101,12 @@ export const isFiltered = () => chosen({}).size > 0;
 
 /** Another view, under the same filters. @param {string} path @param {Extra} [extra] */
 export const filteredView = (path, extra = {}) => `${path}?${chosen(extra)}`.replace(/\?$/, "");
+
+/** History, with the runs that a figure of Usage counts. Its range goes by calls. @param {Extra} extra */
+export function countedRuns(extra) {
+  const hasRange = ["last", "since", "until"].some((name) => param(name));
+  return filteredView("history", { ...extra, rangeOf: hasRange ? "calls" : null });
+}
 
 /** A route of the hub's, under the filters. @param {string} path @param {Extra} [extra] */
 export function filteredRoute(path, extra = {}) {

@@ -3,7 +3,7 @@
 import { runCost } from "../../components/figures.js";
 import { h } from "../../lib/dom.js";
 import { compact, cssPercent, money, plural } from "../../lib/format.js";
-import { dateOf, filteredView, midnight, startOf, timeZone } from "../history/filters.js";
+import { countedRuns, dateOf, midnight, startOf, timeZone } from "../history/filters.js";
 
 const MIN_DAYS = 7;
 const MAX_DAYS = 92;
@@ -40,7 +40,7 @@ export function dailyChart({ groups, total }) {
     const isBound = total.costUsd ? group.unpricedCalls : group.callsWithoutUsage;
     const said = isBound ? (size(group) ? `at least ${amount}` : "unknown") : amount;
     const label = `${shortDate.format(day)}: ${said}, ${plural(group.runs, "run")}`;
-    const href = filteredView("history", { day: group.key, sort: "cost" });
+    const href = countedRuns({ day: group.key, sort: "cost" });
     return h(
       "a.column",
       { key: day, href, title: label, "aria-label": label },

@@ -22,7 +22,7 @@ import { hrefWith, navigate, param, setParams } from "../../lib/router.js";
 import { pointedList } from "../../lib/steady.js";
 import { hub } from "../../store/hub.js";
 import { Remote } from "../../store/remote.js";
-import { filterBar, filteredRoute, filteredView } from "../history/filters.js";
+import { countedRuns, filterBar, filteredRoute } from "../history/filters.js";
 import { noRuns } from "../history/index.js";
 import { costOf, dailyChart, tokensOf } from "./chart.js";
 import { comparisonPanel } from "./comparison.js";
@@ -137,7 +137,7 @@ function totals(total) {
   const byModel = hrefWith({ by: "model" });
   return facts(
     [
-      ["Cost", link(filteredView("history", { sort: "cost" }), costOf(total))],
+      ["Cost", link(countedRuns({ sort: "cost" }), costOf(total))],
       ["Model calls", link(byModel, count(total.llmCalls))],
       ["Tokens in", tokenFigure(total, usage.input, "at least ")],
       ["Of those, cached", usage.cacheRead > 0 && percent(usage.cacheRead / usage.input)],
@@ -158,7 +158,7 @@ function groupTable({ by, grouped: { groups, total } }) {
   /** @param {UsageGroup} group @param {Record<string, string>} [more] */
   const runsOf = ({ key }, more) => {
     const own = label === null ? { [by]: key } : { label: `${label}:${key}` };
-    return filteredView("history", { ...(key === null ? { without: by } : own), ...more });
+    return countedRuns({ ...(key === null ? { without: by } : own), ...more });
   };
   /** @param {UsageGroup} group */
   const title = (group) => {

@@ -231,3 +231,14 @@ def test_a_late_event_of_a_deleted_run_resets_no_other(bench):
     bench.restart()
     bench.send(tool_end(run="old"))
     assert bench.status("new") == "running"
+
+
+def test_an_unknown_event_under_a_new_run_id_interrupts_nothing_until_work_follows():
+    bench = Bench()
+    bench.send(tool_start(), event("log_line", "r2"), event("log_line", "r2"))
+    assert bench.status("r1") == "running"
+    bench.restart()
+    bench.send(tool_start(run="r2"))
+    assert (bench.status("r1"), bench.status("r2")) == ("interrupted", "running")
+    bench.send(tool_start(run="r3"))
+    assert bench.status("r2") == "interrupted"

@@ -165,3 +165,18 @@ def test_sums_follow_late_labels_late_costs_and_deletion(shared_hub):
     assert usage(hub, *fields, by="label:v") == [("1", 1, 3, 0)]
     call(hub, "DELETE", f"/api/runs/{only_run(hub)['id']}")
     assert usage(hub, by="day") == usage(hub, by="label:v") == []
+
+
+def test_a_range_of_calls_lists_the_runs_that_usage_counts(hub):
+    differs = False
+    for start in range(-1, 8):
+        for hours in (0.5, 24):
+            since = EVENING + start * HOUR + 1
+            within = {"since": since, "until": since + int(hours * HOUR)}
+            groups = usage(hub, "runs", "subRuns", by="agent", **within)
+            listed = run_ids(hub, rangeOf="calls", **within)
+            assert len(listed) == sum(runs + sub_runs for _, runs, sub_runs in groups), within
+            differs |= bool(set(listed) - set(run_ids(hub, **within)))
+    assert differs
+    everything = {"since": 1, "sort": "cost"}
+    assert run_ids(hub, rangeOf="calls", **everything) == run_ids(hub, **everything)
