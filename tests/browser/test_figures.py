@@ -99,3 +99,17 @@ def test_a_days_usage_has_only_that_days_calls(hub, page):
     page.goto(f"{hub.url}/usage?by=label:user&since={midnight}&until={midnight + 24 * HOUR - 1}")
     expect(page.locator("td.cost-column")).to_have_text(["$20.00", "$2.00"])
     expect(page.locator(".usage-totals")).to_contain_text("$22.00")
+    with page.expect_response("**/api/runs?*") as listed:
+        page.locator(".usage-totals a").first.click()
+    # One of these began the evening before.
+    starts = [run["startedAtMs"] >= midnight for run in listed.value.json()["runs"]]
+    assert sorted(starts) == [False, True]
+    expect(page.get_by_text("The range goes by: calls")).to_be_visible()
+
+
+def test_connect_names_a_misspelt_field(hub, page):
+    hub.send([event("run_end", "slip", outcom="done")], source="careless")
+    page.goto(f"{hub.url}/connect")
+    listed = page.get_by_role("list", name="Refused events")
+    expect(listed).to_contain_text("Taken without this field")
+    expect(listed).to_contain_text("payload.outcom is not a field: did you mean outcome?")
