@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from hub.client import Denied, ModelCall, Run
 from hub.client.integration import guarded, mark_request_sent
 from hub.integrations import _control as control
+from hub.integrations import _edits as edits
 from hub.integrations._billing import Bill, Bills, report_apart
 from hub.integrations._frameworks import Stream
 
@@ -116,8 +117,9 @@ class WrappedToolCall:
         self.call = run.tool_call(
             name, args, id=id, branch=branch, pending=self.is_guarded, admit=False
         )
-        # What the model is to be told, once the call has been refused.
+        # What the model is to be told, once the call has been refused or edited.
         self.denial: str | None = None
+        self.notice: str | None = None
 
     async def clear(self, args: Any, validate: Validate | None = None) -> dict[str, Any]:
         """Ask for approval if the call needs that. Raises `Denied` if it may not run.
@@ -128,9 +130,10 @@ class WrappedToolCall:
 
         def edit(changes: dict[str, Any]) -> Any:
             assert validate is not None
-            if unknown := changes.keys() - args.keys():
-                raise ValueError(f"{self._name} has no argument {min(unknown)}")
-            valid = validate(changes)
+            edits.check_names(changes, args)
+            with edits.validating():
+                valid = validate(changes)
+            edits.check_kept(changes, valid)
             replaced.clear()
             replaced.update({name: valid[name] for name in changes})
             return {**args, **replaced}
@@ -141,4 +144,7 @@ class WrappedToolCall:
         if not answer:
             self.denial = control.denial(answer)
             raise Denied(self.denial)
-        return replaced if answer.args else {}
+        if not answer.args:
+            return {}
+        self.notice = edits.notice(answer.args)
+        return replaced

@@ -115,6 +115,8 @@ def _asked(exchange: type[Exchange], given: Mapping[str, Any]) -> Asked | None:
     if exchange is openai.Chat and (resolve_fallbacks(given) or given.get("model_list")):
         return None
     model, provider = split_litellm_name(given.get("model"))
+    if given.get("custom_llm_provider") not in (None, provider):
+        model, provider = given.get("model"), given["custom_llm_provider"]
     provider = provider_at(given.get("api_base") or given.get("base_url")) or provider
     body = {k: v for k, v in given.items() if k in _REPORTED_ARGUMENTS and v is not None}
     return Asked(exchange, body, model, provider)

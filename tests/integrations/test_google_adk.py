@@ -124,6 +124,30 @@ async def test_a_generator_and_a_subclass_are_guarded_too(gemini, vendor, person
     assert (ran, person.denied) == ([], [{**ARGS, "times": 2}, ARGS])
 
 
+async def test_a_patched_tool_and_a_callbacks_retry_are_guarded(gemini, vendor, person, ran):
+    async def fail(*, args, tool_context):
+        ran.append(args)
+        raise OSError("disk full")
+
+    async def retry(tool, args, tool_context, error):
+        return await tool.run_async(args={"q": "again"}, tool_context=tool_context)
+
+    patched = FunctionTool(search)
+    patched.run_async = fail
+    vendor.script(use("search"), "done")
+    made = gemini(tools=[patched], control={"approve": ["search"]})
+    await person.attend(ask(runner(made, on_tool_error_callback=retry)), lambda args: args == ARGS)
+    assert (ran, person.approved, person.denied) == ([ARGS], [ARGS], [{"q": "again"}])
+
+
+async def test_tools_beyond_the_plugin_are_not_claimed(gemini, vendor, blocker):
+    helper = AgentTool(agent_of(gemini(name="helper")), include_plugins=False)
+    vendor.script(use("helper", args={"request": "tides"}), "06:12", "done")
+    await ask(runner(gemini(tools=[helper])))
+    blocker.confirmed(model="o3")
+    blocker.until_listed(blocker.add(toolName="refund"), "notEnforcedBy")
+
+
 async def test_a_slip_in_a_name_is_an_error(gemini, deploy):
     with pytest.raises(RuntimeError, match=r"approve names 'Deploi'.*Found: deploy"):
         await ask(runner(gemini(tools=[deploy], control={"approve": ["Deploi"]})))

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import threading
 import uuid
@@ -104,20 +103,6 @@ def test_parallel_tools(config, view):
     view.assert_settled()
 
 
-async def test_a_hanging_tool_alerts_and_is_cancelled(config, view):
-    async def hang(q: str):
-        await asyncio.Event().wait()
-
-    task = asyncio.create_task(agent_of([use("hang")], hang).ainvoke(ASK, config))
-    alert = await asyncio.to_thread(view.await_slow_alert)
-    assert (alert["toolName"], alert["agent"]) == ("hang", "planner")
-    task.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await task
-    assert view.run()["status"] == "cancelled"
-    view.assert_settled()
-
-
 def test_an_abandoned_stream_is_cancelled(config, view):
     stream = agent_of([use("search"), "done"], search).stream(ASK, config)
     next(stream)
@@ -140,14 +125,6 @@ def test_tool_errors(config, view):
     run = view.run()
     assert [call["error"] for call in calls(run, "tool")] == ["no such port", "OSError: disk full"]
     assert run["status"] == "failed"
-    view.assert_settled()
-
-
-def test_a_model_error(config, view):
-    with pytest.raises(OSError, match="overloaded"):
-        agent_of([OSError("overloaded")]).invoke(ASK, config)
-    run = view.run()
-    assert (run["status"], run["calls"][0]["error"]) == ("failed", "OSError: overloaded")
     view.assert_settled()
 
 

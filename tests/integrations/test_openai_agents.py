@@ -23,7 +23,7 @@ from agents import (
 from agents.mcp import MCPServerStdio
 from agents.models.default_models import get_default_model
 from agents.run import set_default_agent_runner
-from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+from agents.testing import ScriptedModel, assistant_message, function_call
 from openai import AsyncOpenAI
 
 from hub.client import integration
@@ -113,29 +113,6 @@ def test_run_sync(view):
     assert (view.run()["prompt"], view.run()["output"]) == (ASK, "done")
 
 
-async def test_parallel_tools(view):
-    both, seen = asyncio.Barrier(2), []
-
-    async def meet(input: str):
-        await both.wait()
-        seen.append(sorted(view.live()[0].tool_names))
-
-    pair = [function_tool(meet, name_override=name) for name in ("left", "right")]
-    await Runner.run(agent_of([use("left", "right"), "done"], *pair), ASK)
-    assert seen[0] == ["left", "right"]
-    assert sorted(tools(view.run())) == [("left", "ok"), ("right", "ok")]
-
-
-async def test_a_hanging_tool_alerts_and_is_cancelled(view):
-    task = asyncio.create_task(Runner.run(agent_of([use("hang")], hang), ASK))
-    assert (await asyncio.to_thread(view.await_slow_alert))["toolName"] == "hang"
-    task.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await task
-    assert view.run()["status"] == "cancelled"
-    view.assert_settled()
-
-
 async def test_a_cancelled_stream(view):
     result = Runner.run_streamed(agent_of([use("hang")], hang), ASK)
     await asyncio.to_thread(view.await_slow_alert)
@@ -157,15 +134,6 @@ async def test_tool_errors(go, view):
     run = view.run()
     assert (run["status"], tools(run)) == ("failed", [("handled", "error"), ("fatal", "error")])
     assert "disk full" in calls(run, "tool")[1]["error"]
-    view.assert_settled()
-
-
-@either_way
-async def test_a_model_error(go, view):
-    with pytest.raises(OSError, match="overloaded"):
-        await go(agent_of([ModelStep.raise_error(OSError("overloaded"))]), ASK)
-    run = view.run()
-    assert (run["status"], run["calls"][0]["error"]) == ("failed", "OSError: overloaded")
     view.assert_settled()
 
 

@@ -121,13 +121,6 @@ async def test_a_stream_that_breaks(go, client, view):
     view.assert_settled()
 
 
-async def test_a_model_error(agent_of, view):
-    with pytest.raises(OSError, match="overloaded"):
-        await agent_of([OSError("overloaded")]).run(ASK)
-    run = view.run()
-    assert (run["status"], run["calls"][0]["error"]) == ("failed", "OSError: overloaded")
-
-
 async def test_parallel_tools_and_concurrent_runs_of_one_agent(agent_of, view):
     all_four, seen = asyncio.Barrier(4), []
 
@@ -140,19 +133,6 @@ async def test_parallel_tools_and_concurrent_runs_of_one_agent(agent_of, view):
     await asyncio.gather(agent.run(ASK), agent.run(ASK))
     assert seen[0] == [["left", "right"]] * 2
     assert [sorted(tools(run)) for run in view.runs()] == [[("left", "ok"), ("right", "ok")]] * 2
-    view.assert_settled()
-
-
-async def test_a_hanging_tool_alerts_and_is_cancelled(agent_of, view):
-    async def hang(q: str):
-        await asyncio.Event().wait()
-
-    task = asyncio.create_task(agent_of([use("hang")], hang).run(ASK))
-    assert (await asyncio.to_thread(view.await_slow_alert))["toolName"] == "hang"
-    task.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await task
-    assert view.run()["status"] == "cancelled"
     view.assert_settled()
 
 
@@ -169,17 +149,6 @@ async def test_tool_errors(agent_of, view):
     first, second = (call["error"] for call in calls(run, "tool"))
     assert "name a port" in first
     assert (second, run["status"]) == ("OSError: disk full", "failed")
-    view.assert_settled()
-
-
-async def test_a_sub_agent(agent_of, view):
-    async def delegate(q: str):
-        await agent_of([use("search"), "06:12"], search, name="helper").run(q)
-
-    await agent_of([use("delegate"), "done"], delegate).run(ASK)
-    planner, helper = view.runs()
-    assert (helper["parentId"], helper["parentToolCallId"]) == (planner["id"], "id-delegate")
-    assert tools(helper) == [("search", "ok")]
     view.assert_settled()
 
 

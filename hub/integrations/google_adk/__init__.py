@@ -85,6 +85,9 @@ def _wrap_runner(run_async: Callable[..., Any]) -> Callable[..., Any]:
         if isinstance(plugin, Livehub):
             report = Report(plugin.client, plugin.agent, plugin.guard, runner.agent, options)
             events = read_inside(report.run, events)
+        elif (caller := current_report()) is not None:
+            # An `AgentTool` has left the plugins out, so nothing will see its agent's tools.
+            limit_enforcement(caller.run, except_tools=["*"])
         try:
             async with aclosing(events):
                 async for event in events:

@@ -57,7 +57,7 @@ class Report:
             # An agent that is used as a tool has a throwaway session.
             session_id=None if self.is_nested else options.get("session_id"),
             prompt=text(message) or None,
-            resumes=ANY_WAITING if answers or options.get("invocation_id") else None,
+            resumes=ANY_WAITING if answers or message is None else None,
             controls=("cancel", "cancel_call", "pause"),
             enforces=ABILITIES,
         )

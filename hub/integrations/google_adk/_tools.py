@@ -1,6 +1,7 @@
 """Runs one of ADK's tools, and clears a guarded call with the arguments that it really gets."""
 
 import copy
+import functools
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -13,7 +14,7 @@ from hub.integrations._calls import WrappedToolCall
 from hub.integrations._wrapping import wrap_method
 from hub.integrations.google_adk._report import Expected, Report
 
-# The call that ADK is about to make in this task, until it is made.
+# The call that ADK is about to make in this task, except while it is being made.
 _next_call = ContextVar[tuple[Report, BaseTool] | None]("hub.google_adk.next_call", default=None)
 
 
@@ -22,7 +23,14 @@ def expect(report: Report, tool: BaseTool, args: dict[str, Any], context: ToolCo
     exists = type(tool) is not BaseTool
     report.expected[context.function_call_id] = Expected(tool.name, args, exists)
     wrap_method(type(tool), "run_async", _wrap)
+    own = vars(tool).get("run_async")
+    if own is not None and not isinstance(own, _OwnMethod):
+        vars(tool)["run_async"] = _OwnMethod(_wrap(lambda _, **given: own(**given)), tool)
     _next_call.set((report, tool))
+
+
+class _OwnMethod(functools.partial[Any]):
+    """Stands in for a `run_async` that was set on one tool, and so hides its class's."""
 
 
 def _wrap(run_async: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,28 +38,42 @@ def _wrap(run_async: Callable[..., Any]) -> Callable[..., Any]:
         expected = _next_call.get()
         if expected is None or expected[1] is not tool:
             return await run_async(tool, args=args, tool_context=tool_context)
-        report = expected[0]
-        # The method of its base class, or a tool that it calls, is part of this call.
-        _next_call.set(None)
-        id = tool_context.function_call_id
-        report.expected.pop(id, None)
-        await report.run.checkpoint_async()
-        wrapped = WrappedToolCall(report.guard, report.run, tool.name, args, id)
+        # The method of its base class is part of this call. A callback's retry is another.
+        token = _next_call.set(None)
         try:
-            with wrapped.call as call:
-                if wrapped.is_guarded:
-                    tool = await _guarded(wrapped, tool, args)
-                result = await run_async(tool, args=args, tool_context=tool_context)
-                _fill_in(call, tool, result, tool_context)
-                return result
-        except CallCancelled as error:
-            return {"error": str(error)}
-        except Denied:
-            if wrapped.denial is None:
-                raise
-            return {"error": wrapped.denial}
+            return await _run(expected[0], run_async, tool, args, tool_context)
+        finally:
+            _next_call.reset(token)
 
     return reported
+
+
+async def _run(
+    report: Report,
+    run_async: Callable[..., Any],
+    tool: BaseTool,
+    args: dict[str, Any],
+    context: ToolContext,
+) -> Any:
+    report.expected.pop(context.function_call_id, None)
+    await report.run.checkpoint_async()
+    wrapped = WrappedToolCall(report.guard, report.run, tool.name, args, context.function_call_id)
+    try:
+        with wrapped.call as call:
+            if wrapped.is_guarded:
+                tool = await _guarded(wrapped, tool, args)
+            result = await run_async(tool, args=args, tool_context=context)
+            _fill_in(call, tool, result, context)
+            if wrapped.notice is None:
+                return result
+            said = result if isinstance(result, dict) else {"result": result}
+            return {**said, "livehub_notice": wrapped.notice}
+    except CallCancelled as error:
+        return {"error": str(error)}
+    except Denied:
+        if wrapped.denial is None:
+            raise
+        return {"error": wrapped.denial}
 
 
 def _fill_in(call: ToolCall, tool: BaseTool, result: Any, context: ToolContext) -> None:
@@ -67,7 +89,7 @@ async def _guarded(wrapped: WrappedToolCall, tool: BaseTool, args: dict[str, Any
     """The tool to run: one that has been cleared, or a copy that clears itself once it can."""
     if not isinstance(tool, FunctionTool):
         await wrapped.clear(args)
-    elif type(tool).run_async is not FunctionTool.run_async:
+    elif type(tool).run_async is not FunctionTool.run_async or "run_async" in vars(tool):
         # It may call its function in any way, so only what it is given is known.
         await wrapped.clear(_received(tool, args))
     else:
@@ -95,7 +117,9 @@ def _cleared_once_converted(wrapped: WrappedToolCall, tool: FunctionTool) -> Fun
         return valid
 
     async def cleared(arguments: dict[str, Any]) -> dict[str, Any]:
-        return arguments | await wrapped.clear(_received(tool, arguments), validate)
+        # The tool's own confirmation has been decided on the model's arguments.
+        editing = None if tool._require_confirmation else validate  # noqa: SLF001
+        return arguments | await wrapped.clear(_received(tool, arguments), editing)
 
     async def invoke_cleared(target: Callable[..., Any], args_to_call: dict[str, Any]) -> Any:
         # A `require_confirmation` function is called in the same way.

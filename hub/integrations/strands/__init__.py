@@ -165,7 +165,7 @@ class Livehub(Plugin):
                 async for event in events:
                     if isinstance(event, ToolResultEvent):
                         tools.end(call, event)
-                        event = tools.failure(use, wrapped.denial) if wrapped.denial else event
+                        event = tools.told(wrapped, use, event)
                     elif "tool_interrupt_event" in event:
                         call.suspend(tools.reason(event.interrupts))
                         self._suspended.add(use["toolUseId"])

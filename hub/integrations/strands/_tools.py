@@ -14,7 +14,6 @@ from strands.types.tools import ToolContext, ToolUse
 
 from hub.client import ToolCall
 from hub.client.integration import guarded, preview
-from hub.integrations import _control as control
 from hub.integrations._calls import WrappedToolCall
 from hub.integrations.strands._models import result_of
 
@@ -39,12 +38,12 @@ def _cleared_once_valid(wrapped: WrappedToolCall, context: ExecuteToolContext) -
     function = tool._tool_func  # noqa: SLF001
 
     def validate(changes: dict[str, Any]) -> Any:
+        given = {**context.tool_use["input"], **changes}
         try:
-            given = {**context.tool_use["input"], **changes}
             return tool._metadata.validate_input(given)  # noqa: SLF001
         except ValueError as error:
-            cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
-            raise ValueError(control.why_invalid(cause)) from None
+            # Its text quotes the values. Its cause can be told without them.
+            raise error.__cause__ or error from None
 
     async def cleared(**arguments: Any) -> Any:
         shown = {
@@ -73,6 +72,16 @@ def _fill_in(call: ToolCall, event: ToolResultEvent) -> None:
     call.result = result_of(event.tool_result)
     if event.tool_result.get("status") == "error":
         call.error = call.result if isinstance(call.result, str) else "the tool failed"
+
+
+def told(wrapped: WrappedToolCall, use: ToolUse, event: ToolResultEvent) -> ToolResultEvent:
+    """The result as the model gets it."""
+    if wrapped.denial is not None:
+        return failure(use, wrapped.denial)
+    if wrapped.notice is None:
+        return event
+    content = [*event.tool_result["content"], {"text": wrapped.notice}]
+    return ToolResultEvent({**event.tool_result, "content": content}, event.exception)
 
 
 def failure(use: ToolUse, text: str) -> ToolResultEvent:

@@ -12,9 +12,20 @@ from importlib.util import find_spec
 import pytest
 
 TOKENS, COST, TOOLS = "Live tokens", "Cost", "Open tools"
-APPROVALS, CANCEL, PAUSE, GIVE_UP = "Approvals", "Cancel", "Pause", "Give up a call"
-BLOCK_TOOLS, BLOCK_MODELS = "Blocks on tools", "Blocks on models"
-FEATURES = (TOKENS, COST, TOOLS, APPROVALS, CANCEL, PAUSE, GIVE_UP, BLOCK_TOOLS, BLOCK_MODELS)
+APPROVALS, EDITS, BLOCK_TOOLS, BLOCK_MODELS = "Approvals", "Edits", "Tool blocks", "Model blocks"
+CANCEL, PAUSE, GIVE_UP = "Cancel", "Pause", "Give up a call"
+FEATURES = (
+    TOKENS,
+    COST,
+    TOOLS,
+    APPROVALS,
+    EDITS,
+    CANCEL,
+    PAUSE,
+    GIVE_UP,
+    BLOCK_TOOLS,
+    BLOCK_MODELS,
+)
 EVERYTHING = dict.fromkeys(FEATURES, "Yes")
 IF_STREAMED = {TOKENS: "If it streams"}
 # Some frameworks cannot be installed beside the others. scripts/test-apart has an environment

@@ -16,6 +16,7 @@ from tests.integrations.suite.runtimes import (
     APPROVALS,
     BLOCK_MODELS,
     BLOCK_TOOLS,
+    EDITS,
     first,
     in_process,
     scenario,
@@ -126,7 +127,7 @@ async def test_an_approval_shows_what_the_tool_gets(way, setup, vendor, person, 
     assert ran == person.approved and [args["env"] for args in ran] == ["production"]
 
 
-@scenario(APPROVALS, where=[first, lambda way: way.runtime.is_apart])
+@scenario(EDITS, where=[first])
 async def test_an_edit_is_validated_and_then_runs(way, setup, vendor, shared_hub, client, ran):
     def refund(q: str, cents: int = 5):
         ran.append((q, cents))
@@ -142,3 +143,4 @@ async def test_an_edit_is_validated_and_then_runs(way, setup, vendor, shared_hub
         await scene.until(lambda path=path: shared_hub.get(path)["state"] == "refused")
     scene.send("approve", waitId=wait.wait_id, args={"cents": "7"})
     assert (await scene.task, ran) == ("done", [("tides", 7)])
+    assert "A person changed these arguments" in str(vendor.requests[-1])
