@@ -111,6 +111,10 @@ PROVIDER = (
 )
 # These name themselves where the model's provider belongs.
 NO_PROVIDERS = ("strands-agents", "gcp.vertex.agent", "gateway", "crewai")
+# An instrumentation of these vendors' SDKs names the vendor, whichever host the SDK is pointed at.
+SDK_VENDORS = ("openai", "anthropic")
+BASE_URL = "gen_ai.openai.api_base"
+HOST, PORT = "server.address", "server.port"
 STOP_REASON = (
     "gen_ai.response.finish_reasons",
     "llm.finish_reason",

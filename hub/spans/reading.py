@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hub.network.providers import provider_at
 from hub.parsing.decode import Json, as_object
 from hub.parsing.usage import Billed, read_response
 from hub.spans import attributes as names
@@ -20,6 +21,7 @@ __all__ = ["Json", "Role", "Span"]
 
 # The hub takes 64 labels, and its own two must fit.
 _MAX_LABELS = 60
+_HTTPS_PORT = 443
 _MAX_LABEL_NAME_CHARS = 200
 _CANCELLATIONS = ("CancelledError", "GeneratorExit", "KeyboardInterrupt", "AbortError")
 # Google ADK sums up parallel tool calls, which have spans of their own, in one more.
@@ -312,7 +314,22 @@ class Span:
             # Such as `openai.chat`: the provider, and which of its APIs.
             provider = provider.partition(".")[0]
         provider = None if provider in names.NO_PROVIDERS else provider
+        if provider and provider.lower() in names.SDK_VENDORS:
+            provider = self._provider_by_address() or provider
         return {"model": self._text(*attributes), "provider": provider}
+
+    def _provider_by_address(self) -> str | None:
+        url = self._text(names.BASE_URL, names.HOST)
+        if not url:
+            return None
+        if "://" not in url:
+            host = f"[{url}]" if url.count(":") > 1 else url
+            port = int(self._number(names.PORT) or _HTTPS_PORT)
+            url = f"https://{host}" if port == _HTTPS_PORT else f"https://{host}:{port}"
+        try:
+            return provider_at(url)
+        except ValueError:
+            return None
 
     def _labelled(self, meta: Json) -> Json:
         """The span that a run is named after may say less than its calls, or say it late."""

@@ -489,3 +489,23 @@ def test_an_old_trace_that_only_history_remembers_counts_once(monkeypatch):
         for trace in (1, 2, 1):
             export(hub, body_of(span(1, None, "chat", trace)), JSON)
         assert [run["llmCalls"] for run in runs(hub)] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("address", "provider", "cost"),
+    [
+        ({"server.address": "api.cerebras.ai"}, "cerebras", 0.035),
+        ({"gen_ai.openai.api_base": "https://api.cerebras.ai/v1/"}, "cerebras", 0.035),
+        ({"server.address": "::1", "server.port": "11434"}, "ollama", None),
+        ({"server.address": "llm.example", "server.port": "443"}, "https://llm.example", None),
+        ({"server.address": "api.openai.com"}, "openai", 0.0039),
+        ({"server.address": "[", "server.port": "99999"}, "openai", 0.0039),
+    ],
+)
+def test_a_call_through_openais_sdk_gets_its_hosts_price(send, address, provider, cost):
+    chat = span(1, 0, "chat", system="openai", request_model="gpt-oss-120b")
+    for key, value in {"gen_ai.usage.input_tokens": "100000", **address}.items():
+        chat["attributes"].append({"key": key, "value": {"stringValue": value}})
+    (run,) = send(chat)
+    (call,) = run["calls"]
+    assert (call["provider"], call["costUsd"]) == (provider, cost)

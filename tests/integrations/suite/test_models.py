@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hub.integrations import _providers
+from hub.network import providers
 from tests.client.support import calls
 from tests.integrations import sdks
 from tests.integrations.drivers.setup import ASK, SYSTEM, search
@@ -154,7 +154,7 @@ async def test_missing_usage_stays_unknown(way, setup, vendor, view):
 
 @scenario(COST, where=[first, in_process])
 async def test_a_local_server_is_not_billed(way, setup, vendor, view, monkeypatch):
-    monkeypatch.setitem(_providers._LOCAL_PORTS, vendor.server_port, "ollama")
+    monkeypatch.setitem(providers.LOCAL_PORTS, vendor.server_port, "ollama")
     vendor.script("done")
     await way(setup())
     run = view.run()
