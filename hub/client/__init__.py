@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from hub.client._reporting.ask import Answer
     from hub.client._reporting.calls import ModelCall, ToolCall, Turn, Wait
     from hub.client._reporting.client import Client, default_client
-    from hub.client._reporting.run import Decision, Run
+    from hub.client._reporting.opener import Decision
+    from hub.client._reporting.run import Run
     from hub.client._transport.address import HubError
     from hub.wire.alerts import Alert
     from hub.wire.blocks import Block, Coverage
@@ -59,7 +60,8 @@ _NAMES = {
     "hub.client._reporting.ask": ("Answer",),
     "hub.client._reporting.calls": ("ModelCall", "ToolCall", "Turn", "Wait"),
     "hub.client._reporting.client": ("Client", "default_client"),
-    "hub.client._reporting.run": ("Decision", "Run"),
+    "hub.client._reporting.opener": ("Decision",),
+    "hub.client._reporting.run": ("Run",),
     "hub.client._transport.address": ("HubError",),
     "hub.wire.alerts": ("Alert",),
     "hub.wire.blocks": ("Block", "Coverage"),

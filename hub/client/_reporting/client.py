@@ -14,8 +14,9 @@ from hub.client._reporting.ask import DEFAULT_TIMEOUT
 from hub.client._reporting.boundaries import RunContext, enclosing
 from hub.client._reporting.calls import ToolCall
 from hub.client._reporting.decorator import Tool, wrap_tool
+from hub.client._reporting.opener import Opener
 from hub.client._reporting.remote import Continuation, current_parent, read_headers, write_headers
-from hub.client._reporting.run import Opener, Run, target_in
+from hub.client._reporting.run import Run, target_in
 from hub.client._transport.address import Failover, log
 from hub.client._transport.emitter import Emitter
 from hub.client._transport.process import program_name

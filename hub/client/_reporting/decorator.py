@@ -11,9 +11,10 @@ from hub.client._encoding.arguments import BoundCall, Parameters
 from hub.client._encoding.events import Json
 from hub.client._reporting.admission import admit, admit_async, refusal
 from hub.client._reporting.ask import Answer
-from hub.client._reporting.boundaries import RunContext
+from hub.client._reporting.boundaries import Boundary, RunContext
 from hub.client._reporting.calls import ToolCall, start_payload
-from hub.client._reporting.run import Opener, Run
+from hub.client._reporting.opener import Opener
+from hub.client._reporting.run import Run
 
 Function = Callable[..., Any]
 _Binder = Callable[[tuple[Any, ...], dict[str, Any]], BoundCall]
@@ -58,7 +59,7 @@ class Tool:
         return ToolCall(context, context.new_call_id(), payload, None, exact)._owning(own_run)
 
     def _open_durable(
-        self, context: RunContext, own_run: Run | None, payload: Json, bound: BoundCall
+        self, context: RunContext, own_run: Boundary | None, payload: Json, bound: BoundCall
     ) -> ToolCall:
         """The call, if its run was resumed with an approval of it. Else a person is asked."""
         name, claim, why = payload["toolName"], context.claim, ""
