@@ -7,8 +7,8 @@ from hub.engine.alerts import deliveries
 from hub.engine.calls import costs, timing
 from hub.engine.changes import Changes, DecisionChange, Receipt
 from hub.engine.context import FoldContext
-from hub.engine.control import claims, presence
-from hub.engine.control.commands import Exact
+from hub.engine.control import claims, durable, issuing, presence
+from hub.engine.control.issuing import Exact
 from hub.engine.records import Entry, Record
 from hub.engine.runs import deletion, lifecycle, reopening, suspension
 from hub.engine.runs.idleness import is_inferred
@@ -100,6 +100,9 @@ class Engine:
                 return members.heartbeat(ctx, record)
             case records.Configure():
                 state.hub_id = state.hub_id or record.hub_id
+                if record.hub_id != state.log_id:
+                    state.log_id = record.hub_id
+                    durable.on_restore(ctx)
                 if record.policy != state.policy:
                     reconfiguration.set_policy(ctx, record.policy)
                 for source in state.sources.values():
@@ -209,7 +212,7 @@ class Engine:
             raise ConflictError("the run has ended")
         if CONTROL_FOR.get(record.command.action) not in {"cancel", "pause"} & {*run.controls}:
             raise ConflictError("the run has ended")
-        return self.context.commands.issue_to_resting(run, record.command, record.by)
+        return issuing.issue_to_resting(self.context.commands, run, record.command, record.by)
 
     def _send(self, record: records.SendCommand) -> Receipt:
         exact = Exact(record.exact_text, record.exact_args)
@@ -220,7 +223,7 @@ class Engine:
         try:
             if run is None:
                 return Receipt(command=self._send_to_ended(record))
-            command = self.context.commands.issue(run, record.command, record.by, exact)
+            command = issuing.issue(self.context.commands, run, record.command, record.by, exact)
         except ConflictError as error:
             return Receipt(refusals=[(0, str(error))])
         presence.watch(self.context, run)

@@ -168,6 +168,8 @@ class ToolCall(Boundary):
     begun_wall: Number | None = None
     # A command has asked for it, or its run, to be cancelled.
     asked_to_stop: bool = False
+    # The arguments that a person has given a new secret.
+    edited_secrets: tuple[str, ...] = ()
     duration_includes_waits: bool = False
 
 
@@ -526,6 +528,8 @@ TimerKey = tuple[int, int, str]
 class State(Data):
     version: int = 1
     hub_id: str = ""
+    # Of the log that is being folded. It differs from `hub_id` once a backup has been restored.
+    log_id: str = ""
     policy: Policy = Policy()
     # The rules that were added through the API, by id and oldest first.
     added_rules: dict[str, RuleTable] = {}

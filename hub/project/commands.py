@@ -13,7 +13,7 @@ from hub.engine.alerts.rules import KINDS
 from hub.engine.alerts.store import MAX_SILENCES
 from hub.engine.calls import timing
 from hub.engine.changes import Receipt
-from hub.engine.control.commands import check_shape
+from hub.engine.control.issuing import check_shape
 from hub.engine.policy import matches
 from hub.engine.sources.permissions import permits
 from hub.history.query import commands

@@ -268,6 +268,8 @@ class CommandResultPayload(Sparse, gc=False):
     command_id: Name
     status: Literal["applied", "refused"]
     reason: str | None = None
+    # With a refusal: the worker has resumed the run, and leaves it to wait for another answer.
+    ask_again: bool = False
 
 
 class YourTurnPayload(Sparse, gc=False):

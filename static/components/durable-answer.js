@@ -9,18 +9,22 @@ import { actionButton } from "./action-button.js";
 import { identity } from "./commands.js";
 import { openForm } from "./overlay.js";
 
+/** @param {string | null} claimedBy */
+export const whyStuck = (claimedBy) =>
+  claimedBy === null
+    ? "It is from a restored backup, and a worker may have acted on it since."
+    : `The worker ${clip(claimedBy, 80)} took it, and is gone.`;
+
 /** @param {Command} command @param {LiveRun} run @param {LiveWait} wait */
 export function progressOf({ claimedBy, stuck }, run, wait) {
+  if (stuck) return { state: "answer_stuck", text: whyStuck(claimedBy) };
   if (claimedBy === null) {
     const isHeld = wait.together && run.waits.some((one) => one.together && !one.answeredBy);
     return isHeld
       ? { state: "pending", text: "A worker gets it once the run's other waits are answered." }
       : { state: "answer_ready", text: "It waits for a worker." };
   }
-  const worker = clip(claimedBy, 80);
-  return stuck
-    ? { state: "answer_stuck", text: `The worker ${worker} took it, and is gone.` }
-    : { state: "pending", text: `The worker ${worker} has taken it.` };
+  return { state: "pending", text: `The worker ${clip(claimedBy, 80)} has taken it.` };
 }
 
 /** @param {LiveRun} run @param {import("../store/asks.js").Ask} ask */
@@ -44,7 +48,7 @@ export function offerButton(run, ask) {
         h(
           "p",
           null,
-          "The worker that is gone may have acted on it already. Check that first, or the call may run twice.",
+          "A worker may have acted on it already. Check that first, or the call may run twice.",
         ),
       ],
       () => api(`api/commands/${encodeURIComponent(read.id)}/offer`, "POST"),

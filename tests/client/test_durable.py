@@ -70,10 +70,10 @@ def test_another_process_goes_on_with_the_same_run(hub):
 @pytest.mark.parametrize("content", [True, False])
 def test_a_denied_call_never_runs(hub, content):
     ran, operator = [], Operator(hub.url)
-    Replica(hub, ran, content=content).ask()
+    Replica(hub, ran, content=content, digest_key="k").ask()
     run, wait = asked(hub)
     command = operator.deny(run, wait, "too much")
-    replica = Replica(hub, ran, content=content)
+    replica = Replica(hub, ran, content=content, digest_key="k")
     with pytest.raises(Denied, match="too much"), replica.client.claim(command.id):
         replica.handle("o1")
     assert replica.client.claim(command.id) is None
@@ -171,3 +171,69 @@ def test_a_waiting_process_refuses_a_bad_edit_and_takes_a_good_one(hub):
         assert paid.result() == [("ada", 25, SECRET)]
     (call,) = hub.get(f"/api/runs/{run}")["calls"]
     assert call["args"] == {"to": "ada", "amount": 25, "api_key": "[redacted]"}
+
+
+@pytest.mark.parametrize(
+    ("error", "options", "shown"),
+    [
+        (OSError("no database"), {"control": True}, "OSError: no database"),
+        (SystemExit(0), {}, "SystemExit: 0"),
+        (OSError("no row for ada"), {"content": False, "digest_key": "k"}, "OSError"),
+    ],
+)
+def test_a_worker_that_stops_before_the_call_has_the_person_asked_again(hub, error, options, shown):
+    ran, operator = [], Operator(hub.url)
+    Replica(hub, ran, **options).ask()
+    command = operator.approve(*asked(hub))
+    with (
+        pytest.raises(type(error)),
+        Client(hub.url, agent="billing", **options) as client,
+        client.claim(command.id),
+        client.run(),
+    ):
+        raise error
+    assert (operator.result(command).state, ran) == ("refused", [])
+    (run,) = operator.live()
+    assert (run.status, run.waits[0].refusal) == ("waiting", shown)
+    operator.approve(*asked(hub))
+    Replica(hub, ran, **options).work_once()
+    assert (len(ran), hub.get(f"/api/runs/{run.id}")["status"]) == (1, "completed")
+
+
+def test_gathered_calls_are_asked_about_in_their_own_run(hub):
+    with Client(hub.url) as client:
+
+        @client.tool(durable=True)
+        async def refund(order): ...
+
+        async def handle():
+            async with client.run():
+                return await asyncio.gather(refund("a"), refund("b"), return_exceptions=True)
+
+        assert list(map(type, asyncio.run(handle()))) == [Suspended, Suspended]
+    (run,) = Operator(hub.url).live()
+    assert [tool.args for tool in run.tools] == [{"order": "a"}]
+
+
+def test_without_content_the_hub_cannot_test_guesses_at_the_arguments(hub):
+    def digest(args, **options):
+        with Client(hub.url, **options) as client, client.run() as run:
+            run.tool_call("refund", args, pending=True).suspend(durable=True)
+            run.pause()
+        Operator(hub.url).approve(*asked(hub))
+        (frame,) = hub.get("/api/commands/unclaimed")["commands"]
+        Operator(hub.url).end(asked(hub)[0])
+        return frame["callDigest"]
+
+    assert digest(40, content=False) == digest(41, content=False)
+    keyed = [
+        digest(n, content=False, digest_key=key) for n, key in [(40, "a"), (41, "a"), (40, "b")]
+    ]
+    assert len({digest(40), *keyed}) == 4
+    # These two sets are equal, but list their items in different orders.
+    assert digest(set([0, 8])) == digest(set([8, 0]))  # noqa: C405
+    with (
+        pytest.raises(ValueError, match="HUB_DIGEST_KEY"),
+        Client(hub.url, content=False) as client,
+    ):
+        client.tool(durable=True)

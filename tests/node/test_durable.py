@@ -95,3 +95,38 @@ def test_a_limited_token_has_only_its_own_answers_and_an_offer_is_audited(start_
     assert statuses == [200, 409]
     entry = hub.get("/api/audit")["entries"][0]
     assert (entry["by"], entry["action"], entry["target"]) == ("ana", "command.offer", run[10:])
+
+
+def test_a_new_secret_is_masked_in_what_the_worker_reports(hub):
+    def edit_and_claim(run):
+        id = approve(hub, run, args={"to": "hunter-two"}).json()["id"]
+        assert request(hub, "POST", f"/api/commands/{id}/claim?source=worker").status_code == 200
+        return id
+
+    wait = event("wait_start", waitId="w", toolCallId="c1", durable=True, editable=True)
+    hub.send([tool_start(args={"to": KEY}, pending=True), wait], "shop")
+    run = f"/api/runs/{only_run(hub)['id']}"
+    refusal = {"status": "refused", "reason": "to: Invalid value 'hunter-two'"}
+    hub.send([event("command_result", commandId=edit_and_claim(run), **refusal)], "worker")
+    assert "names to" in hub.get(run)["commands"][0]["reason"]
+    edit_and_claim(run)
+    hub.send([tool_start(args={"to": "hunter-two"})], "worker")
+    assert hub.get(run)["status"] == "running"
+    assert "hunter" not in json.dumps([hub.get(each) for each in (run, f"{run}/events")])
+
+
+def test_the_answers_in_a_restored_backup_are_stuck_until_they_are_offered(
+    hub, start_hub, tmp_path
+):
+    unclaimed, claimed = (approve(hub, ask(hub, source)).json()["id"] for source in "ab")
+    assert request(hub, "POST", f"/api/commands/{claimed}/claim?source=w").status_code == 200
+    (tmp_path / "restored").mkdir()
+    (tmp_path / "restored/history.db").write_bytes(request(hub, "GET", "/api/backup").content)
+    restored = start_hub(data=tmp_path / "restored")
+    assert restored.get("/api/commands/unclaimed")["commands"] == []
+    firing = restored.get("/api/alerts", state="firing")["alerts"]
+    assert [alert["kind"] for alert in firing] == 2 * ["answer_stuck"]
+    for id in (unclaimed, claimed):
+        steps = ("claim?source=w", "offer", "claim?source=w")
+        answers = [request(restored, "POST", f"/api/commands/{id}/{step}") for step in steps]
+        assert [answer.status_code for answer in answers] == [409, 200, 200]

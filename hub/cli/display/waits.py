@@ -52,13 +52,15 @@ def print_open_waits(remote: Remote, run: RunDetail) -> None:
 
 def progress_of(command: Command) -> str:
     """How far the pending answer to a durable wait has got."""
+    advice = f"run `livehub offer {command.id}`."
+    if command.claimed_by is None and command.stuck:
+        return f"The answer is from a restored backup. If no worker has acted on it, {advice}"
     if command.claimed_by is None:
         return "The answer waits for a worker."
     worker = f"The worker {one_line(command.claimed_by, 80)}"
     if not command.stuck:
         return f"{worker} has taken the answer."
-    advice = f"If it did not act on it, run `livehub offer {command.id}`."
-    return f"{worker} took the answer, and is gone. {advice}"
+    return f"{worker} took the answer, and is gone. If it did not act on it, {advice}"
 
 
 def print_edits(args: dict[str, Any] | None, *, stderr: bool = False) -> None:

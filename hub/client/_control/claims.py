@@ -10,11 +10,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from hub.client._encoding.arguments import call_digest
-from hub.client._encoding.events import Json
+from hub.client._encoding.digests import CallDigests
+from hub.client._encoding.events import WITHHELD, Json
 from hub.client._encoding.values import describe
 
-_Settle = Callable[[Json, str, str | None], None]
+_Settle = Callable[[Json, str, str | None, bool], None]
 
 CHANGED = "the call is no longer the one that was approved"
 _current: ContextVar["Claim | None"] = ContextVar("hub.client.claim", default=None)
@@ -36,6 +36,7 @@ class DurableAnswer:
     args: dict[str, Any]
     by: str
     _frame: Json = field(repr=False)
+    _digests: CallDigests = field(repr=False)
     # Why it was not acted on.
     _refusal: str | None = field(default=None, repr=False)
 
@@ -44,7 +45,7 @@ class DurableAnswer:
 
     def covers(self, tool: str, args: Any) -> bool:
         """Whether this is the call that was asked about, before any edit. If not, ask again."""
-        is_same = self._frame.get("callDigest") in (None, call_digest(tool, args))
+        is_same = self._frame.get("callDigest") in (None, self._digests.of(tool, args))
         self._refusal = None if is_same else CHANGED
         return is_same
 
@@ -56,17 +57,21 @@ class Claim:
     the block quietly.
     """
 
-    def __init__(self, frame: Json, settle: _Settle, resume: Callable[[], object]) -> None:
+    def __init__(
+        self, frame: Json, digests: CallDigests, settle: _Settle, resume: Callable[[], object]
+    ) -> None:
         """`settle` sends a result. `resume` opens and ends a run, for a block that opens none."""
         self.agent: str = frame["agent"]
         self.session_id: str | None = frame.get("sessionId")
         self.run_id: str = frame["runId"]
         self.labels: dict[str, str] = frame.get("labels", {})
-        self.answers = [_answer(each) for each in (frame, *frame.get("others", ()))]
+        self.answers = [_answer(each, digests) for each in (frame, *frame.get("others", ()))]
         # Whether a worker was lost with it before, and may have done some of the work.
         self.is_offered_again = bool(frame.get("offers"))
-        self._send_result, self._resume = settle, resume
+        self._digests, self._send_result, self._resume = digests, settle, resume
         self._open_calls = {answer.tool_call_id for answer in self.answers}
+        # Whether it is known that nothing has been done about its answers.
+        self._is_untouched = None not in self._open_calls
         self._unused = [answer for answer in self.answers if answer.tool_call_id is not None]
         # Each is taken once and never released, which picks one winner among threads.
         self._resumed, self._settled = threading.Lock(), threading.Lock()
@@ -89,35 +94,46 @@ class Claim:
                 self._resume()
         finally:
             _current.reset(self._token)
-        self._settle(None if self.resumed or error is None else describe(error))
+        self._settle(None if self.resumed or error is None else self._describe(error))
         return isinstance(error, Suspended)
 
     def _take(self, tool: str, args: Any) -> DurableAnswer | None:
         """The answer about such a call. Each is given out once."""
-        digest = call_digest(tool, args)
+        digest = self._digests.of(tool, args)
         for answer in list(self._unused):
             if answer._frame.get("callDigest") == digest:
                 self._unused.remove(answer)
                 return answer
         return None
 
-    def _call_ended(self, id: str) -> None:
-        self._open_calls.discard(id)
-        if not self._open_calls:
-            self._settle()
+    def _note_call(self, id: str, *, ended: bool) -> None:
+        """A call of the resumed run has started, or ended."""
+        if id in self._open_calls:
+            self._is_untouched = False
+        if ended:
+            self._open_calls.discard(id)
+            if not self._open_calls:
+                self._settle()
 
-    def _settle(self, refusal: str | None = None) -> None:
+    def _describe(self, error: BaseException | str) -> str:
+        """An error's message is content, and its type is not."""
+        if isinstance(error, str):
+            return error if self._digests.content else WITHHELD
+        return describe(error) if self._digests.content else type(error).__name__
+
+    def _settle(self, refusal: str | None = None, *, ask_again: bool = False) -> None:
         if not self._settled.acquire(blocking=False):
             return
         for answer in self.answers:
             reason = refusal or answer._refusal
-            self._send_result(answer._frame, "refused" if reason else "applied", reason)
+            self._send_result(answer._frame, "refused" if reason else "applied", reason, ask_again)
 
 
-def _answer(frame: Json) -> DurableAnswer:
+def _answer(frame: Json, digests: CallDigests) -> DurableAnswer:
     ok = frame["action"] != "deny"
     about = frame["waitId"], frame.get("toolCallId")
-    return DurableAnswer(*about, ok, frame.get("text"), frame.get("args") or {}, frame["by"], frame)
+    said = frame.get("text"), frame.get("args") or {}
+    return DurableAnswer(*about, ok, *said, frame["by"], frame, digests)
 
 
 def current_claim() -> Claim | None:

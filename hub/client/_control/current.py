@@ -149,6 +149,12 @@ def innermost() -> Block | None:
     return found
 
 
+def is_in_paused_run() -> bool:
+    """Whether the calling code is still in the block of a run that has been left waiting."""
+    entry = _current.get()
+    return entry is not None and entry.block._context.paused
+
+
 def _was_started_in(entry: Entry) -> bool:
     """Whether this is a task or a thread that a generator started inside its block."""
     if entry.reader == _thread_and_task():

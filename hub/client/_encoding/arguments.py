@@ -1,9 +1,6 @@
 """A tool call's arguments, as a person is shown them."""
 
-import hashlib
 import inspect
-import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, get_type_hints
@@ -15,14 +12,6 @@ from hub.client._encoding.values import MediaRoom, snapshot
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-# An object with no `repr` of its own has another address in each process.
-_ADDRESS = re.compile(rb" object at 0x[0-9a-fA-F]+>")
-
-
-def call_digest(tool: str, args: Any) -> str:
-    """Equal, in any process, for two calls that a person would be shown as the same."""
-    shown = msgspec.json.encode([tool, snapshot(args, sys.maxsize, exact=True)], order="sorted")
-    return hashlib.sha256(_ADDRESS.sub(b">", shown)).hexdigest()
 
 
 class Arguments:

@@ -248,6 +248,9 @@ class _Copier:
             return self._mapping({name: getattr(value, name, None) for name in names})
         if isinstance(value, Mapping):
             return self._mapping(value)
+        if self.exact and isinstance(value, set | frozenset):
+            # A set's own order differs from one process to the next.
+            return sorted(self._items(value, len(value)), key=repr)
         if isinstance(value, list | tuple | AbstractSet | deque):
             return self._items(value, len(value))
         if isinstance(value, bytes | bytearray | memoryview):

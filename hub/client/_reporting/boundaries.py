@@ -91,8 +91,8 @@ class RunContext:
     ) -> int:
         meta = {**self.meta, "branch": branch} if branch else self.meta
         position = self.emitter.send(self.sender, type, payload, meta, ends)
-        if self.claim is not None and type == "tool_end":
-            self.claim._call_ended(payload["toolCallId"])
+        if self.claim is not None and type in ("tool_start", "tool_end"):
+            self.claim._note_call(payload["toolCallId"], ended=type == "tool_end")
         return position
 
     def text(self, value: Any) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from hub.client._control.current import current_task
 from hub.client._control.interrupt import Scope, TaskScope
-from hub.client._encoding.arguments import Arguments, call_digest
+from hub.client._encoding.arguments import Arguments
 from hub.client._encoding.events import Copied, Json, as_id, to_json
 from hub.client._encoding.tokens import encode_half_characters, token_templates
 from hub.client._reporting.boundaries import (
@@ -359,7 +359,8 @@ class ToolCall(Call, Enclosing):
         self._ended = True
         if durable:
             args = self._given_args if saved_args is None else saved_args
-            more = {"editable": editable, "callDigest": call_digest(self._name, args)}
+            digest = self._context.emitter.digests.of(self._name, args)
+            more = {"editable": editable, "callDigest": digest}
             open_durable_wait(self._context, reason, self.id, id, ask or "approval", None, more)
         else:
             Wait(self._context, reason, self.id, None, ask, answerable=False)

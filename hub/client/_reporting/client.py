@@ -58,6 +58,7 @@ class Client(Opener):
     `content=False` sends names, timings and counts alone. `model_input=False` (or
     `HUB_MODEL_INPUT=0`) leaves out only what models are sent. Up to `buffer_bytes` of events wait
     for an absent hub, and an exiting process waits up to `exit_timeout` seconds for a slow one.
+    `digest_key` (or `HUB_DIGEST_KEY`) is a secret that the workers of durable waits share.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class Client(Opener):
         control: bool | None = None,
         buffer_bytes: int = 32 * 1024 * 1024,
         exit_timeout: float = 5.0,
+        digest_key: str | None = None,
     ) -> None:
         try:
             failover = Failover(url, token)
@@ -87,6 +89,7 @@ class Client(Opener):
             content,
             content and _switch(model_input, "HUB_MODEL_INPUT", default=True),
             controlled,
+            digest_key or os.environ.get("HUB_DIGEST_KEY", ""),
         )
         threads.install()
 
@@ -226,6 +229,11 @@ class Client(Opener):
         A `durable` call needs approval too, but leaves its run waiting and raises `Suspended`. It
         gets its answer when it is made again in a claim. `editable` lets a person correct it.
         """
+        if durable and not self._emitter.digests.cover_arguments:
+            raise ValueError(
+                "with content=False, a durable tool needs HUB_DIGEST_KEY: a secret that all its "
+                "workers share. It ties an approval to the arguments without revealing them"
+            )
 
         def decorate(function: F) -> F:
             named = name or getattr(function, "__name__", None) or type(function).__name__

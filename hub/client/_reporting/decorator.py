@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from hub.client._control.claims import CHANGED, Suspended
+from hub.client._control.current import is_in_paused_run
 from hub.client._encoding.arguments import BoundCall, Parameters
 from hub.client._encoding.events import Json
 from hub.client._reporting.admission import admit, admit_async, refusal
@@ -50,6 +51,9 @@ class Tool:
         return {"needs_approval": self.needs_approval, "timeout": timeout, "edit": edit}
 
     def _open(self, bound: BoundCall) -> ToolCall:
+        if self.durable and is_in_paused_run():
+            # Such as one of several that were gathered. It is asked about when the run goes on.
+            raise Suspended(f"{self.name} must wait, since its run already does")
         context, own_run = self.client._target_for_call()
         payload = start_payload(self.name, None, self.slow_after)
         exact = self.needs_approval or self.durable or context.must_ask(payload["toolName"])
@@ -62,15 +66,16 @@ class Tool:
         self, context: RunContext, own_run: Boundary | None, payload: Json, bound: BoundCall
     ) -> ToolCall:
         """The call, if its run was resumed with an approval of it. Else a person is asked."""
-        name, claim, why = payload["toolName"], context.claim, ""
+        name, claim, run = payload["toolName"], context.claim, cast(Run, context.run)
         answer = claim._take(name, payload["args"]) if claim else None
         id = (answer.tool_call_id if answer is not None else None) or context.new_call_id()
         if answer and answer.args:
             try:
                 payload["args"] = bound.edit(answer.args)
             except ValueError as error:
-                answer._refusal = str(error)
-                answer, why = None, f". The last edit was refused: {error}"
+                if run._ask_again(str(error)):
+                    raise Suspended(f"the edit of {name} was refused: {error}") from None
+                answer._refusal, answer = str(error), None
         if answer is not None and not answer.ok:
             denied = ToolCall(context, id, payload, None, True)._owning(own_run)
             denied.deny(answer.text)
@@ -83,8 +88,8 @@ class Tool:
         if answer is not None or (block is not None and block.effect != "ask"):
             return call
         _drop_unused_answers(context)
-        call.suspend(f"approve {name}{why}", durable=True, editable=self.editable)
-        cast(Run, context.run).pause()
+        call.suspend(f"approve {name}", durable=True, editable=self.editable)
+        run.pause()
         raise Suspended(f"{name} waits for approval")
 
 

@@ -85,7 +85,7 @@ class RemoteParent:
 class _RemoteContext:
     def __init__(self, run: RemoteParent, sender: EventSender) -> None:
         self.run, self.sender = run, sender
-        self.ended = self.read_in_turns = False
+        self.ended = self.paused = self.read_in_turns = False
 
 
 def current_parent() -> Boundary | Parent | None:

@@ -188,9 +188,22 @@ class Run(Enclosing, Opener):
 
     def end(self, error: BaseException | str | None = None) -> None:
         # An integration says for itself when its run pauses.
-        if error is None and self._admits_calls and self._has_asked_later:
+        if self._admits_calls and self._has_asked_later and error is None:
             self.pause()
+        elif self._admits_calls and error is not None:
+            self._ask_again(error)
         super().end(error)
+
+    def _ask_again(self, error: BaseException | str) -> bool:
+        """Go back to waiting, if it was resumed with answers that it has yet to act on."""
+        context, claim = self._context, self._context.claim
+        if claim is None or not claim._is_untouched:
+            return False
+        if self._ended or self.cancelled or context.lasting_waits:
+            return False
+        claim._settle(claim._describe(error), ask_again=True)
+        self._leave()
+        return True
 
     def pause(
         self,
@@ -213,14 +226,19 @@ class Run(Enclosing, Opener):
             return
         if context.claim is not None:
             context.claim._settle()
-        if control is not None:
-            control.close(cancelled=False)
-            # No code is running that could obey a command.
-            context.send("run_start", {"controls": []})
+        self._leave()
         if reason is not None or not context.lasting_waits:
             Wait(context, reason, as_id(tool_call_id), None, ask, options, answerable=False)
         for on_pause in list(context.lasting_waits.values()):
             on_pause()
+
+    def _leave(self) -> None:
+        """Let go of the run without ending it."""
+        context = self._context
+        if context.control is not None:
+            context.control.close(cancelled=False)
+            # No code is running that could obey a command.
+            context.send("run_start", {"controls": []})
         self._ended = context.ended = context.paused = True
 
     def _close(self, error: BaseException | str | None) -> None:

@@ -97,7 +97,8 @@ class Worker:
         if not sender.commands.is_first_claim(name):
             return None
         agent, settle = frame["agent"], sender.commands.settle
-        return Claim(frame, settle, lambda: Run(self._emitter, agent, parent=None).end())
+        emitter = self._emitter
+        return Claim(frame, emitter.digests, settle, lambda: Run(emitter, agent, parent=None).end())
 
     def _ask(self, method: str, path: str, query: Query) -> dict[str, Any] | None:
         """Ask until a hub answers. None if it is told to stop first."""

@@ -62,8 +62,11 @@ class Commands:
         else:
             self.settle(command, "refused", "the run is no longer going on in this process")
 
-    def settle(self, command: Json, status: str, reason: str | None = None) -> None:
-        payload = {"commandId": command["id"], "status": status, "reason": reason}
+    def settle(
+        self, command: Json, status: str, reason: str | None = None, ask_again: bool = False
+    ) -> None:
+        payload: Json = {"commandId": command["id"], "status": status, "reason": reason}
+        payload["askAgain"] = ask_again or None
         meta = {"runId": command["runId"], "concurrent": True, "wallClockMs": now_ms()}
         # It counts as an end, which a full buffer drops last.
         self._put(encode_event("command_result", payload, meta, _MAX_REASON_BYTES), False, 1)

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from hub.client._encoding.digests import CallDigests
 from hub.client._encoding.events import Json, encode_event, now_ms, without_content
 from hub.client._transport.process import senders, unique_source
 from hub.client._transport.sender import EventSender
@@ -19,10 +20,12 @@ class Emitter:
         content: bool,
         model_input: bool,
         control: bool,
+        digest_key: str,
     ) -> None:
         self.content = content
         self.model_input = model_input
         self.control = control
+        self.digests = CallDigests(content, digest_key)
         self._new_sender = new_sender
         self._given_source = source
         self._successors: dict[EventSender, EventSender] = {}

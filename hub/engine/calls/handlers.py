@@ -15,7 +15,7 @@ from hub.engine.calls import boundaries, costs, duplicates, text, timing, update
 from hub.engine.calls.boundaries import key_of, slot_of
 from hub.engine.changes import DecisionChange, InputChange
 from hub.engine.context import FoldContext
-from hub.engine.control import durable, waits
+from hub.engine.control import durable, edits, waits
 from hub.engine.previews import BRIEF_BYTES
 from hub.engine.runs import totals
 from hub.engine.state import (
@@ -179,7 +179,15 @@ def _llm_cost(ctx: FoldContext, run: Run, event: events.LlmCost, moment: Moment)
     totals.add(ctx, run, more)
 
 
-def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Moment) -> None:
+def _tool_start(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Moment) -> Event:
+    earlier = run.tools.get(key_of(event.meta.branch, event.payload.tool_call_id))
+    if earlier is not None:
+        event = edits.mask_start(ctx, earlier, event)
+    _start_tool(ctx, run, event, moment)
+    return event
+
+
+def _start_tool(ctx: FoldContext, run: Run, event: events.ToolStart, moment: Moment) -> None:
     payload, branch = event.payload, event.meta.branch
     if payload.not_dispatched is not None and payload.not_dispatched is not False:
         return

@@ -18,6 +18,8 @@ def claim(ctx: FoldContext, record: ClaimCommand) -> CommandFrame:
     if command is None or not permits(record.sources, command.source):
         raise ConflictError("this is no answer that waits for a worker")
     run, wait = ctx.commands.wait_of(command)
+    if command.claimed_by is None and command.stuck:
+        raise ConflictError("this answer is from a backup, and an operator must offer it again")
     if command.claimed_by is None and not ctx.commands.is_ready(command):
         raise ConflictError("the run has other waits that must be answered first")
     claimer = record.source, record.epoch
@@ -91,6 +93,10 @@ def on_result(ctx: FoldContext, source: str, event: CommandResult, at: int) -> N
     ctx.tracker.add_event(run, at, event)
     if (wait.reopened or not is_claimer) and wait.confirmed and wait.end is None:
         _close_reopened(ctx, run, wait)
+    is_handed_back = result.ask_again and result.status == "refused"
+    if is_handed_back and wait.end is not None and run.end is None:
+        durable.ask_again(ctx, run, wait).refusal = wait.refusal
+        lifecycle.follow_boundaries(ctx, run, run.moment_at(ctx.state.now))
     ctx.rules.on_answers_change(run)
     lifecycle.arm(ctx, run)
 

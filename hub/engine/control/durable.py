@@ -8,8 +8,8 @@ An answer is `pending` from when a person gives it until a worker settles it:
         +------------- an operator offers it again --------+
 
 The guarantee: only an operator makes a claimed answer unclaimed, so it never runs twice by itself.
-A stuck answer always has an open wait, so that people see it. `claims.py` has the transitions that
-a request causes.
+A stuck answer always has an open wait, so that people see it. In a restored backup, answers are
+stuck with no worker. `claims.py` has the transitions that a request causes.
 """
 
 from hub.engine.calls import boundaries, streaming
@@ -56,12 +56,31 @@ def reopen_waits(ctx: FoldContext, run: Run) -> bool:
         if not (isinstance(call, ToolCall) and call.key in asked_about):
             boundaries.close(ctx, run, call, moment, "interrupted")
     for command in unsettled:
-        ended = run.unconfirmed.pop(command.id)
-        numbers = boundaries.make_room(ctx, run, Wait, ended.key, moment)
-        asked = {name: getattr(ended, name) for name in _ASKED}
-        wait = Wait(*numbers, ended.key, ended.branch, moment, reopened=True, **asked)
-        boundaries.add(ctx, run, wait)
+        wait = ask_again(ctx, run, run.unconfirmed.pop(command.id))
+        wait.reopened = True
         ctx.commands.update(run, wait, stuck=True)
-    offer_answer(run)
     ctx.rules.on_answers_change(run)
     return True
+
+
+def ask_again(ctx: FoldContext, run: Run, ended: Wait) -> Wait:
+    """Open a copy of a wait that a worker ended by resuming the run."""
+    moment = run.moment_at(ctx.state.now)
+    numbers = boundaries.make_room(ctx, run, Wait, ended.key, moment)
+    asked = {name: getattr(ended, name) for name in _ASKED}
+    wait = Wait(*numbers, ended.key, ended.branch, moment, **asked)
+    if wait.answered_by is None:
+        wait.resolution = None
+    boundaries.add(ctx, run, wait)
+    offer_answer(run)
+    return wait
+
+
+def on_restore(ctx: FoldContext) -> None:
+    """Workers may have acted on any pending answer since the backup was made."""
+    for command in list(ctx.commands.durable.values()):
+        run, wait = ctx.commands.wait_of(command)
+        if wait.end is None:
+            wait.reopened = False
+            ctx.commands.update(run, wait, claimed_by=None, claimed_at_ms=None, stuck=True)
+            ctx.rules.on_answers_change(run)

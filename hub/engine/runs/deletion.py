@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from hub.engine.changes import Receipt
 from hub.engine.context import FoldContext
+from hub.engine.control import issuing
 from hub.engine.records import DeleteRuns, RunName
 from hub.engine.runs import lifecycle
 from hub.engine.runs.idleness import is_inferred
@@ -23,7 +24,7 @@ def delete(ctx: FoldContext, record: DeleteRuns) -> Receipt:
             lifecycle.end_by_hub(ctx, run, "interrupted", "it was deleted")
         elif ended and ended.id == name.id and ended.held and is_inferred(ended.end_reason):
             # If its client went on, it would do so in a new run that offers no control.
-            ctx.commands.release(ended, [])
+            issuing.release(ctx.commands, ended, [])
         deleted.append(name)
         ctx.audit(record.by, "run.delete", name.id)
     ids = {name.id for name in deleted}

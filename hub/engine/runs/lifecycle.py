@@ -38,7 +38,7 @@ from typing import Literal
 from hub.engine.alerts.rules.dispatch import RETRY_MS
 from hub.engine.calls import boundaries, streaming
 from hub.engine.context import FoldContext
-from hub.engine.control import durable
+from hub.engine.control import durable, issuing
 from hub.engine.runs.idleness import IDLE, SOURCE_LEFT, is_inferred
 from hub.engine.state import Link, Moment, Run, Source, trim
 from hub.engine.timers import RUN, SOURCE, WAITS
@@ -183,7 +183,7 @@ def _end_one_by_hub(
     _end_one(ctx, run, status, _add_run_end(ctx, run, status, reason))
     ctx.commands.on_run_end(run, by_hub=keep_cancel)
     if not ctx.state.replays_old_entry and status != "completed" and not is_inferred(reason):
-        ctx.commands.release(run, held_by)
+        issuing.release(ctx.commands, run, held_by)
 
 
 def reset(ctx: FoldContext, run: Run) -> None:

@@ -8,6 +8,7 @@ Work that opens under the name of an ended run meets one of three fates:
 """
 
 from hub.engine.context import FoldContext
+from hub.engine.control import issuing
 from hub.engine.records import RecallRuns, RestingRun
 from hub.engine.runs import lifecycle
 from hub.engine.runs.idleness import is_inferred
@@ -52,7 +53,7 @@ def after_end(ctx: FoldContext, run: Run, event: Event, at: int, link: Link) -> 
         return None
     opens_work = isinstance(event, OPENERS) and not isinstance(event, events.RunStart)
     if opens_work and not run.imported:
-        ctx.commands.stop_late_work(run, event)
+        issuing.stop_late_work(ctx.commands, run, event)
     return run
 
 

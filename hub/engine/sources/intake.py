@@ -14,7 +14,7 @@ from hub.engine.calls.boundaries import key_of
 from hub.engine.calls.handlers import HANDLERS
 from hub.engine.changes import DecisionChange, PostedExecution, Receipt
 from hub.engine.context import FoldContext
-from hub.engine.control import claims, presence
+from hub.engine.control import claims, edits, issuing, presence
 from hub.engine.policy import DAY
 from hub.engine.records import LAST_PART, EventBatch, MergedTokens
 from hub.engine.runs import admission, lifecycle, reopening, unaddressed
@@ -257,7 +257,7 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
         if event.payload.secret_digest:
             admission.add_secret(ctx, run, event.payload.secret_digest)
         if meta.parent_source and event.payload.controls and not ctx.state.replays_old_entry:
-            ctx.commands.cancel_late_child(run)
+            issuing.cancel_late_child(ctx.commands, run)
     if run.end is not None:
         return _after_the_end(ctx, source, run, event, moment)
     run.last = moment
@@ -289,6 +289,7 @@ def _apply_outside_runs(
             runner = runner_of(source.name, meta.agent or source.name, meta.session_id)
             ctx.rules.on_your_turn_end(runner, event.payload.reason)
         case events.CommandResult() if not ctx.state.replays_old_entry:
+            edits.withhold_reason(ctx, event.payload)
             if event.payload.command_id in ctx.commands.durable:
                 claims.on_result(ctx, source.name, event, at)
                 return True

@@ -1,6 +1,7 @@
 // Who asked what of a run, when, and what came of it.
 
 import { prose, time } from "../../components/content.js";
+import { whyStuck } from "../../components/durable-answer.js";
 import { status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { duration } from "../../lib/format.js";
@@ -40,7 +41,7 @@ export const describeCommand = ({ action, text }) => ACTIONS[action] + (text ? `
 
 /** @param {Command} command */
 function result({ state, reason, createdAtMs, settledAtMs, action, durable, claimedBy, stuck }) {
-  if (stuck) return `The worker ${claimedBy} took it, and is gone.`;
+  if (stuck) return whyStuck(claimedBy);
   if (state === "pending" && durable)
     return claimedBy ? `The worker ${claimedBy} has taken it.` : "It waits for a worker.";
   if (state === "pending") return "The agent has not confirmed it yet.";

@@ -107,6 +107,18 @@ def test_a_refusal_opens_the_wait_again(bench):
     assert claim(bench, send(bench, "deny")).action == "deny"
 
 
+def test_a_worker_that_has_resumed_can_have_it_asked_again(bench):
+    ask(bench)
+    id = send(bench)
+    claim(bench, id)
+    resume(bench, call=False)
+    settle(bench, id, "refused", reason="no database", askAgain=True)
+    bench.leave("w2", clean=True)
+    bench.advance(20 * DAY)
+    assert (bench.status(), bench.heard()[-1]) == ("waiting", ("input_needed", "firing"))
+    assert claim(bench, send(bench), "w3").wait_id == "w-c1"
+
+
 @pytest.mark.parametrize("dies", ["at once", "idle", "in the call", "cleanly"])
 def test_a_lost_worker_leaves_it_stuck_until_an_operator_offers_it(bench, dies):
     ask(bench)
@@ -188,6 +200,27 @@ def test_an_answer_that_is_out_of_date_cannot_be_claimed(bench, how):
     assert (bench.commands[id].state, claim(bench, id), len(bench.runs)) == ("expired", None, 1)
     assert "answer_ready" not in [each.alert.kind for each in bench.engine.state.firing.values()]
     assert not bench.engine.state.pending_commands
+
+
+def test_a_cancel_outranks_an_approval_that_no_worker_has(bench):
+    bench.send(event("run_start", "parent", controls=["cancel"]), source="planner")
+    ask(bench, meta={"parentRunId": "parent", "parentSource": "planner"})
+    id = send(bench)
+    send(bench, "cancel", None, "parent")
+    assert (bench.commands[id].reason, claim(bench, id)) == ("the run was cancelled first", None)
+    again = records.SendCommand(bench.run()["id"], NewCommand("approve", wait_id="w-c1"), "ana")
+    assert "being cancelled" in bench.apply(again).refusals[0][1]
+    assert claim(bench, send(bench, "deny"))
+
+
+def test_a_restored_answer_holds_back_those_that_go_with_it(bench):
+    ask(bench, "c1", "c2", together=True)
+    first = send(bench)
+    bench.apply(records.Configure("another log", bench.engine.state.policy))
+    second = send(bench, wait="w-c2")
+    assert claim(bench, first) is claim(bench, second) is None
+    offer(bench, first)
+    assert [other.id for other in claim(bench, second).others] == [first]
 
 
 def test_no_worker_gets_an_answer_to_an_imported_run(bench):

@@ -1,4 +1,4 @@
-"""`answer_stuck`: a worker claimed a durable wait's answer, and was lost before it settled it."""
+"""`answer_stuck`: nobody knows whether a worker has acted on a durable wait's answer."""
 
 from hub.engine.alerts.rules.base import Rule, RuleOptions
 from hub.engine.state import Run
@@ -14,10 +14,12 @@ class AnswerStuck(Rule[RuleOptions]):
         for wait in run.waits.values():
             command = self.commands.durable.get(wait.answered_by or "")
             if command is not None and command.stuck:
-                message = (
-                    f"The worker that claimed an answer for {clip(run.agent, 100)} is gone. "
-                    "It may have acted on it. If it has not, offer the answer again."
-                )
+                answer = f"answer for {clip(run.agent, 100)}"
+                if command.claimed_by is None:
+                    doubt = f"An {answer} is from a restored backup. A worker may have acted on it."
+                else:
+                    doubt = f"The worker that claimed an {answer} is gone. It may have acted on it."
+                message = f"{doubt} If not, offer the answer again."
                 evidence = {"commandId": command.id, "claimedBy": command.claimed_by}
                 self.fire(run, message, evidence, about=wait, call=run.tools.get(wait.scope))
             elif wait.durable:

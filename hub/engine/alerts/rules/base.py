@@ -14,6 +14,7 @@ import msgspec
 from hub.engine.alerts.causes import Cause, cause_of
 from hub.engine.alerts.store import Alerts
 from hub.engine.blocks.store import Subject
+from hub.engine.control import issuing
 from hub.engine.control.commands import CommandStore
 from hub.engine.policy import HOUR, RuleTable, matches
 from hub.engine.runs.index import RunIndex
@@ -279,7 +280,7 @@ class Rule(Generic[OptionsT]):
                 raise ConflictError("the run has ended")
             if new.action == "cancel_call" and new.tool_call_id is None:
                 raise ConflictError("the alert is about no tool call")
-            command = self.commands.issue(run, new, f"rule:{self.kind}")
+            command = issuing.issue(self.commands, run, new, f"rule:{self.kind}")
         except ConflictError as error:
             return f"The rule could not send {new.action}, because {error}.", None
         return f"The rule has sent {new.action}.", command.id
