@@ -7,6 +7,9 @@ Figures count the first report. Budgets and spending limits see the request in t
 whichever came first, and each counts it once.
 """
 
+from msgspec.structs import replace
+
+from hub.engine.calls import costs
 from hub.engine.context import FoldContext
 from hub.engine.runs import totals
 from hub.engine.runs.index import digest_key
@@ -53,14 +56,34 @@ def _times(call: LlmCall, moment: Moment) -> tuple[float, float]:
     return call.start.wall or call.start.at, moment.wall or moment.at
 
 
-def discount(ctx: FoldContext, run: Run, call: LlmCall) -> None:
-    """Take a second report out of its run's figures."""
-    call.duplicate, call.usage, call.cost = True, Usage(), 0
+def discount(
+    ctx: FoldContext, run: Run, call: LlmCall, end: LlmEndPayload, first: Response | None
+) -> LlmEndPayload:
+    """Take a second report out of its run's figures. Returns its end as history keeps it."""
+    # An export says what the hub that it came from found.
+    missed_fees = end.other_fees and run.imported
+    if first is not None:
+        missed_fees = first.from_span and _costs_more(ctx.state, call, end, first)
+    call.duplicate, call.usage, call.cost, call.cost_partial = True, Usage(), 0, missed_fees
     run.llm_calls, run.cost = run.llm_calls - 1, run.cost or 0
-    totals.add(ctx, run, Totals(cost=0, llm_calls=-1))
+    totals.add(ctx, run, Totals(cost=0, llm_calls=-1, unpriced=int(missed_fees)))
+    if first is not None:
+        _charge_budgets(ctx, run, first)
+    return replace(end, duplicate=True, other_fees=missed_fees)
 
 
-def charge_budgets(ctx: FoldContext, run: Run, first: Response) -> None:
+def _costs_more(state: State, call: LlmCall, end: LlmEndPayload, first: Response) -> bool:
+    """A client reads the whole response, while a span may lack its searches, audio or tier."""
+    if first.cost is None or end.usage is None:
+        return False
+    usage = end.usage.with_whole_totals(call.cache_apart, call.thinking_apart)
+    own = costs.estimate(state, replace(call, usage=usage, tier=end.tier))
+    if end.cost_usd is not None:
+        own = costs.Estimate(end.cost_usd, partial=False)
+    return end.other_fees or (own is not None and (own.partial or own.usd > first.cost))
+
+
+def _charge_budgets(ctx: FoldContext, run: Run, first: Response) -> None:
     """Hold the run of a second report, and its ancestors, to what the first report used."""
     counted_in = ctx.runs.find(*first.run)
     covered = [counted_in, *ctx.runs.ancestors_of(counted_in)] if counted_in else []

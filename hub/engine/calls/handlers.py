@@ -145,10 +145,7 @@ def _llm_end(ctx: FoldContext, run: Run, event: events.LlmEnd, moment: Moment) -
         run.output = clip(answer, SUMMARY_CHARS)
     first = None if payload.duplicate else duplicates.take_first(ctx.state, call, payload, moment)
     if payload.duplicate or first:
-        duplicates.discount(ctx, run, call)
-        if first:
-            duplicates.charge_budgets(ctx, run, first)
-        return replace(event, payload=replace(payload, duplicate=True))
+        return replace(event, payload=duplicates.discount(ctx, run, call, payload, first))
     call.tier, call.other_fees = payload.tier, payload.other_fees
     more = costs.charge(ctx, run, call, payload.usage, payload.cost_usd)
     more.without_usage, more.unpriced = int(call.usage is None), int(call.unpriced)

@@ -49,3 +49,13 @@ def test_a_deleted_run_is_not_remembered_for_its_responses(bench):
     bench.send(*report("span", SPANS, "first"), event("run_end", "span"))
     bench.apply(records.DeleteRuns([records.RunName(bench.run("span")["id"], "w1", "span")]))
     assert bench.engine.state.responses == {}
+
+
+@pytest.mark.parametrize(("more", "unpriced"), [({}, 0), ({"webSearches": 5}, 1)])
+def test_fees_that_an_earlier_span_missed_make_the_cost_a_lower_bound(bench, more, unpriced):
+    usage = {"input": 1000, "output": 5}
+    for run, meta, used in ("span", SPANS, usage), ("client", CLIENT, usage | more):
+        end = event("llm_end", run, usage=used, responseId="same", fromSpan=run == "span")
+        bench.send(event("llm_start", run, meta, model="listed"), end)
+    assert (bench.run("span")["costUsd"], bench.run("client")["costUsd"]) == (1, 0)
+    assert bench.run("client")["unpricedCalls"] == unpriced
