@@ -11,7 +11,7 @@ from tests.history.query.test_comparison import send_version
 from tests.history.query.test_errors import send_outage
 from tests.history.worked_case import EVENING, HOUR, model_call
 from tests.hubs import ThreadHub
-from tests.support import event
+from tests.support import event, only_run
 
 on_both_screens = pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["desktop", "phone"])
 
@@ -113,3 +113,12 @@ def test_connect_names_a_misspelt_field(hub, page):
     listed = page.get_by_role("list", name="Refused events")
     expect(listed).to_contain_text("Taken without this field")
     expect(listed).to_contain_text("payload.outcom is not a field: did you mean outcome?")
+
+
+def test_a_second_report_of_a_request_says_where_its_cost_went(start_hub, page):
+    hub = start_hub()
+    for run in ("client", "span"):
+        end = {"usage": {"input": 10}, "responseId": "same", "fromSpan": run == "span"}
+        hub.send([event("llm_start", run), event("llm_end", run, **end)], source=run)
+    page.goto(f"{hub.url}/runs/{only_run(hub, source='span')['id']}?item=1")
+    expect(page.get_by_text("Another report of this request has its usage")).to_be_visible()
