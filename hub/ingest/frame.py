@@ -10,7 +10,7 @@ from hub.ingest import refusals
 from hub.ingest.clean import Cleaner
 from hub.ingest.convert import check_event
 from hub.ingest.masking.decoys import conceal_tokens
-from hub.ingest.media import MediaFiles, take_media
+from hub.ingest.media import MediaFiles, clean_and_take_media
 from hub.parsing.decode import Json, readable
 from hub.wire.base import Count, Frozen, InvalidInputError, Millis
 from hub.wire.blocks import Confirmation
@@ -85,8 +85,7 @@ def translate_each(
         for event in events:
             try:
                 checked = check_event(event)
-                files = take_media(checked, cleaner.redactor)
-                cleaner.event(checked)
+                files = clean_and_take_media(checked, cleaner)
                 if files:
                     frame.media[len(frame.events)] = files
                 frame.events.append(checked)

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import msgspec
+
+from hub.ingest.clean import Cleaner
 from hub.ingest.masking.redact import Redactor
 from hub.parsing import media
 from hub.wire import events
@@ -11,8 +14,8 @@ MediaFiles = dict[str, bytes]
 _MAX_DEPTH = 32
 
 
-def take_media(event: events.Event, redactor: Redactor) -> MediaFiles:
-    """Put a media part in place of each piece of binary content, and return those to be kept."""
+def clean_and_take_media(event: events.Event, cleaner: Cleaner, small: bool = False) -> MediaFiles:
+    """Clean an event, with a part in place of each piece of media. Returns those to be kept."""
     files: MediaFiles = {}
     if type(event) is events.ToolEnd:
         event.payload.result = _replace(event.payload.result, files, _MAX_DEPTH)
@@ -21,7 +24,16 @@ def take_media(event: events.Event, redactor: Redactor) -> MediaFiles:
     # Someone who approves a call must see its arguments as they are.
     elif type(event) is events.ToolStart and not (event.payload.pending or event.payload.guarded):
         event.payload.args = _replace(event.payload.args, files, _MAX_DEPTH)
-    return files and {id: data for id, data in files.items() if _is_safe(data, redactor)}
+    cleaner.event(event, small)
+    if not files:
+        return files
+    # A part under a name such as `private_key` is masked by now, and its bytes must not be logged.
+    unmasked = media.ids_in(msgspec.json.encode(event))
+    return {
+        id: data
+        for id, data in files.items()
+        if id in unmasked and _is_safe(data, cleaner.redactor)
+    }
 
 
 def _is_safe(data: bytes, redactor: Redactor) -> bool:

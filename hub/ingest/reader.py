@@ -26,7 +26,7 @@ from hub.ingest.frame import (
 )
 from hub.ingest.masking.decoys import conceal_tokens
 from hub.ingest.masking.redact import SHORTEST_SECRET
-from hub.ingest.media import take_media
+from hub.ingest.media import clean_and_take_media
 from hub.parsing import decode
 from hub.wire.base import InvalidInputError
 from hub.wire.events import Event, NativeEvent, Token
@@ -65,10 +65,9 @@ class FrameReader:
                         cleaner.event(event, small)
                     continue
                 checks_keys = True
-                files = take_media(event, cleaner.redactor)
+                files = clean_and_take_media(event, cleaner, small)
                 if files:
                     frame.media[place] = files
-                cleaner.event(event, small)
             conceal_tokens(cleaner.redactor, frame.events)
             # A frame of tokens alone is spared this. Whatever they need, they must have.
             if checks_keys and slips.has_unknown_keys(data, is_lines=is_lines):

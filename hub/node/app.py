@@ -81,6 +81,8 @@ _HEADERS = [
         b"connect-src 'self'; base-uri 'self'; form-action 'self'; frame-ancestors 'none'",
     ),
     (b"x-content-type-options", b"nosniff"),
+    # Or a browser looks up the host of a link that an agent wrote, before anyone follows it.
+    (b"x-dns-prefetch-control", b"off"),
     (b"referrer-policy", b"same-origin"),
     (b"cross-origin-resource-policy", b"same-origin"),
 ]

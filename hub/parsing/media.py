@@ -13,8 +13,8 @@ MAX_MEDIA_BYTES = 5 * 1024 * 1024
 UNKNOWN_TYPE = "application/octet-stream"
 RASTER_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/avif"})
 PART_KEYS = ("type", "mediaType", "bytes", "id")
-ID_PATTERN = "[0-9a-f]{32}"
 
+_PART_AS_JSON = re.compile(rb'"mediaType":"[^"]*","bytes":\d+,"id":"([0-9a-f]{32})"')
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -29,8 +29,8 @@ _SIGNATURES = {
 _SIGNATURE = re.compile(b"|".join(b"(%b)" % each for each in _SIGNATURES.values()), re.DOTALL)
 _MEDIA_TYPE = re.compile(r"[a-z]{1,20}/[\w.+-]{1,100}", re.ASCII)
 _DATA_URL = re.compile(rf"data:({_MEDIA_TYPE.pattern})?(?:;[\w=.+-]{{1,60}}){{0,4}};base64,")
-# Any word is valid base64. So text of an unknown format counts only if it is at least this long.
 _MIN_UNMARKED_CHARS = 256
+_LEAST_WRAPPED_LINE = 60
 
 # Where vendors put the content, its type, and an object that holds those two.
 _CONTENT_KEYS = (
@@ -59,6 +59,11 @@ def sniff(data: bytes) -> str | None:
     """The type that the first bytes show, if they show one."""
     match = _SIGNATURE.match(data)
     return list(_SIGNATURES)[match.lastindex - 1] if match and match.lastindex else None
+
+
+def ids_in(json: bytes) -> set[str]:
+    """The ids of the parts in compact JSON."""
+    return {id.decode() for id in _PART_AS_JSON.findall(json)}
 
 
 def from_bytes(data: bytes | bytearray | memoryview, claimed: str | None = None) -> Media:
@@ -102,12 +107,20 @@ def _from_fields(given: Mapping[Any, Any], *, is_binary: bool) -> Media | None:
         elif type(content) is str:
             media = _from_base64(content, claimed)
             is_marked = given.get("type") in ("base64", "media") or key in ("base64", "b64_json")
-            is_likely = not is_text and len(content) >= _MIN_UNMARKED_CHARS
+            is_likely = not is_text and _looks_encoded(content)
             if media and media.data is not None:
                 media = media if is_marked or is_likely or sniff(media.data) else None
         if media is not None:
             return _with_others(media, given, key)
     return None
+
+
+def _looks_encoded(text: str) -> bool:
+    """A word, a list of words and a gene's letters are all valid base64, yet are text."""
+    start = text[:_MIN_UNMARKED_CHARS]
+    has_short_lines = "\n" in start[:_LEAST_WRAPPED_LINE]
+    has_one_case = text.isupper() or text.islower()
+    return len(start) == _MIN_UNMARKED_CHARS and not has_short_lines and not has_one_case
 
 
 def _claimed_type(given: Mapping[Any, Any]) -> str | None:
@@ -122,11 +135,11 @@ def _claimed_type(given: Mapping[Any, Any]) -> str | None:
 
 
 def _from_base64(text: str, claimed: str | None) -> Media | None:
-    text = text.rstrip("=\r\n")
+    text = text.replace("\n", "").replace("\r", "").rstrip("=")
     size = len(text) * 3 // 4
     # Of what is too large to keep, only the start is read.
     is_kept = size <= MAX_MEDIA_BYTES
-    start = (text if is_kept else text[:1024]).replace("\n", "").replace("\r", "")
+    start = text if is_kept else text[:1024]
     try:
         # Gemini uses the alphabet for URLs.
         data = base64.b64decode(start + "=" * (-len(start) % 4), b"-_", validate=True)
