@@ -7,12 +7,14 @@
  * It is one file so that one download installs it. From the top: `Run` reports one run and obeys
  * its commands, `Blocks` says which calls may not start, `Sender` stores events with the hub exactly
  * once, `Socket` is the WebSocket that Node 20 lacks, `Inputs` sends a conversation's messages once,
- * `mergeTokens` makes one event of a call's tokens, and `encode` copies any value.
+ * `mergeTokens` makes one event of a call's tokens, `encode` copies any value, and `Media` is the
+ * binary content in one.
  * Nothing here keeps Node running, except what the program itself awaits: a flush, an answer, the
  * first blocks or the end of a pause.
  */
 
 import { AsyncLocalStorage } from "node:async_hooks";
+import { isUtf8 } from "node:buffer";
 import { createHash, randomBytes, randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import http from "node:http";
@@ -65,8 +67,9 @@ import { hostname } from "node:os";
  * @typedef {{action: string, text?: string}} Answer
  * @typedef {Answer & {id: string, runId: string, toolCallId: string, waitId: string, startWallClockMs?: number | null}} Command
  * @typedef {{status?: number, answer: Record<string, any>}} Reply
- * @typedef {{json: string, bytes: number, isToken: boolean, run: string, call?: string}} Entry
+ * @typedef {{json: string, bytes: number, isToken: boolean, run: string, call?: string, withoutMedia?: string}} Entry
  *   Only a token that can be merged has a `call`.
+ * @typedef {{chars: number, media?: Media[]}} Allowance What a copy may still take, and where it lists media, if it may have any.
  * @typedef {{seq: number, entries: Entry[], dropped: number, blocks?: object}} Batch
  * @typedef {{matchers: Record<string, string>, effect: string, comment: string, literal?: string[], endsAt: number}} Block
  * @typedef {"tool" | "model"} Kind
@@ -92,6 +95,17 @@ const BATCH_BYTES = 1024 * 1024;
 const EVENT_CHARS = 1024 * 1024;
 const TEXT_CHARS = 256 * 1024;
 const DEPTH = 64;
+const BUFFER_BYTES = 32 * 1024 * 1024;
+/** The hub keeps no larger piece of media. */
+const MAX_MEDIA_BYTES = 5 * 1024 * 1024;
+/** The base64 of one such piece. */
+const MEDIA_CHARS_AN_EVENT = 7 * 1024 * 1024;
+const MIN_MEDIA_BYTES = 65;
+/** Shorter base64 is copied as any text is. */
+const MIN_MEDIA_CHARS = 16 * 1024;
+const DATA_URL = /^data:([\w.+/-]*)(?:;[\w=.+-]+)*;base64,/;
+/** The hub takes media out of only these events. */
+const TYPE_WITH_MEDIA = /^(agentfootprint\.stream\.)?(tool_start|tool_end|llm_start)$/;
 const INPUT_CHARS = 4 * 1024 * 1024;
 const MAX_MESSAGES = 10_000;
 const MAX_CONVERSATIONS = 200;
@@ -951,7 +965,9 @@ class Sender {
     try {
       if (this.control && !isChecked) this.blocks.noteUnchecked(event);
       this.#inputs.noteLosses(this.dropped + this.#failures);
-      const entry = encode(event, this.#inputs, this.#streaming);
+      // Media never take so much of the buffer that events would be dropped for them.
+      const mediaRoom = Math.min(MEDIA_CHARS_AN_EVENT, this.#bufferBytes / 2 - this.#queuedBytes);
+      const entry = encode(event, this.#inputs, this.#streaming, mediaRoom);
       this.#queue.push(entry);
       this.#queuedBytes += entry.bytes;
       this.#makeRoom();
@@ -1017,9 +1033,13 @@ class Sender {
     if (this.#isReleased || !this.#socket) senders.delete(this);
   }
 
+  get #bufferBytes() {
+    return this.#options.bufferBytes ?? BUFFER_BYTES;
+  }
+
   /** Frees a quarter at once, so that a full buffer does not cost a pass for every event. */
   #makeRoom() {
-    const limit = this.#options.bufferBytes ?? 32 * 1024 * 1024;
+    const limit = this.#bufferBytes;
     if (this.#queuedBytes <= limit) return;
     for (const tokensOnly of [true, false]) {
       // Other events go only if dropping every token has left too little room.
@@ -1098,6 +1118,9 @@ class Sender {
       const half = entries.length >> 1;
       await this.#deliver(entries.slice(0, half), dropped);
       await this.#deliver(entries.slice(half), 0);
+    } else if (entries[0]?.withoutMedia) {
+      const { withoutMedia, ...entry } = entries[0];
+      await this.#deliver([{ ...entry, json: withoutMedia }], dropped);
     } else if (entries.length === 1) {
       this.dropped += 1;
       this.#dropsReported -= dropped;
@@ -1558,8 +1581,9 @@ const digest = (value) =>
 /**
  * Each message has its own allowance. Of too long a conversation, the latest messages stay.
  * @param {Record<string, any>} input
+ * @param {Media[]} media
  */
-function copyInput({ messages, ...parts }) {
+function copyInput({ messages, ...parts }, media) {
   const copy = fields(Array.isArray(messages) ? parts : { messages, ...parts });
   for (const name of Object.keys(copy)) if (copy[name] == null) delete copy[name];
   if (!Array.isArray(messages)) return copy;
@@ -1571,7 +1595,7 @@ function copyInput({ messages, ...parts }) {
       kept.push({ role: "cut", content: `[cut: ${left} messages]` });
       break;
     }
-    const allowance = { chars: EVENT_CHARS };
+    const allowance = { chars: EVENT_CHARS, media };
     kept.push(member(messages, left - 1, [messages], allowance) ?? null);
     room -= EVENT_CHARS - allowance.chars;
   }
@@ -1656,20 +1680,31 @@ function mergeKey({ type, payload, meta }, streaming) {
  * @param {any} event
  * @param {Inputs} inputs
  * @param {Set<string>} streaming
+ * @param {number} mediaRoom How much base64 it may carry.
  * @returns {Entry}
  */
-function encode(event, inputs, streaming) {
+function encode(event, inputs, streaming, mediaRoom) {
   const { type, payload } = event;
   const meta = { wallClockMs: Date.now(), ...fields(event.meta) };
   const input = type === "llm_start" && !payload?.inputRef && payload?.input;
+  /** @type {Media[]} */
+  const media = [];
+  // Someone who approves a call must see its arguments as they are.
+  const takesMedia = TYPE_WITH_MEDIA.test(type) && !payload?.guarded && !payload?.pending;
   const copy =
     input?.constructor === Object
-      ? { ...fields({ ...payload, input: undefined }), ...inputs.compact(copyInput(input), meta) }
-      : fields(payload);
+      ? {
+          ...fields({ ...payload, input: undefined }),
+          ...inputs.compact(copyInput(input, media), meta),
+        }
+      : fields(payload, takesMedia ? media : undefined);
   const copied = { type, payload: copy, meta };
-  const json = JSON.stringify(copied);
+  const withoutMedia = JSON.stringify(copied);
+  const hasMedia = Media.include(media, mediaRoom);
+  const json = hasMedia ? JSON.stringify(copied) : withoutMedia;
   return {
     json,
+    withoutMedia: hasMedia ? withoutMedia : undefined,
     bytes: Buffer.byteLength(json),
     isToken: TOKEN_TYPE.test(type),
     run: String(meta.runId),
@@ -1680,13 +1715,15 @@ function encode(event, inputs, streaming) {
 /**
  * Each field has its own allowance, so that a huge result cannot crowd out a call's id.
  * @param {any} object
+ * @param {Media[]} [media]
  * @returns {any}
  */
-function fields(object) {
+function fields(object, media) {
   if (typeof object !== "object" || object === null || Array.isArray(object)) {
     return plain(object, [], { chars: EVENT_CHARS });
   }
-  const copy = (/** @type {string} */ key) => member(object, key, [object], { chars: EVENT_CHARS });
+  const copy = (/** @type {string} */ key) =>
+    member(object, key, [object], { chars: EVENT_CHARS, media });
   return Object.fromEntries(Object.keys(object).map((key) => [key, copy(key)]));
 }
 
@@ -1694,7 +1731,7 @@ function fields(object) {
  * @param {any} holder
  * @param {string | number} key
  * @param {object[]} ancestors
- * @param {{chars: number}} allowance
+ * @param {Allowance} allowance
  */
 function member(holder, key, ancestors, allowance) {
   try {
@@ -1708,11 +1745,17 @@ function member(holder, key, ancestors, allowance) {
  * A copy of any value that JSON can hold, within the allowance.
  * @param {any} value
  * @param {object[]} ancestors
- * @param {{chars: number}} allowance
+ * @param {Allowance} allowance
  * @returns {unknown}
  */
 function plain(value, ancestors, allowance) {
   allowance.chars -= 8;
+  const media = allowance.media && Media.of(value);
+  if (media) {
+    allowance.media?.push(media);
+    allowance.chars -= 100;
+    return media;
+  }
   if (typeof value === "string") {
     const room = Math.max(100, Math.min(TEXT_CHARS, allowance.chars));
     allowance.chars -= Math.min(value.length, room);
@@ -1730,8 +1773,11 @@ function plain(value, ancestors, allowance) {
     return plain(String(value), ancestors, allowance);
   }
   if (value instanceof Error) return plain(describe(value), ancestors, allowance);
-  if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer)
-    return `[${value.byteLength} bytes]`;
+  if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) {
+    // Unlike media, text can be masked and searched.
+    const bytes = allowance.media && bytesOf(value);
+    return bytes ? plain(bytes.toString(), ancestors, allowance) : `[${value.byteLength} bytes]`;
+  }
   const inside = [...ancestors, value];
   if (typeof value.toJSON === "function") return plain(value.toJSON(), inside, allowance);
   if (value instanceof Map) {
@@ -1752,6 +1798,71 @@ function plain(value, ancestors, allowance) {
     members.push([key, member(value, key, inside, allowance)]);
   }
   return isArray ? members.map(([, item]) => item) : Object.fromEntries(members);
+}
+
+/** Binary content. In JSON it is a media part that only describes it, until it is included. */
+class Media {
+  #part;
+  #asText;
+  #isIncluded = false;
+
+  /**
+   * @param {Buffer} bytes
+   * @param {() => string} asText Gives it in a form that the hub knows.
+   * @param {string} [mediaType]
+   */
+  constructor(bytes, asText, mediaType) {
+    const isKept = bytes.length <= MAX_MEDIA_BYTES;
+    this.#asText = asText;
+    this.#part = {
+      type: "media",
+      mediaType: mediaType || "application/octet-stream",
+      bytes: bytes.length,
+      // The hub gives the same id, so it may already have what is not included.
+      id: isKept ? createHash("sha256").update(bytes).digest("hex").slice(0, 32) : null,
+    };
+  }
+
+  /** Nothing, unless the value is binary or long base64. @param {unknown} value */
+  static of(value) {
+    if (typeof value === "string") {
+      if (value.length < MIN_MEDIA_CHARS) return undefined;
+      const [prefix = "", mediaType] = DATA_URL.exec(value) ?? [];
+      const text = value.slice(prefix.length);
+      const hasBothCases = /[a-z]/.test(text) && /[A-Z]/.test(text);
+      if (/[^\w+/=-]/.test(text) || !(prefix || hasBothCases)) return undefined;
+      return new Media(Buffer.from(text, "base64"), () => value, mediaType);
+    }
+    const bytes = bytesOf(value);
+    if (!bytes || (bytes.length <= MAX_MEDIA_BYTES && isUtf8(bytes))) return undefined;
+    return new Media(bytes, () => `data:;base64,${bytes.toString("base64")}`);
+  }
+
+  /**
+   * Includes as many as fit, in order, and says whether any did.
+   * @param {Media[]} all
+   * @param {number} room
+   */
+  static include(all, room) {
+    let left = room;
+    for (const media of all) {
+      const chars = (media.#part.bytes * 4) / 3;
+      media.#isIncluded = media.#part.id !== null && chars <= left;
+      if (media.#isIncluded) left -= chars;
+    }
+    return left < room;
+  }
+
+  toJSON() {
+    return this.#isIncluded ? this.#asText() : this.#part;
+  }
+}
+
+/** A view of a value's bytes, if it is a buffer large enough to be a file. @param {unknown} value */
+function bytesOf(value) {
+  const view = value instanceof ArrayBuffer ? new Uint8Array(value) : value;
+  if (!(view instanceof Uint8Array) || view.length < MIN_MEDIA_BYTES) return undefined;
+  return Buffer.from(view.buffer, view.byteOffset, view.length);
 }
 
 /** @param {unknown} error */

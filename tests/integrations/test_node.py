@@ -11,6 +11,7 @@ from websockets import ConnectionClosed
 from hub.testing import Hub
 from tests.ingest.dialects.runtimes import RECORDINGS, live, model_calls, runs, tools
 from tests.integrations.node import Node, eventually, finish, proxy, scripted_hub
+from tests.support import call, only_run
 
 
 @pytest.fixture(scope="module")
@@ -334,3 +335,51 @@ def test_waits_end_one_by_one(node, hub, source):
         "Ship it?",
         "Shipped",
     )
+
+
+PICTURES = """
+    const signature = Buffer.from("89504e470d0a1a0a", "hex");
+    const picture = (fill, size = 2e6) => Buffer.concat([signature, Buffer.alloc(size, fill)]);
+"""
+
+
+def picture(fill, size=2_000_000):
+    return b"\x89PNG\r\n\x1a\n" + bytes([fill]) * size
+
+
+def test_buffers_and_long_base64_are_sent_as_media(run, hub, source):
+    run(f"""{PICTURES}
+        call("c", {{ shot: picture(1), huge: picture(1, 6e6), notes: Buffer.from("ebb ".repeat(20)),
+          mcp: {{ type: "image", mimeType: "image/png", data: picture(2).toString("base64") }} }});
+        emit("tool_start", {{ toolCallId: "g", toolName: "t", args: [picture(1)], guarded: true }});
+        const messages = [];
+        for (let fill = 3; fill < 8; fill++) {{
+          await hub.flush(60_000);
+          const url = `data:image/png;base64,${{picture(fill).toString("base64")}}`;
+          messages.push({{ role: "user", content: [{{ type: "input_image", image_url: url }}] }});
+          emit("llm_start", {{ input: {{ messages }} }});
+          emit("llm_end");
+        }}
+    """)
+
+    def content(part):
+        return call(hub, "GET", f"/api/media/{part['id']}").content
+
+    (found,) = runs(hub, source=source)
+    args, guarded = (each["args"] for each in found["calls"][:2])
+    assert [content(args["shot"]), content(args["mcp"])] == [picture(1), picture(2)]
+    assert (args["huge"]["bytes"], args["huge"]["id"]) == (6_000_008, None)
+    assert (args["notes"], guarded) == ("ebb " * 20, ["[2000008 bytes]"])
+    last = hub.get(f"/api/runs/{found['id']}/calls/{found['calls'][-1]['n']}")
+    parts = [message["content"][0] for message in last["input"]["messages"]]
+    assert list(map(content, parts)) == [picture(fill) for fill in range(3, 8)]
+
+
+@pytest.mark.parametrize("limit", ["frame", "buffer"])
+def test_an_event_is_never_dropped_for_its_media(run, start_hub, limit):
+    small = start_hub("--max-frame", "1MiB")
+    options = {"bufferBytes": 1_000_000} if limit == "buffer" else {}
+    script = PICTURES + 'call("c", [picture(1)]); await hub.flush(60_000); report();'
+    assert run(script, url=small.url, **options)["dropped"] == 0
+    ((part,),) = (each["args"] for each in only_run(small)["calls"])
+    assert (part["type"], part["bytes"]) == ("media", len(picture(1)))
