@@ -118,7 +118,7 @@ def test_hodoscope_reads_an_export_of_every_recording(hub, hodoscope, tmp_path, 
     exported(hub, tmp_path, *options)
     trajectories, _ = hodoscope.load_trajectory_dir(tmp_path, sample=False)
     runs = details(hub)
-    sessions = {(run["agent"], run["sessionId"] or run["id"]) for run in runs}
+    sessions = {run["sessionId"] or run["id"] for run in runs}
     assert len(trajectories) == len(sessions) > len(RECORDINGS)
     actions = [
         a["action_text"] for t in trajectories for a in hodoscope.extract_actions(t["messages"])
@@ -162,9 +162,6 @@ class TestSessions:
             ]
 
         files = exported(hub, tmp_path, "--session", "s1")
-        assert files.pop("w3--between--s1.json")["messages"] == [
-            {"role": "user", "content": "other"}
-        ]
         assert files == {
             "sea--r1--s1.json": {
                 "id": "sea/r1/s1",
@@ -186,6 +183,7 @@ class TestSessions:
                     "ended": False,
                     "project": "sea",
                     "run": "r1",
+                    "agents": ["planner", "other"],
                 },
             }
         }
@@ -197,16 +195,12 @@ class TestSessions:
 
     @pytest.mark.parametrize("with_content", [False, True])
     @pytest.mark.parametrize("run_id", ["r2", "between"])
-    def test_the_download_is_the_exported_file_with_every_agent(
-        self, hub, tmp_path, run_id, with_content
-    ):
+    def test_the_download_is_the_exported_file(self, hub, tmp_path, run_id, with_content):
         (run,) = hub.get("/api/runs", runId=run_id)["runs"]
-        options = ["--agent", "planner", *["--with-content"] * with_content]
-        ((name, file),) = exported(hub, tmp_path, *options).items()
-        file["metadata"]["agents"] = ["planner", "other"]
+        (name,) = exported(hub, tmp_path, "--session", "s1", *["--with-content"] * with_content)
         path = f"/api/runs/{run['id']}/trajectory"
         response = call(hub, "GET", path, params={"withContent": with_content})
-        assert response.json() == file
+        assert response.content == (tmp_path / name).read_bytes()
         assert response.headers["content-disposition"] == f'attachment; filename="{name}"'
 
     def test_an_unknown_run_has_no_download(self, hub):
@@ -214,13 +208,14 @@ class TestSessions:
 
     def test_names_are_safe_distinct_and_the_same_next_time(self, hub, tmp_path):
         places = [("p", session) for session in UNSAFE_SESSIONS]
-        places += [(project, "s") for project in ("con.x", ".hidden", "-rf", "p", "p")]
+        places += [(project, None) for project in ("con.x", ".hidden", "-rf", "p", "p")]
         for n, (project, session) in enumerate(places):
-            meta = {"agent": f"a{n}", "sessionId": session, "labels": {"project": project}}
+            meta = {"agent": "a", "sessionId": session, "labels": {"project": project}}
             hub.send([event("run_end", "same", meta)], source=f"names{n}")
         files = exported(hub, tmp_path, "--run-id", "same")
         assert len({name.lower() for name in files}) == len(places)
         for name in files:
             assert re.fullmatch(r"(?!con\.)\w[\w.-]{1,220}\.json", name, re.ASCII)
-        assert {file["id"] for file in files.values()} == {f"{p}/same/{s}" for p, s in places}
+        ids = {f"{project}/same/{session or 'a'}" for project, session in places}
+        assert {file["id"] for file in files.values()} == ids
         assert exported(hub, tmp_path, "--run-id", "same") == files

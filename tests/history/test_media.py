@@ -8,7 +8,12 @@ import pytest
 
 from hub.client import Client
 from hub.history.schema import FILE
+from hub.ingest.clean import Cleaner
+from hub.ingest.masking.redact import Redactor
+from hub.ingest.reader import FrameReader
 from hub.parsing.media import MAX_MEDIA_BYTES
+from hub.wire.frames import Limits
+from tests.cli.commands import livehub
 from tests.history.traces import found_in, marked_word
 from tests.support import call, event, only_run, tool_end, tool_start
 
@@ -68,6 +73,8 @@ def test_what_only_looks_like_media_stays_as_it_is(shared_hub):
         {"type": ["image"], "mimeType": 7, "format": {}, "data": None},
         {"type": "media", "data": "no base64!"},
         "data:image/png;base64,AAAA; rm -rf /",
+        {"mimeType": "application/yaml", "content": "Brest\nCork\nVigo\n" * 40},
+        {"type": "file", "mimeType": "application/x-fasta", "content": "ACGT" * 100},
     ]
     assert result_of(shared_hub, "lookalikes", given) == given
 
@@ -95,6 +102,26 @@ def test_what_is_too_large_or_holds_a_credential_is_described_but_not_kept(share
     first, second = result_of(shared_hub, "unkept", given)
     assert first == {"type": "media", "mediaType": "image/png", "bytes": len(large), "id": None}
     assert fetch(shared_hub, second).status_code == 404
+
+
+def test_line_breaks_in_base64_do_not_count_toward_the_limit(shared_hub):
+    large = PNG.ljust(MAX_MEDIA_BYTES)
+    given = {"type": "image", "data": base64.encodebytes(large).decode()}
+    part = result_of(shared_hub, "wrapped", given)
+    assert (part["bytes"], fetch(shared_hub, part).content) == (len(large), large)
+
+
+@pytest.mark.parametrize("after", [[], ["no event"]], ids=["well formed", "repaired"])
+def test_bytes_under_a_credentials_name_never_reach_the_log(after):
+    key = f"data:;base64,{encoded(DICE.randbytes(300))}"
+    given = {"private_key": key, "logo": URL}
+    sent = [
+        tool_start(args=given),
+        tool_end(result=given),
+        event("llm_start", input={"messages": [given]}),
+    ]
+    frame = FrameReader(Cleaner(Limits(), Redactor())).read(json.dumps([*sent, *after]))
+    assert [list(files.values()) for files in frame.media.values()] == [[PNG]] * 3
 
 
 def test_the_client_sends_bytes_and_long_conversations_of_pictures(shared_hub):
@@ -140,3 +167,31 @@ def test_media_are_stored_once_outside_live_state_and_leave_with_their_last_run(
         assert call(hub, "DELETE", f"/api/runs?runId={run}").json()["deleted"] == 1
         assert [fetch(hub, part).status_code for part in parts] == [status] * 2
     assert found_in(hub.data, words) == set()
+
+
+def test_a_browser_is_told_not_to_look_up_the_hosts_of_links(shared_hub):
+    assert call(shared_hub, "GET", "/").headers["x-dns-prefetch-control"] == "off"
+
+
+def test_an_export_takes_media_to_another_hub_or_says_what_it_left(start_hub, tmp_path):
+    first, second, file = start_hub(), start_hub(), tmp_path / "runs.jsonl"
+    pictures = [PNG + bytes([n]) * 4_000_000 for n in range(3)]
+    urls = [f"data:;base64,{encoded(picture)}" for picture in pictures]
+    messages = [{"role": "user", "content": [URL]}]
+    for run in "ab":
+        start = event("llm_start", run, input={"messages": messages})
+        first.send([start, tool_start(run=run, args=[URL]), event("run_end", run)])
+    first.send([tool_start(run="c")])
+    for url in urls:
+        shown = result_of(first, url[-20:], url)
+    first.send([tool_end(run="c", result=[*urls[:2], shown])])
+    said = livehub(first.url, "export", "jsonl", file)
+    assert "left out 1 piece of media" in said.out
+    assert livehub(second.url, "send", file).code == 0
+    call(second, "DELETE", "/api/runs?runId=a").raise_for_status()
+    run = only_run(second, runId="b")
+    input = second.get(f"/api/runs/{run['id']}/calls/1")["input"]
+    assert input["messages"][0]["content"] == run["calls"][1]["args"]
+    assert fetch(second, run["calls"][1]["args"][0]).content == PNG
+    parts = only_run(second, runId="c")["calls"][0]["result"]
+    assert [fetch(second, part).content for part in parts] == pictures

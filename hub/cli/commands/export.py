@@ -16,6 +16,7 @@ from hub.cli.options import EVERY_RUN, FileName, Flag, RunFilter
 from hub.cli.remote import LOCAL, Remote, segment
 from hub.cli.transfer.catalog import Catalog
 from hub.cli.transfer.files import cannot_write, new_file
+from hub.cli.transfer.media import MediaAttacher
 from hub.cli.transfer.portable import posted_events, run_events, unless_gone
 from hub.outputs.trajectory import TrajectoryWriter, file_names
 from hub.parsing.units import counted
@@ -35,7 +36,7 @@ def hodoscope(
     only: RunFilter = EVERY_RUN,
     remote: Remote = LOCAL,
 ) -> None:
-    """Write one Hodoscope trajectory for each agent session.
+    """Write one Hodoscope trajectory for each session.
 
     Parameters
     ----------
@@ -86,6 +87,7 @@ def jsonl(
     """
     runs = events = posted = 0
     piped = file == "-"
+    media = MediaAttacher(remote)
     with (
         nullcontext(sys.stdout.buffer) if piped else new_file(Path(file), replace=force) as out,
         _chosen_runs(remote, only, hidden=piped and sys.stdout.isatty()) as (catalog, advance),
@@ -97,7 +99,7 @@ def jsonl(
         for run in catalog.oldest_first():
             with unless_gone():
                 for event in run_events(remote, run, catalog.get(run.parent_id)):
-                    out.write(json_line(event))
+                    out.write(json_line(media.attach(event)))
                     events += 1
                 runs += 1
             advance()
@@ -107,6 +109,9 @@ def jsonl(
     if also and where:
         also += ","
     say(f"Wrote {counted(events, 'event')} of {counted(runs, 'run')}{also}{where}.", stderr=piped)
+    if media.left_out:
+        pieces = counted(media.left_out, "piece")
+        say(f"It left out {pieces} of media, for lack of room in an event.", stderr=piped)
 
 
 @export.command

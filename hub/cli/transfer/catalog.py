@@ -60,4 +60,4 @@ class Catalog:
 
 
 def _session_key(run: RunSummary) -> bytes:
-    return msgspec.json.encode([run.agent, run.session_id] if run.session_id else run.id)
+    return msgspec.json.encode([run.session_id] if run.session_id else run.id)
