@@ -360,7 +360,9 @@ class Span:
     def _ending(self) -> Json:
         duration = (self.end_ns - self.start_ns) / 1e6
         timed = self.start_ns > 0 and duration >= 0
-        return {"error": self._error(), "durationMs": duration if timed else None}
+        # The hub knows a cancel by this word, and counts it as no failure.
+        error = "cancelled" if self.failed and self._cancelled() else self._error()
+        return {"error": error, "durationMs": duration if timed else None}
 
     def _error(self) -> str | bool | None:
         if not self.failed:

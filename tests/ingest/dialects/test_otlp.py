@@ -113,6 +113,12 @@ def test_a_tool_that_ends_after_its_run(replay):
     assert tools(replay("pydantic-ai-cancel")) == [("get_tides", "error")]
 
 
+def test_a_cancelled_tool_is_no_failure(replay, hub, source):
+    (call,) = (c for c in replay("pydantic-ai-cancel")["calls"] if c["kind"] == "tool")
+    assert call["cancelled"]
+    assert hub.get("/api/stats/errors", source=source)["total"] == 0
+
+
 def test_approval(replay):
     run = replay("pydantic-ai-approval")
     assert counts(run) == (1, 0, 55, 5)
