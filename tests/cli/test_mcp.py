@@ -65,7 +65,11 @@ async def test_an_agent_goes_from_what_failed_to_what_the_call_was_sent(start_hu
     hub = start_hub()
     hub.send([*failing_run("r1"), *failing_run("r2")])
     hub.send([tool_start("h", "hang", "open", {"agent": "fetcher"}, args={"u": INJECTION})], "b")
+    hub.send([event("llm_start"), event("llm_end", duplicate=True), event("run_end")], "twice")
     async with connected(hub.url) as agent:
+        (twice,) = (await agent.ask("find_runs", only={"source": "twice"}))["runs"]
+        assert (await agent.ask("get_call", run=twice["id"], n=1))["duplicate"]
+
         (live,) = (await agent.ask("live_runs"))["runs"]
         (hanging,) = live["open"]
         assert (live["agent"], hanging["toolName"]) == ("fetcher", "hang")
