@@ -13,7 +13,7 @@ from tests.integrations.blocks import blocker, client, person, ran  # noqa: F401
 from tests.integrations.drivers.claude_agent_sdk import ask, options_of
 from tests.integrations.drivers.claude_code import PROGRAMS, transport_for
 from tests.integrations.drivers.setup import search
-from tests.integrations.vendors import ARGS, use
+from tests.integrations.vendors import ARGS, Tokens, use
 
 # ruff: noqa: F811
 COST = 0.045
@@ -56,6 +56,16 @@ async def test_a_resumed_session_costs_only_what_is_new(setup, vendor, view):
     session = (await ask(made, options_of(made)))[-1].session_id
     await ask(made, options_of(made, resume=session))
     assert [(run["sessionId"], run["costUsd"]) for run in view.runs()] == [(session, COST)] * 2
+
+
+async def test_a_new_model_costs_what_claude_code_says(setup, vendor, view):
+    vendor.script(use("search", tokens=Tokens(cache_read=6000, cache_write=2000)), "done")
+    made = setup(tools=[search])
+    messages = await ask(made, options_of(made, model="claude-opus-5-6"))
+    run = view.run()
+    assert (run["costUsd"], run["unpricedCalls"]) == (pytest.approx(messages[-1].total_cost_usd), 0)
+    first, last = (call["costUsd"] for call in calls(run, "llm"))
+    assert 0 < first < last
 
 
 async def test_a_sub_agent_is_a_child_and_is_paid_for(setup, vendor, view):

@@ -71,6 +71,8 @@ class ModelCall(Call):
     # The vendor's id for its response. With it, a span of the same request is not counted again.
     response_id: str | None = None
     cost_usd: float | None = None
+    # Whether `update_cost` may follow its end.
+    provisional: bool = False
     tool_calls: Sequence[Any] | None = None
     _kind = "model"
     _usage: Json | None = None
@@ -188,6 +190,12 @@ class ModelCall(Call):
         amounts = {name: as_amount(count) for name, count in counts.items()}
         self._usage = {name: int(n) for name, n in amounts.items() if n is not None} or None
 
+    def update_cost(self, cost_usd: float) -> None:
+        """Replace the cost of a `provisional` call that has ended, while its run is open."""
+        if self.provisional and not self._context.ended:
+            payload = {"costUsd": as_amount(cost_usd)}
+            self._context.emitter.send(self._sender, "llm_update", payload, self._meta)
+
     def _close(self, error: BaseException | str | None) -> None:
         context = self._context
         # The text goes again in one piece, so history has it even if tokens were dropped.
@@ -202,6 +210,7 @@ class ModelCall(Call):
             "tier": self._tier,
             "otherFees": self._other_fees or None,
             "costUsd": as_amount(self.cost_usd),
+            "provisional": self.provisional or None,
             "responseId": as_id(self.response_id),
             "stopReason": as_id(self.stop_reason),
             "error": error_text(error),

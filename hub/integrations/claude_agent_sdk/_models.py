@@ -1,10 +1,13 @@
 """A session's model calls. Each token that Claude Code has counted is reported once.
 
 Only the main agent's requests are streamed. Of a sub-agent's, the input is known at once. The rest,
-and Claude Code's own requests, show only in the totals that come with each answer.
+and Claude Code's own requests, show only in the totals that come with each answer. Those also
+have its own prices, which know a new model before the hub's list does.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 from hub.client import ModelCall, Run
 from hub.integrations._billing import Bill, report_apart
@@ -16,6 +19,15 @@ _PROVIDER = "anthropic"
 # The name of the model in a message that Claude Code wrote itself, such as for an error.
 _NO_MODEL = "<synthetic>"
 _COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "web_searches")
+# What each kind of token costs beside one of input, on any of Anthropic's models. The cached kinds
+# are parts of the input, so theirs is the difference.
+_WEIGHTS = {
+    "input": 1,
+    "output": 5,
+    "cache_read": -0.9,
+    "cache_write": 0.25,
+    "cache_write_1h": 0.75,
+}
 
 
 class _Counted(Bill):
@@ -37,9 +49,13 @@ class Models:
         # By model: what has been reported since the last totals, and those totals.
         self._reported: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._totals: dict[str, Counter[str]] | None = None
+        self._costs: dict[str, float] = {}
+        # The main agent's calls since the last totals, with their weights.
+        self._unsettled: list[tuple[ModelCall, float]] = []
         self._has_unknown_output = False
 
     def begin_at(self, model_usage: Json) -> None:
+        self._costs = {model: usage["costUSD"] for model, usage in model_usage.items()}
         self._totals = {model: _counts(usage) for model, usage in model_usage.items()}
 
     def on_request(self, run: Run) -> None:
@@ -73,6 +89,9 @@ class Models:
         report_apart(run, call.model, _PROVIDER, exchange.billed_apart)
         for model, billed in [(None, counted.billed or {}), *exchange.billed_apart]:
             self._count(model or call.model, billed)
+        if counted.billed:
+            call.provisional = True
+            self._unsettled.append((call, _weight(counted.billed)))
         call.end(error)
 
     def on_message(self, run: Run, frame: Json) -> None:
@@ -104,12 +123,23 @@ class Models:
         if model_usage:
             self.begin_at(model_usage)
             self._reported.clear()
+        self._unsettled.clear()
 
     def _report_rest(self, run: Run, before: dict[str, Counter[str]], model_usage: Json) -> None:
         gained = {
             model: _counts(usage) - before.get(model, Counter())
             for model, usage in model_usage.items()
         }
+        # Each call gets its share of what Claude Code says that its model has cost.
+        rates = {
+            model: (usage["costUSD"] - self._costs.get(model, 0)) / _weight(gained[model])
+            for model, usage in model_usage.items()
+            if _is_priced_by_tokens(usage, gained[model])
+        }
+        for call, weight in self._unsettled:
+            fitting = [rate for model, rate in rates.items() if _is_same(model, call.model or "")]
+            if len(fitting) == 1:
+                call.update_cost(fitting[0] * weight)
         # The totals may spell a model as it was asked for, and a message as it answered.
         for answered, counts in self._reported.items():
             for model in sorted(gained, key=lambda name: not _is_same(name, answered)):
@@ -118,6 +148,7 @@ class Models:
             if rest:
                 call = run.model_call(model, provider=_PROVIDER)
                 call.usage(**{name: rest[name] for name in _COUNTS})  # type: ignore[arg-type]
+                call.cost_usd = rates[model] * _weight(rest) if model in rates else None
                 call.end()
         self._has_unknown_output = False
 
@@ -126,6 +157,15 @@ class Models:
         if self._has_unknown_output:
             self._has_unknown_output = False
             run.model_call(self.model, provider=_PROVIDER).end()
+
+
+def _weight(counts: Mapping[str, Any]) -> float:
+    return float(sum(weight * (counts.get(name) or 0) for name, weight in _WEIGHTS.items()))
+
+
+def _is_priced_by_tokens(usage: Json, gained: Counter[str]) -> bool:
+    """Claude Code guesses the price of a model that it does not know, and says so."""
+    return usage.get("costBasis") == "list" and _weight(gained) > 0 and not gained["web_searches"]
 
 
 def _is_same(asked: str, answered: str) -> bool:

@@ -26,11 +26,10 @@ def options_of(setup, **options):
     install(setup.client, agent=setup.name, **(setup.control or {}))
     server = create_sdk_mcp_server("harbour", tools=[_as_tool(each) for each in setup.tools])
     return ClaudeAgentOptions(
-        model="claude-sonnet-4-6",
         system_prompt=SYSTEM,
         setting_sources=[],
         mcp_servers={"harbour": server},
-        **{"tools": [], "allowed_tools": ["mcp__harbour"], **options},
+        **{"model": "claude-sonnet-4-6", "tools": [], "allowed_tools": ["mcp__harbour"], **options},
     )
 
 
