@@ -31,8 +31,9 @@ _UNKNOWN = "("
 _TOKENS = (Token, SplitToken)
 _NOT_PROSE = re.compile(r"[0-9A-Z:=_-]")
 _KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/]{16,}")
+_PREFIX_CHARS = 4
 # A credential may run into what announces the next one, which must stay legible.
-_ANNOUNCES = rf"(?i:{SECRET_WORDS}|cookie|bearer|whsec)=?|-----BEGIN|ya29|AQ|SG|[0-9]{{6}}"
+_ANNOUNCES = rf"(?:--)?(?i:{SECRET_WORDS}|cookie|bearer|whsec)=?|-----BEGIN|ya29|AQ|SG|[0-9]{{6}}"
 _NAME_BEGUN = re.compile("(?:" + with_beginnings(_ANNOUNCES, r"\Z") + r")\Z")
 _PROGRAM_BEGUN = re.compile(r"\W(" + with_beginnings(PROGRAM_NAMES, r"\Z") + r")\Z")
 
@@ -77,9 +78,11 @@ def conceal(redactor: Redactor, piece: str, before: str = _UNKNOWN) -> str:
         is_inside = first_word < begin and end <= settled and not announcement(secret)
         # What follows a private key with no last line may be more of it.
         is_known = cannot_become_code(secret) and "-----BEGIN" not in text[settled:begin]
+        # After a hyphen in the first word, it may be the middle of a key that a decoy would end.
+        is_entangled = runs_into_another(secret) or (begin < first_word and text[begin - 1] == "-")
         if begin >= start and is_inside:
             hidden[begin, end] = MASK
-        elif begin >= start and is_known and not runs_into_another(secret):
+        elif begin >= start and is_known and not is_entangled:
             hidden[begin, end] = _decoy(redactor, text, (begin, end))
     return apply_masks(text, hidden)[start:]
 
@@ -88,7 +91,9 @@ def _decoy(redactor: Redactor, text: str, span: Span) -> str:
     start, end = span
     secret = text[start:end]
     if secret.startswith("-----BEGIN"):
-        return _KEY_LINE.sub(lambda line: "A" * len(line[0]), secret)
+        # With no last line, the key may have taken in the start of another, which must stay known.
+        last_word = len(secret) - len(secret.split()[-1])
+        return _KEY_LINE.sub(lambda line: _blank(line, last_word), secret)
     if secret.startswith("sk_") and secret[3:].isalnum():
         # This may be the end of another prefix, such as `gsk_`.
         return "sk_" + "0Redacted0" * 4 + _name_begun(secret)
@@ -103,13 +108,18 @@ def _decoy(redactor: Redactor, text: str, span: Span) -> str:
     return (_BASE64_DECOY if is_base64 else _WORD_DECOY) + _name_begun(secret)
 
 
+def _blank(line: re.Match[str], last_word: int) -> str:
+    kept = line[0][:_PREFIX_CHARS] if line.start() >= last_word else ""
+    return kept.ljust(len(line[0]), "A")
+
+
 def _name_begun(secret: str) -> str:
     """What a decoy must end in, since this end of a credential may come to announce another."""
     found = _NAME_BEGUN.search(secret[-20:])
     name = found[0] if found else ""
     program = _PROGRAM_BEGUN.search(secret[-20:])
-    if program and not name.startswith("-"):
-        return f"-{program[1] or name}"
+    if program and len(program[0]) > len(name):
+        return f"-{program[1]}"
     return announcement(secret) or (name.translate(TO_ZEROS) if name.isdigit() else name)
 
 

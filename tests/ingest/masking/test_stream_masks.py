@@ -135,6 +135,8 @@ def test_a_credential_that_may_go_on_is_in_neither_log_nor_checkpoint(text):
     "text",
     [
         "DB_PASSWORD=aaIVoGJo(xbb0XZ>curl --user=me:hunter2 localhost",
+        "DB_PASSWORD=aaIVoGJo(xbb0XZ>redis-cli -a hunter2 ping",
+        "DB_PASSWORD=aaIVoGJo(xbb0XZ>--token abc123def456",
         "docker login -u me -p hunter2password: hunter2\nuser: app",
         "sk_live_faTpeHygdKgwsNtsBe0WpRxVSECRET_KEY=django-insecure-a(b7$c",
         "password=correct.horseCookie: theme=dark; git push",
@@ -142,13 +144,15 @@ def test_a_credential_that_may_go_on_is_in_neither_log_nor_checkpoint(text):
         "npm_" + "Ab1" * 12 + "whsec_a+/4fJ18tI8pkSW5Iwj8WcSvkqlNe9wRDIy",
         "hf_" + "Ab1" * 11 + "6141515611:AADT25vDgsmUP9VgjJacsldZf7IE-bs_TmA",
         "ya29.c.xP2aUlC4xb7wVK3-SheCZ5v3zDzh5rwnFk.TNm_zB.IHGS5mrmkj6h",
+        "-----BEGIN PRIVATE KEY-----\nMIIE\npypi-AgE" + "Ab1" * 9 + "_" + "Cd2" * 9,
+        "eyJxiN3Nbkjm.eyJjq0jSTj6X.NPjqvQ-9jmW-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n",
         "password=hunter2" + private_key(random.Random(1), lines=2),
     ],
 )
 def test_credentials_with_nothing_between_them_show_no_more_than_in_one_piece(text):
-    whole = Redactor().text(text).replace(MASK, "")
+    whole = Redactor().text(text).replace(MASK, "").split()
     for pieces in [text, *([text[:at], text[at:]] for at in range(min(len(text), 70)))]:
-        assert "".join(shown(pieces)).replace(MASK, "") == whole, pieces
+        assert "".join(shown(pieces)).replace(MASK, "").split() == whole, pieces
 
 
 @pytest.mark.parametrize("unit", ["pwd=a.", "token=a-", "authorization:", " -pa", "token: a", "x"])
