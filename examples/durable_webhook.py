@@ -14,6 +14,7 @@ Start a hub with this target in its settings file, and the same WEBHOOK_SECRET h
 
 import os
 import sys
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -55,10 +56,11 @@ class Receiver(BaseHTTPRequestHandler):
         )
         # Only one claim succeeds, however often the hub delivers, and to however many replicas.
         claim = hub.claim(alert["evidence"]["commandId"]) if is_ours else None
-        self.send_response(204)
-        self.end_headers()
-        if claim is not None:
-            with claim:
+        # If even the reply fails, the claim's block hands the answer back.
+        with claim or nullcontext():
+            self.send_response(204)
+            self.end_headers()
+            if claim is not None:
                 handle(claim.session_id or "")
 
 

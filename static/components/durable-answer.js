@@ -13,7 +13,7 @@ import { openForm } from "./overlay.js";
 export const whyStuck = (claimedBy) =>
   claimedBy === null
     ? "It is from a restored backup, and a worker may have acted on it since."
-    : `The worker ${clip(claimedBy, 80)} took it, and is gone.`;
+    : `The worker ${clip(claimedBy, 80)} took it, and went silent.`;
 
 /** @param {Command} command @param {LiveRun} run @param {LiveWait} wait */
 export function progressOf({ claimedBy, stuck }, run, wait) {

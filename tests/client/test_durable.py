@@ -3,8 +3,10 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from decimal import Decimal
 
+import pydantic
 import pytest
 
 from hub.client import Client, Denied, Operator, Suspended
@@ -237,3 +239,37 @@ def test_without_content_the_hub_cannot_test_guesses_at_the_arguments(hub):
         Client(hub.url, content=False) as client,
     ):
         client.tool(durable=True)
+
+
+class Payee(pydantic.BaseModel):
+    account: pydantic.PositiveInt
+
+
+def test_an_edit_of_a_model_is_validated_by_it(hub):
+    operator, ran = Operator(hub.url), []
+    with Client(hub.url) as client:
+
+        @client.tool(durable=True, editable=True)
+        def pay(to: Payee):
+            ran.append(to)
+
+        with pytest.raises(Suspended):
+            pay(Payee(account=1))
+        for account, state in [(-2, "refused"), (2, "applied")]:
+            client.flush()
+            command = operator.approve(*asked(hub), args={"to": {"account": account}})
+            with client.claim(command.id):
+                pay(Payee(account=1))
+            assert operator.result(command).state == state
+    assert ran == [Payee(account=2)]
+
+
+def test_a_person_sees_the_whole_call_even_with_control_off(hub):
+    @dataclass
+    class Order:
+        payee: str = field(repr=False)
+
+    with Client(hub.url) as client, pytest.raises(Suspended):
+        client.tool(durable=True)(lambda order: None)(Order("eve"))
+    (run,) = Operator(hub.url).live()
+    assert run.tools[0].args == {"order": {"payee": "eve"}}

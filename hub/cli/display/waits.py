@@ -60,7 +60,7 @@ def progress_of(command: Command) -> str:
     worker = f"The worker {one_line(command.claimed_by, 80)}"
     if not command.stuck:
         return f"{worker} has taken the answer."
-    return f"{worker} took the answer, and is gone. If it did not act on it, {advice}"
+    return f"{worker} took the answer, and went silent. If it did not act on it, {advice}"
 
 
 def print_edits(args: dict[str, Any] | None, *, stderr: bool = False) -> None:

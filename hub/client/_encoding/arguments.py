@@ -119,6 +119,11 @@ class BoundCall:
         names = getattr(inspect.unwrap(self._function), "__globals__", {})
         try:
             wanted = get_type_hints(holder, names, include_extras=True)["value"]
-            return msgspec.convert(value, wanted)
+            return msgspec.convert(value, wanted, dec_hook=_as_model)
         except (msgspec.ValidationError, NameError, TypeError) as error:
             raise ValueError(f"{parameter.name}: {error}") from None
+
+
+def _as_model(wanted: Any, value: Any) -> Any:
+    """A pydantic model validates itself. msgspec refuses a value for any other unknown type."""
+    return wanted.model_validate(value) if hasattr(wanted, "model_validate") else value

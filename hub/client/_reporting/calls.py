@@ -273,7 +273,8 @@ class ToolCall(Call, Enclosing):
         self._approved = False
         self._given_args = payload["args"]
         self._exact = exact = exact or context.must_ask(self._name)
-        if context.control is not None and context.emitter.content:
+        # A durable approval needs no control, but its call must be shown exactly too.
+        if (exact or context.control is not None) and context.emitter.content:
             self._arguments = Arguments(
                 payload["args"], context.sender.value_bytes, context.sender.input_bytes, exact=exact
             )

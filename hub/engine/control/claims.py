@@ -136,7 +136,9 @@ def check_claimer(ctx: FoldContext, run: Run, wait: Wait) -> None:
         posts = state.now - (source.posted_at or 0) < state.policy.lost_after
         # Another process may post under the same name.
         is_here = bool(has_socket) or (posts and not wait.claim_epoch)
-    if is_here:
+    # A process that lives on may still have dropped its claim, or be hanging.
+    is_overdue = state.now - (command.claimed_at_ms or 0) >= state.policy.silent_after
+    if is_here and not is_overdue:
         wait.claimer_seen_at = state.now
         ctx.tracker.mark(run)
     else:

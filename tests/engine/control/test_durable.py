@@ -144,14 +144,17 @@ def test_a_lost_worker_leaves_it_stuck_until_an_operator_offers_it(bench, dies):
     assert (len(bench.runs), bench.status(), bench.commands[id].state) == (1, "running", "applied")
 
 
-def test_a_worker_that_is_slow_or_comes_back_is_not_stuck(bench):
+def test_a_worker_is_stuck_only_while_it_is_overdue_or_away(bench):
     ask(bench)
     id = send(bench)
     bench.apply(records.ConnectedSources("node", ["w2"], epochs={"w2": ["e2"]}))
     claim(bench, id)
-    bench.advance(HOUR)
+    bench.advance(HOUR - MINUTE)
     assert not bench.commands[id].stuck
+    bench.advance(2 * MINUTE)
+    assert bench.heard()[-1] == ("answer_stuck", "firing")
     resume(bench)
+    assert not bench.commands[id].stuck
     bench.leave("w2")
     bench.advance(MINUTE)
     assert bench.commands[id].stuck

@@ -18,7 +18,7 @@ class AnswerStuck(Rule[RuleOptions]):
                 if command.claimed_by is None:
                     doubt = f"An {answer} is from a restored backup. A worker may have acted on it."
                 else:
-                    doubt = f"The worker that claimed an {answer} is gone. It may have acted on it."
+                    doubt = f"A worker took an {answer}, and went silent. It may have acted on it."
                 message = f"{doubt} If not, offer the answer again."
                 evidence = {"commandId": command.id, "claimedBy": command.claimed_by}
                 self.fire(run, message, evidence, about=wait, call=run.tools.get(wait.scope))
