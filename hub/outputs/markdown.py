@@ -23,6 +23,8 @@ _SECONDS_A_CHAR = 20e-6
 _LEAST_SECONDS = 0.05
 _MOST_SECONDS = 1.5
 _LINK_SCHEMES = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_NEW_LINE = re.compile(r"\r\n?|\n")
+_CELL_EDGES = re.compile(r"[\s|\\]")
 _RASTER_DATA = re.compile(r"data:image/(png|jpeg|gif|webp|avif);base64,")
 
 
@@ -61,7 +63,27 @@ def _tree(text: str, deadline: float) -> MarkdownNode | None:
         tokens = parser.parse(text, {"deadline": min(own, deadline)})
     except TimeoutError:
         return None
+    if _drops_cells(text, tokens):
+        return None
     return root if _add(tokens, [root]) else None
+
+
+def _drops_cells(text: str, tokens: "Sequence[Token]") -> bool:
+    """A row loses the cells that its heading lacks. The bar in `ls | wc` is enough to make one."""
+    lines, line, shown = _NEW_LINE.split(text), "", ""
+    for token in tokens:
+        if token.type == "tr_open" and token.map:
+            line, shown = lines[token.map[0]], ""
+        elif token.type == "inline":
+            shown += token.content
+        elif token.type == "tr_close" and _has_more(line, shown):
+            return True
+    return False
+
+
+def _has_more(line: str, cells: str) -> bool:
+    # A table in a quotation has marks before each row.
+    return len(_CELL_EDGES.sub("", line.lstrip("> \t"))) > len(_CELL_EDGES.sub("", cells))
 
 
 def _add(tokens: "Sequence[Token]", path: list[MarkdownNode]) -> bool:

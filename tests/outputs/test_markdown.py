@@ -34,3 +34,14 @@ def test_what_nests_too_deeply_or_takes_too_long_is_left_as_source(text):
 def test_too_much_is_refused():
     with pytest.raises(InvalidInputError, match="at most"):
         trees(["a" * MAX_CHARS, "b"])
+
+
+@pytest.mark.parametrize("margin", ["", "> "])
+@pytest.mark.parametrize(
+    ("row", "is_whole"),
+    [("| a | `ls \\| wc` |", True), ("a |", True), ("a | b | |", True), ("a | `ls | wc`", False)],
+)
+def test_a_table_that_would_lose_text_is_left_as_source(margin, row, is_whole):
+    text = "\r\n".join(margin + line for line in ("Do:", "", "Step | Command", "--- | ---", row))
+    (tree,) = trees([text])
+    assert ("table" in str(tree)) if is_whole else tree is None
