@@ -78,10 +78,13 @@ _FORMAT_3 = f"""
     -- `index.py` explains these two. Earlier formats indexed only the start of a value.
     DROP TABLE search;
     CREATE VIRTUAL TABLE search USING fts5 (
-        text, items UNINDEXED,
-        columnsize = 0, tokenize = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
+        text, content = '', tokenize = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
     );
     INSERT INTO search (search, rank) VALUES ('usermerge', 2);
+    -- `search_rows.py` explains this one.
+    CREATE TABLE search_rows (
+        id INTEGER PRIMARY KEY, items TEXT NOT NULL, chars INTEGER NOT NULL, text NOT NULL
+    );
     CREATE TABLE unindexed (
         ticket INTEGER PRIMARY KEY AUTOINCREMENT, run INTEGER NOT NULL, item INTEGER NOT NULL
     );

@@ -5,7 +5,7 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from hub.history import inputs
+from hub.history import inputs, search_rows
 from hub.history.erase import deletion, search_merge
 from hub.history.keys import SEARCH_BITS
 from hub.history.schema import ADD_TO_TOTALS, FILE
@@ -146,9 +146,9 @@ def go_on_deleting(db: sqlite3.Connection) -> bool:
 def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
     """Delete part of what the runs hold, and the runs themselves once that is all."""
     among = f"IN ({','.join(map(str, runs))})"
-    texts = f"""SELECT search.rowid, length(text) FROM runs CROSS JOIN search WHERE runs.n {among}
-        AND search.rowid >= runs.n << {SEARCH_BITS}
-        AND search.rowid < (runs.n + 1) << {SEARCH_BITS}"""
+    texts = f"""SELECT copy.id, chars FROM runs CROSS JOIN search_rows AS copy
+        WHERE runs.n {among}
+        AND copy.id >= runs.n << {SEARCH_BITS} AND copy.id < (runs.n + 1) << {SEARCH_BITS}"""
     media = f"""SELECT media_uses.rowid, length(body) FROM media_uses
         LEFT JOIN media ON id = media_uses.media WHERE run {among}"""
     for table, query in (
@@ -158,10 +158,13 @@ def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
         ("search", texts),
     ):
         keys, is_all = _one_step_of(db, query)
+        listed = ",".join(map(str, keys))
         if table == "spans":
-            _delete_spans(db, keys)
+            _delete_spans(db, listed)
+        elif table == "search":
+            search_rows.delete(db, keys)
         else:
-            db.execute(f"DELETE FROM {table} WHERE rowid IN ({keys})")
+            db.execute(f"DELETE FROM {table} WHERE rowid IN ({listed})")
         if not is_all:
             return False
     deletion.note_removed(db, among)
@@ -173,18 +176,18 @@ def delete_runs(db: sqlite3.Connection, runs: list[int]) -> bool:
     return True
 
 
-def _one_step_of(db: sqlite3.Connection, query: str) -> tuple[str, bool]:
+def _one_step_of(db: sqlite3.Connection, query: str) -> tuple[list[int], bool]:
     """From a query for keys and sizes: the keys for one step, and whether that is all of them."""
     rows = db.execute(f"{query} LIMIT {_ROWS_A_STEP + 1}")
-    keys: list[str] = []
+    keys: list[int] = []
     size = 0
     with contextlib.closing(rows):
         for key, length in rows:
             if size > _BYTES_A_STEP or len(keys) == _ROWS_A_STEP:
-                return ",".join(keys), False
-            keys.append(str(key))
+                return keys, False
+            keys.append(key)
             size += length or 0
-    return ",".join(keys), True
+    return keys, True
 
 
 def _delete_spans(db: sqlite3.Connection, serials: str) -> None:

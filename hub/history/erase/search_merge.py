@@ -32,8 +32,8 @@ def merge_some(db: sqlite3.Connection) -> None:
 def begin(db: sqlite3.Connection, path: Path) -> None:
     """Call `step` after this until it says that the merge is done."""
     # FTS5 leaves a lone segment alone, so this makes two more.
-    db.execute("REPLACE INTO search (rowid, text) VALUES (0, 'x')")
-    db.execute("DELETE FROM search WHERE rowid = 0")
+    db.execute("INSERT INTO search (rowid, text) VALUES (0, 'x')")
+    db.execute("INSERT INTO search (search, rowid, text) VALUES ('delete', 0, 'x')")
     # FTS5 reads the record again only when another connection has written to the file.
     with closing(sqlite3.connect(path, isolation_level=None)) as other, transaction(other):
         other.execute("PRAGMA secure_delete = ON")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from hub.history import search
+from hub.history import search, search_rows
 from hub.history.keys import SEARCH_BITS, number_in
 from hub.history.query import runs
 from hub.history.query.filters import LEADING_WORDS, RunFilter
@@ -145,7 +145,7 @@ class _Matcher:
     def _candidates(self, run: int, most_rows: int | None) -> Iterator[Item]:
         db, ids, seen = self._db, self._rows[run], {search.THE_RUN}
         for id in ids[:most_rows]:
-            (keys,) = select_all(db, "SELECT items AS row FROM search WHERE rowid = ?", id)
+            keys = search_rows.items(db, id)
             # A span is indexed again when it ends.
             yield from items_of(db, [key for key in keys if key not in seen])
             seen.update(keys)

@@ -13,10 +13,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from hub.engine.changes import Changes
-from hub.history import search
+from hub.history import search, search_rows
 from hub.history.keys import SEARCH_BITS
 from hub.history.query.matches import items_of, own_texts
-from hub.history.sql import Row, insert, json_text, select_all
+from hub.history.search_rows import SearchRow
+from hub.history.sql import insert, select_all
 from hub.storage import transaction
 
 _ITEMS_A_STEP = 1500
@@ -46,10 +47,9 @@ def step(db: sqlite3.Connection, most_bytes: int) -> int | None:
     listed = _start_of_list(db, most_bytes)
     if not listed:
         return None
-    # In order of id, or FTS5 starts a new segment at each step back.
-    rows = sorted([*_rows_of_items(db, listed), *_rows_of_runs(db, listed)])
+    rows = [*_rows_of_items(db, listed), *_rows_of_runs(db, listed)]
     with transaction(db):
-        insert(db, "REPLACE INTO search (rowid, text, items)", rows)
+        search_rows.store(db, rows)
         db.execute("DELETE FROM unindexed WHERE ticket <= ?", (listed[-1][0],))
     ticket: int | None = db.execute("SELECT min(ticket) FROM unindexed").fetchone()[0]
     return ticket
@@ -67,7 +67,7 @@ def _start_of_list(db: sqlite3.Connection, most_bytes: int) -> list[Any]:
     return listed
 
 
-def _rows_of_items(db: sqlite3.Connection, listed: list[Any]) -> Iterator[Row]:
+def _rows_of_items(db: sqlite3.Connection, listed: list[Any]) -> Iterator[SearchRow]:
     tickets = {item: ticket for ticket, _, item in listed if item != search.THE_RUN}
     by_run: dict[int, list[tuple[int, str]]] = {}
     for item in items_of(db, list(tickets)):
@@ -79,7 +79,7 @@ def _rows_of_items(db: sqlite3.Connection, listed: list[Any]) -> Iterator[Row]:
             # A ticket is never used twice, and so it tells this row from the run's others.
             place = 1 + tickets[keys[0]] % ((1 << SEARCH_BITS) - 1)
             text = search.indexable("\n".join(group.values()))
-            yield run << SEARCH_BITS | place, text, json_text(keys)
+            yield SearchRow(run << SEARCH_BITS | place, text, keys)
 
 
 def _in_groups(texts: list[tuple[int, str]]) -> Iterator[dict[int, str]]:
@@ -94,13 +94,11 @@ def _in_groups(texts: list[tuple[int, str]]) -> Iterator[dict[int, str]]:
     yield group
 
 
-def _rows_of_runs(db: sqlite3.Connection, listed: list[Any]) -> Iterator[Row]:
+def _rows_of_runs(db: sqlite3.Connection, listed: list[Any]) -> Iterator[SearchRow]:
     """Each run's own row, which is its first. Most changes to a run leave that as it was."""
     runs = list({run for _, run, item in listed if item == search.THE_RUN})
-    query = f"""SELECT json_array(value, text) AS row FROM json_each(?)
-        CROSS JOIN search ON search.rowid = value << {SEARCH_BITS}"""
-    before = dict(select_all(db, query, json_text(runs)))
+    before = search_rows.texts(db, [run << SEARCH_BITS for run in runs])
     for run, own in own_texts(db, runs).items():
-        text = search.indexable(own)
-        if text != before.get(run):
-            yield run << SEARCH_BITS, text, json_text([search.THE_RUN])
+        row = SearchRow(run << SEARCH_BITS, search.indexable(own), [search.THE_RUN])
+        if row.text != before.get(row.id):
+            yield row

@@ -7,6 +7,7 @@ import sqlite3
 
 import pytest
 
+from hub.history import search_rows
 from hub.history.erase import page_gaps, search_merge
 from hub.history.schema import FILE, SCHEMA
 from hub.storage import empty_journal
@@ -183,13 +184,14 @@ def test_the_index_can_be_merged_any_number_of_times_while_it_is_written(db, tmp
     def add(count):
         n = max(texts, default=0) + 1
         texts[n] = [marked_word(dice) for _ in range(count)]
-        db.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", (n, " ".join(texts[n])))
+        search_rows.store(db, [search_rows.SearchRow(n, " ".join(texts[n]), [])])
 
     for _ in range(20):
         add(100)
     for _ in range(30):
         add(100)
-        db.execute("DELETE FROM search WHERE rowid = ?", (n := dice.choice(list(texts)[:-1]),))
+        n = dice.choice(list(texts)[:-1])
+        search_rows.delete(db, [n])
         gone += texts.pop(n)
         search_merge.begin(db, tmp_path / FILE)
         while not search_merge.step(db):
@@ -249,3 +251,19 @@ def test_a_format_that_is_not_known_is_left_alone(db, tmp_path):
     (tmp_path / "later").write_bytes(b"SQLite format 4".ljust(4096, b"\0"))
     with (tmp_path / "later").open("r+b", 0) as file, pytest.raises(sqlite3.NotSupportedError):
         page_gaps.zero(db, file, [0])
+
+
+def test_a_long_text_is_kept_compressed_and_leaves_the_index_whole(db, tmp_path):
+    words = [marked_word(random.Random(n)) for n in range(3)]
+    long = ["ebb écueil 潮 " * 9000 + word for word in words]
+    search_rows.store(db, [search_rows.SearchRow(n, long[n], [n]) for n in (0, 1)])
+    (size,) = db.execute("SELECT sum(length(text)) FROM search_rows").fetchone()
+    assert size < len(long[0]) / 10
+    search_rows.store(db, [search_rows.SearchRow(1, long[2], [2])])
+    search_rows.delete(db, [0, 7])
+    search_merge.begin(db, tmp_path / FILE)
+    while not search_merge.step(db):
+        pass
+    assert empty_journal(db)
+    assert found_in(tmp_path, words) == {words[2]}
+    assert db.execute("SELECT rowid FROM search('écueil')").fetchall() == [(1,)]
