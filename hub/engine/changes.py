@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from hub.engine.blocks.state import StoredBlock
 from hub.engine.records import RunName
+from hub.engine.state import StoredBlock
 from hub.wire.alerts import Alert, Delivery, Incident
 from hub.wire.audit import AuditEntry
 from hub.wire.commands import Command, CommandFrame

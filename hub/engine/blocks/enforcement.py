@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from hub.engine.blocks.state import Confirmed, StoredBlock
 from hub.engine.blocks.store import UNNAMED, fits
 from hub.engine.context import FoldContext
 from hub.engine.policy import matches
-from hub.engine.state import Link, Run, Source, ToolCall
+from hub.engine.state import Confirmed, Link, Run, Source, StoredBlock, ToolCall
 from hub.parsing.units import clip
 from hub.wire.blocks import (
     LABEL,

@@ -6,9 +6,8 @@ A rule's alerts about the same thing share one block, which ends with the last o
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from hub.engine.blocks.state import Confirmed, StoredBlock
 from hub.engine.policy import matches
-from hub.engine.state import Source, State, trim
+from hub.engine.state import Confirmed, Source, State, StoredBlock, trim
 from hub.engine.timers import BLOCK, Timers
 from hub.engine.tracker import ChangeTracker
 from hub.wire.base import ConflictError

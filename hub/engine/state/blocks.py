@@ -1,11 +1,10 @@
-"""What a checkpoint holds of blocks."""
+"""The blocks in force, and what each source has confirmed of them."""
 
-import msgspec
-
+from hub.engine.state.base import Data
 from hub.wire.blocks import Effect
 
 
-class StoredBlock(msgspec.Struct, omit_defaults=True, gc=False):
+class StoredBlock(Data):
     id: str
     matchers: dict[str, str]
     effect: Effect
@@ -23,7 +22,7 @@ class StoredBlock(msgspec.Struct, omit_defaults=True, gc=False):
     alerts: dict[str, None] = {}
 
 
-class Confirmed(msgspec.Struct, array_like=True, gc=False):
+class Confirmed(Data, array_like=True):
     # None for a sender that asks the hub before each call.
     version: int | None
     enforces: tuple[str, ...]
@@ -31,7 +30,7 @@ class Confirmed(msgspec.Struct, array_like=True, gc=False):
     at: int
 
 
-class BlockState(msgspec.Struct, omit_defaults=True, gc=False):
+class BlockState(Data):
     # Counts the changes of the set.
     version: int = 0
     in_force: dict[str, StoredBlock] = {}
