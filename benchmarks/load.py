@@ -2,14 +2,18 @@
 
 import json
 import os
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from benchmarks.sockets import Producer
+from hub.testing import Hub
 
 # The variable that names a file to which each figure is added, for `compare.py`.
 FIGURES_FILE = "BENCHMARK_FIGURES"
+_QUERY_ROUNDS = 7
 _WORDS = [b"harbour", b"tide", b"ledger", b"orchard", b"invoice", b"compass", b"lantern"]
 
 
@@ -85,6 +89,19 @@ def percentile(values: list[float], share: float) -> float:
 
 def report(what: str, figure: str, target: str = "") -> None:
     print(f"{what:<62} {figure}" + (f"   (target: {target})" if target else ""), flush=True)
+
+
+def time_query(hub: Hub, what: str, path: str, **query: object) -> dict[str, Any]:
+    """Report how long a query takes, and return its answer for the caller to check."""
+    times, cpu = [], cpu_seconds(hub.pid)
+    for _ in range(_QUERY_ROUNDS):
+        began = time.perf_counter()
+        answer = hub.get(path, **query)
+        times.append(1000 * (time.perf_counter() - began))
+    cpu = 1000 * (cpu_seconds(hub.pid) - cpu) / _QUERY_ROUNDS
+    took = f"{statistics.median(times):.0f} ms, worst {max(times):.0f} ms, CPU {cpu:.0f} ms"
+    report(what, took, "300 ms")
+    return answer
 
 
 def figure(what: str, value: float, unit: str, target: str = "") -> None:

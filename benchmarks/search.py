@@ -5,7 +5,6 @@ hub's own code. Runs are under way 500 at a time, so that a row of the index hol
 """
 
 import contextlib
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -26,7 +25,6 @@ from hub.wire.history import ToolSpan
 _RUNS = 40_000
 _CALLS_A_RUN = 25
 _RUNS_AT_ONCE = 500
-_ROUNDS = 7
 _LIST = "/api/runs"
 
 
@@ -61,17 +59,10 @@ def _build(folder: Path, now: int) -> None:
 
 
 def _measure(hub: Hub, what: str, path: str, **query: object) -> None:
-    times, cpu = [], load.cpu_seconds(hub.pid)
-    for _ in range(_ROUNDS):
-        began = time.perf_counter()
-        answer = hub.get(path, **query)
-        times.append(1000 * (time.perf_counter() - began))
+    answer = load.time_query(hub, what, path, **query)
     found = answer["runs"][0]["matches"] if path == _LIST else answer["buckets"]
     if not found or answer.get("indexBehind"):
         raise RuntimeError(f"{what} found nothing, or the index is behind")
-    cpu = 1000 * (load.cpu_seconds(hub.pid) - cpu) / _ROUNDS
-    figure = f"{statistics.median(times):.0f} ms, worst {max(times):.0f} ms, CPU {cpu:.0f} ms"
-    load.report(what, figure, "300 ms")
 
 
 def _measure_all(folder: str) -> None:

@@ -7,7 +7,6 @@ Given a folder, it builds the history there once, and keeps it.
 
 import contextlib
 import random
-import statistics
 import sys
 import tempfile
 import time
@@ -32,7 +31,6 @@ from hub.wire.events import Usage
 _RUNS = 100_000
 _CALLS_A_RUN = 10
 _DAY_MS = 86_400_000
-_ROUNDS = 7
 _USAGE, _ERRORS, _LIST = "/api/stats/usage", "/api/stats/errors", "/api/runs"
 _FAILING_SHARE = 0.1
 _CAUSES = [read_error(f"Error code: {400 + n % 200} - it did not work") for n in range(200)]
@@ -84,16 +82,9 @@ def _write(db: Any, changes: dict[int, RunChange], calls: list[Any]) -> None:
 
 
 def _measure(hub: Hub, what: str, path: str, **query: object) -> None:
-    times, cpu = [], load.cpu_seconds(hub.pid)
-    for _ in range(_ROUNDS):
-        began = time.perf_counter()
-        answer = hub.get(path, **query)
-        times.append(1000 * (time.perf_counter() - began))
+    answer = load.time_query(hub, what, path, **query)
     if not any(answer.get(key) for key in ("groups", "runs", "buckets", "models", "measures")):
         raise RuntimeError(f"{what} found nothing")
-    cpu = 1000 * (load.cpu_seconds(hub.pid) - cpu) / _ROUNDS
-    figure = f"{statistics.median(times):.0f} ms, worst {max(times):.0f} ms, CPU {cpu:.0f} ms"
-    load.report(what, figure, "300 ms")
 
 
 def main(kept: str | None = None) -> None:

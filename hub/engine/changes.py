@@ -43,7 +43,6 @@ class RunChange(msgspec.Struct, frozen=True, gc=False):
     waits: list[LiveWait]
     pending_commands: list[Command]
     first_offset: float
-    event_count: int
     # When the hub last heard of a run that is dated in the past. Retention counts from then.
     arrived_at: int = 0
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from hub.wire.blocks import as_glob
 from hub.wire.frames import Limits
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
@@ -77,4 +78,4 @@ class Policy(msgspec.Struct, frozen=True):
 
 def matches(pattern: str, text: str) -> bool:
     """`*` stands for any text. Every other character stands for itself."""
-    return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
+    return fnmatchcase(text, as_glob(pattern))

@@ -20,8 +20,8 @@ def ref(run: Run) -> RunRef:
 
 def run_change(run: Run) -> RunChange:
     waits = [_live_wait(wait) for wait in run.waits.values()]
-    counts = run.first_offset, run.events, run.last_seen if run.imported else 0
-    return RunChange(ref(run), summary(run), waits, _pending(run), *counts)
+    arrived_at = run.last_seen if run.imported else 0
+    return RunChange(ref(run), summary(run), waits, _pending(run), run.first_offset, arrived_at)
 
 
 def boundary_change(run: Run, item: AnyBoundary) -> BoundaryChange:

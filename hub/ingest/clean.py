@@ -20,7 +20,7 @@ from hub.ingest.masking.key_formats import SHORTEST_KEY
 from hub.ingest.masking.redact import MASK, Redactor
 from hub.parsing.decode import TOO_DEEP
 from hub.wire import events
-from hub.wire.base import InvalidInputError
+from hub.wire.base import MAX_LABELS, InvalidInputError
 from hub.wire.frames import Limits
 from hub.wire.inputs import as_input, check_input
 
@@ -38,7 +38,6 @@ _ID_FIELDS = frozenset(
         "provider",
     }
 )
-_MAX_LABELS = 64
 # A program is named within this many items of the start of a command line.
 _PROGRAM_ITEMS = 8
 _MARK_BYTES = 48
@@ -270,8 +269,8 @@ class Cleaner:
             if isinstance(value := getattr(meta, name), str):
                 self._check_id(f"meta.{key}", value)
         labels = meta.labels or {}
-        if len(labels) > _MAX_LABELS:
-            raise InvalidInputError(f"meta.labels has more than {_MAX_LABELS} names")
+        if len(labels) > MAX_LABELS:
+            raise InvalidInputError(f"meta.labels has more than {MAX_LABELS} names")
         for key, text in labels.items():
             self._check_id("a name in meta.labels", key)
             limit = min(self.limits.value_bytes, max(4 * self.limits.id_chars, 2 * _MARK_BYTES))

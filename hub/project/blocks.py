@@ -31,9 +31,7 @@ class Blocks:
     async def add(self, new: NewBlock, by: str) -> Block:
         self._check(new)
         masked = replace(new, comment=self._cleaner.text(new.comment))
-        receipt = await self._pipeline.commit(records.AddBlock(secrets.token_hex(6), masked, by))
-        if receipt is None or receipt.error is not None:
-            raise RuntimeError("the block is in the log, but could not be applied")
+        receipt = await self._pipeline.apply(records.AddBlock(secrets.token_hex(6), masked, by))
         if receipt.block is None:
             raise ConflictError(receipt.refusals[0][1])
         return enforcement.describe(self._context, receipt.block, self._pipeline.clock())

@@ -12,7 +12,6 @@ from hub.engine import records
 from hub.engine.alerts.rules import KINDS
 from hub.engine.alerts.store import MAX_SILENCES
 from hub.engine.calls import timing
-from hub.engine.changes import Receipt
 from hub.engine.control.issuing import check_shape
 from hub.engine.policy import matches
 from hub.engine.sources.permissions import permits
@@ -60,8 +59,8 @@ class Commands:
         name = (ended.source, ended.run_id) if ended else None
         recalled = await self._pipeline.recall.run_named(*name) if name else None
         if recalled is not None:
-            await self._commit(recalled)
-        receipt = await self._commit(
+            await self._pipeline.apply(recalled)
+        receipt = await self._pipeline.apply(
             records.SendCommand(run, masked, by, exact_text, name, exact_args)
         )
         if receipt.command is not None:
@@ -76,13 +75,15 @@ class Commands:
         longest = self._cleaner.limits.id_chars
         if max(len(source), len(epoch)) > longest:
             raise InvalidInputError(f"source or epoch is over the limit of {longest} characters")
-        receipt = await self._commit(records.ClaimCommand(id, source, epoch, tuple(sources)))
+        receipt = await self._pipeline.apply(
+            records.ClaimCommand(id, source, epoch, tuple(sources))
+        )
         if receipt.frame is None:
             raise ConflictError(receipt.refusals[0][1])
         return receipt.frame
 
     async def offer_again(self, id: str, *, by: str) -> Command:
-        receipt = await self._commit(records.OfferCommand(id, by))
+        receipt = await self._pipeline.apply(records.OfferCommand(id, by))
         if receipt.command is None:
             raise ConflictError(receipt.refusals[0][1])
         return receipt.command
@@ -94,11 +95,11 @@ class Commands:
 
     async def acknowledge(self, alert_id: str, *, by: str) -> None:
         if alert_id in self._state.firing:
-            await self._commit(records.Acknowledge(alert_id, by))
+            await self._pipeline.apply(records.Acknowledge(alert_id, by))
 
     async def acknowledge_incident(self, id: str, *, by: str) -> None:
         if id in self._state.incidents:
-            await self._commit(records.AcknowledgeIncident(id, by))
+            await self._pipeline.apply(records.AcknowledgeIncident(id, by))
 
     async def add_silence(self, new: NewSilence, *, by: str) -> Silence:
         _check_matchers(new.matchers, self._cleaner.limits.id_chars)
@@ -106,31 +107,31 @@ class Commands:
             raise ConflictError(f"there are already {MAX_SILENCES} silences; end some first")
         new.comment = self._cleaner.text(new.comment[:1000])
         id, now = secrets.token_hex(6), self._pipeline.clock()
-        await self._commit(records.AddSilence(id, new, by))
+        await self._pipeline.apply(records.AddSilence(id, new, by))
         over_already = Silence(id, new.matchers, new.comment, now, now + new.duration_ms, by)
         return self._state.silences.get(id, over_already)
 
     async def end_silence(self, id: str, *, by: str) -> Silence | None:
         silence = self._state.silences.get(id)
         if silence is not None:
-            await self._commit(records.EndSilence(id, by))
+            await self._pipeline.apply(records.EndSilence(id, by))
         return silence
 
     async def log_decision(self, decision: NewDecision) -> str:
         self._cleaner.fields(decision)
         id = secrets.token_hex(10)
         event = PostedDecision(Meta(id), PostedDecisionPayload(**asdict(decision)))
-        await self._commit(records.LogPosted(event))
+        await self._pipeline.apply(records.LogPosted(event))
         return id
 
     async def log_outcome(self, decision_id: str, outcome: OutcomeFields) -> None:
         self._cleaner.fields(outcome)
-        await self._commit(records.LogOutcome(decision_id, outcome))
+        await self._pipeline.apply(records.LogOutcome(decision_id, outcome))
 
     async def log_execution(self, execution: NewExecution) -> str:
         self._cleaner.fields(execution)
         id = secrets.token_hex(10)
-        await self._commit(records.LogPosted(PostedExecution(Meta(id), execution)))
+        await self._pipeline.apply(records.LogPosted(PostedExecution(Meta(id), execution)))
         return id
 
     async def import_timing(self, agent: str, tools: dict[str, Timing]) -> None:
@@ -139,7 +140,7 @@ class Commands:
             raise InvalidInputError(f"at most {max_tools} tools can be imported at once")
         if max(map(len, (agent, *tools))) > max_chars:
             raise InvalidInputError(f"a name is over the limit of {max_chars} characters")
-        await self._commit(records.ImportTiming(agent, tools))
+        await self._pipeline.apply(records.ImportTiming(agent, tools))
 
     async def back_up(self) -> Path:
         """A consistent copy of the hub's data, in a file that the caller deletes."""
@@ -159,17 +160,11 @@ class Commands:
     async def _commit_or_queue(self, record: records.Record) -> bool:
         """For what has happened already: in an outage, the record waits for the log's return."""
         try:
-            await self._commit(record)
+            await self._pipeline.apply(record)
         except UnavailableError:
             self._pipeline.sequencer.submit(record)
             return False
         return True
-
-    async def _commit(self, record: records.Record) -> Receipt:
-        receipt = await self._pipeline.commit(record) or Receipt()
-        if receipt.error is not None:
-            raise RuntimeError("the record is in the log, but could not be applied")
-        return receipt
 
 
 def _repeat_or_refusal(new: NewCommand, earlier: list[Command], reason: str) -> Command:

@@ -69,10 +69,8 @@ class Rules:
             )
 
     async def _commit(self, record: records.Record) -> None:
-        receipt = await self._pipeline.commit(record)
-        if receipt is not None and receipt.error is not None:
-            raise RuntimeError("the record is in the log, but could not be applied")
-        if receipt is not None and receipt.refusals:
+        receipt = await self._pipeline.apply(record)
+        if receipt.refusals:
             raise ConflictError(receipt.refusals[0][1])
 
     def replay(self, wanted: RuleToTry) -> ReplayLines:

@@ -15,12 +15,12 @@ from hub.spans.attributes import Role
 from hub.spans.content import Content, Message, SpanEvent, as_items, as_text, given, parsed
 from hub.spans.frameworks import restated
 from hub.spans.lazy import cached_property
-from hub.wire.base import MAX_NUMBER
+from hub.wire.base import MAX_LABELS, MAX_NUMBER
 
 __all__ = ["Json", "Role", "Span"]
 
-# The hub takes 64 labels, and its own two must fit.
-_MAX_LABELS = 60
+# Room is left for the labels that the hub adds.
+_MAX_LABELS = MAX_LABELS - 4
 _HTTPS_PORT = 443
 _MAX_LABEL_NAME_CHARS = 200
 _CANCELLATIONS = ("CancelledError", "GeneratorExit", "KeyboardInterrupt", "AbortError")

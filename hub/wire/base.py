@@ -6,6 +6,8 @@ import msgspec
 
 # Bounds keep every number exact in JavaScript and inside SQLite's integers.
 MAX_NUMBER = 2**48
+# How many labels a run may have.
+MAX_LABELS = 64
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_NUMBER)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=MAX_NUMBER)]

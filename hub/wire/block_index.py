@@ -12,12 +12,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import translate
 from typing import NamedTuple
 
-from hub.wire.blocks import LABEL, NAMED_BY, HeldBlock, kinds_covered
-
-
-def compile_pattern(pattern: str) -> re.Pattern[str]:
-    """`*` stands for any text. Every other character stands for itself."""
-    return re.compile(translate(pattern.replace("[", "[[]").replace("?", "[?]")))
+from hub.wire.blocks import LABEL, NAMED_BY, HeldBlock, as_glob, kinds_covered
 
 
 class _Entry(NamedTuple):
@@ -43,7 +38,7 @@ def _entry(block: HeldBlock, kind: str, now: float) -> _Entry:
         if key in NAMED_BY.values() and key != NAMED_BY[kind]:
             continue
         if "*" in value and key not in block.literal:
-            entry.patterns[key] = compile_pattern(value)
+            entry.patterns[key] = re.compile(translate(as_glob(value)))
         else:
             entry.exact[key] = value
     return entry

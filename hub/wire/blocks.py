@@ -24,6 +24,11 @@ _ShortText = Annotated[str, msgspec.Meta(max_length=64)]
 _Name = Annotated[str, msgspec.Meta(max_length=1024)]
 
 
+def as_glob(pattern: str) -> str:
+    """For `fnmatch` and SQLite: `*` stands for any text, and every other character for itself."""
+    return pattern.replace("[", "[[]").replace("?", "[?]")
+
+
 def kinds_covered(matchers: dict[str, str]) -> list[str]:
     """`tool`, `model` or both. A block that names neither covers both."""
     return [kind for kind, key in NAMED_BY.items() if key in matchers] or list(NAMED_BY)

@@ -8,6 +8,7 @@ const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const cents = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+export const dayAlone = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 export const dayAndTime = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",

@@ -1,10 +1,8 @@
 """A viewer's copy of live state: the reference for how snapshots and deltas apply."""
 
-from typing import Any
-
+from hub.parsing.decode import Json
 from hub.wire.live import LIVE_STATUSES, partial_tail
 
-Json = dict[str, Any]
 _BOUNDARY_LISTS = ("llm", "tools", "turns")
 
 

@@ -4,7 +4,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -12,11 +11,10 @@ from rich.text import Text
 from hub.cli.display.blocks import covers, some_of
 from hub.cli.display.mirror import Mirror
 from hub.cli.display.terminal import cost, duration, one_line, state
+from hub.parsing.decode import Json
 from hub.parsing.units import counted
 from hub.wire.alerts import SEVERITIES
 from hub.wire.live import LIVE_STATUSES
-
-Json = dict[str, Any]
 
 _LINGER_MS = 8_000
 _MAX_LINGERING = 20

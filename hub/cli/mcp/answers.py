@@ -8,13 +8,11 @@ import json
 import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
 
 import msgspec
 
 from hub.cli.display.terminal import escape_hidden
-
-Json = dict[str, Any]
+from hub.parsing.decode import Json, as_text
 
 # Each is a number of characters, escapes included.
 VALUE_ROOM = 300
@@ -58,10 +56,6 @@ def cut(value: object, room: int = VALUE_ROOM) -> object:
     text = as_text(value)
     start = start_of(text, room)
     return value if start == text else {"cutFromCharacters": len(text), "start": start}
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def start_of(text: str, room: int) -> str:

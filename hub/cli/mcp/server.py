@@ -11,10 +11,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 
 from hub import __version__
-from hub.cli.mcp.answers import Json, as_data, cut
+from hub.cli.mcp.answers import as_data, cut
 from hub.cli.mcp.tools import TOOLS
 from hub.cli.remote import Remote
 from hub.client import HubError
+from hub.parsing.decode import Json
 from hub.wire.base import InvalidInputError
 
 _INSTRUCTIONS = (

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hub.cli.lookup import find_run
-from hub.cli.mcp.answers import LIST_ROOM, Json, as_text, fields, fitting, listed, moment, start_of
+from hub.cli.mcp.answers import LIST_ROOM, fields, fitting, listed, moment, start_of
 from hub.cli.options import RunFilter
 from hub.cli.remote import Remote, segment
+from hub.parsing.decode import Json, as_text
 from hub.wire.base import InvalidInputError
 from hub.wire.history import LlmSpan, ToolSpan, TurnSpan, WaitSpan
 from hub.wire.live import LiveRun, LiveState, LiveTool

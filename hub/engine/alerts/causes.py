@@ -63,6 +63,11 @@ def was_stopped(run: Run, call: Call) -> bool:
         return True
     if isinstance(call, ToolCall):
         return call.cancelled or call.asked_to_stop
+    return was_cancelled(run, call)
+
+
+def was_cancelled(run: Run, call: Call) -> bool:
+    """A call that a cancel cut short has not failed. Clients report it as the error `cancelled`."""
     actions = (command.action for command, _ in run.commands.values())
     return call.error == "cancelled" or "cancel" in actions
 

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hub.engine import views
+from hub.engine.alerts.causes import NO_WORDS, was_cancelled
 from hub.engine.calls import boundaries, costs, duplicates, text, timing, updates
 from hub.engine.calls.boundaries import key_of, slot_of
 from hub.engine.changes import DecisionChange, InputChange
@@ -272,20 +273,14 @@ def _finish(ctx: FoldContext, run: Run, call: Call, moment: Moment, payload: _Ca
     if payload.duration_ms is not None:
         call.duration = payload.duration_ms
     if payload.error:
-        call.error = "failed" if payload.error is True else payload.error
-        if not _was_cancelled(run, call):
+        call.error = NO_WORDS if payload.error is True else payload.error
+        if not was_cancelled(run, call):
             run.errors += 1
             ctx.counters(run).errors += 1
         elif isinstance(call, ToolCall):
             call.cancelled = True
             return
     ctx.tracker.finished.append(call.serial)
-
-
-def _was_cancelled(run: Run, call: Call) -> bool:
-    """A call that a cancel cut short has not failed. Clients report it as the error `cancelled`."""
-    actions = (command.action for command, _ in run.commands.values())
-    return call.error == "cancelled" or "cancel" in actions
 
 
 def _wait_keys(event: events.WaitStart | events.WaitEnd) -> tuple[str, str]:

@@ -8,11 +8,10 @@ from hub.engine.runs import lifecycle, totals, unfinished
 from hub.engine.runs.index import digest_key, runner_of
 from hub.engine.sources.permissions import permits, permits_parent
 from hub.engine.state import Link, Moment, Run, Source, join_key, trim
-from hub.wire.base import InvalidInputError
+from hub.wire.base import MAX_LABELS, InvalidInputError
 from hub.wire.events import Event, Meta, Other, RunStart, RunStartPayload, WaitEnd, WaitPayload
 
 _LATEST = "*"
-_MAX_LABELS = 64
 _MAX_ALIASES = 1000
 _MAX_ORPHANS = 10_000
 _MAX_SIBLINGS = 1000
@@ -163,7 +162,7 @@ def _set_labels(ctx: FoldContext, run: Run, labels: dict[str, str]) -> None:
     """Its live descendants inherit those that they lack."""
     for member in ctx.runs.family_of(run):
         merged = labels if member is run else labels | member.labels
-        if len(merged) <= _MAX_LABELS:
+        if len(merged) <= MAX_LABELS:
             member.labels = merged
             ctx.tracker.mark(member)
 

@@ -3,7 +3,7 @@
 import sqlite3
 
 from hub.history.query.paging import Where
-from hub.wire.blocks import LABEL, NAMED_BY, CoveredCalls, kinds_covered
+from hub.wire.blocks import LABEL, NAMED_BY, CoveredCalls, as_glob, kinds_covered
 
 _RECENT_MS = 3_600_000
 _COUNTS = {
@@ -30,17 +30,13 @@ def covered_calls(
     )
     for key, pattern in matchers.items():
         if key in ("agent", "source"):
-            where.add(f"+{key} GLOB ?", _glob(pattern))
+            where.add(f"+{key} GLOB ?", as_glob(pattern))
         elif key.startswith(LABEL):
             labelled = "SELECT run FROM usage WHERE dimension = ? AND key GLOB ?"
-            where.add(f"+n IN ({labelled})", key, _glob(pattern))
+            where.add(f"+n IN ({labelled})", key, as_glob(pattern))
     found = []
     for kind in kinds_covered(matchers):
         query = _COUNTS[kind].format(runs=f"SELECT n FROM runs WHERE {where}")
-        rows = db.execute(query, (*where.values, since, _glob(matchers.get(NAMED_BY[kind], "*"))))
+        rows = db.execute(query, (*where.values, since, as_glob(matchers.get(NAMED_BY[kind], "*"))))
         found += [CoveredCalls(kind, name, calls) for name, calls in rows]
     return sorted(found, key=lambda each: (-each.calls, each.name))
-
-
-def _glob(pattern: str) -> str:
-    return pattern.replace("[", "[[]").replace("?", "[?]")

@@ -89,7 +89,7 @@ _WORDS = re.compile(r"(?:(?:[A-Z]?[a-z]{1,15}|[A-Z]{1,15})?(?:[0-9]{1,5}[a-z]?)?
 
 _WORD_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
 _TO_OUTLINE = bytes(ord("w" if byte in _WORD_CHARACTERS else " ") for byte in range(256))
-_LONG_WORD = b"w" * SHORTEST_KEY
+LONG_WORD = b"w" * SHORTEST_KEY
 
 _KEY_CHARACTERS = string.ascii_letters + string.digits + "_-+/=."
 _WORD_START = r"(?:(?<!\w)|(?<=\\[nrt])|(?<=%[0-9][0-9A-F]))"
@@ -116,7 +116,7 @@ def find_keys(text: str, ascii_text: bytes) -> Iterator[tuple[int, int]]:
     """Where each key starts and ends. `ascii_text` has one byte for each character of `text`."""
     find = (ascii_text.translate(_TO_OUTLINE) + b" ").find
     end = 0
-    while (start := find(_LONG_WORD, end)) >= 0:
+    while (start := find(LONG_WORD, end)) >= 0:
         end = find(b" ", start)
         match = _AT_START.match(text, start)
         if not match and (hyphen := _AFTER_HYPHEN.search(text, start, end)):

@@ -11,7 +11,7 @@ import msgspec
 
 from hub.ingest.masking.credentials import Span
 from hub.ingest.masking.decoys import conceal
-from hub.ingest.masking.key_formats import SHORTEST_KEY, unfinished_key
+from hub.ingest.masking.key_formats import LONG_WORD, SHORTEST_KEY, unfinished_key
 from hub.ingest.masking.password_flags import PROGRAM_REACH
 from hub.ingest.masking.redact import MASK, Redactor, apply_masks, merged
 from hub.ingest.masking.unsettled import (
@@ -46,7 +46,6 @@ _WORD_CHARACTERS = string.ascii_letters + string.digits
 _TO_OUTLINE = bytes.maketrans(
     f"{_WORD_CHARACTERS}=_-".encode(), b"w" * len(_WORD_CHARACTERS) + b":::"
 )
-_LONG_WORD = b"w" * SHORTEST_KEY
 _LONGEST_CACHED = 64
 
 
@@ -86,7 +85,7 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
 def _is_prose(words: str) -> bool:
     """Every credential has a telling sign, a long word or `bearer` in it or before it."""
     outline = words.encode("ascii", "replace").translate(_TO_OUTLINE)
-    if b":" in outline or _LONG_WORD in outline or "earer" in words or "EARER" in words:
+    if b":" in outline or LONG_WORD in outline or "earer" in words or "EARER" in words:
         return False
     return unfinished_key(words) == len(words)
 

@@ -75,7 +75,5 @@ class Deletions:
 
     async def _commit(self, record: DeleteRuns) -> int:
         """Returns how many of its runs were kept."""
-        receipt = await self._pipeline.commit(record)
-        if receipt is None or receipt.error is not None:
-            raise RuntimeError("the deletion is in the log, but could not be applied")
+        receipt = await self._pipeline.apply(record)
         return len(receipt.refusals)

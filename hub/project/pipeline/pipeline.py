@@ -147,6 +147,13 @@ class Pipeline:
             raise outcome
         return outcome
 
+    async def apply(self, record: Record) -> Receipt:
+        """Commit a record that a person waits for. A fault of the fold is raised to them."""
+        receipt = await self.commit(record) or Receipt()
+        if receipt.error is not None:
+            raise RuntimeError("the record is in the log, but could not be applied")
+        return receipt
+
     async def sync(self) -> None:
         """Fold what the other nodes of a cluster have acknowledged so far."""
         if self.problem is None:

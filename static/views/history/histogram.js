@@ -6,6 +6,7 @@ import {
   count,
   cssPercent,
   DAY,
+  dayAlone,
   dayAndTime,
   MINUTE,
   moment,
@@ -15,8 +16,6 @@ import {
 import { redraw } from "../../lib/frame.js";
 import { hrefWith, setParams } from "../../lib/router.js";
 import { hub } from "../../store/hub.js";
-
-const dayAlone = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
 export function histogram() {
   /** The bars at the two ends of a drag. @type {Maybe<number[]>} */

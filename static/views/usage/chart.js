@@ -2,13 +2,12 @@
 
 import { runCost } from "../../components/figures.js";
 import { h } from "../../lib/dom.js";
-import { compact, cssPercent, money, plural } from "../../lib/format.js";
+import { compact, cssPercent, dayAlone, money, plural } from "../../lib/format.js";
 import { countedRuns, dateOf, midnight, startOf, timeZone } from "../history/filters.js";
 
 const MIN_DAYS = 7;
 const MAX_DAYS = 92;
 const SCALE_MARKS = 7;
-const shortDate = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
 /** @param {UsageSums} sums */
 export const tokensOf = ({ usage }) => usage.input + usage.output;
@@ -39,7 +38,7 @@ export function dailyChart({ groups, total }) {
     const amount = total.costUsd ? money(group.costUsd) : `${compact(tokensOf(group))} tokens`;
     const isBound = total.costUsd ? group.unpricedCalls : group.callsWithoutUsage;
     const said = isBound ? (size(group) ? `at least ${amount}` : "unknown") : amount;
-    const label = `${shortDate.format(day)}: ${said}, ${plural(group.runs, "run")}`;
+    const label = `${dayAlone.format(day)}: ${said}, ${plural(group.runs, "run")}`;
     const href = countedRuns({ day: group.key, sort: "cost" });
     return h(
       "a.column",
@@ -65,7 +64,7 @@ export function dailyChart({ groups, total }) {
       "div.scale",
       { "aria-hidden": "true" },
       days.map((day, i) =>
-        h("span", null, (days.length - 1 - i) % step === 0 && shortDate.format(day)),
+        h("span", null, (days.length - 1 - i) % step === 0 && dayAlone.format(day)),
       ),
     ),
   );
