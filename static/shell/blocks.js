@@ -1,8 +1,8 @@
 // The blocks in force: a bar above every view, a button in the header, and the full list.
 
 import { actionButton } from "../components/action-button.js";
-import { coversEverything, openBlockForm, sourceNames } from "../components/block-form.js";
 import { name } from "../components/content.js";
+import { coversEverything, openBlockForm, sourceNames } from "../components/control/block-form.js";
 import { icon } from "../components/icon.js";
 import { attempt, openDialog } from "../components/overlay.js";
 import { api } from "../lib/api.js";

@@ -1,6 +1,6 @@
 // Desktop notifications, for those who ask for them.
 
-import { forWhom, incidentPath } from "../components/incident.js";
+import { forWhom, incidentPath } from "../components/alerts/incident.js";
 import { toast } from "../components/overlay.js";
 import { look } from "../components/status.js";
 import { plural } from "../lib/format.js";

@@ -1,14 +1,14 @@
 // Session: a whole conversation in order, growing while it is live.
 
-import { askBox, asksOf } from "../components/ask.js";
-import { runState } from "../components/commands.js";
 import { empty, facts, line, name, pending, prose, time } from "../components/content.js";
-import { runCost, runTokens } from "../components/figures.js";
+import { askBox, asksOf } from "../components/control/ask.js";
+import { runState } from "../components/control/commands.js";
 import { icon } from "../components/icon.js";
-import { sourceSwitch } from "../components/markdown.js";
-import { runTime } from "../components/run-time.js";
+import { runCost, runTokens } from "../components/runs/figures.js";
+import { sourceSwitch } from "../components/runs/markdown.js";
+import { runTime } from "../components/runs/run-time.js";
+import { trajectoryLink } from "../components/runs/trajectory-link.js";
 import { look, status } from "../components/status.js";
-import { trajectoryLink } from "../components/trajectory-link.js";
 import { h } from "../lib/dom.js";
 import { cause } from "../lib/errors.js";
 import { count, sum } from "../lib/format.js";

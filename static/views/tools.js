@@ -1,13 +1,13 @@
 // Tools: how often each runs, how well, how fast, and when it counts as slow.
 
 import { actionButton } from "../components/action-button.js";
-import { blockButton } from "../components/block-form.js";
+import { openRuleForTool } from "../components/alerts/thresholds.js";
 import { empty, facts, name, pending, prose, table } from "../components/content.js";
+import { blockButton } from "../components/control/block-form.js";
 import { filterMenu, moreButton, searchBox, segments } from "../components/controls.js";
-import { executionList } from "../components/executions.js";
 import { icon } from "../components/icon.js";
+import { executionList } from "../components/runs/executions.js";
 import { part, sidePanel } from "../components/side-panel.js";
-import { openRuleForTool } from "../components/thresholds.js";
 import { h } from "../lib/dom.js";
 import { count, cssPercent, duration, NOTHING, percent, plural, sum } from "../lib/format.js";
 import { withQuery } from "../lib/page.js";

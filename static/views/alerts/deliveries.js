@@ -1,10 +1,10 @@
 // Each webhook or chat target: what is failing first, then what it was sent last.
 
 import { actionButton } from "../../components/action-button.js";
+import { presentFailure } from "../../components/alerts/target-state.js";
 import { line, name, prose, sectionHead } from "../../components/content.js";
 import { attempt } from "../../components/overlay.js";
 import { look, status, statusIcon } from "../../components/status.js";
-import { presentFailure } from "../../components/target-state.js";
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { ago, count, elapsed, plural, SECOND } from "../../lib/format.js";

@@ -1,8 +1,8 @@
 // The summary above one incident's alerts.
 
-import { alertActions } from "../../components/alert-actions.js";
+import { alertActions } from "../../components/alerts/alert-actions.js";
+import { nextSteps } from "../../components/alerts/next-steps.js";
 import { facts, pending, time } from "../../components/content.js";
-import { nextSteps } from "../../components/next-steps.js";
 import { look, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { count, listed, words } from "../../lib/format.js";

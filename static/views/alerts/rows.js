@@ -1,12 +1,12 @@
 // The rows of the two lists. A row is one alert, or several of one incident.
 
-import { alertActions, whoAcknowledged } from "../../components/alert-actions.js";
-import { giveUpButton } from "../../components/commands.js";
+import { alertActions, whoAcknowledged } from "../../components/alerts/alert-actions.js";
+import { agentNames, forWhom, howOften, incidentPath } from "../../components/alerts/incident.js";
+import { alertSentence, failuresPath } from "../../components/alerts/need.js";
+import { nextSteps } from "../../components/alerts/next-steps.js";
 import { line, name, time } from "../../components/content.js";
-import { agentNames, forWhom, howOften, incidentPath } from "../../components/incident.js";
-import { alertSentence, failuresPath } from "../../components/need.js";
-import { nextSteps } from "../../components/next-steps.js";
-import { resolutionOf } from "../../components/resolution.js";
+import { giveUpButton } from "../../components/control/commands.js";
+import { resolutionOf } from "../../components/control/resolution.js";
 import { look, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { ago, duration, NOTHING, words } from "../../lib/format.js";

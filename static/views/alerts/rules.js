@@ -1,7 +1,7 @@
 import { actionButton } from "../../components/action-button.js";
+import { opening, openRuleForm, rulePath } from "../../components/alerts/rule-form.js";
 import { name, prose, sectionHead, tally } from "../../components/content.js";
 import { openForm } from "../../components/overlay.js";
-import { opening, openRuleForm, rulePath } from "../../components/rule-form.js";
 import { look } from "../../components/status.js";
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";

@@ -1,8 +1,8 @@
 import { actionButton } from "../../components/action-button.js";
+import { incidentPath } from "../../components/alerts/incident.js";
+import { newSilence } from "../../components/alerts/silence-form.js";
 import { name, prose, sectionHead, tally } from "../../components/content.js";
-import { incidentPath } from "../../components/incident.js";
 import { attempt } from "../../components/overlay.js";
-import { newSilence } from "../../components/silence-form.js";
 import { kindName } from "../../components/status.js";
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";

@@ -2,8 +2,8 @@
 
 import { empty, facts, line, name, pending, table, time } from "../../components/content.js";
 import { filterChip, filterMenu, moreButton } from "../../components/controls.js";
-import { decisionDetail, OUTCOMES } from "../../components/decision.js";
-import { executionList } from "../../components/executions.js";
+import { decisionDetail, OUTCOMES } from "../../components/runs/decision.js";
+import { executionList } from "../../components/runs/executions.js";
 import { part, sidePanel } from "../../components/side-panel.js";
 import { look, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";

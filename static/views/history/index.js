@@ -2,10 +2,10 @@
 
 import { empty, line, name, pending, table, time } from "../../components/content.js";
 import { filterMenu, moreButton } from "../../components/controls.js";
-import { runCost, runTokens } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
-import { indexBehind, matchLinks, matchPath } from "../../components/matches.js";
-import { runTime } from "../../components/run-time.js";
+import { runCost, runTokens } from "../../components/runs/figures.js";
+import { indexBehind, matchLinks, matchPath } from "../../components/runs/matches.js";
+import { runTime } from "../../components/runs/run-time.js";
 import { status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { cause } from "../../lib/errors.js";

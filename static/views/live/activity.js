@@ -1,10 +1,10 @@
 // What a run is doing now, in the forms that cards and table rows share.
 
-import { runState } from "../../components/commands.js";
 import { line, name } from "../../components/content.js";
+import { runState } from "../../components/control/commands.js";
 import { icon } from "../../components/icon.js";
+import { toolMeter, toolTone } from "../../components/runs/tool-meter.js";
 import { look } from "../../components/status.js";
-import { toolMeter, toolTone } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
 import { cause } from "../../lib/errors.js";
 import { elapsed, tail } from "../../lib/format.js";

@@ -1,10 +1,16 @@
 import { actionButton } from "../../components/action-button.js";
-import { asksOf, openAsk } from "../../components/ask.js";
-import { endButton, giveUpButton, isAway, offers, runButtons } from "../../components/commands.js";
 import { followRowLink, line, name } from "../../components/content.js";
-import { runCost, runErrors, runTokens, tokenCount } from "../../components/figures.js";
+import { asksOf, openAsk } from "../../components/control/ask.js";
+import {
+  endButton,
+  giveUpButton,
+  isAway,
+  offers,
+  runButtons,
+} from "../../components/control/commands.js";
 import { icon } from "../../components/icon.js";
-import { runTime } from "../../components/run-time.js";
+import { runCost, runErrors, runTokens, tokenCount } from "../../components/runs/figures.js";
+import { runTime } from "../../components/runs/run-time.js";
 import { look, status, statusIcon } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { clamp, clip, compact, plural } from "../../lib/format.js";

@@ -1,7 +1,7 @@
 // Says on Live that alerts are not reaching a target, since nothing else would tell its readers.
 
+import { presentFailure } from "../../components/alerts/target-state.js";
 import { status } from "../../components/status.js";
-import { presentFailure } from "../../components/target-state.js";
 import { h } from "../../lib/dom.js";
 import { Remote } from "../../store/remote.js";
 

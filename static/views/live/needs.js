@@ -1,21 +1,27 @@
 // "Needs you": what a person should look at. What can still be helped comes first.
 
-import { alertActions, whoAcknowledged } from "../../components/alert-actions.js";
-import { askBox, asksOf, outcome } from "../../components/ask.js";
+import { alertActions, whoAcknowledged } from "../../components/alerts/alert-actions.js";
+import {
+  agentNames,
+  extent,
+  forWhom,
+  howOften,
+  incidentPath,
+} from "../../components/alerts/incident.js";
+import { explain, failuresPath } from "../../components/alerts/need.js";
+import { nextSteps } from "../../components/alerts/next-steps.js";
+import { empty, followRowLink, line, name, sectionHead, tally } from "../../components/content.js";
+import { askBox, asksOf, outcome } from "../../components/control/ask.js";
 import {
   endButton,
   giveUpButton,
   isAway,
   runButtons,
   runState,
-} from "../../components/commands.js";
-import { empty, followRowLink, line, name, sectionHead, tally } from "../../components/content.js";
-import { agentNames, extent, forWhom, howOften, incidentPath } from "../../components/incident.js";
-import { explain, failuresPath } from "../../components/need.js";
-import { nextSteps } from "../../components/next-steps.js";
-import { ROOM } from "../../components/proposal.js";
+} from "../../components/control/commands.js";
+import { ROOM } from "../../components/control/proposal.js";
+import { toolMeter } from "../../components/runs/tool-meter.js";
 import { look, status } from "../../components/status.js";
-import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
 import { ago, count, elapsed, plural } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";
@@ -33,7 +39,7 @@ import { resolvedList } from "./resolved.js";
 
 /**
  * @typedef {import("../../store/attention.js").Need} Need
- * @typedef {import("../../components/ask.js").Asked} Asked
+ * @typedef {import("../../components/control/ask.js").Asked} Asked
  * @typedef {ReturnType<typeof explain> & {asks: Asked[], order: SteadyOrder<Asked>}} Explanation
  */
 

@@ -1,9 +1,9 @@
 // The last few things to resolve, under "Needs you".
 
+import { forWhom, howOften, incidentPath } from "../../components/alerts/incident.js";
+import { alertSentence } from "../../components/alerts/need.js";
 import { line, name, sectionHead } from "../../components/content.js";
-import { forWhom, howOften, incidentPath } from "../../components/incident.js";
-import { alertSentence } from "../../components/need.js";
-import { resolutionOf } from "../../components/resolution.js";
+import { resolutionOf } from "../../components/control/resolution.js";
 import { statusIcon } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { ago } from "../../lib/format.js";

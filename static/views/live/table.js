@@ -1,7 +1,7 @@
 import { line, name } from "../../components/content.js";
-import { runCost, runTokens } from "../../components/figures.js";
 import { icon } from "../../components/icon.js";
-import { runTime } from "../../components/run-time.js";
+import { runCost, runTokens } from "../../components/runs/figures.js";
+import { runTime } from "../../components/runs/run-time.js";
 import { look, status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { runPath } from "../../lib/page.js";

@@ -1,7 +1,7 @@
 // Who asked what of a run, when, and what came of it.
 
 import { prose, time } from "../../components/content.js";
-import { whyStuck } from "../../components/durable-answer.js";
+import { whyStuck } from "../../components/control/durable-answer.js";
 import { status } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { duration } from "../../lib/format.js";

@@ -1,7 +1,7 @@
 // Search within one run, and step from match to match.
 
 import { iconButton, searchBox } from "../../components/controls.js";
-import { indexBehind, itemOf } from "../../components/matches.js";
+import { indexBehind, itemOf } from "../../components/runs/matches.js";
 import { h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 import { isComposing } from "../../lib/keys.js";

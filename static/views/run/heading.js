@@ -1,7 +1,10 @@
 // The top of the Run view: who it is, what it needs of a person or why it stopped, and its figures.
 
-import { alertActions, whoAcknowledged } from "../../components/alert-actions.js";
-import { askBox, asksOf, outcome } from "../../components/ask.js";
+import { alertActions, whoAcknowledged } from "../../components/alerts/alert-actions.js";
+import { explain } from "../../components/alerts/need.js";
+import { nextSteps } from "../../components/alerts/next-steps.js";
+import { block, facts, line, name, time } from "../../components/content.js";
+import { askBox, asksOf, outcome } from "../../components/control/ask.js";
 import {
   endButton,
   giveUpButton,
@@ -9,15 +12,12 @@ import {
   restingButton,
   runButtons,
   runState,
-} from "../../components/commands.js";
-import { block, facts, line, name, time } from "../../components/content.js";
-import { runCost, runErrors, runTokens } from "../../components/figures.js";
-import { explain } from "../../components/need.js";
-import { nextSteps } from "../../components/next-steps.js";
-import { runTime } from "../../components/run-time.js";
-import { sessionLinks } from "../../components/session-links.js";
+} from "../../components/control/commands.js";
+import { runCost, runErrors, runTokens } from "../../components/runs/figures.js";
+import { runTime } from "../../components/runs/run-time.js";
+import { sessionLinks } from "../../components/runs/session-links.js";
+import { trajectoryLink } from "../../components/runs/trajectory-link.js";
 import { look, status } from "../../components/status.js";
-import { trajectoryLink } from "../../components/trajectory-link.js";
 import { h } from "../../lib/dom.js";
 import { cause } from "../../lib/errors.js";
 import { ago, clip, count, MINUTE, money } from "../../lib/format.js";
@@ -39,7 +39,7 @@ const SENTENCE_CHARS = 300;
 export function heading() {
   /** @type {Remote<RunEnding>} */
   const ending = new Remote(10 * MINUTE);
-  /** @type {SteadyOrder<import("../../components/ask.js").Asked>} */
+  /** @type {SteadyOrder<import("../../components/control/ask.js").Asked>} */
   const order = new SteadyOrder();
 
   /** @param {RunDetail} run */
@@ -130,7 +130,7 @@ function notice(key, state, ...content) {
   return h("div.notice", { key, "data-tone": tone }, status(state), content);
 }
 
-/** @param {LiveRun | undefined} live @param {SteadyOrder<import("../../components/ask.js").Asked>} order */
+/** @param {LiveRun | undefined} live @param {SteadyOrder<import("../../components/control/ask.js").Asked>} order */
 function asks(live, order) {
   const open = live ? asksOf(live) : [];
   const rest = open.length - MAX_ASKS;

@@ -2,7 +2,7 @@
 
 import { empty, pending } from "../../components/content.js";
 import { segments } from "../../components/controls.js";
-import { sourceSwitch } from "../../components/markdown.js";
+import { sourceSwitch } from "../../components/runs/markdown.js";
 import { h } from "../../lib/dom.js";
 import { clamp } from "../../lib/format.js";
 import { lastList, navigate, numberParam, param, setParams } from "../../lib/router.js";

@@ -1,21 +1,21 @@
 // The panel beside the waterfall: the selected step, the scrubbed moment, or the run itself.
 
-import { alertActions } from "../../components/alert-actions.js";
-import { blockButton } from "../../components/block-form.js";
-import { giveUpButton } from "../../components/commands.js";
+import { alertActions } from "../../components/alerts/alert-actions.js";
+import { nextSteps } from "../../components/alerts/next-steps.js";
 import { block, copyButton, facts, line, name, prose, time } from "../../components/content.js";
-import { decisionDetail } from "../../components/decision.js";
-import { runCost } from "../../components/figures.js";
+import { blockButton } from "../../components/control/block-form.js";
+import { giveUpButton } from "../../components/control/commands.js";
+import { editedArguments } from "../../components/control/proposal.js";
 import { icon } from "../../components/icon.js";
-import { markdownBlock } from "../../components/markdown.js";
-import { mediaIn } from "../../components/media.js";
-import { askedCalls, modelInput } from "../../components/model-input.js";
-import { nextSteps } from "../../components/next-steps.js";
-import { editedArguments } from "../../components/proposal.js";
-import { runTime } from "../../components/run-time.js";
+import { decisionDetail } from "../../components/runs/decision.js";
+import { runCost } from "../../components/runs/figures.js";
+import { markdownBlock } from "../../components/runs/markdown.js";
+import { mediaIn } from "../../components/runs/media.js";
+import { askedCalls, modelInput } from "../../components/runs/model-input.js";
+import { runTime } from "../../components/runs/run-time.js";
+import { toolMeter } from "../../components/runs/tool-meter.js";
 import { part, sidePanel } from "../../components/side-panel.js";
 import { status, statusIcon } from "../../components/status.js";
-import { toolMeter } from "../../components/tool-meter.js";
 import { h } from "../../lib/dom.js";
 import { count, duration, money, offset, percent, plural, sum } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";

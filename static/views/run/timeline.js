@@ -1,6 +1,6 @@
 // A run's spans, decisions and alerts as one list in time order, each with a lane.
 
-import { alertSentence } from "../../components/need.js";
+import { alertSentence } from "../../components/alerts/need.js";
 import { look } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { cause } from "../../lib/errors.js";

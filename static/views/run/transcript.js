@@ -3,8 +3,8 @@
 import { block, empty, line, pending, prose, time } from "../../components/content.js";
 import { moreButton } from "../../components/controls.js";
 import { icon } from "../../components/icon.js";
-import { markdown } from "../../components/markdown.js";
-import { mediaIn } from "../../components/media.js";
+import { markdown } from "../../components/runs/markdown.js";
+import { mediaIn } from "../../components/runs/media.js";
 import { statusIcon } from "../../components/status.js";
 import { h } from "../../lib/dom.js";
 import { cause } from "../../lib/errors.js";

@@ -3,8 +3,8 @@
 import { empty, line, name } from "../../components/content.js";
 import { fieldValue } from "../../components/controls.js";
 import { icon } from "../../components/icon.js";
+import { toolElapsed } from "../../components/runs/tool-meter.js";
 import { look } from "../../components/status.js";
-import { toolElapsed } from "../../components/tool-meter.js";
 import { VirtualList } from "../../components/virtual-list.js";
 import { h } from "../../lib/dom.js";
 import { clamp, cssPercent, duration, elapsed, offset, parseOffset } from "../../lib/format.js";

@@ -1,6 +1,6 @@
 // Cost by day, or tokens if nothing has a price. Each bar leads to its runs.
 
-import { runCost } from "../../components/figures.js";
+import { runCost } from "../../components/runs/figures.js";
 import { h } from "../../lib/dom.js";
 import { compact, cssPercent, dayAlone, money, plural } from "../../lib/format.js";
 import { countedRuns, dateOf, midnight, startOf, timeZone } from "../history/filters.js";

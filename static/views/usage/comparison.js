@@ -2,7 +2,7 @@
 
 import { name, pending, sectionHead, table } from "../../components/content.js";
 import { fieldValue, options } from "../../components/controls.js";
-import { runCost } from "../../components/figures.js";
+import { runCost } from "../../components/runs/figures.js";
 import { h } from "../../lib/dom.js";
 import { count, duration, money, NOTHING, percent } from "../../lib/format.js";
 import { param, setParams } from "../../lib/router.js";

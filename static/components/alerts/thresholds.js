@@ -1,8 +1,8 @@
 // Opens the rule form from an alert or a tool, filled in so that one more press sets a threshold.
 
-import { api } from "../lib/api.js";
-import { HOUR, MINUTE, SECOND } from "../lib/format.js";
-import { toast } from "./overlay.js";
+import { api } from "../../lib/api.js";
+import { HOUR, MINUTE, SECOND } from "../../lib/format.js";
+import { toast } from "../overlay.js";
 import { opening, openRuleForm, withDashes } from "./rule-form.js";
 
 /** @typedef {import("./rule-form.js").Table} Table */

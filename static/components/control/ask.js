@@ -3,22 +3,22 @@
 // What is asked may be drawn from a paused view, or be kept under the pointer after it has ended.
 // The buttons always follow the wait as it is now.
 
-import { h } from "../lib/dom.js";
-import { redraw } from "../lib/frame.js";
-import { mayOperate } from "../lib/page.js";
-import { readArgs } from "../lib/tool-args.js";
-import { askOf } from "../store/asks.js";
-import { isAnswerable } from "../store/attention.js";
-import { hub } from "../store/hub.js";
+import { h } from "../../lib/dom.js";
+import { redraw } from "../../lib/frame.js";
+import { mayOperate } from "../../lib/page.js";
+import { readArgs } from "../../lib/tool-args.js";
+import { askOf } from "../../store/asks.js";
+import { isAnswerable } from "../../store/attention.js";
+import { hub } from "../../store/hub.js";
+import { openDialog } from "../overlay.js";
+import { statusIcon } from "../status.js";
 import { approvalControls, questionControls } from "./answer-controls.js";
 import { identity } from "./commands.js";
 import { offerButton, progressOf } from "./durable-answer.js";
-import { openDialog } from "./overlay.js";
 import { caution, editedArguments, Proposal, plainly, ROOM } from "./proposal.js";
 import { PROCESS_GONE, resolutionOf } from "./resolution.js";
-import { statusIcon } from "./status.js";
 
-/** @typedef {import("../store/asks.js").Ask} Ask @typedef {{key: string, run: LiveRun, wait: LiveWait}} Asked */
+/** @typedef {import("../../store/asks.js").Ask} Ask @typedef {{key: string, run: LiveRun, wait: LiveWait}} Asked */
 
 /** @type {WeakMap<Ask, Proposal>} */
 const proposals = new WeakMap();

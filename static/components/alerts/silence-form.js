@@ -1,20 +1,20 @@
 // The forms that make a silence. Each shows what it would cover before it is sent.
 
-import { api } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { clip, DAY, HOUR, listed, MINUTE, plural } from "../lib/format.js";
-import { matches } from "../lib/patterns.js";
-import { agentsOf, isAboutRate } from "../store/attention.js";
-import { hub } from "../store/hub.js";
-import { Remote } from "../store/remote.js";
-import { line } from "./content.js";
-import { options } from "./controls.js";
-import { openForm, radios } from "./overlay.js";
-import { ALERT_KINDS, kindName } from "./status.js";
+import { api } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { clip, DAY, HOUR, listed, MINUTE, plural } from "../../lib/format.js";
+import { matches } from "../../lib/patterns.js";
+import { agentsOf, isAboutRate } from "../../store/attention.js";
+import { hub } from "../../store/hub.js";
+import { Remote } from "../../store/remote.js";
+import { line } from "../content.js";
+import { options } from "../controls.js";
+import { openForm, radios } from "../overlay.js";
+import { ALERT_KINDS, kindName } from "../status.js";
 
 /**
  * @typedef {Record<string, string>} Patterns by the field of an alert that each must match
- * @typedef {import("./overlay.js").Values} Values
+ * @typedef {import("../overlay.js").Values} Values
  */
 
 const DURATIONS = [
@@ -128,8 +128,8 @@ function covers(matchers, alert) {
 }
 
 /**
- * @param {import("../lib/dom.js").Child} fields @param {(values: Values) => Patterns} matchersOf
- * @param {(matchers: Patterns) => import("../lib/dom.js").Child} [explain] more about what they cover
+ * @param {import("../../lib/dom.js").Child} fields @param {(values: Values) => Patterns} matchersOf
+ * @param {(matchers: Patterns) => import("../../lib/dom.js").Child} [explain] more about what they cover
  */
 function silenceForm(fields, matchersOf, explain) {
   /** @param {Values} values */

@@ -1,7 +1,7 @@
 // An incident of several alerts, in the same words wherever it shows.
 
-import { count, listed, moment, plural } from "../lib/format.js";
-import { withQuery } from "../lib/page.js";
+import { count, listed, moment, plural } from "../../lib/format.js";
+import { withQuery } from "../../lib/page.js";
 
 /** The page that lists its alerts. @param {string} id */
 export const incidentPath = (id) => withQuery("alerts", { incidentId: id });

@@ -1,20 +1,20 @@
 // The buttons and fields that answer a wait.
 
-import { h } from "../lib/dom.js";
-import { redraw } from "../lib/frame.js";
-import { isComposing } from "../lib/keys.js";
-import { actionButton, actOnce } from "./action-button.js";
+import { h } from "../../lib/dom.js";
+import { redraw } from "../../lib/frame.js";
+import { isComposing } from "../../lib/keys.js";
+import { actionButton, actOnce } from "../action-button.js";
+import { fieldValue } from "../controls.js";
+import { attempt, openForm } from "../overlay.js";
 import { identity, send } from "./commands.js";
-import { fieldValue } from "./controls.js";
 import { namedArguments, openEditForm } from "./edit-form.js";
-import { attempt, openForm } from "./overlay.js";
 import { plainly } from "./proposal.js";
 
 /**
  * @typedef {object} Answering
  * @property {LiveRun} run
  * @property {LiveWait} wait
- * @property {import("../store/asks.js").Ask} ask
+ * @property {import("../../store/asks.js").Ask} ask
  * @property {string[]} shows all that is asked
  * @property {boolean} unread whether part of that is folded, cut or still loading
  * @property {boolean} stale whether the page cannot tell that it is still asked
@@ -37,7 +37,7 @@ async function deliver({ run, wait, ask }, action, text, args) {
 /** @param {Answering} answering @param {Action} action @param {string} [text] */
 const settle = (answering, action, text) => attempt(deliver(answering, action, text), SENT[action]);
 
-/** @param {Answering} answering @param {import("../lib/dom.js").Props} props */
+/** @param {Answering} answering @param {import("../../lib/dom.js").Props} props */
 function draftField({ ask }, props) {
   /** @param {Event} event */
   function oninput(event) {

@@ -3,14 +3,14 @@
 // Nothing here scrolls, and the buttons come after it, so whoever reaches them has passed all of
 // it. One that is too long for its place is folded, and cannot be approved until it is unfolded.
 
-import { h } from "../lib/dom.js";
-import { count, plural, sum } from "../lib/format.js";
-import { pretty } from "../lib/json.js";
-import { spellOut, valueText } from "../lib/spelling.js";
-import { copyButton } from "./content.js";
-import { icon } from "./icon.js";
+import { h } from "../../lib/dom.js";
+import { count, plural, sum } from "../../lib/format.js";
+import { pretty } from "../../lib/json.js";
+import { spellOut, valueText } from "../../lib/spelling.js";
+import { copyButton } from "../content.js";
+import { icon } from "../icon.js";
 
-/** @typedef {{lines: number, chars: number}} Size @typedef {import("../lib/spelling.js").Piece} Piece */
+/** @typedef {{lines: number, chars: number}} Size @typedef {import("../../lib/spelling.js").Piece} Piece */
 
 /** How much is shown unasked: on a card among others, and where it has the page to itself. */
 export const ROOM = { card: { lines: 24, chars: 1200 }, page: { lines: 400, chars: 30_000 } };

@@ -1,11 +1,11 @@
-import { h } from "../lib/dom.js";
-import { cause } from "../lib/errors.js";
-import { ago, duration } from "../lib/format.js";
-import { runPath } from "../lib/page.js";
-import { argsLine } from "../lib/tool-args.js";
-import { hub } from "../store/hub.js";
-import { block, line } from "./content.js";
-import { statusIcon } from "./status.js";
+import { h } from "../../lib/dom.js";
+import { cause } from "../../lib/errors.js";
+import { ago, duration } from "../../lib/format.js";
+import { runPath } from "../../lib/page.js";
+import { argsLine } from "../../lib/tool-args.js";
+import { hub } from "../../store/hub.js";
+import { block, line } from "../content.js";
+import { statusIcon } from "../status.js";
 
 /**
  * Tool calls, each a link to its place in its run. One that was posted with no run opens in place.

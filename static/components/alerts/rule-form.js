@@ -1,16 +1,16 @@
 // The form that adds or changes a rule. The hub says which keys each kind has, and checks them.
 
-import { ApiError, api } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { count, percent, plural, words } from "../lib/format.js";
-import { runPath } from "../lib/page.js";
-import { RuleReplay } from "../store/rule-replay.js";
-import { fieldValue, options } from "./controls.js";
-import { openForm, toast } from "./overlay.js";
-import { look } from "./status.js";
+import { ApiError, api } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { count, percent, plural, words } from "../../lib/format.js";
+import { runPath } from "../../lib/page.js";
+import { RuleReplay } from "../../store/rule-replay.js";
+import { fieldValue, options } from "../controls.js";
+import { openForm, toast } from "../overlay.js";
+import { look } from "../status.js";
 
 /** @typedef {Record<string, unknown>} Table a rule, as the settings file has it */
-/** @typedef {import("./overlay.js").Values} Values */
+/** @typedef {import("../overlay.js").Values} Values */
 
 const RUNS_SHOWN = 3;
 // Every kind has these, and they matter less than its own.

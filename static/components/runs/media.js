@@ -1,8 +1,8 @@
 // Media parts: a raster image as itself, and anything else as its type and size.
 
-import { h } from "../lib/dom.js";
-import { clip, count } from "../lib/format.js";
-import { redraw } from "../lib/frame.js";
+import { h } from "../../lib/dom.js";
+import { clip, count } from "../../lib/format.js";
+import { redraw } from "../../lib/frame.js";
 
 /** @typedef {{type: "media", mediaType: string, bytes: number, id?: unknown}} MediaPart */
 

@@ -1,19 +1,19 @@
 // The buttons that steer a run. Each is there only if the run offers it and the visitor may use it,
 // and nothing is shown as done until the agent has said so.
 
-import { h } from "../lib/dom.js";
-import { clip, plural } from "../lib/format.js";
-import { mayOperate } from "../lib/page.js";
-import { isPaused } from "../store/attention.js";
-import { issue, pendingCommands, result } from "../store/commands.js";
-import { agentName } from "../store/folders.js";
-import { hub } from "../store/hub.js";
-import { isLive } from "../store/mirror.js";
-import { refreshAll } from "../store/remote.js";
-import { actionButton } from "./action-button.js";
-import { line } from "./content.js";
-import { icon } from "./icon.js";
-import { attempt, openForm, standingToast, toast } from "./overlay.js";
+import { h } from "../../lib/dom.js";
+import { clip, plural } from "../../lib/format.js";
+import { mayOperate } from "../../lib/page.js";
+import { isPaused } from "../../store/attention.js";
+import { issue, pendingCommands, result } from "../../store/commands.js";
+import { agentName } from "../../store/folders.js";
+import { hub } from "../../store/hub.js";
+import { isLive } from "../../store/mirror.js";
+import { refreshAll } from "../../store/remote.js";
+import { actionButton } from "../action-button.js";
+import { line } from "../content.js";
+import { icon } from "../icon.js";
+import { attempt, openForm, standingToast, toast } from "../overlay.js";
 
 const ANSWERS = ["approve", "deny", "answer"];
 /** The pauses that this page took back, whose refusal is no surprise. @type {Set<string>} */
@@ -51,7 +51,7 @@ export const isAway = (run) =>
 const isResting = ({ endReason }) =>
   endReason === "its source left" || Boolean(endReason?.startsWith("it was idle"));
 
-/** @param {RunSummary} run @param {import("../store/commands.js").Request} request */
+/** @param {RunSummary} run @param {import("../../store/commands.js").Request} request */
 export async function send(run, request) {
   /** @type {(() => void) | undefined} */
   let endDoubt;
@@ -82,7 +82,7 @@ async function tellOfSurprises(sent, agent) {
   });
 }
 
-/** @param {import("./icon.js").IconName} shape @param {string} word */
+/** @param {import("../icon.js").IconName} shape @param {string} word */
 const face = (shape, word) => [icon(shape), h("span.button-word", null, word)];
 
 /** Pause or resume, and cancel. @param {LiveRun} run @param {string} [look] */

@@ -1,5 +1,5 @@
-import { h } from "../lib/dom.js";
-import { duration, elapsed } from "../lib/format.js";
+import { h } from "../../lib/dom.js";
+import { duration, elapsed } from "../../lib/format.js";
 
 // The threshold's mark leaves room for the bar to pass it.
 const MARK_AT = 0.75;
@@ -8,7 +8,7 @@ const MARK_AT = 0.75;
 export const toolElapsed = (tool, now) =>
   Math.max(0, (tool.waitingSinceMs ?? now) - tool.startedAtMs - tool.waitedMs);
 
-/** @param {LiveTool} tool @param {number} now @returns {import("./status.js").Tone} */
+/** @param {LiveTool} tool @param {number} now @returns {import("../status.js").Tone} */
 export function toolTone(tool, now) {
   if (tool.state === "waiting") return "wait";
   return toolElapsed(tool, now) > (tool.thresholdMs ?? Infinity) ? "warn" : "active";

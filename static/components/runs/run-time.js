@@ -1,5 +1,5 @@
-import { duration, elapsed, NOTHING } from "../lib/format.js";
-import { isLive } from "../store/mirror.js";
+import { duration, elapsed, NOTHING } from "../../lib/format.js";
+import { isLive } from "../../store/mirror.js";
 
 /** From a run's start to its end or to now, waits included. @param {RunSummary} run @param {number} now */
 export function runTime(run, now) {

@@ -1,17 +1,17 @@
-import { cause } from "../lib/errors.js";
-import { clip, count, duration, elapsed, money, plural } from "../lib/format.js";
-import { withQuery } from "../lib/page.js";
-import { spelt } from "../lib/spelling.js";
-import { hub } from "../store/hub.js";
-import { isLive } from "../store/mirror.js";
-import { toolElapsed } from "./tool-meter.js";
+import { cause } from "../../lib/errors.js";
+import { clip, count, duration, elapsed, money, plural } from "../../lib/format.js";
+import { withQuery } from "../../lib/page.js";
+import { spelt } from "../../lib/spelling.js";
+import { hub } from "../../store/hub.js";
+import { isLive } from "../../store/mirror.js";
+import { toolElapsed } from "../runs/tool-meter.js";
 
 /** @param {Alert} alert */
 const isAboutSlowness = ({ kind }) => kind === "tool_slow" || kind === "tool_unusual";
 
 /**
  * A need's run and call as they are now, and its sentence.
- * @param {import("../store/attention.js").Need} need @param {number} now
+ * @param {import("../../store/attention.js").Need} need @param {number} now
  */
 export function explain({ kind, message, alert, run: id }, now) {
   const run = id ? hub.shown.find(id) : undefined;

@@ -1,10 +1,10 @@
 // Edit, then approve. Only the arguments that were changed are sent, so a mask never is.
 
-import { h } from "../lib/dom.js";
-import { parseJson, pretty } from "../lib/json.js";
+import { h } from "../../lib/dom.js";
+import { parseJson, pretty } from "../../lib/json.js";
+import { fieldValue } from "../controls.js";
+import { openForm } from "../overlay.js";
 import { identity } from "./commands.js";
-import { fieldValue } from "./controls.js";
-import { openForm } from "./overlay.js";
 import { editedArguments, MASK, plainly } from "./proposal.js";
 
 /** @typedef {Record<string, unknown>} Arguments */

@@ -1,15 +1,15 @@
 // One decision in full, as the Run and Decisions views both show it.
 
-import { api } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { percent, words } from "../lib/format.js";
-import { pretty } from "../lib/json.js";
-import { isAdmin } from "../lib/page.js";
-import { actionButton } from "./action-button.js";
-import { block, facts, name, prose, time } from "./content.js";
-import { openForm, radios } from "./overlay.js";
-import { part } from "./side-panel.js";
-import { status } from "./status.js";
+import { api } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { percent, words } from "../../lib/format.js";
+import { pretty } from "../../lib/json.js";
+import { isAdmin } from "../../lib/page.js";
+import { actionButton } from "../action-button.js";
+import { block, facts, name, prose, time } from "../content.js";
+import { openForm, radios } from "../overlay.js";
+import { part } from "../side-panel.js";
+import { status } from "../status.js";
 
 export const OUTCOMES = ["success", "partial_success", "failure", "abandoned"];
 

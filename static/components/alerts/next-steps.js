@@ -1,13 +1,13 @@
 // What a person can do about an alert's cause: block it, change its threshold, or see its like.
 
-import { api } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { clip } from "../lib/format.js";
-import { mayOperate, withQuery } from "../lib/page.js";
-import { param } from "../lib/router.js";
-import { isWait } from "../store/attention.js";
-import { hub } from "../store/hub.js";
-import { openBlockForm } from "./block-form.js";
+import { api } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { clip } from "../../lib/format.js";
+import { mayOperate, withQuery } from "../../lib/page.js";
+import { param } from "../../lib/router.js";
+import { isWait } from "../../store/attention.js";
+import { hub } from "../../store/hub.js";
+import { openBlockForm } from "../control/block-form.js";
 import { incidentPath } from "./incident.js";
 import { opening } from "./rule-form.js";
 import { hasThreshold, openRuleFor } from "./thresholds.js";

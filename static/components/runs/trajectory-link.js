@@ -1,5 +1,5 @@
-import { h } from "../lib/dom.js";
-import { icon } from "./icon.js";
+import { h } from "../../lib/dom.js";
+import { icon } from "../icon.js";
 
 /** Downloads the whole session that a run is in. @param {RunSummary} run */
 export const trajectoryLink = (run) =>

@@ -1,8 +1,8 @@
 // A run's figures, over its sub-agents too. One that leaves calls out says "at least", and one
 // that is not known never shows as zero.
 
-import { h } from "../lib/dom.js";
-import { compact, money, NOTHING, plural, sum } from "../lib/format.js";
+import { h } from "../../lib/dom.js";
+import { compact, money, NOTHING, plural, sum } from "../../lib/format.js";
 
 /** @param {string} value @param {string} why @param {boolean} short */
 const atLeast = (value, why, short) =>

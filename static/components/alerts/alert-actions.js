@@ -1,12 +1,12 @@
 // Acknowledging and silencing an alert, or a whole incident.
 
-import { api } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { hub } from "../store/hub.js";
-import { actionButton } from "./action-button.js";
-import { name } from "./content.js";
-import { icon } from "./icon.js";
-import { attempt } from "./overlay.js";
+import { api } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { hub } from "../../store/hub.js";
+import { actionButton } from "../action-button.js";
+import { name } from "../content.js";
+import { icon } from "../icon.js";
+import { attempt } from "../overlay.js";
 import { silenceIncident, silenceLike } from "./silence-form.js";
 
 /**
@@ -28,7 +28,7 @@ export function alertActions(alert, { incident, gone = false, look = "small" } =
   // A paused view may show what has since resolved.
   const over = gone || !hub.latest[list].has(id);
   /**
-   * @param {import("./icon.js").IconName} shape @param {string} label
+   * @param {import("../icon.js").IconName} shape @param {string} label
    * @param {() => unknown} act @param {boolean} spent
    */
   const button = (shape, label, act, spent) =>

@@ -1,11 +1,11 @@
 // Where a search's words are in a run.
 
-import { h } from "../lib/dom.js";
-import { rangesIn } from "../lib/marks.js";
-import { withQuery } from "../lib/page.js";
-import { param } from "../lib/router.js";
-import { line } from "./content.js";
-import { icon } from "./icon.js";
+import { h } from "../../lib/dom.js";
+import { rangesIn } from "../../lib/marks.js";
+import { withQuery } from "../../lib/page.js";
+import { param } from "../../lib/router.js";
+import { line } from "../content.js";
+import { icon } from "../icon.js";
 
 /** The `item` that shows a match: "" for the run itself. @param {Match} match */
 export const itemOf = ({ n, decisionId }) =>

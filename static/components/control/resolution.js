@@ -1,6 +1,6 @@
 // What came of a wait, in the same words wherever it is told.
 
-import { words } from "../lib/format.js";
+import { words } from "../../lib/format.js";
 
 export const PROCESS_GONE = "Its process is gone, so no answer can reach it.";
 

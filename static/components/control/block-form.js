@@ -1,18 +1,18 @@
 // The form that sets a block. It shows what the block would cover before it is sent.
 
-import { api } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { clip, count, DAY, HOUR, listed, MINUTE, moment, plural } from "../lib/format.js";
-import { hub } from "../store/hub.js";
-import { Remote } from "../store/remote.js";
-import { actionButton } from "./action-button.js";
-import { options } from "./controls.js";
-import { icon } from "./icon.js";
-import { openForm, radios } from "./overlay.js";
+import { api } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { clip, count, DAY, HOUR, listed, MINUTE, moment, plural } from "../../lib/format.js";
+import { hub } from "../../store/hub.js";
+import { Remote } from "../../store/remote.js";
+import { actionButton } from "../action-button.js";
+import { options } from "../controls.js";
+import { icon } from "../icon.js";
+import { openForm, radios } from "../overlay.js";
 
 /**
  * @typedef {Record<string, Maybe<string> | undefined>} Prefill matchers; empty ones are left out
- * @typedef {import("./overlay.js").Values} Values
+ * @typedef {import("../overlay.js").Values} Values
  */
 
 const LABEL = "label:";

@@ -1,5 +1,5 @@
-import { h } from "../lib/dom.js";
-import { runPath, withQuery } from "../lib/page.js";
+import { h } from "../../lib/dom.js";
+import { runPath, withQuery } from "../../lib/page.js";
 
 /** The runs before and after one, and their whole conversation. @param {RunDetail} run */
 export function sessionLinks({ id, sessionId, parentId, previousId, nextId }) {

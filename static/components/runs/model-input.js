@@ -1,17 +1,17 @@
 // What a model call was sent. What is new since the call before is open, and the rest a click away.
 
-import { h } from "../lib/dom.js";
-import { count, plural, words } from "../lib/format.js";
-import { redraw } from "../lib/frame.js";
-import { parseJson, pretty, preview } from "../lib/json.js";
-import { runPath } from "../lib/page.js";
-import { Remote } from "../store/remote.js";
-import { block, copyButton, line, pending } from "./content.js";
-import { icon } from "./icon.js";
+import { h } from "../../lib/dom.js";
+import { count, plural, words } from "../../lib/format.js";
+import { redraw } from "../../lib/frame.js";
+import { parseJson, pretty, preview } from "../../lib/json.js";
+import { runPath } from "../../lib/page.js";
+import { Remote } from "../../store/remote.js";
+import { block, copyButton, line, pending } from "../content.js";
+import { icon } from "../icon.js";
 import { markdown } from "./markdown.js";
 import { describeMedia, isMedia, mediaIn } from "./media.js";
 
-/** @typedef {import("../lib/dom.js").Child} Child */
+/** @typedef {import("../../lib/dom.js").Child} Child */
 
 const MAX_OPEN_MESSAGES = 8;
 const RETRY_MS = 2000;

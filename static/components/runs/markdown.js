@@ -1,14 +1,14 @@
 // What a model or a person wrote, as they meant it. No address in it is ever fetched.
 
-import { h } from "../lib/dom.js";
-import { redraw } from "../lib/frame.js";
-import { marked } from "../lib/marks.js";
-import { remembered } from "../lib/remembered.js";
-import { MAX_CHARS, treeOf } from "../store/markdown.js";
-import { block, blockHead, copyButton, MAX_SHOWN_CHARS, prose } from "./content.js";
-import { segments } from "./controls.js";
+import { h } from "../../lib/dom.js";
+import { redraw } from "../../lib/frame.js";
+import { marked } from "../../lib/marks.js";
+import { remembered } from "../../lib/remembered.js";
+import { MAX_CHARS, treeOf } from "../../store/markdown.js";
+import { block, blockHead, copyButton, MAX_SHOWN_CHARS, prose } from "../content.js";
+import { segments } from "../controls.js";
 
-/** @typedef {import("../lib/dom.js").Child} Child */
+/** @typedef {import("../../lib/dom.js").Child} Child */
 
 // A text with none of these reads the same either way, and so needs no parsing.
 const MAY_BE_MARKDOWN = /[*_`#>|~[]|<\w+:|^\s*(?:[-+=]|\d+[.)]\s)/m;

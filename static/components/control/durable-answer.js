@@ -1,13 +1,13 @@
 // Where the answer to a durable wait has got to, and the way on when it is stuck.
 
-import { api } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { clip } from "../lib/format.js";
-import { mayOperate } from "../lib/page.js";
-import { hub } from "../store/hub.js";
-import { actionButton } from "./action-button.js";
+import { api } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { clip } from "../../lib/format.js";
+import { mayOperate } from "../../lib/page.js";
+import { hub } from "../../store/hub.js";
+import { actionButton } from "../action-button.js";
+import { openForm } from "../overlay.js";
 import { identity } from "./commands.js";
-import { openForm } from "./overlay.js";
 
 /** @param {string | null} claimedBy */
 export const whyStuck = (claimedBy) =>
@@ -27,7 +27,7 @@ export function progressOf({ claimedBy, stuck }, run, wait) {
   return { state: "pending", text: `The worker ${clip(claimedBy, 80)} has taken it.` };
 }
 
-/** @param {LiveRun} run @param {import("../store/asks.js").Ask} ask */
+/** @param {LiveRun} run @param {import("../../store/asks.js").Ask} ask */
 export function offerButton(run, ask) {
   const read = ask.answer;
   if (!mayOperate || !read?.stuck) return null;
