@@ -188,6 +188,7 @@ interface Command {
   claimedAtMs: number | null;
   stuck: boolean;
   offers: number;
+  callEnded: boolean;
 }
 
 interface LiveState {

@@ -72,6 +72,8 @@ class Command(Frozen, kw_only=True, frozen=True):
     stuck: bool = False
     # How often an operator has offered it again.
     offers: int = 0
+    # The call that it approves has run to its end, so no other worker may run it.
+    call_ended: bool = False
 
 
 class CommandFrame(Wire, tag="command", omit_defaults=True):
@@ -91,6 +93,7 @@ class CommandFrame(Wire, tag="command", omit_defaults=True):
     by: str | None = None
     call_digest: str | None = None
     offers: int = 0
+    call_ended: bool = False
     # The answers that a claim took together with this one.
     others: list["CommandFrame"] = []  # noqa: RUF012 (msgspec copies empty defaults)
 

@@ -61,7 +61,11 @@ class LangGraph(App):
         handler = langchain.LivehubHandler(self.client, durable=True)
         self.config = {"callbacks": [handler], "configurable": {"thread_id": self.session}}
         review = HumanInTheLoopMiddleware({"refund": True}, interrupt_mode=self.mode)
-        self.use([self.refund, self.look_up], middleware=[review])
+        self.options = {"middleware": [review], "checkpointer": InMemorySaver()}
+        self.deploy(self.refund)
+
+    def deploy(self, refund):
+        self.use([refund, self.look_up], **self.options)
 
     def use(self, functions, **options):
         tools = [tool(each, description="-") for each in functions]
@@ -88,7 +92,10 @@ class AgentsSdk(App):
     def __init__(self, *args):
         super().__init__(*args)
         openai_agents.install(self.client, durable=True)
-        refund = agents.function_tool(self.refund, needs_approval=True, strict_mode=False)
+        self.deploy(self.refund)
+
+    def deploy(self, refund):
+        refund = agents.function_tool(refund, needs_approval=True, strict_mode=False)
         tools = [refund, agents.function_tool(self.look_up)]
         self.agent = agents.Agent("billing", model=replaying.AgentsModel(), tools=tools)
 
@@ -117,7 +124,10 @@ class AgentsSdk(App):
 class PydanticAi(App):
     def __init__(self, *args):
         super().__init__(*args)
-        self.use([pydantic_ai.Tool(self.refund, requires_approval=True), self.look_up])
+        self.deploy(self.refund)
+
+    def deploy(self, refund):
+        self.use([pydantic_ai.Tool(refund, requires_approval=True), self.look_up])
 
     def use(self, tools, *capabilities):
         self.agent = pydantic_ai.Agent(

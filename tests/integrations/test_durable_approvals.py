@@ -1,6 +1,11 @@
 """A framework's own approvals, answered in the hub and taken up from a saved checkpoint."""
 
+import uuid
+from contextlib import suppress
+from typing import Annotated
+
 import agents
+import pydantic
 import pydantic_ai
 import pytest
 
@@ -90,23 +95,76 @@ async def test_a_mask_is_never_taken_as_an_edit(app):
         approve_the_one(app, args={"api_key": shown["api_key"] + "x"})
 
 
-@only(LangGraph, LangGraphPerCall, AgentsSdk)
-@pytest.mark.parametrize("edit", [{"amount": "lots"}, {"amont": 5}])
+@pytest.mark.parametrize("edit", [{"amount": "lots"}, {"amont": 5}, {"amount": 900}])
 async def test_after_an_edit_that_is_not_valid_the_person_is_asked_again(app, edit):
-    await app.ask([refund("a", api_key=SECRET)])
-    with pytest.raises((ValueError, HubError), match=next(iter(edit))):
+    def refund(order: str, amount: Annotated[int, pydantic.Field(le=100)], api_key: str):
+        return app.refund(order, amount, api_key)
+
+    app.deploy(refund)
+    await app.ask([("refund", {"order": "a", "amount": 40, "api_key": SECRET})])
+    # The hub itself refuses a name that it has not been shown.
+    with suppress(ValueError, HubError):
         await app.work(approve_the_one(app, args=edit))
+        assert isinstance(app, PydanticAi)
+    run = app.waiting()
+    (wait,) = run.waits
+    assert (app.ran, run.tools[0].args["amount"]) == ([], 40)
+    assert "amont" in edit or "amount" in (wait.refusal or wait.reason)
     await app.work(approve_the_one(app, args={"amount": 5}))
-    assert app.ran == [("a", 5, SECRET)]
+    assert (app.ran, len(app.runs())) == ([("a", 5, SECRET)], 1)
 
 
-@only(PydanticAi)
-async def test_pydantic_ai_tells_the_model_of_an_edit_that_is_not_valid(app):
+def refund_in(app, default_currency):
+    def refund(order: str, amount: int, currency: str = default_currency):
+        return app.refund(order, amount, currency)
+
+    return refund
+
+
+async def test_a_person_sees_and_edits_what_the_tool_will_get(app):
+    app.deploy(refund_in(app, "EUR"))
+    await app.ask([refund("a", "40")])
+    assert app.waiting().tools[0].args == {"order": "a", "amount": 40, "currency": "EUR"}
+    await app.work(approve_the_one(app, args={"currency": "GBP"}))
+    assert app.ran == [("a", 40, "GBP")]
+
+
+@pytest.mark.parametrize("edit", [None, {"amount": 5}])
+async def test_a_deploy_that_changes_what_the_tool_gets_asks_again(app, edit):
+    app.deploy(refund_in(app, "JPY"))
     await app.ask([refund("a")])
-    await app.work(approve_the_one(app, args={"amount": "lots"}))
-    (run,) = app.runs()
-    (call,) = calls(run, "tool")
-    assert (app.ran, call["outcome"], "integer" in call["error"]) == ([], "error", True)
+    command = approve_the_one(app, args=edit)
+    app.deploy(refund_in(app, "USD"))
+    await app.work(command)
+    run = app.waiting()
+    assert (app.ran, run.tools[0].args) == ([], {"order": "a", "amount": 40, "currency": "USD"})
+    assert ("no longer" in run.waits[0].reason, app.operator.result(command).state) == (
+        True,
+        "refused",
+    )
+    await app.work(approve_the_one(app))
+    (done,) = app.runs()
+    assert (app.ran, done["status"], len(calls(done, "tool"))) == (
+        [("a", 40, "USD")],
+        "completed",
+        1,
+    )
+
+
+async def test_a_default_that_is_new_each_time_is_shown_as_such(app):
+    class Order(pydantic.BaseModel):
+        name: str
+        key: uuid.UUID = pydantic.Field(default_factory=uuid.uuid4)
+
+    def refund(order: Order, amount: int):
+        return app.refund(order.name, amount)
+
+    app.deploy(refund)
+    await app.ask([("refund", {"order": {"name": "a"}, "amount": 40})])
+    shown = app.waiting().tools[0].args["order"]
+    assert shown == {"name": "a", "key": "<made when the call runs>"}
+    await app.work(approve_the_one(app))
+    assert app.ran == [("a", 40, "")]
 
 
 @only(AgentsSdk)

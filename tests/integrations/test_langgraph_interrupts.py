@@ -143,6 +143,22 @@ async def test_a_sub_agents_calls_are_answered_one_by_one(app):
     assert (app.ran, app.runs()[0]["status"]) == ([("b", 40, "")], "completed")
 
 
+async def test_a_sub_agents_only_call_is_one_wait(app):
+    helper = create_agent(
+        replaying.LangChainModel(), [app.refund], middleware=app.options["middleware"]
+    )
+
+    def delegate():
+        helper.invoke({"messages": replaying.prompt([("refund", {"order": "a", "amount": 40})])})
+
+    app.use([delegate])
+    await app.ask([("delegate", {})])
+    run = app.waiting()
+    (wait,) = run.waits
+    await app.work(app.operator.approve(run.id, wait.wait_id))
+    assert app.ran == [("a", 40, "")]
+
+
 @pytest.mark.parametrize("durable", [False, True])
 @pytest.mark.parametrize("by_id", [False, True])
 @pytest.mark.parametrize("where", ["node", "tool"])

@@ -17,6 +17,10 @@ from hub.client._encoding.values import describe
 _Settle = Callable[[Json, str, str | None, bool], None]
 
 CHANGED = "the call is no longer the one that was approved"
+_ENDED = (
+    "This call has already run, but its result was lost with the process that ran it. "
+    "It was not run again."
+)
 _current: ContextVar["Claim | None"] = ContextVar("hub.client.claim", default=None)
 
 
@@ -37,8 +41,10 @@ class DurableAnswer:
     by: str
     _frame: Json = field(repr=False)
     _digests: CallDigests = field(repr=False)
-    # Why it was not acted on.
-    _refusal: str | None = field(default=None, repr=False)
+    # A worker that was lost has already run its call. It is then not `ok`, and `text` says why.
+    call_ended: bool = False
+    # Why it was not acted on. Set it to have the answer settled as refused.
+    refusal: str | None = None
 
     def __bool__(self) -> bool:
         return self.ok
@@ -46,7 +52,7 @@ class DurableAnswer:
     def covers(self, tool: str, args: Any) -> bool:
         """Whether this is the call that was asked about, before any edit. If not, ask again."""
         is_same = self._frame.get("callDigest") in (None, self._digests.of(tool, args))
-        self._refusal = None if is_same else CHANGED
+        self.refusal = None if is_same else CHANGED
         return is_same
 
 
@@ -125,15 +131,16 @@ class Claim:
         if not self._settled.acquire(blocking=False):
             return
         for answer in self.answers:
-            reason = refusal or answer._refusal
+            reason = refusal or answer.refusal
             self._send_result(answer._frame, "refused" if reason else "applied", reason, ask_again)
 
 
 def _answer(frame: Json, digests: CallDigests) -> DurableAnswer:
-    ok = frame["action"] != "deny"
+    has_ended = bool(frame.get("callEnded"))
+    ok = frame["action"] != "deny" and not has_ended
     about = frame["waitId"], frame.get("toolCallId")
-    said = frame.get("text"), frame.get("args") or {}
-    return DurableAnswer(*about, ok, *said, frame["by"], frame, digests)
+    said = _ENDED if has_ended else frame.get("text"), frame.get("args") or {}
+    return DurableAnswer(*about, ok, *said, frame["by"], frame, digests, has_ended)
 
 
 def current_claim() -> Claim | None:

@@ -358,18 +358,17 @@ class ToolCall(Call, Enclosing):
         durable: bool = False,
         editable: bool = False,
         id: str | None = None,
-        saved_args: Any = None,
+        call: tuple[str, Any] | None = None,
     ) -> None:
         """Leave it waiting for a person, until a new start or an end comes under its id.
 
         Its `with` block then ends nothing. The hub takes the answer to a `durable` wait once the
         run is paused, and gives it to a worker under `id`. `editable` lets it replace arguments.
-        The answer covers `saved_args`, if the checkpoint has the arguments in another form.
+        The answer covers this call, or else `call`: a tool and its arguments.
         """
         self._ended = True
         if durable:
-            args = self._given_args if saved_args is None else saved_args
-            digest = self._context.emitter.digests.of(self._name, args)
+            digest = self._context.emitter.digests.of(*(call or (self._name, self._given_args)))
             more = {"editable": editable, "callDigest": digest}
             open_durable_wait(self._context, reason, self.id, id, ask or "approval", None, more)
         else:

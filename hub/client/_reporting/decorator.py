@@ -75,7 +75,7 @@ class Tool:
             except ValueError as error:
                 if run._ask_again(str(error)):
                     raise Suspended(f"the edit of {name} was refused: {error}") from None
-                answer._refusal, answer = str(error), None
+                answer.refusal, answer = str(error), None
         if answer is not None and not answer.ok:
             denied = ToolCall(context, id, payload, None, True)._owning(own_run)
             denied.deny(answer.text)
@@ -97,7 +97,7 @@ def _drop_unused_answers(context: RunContext) -> None:
     """The code that resumed the run makes another call than was asked about, as after a deploy."""
     unused = context.claim._unused if context.claim else []
     for answer in unused:
-        answer._refusal = CHANGED
+        answer.refusal = CHANGED
     for answer in unused:
         context.send(
             "tool_end", {"toolCallId": answer.tool_call_id, "denied": True, "error": CHANGED}

@@ -177,13 +177,16 @@ class Run(Enclosing, Opener):
         id: str | None = None,
         ask: str = "approval",
         options: Sequence[str] | None = None,
+        call: tuple[str, Any] | None = None,
     ) -> None:
         """Open a durable `approval` or `question`. The run then pauses in place of completing.
 
         From then on it can be answered, and a worker gets the answer under `id`: see `Client.work`.
+        `call` is the tool and the arguments that the answer `covers`, if it is about a call.
         """
         if not self._ended:
-            open_durable_wait(self._context, reason, None, id, ask, options, {})
+            more = {"callDigest": self._emitter.digests.of(*call)} if call else {}
+            open_durable_wait(self._context, reason, None, id, ask, options, more)
             self._has_asked_later = True
 
     def end(self, error: BaseException | str | None = None) -> None:

@@ -44,6 +44,10 @@ def offer_again(ctx: FoldContext, record: OfferCommand) -> Command:
     if command is None or not command.stuck:
         raise ConflictError("only an answer that is stuck can be offered again")
     for each in _going_with(ctx, command):
+        # Each answer that could make something run a second time needs an offer of its own.
+        is_harmless = each.action == "deny" or each.call_ended
+        if each.id != command.id and not (each.stuck and is_harmless):
+            continue
         run, wait = ctx.commands.wait_of(each)
         # Its worker's return no longer closes it.
         wait.reopened = False

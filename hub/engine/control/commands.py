@@ -57,7 +57,7 @@ class CommandStore:
             if command.durable:
                 frame.agent, frame.session_id, frame.by = run.agent, run.session_id, command.by
                 frame.call_digest, frame.offers = wait.call_digest, command.offers
-                frame.labels = run.labels
+                frame.labels, frame.call_ended = run.labels, command.call_ended
         return frame
 
     def wait_of(self, command: Command) -> tuple[Run, Wait]:
@@ -148,7 +148,15 @@ class CommandStore:
         self.settle(command, result.status, result.reason)
         return True
 
+    def _note_call_ended(self, run: Run, call: ToolCall) -> None:
+        for id, wait in run.unconfirmed.items():
+            command = self.durable.get(id)
+            if command is not None and command.action == "approve" and wait.scope == call.key:
+                self.update(run, wait, call_ended=True)
+
     def on_close(self, run: Run, about: ToolCall | Wait) -> None:
+        if type(about) is ToolCall and about.outcome == "ok":
+            self._note_call_ended(run, about)
         for id, (command, serial) in list(run.commands.items()):
             if serial != about.serial:
                 continue

@@ -7,7 +7,9 @@ from langchain_core.messages import AIMessage, ToolMessage
 
 from hub.client import Run, ToolCall
 from hub.client.integration import guarded
+from hub.integrations._durable import with_refusal
 from hub.integrations.langchain import _interrupts as interrupts
+from hub.integrations.langchain._graphs import as_shown
 from hub.integrations.langchain._interrupts import Ask
 from hub.integrations.langchain._steps import Node, Step, Tree
 
@@ -89,10 +91,11 @@ def on_interrupt(step: Step, raised: Iterable[Any], call: ToolCall | None = None
             tree.unshown[ask.id] = ask
             continue
         name, durable = asked["name"], _is_durable(tree, ask)
+        args = as_shown(tree.graph, name, asked["args"]) if durable else asked["args"]
         held = tree.invocation.run.tool_call(
-            name, asked["args"], id=asked["id"], branch=node.branch, pending=True, exact=durable
+            name, args, id=asked["id"], branch=node.branch, pending=True, exact=durable
         )
-        reason = f"approve {name}"
+        reason = with_refusal(f"approve {name}", ask.id)
         held.suspend(reason, ask="approval", durable=durable, editable=ask.editable, id=ask.id)
         tree.shown[ask.id] = ask
 
@@ -110,7 +113,12 @@ def _hold_running(step: Step, call: ToolCall, asks: list[Ask]) -> None:
         # LangGraph gives an answer to whichever of them asks first, and runs them all again.
         call.suspend(f"{_reason(asks)}\n{_SHARED_TASK}")
     elif len(durable) == len(asks) == 1 and not asks[0].options:
-        call.suspend(asks[0].reason(whole=True), ask=asks[0].kind, durable=True, id=asks[0].id)
+        (ask,) = asks
+        covered = None
+        if ask.action is not None:
+            name = ask.action["name"]
+            covered = name, as_shown(tree.graph, name, ask.action["args"])
+        call.suspend(ask.reason(whole=True), ask=ask.kind, durable=True, id=ask.id, call=covered)
     else:
         call.suspend(_reason(asks))
         # Each of these gets a wait of its own, so that each can be answered.

@@ -43,6 +43,8 @@ class Attempt:
 
 
 _attempt = ContextVar[Attempt | None]("hub.langchain.attempt", default=None)
+# While a graph is resumed: what the model is told of each call that a lost worker has run.
+ended_calls = ContextVar[dict[str | None, str]]("hub.langchain.ended_calls")
 
 
 def current_attempt(tool_name: str | None) -> Attempt | None:
@@ -64,8 +66,8 @@ def _attempting(attempt: Attempt) -> Iterator[None]:
 
 
 def _reply(attempt: Attempt) -> ToolMessage:
-    assert attempt.refusal is not None
-    text = control.denial(attempt.refusal)
+    refusal = attempt.refusal
+    text = ended_calls.get()[attempt.call_id] if refusal is None else control.denial(refusal)
     return ToolMessage(text, name=attempt.tool.name, tool_call_id=attempt.call_id, status="error")
 
 
@@ -76,15 +78,17 @@ def follow_attempts() -> None:
     @functools.wraps(run)
     def run_noted(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         attempt = Attempt(tool, tool_input, options.get("tool_call_id"))
-        with _attempting(attempt):
-            return run(tool, tool_input, *args, **options)
+        if attempt.call_id not in ended_calls.get({}):
+            with _attempting(attempt):
+                return run(tool, tool_input, *args, **options)
         return _reply(attempt)
 
     @functools.wraps(arun)
     async def arun_noted(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         attempt = Attempt(tool, tool_input, options.get("tool_call_id"))
-        with _attempting(attempt):
-            return await arun(tool, tool_input, *args, **options)
+        if attempt.call_id not in ended_calls.get({}):
+            with _attempting(attempt):
+                return await arun(tool, tool_input, *args, **options)
         return _reply(attempt)
 
     @functools.wraps(parse)

@@ -28,8 +28,14 @@ from hub.integrations._inputs import hosted_tools
 from hub.integrations.langchain import _approvals as approvals
 from hub.integrations.langchain import _cancel
 from hub.integrations.langchain import _chains as chains
-from hub.integrations.langchain._blocks import Attempt, current_attempt, follow_attempts
+from hub.integrations.langchain._blocks import (
+    Attempt,
+    current_attempt,
+    ended_calls,
+    follow_attempts,
+)
 from hub.integrations.langchain._checkpoint import Checkpoint, Start
+from hub.integrations.langchain._graphs import starting_graph
 from hub.integrations.langchain._interrupts import given_answers
 from hub.integrations.langchain._models import ModelReport
 from hub.integrations.langchain._steps import (
@@ -74,7 +80,7 @@ class LivehubHandler(_Handler):
         self._agent, self._durable = agent, durable
         self._steps = steps_by_client.setdefault(self._client, {})
         chains.follow_chains()
-        if self._client.control:
+        if self._client.control or durable:
             follow_attempts()
 
     @Checkpoint
@@ -204,7 +210,8 @@ class LivehubHandler(_Handler):
         )
         invocation.on_cancel = functools.partial(_cancel.cancel, self._steps, invocation.run.id)
         durable = self._durable and is_on_thread
-        return Tree(invocation, about["run_id"], key, chain, node_path(metadata), durable)
+        graph = starting_graph() if durable else None
+        return Tree(invocation, about["run_id"], key, chain, node_path(metadata), durable, graph)
 
     def _call_step(self, inputs: Any, about: Mapping[str, Any]) -> Step:
         """The step of a model or a tool. One that is invoked by itself gets a run."""
@@ -222,6 +229,9 @@ class LivehubHandler(_Handler):
             return None
         step = self._call_step(prompt, about)
         branch = step.tree.branch(about.get("metadata"))
+        if step.tool is None and step.tree.durable:
+            # The model's next calls may have the same ids.
+            ended_calls.get({}).clear()
         step.model = ModelReport(step.tree.invocation.run, serialized, prompt, about, branch)
         self._add(step)
         hosted = hosted_tools((about.get("invocation_params") or {}).get("tools"))

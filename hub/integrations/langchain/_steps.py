@@ -46,6 +46,8 @@ class Tree:
     start_node: str | None = None
     # Whether the hub takes the answers to its interrupts.
     durable: bool = False
+    # The graph that it runs, if it is `durable`.
+    graph: Any = None
     is_interrupted: bool = False
     # What its interrupts ask, by id: those that have a wait, and those that have none yet.
     shown: dict[str, Ask] = field(default_factory=dict)

@@ -15,9 +15,16 @@ from hub.client import Answer, Client, ToolCall, integration
 from hub.client.integration import Invocation, guarded
 from hub.integrations import _control as control
 from hub.integrations import _frameworks as frameworks
+from hub.integrations._durable import with_refusal
 from hub.integrations._messages import prompt
 from hub.integrations.openai_agents import _models as models
-from hub.integrations.openai_agents._resume import approve_edited, find_tool, held_call, wait_id
+from hub.integrations.openai_agents._resume import (
+    approve_edited,
+    as_shown,
+    find_tool,
+    held_call,
+    wait_id,
+)
 
 _RUNTIME = "openai-agents"
 # With tracing off, the SDK's stock reply to the model is the only sign that a tool has raised.
@@ -271,15 +278,16 @@ class Report:
         run, durable, others = self.invocation.run, self._durable, []
         for item in held:
             asked, id = held_call(item), wait_id(item)
-            name, args = asked["name"], asked["args"]
+            name, args = asked["name"], as_shown(item) if durable else asked["args"]
             if self._requested.get(asked["id"]) == asked:
                 call = run.tool_call(name, args, id=asked["id"], pending=True, exact=durable)
                 editable = find_tool(item) is not None and isinstance(args, dict)
-                reason = f"approve {name}"
+                reason = with_refusal(f"approve {name}", id)
                 call.suspend(reason, ask="approval", durable=durable, editable=editable, id=id)
             elif durable:
                 # A sub-agent's call, or a hosted one. Only the reason can show its arguments.
-                run.ask_later(f"approve {name} {integration.preview(args, whole=True)}", id=id)
+                reason = f"approve {name} {integration.preview(args, whole=True)}"
+                run.ask_later(with_refusal(reason, id), id=id, call=(name, args))
             else:
                 others.append(f"{name} {integration.preview(args)}")
         rest = f"approve {', '.join(others)}" if others else None

@@ -16,6 +16,7 @@ from pydantic_ai.exceptions import (
 )
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
+from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai.toolsets import AbstractToolset
 
 from hub.client import Answer, CallCancelled, Client, Run, RunCancelled, default_client
@@ -70,6 +71,10 @@ class Livehub(AbstractCapability[Any]):
     _requested: dict[str, messages.ToolCallPart] = field(
         default_factory=dict, init=False, repr=False
     )
+    # The deferred calls that the run goes on with, as the model sent them, and those not checked.
+    _saved: dict[str, messages.ToolCallPart] = field(default_factory=dict, init=False, repr=False)
+    _unchecked: set[str] = field(default_factory=set, init=False, repr=False)
+    _tools: ToolManager[Any] | None = field(default=None, init=False, repr=False)
     _stream: frameworks.Stream | None = field(default=None, init=False, repr=False)
     _guard: control.Guard = field(init=False, repr=False, compare=False)
     _fixed_names: set[str] | None = field(default=None, init=False, repr=False)
@@ -108,7 +113,11 @@ class Livehub(AbstractCapability[Any]):
                 invocation.end(error, wait=True)
                 raise
             invocation.end_model_call("no response")
-            self._finish(invocation, result.output)
+            if isinstance(result.output, DeferredToolRequests):
+                await self._announce(invocation, result.output)
+                invocation.pause()
+            else:
+                invocation.finish(result.output)
             return result
 
     async def prepare_model_request(
@@ -151,16 +160,34 @@ class Livehub(AbstractCapability[Any]):
         return response
 
     async def on_event(self, ctx: RunContext[Any], *, event: messages.AgentStreamEvent) -> None:
-        if self._invocation is not None:
-            self._on_event(self._invocation, event)
+        if self._invocation is not None and isinstance(event, messages.DeferredToolRequestsEvent):
+            await self._announce(self._invocation, event.requests)
+        else:
+            self._on_event(event)
 
     @guarded
-    def _on_event(self, invocation: Invocation, event: messages.AgentStreamEvent) -> None:
-        match event:
-            case messages.PartStartEvent() | messages.PartDeltaEvent() if self._stream:
-                models.read_event(self._stream, event)
-            case messages.DeferredToolRequestsEvent():
-                self._announce(invocation, event.requests)
+    def _on_event(self, event: messages.AgentStreamEvent) -> None:
+        if self._stream and isinstance(event, messages.PartStartEvent | messages.PartDeltaEvent):
+            models.read_event(self._stream, event)
+
+    async def wrap_tool_validate(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: messages.ToolCallPart,
+        tool_def: Any,
+        args: Any,
+        handler: Any,
+    ) -> Any:
+        self._tools, id = ctx.tool_manager, call.tool_call_id
+        if ctx.tool_call_approved and id in self._unchecked:
+            self._unchecked.remove(id)
+            if not await deferring.may_run(self._tools, self._saved[id]):
+                # pydantic-ai defers only a call that is valid.
+                await handler(self._saved[id].args_as_dict())
+                self._deferred.discard(id)
+                raise ApprovalRequired
+        return await handler(args)
 
     async def wrap_tool_execute(
         self,
@@ -191,7 +218,9 @@ class Livehub(AbstractCapability[Any]):
             except (CallCancelled, RunCancelled) as error:
                 raise ToolFailed(control.given_up(invocation.run, error)) from None
             except (ApprovalRequired, CallDeferred) as signal:
-                deferring.suspend_running(reported, call, signal, durable=self.durable)
+                saved = self._saved.get(id, call)
+                shown = await self._as_shown(saved)
+                deferring.suspend_running(reported, saved, shown, signal, durable=self.durable)
                 self._deferred.add(call.tool_call_id)
                 raise
             except SkipToolExecution as signal:
@@ -275,7 +304,8 @@ class Livehub(AbstractCapability[Any]):
     @guarded
     def _begin(self, ctx: RunContext[Any]) -> Invocation:
         self._requested = {}
-        resumes, self._deferred = deferring.unanswered(ctx.messages)
+        resumes, self._saved = deferring.unanswered(ctx.messages)
+        self._deferred, self._unchecked = set(self._saved), set(self._saved)
         prompt = ctx.prompt
         if prompt is not None and not isinstance(prompt, str):
             prompt = " ".join(part for part in prompt if isinstance(part, str))
@@ -293,21 +323,18 @@ class Livehub(AbstractCapability[Any]):
             enforces=ABILITIES,
         )
 
-    @guarded
-    def _finish(self, invocation: Invocation, output: Any) -> None:
-        if not isinstance(output, DeferredToolRequests):
-            invocation.finish(output)
-            return
-        self._announce(invocation, output)
-        invocation.pause()
+    async def _as_shown(self, call: messages.ToolCallPart) -> Any:
+        return await deferring.as_shown(self._tools, call) if self.durable else call.args_as_dict()
 
-    def _announce(self, invocation: Invocation, requests: DeferredToolRequests) -> None:
+    async def _announce(self, invocation: Invocation, requests: DeferredToolRequests) -> None:
         """Show the calls that wait before they have begun, with their arguments."""
         for call in (*requests.approvals, *requests.calls):
             if call.tool_call_id not in self._deferred:
                 self._deferred.add(call.tool_call_id)
                 self._requested.pop(call.tool_call_id, None)
-                deferring.announce(invocation.run, call, requests, durable=self.durable)
+                saved = self._saved.get(call.tool_call_id, call)
+                shown = await self._as_shown(saved)
+                deferring.announce(invocation.run, saved, shown, requests, durable=self.durable)
 
     @guarded
     def _end_deferred(self, invocation: Invocation, history: list[messages.ModelMessage]) -> None:
@@ -324,6 +351,7 @@ class Livehub(AbstractCapability[Any]):
                     part.tool_call_id, part.content, error, denied=outcome == "denied"
                 )
         self._deferred.clear()
+        self._saved, self._unchecked = {}, set()
 
     @guarded
     def _report_refused(self, run: Run, history: list[messages.ModelMessage]) -> None:

@@ -190,6 +190,23 @@ def test_answers_that_go_together_are_claimed_as_one(bench):
     assert [other.id for other in claim(bench, first, "w3").others] == [second]
 
 
+def test_an_offer_lets_no_other_call_run_again(bench):
+    ask(bench, "c1", "c2", "c3", together=True)
+    ids = [send(bench, wait=f"w-c{n}") for n in (1, 2, 3)]
+    claim(bench, ids[0])
+    resume(bench)
+    bench.send(tool_end("c1", run="r-w2"), source="w2", epoch="e2")
+    bench.leave("w2")
+    bench.advance(MINUTE)
+    bench.restart()
+    offer(bench, ids[1])
+    assert [bench.commands[id].stuck for id in ids] == [False, False, True]
+    assert claim(bench, ids[1], "w3") is None
+    offer(bench, ids[2])
+    frame = claim(bench, ids[0], "w3")
+    assert [each.call_ended for each in (frame, *frame.others)] == [True, False, False]
+
+
 @pytest.mark.parametrize("how", ["answers itself", "changes the call", "is ended"])
 def test_an_answer_that_is_out_of_date_cannot_be_claimed(bench, how):
     ask(bench)
