@@ -5,7 +5,7 @@ import pytest
 from hub.client import Client, HubError, Reader
 from tests.cli.commands import livehub
 from tests.hubs import ThreadHub
-from tests.integrations.node import Node
+from tests.integrations.javascript.node import Node
 from tests.network.servers import nginx
 from tests.support import DATA, PATIENCE, only_run
 

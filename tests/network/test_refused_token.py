@@ -10,7 +10,7 @@ from hub.client import Client
 from hub.coding.relay.command import TOKEN_FILE
 from hub.coding.relay.sender import PayloadSender
 from tests.cli.commands import running
-from tests.integrations.node import Node, finish
+from tests.integrations.javascript.node import Node, finish
 from tests.support import PATIENCE, tool_end, tool_start
 
 ADMIN, TOKEN = "the-administrators-long-token", "the-agents-own-long-token"

@@ -1,5 +1,6 @@
 """What the tests of the other runtimes share."""
 
+import json
 from pathlib import Path
 
 import httpx2
@@ -42,6 +43,11 @@ def live(hub, **filters):
 
 def tools(run):
     return [(call["toolName"], call["outcome"]) for call in run["calls"] if call["kind"] == "tool"]
+
+
+def body_of(*spans):
+    """An OTLP request in JSON."""
+    return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).encode()
 
 
 def model_calls(run):

@@ -25,6 +25,7 @@ from tests.ingest.dialects.runtimes import (
     RECORDINGS,
     any_json,
     any_text,
+    body_of,
     live,
     model_calls,
     parse,
@@ -162,10 +163,6 @@ def span(number, parent, operation=None, trace=1, error=None, **attributes):
             if value
         ],
     }
-
-
-def body_of(*spans):
-    return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).encode()
 
 
 @pytest.fixture(params=["together", "apart"])

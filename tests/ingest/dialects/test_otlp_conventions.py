@@ -7,7 +7,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from hub.ingest.dialects.otlp.body import JSON, PROTOBUF
 from tests.hubs import ThreadHub
-from tests.ingest.dialects.runtimes import RECORDINGS, live, model_calls, post, runs, tools
+from tests.ingest.dialects.runtimes import RECORDINGS, body_of, live, model_calls, post, runs, tools
 from tests.support import DATA
 
 PROMPT, ANSWER = "When is high tide?", "High tide is at six"
@@ -47,10 +47,6 @@ def recorded(export, name, apart=False):
 
 def sample(export, name):
     return export((DATA / "inputs" / f"{name}.otlp.json").read_bytes())
-
-
-def body_of(*spans):
-    return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).encode()
 
 
 def span(attributes, number=1):

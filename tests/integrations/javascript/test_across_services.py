@@ -15,7 +15,7 @@ from hub.client import Client, Denied, RunCancelled
 from hub.client.integration import Invocation
 from tests.client.support import PATIENT, ROOT
 from tests.hubs import ThreadHub
-from tests.integrations.node import Node, finish
+from tests.integrations.javascript.node import finish
 from tests.node.clients import bearer, named_tokens, request
 from tests.support import event
 
@@ -61,11 +61,6 @@ def front(hub):
 def worker(hub, source):
     with Client(hub.url, token="worker-token", source=source, control=True) as client:
         yield client
-
-
-@pytest.fixture
-def node(require, hub, source, tmp_path):
-    return Node(require("node"), hub, source, tmp_path)
 
 
 def runs(hub, source):

@@ -9,7 +9,7 @@ import pytest
 from hub.coding.relay.keeper import for_hooks
 from hub.relay.blocks import find
 from hub.wire.blocks import BlockSet
-from tests.integrations.node import Node, scripted_hub
+from tests.integrations.javascript.node import Node, scripted_hub
 from tests.support import ROOT
 
 CASES = json.loads((ROOT / "tests/data/block_cases.json").read_text(encoding="utf-8"))

@@ -1,13 +1,9 @@
 """The Node module stays under control across dropped links and ids that are used again."""
 
-import contextlib
-
 import pytest
 
 from hub.testing import Hub
-from tests.client.test_gaps import Link
-from tests.integrations.node import Node, eventually, finish
-from tests.integrations.test_node_control import Operator
+from tests.integrations.javascript.node import eventually, finish
 from tests.support import call
 
 
@@ -15,22 +11,6 @@ from tests.support import call
 def hub():
     with Hub("--idle-after", "200ms", "--lost-after", "300ms") as started:
         yield started
-
-
-@pytest.fixture
-def link(hub):
-    with contextlib.closing(Link(hub)) as link:
-        yield link
-
-
-@pytest.fixture
-def node(require, hub, request, tmp_path):
-    return Node(require("node"), hub, request.node.name, tmp_path)
-
-
-@pytest.fixture
-def operator(hub, request):
-    return Operator(hub, request.node.name)
 
 
 def test_a_run_comes_back_with_its_process_and_is_released_by_end(hub, link, node, operator):

@@ -9,10 +9,7 @@ from tests.client.support import absent_url, calls, stalled_url  # noqa: F401
 from tests.hubs import ThreadHub
 from tests.ingest.dialects.runtimes import runs
 from tests.integrations.blocks import COMMENT, Blocker
-from tests.integrations.node import AI_PRELUDE, finish, proxy
-from tests.integrations.test_node_control import hub, node, operator, source  # noqa: F401
-
-# ruff: noqa: F811
+from tests.integrations.javascript.node import AI_PRELUDE, finish, proxy
 
 DENIED = f"Denied by a block: {COMMENT}"
 REFUNDS = """

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.integrations.node import Node, eventually, finish, proxy
+from tests.integrations.javascript.node import Node, eventually, finish, proxy
 from tests.support import call
 
 SCRIPT = """
@@ -17,6 +17,12 @@ const ask = (runId, messages) =>
     meta: { runId, sessionId: "s" },
   });
 """
+
+
+@pytest.fixture
+def hub(start_hub):
+    """A hub stores each message once, so another test's copy would hide a lost one."""
+    return start_hub()
 
 
 def inputs(hub, source):

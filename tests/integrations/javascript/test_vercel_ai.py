@@ -6,7 +6,7 @@ import pytest
 
 from tests.hubs import ThreadHub
 from tests.ingest.dialects.runtimes import live, model_calls, runs, tools
-from tests.integrations.node import AI_PRELUDE, Node, eventually, finish
+from tests.integrations.javascript.node import AI_PRELUDE, eventually, finish
 
 SETTINGS = """
 slow-default = "300ms"
@@ -24,16 +24,6 @@ def hub(tmp_path_factory):
     config.write_text(SETTINGS)
     with ThreadHub("--config", str(config)) as started:
         yield started
-
-
-@pytest.fixture
-def source(request):
-    return request.node.name
-
-
-@pytest.fixture
-def node(require, hub, source, tmp_path):
-    return Node(require("node"), hub, source, tmp_path)
 
 
 @pytest.fixture(params=["6", "7"])

@@ -10,7 +10,7 @@ from websockets import ConnectionClosed
 
 from hub.testing import Hub
 from tests.ingest.dialects.runtimes import RECORDINGS, live, model_calls, runs, tools
-from tests.integrations.node import Node, eventually, finish, proxy, scripted_hub
+from tests.integrations.javascript.node import eventually, finish, proxy, scripted_hub
 from tests.support import call, only_run
 
 
@@ -18,16 +18,6 @@ from tests.support import call, only_run
 def hub():
     with Hub("--lost-after", "500ms", "--ping-interval", "100ms") as started:
         yield started
-
-
-@pytest.fixture
-def source(request):
-    return request.node.name
-
-
-@pytest.fixture
-def node(require, hub, source, tmp_path):
-    return Node(require("node"), hub, source, tmp_path)
 
 
 @pytest.fixture

@@ -6,12 +6,10 @@ import random
 
 import pytest
 
-from tests.integrations.node import AI_PRELUDE, finish
+from tests.integrations.javascript.node import AI_PRELUDE, finish
 from tests.integrations.person import Person
-from tests.integrations.test_node_control import hub, node, operator, source  # noqa: F401
 from tests.support import call
 
-# ruff: noqa: F811
 SENT = {"force": [True, False, "true", 0], "env": ["staging", "staging", " Production ", 7]}
 SCRIPT = """
     const ran = [], seen = [], turns = TURNS;
