@@ -8,8 +8,8 @@ from typing import Any
 
 from hub.engine.changes import Changes
 from hub.engine.records import Configure
-from hub.history.query import alerts as stored_alerts
-from hub.history.query.incidents import find_incidents
+from hub.history.query.alerts import alerts as stored_alerts
+from hub.history.query.alerts.incidents import find_incidents
 from hub.log import UnavailableError
 from hub.outputs.broadcast.alerts import AlertFeed
 from hub.outputs.broadcast.commands import CommandFeed

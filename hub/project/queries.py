@@ -11,10 +11,10 @@ from hub.engine import sign_outs, views
 from hub.engine.alerts.rules.tool_slow import ToolSlow
 from hub.engine.calls import streaming, timing
 from hub.history import lanes
-from hub.history.query import matches, runs
-from hub.history.query.alerts import list_deliveries
+from hub.history.query.alerts.alerts import list_deliveries
 from hub.history.query.filters import RunFilter
 from hub.history.query.paging import Page
+from hub.history.query.runs import matches, runs
 from hub.outputs.notify.driver import Deliveries
 from hub.project.pipeline.pipeline import Pipeline
 from hub.wire.alerts import DeliveryList, Silence

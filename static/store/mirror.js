@@ -1,6 +1,6 @@
 // The page's copy of live state. hub/cli/display/mirror.py is the reference for how frames apply.
 
-// As in hub/history/query/endings.py, whose answer replaces what is kept here every few seconds.
+// As in hub/history/query/runs/recent.py, whose answer replaces what is here every few seconds.
 const LINGER_MS = 300_000;
 const MAX_ENDED = 200;
 const MAX_FAILED = 1000;

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from tests.browser.agents import Agent, details
 from tests.browser.chromium import DESKTOP, PHONE
-from tests.history.query.test_comparison import send_version
-from tests.history.query.test_errors import send_outage
+from tests.history.query.figures.test_comparison import send_version
+from tests.history.query.figures.test_errors import send_outage
 from tests.history.worked_case import EVENING, HOUR, model_call
 from tests.hubs import ThreadHub
 from tests.support import event, only_run

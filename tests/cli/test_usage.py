@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.cli.commands import livehub
-from tests.history.query.test_errors import send_outage
+from tests.history.query.figures.test_errors import send_outage
 from tests.history.worked_case import EVENING, model_call, send_worked_case
 from tests.hubs import ThreadHub
 from tests.outputs.metrics.test_metrics import scrape

@@ -8,12 +8,13 @@ import sqlite3
 import pytest
 
 from hub.history import backfill
-from hub.history.query import runs, usage
+from hub.history.query.figures import usage
+from hub.history.query.runs import runs
 from hub.history.schema import FILE, SCHEMA
 from hub.history.write import index
 from hub.storage import Schema
 from tests.compat import release
-from tests.history.query.test_errors import send_outage
+from tests.history.query.figures.test_errors import send_outage
 from tests.history.test_search import FOUND
 from tests.history.worked_case import send_worked_case
 from tests.support import DATA

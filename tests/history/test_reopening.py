@@ -8,7 +8,7 @@ import pytest
 
 from hub.engine.records import EventBatch
 from hub.engine.runs import index
-from hub.history.query import endings, runs
+from hub.history.query.runs import endings, runs
 from hub.outputs.otlp.spans import SpanReader
 from hub.project.pipeline.recall import Recall
 from tests.engine.bench import HOUR, as_json, rule

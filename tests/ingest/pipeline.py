@@ -15,8 +15,8 @@ from hub.engine import views
 from hub.engine.engine import Engine
 from hub.engine.policy import DAY, Policy
 from hub.engine.records import Configure, Entry, Tick, decode_entry, encode_entry
-from hub.history.query import runs
 from hub.history.query.paging import Page
+from hub.history.query.runs import runs
 from hub.history.schema import SCHEMA
 from hub.history.write import writer
 from hub.ingest.clean import Cleaner

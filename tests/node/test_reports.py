@@ -6,7 +6,8 @@ import threading
 import httpx2
 import pytest
 
-from hub.history.query import decisions, histogram, usage
+from hub.history.query import decisions
+from hub.history.query.figures import histogram, usage
 from hub.outputs.trajectory import TrajectoryWriter
 from hub.settings import Settings
 from tests.node.apps import running_app

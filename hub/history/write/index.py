@@ -15,7 +15,7 @@ from typing import Any
 from hub.engine.changes import Changes
 from hub.history import search, search_rows
 from hub.history.keys import SEARCH_BITS
-from hub.history.query.matches import items_of, own_texts
+from hub.history.query.runs.matches import items_of, own_texts
 from hub.history.search_rows import SearchRow
 from hub.history.sql import insert, select_all
 from hub.storage import transaction

@@ -8,7 +8,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.websockets import WebSocket
 
 from hub.history.lanes import report
-from hub.history.query import alerts
+from hub.history.query.alerts import alerts
 from hub.history.query.paging import Page
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes, encode, found

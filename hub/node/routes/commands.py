@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from starlette.requests import Request
 
-from hub.history.query import commands, runs
+from hub.history.query import commands
+from hub.history.query.runs import runs
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes, found
 from hub.outputs.broadcast.commands import Batches

@@ -3,7 +3,7 @@
 from starlette.requests import Request
 
 from hub.history.lanes import report
-from hub.history.query import decisions, runs
+from hub.history.query import decisions
 from hub.history.query.decisions import (
     DecisionFilter,
     DecisionScope,
@@ -11,6 +11,7 @@ from hub.history.query.decisions import (
     SessionFilter,
 )
 from hub.history.query.paging import Page
+from hub.history.query.runs import runs
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes, found
 from hub.project import Project

@@ -3,7 +3,7 @@
 from starlette.requests import Request
 
 from hub.history.lanes import report
-from hub.history.query import incidents
+from hub.history.query.alerts import incidents
 from hub.history.query.paging import Page
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes, found

@@ -4,7 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.websockets import WebSocket
 
-from hub.history.query import recent
+from hub.history.query.runs import recent
 from hub.node.access.checks import Access
 from hub.node.http.addresses import has_prefix, project_name
 from hub.node.http.protocol import SEND_NOW

@@ -4,9 +4,10 @@ from starlette.requests import Request
 
 from hub.history.keys import number_in
 from hub.history.lanes import report
-from hub.history.query import histogram, recent, runs
+from hub.history.query.figures import histogram
 from hub.history.query.filters import RunFilter
 from hub.history.query.paging import Page
+from hub.history.query.runs import recent, runs
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes, found
 from hub.project import Project

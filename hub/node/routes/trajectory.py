@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
-from hub.history.query import runs
+from hub.history.query.runs import runs
 from hub.node.http.routing import Routes, found
 from hub.outputs.trajectory import TrajectoryWriter, file_names
 from hub.project import Project

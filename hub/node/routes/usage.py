@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hub.history.lanes import download, report
-from hub.history.query import comparison, errors, usage
+from hub.history.query.figures import comparison, errors, usage
 from hub.node.access.checks import caller_of
 from hub.node.http.routing import Routes
 from hub.outputs.usage_csv import usage_csv

@@ -10,7 +10,7 @@ from typing import Any
 
 from hub.engine.records import ResendExport
 from hub.engine.state import ExportProgress, State
-from hub.history.query import endings
+from hub.history.query.runs import endings
 from hub.settings import ProjectSettings
 from hub.settings.targets import public_part
 from hub.wire.base import ConflictError, InvalidInputError

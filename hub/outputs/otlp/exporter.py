@@ -17,7 +17,7 @@ from typing import Any
 
 from hub.engine.records import Exported, Record
 from hub.engine.state import State
-from hub.history.query import endings
+from hub.history.query.runs import endings
 from hub.outputs.otlp import spans
 from hub.outputs.otlp.collector import Answer, Collector
 from hub.settings import ProjectSettings

@@ -20,7 +20,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from hub import __version__
 from hub.history import inputs
 from hub.history.keys import number_in
-from hub.history.query import endings, runs
+from hub.history.query.runs import endings, runs
 from hub.outputs.otlp import attributes
 from hub.parsing.decode import Json, as_text
 from hub.wire.history import LlmSpan, RunDetail, ToolSpan

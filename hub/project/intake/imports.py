@@ -4,7 +4,7 @@ An export numbers the events of each run. So a file that is sent again adds noth
 was cut off, or that overlaps an earlier one, adds just what is new.
 """
 
-from hub.history.query.imports import ExportedRun, events_taken, executions_taken
+from hub.history.query.runs.imports import ExportedRun, events_taken, executions_taken
 from hub.ingest.frame import ParsedFrame
 from hub.project.pipeline.pipeline import Pipeline
 from hub.wire.events import Meta, PostedExecution

@@ -11,7 +11,7 @@ import msgspec
 
 from hub.engine.records import EventBatch
 from hub.engine.sources import permissions
-from hub.history.query.imports import known_traces
+from hub.history.query.runs.imports import known_traces
 from hub.ingest import refusals
 from hub.ingest.clean import Cleaner
 from hub.ingest.frame import ParsedFrame

@@ -12,7 +12,7 @@ from hub.engine.engine import Engine
 from hub.engine.records import EventBatch, RecallRuns, RestingRun
 from hub.engine.runs.idleness import is_inferred
 from hub.engine.state import join_key, trim
-from hub.history.query import resting
+from hub.history.query.runs import resting
 from hub.log import UnavailableError
 from hub.wire.events import Meta, RunStart
 

@@ -7,8 +7,9 @@ import pytest
 
 from hub.engine.records import LogPosted
 from hub.history.erase import retention
-from hub.history.query import runs, usage
+from hub.history.query.figures import usage
 from hub.history.query.filters import RunFilter
+from hub.history.query.runs import runs
 from hub.history.schema import FILE, SCHEMA
 from hub.history.write import index, writer
 from hub.wire.events import ExecutionFields, Meta, PostedExecution

@@ -16,7 +16,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from hub.engine.calls import costs
 from hub.engine.state import LlmCall, Moment, State
-from hub.history.query.runs import RunFilter, RunPage, list_runs
+from hub.history.query.runs.runs import RunFilter, RunPage, list_runs
 from hub.project import open_project
 from hub.project.prices import lookup as prices
 from hub.settings import ProjectSettings

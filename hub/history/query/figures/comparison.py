@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from hub.history.query import ancestry, filters, intervals
-from hub.history.query.usage import runs_with_status
+from hub.history.query import filters
+from hub.history.query.figures import ancestry, intervals
+from hub.history.query.figures.usage import runs_with_status
 from hub.history.sql import json_text, select_columns
 from hub.history.write.usage_rows import LABEL, NOT_ENDED
 from hub.wire.base import InvalidInputError

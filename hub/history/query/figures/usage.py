@@ -16,8 +16,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from hub.history.keys import QUARTER_MS, number_in
-from hub.history.query import ancestry, filters
+from hub.history.query import filters
 from hub.history.query.days import local_time, read_zone
+from hub.history.query.figures import ancestry
 from hub.history.query.paging import MAX_ROWS, Limit, Where
 from hub.history.sql import Row, bodies, decode, json_text, select_all
 from hub.history.write import usage_rows

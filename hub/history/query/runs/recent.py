@@ -5,9 +5,9 @@ import sqlite3
 import msgspec
 
 from hub.history.keys import number_in
-from hub.history.query.alerts import StoredAlertFilter, list_alerts
+from hub.history.query.alerts.alerts import StoredAlertFilter, list_alerts
 from hub.history.query.paging import Page
-from hub.history.query.runs import find_run
+from hub.history.query.runs.runs import find_run
 from hub.history.write.rows import events_json
 from hub.wire.history import RunEnding
 from hub.wire.live import RecentRuns, RunSummary

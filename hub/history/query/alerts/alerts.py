@@ -8,7 +8,7 @@ import msgspec
 from hub.engine.alerts.rules import KINDS
 from hub.engine.changes import AlertChange
 from hub.history.keys import number_in
-from hub.history.query.alert_text import PROMPT, SEARCHED, field
+from hub.history.query.alerts.alert_text import PROMPT, SEARCHED, field
 from hub.history.query.paging import Page, Where, read_words, split_page
 from hub.history.sql import bodies
 from hub.wire.alerts import SEVERITIES, Alert, AlertList, Delivery

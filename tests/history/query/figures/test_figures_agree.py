@@ -7,7 +7,7 @@ import random
 import pytest
 
 from tests.cli.commands import livehub
-from tests.history.query import fleet
+from tests.history.query.figures import fleet
 from tests.support import call
 
 FILTERS = [

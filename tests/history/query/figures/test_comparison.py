@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from hub.history.query import intervals
+from hub.history.query.figures import intervals
 from tests.cli.commands import livehub
 from tests.history.worked_case import EVENING, model_call
 from tests.support import DATA, call, event, tool_end, tool_start

@@ -9,10 +9,10 @@ import msgspec
 
 from hub.history import search, search_rows
 from hub.history.keys import SEARCH_BITS, number_in
-from hub.history.query import runs
 from hub.history.query.filters import LEADING_WORDS, RunFilter
 from hub.history.query.paging import MAX_ROWS
-from hub.history.query.recent import run_ending
+from hub.history.query.runs import runs
+from hub.history.query.runs.recent import run_ending
 from hub.history.sql import json_text, select_all
 from hub.wire.history import Match, MatchList, RunList
 

@@ -8,8 +8,8 @@ import msgspec
 
 from hub.engine.alerts.summaries import quoting
 from hub.history.keys import number_in
-from hub.history.query.alert_text import PROMPT
-from hub.history.query.alerts import AlertSearch, matching
+from hub.history.query.alerts.alert_text import PROMPT
+from hub.history.query.alerts.alerts import AlertSearch, matching
 from hub.history.query.paging import Page, Where, split_page
 from hub.wire.alerts import Alert, Incident, IncidentList
 

@@ -1,0 +1,1 @@
+"""Finds alerts, incidents and deliveries."""

@@ -1,0 +1,1 @@
+"""Finds runs, and reads their calls and events."""
