@@ -1,4 +1,4 @@
-"""Record what a real framework exports over OTLP, for `tests/ingest/dialects/test_otlp_frameworks.py`.
+"""Record what a real framework exports, for `tests/ingest/dialects/test_otlp_frameworks.py`.
 
     python scripts/record_spans.py crewai
 
