@@ -121,7 +121,7 @@ class JetStreamLog:
                     except APIError:
                         if await self._plan.find(js) is None:
                             raise
-                # Hubs that start together each propose an id: the next look sees which won.
+                # The next look finds its id.
                 return
             if info is None:
                 self._attached.clear()

@@ -131,7 +131,8 @@ class Cluster:
             self._cluster_id = roster.placement.cluster
             self._on_id(self._cluster_id)
         self._problem = None
-        self._holding.act(self._supervisors(), copies, revision)
+        self._holding.let_go(self._supervisors(), copies, revision)
+        await self._holding.take_up(self._supervisors(), bucket, revision)
         if not self.has_joined and self._id in roster.placement.nodes:
             self.has_joined = not any(map(self._is_on_its_way, copies.items()))
         if self.has_joined:
@@ -144,7 +145,8 @@ class Cluster:
         name, copy = named
         if copy.serves or self._id not in self._roster.placed(name):
             return False
-        return copy.state == "none" or copy.problem in OPENING or bool(self._roster.holders(name))
+        problems = {member.copy_of(name).problem for member in self._roster.alive}
+        return bool(self._roster.holders(name)) or problems <= {None, *OPENING}
 
     def _describe(self) -> dict[str, Copy]:
         return {name: self._holding.describe(each) for name, each in self._supervisors().items()}

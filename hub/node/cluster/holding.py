@@ -5,6 +5,7 @@ project is placed on has reported, after that, a copy with as much history as it
 in one order, so two nodes can never both let go on the strength of each other's copy.
 """
 
+from hub.log.jetstream import Bucket
 from hub.node.cluster.roster import Copy, Roster
 from hub.node.supervisor import Supervisor
 
@@ -29,19 +30,25 @@ class Holding:
         is_placed = self._id in self._roster.placed(supervisor.settings.name)
         return Copy("whole" if is_placed else "leaving", project.id, health.history_since_ms or 0)
 
-    def act(
+    async def take_up(
+        self, supervisors: dict[str, Supervisor], bucket: Bucket, revision: int
+    ) -> None:
+        """Call this, and `let_go`, once the report of that revision has been written."""
+        for name, supervisor in supervisors.items():
+            is_wanted = self._id in self._roster.placed(name) and not supervisor.is_held
+            if is_wanted and await self._roster.may_open(bucket, name, self._id, revision):
+                supervisor.hold()
+
+    def let_go(
         self, supervisors: dict[str, Supervisor], reported: dict[str, Copy], revision: int
     ) -> None:
-        """Call this once the report of that revision has been written."""
         self._leaving_since = {
             name: self._leaving_since.get(name, revision)
             for name, copy in reported.items()
             if copy.state == "leaving"
         }
         for name, supervisor in supervisors.items():
-            if self._id in self._roster.placed(name):
-                supervisor.hold()
-            elif name in self._leaving_since and self._is_safe_elsewhere(name, reported[name]):
+            if name in self._leaving_since and self._is_safe_elsewhere(name, reported[name]):
                 supervisor.let_go()
 
     def _is_safe_elsewhere(self, name: str, own: Copy) -> bool:

@@ -21,6 +21,7 @@ _SILENT_SECONDS = 5
 _LONGEST_GAP_SECONDS = 1.5
 _REPORT = "node."
 _PLACEMENT = "placement"
+_FIRST = "first."
 # A report that is this old by the writer's clock is dead at first sight.
 _STALE_MS = 30_000
 _FORGET_SECONDS = 600
@@ -61,6 +62,13 @@ class Placement(msgspec.Struct):
     # The ids of the nodes that it was made for.
     nodes: list[str] = []
     projects: Placed = {}
+
+
+class _Turn(msgspec.Struct):
+    """The node that is opening a project which has no holder, and its latest report by then."""
+
+    node: str
+    revision: int
 
 
 @dataclass
@@ -152,6 +160,33 @@ class Roster:
             [member.id for member in alive],
             place(inherited, able, stored, copies),
         )
+
+    async def may_open(self, bucket: Bucket, project: str, id: str, revision: int) -> bool:
+        """Whether a node may take up a project now. With no holder, one node goes first.
+
+        That node may have to make the stream, and NATS 2.9 tells each of several that try at once
+        that its own configuration has won.
+        """
+        if self.holders(project):
+            return True
+        own = turn = _Turn(id, revision)
+
+        def changed(stored: bytes | None) -> bytes:
+            nonlocal turn
+            turn = msgspec.json.decode(stored, type=_Turn) if stored else own
+            if turn.node == id or self._is_over(turn, project, revision):
+                turn = own
+            return msgspec.json.encode(turn)
+
+        await bucket.change(_FIRST + project, changed)
+        return turn is own
+
+    def _is_over(self, turn: _Turn, project: str, read_through: int) -> bool:
+        member = self.members.get(turn.node)
+        if member is None:
+            return turn.revision < read_through
+        has_ended = member.copy_of(project).state in ("none", "failed")
+        return not member.is_alive or (has_ended and member.revision > turn.revision)
 
     async def forget_the_dead(self, bucket: Bucket) -> None:
         for member in list(self.members.values()):
