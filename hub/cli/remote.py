@@ -99,10 +99,14 @@ class Remote:
     def each(self, path: str, key: str, shape: type[T], /, **query: object) -> Iterator[T]:
         """Every item of a paged list, fetching pages as they are needed."""
         fields: Any = [(key, list[shape]), ("next", str | None)]  # type: ignore[valid-type]
-        page_shape: Any = msgspec.defstruct("Page", fields)
-        while True:
-            page = self.get(path, page_shape, **query)
+        for page in self.pages(path, msgspec.defstruct("Page", fields), **query):
             yield from getattr(page, key)
+
+    def pages(self, path: str, shape: type[T], /, **query: object) -> Iterator[T]:
+        """Each page of a list, fetched when it is needed. `shape` has a `next`."""
+        while True:
+            page: Any = self.get(path, shape, **query)
+            yield page
             if page.next is None:
                 return
             query["cursor"] = page.next

@@ -30,13 +30,11 @@ def runs(
     query = only.query() | {"sort": sort, "limit": min(wanted, 200)}
     found: list[ListedRun] = []
     is_behind = False
-    while len(found) < wanted:
-        page = remote.get("/api/runs", RunList, **query)
+    for page in remote.pages("/api/runs", RunList, **query):
         found += page.runs
         is_behind |= bool(page.index_behind)
-        if page.next is None:
+        if len(found) >= wanted:
             break
-        query["cursor"] = page.next
     empty = "No runs yet." if only == EVERY_RUN else "No runs match."
     print_list("runs", found, limit, json, _print_found if only.search else print_runs, empty)
     if is_behind:
