@@ -17,8 +17,8 @@ from tests.browser.agents import (
     obey,
     press,
 )
+from tests.browser.alerts.test_alerts import hang, rows
 from tests.browser.chromium import DESKTOP, PHONE
-from tests.browser.test_alerts import hang, rows
 from tests.outputs.notify.receiver import Receiver
 from tests.support import call
 

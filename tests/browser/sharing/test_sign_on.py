@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.agents import forgive
-from tests.browser.test_access import proxy
+from tests.browser.sharing.test_access import proxy
 from tests.node.clients import bearer, request
 from tests.provider import running_provider, sign_in_as
 from tests.support import event, free_ports
