@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from hub.ingest.masking.credentials import Span, find_credentials
+from hub.ingest.masking.escapes import unescaped
 from hub.ingest.masking.literals import is_generated
 from hub.ingest.masking.redact import MASK, Redactor, apply_masks
 
@@ -46,13 +47,20 @@ class ArgumentRedactor(Redactor):
         self._pending = pending
 
     def _masked(self, text: str) -> str:
-        found, own = self.credentials(text), self.own_secrets(text)
-        if not found and not own:
+        if not self.credentials(text) and not self.own_secrets(text):
             return text
         quoted = _starts_of_strings(text)
-        spans = [part for span in found for part in self._hidden(text, span, span[0] in quoted)]
-        spans += [part for span in own for part in self._hidden(text, span, True)]
+        spans = list(self._hidden_in(text, quoted))
+        if plain := unescaped(text):
+            # To a shell, an escaped quote starts no string.
+            spans += plain.as_written(self._hidden_in(plain.text, set(map(plain.to_plain, quoted))))
         return apply_masks(text, spans)
+
+    def _hidden_in(self, text: str, quoted: set[int]) -> Iterator[Span]:
+        for span in find_credentials(text):
+            yield from self._hidden(text, span, span[0] in quoted)
+        for span in self._own_as_written(text):
+            yield from self._hidden(text, span, True)
 
     def secret(self, text: str) -> str:
         spans = list(self._hidden(text, (0, len(text)), True))

@@ -222,7 +222,7 @@ _SEARCHES = [
 
 def might_hold_one(text: str) -> bool:
     """Every credential needs one of these marks. On prose, a pattern is five times slower."""
-    if ":" in text or "=" in text or "-" in text:
+    if ":" in text or "=" in text or "-" in text or "\\" in text:
         return True
     # One search finds both "Bearer" and "bearer".
     if "whsec_" in text or "earer" in text or "BEARER" in text:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from hub.ingest.masking.credentials import HARMLESS_NAME, Span, find_credentials, might_hold_one
+from hub.ingest.masking.escapes import unescaped
 from hub.ingest.masking.own_patterns import Match, OwnPattern
 from hub.ingest.masking.password_flags import find_password
 
@@ -100,11 +101,20 @@ class Redactor:
     def credentials(self, text: str, start: int = 0) -> list[Span]:
         if not self.enabled or len(text) < SHORTEST_SECRET:
             return []
-        return find_credentials(text, start)
+        spans = find_credentials(text, start)
+        if "\\" in text and (plain := unescaped(text)):
+            spans += plain.as_written(find_credentials(plain.text, plain.to_plain(start)))
+        return spans
 
     def own_secrets(self, text: str) -> list[Span]:
         if not self.own:
             return []
+        spans = self._own_as_written(text)
+        if plain := unescaped(text):
+            spans += plain.as_written(self._own_as_written(plain.text))
+        return spans
+
+    def _own_as_written(self, text: str) -> list[Span]:
         return self.secrets_of(text, [m for pattern in self.own for m in pattern.matches(text)])
 
     def secrets_of(self, text: str, matches: list[Match]) -> list[Span]:

@@ -11,6 +11,7 @@ import msgspec
 
 from hub.ingest.masking.credentials import Span
 from hub.ingest.masking.decoys import conceal
+from hub.ingest.masking.escapes import may_have_escape
 from hub.ingest.masking.key_formats import LONG_WORD, SHORTEST_KEY, unfinished_key
 from hub.ingest.masking.password_flags import PROGRAM_REACH
 from hub.ingest.masking.redact import MASK, Redactor, apply_masks, merged
@@ -83,11 +84,11 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
 
 
 def _is_prose(words: str) -> bool:
-    """Every credential has a telling sign, a long word or `bearer` in it or before it."""
+    """Every credential has a telling sign, a long word, an escape or `bearer` in or before it."""
     outline = words.encode("ascii", "replace").translate(_TO_OUTLINE)
     if b":" in outline or LONG_WORD in outline or "earer" in words or "EARER" in words:
         return False
-    return unfinished_key(words) == len(words)
+    return unfinished_key(words) == len(words) and not may_have_escape(words)
 
 
 _is_short_prose = lru_cache(maxsize=16384)(_is_prose)

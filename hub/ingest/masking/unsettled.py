@@ -12,6 +12,7 @@ from hub.ingest.masking.credentials import (
     SECRET_WORDS,
     WEBHOOK_ADDRESS,
 )
+from hub.ingest.masking.escapes import Unescaped, may_have_escape, unescaped, unfinished_escape
 from hub.ingest.masking.key_formats import SHORTEST_KEY, unfinished_key
 from hub.ingest.masking.own_patterns import compile_linear, with_beginnings
 from hub.ingest.masking.password_flags import PROGRAM_NAMES, may_take_password
@@ -68,12 +69,15 @@ def _lowered(text: str) -> bytes:
 
 def is_plain(text: str) -> bool:
     """True only if it holds no credential, and nothing that leads up to one."""
-    return _TELLING_OR_LONG.search(_lowered(text)) is None
+    return _TELLING_OR_LONG.search(_lowered(text)) is None and not may_have_escape(text)
 
 
 def leads_up_to_credential(text: str) -> bool:
     """Whether it ends in something, such as `password=`, that a credential may follow."""
-    return _LEADS_UP.search(_lowered(text)) is not None
+    plain = unescaped(text)
+    return any(
+        _LEADS_UP.search(_lowered(each)) for each in ([text, plain.text] if plain else [text])
+    )
 
 
 def announcement(secret: str) -> str:
@@ -101,6 +105,14 @@ def unsettled_from(text: str, start: int = 0) -> int:
 
     No key is looked for before `start`.
     """
+    cut = _unsettled_as_written(text, start)
+    if may_have_escape(text):
+        plain = Unescaped(text[: unfinished_escape(text)])
+        cut = min(cut, plain.to_written(_unsettled_as_written(plain.text, plain.to_plain(start))))
+    return cut
+
+
+def _unsettled_as_written(text: str, start: int) -> int:
     lowered, starts = _lowered(text), [unfinished_format(text, start)]
     if place := _PLACE.search(lowered):
         starts.append(place.start(place.lastindex))
