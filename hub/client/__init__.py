@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from hub.client._reading.operator import CommandConflictError, Operator
     from hub.client._reading.reader import AlertStream, Reader
     from hub.client._reporting.ask import Answer
-    from hub.client._reporting.calls import ModelCall, ToolCall, Turn, Wait
+    from hub.client._reporting.calls import ToolCall, Turn, Wait
     from hub.client._reporting.client import Client, default_client
+    from hub.client._reporting.model_calls import ModelCall
     from hub.client._reporting.opener import Decision
     from hub.client._reporting.run import Run
     from hub.client._transport.address import HubError
@@ -58,7 +59,8 @@ _NAMES = {
     "hub.client._reading.operator": ("CommandConflictError", "Operator"),
     "hub.client._reading.reader": ("AlertStream", "Reader"),
     "hub.client._reporting.ask": ("Answer",),
-    "hub.client._reporting.calls": ("ModelCall", "ToolCall", "Turn", "Wait"),
+    "hub.client._reporting.calls": ("ToolCall", "Turn", "Wait"),
+    "hub.client._reporting.model_calls": ("ModelCall",),
     "hub.client._reporting.client": ("Client", "default_client"),
     "hub.client._reporting.opener": ("Decision",),
     "hub.client._reporting.run": ("Run",),

@@ -21,14 +21,9 @@ from hub.client._encoding.events import as_id, to_json
 from hub.client._encoding.values import snapshot
 from hub.client._reporting.admission import admit, admit_async, refusal
 from hub.client._reporting.boundaries import enclosing, error_text, is_cancellation
-from hub.client._reporting.calls import (
-    ModelCall,
-    ModelInput,
-    ToolCall,
-    Turn,
-    model_calls_in_context,
-)
+from hub.client._reporting.calls import ToolCall, Turn
 from hub.client._reporting.client import Client, default_client
+from hub.client._reporting.model_calls import ModelCall, ModelInput, model_calls_in_context
 from hub.client._reporting.remote import current_parent
 from hub.client._reporting.run import Run
 from hub.client._reporting.streams import read_inside

@@ -12,7 +12,8 @@ from hub.client._control.run_control import Denied
 from hub.client._encoding.arguments import Arguments
 from hub.client._reporting.approval import Approval, Blocked, blocked
 from hub.client._reporting.ask import DEFAULT_TIMEOUT, Answer, Edit, Question
-from hub.client._reporting.calls import ModelCall, ToolCall
+from hub.client._reporting.calls import ToolCall
+from hub.client._reporting.model_calls import ModelCall
 from hub.wire.blocks import DENIED_BY_A_BLOCK, HeldBlock
 
 _YES = Answer(True)

@@ -16,14 +16,8 @@ from hub.client._reporting.boundaries import (
     RunContext,
     enclosing,
 )
-from hub.client._reporting.calls import (
-    ModelCall,
-    ModelInput,
-    ToolCall,
-    Turn,
-    Wait,
-    start_payload,
-)
+from hub.client._reporting.calls import ToolCall, Turn, Wait, start_payload
+from hub.client._reporting.model_calls import ModelCall, ModelInput
 from hub.client._transport.emitter import Emitter
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from hub.client._control import current
-from hub.client._reporting.calls import recent_model_calls
+from hub.client._reporting.model_calls import recent_model_calls
 
 # A dict, because `setdefault` picks one winner among threads with no lock.
 _installer: dict[None, object] = {}
