@@ -71,7 +71,6 @@ class Metrics:
         for delivery in changes.deliveries:
             self._attempts[delivery.target, delivery.state] += 1
 
-
     async def render(
         self,
         *,
