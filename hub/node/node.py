@@ -193,6 +193,8 @@ class Node:
             self._taking_part = self._tasks.create_task(self.cluster.run())
 
     def _on_open(self, supervisor: Supervisor, project: Project) -> None:
+        # A suspension counts only from the first look at the clock.
+        project.pipeline.check_clock()
         if self.cluster is not None:
             self.cluster.report_soon()
         elif supervisor.settings.name == DEFAULT_PROJECT:
