@@ -611,6 +611,7 @@ interface ToolSpan {
   decisionId: string | null;
   denied: boolean;
   cancelled: boolean;
+  notStarted: boolean;
   previewed?: boolean;
 }
 

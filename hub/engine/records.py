@@ -18,7 +18,7 @@ from hub.wire.base import Number
 from hub.wire.blocks import Confirmation, NewBlock
 from hub.wire.commands import NewCommand
 from hub.wire.decisions import Timing
-from hub.wire.events import Event, Meta, OutcomeFields, PostedDecision, PostedExecution
+from hub.wire.events import Control, Event, Meta, OutcomeFields, PostedDecision, PostedExecution
 from hub.wire.live import RunSummary
 from hub.wire.status import RefusedEvent
 
@@ -341,6 +341,8 @@ class RunName(msgspec.Struct, array_like=True, frozen=True, gc=False):
     id: str
     source: str
     run_id: str
+    # What it offered, if only the hub had ended it. The engine may have forgotten that.
+    controls: tuple[Control, ...] = ()
 
 
 class DeleteRuns(Record):

@@ -198,6 +198,7 @@ def span(item: AnyBoundary) -> Span:
             item.decision_id,
             item.denied,
             item.cancelled,
+            item.not_started and item.outcome == "interrupted",
         )
     if isinstance(item, LlmCall):
         return LlmSpan(

@@ -1,6 +1,7 @@
 """Finds unknown keys that are one slip from a missing one, as `eror` is from `error`.
 
-Unknown keys are dropped, so such a slip would turn a failure into a success in silence.
+Unknown keys are dropped, so such a slip would turn a failure into a success in silence. So would a
+key that tells of a failure where the event has no such field, and those are found too.
 """
 
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from hub.parsing.decode import DECODE_ERRORS, as_object
 from hub.wire.events import NATIVE_TYPES, Meta, Usage
 
 _ENVELOPE = ("type", "payload", "meta")
+_OF_FAILURE = frozenset({"error", "exception", "failed", "isError", "is_error"})
 _LONGEST_KEY = 40
 # Of one object, no more keys than this are looked at.
 _MAX_KEYS = 100
@@ -46,6 +48,18 @@ def _in_object(fields: Any, known: tuple[str, ...], path: str = "") -> Iterator[
             missing = [name for name in _near(key, known) if name not in fields]
             if missing:
                 yield f"{path}{key} is not a field: did you mean {missing[0]}?"
+            elif (
+                path == "payload."
+                and key in _OF_FAILURE
+                and fields[key]
+                and _is_lost(fields, known)
+            ):
+                yield f"{path}{key} is not a field of this event, so it records no failure"
+
+
+def _is_lost(fields: dict[str, Any], known: tuple[str, ...]) -> bool:
+    """Whether the field that would record a failure is missing or empty."""
+    return "error" not in known or not fields.get("error")
 
 
 def at_top(event: Any) -> str | None:

@@ -114,6 +114,11 @@ class RunEndPayload(Sparse, gc=False):
     # The last two are for exports, which must say how the hub itself left a run.
     status: Literal["completed", "failed", "cancelled", "interrupted", "lost"] = "completed"
     outcome: str | None = None
+    error: bool | str | None = None
+
+    def __post_init__(self) -> None:
+        if self.error and self.status == "completed":
+            self.status = "failed"
 
 
 class TurnStartPayload(Sparse, gc=False):

@@ -68,6 +68,8 @@ class ToolSpan(Span, tag="tool"):
     denied: bool = False
     # A cancel cut it short. Its outcome is `error`, but the tool has not failed.
     cancelled: bool = False
+    # It had a durable wait, and the run went on without it. Its outcome is `interrupted`.
+    not_started: bool = False
     previewed: bool | UnsetType = UNSET
 
 

@@ -153,6 +153,9 @@ def interrupt_all(ctx: FoldContext, run: Run, moment: Moment, branch: str | None
         in_background = type(boundary) is ToolCall and boundary.background
         is_call = isinstance(boundary, Call) and not in_background
         if boundary.end is None and (branch is None or (is_call and boundary.branch == branch)):
+            # If the hub ends the run, its worker may have started the call and never said.
+            if type(boundary) is ToolCall and boundary.held_durably and run.end_reason is None:
+                boundary.not_started = boundary.pending
             close(ctx, run, boundary, moment, "interrupted")
 
 

@@ -58,10 +58,14 @@ def _run_start(ctx: FoldContext, run: Run, event: events.RunStart, moment: Momen
 def _run_end(ctx: FoldContext, run: Run, event: events.RunEnd, moment: Moment) -> None:
     if outcome := event.payload.outcome:
         run.outcome = clip_middle(outcome, ERROR_CHARS)
+    _keep_error(run, event.payload.error or None)
 
 
 def _fatal(ctx: FoldContext, run: Run, event: events.Fatal, moment: Moment) -> None:
-    error = event.payload.error
+    _keep_error(run, event.payload.error)
+
+
+def _keep_error(run: Run, error: bool | str | None) -> None:
     if isinstance(error, str) and run.error is None:
         run.error = clip_middle(error, ERROR_CHARS)
 
@@ -309,6 +313,8 @@ def _wait_start(ctx: FoldContext, run: Run, event: events.WaitStart, moment: Mom
         wait.together = payload.durable and payload.together
         boundaries.add(ctx, run, wait)
         durable.offer_answer(run)
+        if wait.durable and scope in run.tools:
+            run.tools[scope].held_durably = True
         if wait.durable and run.session_id is None:
             # Its process will go on to other runs, which must not reset this one.
             ctx.runs.update(run, guarded=False)

@@ -93,6 +93,8 @@ def on_result(ctx: FoldContext, source: str, event: CommandResult, at: int) -> N
     if not (is_claimer or was_done):
         return
     ctx.commands.on_result(run, result)
+    # Its worker may have yet to resume it, and the wait no longer keeps it open.
+    run.last_seen = ctx.state.now
     ctx.tracker.mark(run)
     ctx.tracker.add_event(run, at, event)
     if (wait.reopened or not is_claimer) and wait.confirmed and wait.end is None:

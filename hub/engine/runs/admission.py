@@ -23,7 +23,8 @@ def admit(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -
     start = event.payload if isinstance(event, RunStart) else RunStartPayload()
     state, agent = ctx.state, meta.agent or source.name
     runner = runner_of(source.name, agent, meta.session_id)
-    was_deleted = digest_key(join_key(source.name, meta.run_id)) in state.deleted
+    name_digest = digest_key(join_key(source.name, meta.run_id))
+    was_deleted = name_digest in state.deleted
     guarded = not (meta.concurrent or meta.parent_run_id or was_deleted)
     previous = ctx.runs.current.get(runner) if guarded else None
     if previous is not None and not permits(ctx.sources, previous.host):
@@ -66,6 +67,7 @@ def admit(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) -
         guarded=guarded,
         awaits_guard=awaits_guard,
         imported=meta.recorded_at_ms is not None,
+        controls=state.deleted.get(name_digest) or (),
     )
     ctx.runs.add(run)
     lifecycle.arm(ctx, run)
@@ -201,8 +203,13 @@ def _left_by_another(ctx: FoldContext, run_id: str, agent: str | None) -> Run | 
     """A run with a durable wait can go on in any process, even if it has no session."""
     for waiting in ctx.runs.waiting.values():
         for run in waiting.values():
-            is_named = (run.latest_run_id, run.agent, run.session_id) == (run_id, agent, None)
-            if is_named and durable.keeps_open(run) and permits(ctx.sources, run.host):
+            if run.latest_run_id != run_id or run.imported or not permits(ctx.sources, run.host):
+                continue
+            if durable.keeps_open(run) and (run.agent, run.session_id) == (agent, None):
+                return run
+            # A worker that has settled its claim names the run just as it would have before.
+            is_settled = any(wait.durable and wait.confirmed for wait in run.waits.values())
+            if is_settled and agent in (None, run.agent):
                 return run
     return None
 

@@ -23,7 +23,7 @@ def delete(ctx: FoldContext, record: DeleteRuns) -> Receipt:
         if run is not None:
             lifecycle.end_by_hub(ctx, run, "interrupted", "it was deleted")
         elif ended and ended.id == name.id and ended.held and is_inferred(ended.end_reason):
-            # If its client went on, it would do so in a new run that offers no control.
+            # If its client went on, it would do so in a new run that it does not hold.
             issuing.release(ctx.commands, ended, [])
         deleted.append(name)
         ctx.audit(record.by, "run.delete", name.id)
@@ -61,6 +61,8 @@ def forget(ctx: FoldContext, runs: list[RunName]) -> None:
         run = ctx.runs.find(name.source, name.run_id)
         if run is None:
             names.add((name.source, name.run_id))
+            if name.controls:
+                ctx.runs.note_deleted((name.source, name.run_id), name.controls)
         elif run.id == name.id:
             names.update(run.names)
             ctx.runs.delete(run)

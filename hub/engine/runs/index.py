@@ -17,6 +17,7 @@ from hub.engine import views
 from hub.engine.changes import RunRef
 from hub.engine.state import Run, State, join_key, keepable, trim
 from hub.engine.tracker import ChangeTracker
+from hub.wire.events import Control
 
 MAX_ENDED_RUNS = 20_000
 _MAX_ENDED_BYTES = 32 * 1024 * 1024
@@ -185,7 +186,10 @@ class RunIndex:
         """Forget an ended run but for its names' digests: its late events must reset no run."""
         self.forget(run)
         for name in run.names:
-            self._state.deleted[digest_key(join_key(*name))] = None
+            self.note_deleted(name, run.controls if run.end_reason else ())
+
+    def note_deleted(self, name: tuple[str, str], controls: tuple[Control, ...]) -> None:
+        self._state.deleted[digest_key(join_key(*name))] = controls or None
         trim(self._state.deleted, MAX_ENDED_RUNS)
 
     def _drop(self, key: str) -> None:

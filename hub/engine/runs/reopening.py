@@ -5,6 +5,8 @@ Work that opens under the name of an ended run meets one of three fates:
 - The hub had only inferred the end, from idleness. The end is undone, and it is the same run.
 - A client has opened the name anew, or an export brings a namesake. That is a new run.
 - The hub had ended the run for good. The producer is told to stop.
+
+An export's run shares nothing with a run of its name that happened here.
 """
 
 from hub.engine.context import FoldContext
@@ -14,7 +16,9 @@ from hub.engine.runs import lifecycle
 from hub.engine.runs.idleness import is_inferred
 from hub.engine.runs.index import digest_key, runner_of
 from hub.engine.state import Link, Moment, Run, Source, Totals, join_key
+from hub.parsing.units import clip
 from hub.wire import events
+from hub.wire.base import InvalidInputError
 from hub.wire.events import Event
 
 OPENERS = (events.RunStart, events.TurnStart, events.LlmStart, events.ToolStart, events.WaitStart)
@@ -37,7 +41,8 @@ def after_end(ctx: FoldContext, run: Run, event: Event, at: int, link: Link) -> 
         if run.imported and run.end_reason is None:
             lifecycle.reopen(ctx, run, link)
         return run
-    if _starts_another_import(run, event):
+    is_own_work = isinstance(event, OPENERS) and event.meta.recorded_at_ms is None
+    if _starts_another_import(run, event) or (run.imported and is_own_work):
         ctx.runs.forget(run)
         return None
     if is_inferred(run.end_reason):
@@ -45,6 +50,8 @@ def after_end(ctx: FoldContext, run: Run, event: Event, at: int, link: Link) -> 
             _undo_end(ctx, run, at, link)
         elif isinstance(event, events.RunEnd | events.Fatal):
             _take_true_end(ctx, run, event, at, link)
+    elif _obeys_parents_cancel(run, event):
+        _reopen(ctx, run, at, link)
     if run.end is None:
         return run
     if _opens_anew(run, event):
@@ -97,10 +104,20 @@ def _undo_end(ctx: FoldContext, run: Run, at: int, link: Link) -> None:
     elif ancestor := _ended_badly_over(ctx, run):
         run.end_reason = lifecycle.parent_ended(ancestor.status)
     else:
-        lifecycle.reopen(ctx, run, link)
-        # History holds the hub's own `run_end`, so the events must also tell that it was undone.
-        payload = events.RunStartPayload(held=False, reopened=True)
-        ctx.tracker.add_event(run, at, events.RunStart(events.Meta(run.run_id), payload))
+        _reopen(ctx, run, at, link)
+
+
+def _reopen(ctx: FoldContext, run: Run, at: int, link: Link) -> None:
+    lifecycle.reopen(ctx, run, link)
+    # History holds the hub's own `run_end`, so the events must also tell that it was undone.
+    payload = events.RunStartPayload(held=False, reopened=True)
+    ctx.tracker.add_event(run, at, events.RunStart(events.Meta(run.run_id), payload))
+
+
+def _obeys_parents_cancel(run: Run, event: Event) -> bool:
+    """Parent and child stop at once, and the result must not depend on whose end comes first."""
+    is_cancelled = isinstance(event, events.RunEnd) and event.payload.status == "cancelled"
+    return is_cancelled and run.end_reason == lifecycle.parent_ended("cancelled")
 
 
 def _ended_badly_over(ctx: FoldContext, run: Run) -> Run | None:
@@ -117,6 +134,26 @@ def _take_true_end(ctx: FoldContext, run: Run, event: Event, at: int, link: Link
         run.end_reason = None
     else:
         _undo_end(ctx, run, at, link)
+
+
+def keep_import_apart(ctx: FoldContext, source: str, event: Event) -> None:
+    """Raises `InvalidInputError` for an export's event that would join a run of this hub's own."""
+    meta = event.meta
+    run = ctx.runs.find(source, meta.run_id)
+    parent = ctx.runs.find(meta.parent_source or source, meta.parent_run_id or "")
+    for own in (run, parent):
+        if own is not None and own.end is None and not own.imported:
+            raise InvalidInputError(
+                f"another run named {clip(own.run_id, 100)!r} is live on this hub: "
+                "send the file again when it has ended"
+            )
+    if run is None:
+        return
+    if not _starts_another_import(run, event):
+        if not run.imported:
+            raise InvalidInputError("the start of its run is missing: send the whole file again")
+    elif run.end is None:
+        lifecycle.end_by_hub(ctx, run, "interrupted", "another run of its name was imported")
 
 
 def _starts_another_import(run: Run, event: Event) -> bool:

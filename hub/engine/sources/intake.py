@@ -218,6 +218,8 @@ def _apply(ctx: FoldContext, source: Source, event: Event, at: int, link: Link) 
     kind, meta = type(event), event.meta
     if kind in _MAY_NEED_NO_RUN and _apply_outside_runs(ctx, source, event, at, link):
         return None
+    if meta.recorded_place is not None:
+        reopening.keep_import_apart(ctx, source.name, event)
     run = ctx.runs.find(source.name, meta.run_id)
     if run is not None and run.end is not None and not ctx.state.replays_old_entry:
         run = reopening.after_end(ctx, run, event, at, link)

@@ -122,6 +122,9 @@ class ToolCall(Boundary):
     cancelled: bool = False
     # It was announced, so that a person can approve it, and has not begun.
     pending: bool = False
+    # A durable wait has held it, so a worker must report its start. Some producers report none.
+    held_durably: bool = False
+    not_started: bool = False
     background: bool = False
     untimed: bool = False
     # The producer's time of the start that let it run, if it was announced first.

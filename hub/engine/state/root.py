@@ -16,6 +16,7 @@ from hub.wire.alerts import Silence
 from hub.wire.base import Number
 from hub.wire.commands import Command
 from hub.wire.decisions import Timing
+from hub.wire.events import Control
 from hub.wire.status import RefusedEvent
 
 
@@ -131,7 +132,8 @@ class State(Data):
     ended_bytes: int = 0
     ended_aliases: dict[str, str] = {}
     # The keys of runs that people deleted, whose late events must reset no other run.
-    deleted: dict[str, None] = {}
+    # One that only the hub had ended may go on, and will not offer its controls a second time.
+    deleted: dict[str, tuple[Control, ...] | None] = {}
     # The sources and run ids of runs whose parent has not been seen yet, by its key.
     orphans: dict[str, list[tuple[str, str]]] = {}
     sources: dict[str, Source] = {}

@@ -49,11 +49,18 @@ def _with_descendants(db: sqlite3.Connection, where: str, *values: object) -> Ch
             UNION
             SELECT runs.n, runs.id, runs.source, runs.run_id, {_IS_LIVE}
             FROM family JOIN runs ON parent_id = family.id WHERE NOT live
-        ) SELECT json_array(n, id, source, run_id, live) AS row FROM family"""
+        ) SELECT json_array(n, id, source, run_id, live, json((
+            SELECT json_extract(CAST(body AS TEXT), '$.controls') FROM runs
+            WHERE runs.n = family.n AND json_extract(CAST(body AS TEXT), '$.endReason') NOT NULL
+        ))) AS row FROM family"""
     found = sorted(select_all(db, query, *values), reverse=True)
     return Chosen(
-        [RunName(id, source, run_id) for _, id, source, run_id, live in found if not live],
-        [id for _, id, _, _, live in found if live],
+        [
+            RunName(id, source, run_id, tuple(controls or ()))
+            for _, id, source, run_id, live, controls in found
+            if not live
+        ],
+        [id for _, id, _, _, live, _ in found if live],
     )
 
 

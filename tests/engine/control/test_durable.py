@@ -257,3 +257,32 @@ def test_an_answer_to_a_poller_that_never_confirms_it_expires(bench):
     bench.advance(SECOND)
     assert (bench.commands[id].state, bench.status()) == ("expired", "waiting")
     assert send(bench, "deny", "w")
+
+
+@pytest.mark.parametrize("meta", [{}, {"sessionId": "s1"}])
+def test_a_worker_that_settles_before_it_resumes_goes_on_with_the_same_run(bench, meta):
+    ask(bench, meta=meta)
+    bench.advance(7 * DAY - SECOND)
+    id = send(bench)
+    claim(bench, id)
+    settle(bench, id, run="r1")
+    bench.advance(MINUTE)
+    resume(bench)
+    bench.send(tool_end("c1", "r-w2"), event("run_end", "r-w2"), source="w2", epoch="e2")
+    assert (len(bench.runs), bench.status(), bench.outcomes()) == (1, "completed", ["ok"])
+
+
+@pytest.mark.parametrize(("starts", "ends"), [(False, True), (True, True), (False, False)])
+def test_an_approved_call_that_its_worker_passed_over_says_so(bench, starts, ends):
+    ask(bench)
+    id = send(bench)
+    claim(bench, id)
+    resume(bench, call=starts)
+    settle(bench, id)
+    if ends:
+        bench.send(event("run_end", "r-w2"), source="w2", epoch="e2")
+    else:
+        # A worker that is gone may have started it, and never said.
+        send(bench, "end")
+    (call,) = bench.calls()
+    assert (call["outcome"], call.get("notStarted")) == ("interrupted", ends and not starts)

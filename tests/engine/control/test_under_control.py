@@ -311,3 +311,17 @@ def test_no_gap_takes_a_run_out_of_budgets_cancel_or_slow_alerts(seed):
         assert bench.run()["totalCostUsd"] == step + 1
     assert ("cancel", "r1") in pending(bench)
     assert len(bench.runs) == (1 if run == "r1" else 2)
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_a_resting_run_that_is_deleted_goes_on_under_control(bench, forgotten):
+    bench.send(start(), *WORK)
+    bench.advance(HOUR)
+    name = records.RunName("hub-1", "w1", "r1")
+    if forgotten:
+        bench.engine.state.ended.clear()
+        name = records.RunName("hub-1", "w1", "r1", tuple(ALL))
+    bench.apply(records.DeleteRuns([name]))
+    bench.restart()
+    bench.send(tool_start("c2"))
+    assert command(bench, "cancel").run == "hub-2"
