@@ -46,6 +46,9 @@ SENDING = {
     "POST /api/events",
     "GET /api/commands/pending",
     "HEAD /api/commands/pending",
+    "GET /api/commands/unclaimed",
+    "HEAD /api/commands/unclaimed",
+    "POST /api/commands/{id}/claim",
     "POST /api/ag-ui",
     "POST /v1/traces",
     "POST /hooks/claude-code",
@@ -68,6 +71,7 @@ OPERATING = {
     "POST /api/alerts/{id}/acknowledge",
     "POST /api/silences",
     "POST /api/runs/{id}/commands",
+    "POST /api/commands/{id}/offer",
     "POST /api/otlp-export/resend",
     "DELETE /api/silences/{id}",
 }
