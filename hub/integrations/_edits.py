@@ -68,4 +68,11 @@ def _means_the_same(written: Any, got: Any) -> bool:
 
 def notice(changes: Changes) -> str:
     """What the model is told beside the result, since its own call still has the old arguments."""
-    return f"A person changed these arguments before the call ran: {preview(changes)}"
+    quoted = {name: _quotable(value) for name, value in changes.items()}
+    return f"A person changed these arguments before the call ran: {preview(quoted)}"
+
+
+def _quotable(value: Any) -> Any:
+    """The notice reaches the hub as text, where a secret's mask ends at a quote or a backslash."""
+    written = preview(value)
+    return "<a new value>" if "'" in written or "\\" in written else value

@@ -114,6 +114,15 @@ async def test_after_an_edit_that_is_not_valid_the_person_is_asked_again(app, ed
     assert (app.ran, len(app.runs())) == ([("a", 5, SECRET)], 1)
 
 
+@only(AgentsSdk, PydanticAi)
+async def test_the_notice_of_an_edit_gives_away_no_part_of_a_secret(app):
+    await app.ask([refund("a", api_key=SECRET)])
+    await app.work(approve_the_one(app, args={"api_key": "open'sesame"}))
+    (run,) = app.runs()
+    assert app.ran == [("a", 40, "open'sesame")]
+    assert "A person changed" in run["output"] and "sesame" not in str(run)
+
+
 def refund_in(app, default_currency):
     def refund(order: str, amount: int, currency: str = default_currency):
         return app.refund(order, amount, currency)
