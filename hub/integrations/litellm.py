@@ -128,6 +128,8 @@ class _Answer:
     def __init__(self, request: Request, arguments: Mapping[str, Any]) -> None:
         self._request = request
         self._accounts: Any = arguments.get("litellm_logging_obj")
+        # LiteLLM prices a mock response too, though it sends no request for one.
+        self._is_mock = bool(arguments.get("mock_response") or arguments.get("mock_tool_calls"))
         # LiteLLM makes the request with a vendor's SDK, or with another of its own functions.
         self._beneath = Bills(request.call)
         self._is_streaming = False
@@ -201,6 +203,8 @@ class _Answer:
 
     def end(self, error: BaseException | None = None) -> None:
         self._beneath.is_open = False
+        if self._is_mock:
+            self._request.call.cost_usd = 0
         self._request.end(error)
 
 

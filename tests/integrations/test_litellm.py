@@ -29,6 +29,12 @@ def test_a_bare_call_is_a_run_at_the_applications_own_price(asked, vendor, view,
     assert (run["costUsd"], run["labels"]["runtime"]) == (pytest.approx(0.012), "litellm")
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_mock_response_costs_nothing(asked, view, stream):
+    list(litellm.completion(**asked, stream=stream, mock_response="At six"))
+    assert (view.run()["output"], view.run()["costUsd"]) == ("At six", 0)
+
+
 def test_a_model_with_no_price_is_not_free(asked, vendor, view):
     vendor.script("At six")
     litellm.completion(**asked | {"model": "openai/harbour-8"})
