@@ -8,6 +8,7 @@ import agents
 import pydantic
 import pydantic_ai
 import pytest
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from hub.client import HubError
 from hub.integrations.openai_agents import apply_answers
@@ -233,6 +234,16 @@ async def test_a_tool_asks_from_its_own_code_for_approval_or_an_answer(app):
     await app.work(app.operator.approve(run.id, waits["approval"].wait_id, args={"amount": 5}))
     assert app.ran == [("a", 5, "")]
     assert "The blue one" in app.runs()[0]["output"]
+
+
+@only(PydanticAi)
+async def test_a_streamed_run_shows_what_the_tool_will_get(app):
+    async def stream(messages, info):
+        yield {0: DeltaToolCall("refund", '{"order": "a", "amount": "4"}', tool_call_id="c")}
+
+    async with app.agent.run_stream("Go", model=FunctionModel(stream_function=stream)) as result:
+        await result.get_output()
+    assert app.waiting().tools[0].args == {"order": "a", "amount": 4, "api_key": ""}
 
 
 @only(PydanticAi)

@@ -117,12 +117,14 @@ class Livehub(AbstractCapability[Any]):
                 await self._announce(invocation, result.output)
                 invocation.pause()
             else:
-                invocation.finish(result.output)
+                guarded(invocation.finish)(result.output)
             return result
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
+        # `run_stream` defers its calls without validating them, so no later hook would give this.
+        self._tools = ctx.tool_manager
         if self._guard.names:
             parameters = request_context.model_request_parameters
             guarding.check_names(self._guard, parameters, self._fixed_names)

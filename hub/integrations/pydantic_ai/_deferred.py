@@ -87,7 +87,7 @@ async def _validate(tools: ToolManager[Any] | None, call: ToolCallPart) -> dict[
 
 async def may_run(tools: ToolManager[Any] | None, call: ToolCallPart) -> bool:
     """False if a claimed approval is not of what the tool would get, or its edit is not valid."""
-    answer = claimed_answer(_approval_id(call))
+    answer = claimed_answer(_approval_id(call)) if current_claim() else None
     if answer is None:
         return True
     if answer.covers(call.tool_name, await as_shown(tools, call)) and answer.args:
