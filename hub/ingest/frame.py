@@ -45,6 +45,8 @@ class ParsedFrame(msgspec.Struct, gc=False):
     indexes: list[int] | None = None
     # What was well formed, but meant nothing to the hub.
     ignored: int = 0
+    # Events of an export that were left out, since the hub has them.
+    repeated: int = 0
     # For the operator: the refused and misspelt events, with one entry for each type and reason.
     causes: list[RefusedEvent] = []
     # What was taken out of each event, by its place in `events`.

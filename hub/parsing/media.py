@@ -5,6 +5,7 @@ A part's `id` is a digest of its bytes, so the client and the hub give the same 
 
 import base64
 import hashlib
+import mimetypes
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -45,7 +46,7 @@ _BINARY_KINDS = frozenset(
     | {"image_url", "input_image", "input_audio", "input_file", "image_generation_call"}
 )
 # An object with none of these is no media part, which is quick to see.
-TELLING_KEYS = frozenset({"type", "b64_json", "inline_data", "inlineData", *_TYPE_KEYS})
+TELLING_KEYS = frozenset({"type", "format", "b64_json", "inline_data", "inlineData", *_TYPE_KEYS})
 _DESCRIBING_KEYS = frozenset({*PART_KEYS, "format", "source_type", *_TYPE_KEYS})
 
 
@@ -82,6 +83,8 @@ def from_data_url(text: str) -> Media | None:
 
 def from_part(given: Mapping[Any, Any]) -> Media | None:
     """A vendor's part as media. Its other fields, such as a file's name, stay in the part."""
+    if media := _from_bedrock(given):
+        return media
     kind = given.get("type")
     is_binary = type(kind) is str and kind in _BINARY_KINDS
     if is_binary or "inline_data" in given or "inlineData" in given:
@@ -91,6 +94,18 @@ def from_part(given: Mapping[Any, Any]) -> Media | None:
             if media is not None:
                 return _with_others(media, given, key)
     return _from_fields(given, is_binary=is_binary or "b64_json" in given)
+
+
+def _from_bedrock(given: Mapping[Any, Any]) -> Media | None:
+    """Bedrock's JSON has `{"format": "png", "source": {"bytes": …}}`, for every kind of file."""
+    format, source = given.get("format"), given.get("source")
+    if type(format) is not str or not isinstance(source, Mapping) or len(source) != 1:
+        return None
+    content = source.get("bytes")
+    if type(content) is not str:
+        return None
+    media = _from_base64(content, mimetypes.types_map.get(f".{format}"))
+    return media and _with_others(media, given, "source")
 
 
 def _from_fields(given: Mapping[Any, Any], *, is_binary: bool) -> Media | None:

@@ -36,6 +36,13 @@ class Rejected(Wire, tag="rejected"):
     reason: str
 
 
+class Repeated(Wire, tag="repeated"):
+    """This many events of a frame came from an export, and the hub already had them."""
+
+    seq: int | None
+    count: int
+
+
 class Notice(Wire, tag="notice"):
     message: str
 
@@ -57,3 +64,4 @@ class IngestResult(Wire, omit_defaults=True):
     notices: list[str] | None = None
     error: str | None = None
     input_missing: bool = False
+    repeated: int = 0

@@ -27,6 +27,7 @@ const LOOKS = {
   lost: ["bad", "lost", "Lost"],
   ok: ["good", "done", "OK"],
   error: ["bad", "failed", "Error"],
+  "never started": ["warn", "stopped", "Never started"],
   denied: ["quiet", "stopped", "Denied"],
   // Waits
   approved: ["good", "done", "Approved"],

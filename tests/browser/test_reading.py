@@ -114,12 +114,13 @@ def test_markdown_is_rendered_harmlessly_with_a_switch_to_its_source(shared, pag
     expect(button(page, "Source")).to_have_attribute("aria-pressed", "true")
 
 
-def test_pictures_show_and_no_field_of_a_message_is_hidden(shared, page):
+def test_pictures_show_and_no_field_of_a_message_is_hidden(shared, page, complaints):
     content = [
         {"type": "text", "text": "What is *this*?", "citations": ["The pilot book"]},
         {"type": "image_url", "image_url": {"url": picture(200, 100)}},
         {"type": "input_file", "filename": "log.pdf", "file_data": "data:;base64,JVBERi0xLjcK"},
         {"type": "media", "mediaType": "image/png", "bytes": 1, "id": "../backup"},
+        {"type": "media", "mediaType": "text/csv", "bytes": 2, "id": "0" * 32},
     ]
     asked = [
         {"name": "zoom", "arguments": {"factor": 3}},
@@ -135,10 +136,22 @@ def test_pictures_show_and_no_field_of_a_message_is_hidden(shared, page):
         "The pilot book",
         "application/pdf, 9 bytes",
         "log.pdf",
+        "text/csv, 2 bytes: not kept",
         '"factor": 3',
         '"side": "port"',
     ):
         expect(details(page)).to_contain_text(text)
+    expect(details(page).locator("a[download]")).to_have_text("application/pdf, 9 bytes")
+    assert "404" in complaints.pop()
+
+
+def test_a_call_that_its_worker_passed_over_says_so(shared, page):
+    agent = fresh(shared, "billing")
+    agent.send("tool_start", toolCallId="c", toolName="refund", pending=True)
+    agent.send("wait_start", toolCallId="c", durable=True).send("wait_end", toolCallId="c")
+    agent.send("run_end")
+    page.goto(agent.url)
+    expect(page.get_by_text("Never started").first).to_be_visible()
 
 
 def test_a_sessions_trajectory_has_both_of_its_agents(shared, page):

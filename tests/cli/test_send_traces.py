@@ -121,8 +121,15 @@ def test_an_export_counts_once_when_it_is_resumed_repeated_or_sent_home(
         assert count == 7
         whole.write_text(text)
     part.write_text("".join(whole.read_text().splitlines(keepends=True)[:4]))
-    for target, file in [(hub, part), (hub, whole), (hub, whole), (hub, part), (home, whole)]:
-        assert livehub(target.url, "send", file).code == 0
+    for target, file, said in [
+        (hub, part, "4 events accepted"),
+        (hub, whole, "4 events accepted, 4 already there"),
+        (hub, whole, "0 events accepted, 8 already there"),
+        (hub, part, "0 events accepted, 4 already there"),
+        (home, whole, "0 events accepted, 8 already there"),
+    ]:
+        result = livehub(target.url, "send", file)
+        assert (result.code, result.out) == (0, f"{said}, 0 refused.\n")
     for target in (hub, home):
         run = only_run(target, source=source)
         assert (run["status"], run["llmCalls"], run["costUsd"]) == ("completed", 3, 3)

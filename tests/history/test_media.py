@@ -39,6 +39,7 @@ VENDORS = {
     "Gemini": {
         "inlineData": {"mimeType": "image/png", "data": base64.urlsafe_b64encode(PNG).decode()}
     },
+    "Bedrock": {"format": "png", "source": {"bytes": B64}},
     "MCP": {"type": "image", "mimeType": "image/png", "data": B64},
     "LangChain": {"type": "image", "mime_type": "image/png", "base64": B64},
     "OpenTelemetry": {"type": "blob", "mime_type": "image/png", "content": B64},

@@ -154,16 +154,17 @@ class _Tally:
         self._connection, self.traces = connection, traces
         self._numbering = Numbering()
         self._warnings: set[str] = set()
-        self.accepted = self.refused = self.last_line = 0
+        self.accepted = self.repeated = self.refused = self.last_line = 0
 
     @property
     def summary(self) -> str:
-        events = f"{counted(self.accepted, 'event')} accepted, {self.refused:,} refused."
+        repeated = f"{self.repeated:,} already there, " if self.repeated else ""
+        events = f"{counted(self.accepted, 'event')} accepted, {repeated}{self.refused:,} refused."
         if not (self.traces.requests or self.traces.refused):
             return events
         return (
             f"{events} {self.traces.summary}"
-            if self.accepted or self.refused
+            if self.accepted or self.repeated or self.refused
             else self.traces.summary
         )
 
@@ -175,7 +176,9 @@ class _Tally:
         events = [item for item in found if item.type not in (TRACES, OTHER_SIGNAL)]
         events = list(map(self._numbering.numbered, events))
         refused = list(self._connection().store(events)) if events else []
-        self.accepted += len(events) - len(refused)
+        repeated = self._connection().take_repeated() if events else 0
+        self.repeated += repeated
+        self.accepted += len(events) - len(refused) - repeated
         for line, reason in sorted([*refused, *(i for i in items if isinstance(i, Broken))]):
             self.refused += 1
             say(f"line {line}: {reason}", stderr=True)

@@ -157,6 +157,7 @@ def _step_row(step: Step) -> list[Cell]:
         case ToolSpan():
             kind, name = "tool", step.tool_name
             detail = _asked_and_got(step.args, step.error or step.result)
+            outcome = "never started" if step.not_started else outcome
             outcome = "denied" if step.denied else outcome
     return [
         "+" + duration(step.offset_ms),

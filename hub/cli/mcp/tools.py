@@ -27,7 +27,8 @@ _RUN = (
     "unpricedCalls error endReason waitReason labels prompt"
 )
 _STEP = (
-    "n kind toolName model outcome denied cancelled duplicate durationMs costUsd costPartial error"
+    "n kind toolName model outcome denied cancelled notStarted duplicate durationMs costUsd"
+    " costPartial error"
 )
 _INCIDENT = "severity kind message firstAtMs acknowledgedBy"
 

@@ -35,6 +35,8 @@ class IngestConnection(ExitStack):
         self._remote, self._source = remote, source
         self._session = IngestSession(EventBuffer(sys.maxsize))
         self._socket: ClientConnection | None = None
+        # By batch, since one may be sent twice: how many of its events the hub already had.
+        self._repeated: dict[int, int] = {}
         self._exchange(outage_seconds=0, refusal_seconds=_RETRY_SECONDS if is_pipe else 0)
 
     def store(self, events: list[Found]) -> Iterator[Broken]:
@@ -55,6 +57,11 @@ class IngestConnection(ExitStack):
                 if reason := reasons.get(index, reasons.get(None)):
                     yield Broken(event.line, reason)
 
+    def take_repeated(self) -> int:
+        """How many events the hub has left out since the last call, because it had them."""
+        repeated, self._repeated = self._repeated, {}
+        return sum(repeated.values())
+
     def _exchange(self, outage_seconds: float, refusal_seconds: float) -> dict[int | None, str]:
         """Get what is sealed acknowledged. Returns the refusals by index; None is for all."""
         session, failover = self._session, self._remote.failover
@@ -69,6 +76,8 @@ class IngestConnection(ExitStack):
                     reply = session.receive(socket.recv(_RETRY_SECONDS))
                     if reply.get("type") == "notice":
                         say(f"The hub advises: {reply['message']}", stderr=True)
+                    elif reply.get("type") == "repeated":
+                        self._repeated[reply["seq"]] = reply["count"]
                     elif reply.get("type") == "rejected":
                         reasons[reply["index"]] = reply["reason"]
                         if reply["seq"] is None:

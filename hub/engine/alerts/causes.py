@@ -9,8 +9,6 @@ from hub.wire.blocks import DENIED_BY_A_BLOCK
 
 # The error of a call that failed and did not say why.
 NO_WORDS = "failed"
-# Shorter words, such as "error", are part of too many unrelated errors.
-_MIN_QUOTED_CHARS = 10
 
 
 class Cause(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -75,12 +73,3 @@ def was_cancelled(run: Run, call: Call) -> bool:
 def comes_from_a_block(error: str | None) -> bool:
     """Whether an error is a blocked call's, passed on by the tools and runs around that call."""
     return error is not None and DENIED_BY_A_BLOCK in read_error(error).reason.lower()
-
-
-def is_wrapped_in(error: str, reason: str, is_last_call: bool) -> bool:
-    """Whether a run's error passes on a call's, as in `RetryError: gave up: 529 overloaded`."""
-    words = reason.partition(": ")[2] or reason
-    if len(words) >= _MIN_QUOTED_CHARS and words in error:
-        return True
-    status = read_error(reason).http_status
-    return is_last_call and status is not None and status == read_error(error).http_status

@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from hub.engine.alerts.causes import NO_WORDS, comes_from_a_block, is_wrapped_in, words_of
+from hub.engine.alerts.blame import blame
+from hub.engine.alerts.causes import NO_WORDS, Cause, comes_from_a_block, words_of
 from hub.engine.state import ERROR_CHARS
 from hub.history.keys import number_in
 from hub.history.sql import insert, json_text, select_all
@@ -90,29 +91,36 @@ def _of_run(n: int, run: RunSummary, calls: list[_Call], known: list[Failure]) -
     text = run.error or run.outcome
     if comes_from_a_block(text):
         return None
-    at = run.ended_at_ms or run.started_at_ms
-    row = Failure(n, WHOLE_RUN, at, "", "", *_fingerprint_and_message(text))
-    last_n = next((call.n for call in calls if call.outcome != "interrupted"), None)
-    own = [failure for failure in known if failure.run == n]
+    known = sorted(known, key=lambda failure: (failure.at, failure.n), reverse=True)
+    causes = [_as_cause(failure, is_own=failure.run == n) for failure in known]
+    own = {
+        failure.n: cause for failure, cause in zip(known, causes, strict=True) if failure.run == n
+    }
+    last_n = next((call.n for call in calls if call.outcome != "interrupted"), WHOLE_RUN)
     # A run keeps only the two ends of a long error.
-    same = {call.n for call in calls if call.error and clip_middle(call.error, ERROR_CHARS) == text}
-    for failure in own:
-        if failure.fingerprint == row.fingerprint or failure.n in same:
-            return None
-        is_last = failure.n == last_n
-        if is_wrapped_in(text, failure.message, is_last) if text else is_last:
-            return None
-    for failure in own:
-        if failure.n == last_n and failure.message == _NO_REASON:
-            # The run says what the call did not.
-            return failure._replace(fingerprint=row.fingerprint, message=row.message)
-    passed_on = (each for each in known if text and each.fingerprint == row.fingerprint)
+    same = (call.n for call in calls if call.error and clip_middle(call.error, ERROR_CHARS) == text)
     cut_short = (c for c in calls if c.outcome == "interrupted" and c.ended_at == run.ended_at_ms)
-    blamed = {(f.tool, f.model) for f in passed_on} or {(c.tool, c.model) for c in cut_short}
-    if len(blamed) != 1:
-        return row
-    tool, model = blamed.pop()
-    return row._replace(tool=tool, model=model)
+    cause, origin = blame(
+        text,
+        causes,
+        last=own.get(last_n),
+        shortened=own.get(next(same, WHOLE_RUN)),
+        cut_short={Cause(model=call.model, tool_name=call.tool) for call in cut_short},
+    )
+    if any(each.fingerprint == cause.fingerprint for each in own.values()):
+        # A call's row stands for it already.
+        return None
+    fingerprint, message = _fingerprint_and_message(text)
+    if origin is not None and origin is own.get(last_n):
+        # The run says what the call did not.
+        return known[causes.index(origin)]._replace(fingerprint=fingerprint, message=message)
+    at = run.ended_at_ms or run.started_at_ms
+    return Failure(n, WHOLE_RUN, at, cause.tool_name or "", cause.model or "", fingerprint, message)
+
+
+def _as_cause(failure: Failure, *, is_own: bool) -> Cause:
+    error = NO_WORDS if failure.message == _NO_REASON else failure.message
+    return Cause(failure.model, None, failure.tool, error if is_own else None, failure.fingerprint)
 
 
 def _known_failures(

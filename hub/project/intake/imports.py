@@ -27,8 +27,12 @@ async def drop_repeats(pipeline: Pipeline, frame: ParsedFrame) -> None:
     if all(is_new):
         return
     indexes = frame.indexes or range(len(places))
-    frame.indexes = [index for index, new in zip(indexes, is_new, strict=True) if new]
-    frame.events = [event for event, new in zip(frame.events, is_new, strict=True) if new]
+    kept = [place for place, new in enumerate(is_new) if new]
+    frame.indexes = [indexes[place] for place in kept]
+    frame.events = [frame.events[place] for place in kept]
+    frame.media = {now: frame.media[old] for now, old in enumerate(kept) if old in frame.media}
+    frame.repeated = len(set(indexes)) - len(set(frame.indexes))
+    frame.accepted -= frame.repeated
 
 
 def _place(meta: Meta) -> tuple[ExportedRun, int] | None:

@@ -121,7 +121,13 @@ class Ingest:
         accepted = frame.accepted - (len(refused) - len(frame.refusals))
         rejected = sorted(refused.values(), key=lambda r: (r.index is None, r.index))
         missing = self._pipeline.inputs.take_unresolved(source)
-        return IngestResult(max(0, accepted), rejected, notices or None, input_missing=missing)
+        return IngestResult(
+            max(0, accepted),
+            rejected,
+            notices or None,
+            input_missing=missing,
+            repeated=frame.repeated,
+        )
 
     @contextlib.asynccontextmanager
     async def dialect_state(self, key: str) -> AsyncIterator[str | None]:

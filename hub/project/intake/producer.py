@@ -14,7 +14,7 @@ from hub.project.intake.tokens import TokenMerger, can_merge
 from hub.project.pipeline.pipeline import Pipeline
 from hub.project.pipeline.sequencer import ENTRY_WEIGHT
 from hub.wire.base import UnavailableError
-from hub.wire.frames import Ack, InputMissing, Notice, Rejected
+from hub.wire.frames import Ack, InputMissing, Notice, Rejected, Repeated
 
 # One entry on its way to disk and one being folded. Past this the socket is not read, so a
 # flood waits in its own buffers and not ahead of everyone else.
@@ -25,7 +25,7 @@ _LOOK_SECONDS = 0.25
 # For a socket whose frames are not numbered, and so continue no earlier socket's.
 _NO_EPOCH = "-"
 
-Reply = Ack | Rejected | Notice | InputMissing
+Reply = Ack | Rejected | Repeated | Notice | InputMissing
 
 
 class _Part(msgspec.Struct, gc=False):
@@ -79,6 +79,8 @@ class Producer:
         self._note_epoch(frame.numbering)
         for refusal in frame.refusals:
             self._reply(Rejected(frame.numbering.seq, refusal.index, refusal.reason))
+        if frame.repeated:
+            self._reply(Repeated(frame.numbering.seq, frame.repeated))
         # Under an access token that is limited by source, each event is checked by itself.
         only_tokens = not self._sources and can_merge(frame)
         if only_tokens and self._merger is not None and self._merger.add(frame, size):

@@ -1,5 +1,6 @@
 // Media parts: a raster image as itself, and anything else as its type and size.
 
+import { ApiError, api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { clip, count } from "../../lib/format.js";
 import { redraw } from "../../lib/frame.js";
@@ -8,8 +9,8 @@ import { redraw } from "../../lib/frame.js";
 
 const MAX_SHOWN = 24;
 const RASTER = /^image\/(png|jpeg|gif|webp|avif)$/;
-/** The addresses that gave no picture. @type {Set<string>} */
-const failed = new Set();
+/** Why an address gives nothing, or null if it may. @type {Map<string, string | null>} */
+const problems = new Map();
 /** @type {WeakMap<object, MediaPart[]>} */
 const partsByValue = new WeakMap();
 
@@ -48,14 +49,13 @@ function figure(part) {
   // An agent can write a part itself, so its id must not be able to name any other address.
   const href = /^[0-9a-f]{32}$/.test(String(part.id)) ? `api/media/${part.id}` : null;
   const caption = describeMedia(part);
-  if (!href || failed.has(href))
-    return h("p.media", null, `${caption}: ${href ? "cannot be shown" : "too large to keep"}`);
-  if (!RASTER.test(part.mediaType))
+  const problem = href ? problems.get(href) : "too large to keep";
+  if (!href || problem) return h("p.media", null, `${caption}: ${problem}`);
+  if (!RASTER.test(part.mediaType)) {
+    if (!problems.has(href)) check(href, null);
     return h("p.media", null, h("a", { href, download: true }, caption));
-  const onerror = () => {
-    failed.add(href);
-    redraw();
-  };
+  }
+  const onerror = () => check(href, "cannot be shown");
   const image = h("img", { src: href, alt: caption, loading: "lazy", onerror });
   return h(
     "figure.media",
@@ -63,6 +63,17 @@ function figure(part) {
     h("a", { href, target: "_blank", rel: "external" }, image),
     h("figcaption", null, caption),
   );
+}
+
+/** Ask whether the hub has it. @param {string} href @param {string | null} problem if it has */
+async function check(href, problem) {
+  problems.set(href, problem);
+  try {
+    await api(href, "HEAD");
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 404) problems.set(href, "not kept");
+  }
+  redraw();
 }
 
 /** @param {number} bytes */

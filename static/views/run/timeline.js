@@ -71,6 +71,7 @@ export function buildTimeline(run) {
   /** @param {AnySpan} span */
   const stateOf = (span) => {
     if ("denied" in span && span.denied) return "denied";
+    if (span.kind === "tool" && span.notStarted) return "never started";
     if (span.kind === "tool" && abandoned.has(span.toolCallId) && span.outcome) return "abandoned";
     if (span.kind === "wait" && span.outcome && span.resolution) return span.resolution;
     if (wasCancelled(span)) return "cancelled";

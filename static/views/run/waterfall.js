@@ -175,10 +175,12 @@ function row(item, scene, share) {
   const streaming = open?.partial || open?.progress;
   const failed =
     span &&
-    ["error", "interrupted", "lost", "denied", "abandoned", "cancelled"].includes(item.state);
+    ["error", "interrupted", "lost", "denied", "abandoned", "cancelled", "never started"].includes(
+      item.state,
+    );
   const isTagged =
     item.command ||
-    (span && ["denied", "abandoned", "cancelled"].includes(item.state)) ||
+    (span && ["denied", "abandoned", "cancelled", "never started"].includes(item.state)) ||
     (span?.kind === "wait" && span.resolution !== null && span.outcome !== null) ||
     (item.state === "waiting" && span?.kind !== "wait");
   const classes = [

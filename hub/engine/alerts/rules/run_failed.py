@@ -6,12 +6,11 @@ A run that a block has stopped raises none: that is what the block was set for.
 
 import msgspec
 
+from hub.engine.alerts.blame import blame
 from hub.engine.alerts.causes import (
-    NO_WORDS,
     Cause,
     cause_of,
     comes_from_a_block,
-    is_wrapped_in,
     subject_of,
     was_stopped,
 )
@@ -83,30 +82,20 @@ class RunFailed(Rule[Options]):
             self._remember(parent, msgspec.structs.replace(cause, error=None))
 
     def _blame(self, run: Run, error: str | None) -> Cause:
-        """A call that failed in other words is not blamed: the run may have handled that."""
-        own, memory = cause_of(None, error), self.memory(run, _Memory)
-        if memory.long_error and memory.long_error[0] == digest_key(error or ""):
-            return memory.long_error[1]
-        last = memory.failures[0] if memory.last_call_failed else None
-        same = [each for each in memory.failures if each.fingerprint == own.fingerprint]
-        if same:
-            # A sub-agent's failure comes first: the tool that ran it only passed the error on.
-            return _in_words_of(own, min(same, key=lambda each: each.error is not None))
-        for failure in memory.failures:
-            if error and failure.error and is_wrapped_in(error, failure.error, failure is last):
-                return failure
-        if last is not None and error is None:
-            return last
-        if last is not None and last.error == NO_WORDS:
-            return _in_words_of(own, last)
+        memory = self.memory(run, _Memory)
+        long_digest, long_cause = memory.long_error or (None, None)
         cut_short = {
             cause_of(call)
             for call in run.interrupted.values()
             if isinstance(call, Call) and call.end == run.end
         }
-        if len(cut_short) == 1 and not self.state.replays_old_entry:
-            return _in_words_of(own, cut_short.pop())
-        return own
+        return blame(
+            error,
+            memory.failures,
+            last=memory.failures[0] if memory.last_call_failed else None,
+            shortened=long_cause if long_digest == digest_key(error or "") else None,
+            cut_short=set() if self.state.replays_old_entry else cut_short,
+        ).cause
 
     def _remember(self, run: Run, cause: Cause) -> None:
         memory = self.memory(run, _Memory)
@@ -115,7 +104,3 @@ class RunFailed(Rule[Options]):
 
     def _recover_after(self, agent: str) -> int:
         return self.options_for(agent, "").recover_after
-
-
-def _in_words_of(own: Cause, blamed: Cause) -> Cause:
-    return msgspec.structs.replace(blamed, error=own.error, fingerprint=own.fingerprint)
