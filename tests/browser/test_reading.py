@@ -142,7 +142,7 @@ def test_pictures_show_and_no_field_of_a_message_is_hidden(shared, page, complai
     ):
         expect(details(page)).to_contain_text(text)
     expect(details(page).locator("a[download]")).to_have_text("application/pdf, 9 bytes")
-    assert "404" in complaints.pop()
+    forgive(complaints, "404")
 
 
 def test_a_call_that_its_worker_passed_over_says_so(shared, page):

@@ -196,3 +196,18 @@ def test_an_export_takes_media_to_another_hub_or_says_what_it_left(start_hub, tm
     assert fetch(second, run["calls"][1]["args"][0]).content == PNG
     parts = only_run(second, runId="c")["calls"][0]["result"]
     assert [fetch(second, part).content for part in parts] == pictures
+
+
+def test_an_import_keeps_the_media_that_follow_events_which_it_repeats(shared_hub):
+    picture = PNG + b"imported"
+    result = {"type": "media", "mediaType": "image/png", "data": encoded(picture)}
+    events = [event("note", "import") for _ in range(300)]
+    events += [tool_start(run="import"), tool_end(run="import", result=result)]
+    for number, each in enumerate(events, 1):
+        at = 1_700_000_000_000
+        each["meta"] |= {"source": "old", "recordedAtMs": at, "recordedPlace": [at, number]}
+    call(shared_hub, "POST", "/api/events", json=events[:300])
+    answer = call(shared_hub, "POST", "/api/events", json=events).json()
+    assert (answer["accepted"], answer["repeated"]) == (2, 300)
+    part = only_run(shared_hub, runId="import")["calls"][0]["result"]
+    assert fetch(shared_hub, part).content == picture

@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+from hub.engine import records
 from hub.engine.records import EventBatch
 from hub.engine.runs import index
+from hub.history.erase import deletion
 from hub.history.query.runs import endings, runs
 from hub.outputs.otlp.spans import SpanReader
 from hub.project.pipeline.recall import Recall
@@ -121,3 +123,13 @@ def test_a_reopened_run_survives_a_crash_and_an_export(start_hub, tmp_path):
     other.send(map(json.loads, exported.splitlines()))
     copy = only_run(other)
     assert (copy["status"], [call["outcome"] for call in copy["calls"]]) == ("failed", ["ok", "ok"])
+
+
+def test_a_forgotten_run_that_is_deleted_goes_on_under_control(folder):
+    bench = folder.bench
+    bench.send(start(), tool_start(), tool_end())
+    bench.advance(HOUR)
+    bench.engine.state.ended.clear()
+    bench.apply(records.DeleteRuns(deletion.by_number(folder.db, 1).runs))
+    bench.send(tool_start("c2"))
+    assert command(bench, "cancel").run == "hub-2"
