@@ -15,6 +15,7 @@ from opentelemetry.trace import StatusCode
 from hub.client import Client, default_client
 from hub.client.integration import ANY_WAITING, guarded
 from hub.spans import duplicates
+from hub.spans.content import given
 from hub.spans.reading import Json, Role, Span
 
 __all__ = ["HubSpanProcessor"]
@@ -241,7 +242,7 @@ class HubSpanProcessor(SpanProcessor):
 
     def _send(self, *events: Json) -> None:
         for event in events:
-            self._client.emit(event["type"], event["payload"], meta=event["meta"])
+            self._client.emit(event["type"], given(event["payload"]), meta=event["meta"])
 
 
 def _counts_as_model_call(node: _Node) -> bool:

@@ -19,13 +19,14 @@ _NUMBERED = (
     "retrieval.documents.",
     *("gen_ai.prompt.", "gen_ai.completion.", "llm.request.functions."),
 )
-# How the name of every attribute that holds content begins.
 _CONTENT = (
     *("gen_ai.input.", "gen_ai.output.", "gen_ai.system_instructions", "gen_ai.tool.definitions"),
     *("llm.invocation_parameters", "ai.prompt", "ai.response.", "gcp.vertex.agent.llm_"),
     *_NUMBERED,
 )
 _PARAMETERS = {f"gen_ai.request.{name}": name for name in PARAMETERS}
+# How the name of every attribute that `Content` reads begins.
+CONTENT_PREFIXES = (*_CONTENT, *_PARAMETERS)
 _MAX_NAME_PARTS = 10
 
 
@@ -64,7 +65,7 @@ class Content:
     def __init__(self, attributes: Mapping[str, Any], events: Sequence[SpanEvent]) -> None:
         self.attributes = {k: v for k, v in attributes.items() if k.startswith(_CONTENT)}
         self.events = events
-        # Instrumentations send no content unless they are asked to, so this is the common case.
+        # Many spans have only a model's parameters.
         self._is_empty = not (self.attributes or events)
         self._all_attributes = attributes
 
@@ -118,8 +119,6 @@ class Content:
         return [found.get("document") for found in self._numbered("retrieval.documents")]
 
     def model_input(self) -> Json:
-        if self._is_empty and _PARAMETERS.keys().isdisjoint(self._all_attributes):
-            return {}
         system = [message.text for message in self.sent if message.role in _SYSTEM_ROLES]
         messages = [
             one for m in self.sent if m.role not in _SYSTEM_ROLES for one in m.in_hub_form()
@@ -293,11 +292,11 @@ def given(fields: Json) -> Json:
 
 
 def as_text(value: Any) -> str | None:
-    return (str(value) or None) if isinstance(value, str | int) else None
+    return (str(value) or None) if isinstance(value, (str, int)) else None
 
 
 def as_items(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else []
+    return list(value) if isinstance(value, (list, tuple)) else []
 
 
 def parsed(value: Any, starts: tuple[str, ...] = ("{", "[")) -> Any:

@@ -31,10 +31,20 @@ class SeenCall(msgspec.Struct, array_like=True):
     @classmethod
     def of(cls, span: Span) -> "SeenCall":
         usage = span.usage
-        tokens = usage and f"{usage.get('input')} {usage.get('output')}"
-        texts = span.instrumentation, span.response_id, span.answer_outline, tokens
-        sums = (zlib.crc32(text.encode(errors="replace")) if text else 0 for text in texts)
-        return cls(span.span_id, span.parent_id, span.start_ns, span.end_ns, *sums)
+        return cls(
+            span.span_id,
+            span.parent_id,
+            span.start_ns,
+            span.end_ns,
+            _checksum(span.instrumentation),
+            _checksum(span.response_id),
+            _checksum(span.answer_outline),
+            _checksum(f"{usage.get('input')} {usage.get('output')}" if usage else None),
+        )
+
+
+def _checksum(text: str | None) -> int:
+    return zlib.crc32(text.encode(errors="replace")) if text else 0
 
 
 def pair(span: Span, recent: list[SeenCall]) -> SeenCall | None:

@@ -13,6 +13,7 @@ from hub.parsing.usage import Billed, read_response
 from hub.spans import attributes as names
 from hub.spans.attributes import Role
 from hub.spans.content import Content, Message, SpanEvent, as_items, as_text, given, parsed
+from hub.spans.facts import read_facts
 from hub.spans.frameworks import restated
 from hub.spans.lazy import cached_property
 from hub.wire.base import MAX_LABELS, MAX_NUMBER
@@ -27,6 +28,13 @@ _CANCELLATIONS = ("CancelledError", "GeneratorExit", "KeyboardInterrupt", "Abort
 # Google ADK sums up parallel tool calls, which have spans of their own, in one more.
 _MERGED_TOOLS = "execute_tool (merged)"
 _JSON_STARTS = ("{", "[", '"')
+# The counts that only a vendor's whole response may have, by their names there.
+_BILLED_COUNTS = {
+    "cache_write_1h": "cacheWrite1h",
+    "input_audio": "inputAudio",
+    "output_audio": "outputAudio",
+    "web_searches": "webSearches",
+}
 
 
 @dataclass
@@ -49,27 +57,48 @@ class Span:
     def __post_init__(self) -> None:
         if more := restated(self.name, self.attributes):
             self.attributes = {**self.attributes, **more}
+        facts = self._facts = read_facts(self.attributes)
+        # Instrumentations send no content unless they are asked to, so None is the common case.
+        has_content = facts.has_content or self.events
+        self._content = Content(self.attributes, self.events) if has_content else None
+        self.role = self._role()
+        # The agent that this span is, or says that it works for.
+        self.agent_name = (facts.entity if self.role == "agent" else None) or facts.agent
+        self._session = facts.session
+        if facts.metadata:
+            self.agent_name = self.agent_name or as_text(facts.metadata.get("lc_agent_name"))
+            for name in names.SESSION_IN_METADATA:
+                self._session = self._session or as_text(facts.metadata.get(name))
+        # The name that this step gives to the agent whose span is its parent.
+        self.agent_above = facts.agent_above
+        # Whether this tool call was held back until a person confirms it.
+        self.awaits_approval = facts.approval == "asked"
+        # Whether this may be a call that an earlier trace held back.
+        self.may_have_waited = self.role == "tool" and names.ADK_EVENT in self.attributes
+        # Whether another hub ended this run or call, before it exported it.
+        self.was_interrupted = facts.status == "interrupted"
+        self._is_labelled = bool(facts.metadata or facts.user or facts.tags is not None)
 
     @property
     def run_id(self) -> str:
         """The id of a run that is named after this span."""
         return f"{self.trace_id}-{self.span_id}"
 
-    @cached_property
-    def role(self) -> Role:
-        if self.name == _MERGED_TOOLS or self._text("gen_ai.tool.name") == "(merged tools)":
+    def _role(self) -> Role:
+        facts, attributes = self._facts, self.attributes
+        if self.name == _MERGED_TOOLS or attributes.get("gen_ai.tool.name") == "(merged tools)":
             return "other"
-        kind = self._text("openinference.span.kind")
-        if kind in ("AGENT", "CHAIN") and not self._role_by("gen_ai.operation.name"):
+        is_chain = facts.openinference_kind in ("AGENT", "CHAIN")
+        if is_chain and facts.operation not in names.OPERATIONS:
             # LangChain's instrumentation says AGENT for anything with "agent" in its name.
             if self._text("tool.name"):
                 return "tool"
-            if self.name == self._metadata.get("lc_agent_name"):
+            if self.name == facts.metadata.get("lc_agent_name"):
                 return "agent"
-            if self.name == self._metadata.get("langgraph_node"):
+            if self.name == facts.metadata.get("langgraph_node"):
                 return "other"
-        for attribute in names.ROLES:
-            if attribute in self.attributes and (role := self._role_by(attribute)):
+        for attribute, roles in names.ROLES.items():
+            if attribute in attributes and (role := roles.get(as_text(attributes[attribute]))):
                 return role
         is_adk_call = self.name == "call_llm" and self._text("gen_ai.request.model")
         return "llm" if is_adk_call else "other"
@@ -81,49 +110,28 @@ class Span:
             return "other"
         return names.OPERATIONS.get(self.name.partition(" ")[0], "other")
 
-    @cached_property
-    def agent_name(self) -> str | None:
-        """The agent that this span is, or says that it works for."""
-        own = self._text("traceloop.entity.name") if self.role == "agent" else None
-        return own or self._text(*names.AGENT) or as_text(self._metadata.get("lc_agent_name"))
-
     @property
     def default_agent(self) -> str | None:
         """An agent or a chain that names no agent goes by its own name."""
-        is_agent = "agent" in (self.role, self.role_by_name) and not self._text("ai.operationId")
-        if is_agent or self._text("openinference.span.kind") == "CHAIN":
+        is_agent = "agent" in (self.role, self.role_by_name) and not self._facts.vercel_operation
+        if is_agent or self._facts.openinference_kind == "CHAIN":
             return self.name.removeprefix("invoke_agent").strip() or None
         return None
 
     @property
-    def agent_above(self) -> str | None:
-        """The name that this step gives to the agent whose span is its parent."""
-        return self._text(names.NAMES_ITS_AGENT)
-
-    @property
     def is_workflow(self) -> bool:
         """Google ADK puts one around every agent, under that agent's name."""
-        return self._text("gen_ai.operation.name") == "invoke_workflow"
-
-    @property
-    def awaits_approval(self) -> bool:
-        """Whether this tool call was held back until a person confirms it."""
-        return self._text(names.APPROVAL) == "asked"
-
-    @property
-    def may_have_waited(self) -> bool:
-        """Whether this may be a call that an earlier trace held back."""
-        return names.ADK_EVENT in self.attributes and self.role == "tool"
+        return self._facts.operation == "invoke_workflow"
 
     @property
     def agent_key(self) -> str | None:
         """What an agent's span shares with the spans of its calls, if anything."""
-        return self._text("gen_ai.agent.call.id") or self.agent_name
+        return self._facts.agent_call_id or self.agent_name
 
     @property
     def call_id(self) -> str:
-        named = self._text(*names.TOOL_CALL_ID)
-        return named or as_text(self._metadata.get("lc_tool_call_id")) or self.span_id
+        named = self._facts.tool_call_id or as_text(self._facts.metadata.get("lc_tool_call_id"))
+        return named or self.span_id
 
     def within(self, outer: "Span | None") -> "Span":
         """Of two spans for one model call, the outer may have the messages, as in Google ADK."""
@@ -133,11 +141,8 @@ class Span:
 
     def meta(self, run_id: str) -> Json:
         """Traces overlap freely, so none of their runs takes part in the run-id guard."""
-        session = self._text(*names.SESSION)
-        if self._metadata:
-            for name in names.SESSION_IN_METADATA:
-                session = session or as_text(self._metadata.get(name))
-        return {"runId": run_id, "agent": self.agent_name, "sessionId": session, "concurrent": True}
+        agent, session = self.agent_name, self._session
+        return {"runId": run_id, "agent": agent, "sessionId": session, "concurrent": True}
 
     def run_start(self, meta: Json) -> Json:
         labels = self._labels | {"runtime": "opentelemetry", "traceId": self.trace_id}
@@ -161,41 +166,46 @@ class Span:
             return [turn_end, _event("wait_start", {"reason": reason}, meta, self.end_ns)]
         return [turn_end, _event("run_end", {"outcome": reason}, meta, self.end_ns)]
 
-    @property
-    def was_interrupted(self) -> bool:
-        """Whether another hub ended this run or call, before it exported it."""
-        return self._text("livehub.status") == "interrupted"
-
     def tool_start(self, meta: Json, call_id: str) -> Json:
-        name = self._text(*names.TOOL_NAME) or self.name.removeprefix("execute_tool ") or "tool"
+        name = self._facts.tool_name or self.name.removeprefix("execute_tool ") or "tool"
         payload = {"toolCallId": call_id, "toolName": name, "args": self.arguments}
         return _event("tool_start", payload, self._labelled(meta), self.start_ns)
 
     @cached_property
     def arguments(self) -> Any:
-        args = parsed(self._first(*names.TOOL_ARGUMENTS))
+        args = parsed(self._facts.tool_arguments)
         if args is None:
-            return self._content.in_event("gen_ai.tool.message", "content")
+            return self._content and self._content.in_event("gen_ai.tool.message", "content")
         # OpenLLMetry gives those of a Python call.
         is_by_keyword = as_object(args).keys() == {"args", "kwargs"} and not args["args"]
         return args["kwargs"] if is_by_keyword else args
 
     def tool_end(self, meta: Json, call_id: str) -> Json:
-        result = self._content.documents() or parsed(self._first(*names.TOOL_RESULT), _JSON_STARTS)
-        if result is None:
-            result = self._content.in_event("gen_ai.choice", "message")
+        result, approval = self._result(), self._facts.approval
+        payload = {
+            "toolCallId": call_id,
+            "result": result,
+            "error": self._call_error() if self.failed else None,
+            "durationMs": self._duration_ms(),
+        }
+        if self._facts.tool_status == "error" and not self.failed:
+            payload["error"] = as_text(result) or True
+        if approval:
+            why = "it was held back for approval" if approval == "asked" else "it was rejected"
+            payload |= {"denied": True, "error": why, "result": None}
+        return _event("tool_end", payload, meta, self.end_ns)
+
+    def _result(self) -> Any:
+        content = self._content
+        result = (content and content.documents()) or parsed(self._facts.tool_result, _JSON_STARTS)
+        if result is None and content:
+            result = content.in_event("gen_ai.choice", "message")
         if isinstance(result, dict) and result.get("type") == "tool":
             result = as_object(result.get("data")).get("content", result)
         # Strands gives a list of parts.
         if as_items(result) and all(as_object(part).keys() == {"text"} for part in result):
-            result = Message(None, result).text or result
-        payload = {"toolCallId": call_id, "result": result, **self._ending()}
-        if self._text("gen_ai.tool.status") == "error" and not self.failed:
-            payload["error"] = as_text(result) or True
-        if approval := self._text(names.APPROVAL):
-            why = "it was held back for approval" if approval == "asked" else "it was rejected"
-            payload |= {"denied": True, "error": why, "result": None}
-        return _event("tool_end", payload, meta, self.end_ns)
+            return Message(None, result).text or result
+        return result
 
     def held_for_approval(self, meta: Json) -> list[Json]:
         """The turn ends first, since its end would interrupt the call that is announced."""
@@ -206,77 +216,83 @@ class Span:
         return [turn_end, announced, _event("wait_start", wait, meta, self.end_ns)]
 
     def llm_start(self, meta: Json) -> Json:
-        payload = {**self._model(*names.MODEL, *names.ANSWERING_MODEL), "input": self.model_input}
-        meta = {**self._labelled(meta), "runtimeStageId": self.span_id}
-        return _event("llm_start", payload, meta, self.start_ns)
+        facts = self._facts
+        payload = {
+            "model": facts.model or facts.answering_model,
+            "provider": facts.provider and self._provider,
+            "input": self._content and self.model_input,
+        }
+        return _event("llm_start", payload, self._labelled(meta), self.start_ns, self.span_id)
 
     @cached_property
     def model_input(self) -> Json | None:
-        return self._content.model_input() or None
+        return (self._content and self._content.model_input()) or None
 
     @cached_property
     def usage(self) -> dict[str, int] | None:
-        counts = {
-            field: self._number(*attributes)
-            for field, attributes in names.USAGE.items()
-            if not self.attributes.keys().isdisjoint(attributes)
-        }
-        billed = self._billed
-        for field, count in (
-            ("cacheWrite1h", billed.get("cache_write_1h")),
-            ("inputAudio", billed.get("input_audio")),
-            ("outputAudio", billed.get("output_audio")),
-            ("webSearches", billed.get("web_searches")),
-        ):
-            # Without the tokens, these alone would pass for the whole usage.
-            if "input" in counts and type(count) is int and 0 < count <= MAX_NUMBER:
-                counts[field] = count
-        return {field: int(n) for field, n in counts.items() if n is not None} or None
+        usage = {}
+        for field, value in self._facts.usage.items():
+            count = _amount(value)
+            if count is not None:
+                usage[field] = int(count)
+        # Without the tokens, these alone would pass for the whole usage.
+        if self._facts.response and "input" in self._facts.usage:
+            for name, count in self._billed.items():
+                if name in _BILLED_COUNTS and type(count) is int and 0 < count <= MAX_NUMBER:
+                    usage[_BILLED_COUNTS[name]] = count
+        return usage or None
 
     def llm_end(self, meta: Json) -> Json:
-        billed, is_partial = self._billed, self.attributes.get(names.COST_PARTIAL) is True
-        reasons = self._first(*names.STOP_REASON)
+        facts, content, response_id = self._facts, self._content, self.response_id
+        billed = self._billed if facts.response else {}
+        reasons = as_items(facts.stop_reason)
         payload = {
-            **self._model(*names.ANSWERING_MODEL, *names.MODEL),
-            "content": _last_text(self._content.answered, "assistant"),
-            "toolCalls": self._content.tool_calls() or None,
+            "model": facts.answering_model or facts.model,
+            "provider": facts.provider and self._provider,
+            "content": content and _last_text(content.answered, "assistant"),
+            "toolCalls": (content and content.tool_calls()) or None,
             "usage": self.usage,
-            "costUsd": self._number(*names.COST),
-            "tier": self._text(*names.TIER) or as_text(billed.get("tier")),
-            "otherFees": billed.get("other_fees") or is_partial or None,
-            "responseId": self.response_id,
-            "fromSpan": bool(self.response_id) or None,
-            "stopReason": as_text(next(iter(as_items(reasons)), reasons)),
-            **self._ending(),
+            "costUsd": _amount(facts.cost),
+            "tier": facts.tier or as_text(billed.get("tier")),
+            "stopReason": as_text(reasons[0] if reasons else facts.stop_reason),
+            "error": self._call_error() if self.failed else None,
+            # The Vercel AI SDK keeps a model's span open while the tools that it called run.
+            "durationMs": _amount(facts.ms_to_finish) or self._duration_ms(),
         }
-        # The Vercel AI SDK keeps a model's span open while the tools that it called run.
-        payload["durationMs"] = self._number("ai.response.msToFinish") or payload["durationMs"]
-        return _event("llm_end", payload, {**meta, "runtimeStageId": self.span_id}, self.end_ns)
+        if billed.get("other_fees") or self.attributes.get(names.COST_PARTIAL) is True:
+            payload["otherFees"] = True
+        if response_id:
+            payload |= {"responseId": response_id, "fromSpan": True}
+        return _event("llm_end", payload, meta, self.end_ns, self.span_id)
 
     def llm_update(self, meta: Json, stage: str) -> Json:
         """Gives this span's usage to the call that another span has reported without any."""
-        payload = {"usage": self.usage, "costUsd": self._number(*names.COST)}
-        return _event("llm_update", payload, {**meta, "runtimeStageId": stage}, self.end_ns)
+        payload = {"usage": self.usage, "costUsd": _amount(self._facts.cost)}
+        return _event("llm_update", payload, meta, self.end_ns, stage)
 
-    @cached_property
+    @property
     def response_id(self) -> str | None:
-        return self._text(*names.RESPONSE_ID) or as_text(self._response.get("id"))
+        if self._facts.response_id or not self._facts.response:
+            return self._facts.response_id
+        return as_text(self._response.get("id"))
 
     @property
     def instrumentation(self) -> str:
         """Differs for the spans of two instrumentations, even if a file has lost their scopes."""
-        return " ".join([self.scope, *(name for name in names.ROLES if name in self.attributes)])
+        return " ".join([self.scope, *filter(self.attributes.__contains__, names.ROLES)])
 
     @property
     def answer_outline(self) -> str:
         """What any instrumentation would say of a model's answer."""
+        if self._content is None:
+            return ""
         calls = (f"{call['name']} {call.get('args')}" for call in self._content.tool_calls())
         return " ".join([_last_text(self._content.answered, "assistant") or "", *calls]).strip()
 
     @cached_property
     def _response(self) -> Json:
         """The vendor's response, if the span has it. Conventions name only some of what it says."""
-        response = self.attributes.get(names.RESPONSE)
+        response = self._facts.response
         is_whole = isinstance(response, str) and ('"usage"' in response or '"choices"' in response)
         return as_object(parsed(response)) if is_whole else {}
 
@@ -287,44 +303,46 @@ class Span:
     @property
     def ends_before_prompt(self) -> bool:
         """The Vercel AI SDK ends a tool's span before that of the model, which has the prompt."""
-        return self._text("ai.operationId") == "ai.toolCall"
+        return self._facts.vercel_operation == "ai.toolCall"
 
     def prompt(self) -> str | None:
         if self.role == "tool":
             return None
-        said = _last_text(self._content.sent, "user")
+        said = _last_text(self._content.sent, "user") if self._content else None
         if said or self.role == "llm":
             return said
-        call = as_object(parsed(self._first("traceloop.entity.input")))
+        call = as_object(parsed(self.attributes.get("traceloop.entity.input")))
         arguments = [*as_items(call.get("args")), *as_object(call.get("kwargs")).values()]
         return self._plain("input") or next((a for a in arguments if isinstance(a, str)), None)
 
     def _answer(self) -> str | None:
-        said = self._text("final_result") or _last_text(self._content.answered, "assistant")
-        returned = parsed(self._first("traceloop.entity.output"), _JSON_STARTS)
+        said = self._text("final_result")
+        if self._content and not said:
+            said = _last_text(self._content.answered, "assistant")
+        returned = parsed(self.attributes.get("traceloop.entity.output"), _JSON_STARTS)
         return said or self._plain("output") or as_text(returned)
 
     def _plain(self, side: str) -> str | None:
         is_json = self._text(f"{side}.mime_type") == "application/json"
         return None if is_json else self._text(f"{side}.value")
 
-    def _model(self, *attributes: str) -> Json:
-        provider = self._text(*names.PROVIDER)
-        if provider and self._text("ai.operationId"):
+    @cached_property
+    def _provider(self) -> str | None:
+        provider = self._facts.provider or ""
+        if self._facts.vercel_operation:
             # Such as `openai.chat`: the provider, and which of its APIs.
             provider = provider.partition(".")[0]
-        provider = None if provider in names.NO_PROVIDERS else provider
-        if provider and provider.lower() in names.SDK_VENDORS:
-            provider = self._provider_by_address() or provider
-        return {"model": self._text(*attributes), "provider": provider}
+        if provider.lower() in names.SDK_VENDORS:
+            return self._provider_by_address() or provider
+        return None if provider in names.NO_PROVIDERS else provider
 
     def _provider_by_address(self) -> str | None:
-        url = self._text(names.BASE_URL, names.HOST)
+        url = self._facts.address
         if not url:
             return None
         if "://" not in url:
             host = f"[{url}]" if url.count(":") > 1 else url
-            port = int(self._number(names.PORT) or _HTTPS_PORT)
+            port = int(_amount(self.attributes.get(names.PORT)) or _HTTPS_PORT)
             url = f"https://{host}" if port == _HTTPS_PORT else f"https://{host}:{port}"
         try:
             return provider_at(url)
@@ -333,15 +351,15 @@ class Span:
 
     def _labelled(self, meta: Json) -> Json:
         """The span that a run is named after may say less than its calls, or say it late."""
-        return {**meta, "labels": self._labels} if self._labels else meta
+        return {**meta, "labels": self._labels} if self._is_labelled and self._labels else meta
 
     @cached_property
     def _labels(self) -> dict[str, str]:
-        if not self._metadata and self.attributes.keys().isdisjoint(names.USER + names.TAGS):
+        if not self._is_labelled:
             return {}
-        known = given({"userId": self._text(*names.USER), "tags": parsed(self._first(*names.TAGS))})
+        known = given({"userId": self._facts.user, "tags": parsed(self._facts.tags)})
         labels = {}
-        for name, value in (known | self._metadata | known).items():
+        for name, value in (known | self._facts.metadata | known).items():
             items = [
                 item
                 for item in as_items(value) or [value]
@@ -354,19 +372,18 @@ class Span:
         return dict(list(labels.items())[:_MAX_LABELS])
 
     def _pending_approvals(self) -> list[str]:
-        calls = as_items(as_object(parsed(self._first("final_result"))).get("approvals"))
+        calls = as_items(as_object(parsed(self.attributes.get("final_result"))).get("approvals"))
         return [name for call in calls if (name := as_text(as_object(call).get("tool_name")))]
 
-    def _ending(self) -> Json:
-        duration = (self.end_ns - self.start_ns) / 1e6
-        timed = self.start_ns > 0 and duration >= 0
-        # The hub knows a cancel by this word, and counts it as no failure.
-        error = "cancelled" if self.failed and self._cancelled() else self._error()
-        return {"error": error, "durationMs": duration if timed else None}
+    def _duration_ms(self) -> float | None:
+        is_timed = 0 < self.start_ns <= self.end_ns
+        return (self.end_ns - self.start_ns) / 1e6 if is_timed else None
 
-    def _error(self) -> str | bool | None:
-        if not self.failed:
-            return None
+    def _call_error(self) -> str | bool:
+        """The hub knows a cancel by this word, and counts it as no failure."""
+        return "cancelled" if self._cancelled() else self._error()
+
+    def _error(self) -> str | bool:
         raised = next((found for name, found in reversed(self.events) if name == "exception"), {})
         parts = (as_text(raised.get(f"exception.{part}")) for part in ("type", "message"))
         described = ": ".join(part for part in parts if part)
@@ -376,54 +393,30 @@ class Span:
         kind = str(self._error()).partition(":")[0].partition("(")[0]
         return kind.endswith(_CANCELLATIONS)
 
-    @cached_property
-    def _content(self) -> Content:
-        return Content(self.attributes, self.events)
+    def _text(self, attribute: str) -> str | None:
+        return as_text(self.attributes.get(attribute))
 
-    @cached_property
-    def _metadata(self) -> Json:
-        metadata = dict(as_object(parsed(self.attributes.get("metadata"))))
-        for name, value in self.attributes.items():
-            if name.startswith(names.METADATA_PREFIXES):
-                prefix = next(filter(name.startswith, names.METADATA_PREFIXES))
-                metadata[name.removeprefix(prefix)] = value
-        return metadata
 
-    def _role_by(self, attribute: str) -> Role | None:
-        return names.ROLES[attribute].get(self._text(attribute))
-
-    def _first(self, *attributes: str) -> Any:
-        for name in attributes:
-            if (value := self.attributes.get(name)) is not None:
-                return value
+def _amount(value: Any) -> float | None:
+    if value is None:
         return None
-
-    def _text(self, *attributes: str) -> str | None:
-        for name in attributes:
-            if name in self.attributes and (text := as_text(self.attributes[name])):
-                return text
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
         return None
-
-    def _number(self, *attributes: str) -> float | None:
-        value = self._first(*attributes)
-        if value is None:
-            return None
-        try:
-            number = float(value)
-        except (TypeError, ValueError, OverflowError):
-            return None
-        return number if 0 <= number <= MAX_NUMBER else None
+    return number if 0 <= number <= MAX_NUMBER else None
 
 
 def _last_text(messages: list[Message], role: str) -> str | None:
     """The text of the last message from `role` that has any."""
-    if not messages:
-        return None
     return next((m.text for m in reversed(messages) if m.role == role and m.text), None)
 
 
-def _event(kind: str, payload: Json, meta: Json, at_ns: int) -> Json:
-    meta = given(meta)
+def _event(kind: str, payload: Json, meta: Json, at_ns: int, stage: str = "") -> Json:
+    """A field may be None, which the hub takes as absent."""
+    meta = meta.copy()
+    if stage:
+        meta["runtimeStageId"] = stage
     if at_ns > 0:
         meta["wallClockMs"] = at_ns / 1e6
-    return {"type": kind, "payload": given(payload), "meta": meta}
+    return {"type": kind, "payload": payload, "meta": meta}

@@ -9,6 +9,7 @@ A span that the trace already knows gives no events, so a retried export counts 
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 
 import msgspec
 
@@ -70,9 +71,13 @@ class Trace(msgspec.Struct):
 
     def owner(self, span_id: str) -> str | None:
         """The nearest agent, else the root: the span that stands for this one's run."""
-        for ancestor_id, node in self.lineage(span_id):
+        for _ in range(_MAX_DEPTH):
+            node = self.nodes.get(span_id)
+            if node is None:
+                return None
             if node.role == "agent" or node.parent_id is None:
-                return ancestor_id
+                return span_id
+            span_id = node.parent_id
         return None
 
 
@@ -86,7 +91,7 @@ def translate(
     spans: list[Span], trace: Trace, held: HeldCalls | None = None
 ) -> list[tuple[Span, Json]] | None:
     """Each event with the span that caused it. Updates the state, or gives None if none is new."""
-    ids = "".join(span.span_id for span in spans)
+    ids = "".join([span.span_id for span in spans])
     digest = hashlib.blake2b(ids.encode(), digest_size=6).hexdigest()
     if digest in trace.exports:
         return None
@@ -121,20 +126,23 @@ class _Translator:
         wanted += [node.parent_id for node in nodes.values() if node.parent_id]
         new = {}
         for span_id in wanted:
-            if span := unseen.pop(span_id, None):
-                new[span_id] = span
-                is_agent = span.role == "agent"
-                name = span.agent_name if is_agent else span.agent_above
-                node = nodes[span_id] = _Node(span.parent_id, span.role, unlinked=is_agent)
-                node.name, node.waits = name and name[:_MAX_NAME_CHARS], span.awaits_approval
-                wanted += [span.parent_id] if span.parent_id else []
+            span = unseen.pop(span_id, None)
+            if span is None:
+                continue
+            new[span_id] = span
+            is_agent = span.role == "agent"
+            name = span.agent_name if is_agent else span.agent_above
+            node = nodes[span_id] = _Node(span.parent_id, span.role, unlinked=is_agent)
+            node.name, node.waits = name and name[:_MAX_NAME_CHARS], span.awaits_approval
+            if span.parent_id in unseen:
+                wanted.append(span.parent_id)
         return new
 
     def events(self) -> list[tuple[Span, Json]] | None:
         if not self._new:
             return None
-        spans = sorted(self._new.values(), key=lambda span: span.start_ns)
-        owners = [span for span in spans if self._trace.owner(span.span_id) == span.span_id]
+        spans = sorted(self._new.values(), key=attrgetter("start_ns"))
+        owners = [span for span in spans if span.role == "agent" or span.parent_id is None]
         owners.sort(key=lambda span: -len(list(self._trace.lineage(span.span_id))))
         if self._held:
             self._resume(spans)
@@ -148,11 +156,10 @@ class _Translator:
         calls, late_usage = self._without_duplicates(calls)
         runs = [self._place(span) for span in calls]
         self._provisional = {run.run: run for run in self._trace.provisional}
-        prompts = {
-            run: prompt
-            for span, run in zip(reversed(calls), reversed(runs), strict=True)
-            if (prompt := span.prompt())
-        }
+        prompts: dict[str, str] = {}
+        for span, run in zip(calls, runs, strict=True):
+            if span.role == "llm" and run not in prompts and (prompt := span.prompt()):
+                prompts[run] = prompt
         wrappers = self._merge_wrappers(owners)
         for span in reversed(owners):
             if span.span_id not in wrappers:
@@ -217,7 +224,7 @@ class _Translator:
         above: dict[str | None, set[str]] = {}
         provisional_runs = {run.run for run in trace.provisional}
         for span_id, node in trace.nodes.items():
-            if owners and node.run in provisional_runs:
+            if node.run in provisional_runs and owners:
                 ancestors = {ancestor_id for ancestor_id, _ in trace.lineage(span_id)}
                 above[node.run] = above.get(node.run, ancestors) & ancestors
         under: dict[str, list[_Provisional]] = {}
@@ -293,7 +300,8 @@ class _Translator:
                 span, span.tool_start(meta, span.call_id) if is_tool else span.llm_start(meta)
             )
         elif span.role == "tool":
-            self._emit(span, span.tool_start(meta, span.call_id), span.tool_end(meta, span.call_id))
+            call_id = span.call_id
+            self._emit(span, span.tool_start(meta, call_id), span.tool_end(meta, call_id))
         else:
             end = span.llm_end(meta)
             if span.usage is None:
@@ -345,7 +353,8 @@ class _Translator:
             self._emit(cause, {"type": "run_start", "payload": {}, "meta": meta})
 
     def _emit(self, cause: Span, *events: Json) -> None:
-        self._events += [(cause, event) for event in events]
+        for event in events:
+            self._events.append((cause, event))
 
 
 def _matters(span: Span) -> bool:
