@@ -26,8 +26,9 @@ def remember(state: State, run: Run, call: LlmCall, end: LlmEndPayload, moment: 
     """Keep a first report. One without usage must not stop a better one from counting."""
     if not end.response_id or call.usage is None:
         return
+    began, ended = _times(call, moment)
     used = call.usage.input, call.usage.output, call.cost
-    response = Response(end.from_span, *_times(call, moment), (run.source, run.run_id), *used)
+    response = Response(end.from_span, began, ended, (run.source, run.run_id), *used)
     key = digest_key(end.response_id)
     state.responses[key] = [*state.responses.pop(key, []), response][-_MAX_OF_AN_ID:]
     trim(state.responses, _MAX_IDS)

@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any
 
 from langchain_core.tools import BaseTool
+from langchain_core.utils.pydantic import get_fields
 from pydantic import BaseModel
 
 from hub.integrations._durable import shown_arguments
@@ -36,7 +37,7 @@ def validate(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:
     # A validator may change its input in place.
     args, schema = copy.deepcopy(args), tool.tool_call_schema
     if isinstance(schema, type) and issubclass(schema, BaseModel):
-        has_injected = tool.get_input_schema().model_fields.keys() - schema.model_fields.keys()
+        has_injected = get_fields(tool.get_input_schema()).keys() - schema.model_fields.keys()
         if has_injected:
             # The tool's own validation needs the running graph, so only its fields are checked.
             return received(tool, (), dict(schema.model_validate(args)))
