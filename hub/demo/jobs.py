@@ -7,12 +7,14 @@ from operator import attrgetter
 from hub.demo.roles import Role
 from hub.demo.script import Cue, Script, Tool
 
-_VERSIONS = ("1.4.2", "1.4.2", "1.5.0")
+OLD_VERSION, NEW_VERSION = "1.4.2", "1.5.0"
 
 
-def write_job(role: Role, session: str, rng: random.Random, *, twist: bool) -> list[Cue]:
+def write_job(
+    role: Role, session: str, rng: random.Random, *, twist: bool, version: str = NEW_VERSION
+) -> list[Cue]:
     """One run from start to end, with any that it starts, in order of time."""
-    labels = {"project": "demo", "version": rng.choice(_VERSIONS)}
+    labels = {"project": "demo", "version": version}
     script = Script(rng, role.model, {"agent": role.agent, "sessionId": session, "labels": labels})
     script.tools = [{"name": n} for n in sorted({t.name for step in role.steps for t in step})]
     subject = rng.choice(role.subjects)

@@ -42,7 +42,9 @@ def approval(start: Cue, block: HeldBlock, rest: Iterable[Cue]) -> list[Cue]:
 def failed(start: Cue, error: str) -> list[Cue]:
     """What follows the start of a model call that fails, in a run that has no parent."""
     later = start._replace(offset_ms=start.offset_ms + _FAILS_AFTER_MS)
-    return [_after(later, "llm_end", error=error), _after(later, "error.fatal", error=error)]
+    # A refused request costs nothing, and the integrations say so too.
+    refused = _after(later, "llm_end", error=error, costUsd=0)
+    return [refused, _after(later, "error.fatal", error=error)]
 
 
 def giving_up(start: Cue, rest: Iterable[Cue]) -> list[Cue]:

@@ -3,9 +3,10 @@
 import math
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hub.demo import twists
-from hub.demo.jobs import write_job
+from hub.demo.jobs import NEW_VERSION, OLD_VERSION, write_job
 from hub.demo.roles import ROLES
 from hub.parsing.decode import Json
 
@@ -22,6 +23,9 @@ _LIVE_ONLY = (
 )
 # Delegating is no mishap, and history should have many sub-agents to add up.
 _TWIST_RATES: dict[object, float] = {twists.delegate: 0.8}
+# The new version brought a failure of its own, for Errors and Compare to find.
+_RELEASE_AGE_MS = 11 * 3_600_000
+_REGRESSION_RATE = 0.14
 
 
 def past_runs(now_ms: int, rng: random.Random) -> Iterator[list[Json]]:
@@ -32,8 +36,11 @@ def past_runs(now_ms: int, rng: random.Random) -> Iterator[list[Json]]:
     for role, age_ms in zip(roles, ages_ms, strict=True):
         twist = role.twist not in _LIVE_ONLY and rng.random() < _TWIST_RATES.get(role.twist, 0.15)
         session = f"{role.agent}-{age_ms // 7_200_000 + 1:02}h"
+        version = NEW_VERSION if age_ms < _RELEASE_AGE_MS else OLD_VERSION
+        if version == NEW_VERSION and rng.random() < _REGRESSION_RATE:
+            role, twist = replace(role, twist=twists.answer_in_prose), True
         events = []
-        for cue in write_job(role, session, rng, twist=twist):
+        for cue in write_job(role, session, rng, twist=twist, version=version):
             at_ms = now_ms - age_ms + cue.offset_ms
             dates = {"recordedAtMs": at_ms, "wallClockMs": at_ms}
             events.append(cue.event(**dates, source=role.source, concurrent=True))

@@ -68,6 +68,12 @@ def fail(script: Script, subject: str) -> None:
     script.ended = True
 
 
+def answer_in_prose(script: Script, subject: str) -> None:
+    script.say(f"Sure! Here is what I found about {subject}.")
+    script.emit("error.fatal", error="OutputParserError: the answer is not valid JSON")
+    script.ended = True
+
+
 def start_over(script: Script, subject: str) -> None:
     script.start_speaking("The fastest route leaves at 06:10 on Tuesday, with one change in")
     script.pause(900)

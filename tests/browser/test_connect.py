@@ -18,6 +18,7 @@ ENVIRONMENT = os.environ | {
     "PYTHONPATH": str(ROOT),
     "NO_PROXY": "*",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
 PYTHON, SHELL = [sys.executable, "-c"], ["sh", "-ec"]
 NODE = ["node", "--input-type=module", "-e"]
@@ -32,6 +33,7 @@ RUNTIMES = {
     "langchain": (PYTHON, False),
     "openai-agents": (PYTHON, False),
     "pydantic-ai": (PYTHON, False),
+    "litellm": (PYTHON, False),
 }
 # Notes each text that is drawn as streaming.
 WATCH_STREAMING = """() => {

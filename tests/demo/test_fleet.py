@@ -72,3 +72,13 @@ def test_the_past_is_spread_over_the_last_day_and_has_ended():
     assert {(start - DAY_MS) // (DAY_MS // 8) for start in starts} == set(range(8))
     assert max(events[-1]["meta"]["recordedAtMs"] for events in runs) < 2 * DAY_MS
     assert set(Counter(events[-1]["type"] for events in runs)) == {"run_end", "error.fatal"}
+
+
+def test_the_new_version_fails_far_more_often_than_the_old():
+    runs, failures = Counter(), Counter()
+    for events in past_runs(2 * DAY_MS, random.Random(0)):
+        version = events[0]["meta"]["labels"]["version"]
+        runs[version] += 1
+        failures[version] += events[-1]["type"] == "error.fatal"
+    assert min(runs["1.4.2"], runs["1.5.0"]) > 150
+    assert failures["1.4.2"] < 8 < 20 < failures["1.5.0"]

@@ -108,6 +108,96 @@ agent.run_sync("When is high tide?")`,
       ),
     },
     {
+      id: "google-adk",
+      title: "Google ADK",
+      steps: framework(
+        "google-adk",
+        `import asyncio
+
+from google.adk.agents import LlmAgent
+from google.adk.apps import App
+from google.adk.models import BaseLlm, LlmResponse
+from google.adk.runners import InMemoryRunner
+from google.genai import types
+
+from hub.client import Client
+from hub.integrations.google_adk import Livehub
+
+
+class StandIn(BaseLlm):
+    async def generate_content_async(self, llm_request, stream=False):
+        usage = {"prompt_token_count": 24, "candidates_token_count": 8}
+        yield LlmResponse(content=types.ModelContent("High tide is at 06:12."), usage_metadata=usage)
+
+
+agent = LlmAgent(name="planner", model=StandIn(model="my-model"))
+livehub = Livehub(Client(${literal}))
+app = App(name="harbour", root_agent=agent, plugins=[livehub])
+asyncio.run(InMemoryRunner(app=app).run_debug("When is high tide?"))`,
+      ),
+    },
+    {
+      id: "strands",
+      title: "Strands",
+      steps: framework(
+        "strands-agents litellm",
+        `from strands import Agent
+from strands.models.litellm import LiteLLMModel
+
+from hub.client import Client
+from hub.integrations.strands import Livehub
+
+model = LiteLLMModel(model_id="gpt-4o", params={"mock_response": "High tide is at 06:12."})
+livehub = Livehub(Client(${literal}))
+agent = Agent(model, name="planner", plugins=[livehub])
+agent("When is high tide?")`,
+      ),
+    },
+    {
+      id: "litellm",
+      title: "LiteLLM",
+      steps: framework(
+        "litellm",
+        `import litellm
+
+from hub.client import Client
+from hub.integrations.litellm import install
+
+install(Client(${literal}))  # The one line that your agent needs
+
+messages = [{"role": "user", "content": "When is high tide?"}]
+litellm.completion("gpt-4o", messages, mock_response="High tide is at 06:12.")`,
+      ),
+    },
+    {
+      id: "claude-agent-sdk",
+      title: "Claude Agent SDK",
+      steps: [
+        [install[0], `${install[1]} claude-agent-sdk`],
+        [
+          "Python. It asks the real model, so it needs ANTHROPIC_API_KEY",
+          `import asyncio
+
+from claude_agent_sdk import ClaudeAgentOptions, query
+
+from hub.client import Client
+from hub.integrations.claude_agent_sdk import install
+
+install(Client(${literal}), agent="planner")  # The one line that your agent needs
+
+
+async def main():
+    # Without your settings, so that the hooks of "livehub connect" do not report it again.
+    options = ClaudeAgentOptions(setting_sources=[])
+    async for message in query(prompt="When is high tide?", options=options):
+        print(message)
+
+
+asyncio.run(main())`,
+        ],
+      ],
+    },
+    {
       id: "node",
       title: "Node",
       steps: [
