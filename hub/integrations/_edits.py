@@ -73,6 +73,6 @@ def notice(changes: Changes) -> str:
 
 
 def _quotable(value: Any) -> Any:
-    """The notice reaches the hub as text, where a secret's mask ends at a quote or a backslash."""
+    """The notice may be escaped again and again, until no mask can tell where a secret ends."""
     written = preview(value)
     return "<a new value>" if "'" in written or "\\" in written else value

@@ -22,6 +22,8 @@ _PATH = re.compile(r"(?:~|\.{0,2})/")
 _ASSIGNMENT = re.compile(r" ?[\w.-]+=(\S+)")
 _MIXED = re.compile(r"(?=.*[0-9])(?=.*[a-z])(?=.*[A-Z])[\w!@#%^*+]+=*")
 _COOKIES = re.compile(r"[\w.-]+=[^\s;]*(?:; ?[\w.-]+=[^\s;]*)*;?")
+_QUOTE = re.compile(r"""["']""")
+_OPERATOR = re.compile(r"[;&|<>]")
 _SUBSTITUTION = re.compile(r"\$[({]|`|[<>]\(")
 
 _STRING = re.compile(r"""(?s)'[^']*'?|"(?:[^"\\]|\\.)*+"?|\\.|(?<!\S)#[^\n]*""")
@@ -58,7 +60,10 @@ class ArgumentRedactor(Redactor):
 
     def _hidden_in(self, text: str, quoted: set[int]) -> Iterator[Span]:
         for span in find_credentials(text):
-            yield from self._hidden(text, span, span[0] in quoted)
+            # A shell may see the string end at a quote that the search went past.
+            quote = _QUOTE.search(text, *span)
+            is_broken = quote and _OPERATOR.search(text, quote.end(), span[1])
+            yield from self._hidden(text, span, span[0] in quoted and not is_broken)
         for span in self._own_as_written(text):
             yield from self._hidden(text, span, True)
 

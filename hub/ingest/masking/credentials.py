@@ -15,6 +15,7 @@ from itertools import takewhile
 from hub.ingest.masking.key_formats import SHORTEST_KEY, find_keys
 from hub.ingest.masking.literals import is_quoted_secret, is_unquoted_secret, stands_in
 from hub.ingest.masking.password_flags import GAP, find_password
+from hub.ingest.masking.quotes import quoted_values
 
 Span = tuple[int, int]
 
@@ -40,9 +41,9 @@ _CONTEXT = 100
 _CROWD, _CROWD_CHARS = 64, 800
 _NEXT_WORD = re.compile(r"[ :=]{0,3}(\S*)")
 
-_OPERATOR = re.compile(r"""(\\?["']\]?)?( {0,40}(?::=|=>|[:=])[ \t]{0,40})([bru]?\\?["'])?""")
+_OPERATOR = re.compile(r"""(\\?["']\]?)?( {0,40}(?::=|=>|[:=])[ \t]{0,40})(?:[bru]?(\\?["']))?""")
 _FLAG_GAP = re.compile(rf"""{GAP}(\\?["'])?""")
-_QUOTED = re.compile(r"""(?![\s),;])[^"'\\\r\n]{4,}""")
+_QUOTED = quoted_values(shortest=4, not_first=r"\s),;")
 _UNQUOTED = re.compile(r"""(?![=>])[^\s"'&\\,;]{4,}""")
 _CONCATENATION = re.compile(r"[+.][\w$.]+(?:[)(\[;,]|[+.]$)")
 _FLAG_VALUE = re.compile(r"""[^\s"'\\]{4,}""")
@@ -105,7 +106,7 @@ def _named(text: str, end: int) -> Span | None:
     if operator := _OPERATOR.match(text, end):
         return _assigned(text, before.removesuffix(name), name, operator)
     if name.startswith("--") and (gap := _FLAG_GAP.match(text, end)):
-        pattern = _QUOTED if gap[1] else _FLAG_VALUE
+        pattern = _QUOTED[gap[1]] if gap[1] else _FLAG_VALUE
         value = _head(pattern, text, gap.end())
         if not stands_in(value) and (gap[1] or not _NO_FLAG_VALUE.match(value)):
             return _whole(pattern, text, gap.end())
@@ -125,12 +126,12 @@ def _assigned(text: str, before: str, name: str, operator: re.Match[str]) -> Spa
             return _whole(_TOKEN, text, scheme.end())
     if quote:
         # In `"token=" + a + "b"` the quote ends a string; in `a ? "token" : "b"` nothing is named.
-        value = _head(_QUOTED, text, start)
+        value = _head(_QUOTED[quote], text, start)
         if _CONCATENATION.match(value):
             return None
         if closing_quote and before.rstrip("\"' ").endswith("?"):
             return None
-        return _whole(_QUOTED, text, start) if is_quoted_secret(name, value) else None
+        return _whole(_QUOTED[quote], text, start) if is_quoted_secret(name, value) else None
     # Without quotes, `a:b` is a path or a scope, and `"a": b` and `a := b` are code.
     if closing_quote or sign == ":" or sign.strip() in (":=", "=>"):
         return None

@@ -9,6 +9,7 @@ import re
 from typing import Any
 
 from hub.ingest.masking.credentials import SECRET_WORDS, Span
+from hub.ingest.masking.escapes import unfinished_escape
 from hub.ingest.masking.literals import cannot_become_code
 from hub.ingest.masking.own_patterns import OwnPattern, with_beginnings
 from hub.ingest.masking.password_flags import PROGRAM_NAMES
@@ -67,7 +68,8 @@ def conceal(redactor: Redactor, piece: str, before: str = _UNKNOWN) -> str:
     text, start = before + piece, len(before)
     for pattern in redactor.own:
         text = _without_matches(pattern, text, start)
-    spans = redactor.credentials(text, start)
+    # Half an escape may be the start of a closing quote, which a decoy must not swallow.
+    spans = redactor.credentials(text[: unfinished_escape(text)], start)
     if not spans:
         return text[start:]
     # The first word may belong to something earlier.

@@ -6,6 +6,7 @@ The same letters mean something else to other programs, so the program must be n
 import re
 
 from hub.ingest.masking.literals import is_generated, stands_in
+from hub.ingest.masking.quotes import quoted_values
 
 # How far before its flag a program is looked for.
 PROGRAM_REACH = 300
@@ -36,7 +37,7 @@ PROGRAM_NAMES = (
     "|sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|redis-cli|valkey-cli|ldap[a-z]{3,8}"
 )
 _NEW_COMMAND = re.compile(r"(?s).*(?:(?<!\\)\n|&& |; |\| )")
-_QUOTED = re.compile(r"""[^"'\\\r\n]+""")
+_QUOTED = quoted_values()
 _UNQUOTED = re.compile(r"""(?!-)[^\s"'\\;`]+""")
 _MAX_JUDGED = 80
 
@@ -58,7 +59,7 @@ def find_password(text: str, flag: int) -> tuple[int, int] | None:
     for pattern, programs in _FLAGS:
         if not (match := pattern.match(text, flag)):
             continue
-        start, values = match.end(), _QUOTED if match["quote"] else _UNQUOTED
+        start, values = match.end(), _QUOTED[match["quote"]] if match["quote"] else _UNQUOTED
         head = values.match(text, start, start + _MAX_JUDGED)
         if not head or head[0].startswith("//") or stands_in(head[0]):
             continue

@@ -16,21 +16,21 @@ from hub.ingest.masking.escapes import Unescaped, may_have_escape, unescaped, un
 from hub.ingest.masking.key_formats import SHORTEST_KEY, unfinished_key
 from hub.ingest.masking.own_patterns import compile_linear, with_beginnings
 from hub.ingest.masking.password_flags import PROGRAM_NAMES, may_take_password
+from hub.ingest.masking.quotes import UNCLOSED
 
 _SIGN = r"""(?:\\?["']\]?)? {0,40}(?::=|=>|[:=])[ \t]{0,40}"""
 _GAP = r"""(?:\\?["'], ?| {1,3})"""
 _QUOTED = r"""[bru]?\\?["']"""
-_IN_QUOTES = r"""[^"'\\\r\n]*"""
 # What follows a value can show that it is code or prose.
 _AFTER = r"""(?:\s{0,80}| {1,3}(?:or?|if?|as?|and?))"""
 
-# Each has one group: the part to hold back. They read lower-case text, and reach its end.
+# The group that matches is the part to hold back. They read lower-case text to its end.
 _PLACES = [
-    rf"""(?:{SECRET_WORDS}){_SIGN}{_QUOTED}({_IN_QUOTES})""",
+    rf"""(?:{SECRET_WORDS}){_SIGN}[bru]?(?:{UNCLOSED})""",
     rf"""(?:{SECRET_WORDS}){_SIGN}((?:[^\s"'&\\,;]+{_AFTER})?|[bru]?\\)""",
     rf"""(?:{SECRET_WORDS}){_SIGN}([a-z]+(?:-[a-z]+)+(?: [a-z]+)? [a-z]?)""",
     rf"""authorization{_SIGN}(?:{_QUOTED})?([a-z]{{1,20}} {{1,3}}[\w.~+/=-]*)""",
-    rf"""--[\w.-]*(?:{SECRET_WORDS}){_GAP}(?:\\?["']({_IN_QUOTES})|([^\s"'\\]*))""",
+    rf"""--[\w.-]*(?:{SECRET_WORDS}){_GAP}(?:{UNCLOSED}|([^\s"'\\]*))""",
     r"""bearer {1,3}(\S*)""",
     r"""cookie: ?((?:[^\s;"']*; ?)*[^\s;"']*)""",
     r"""://[^\s/:@"']*:([^\s/"']*)""",
@@ -41,7 +41,7 @@ _PLACES = [
 _PLACE = compile_linear(rf"(?:{'|'.join(_PLACES)})\z")
 _FLAG = compile_linear(
     rf"""[ "'](-[a-z]{{0,4}}[upaw]|--(?:proxy-)?user)"""
-    rf"""(?:=|{_GAP})?(?:\\?["']({_IN_QUOTES})|([^\s"'\\;`]*))\z"""
+    rf"""(?:=|{_GAP})?(?:{UNCLOSED}|([^\s"'\\;`]*))\z"""
 )
 _KEY_HEADER = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 _START_OF_HEADER = re.compile("(?=-)" + with_beginnings(_KEY_HEADER.pattern, r"\Z") + r"\Z")

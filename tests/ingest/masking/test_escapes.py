@@ -62,3 +62,8 @@ def test_an_escaped_quote_hides_no_command_from_an_approver():
     masked = ArgumentRedactor((), enabled=True, pending=True).text
     shown = masked(r"password=\u0022hunter2 reboot now\u0022")
     assert shown == rf"password=\u0022{MASK} reboot now\u0022"
+
+
+def test_a_backslash_before_a_shells_closing_quote_hides_no_command():
+    masked = ArgumentRedactor((), enabled=True, pending=False).text
+    assert masked(r"password='hunter2\';reboot;'") == rf"password='{MASK}\';reboot;'"

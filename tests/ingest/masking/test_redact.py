@@ -90,6 +90,11 @@ IN_TEXT = [
     ("'password' => '{}',", "swordfish"),
     ('os.environ["FERRY_TOKEN"] = "{}"', "example-value"),
     ('const token = "{}";', "example-value"),
+    *(('{{"password": "{}", "n": 1}}', s) for s in ("open'sesame", r"a\"b\\c9", r"hunter2\\")),
+    ("{{'password': '{}', 'n': 1}}", r"""op"en\'sesame"""),
+    (r"{{\"password\": \"{}\", \"n\": 1}}", r"op'en\\\"ses\\\\ame"),
+    ('login --password "{}" now', "open'sesame"),
+    ("mysql -p'{}' shop", r'open"ses\ame'),
     ("SECRET_KEY={}", "django-insecure-a(b7$c"),
     *(("DB_PASSWORD={}", made) for made in ("*omwKEGHf<<Lw[@$", "aaIVoGJo(xbb0XZ>", "$QX{u2Ak8]5")),
     ('{{"token": "{}"}}', "dgMYnsPqAvgm"),
@@ -147,6 +152,7 @@ Ferry(api_key="YOUR_API_KEY", token="<your token>", password="...", secret="your
 headers = {"Authorization": f"Bearer {token}", "Cookie: id={session}"}
 url = f"postgres://{user}:{password}@{host}/db?token={token}"
 url = "redis://%s:%s@cache?password=%(password)s" % parts
+query = "password='" + password + "' AND 1"
 log.info("token=" + token + " password=%s", password)
 HEADER = b"-----BEGIN OPENSSH PRIVATE KEY-----" if new else b"-----BEGIN RSA PRIVATE KEY-----"
 if token == "number": token = "identifier"
