@@ -1,6 +1,6 @@
 """What reading one frame or body gives: events that are fit to log, and refusals."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Annotated, Any
 
@@ -67,7 +67,7 @@ def unreadable_frame(error: InvalidInputError, numbering: Numbering = UNNUMBERED
 
 
 def translate_each(
-    values: Sequence[Any], translate: Callable[[Any], Iterable[Event | Json]], cleaner: Cleaner
+    values: Iterable[Any], translate: Callable[[Any], Iterable[Event | Json]], cleaner: Cleaner
 ) -> ParsedFrame:
     """Translate each value, then validate, limit and mask the events that it gives.
 
@@ -97,8 +97,9 @@ def translate_each(
         if reason:
             frame.refuse(index, cleaner.text(reason) if frame.refused < MAX_REFUSALS else "")
             causes.setdefault((reason, refusals.type_of(value)), []).append(value)
+        else:
+            frame.accepted += 1
     conceal_tokens(cleaner.redactor, frame.events)
-    frame.accepted = len(values) - frame.refused
     for (reason, _), same in islice(causes.items(), MAX_CAUSES):
         cause = refusals.describe(same[-1], cleaner.text(reason), cleaner)
         frame.causes.append(msgspec.structs.replace(cause, count=len(same)))

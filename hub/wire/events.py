@@ -66,6 +66,8 @@ class Usage(Frozen, frozen=True, gc=False):
     @classmethod
     def of(cls, counts: Sequence[int]) -> "Usage":
         """From counts in the order of the fields."""
+        if len(counts) <= 5:
+            return cls(*counts)
         rare: list[Any] = [count or msgspec.UNSET for count in counts[5:]]
         return cls(*counts[:5], *rare)
 

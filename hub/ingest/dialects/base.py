@@ -19,7 +19,7 @@ fields with defaults but must rename none. The hub keeps a bounded number of key
 import contextlib
 import hashlib
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from typing import Any, ClassVar, ParamSpec, Protocol, TypeVar
 
 import msgspec
@@ -50,7 +50,9 @@ class Gateway(Protocol):
     async def commit_frame(
         self, source: str, frame: ParsedFrame, size: int, state: dict[str, str | None]
     ) -> IngestResult: ...
-    def dialect_state(self, key: str) -> contextlib.AbstractAsyncContextManager[str | None]: ...
+    def dialect_state(
+        self, keys: Collection[str]
+    ) -> contextlib.AbstractAsyncContextManager[dict[str, str | None]]: ...
     async def known_traces(self, source: str, trace_ids: list[str]) -> set[str]: ...
     async def blocks(self, source: str) -> BlockSet: ...
     def mask_json(self, text: str) -> str: ...
@@ -116,7 +118,7 @@ class Dialect:
     # What a dialect may call.
 
     async def parse(
-        self, size: int, values: Sequence[Any], translate: Callable[[Any], Iterable[Event | Json]]
+        self, size: int, values: Iterable[Any], translate: Callable[[Any], Iterable[Event | Json]]
     ) -> ParsedFrame:
         """`translate_each`, in a thread if the values came from a large input."""
         return await self.hub.offload(size, translate_each, values, translate, self.hub.cleaner)
@@ -124,13 +126,8 @@ class Dialect:
     @contextlib.asynccontextmanager
     async def hold(self, kinds: Mapping[str, type]) -> AsyncIterator[dict[str, Any]]:
         """Lock these keys, and give the state saved under each as its type, or else None."""
-        async with contextlib.AsyncExitStack() as locks:
-            saved: dict[str, Any] = {}
-            # In one order everywhere, so that two requests cannot wait for each other.
-            for key in sorted(kinds):
-                text = await locks.enter_async_context(self.hub.dialect_state(key))
-                saved[key] = decode_state(text, kinds[key])
-            yield saved
+        async with self.hub.dialect_state(kinds) as texts:
+            yield {key: decode_state(texts[key], kind) for key, kind in kinds.items()}
 
     async def commit(
         self, frame: ParsedFrame, size: int, state: Mapping[str, object] | None = None

@@ -1,5 +1,6 @@
 """Prometheus counters of what model calls have used, by agent, model and some chosen labels."""
 
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,11 +15,12 @@ from hub.wire.live import RunSummary
 MAX_SERIES = 500
 _MAX_NAME_CHARS = 120
 _TOKENS = ("input", "output", "cache_read", "cache_write", "thinking")
+_NO_TOKENS = (0.0,) * len(_TOKENS)
+_tokens_of = operator.attrgetter(*_TOKENS)
 _COUNTERS = {
     "llm_calls": "Finished model calls.",
     "llm_unpriced_calls": "Model calls whose cost is not fully known.",
     "cost_usd": "What model calls cost, as far as that is known.",
-    "llm_tokens": "Reported tokens.",
 }
 
 
@@ -30,6 +32,8 @@ class UsageMetrics:
         self._labels = {"label_" + re.sub(r"(?a)\W", "_", name): name for name in labels}
         # By the counter's name, and then by the values of its labels.
         self._sums = {name: defaultdict[tuple[str, ...], float](float) for name in _COUNTERS}
+        # Of each kind in `_TOKENS`.
+        self._tokens: dict[tuple[str, ...], tuple[float, ...]] = {}
         # Each series, with how far a lowered cost has left it ahead. A counter cannot go down.
         self._overcounted: dict[tuple[str, ...], float] = {}
 
@@ -45,18 +49,23 @@ class UsageMetrics:
             sums["llm_calls"][key] += 1
             sums["llm_unpriced_calls"][key] += call.unpriced
             if call.usage:
-                for kind in _TOKENS:
-                    sums["llm_tokens"][*key, kind] += getattr(call.usage, kind)
+                tokens = self._tokens.get(key, _NO_TOKENS)
+                self._tokens[key] = tuple(map(operator.add, tokens, _tokens_of(call.usage)))
 
     def read(self) -> Iterator[Metric]:
+        labels = ["agent", "model", *self._labels]
         for name, meaning in _COUNTERS.items():
-            labels = ["agent", "model", *self._labels]
-            if name == "llm_tokens":
-                labels.append("kind")
             family = CounterMetricFamily(f"livehub_{name}", meaning, labels=labels)
             for key, total in self._sums[name].items():
                 family.add_metric(key, total)
             yield family
+        family = CounterMetricFamily(
+            "livehub_llm_tokens", "Reported tokens.", labels=[*labels, "kind"]
+        )
+        for key, totals in self._tokens.items():
+            for kind, total in zip(_TOKENS, totals, strict=True):
+                family.add_metric((*key, kind), total)
+        yield family
 
     def _key(self, run: RunSummary, model: str | None) -> tuple[str, ...]:
         names = run.agent, model or "", *[run.labels.get(n, "") for n in self._labels.values()]

@@ -1,7 +1,6 @@
 """Deletes runs. It answers only once their text is in no file of this hub's data folder."""
 
 import asyncio
-import contextlib
 
 from hub.engine.records import DeleteRuns, RunName
 from hub.history.erase import deletion
@@ -66,11 +65,11 @@ class Deletions:
         states = {key: text for kept in state.dialect_state.values() for key, text in kept.items()}
         keys = sorted(await asyncio.to_thread(dialect_deletion.keys_naming, states, run_ids))
         for at in range(0, len(keys), _RUNS_A_RECORD):
-            async with contextlib.AsyncExitStack() as locks:
-                changed: dict[str, str | None] = {}
-                for key in keys[at : at + _RUNS_A_RECORD]:
-                    text = await locks.enter_async_context(self._ingest.dialect_state(key))
-                    changed[key] = text and dialect_deletion.without_runs(key, text, run_ids)
+            async with self._ingest.dialect_state(keys[at : at + _RUNS_A_RECORD]) as saved:
+                changed = {
+                    key: text and dialect_deletion.without_runs(key, text, run_ids)
+                    for key, text in saved.items()
+                }
                 await self._commit(DeleteRuns([], changed))
 
     async def _commit(self, record: DeleteRuns) -> int:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import copy
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from typing import ParamSpec, Self, TypeVar
 from weakref import WeakValueDictionary
 
@@ -130,11 +130,18 @@ class Ingest:
         )
 
     @contextlib.asynccontextmanager
-    async def dialect_state(self, key: str) -> AsyncIterator[str | None]:
-        """What a dialect last stored under a key. Others who want that key wait their turn."""
-        async with self._lock("dialect", key):
-            await self._pipeline.sync()
-            yield self._pipeline.engine.state.dialect_state.get(key.partition(":")[0], {}).get(key)
+    async def dialect_state(self, keys: Collection[str]) -> AsyncIterator[DialectState]:
+        """What dialects last stored under these keys. Others who want one wait their turn."""
+        with contextlib.ExitStack() as held:
+            # In one order everywhere, so that two requests cannot wait for each other.
+            for key in sorted(keys):
+                lock = self._lock("dialect", key)
+                await lock.acquire()
+                held.callback(lock.release)
+            if keys:
+                await self._pipeline.sync()
+            kept = self._pipeline.engine.state.dialect_state
+            yield {key: kept.get(key.partition(":")[0], {}).get(key) for key in keys}
 
     async def known_traces(self, source: str, trace_ids: list[str]) -> set[str]:
         """Those of a source's traces that history has a run of."""

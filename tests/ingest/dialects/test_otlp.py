@@ -512,3 +512,20 @@ def test_a_call_through_openais_sdk_gets_its_hosts_price(send, address, provider
     (run,) = send(chat)
     (call,) = run["calls"]
     assert (call["provider"], call["costUsd"]) == (provider, cost)
+
+
+def test_a_refused_span_is_shown_with_its_credentials_masked(hub, source):
+    facts = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.call.arguments": '{"password": "correct-horse-9"}',
+        "gen_ai.tool.name": "x" * 2000,
+        "gen_ai.agent.name": "planner",
+    }
+    attributes = [{"key": key, "value": {"stringValue": text}} for key, text in facts.items()]
+    span = {"traceId": "ab" * 16, "spanId": "cd" * 8, "attributes": attributes}
+    body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}).encode()
+    answer = export(hub, body, JSON, source=source).json()
+    assert answer["partialSuccess"]["rejectedSpans"] == "1"
+    (refused,) = (r for r in hub.get("/api/sources")["refused"] if r["source"] == source)
+    assert "correct-horse-9" not in json.dumps(refused)
+    assert (refused["type"], refused["agent"]) == ("tool_start", "planner")

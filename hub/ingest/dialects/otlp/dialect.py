@@ -2,17 +2,18 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from starlette.responses import Response
 
 from hub.ingest.dialects.base import Dialect, SourceQuery, json_response, state_key
 from hub.ingest.dialects.otlp import body
 from hub.ingest.dialects.otlp.trace import HeldCalls, Trace, translate
+from hub.ingest.frame import ParsedFrame
 from hub.parsing.decode import Json
 from hub.spans.reading import Span
 from hub.wire.base import ForbiddenError
-from hub.wire.events import Event, RunEnd
+from hub.wire.events import RunEnd
 from hub.wire.frames import Refusal
 
 # A span that ended longer ago than this comes from a file or a backlog, and is history.
@@ -103,10 +104,23 @@ class OtlpTraces(Otlp):
             traces = {key: saved[key] or Trace() for key in spans}
             held = saved.get(held_key) or HeldCalls()
             held_before = dict(held.run_by_call_id)
-            events = await self.hub.offload(
-                size, lambda: {key: translate(spans[key], traces[key], held) for key in spans}
-            )
-            changed: dict[str, object] = {k: traces[k] for k in spans if events[k] is not None}
+            changed: dict[str, object] = {}
+            causes: list[Span] = []
+
+            def events() -> Iterator[Json]:
+                """A trace at a time, so that each is checked before the next is built."""
+                for key, trace in traces.items():
+                    caused = translate(spans[key], trace, held)
+                    if caused is not None:
+                        changed[key] = trace
+                    for span, event in caused or ():
+                        if 0 < span.end_ns < old_before_ns:
+                            _date(event, span)
+                        causes.append(span)
+                        yield event
+
+            # `Span` gives JSON events, because the client's span processor uses it too.
+            frame = await self.parse(size, events(), lambda event: (event,))
             if held.run_by_call_id != held_before:
                 changed[held_key] = held
             ignored = sum(
@@ -117,15 +131,11 @@ class OtlpTraces(Otlp):
             self._ignored += ignored
             if not changed and not ignored:
                 return
-            caused = [pair for pairs in events.values() for pair in pairs or ()]
-            _date_old(caused, old_before_ns)
-            # `Span` gives JSON events, because the client's span processor uses it too.
-            frame = await self.parse(size, caused, lambda pair: pair[1:])
             frame.ignored = ignored
-            _restore_interrupted(frame.events, caused)
+            _restore_interrupted(frame, causes)
             result = await self.commit(frame, size, changed)
         # A span counts once, however many of its events were refused.
-        why = {caused[r.index][0].run_id: r.reason for r in result.rejected if r.index is not None}
+        why = {causes[r.index].run_id: r.reason for r in result.rejected if r.index is not None}
         self._refuse(why.values())
 
     async def _forgotten(self, unsaved: dict[str, list[Span]], old_before_ns: int) -> list[str]:
@@ -135,19 +145,14 @@ class OtlpTraces(Otlp):
         return [old[trace_id] for trace_id in known]
 
 
-def _date_old(caused: list[tuple[Span, Json]], old_before_ns: int) -> None:
-    """With a recorded time, events are taken as an export's are: dated, and with no alert."""
-    for span, event in caused:
-        if 0 < span.end_ns < old_before_ns:
-            meta = event["meta"]
-            meta["recordedAtMs"] = int(meta.get("wallClockMs", span.end_ns / 1e6))
+def _date(event: Json, cause: Span) -> None:
+    """With a recorded time, an event is taken as an export's is: dated, and with no alert."""
+    meta = event["meta"]
+    meta["recordedAtMs"] = int(meta.get("wallClockMs", cause.end_ns / 1e6))
 
 
-def _restore_interrupted(events: list[Event], caused: list[tuple[Span, Json]]) -> None:
+def _restore_interrupted(frame: ParsedFrame, causes: list[Span]) -> None:
     """No producer's event may give this status, so it is set after the events are checked."""
-    runs = {
-        e["meta"]["runId"] for span, e in caused if e["type"] == "run_end" and span.was_interrupted
-    }
-    for event in events:
-        if type(event) is RunEnd and event.meta.run_id in runs:
+    for index, event in zip(frame.indexes or (), frame.events, strict=True):
+        if type(event) is RunEnd and causes[index].was_interrupted:
             event.payload.status = "interrupted"

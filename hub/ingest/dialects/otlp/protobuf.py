@@ -23,6 +23,7 @@ from hub.wire.base import InvalidInputError
 
 # These have the same bytes as an export's request.
 _Data = TypeVar("_Data", TracesData, LogsData)
+_ERROR = Status.STATUS_CODE_ERROR
 
 
 def spans(body: bytes) -> Iterator[tuple[Json, Span, int]]:
@@ -36,8 +37,9 @@ def spans(body: bytes) -> Iterator[tuple[Json, Span, int]]:
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes)
         for scope in group.scope_spans:
+            library = scope.scope.name
             for sent in scope.spans:
-                yield resource, _span(sent, scope.scope.name), sent.flags
+                yield resource, _span(sent, library), sent.flags
 
 
 def logs(body: bytes) -> list[tuple[Any, Json]]:
@@ -69,6 +71,7 @@ def _parse(kind: type[_Data], body: bytes, signal: str) -> _Data:
 
 
 def _span(sent: SentSpan, scope: str) -> Span:
+    status, events = sent.status, sent.events
     return Span(
         trace_id=sent.trace_id.hex(),
         span_id=sent.span_id.hex(),
@@ -77,22 +80,25 @@ def _span(sent: SentSpan, scope: str) -> Span:
         start_ns=sent.start_time_unix_nano,
         end_ns=sent.end_time_unix_nano,
         attributes=_attributes(sent.attributes),
-        failed=sent.status.code == Status.STATUS_CODE_ERROR,
-        status_message=sent.status.message,
-        events=[(event.name, _attributes(event.attributes)) for event in sent.events],
+        failed=status.code == _ERROR,
+        status_message=status.message,
+        events=[(event.name, _attributes(event.attributes)) for event in events] if events else [],
         scope=scope,
     )
 
 
 def _attributes(pairs: Iterable[KeyValue]) -> Json:
-    return {pair.key: _value(pair.value) for pair in pairs}
+    found = {}
+    for pair in pairs:
+        # Most are text or counts, which are quicker to ask for than a value's kind.
+        value = pair.value
+        found[pair.key] = value.string_value or value.int_value or _value(value)
+    return found
 
 
 def _value(value: AnyValue) -> Any:
     kind = value.WhichOneof("value")
     held = getattr(value, kind) if kind else None
-    if type(held) is str:
-        return held
     if kind == "array_value":
         return [_value(item) for item in value.array_value.values]
     if kind == "kvlist_value":
