@@ -31,12 +31,9 @@ class Checkpoint(msgspec.Struct, frozen=True):
     # How many bytes had to be encoded to take it.
     cost: int = 0
 
-    def packed(self) -> bytes:
-        """As one JSON text, for another node."""
-        return msgspec.json.encode({"state": msgspec.Raw(self.state), "parts": self.parts})
-
     @classmethod
     def unpack(cls, data: bytes) -> "Checkpoint":
+        """Read the one JSON text that an earlier release kept in NATS."""
         fields = msgspec.json.decode(data, type=Parts)
         if "parts" not in fields:
             return cls(data, {})

@@ -165,5 +165,6 @@ def whole_state(hub, scratch: Path):
     scratch.write_bytes(call(hub, "GET", "/api/backup").content)
     with contextlib.closing(sqlite3.connect(scratch)) as db:
         checkpoint = checkpoints.read(db)[1]
-    state = json.loads(checkpoint.state) | {"parts": json.loads(checkpoint.packed())["parts"]}
+    parts = {key: json.loads(bytes(part)) for key, part in checkpoint.parts.items()}
+    state = json.loads(checkpoint.state) | {"parts": parts}
     return {key: state[key] for key in state.keys() - {"now", "writers", "members", "audit_count"}}

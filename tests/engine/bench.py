@@ -23,6 +23,11 @@ def as_json(value):
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
+def packed(checkpoint):
+    """As one JSON text, which `Checkpoint.unpack` reads."""
+    return msgspec.json.encode({"state": msgspec.Raw(checkpoint.state), "parts": checkpoint.parts})
+
+
 def rule(kind, **options):
     return {"kind": kind, **options}
 

@@ -17,7 +17,7 @@ from hub.wire.alerts import Matchers, NewSilence
 from hub.wire.events import NATIVE_TYPES
 from hub.wire.frames import Limits
 from hub.wire.live import LIVE_STATUSES
-from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, as_json, rule
+from tests.engine.bench import DAY, HOUR, MINUTE, SECOND, Bench, as_json, packed, rule
 
 SEEDS = range(150)
 POLICY = {
@@ -176,13 +176,13 @@ def test_a_checkpoint_and_the_tail_give_the_same_state(seed):
         bench.engine.checkpointer.encode_runs(rng.sample(range(20), 5))
         if rng.random() < 0.2:
             bench.engine.checkpoint()
-            replica[0] = Engine(Checkpoint.unpack(replica[0].checkpoint().packed()))
+            replica[0] = Engine(Checkpoint.unpack(packed(replica[0].checkpoint())))
 
     bench.listeners.append(follow)
     for step in random_steps(rng):
         step(bench)
-    assert json.loads(replica[0].checkpoint().packed()) == json.loads(
-        bench.engine.checkpoint().packed()
+    assert json.loads(packed(replica[0].checkpoint())) == json.loads(
+        packed(bench.engine.checkpoint())
     )
 
 

@@ -4,7 +4,7 @@ from hub.engine import records
 from hub.engine.alerts import store
 from hub.wire.alerts import Matchers, NewSilence
 from tests.engine.alerts.fleet import OVERLOADED, Fleet
-from tests.engine.bench import HOUR, MINUTE, SECOND, rule
+from tests.engine.bench import HOUR, MINUTE, SECOND, packed, rule
 from tests.support import event, tool_end, tool_start
 
 
@@ -189,7 +189,7 @@ def test_no_text_of_a_deleted_run_stays_in_the_state(fleet):
     assert fleet.titles() == ["gpt-4o: no row 1 for walrus"]
     delete(fleet, *runs)
     assert fleet.titles() == ["gpt-4o is failing"]
-    assert b"walrus" not in fleet.engine.checkpoint().packed()
+    assert b"walrus" not in packed(fleet.engine.checkpoint())
 
 
 def test_a_flood_of_one_failure_pushes_out_no_other(fleet, monkeypatch):

@@ -5,7 +5,7 @@ from hub.engine.blocks import store
 from hub.engine.blocks.enforcement import list_blocks
 from hub.wire.block_index import BlockIndex
 from hub.wire.blocks import ABILITIES, Confirmation, NewBlock
-from tests.engine.bench import HOUR, MINUTE, SECOND, Bench, rule
+from tests.engine.bench import HOUR, MINUTE, SECOND, Bench, packed, rule
 from tests.support import event, tool_end, tool_start
 
 
@@ -182,7 +182,7 @@ def test_a_deleted_customer_leaves_no_name_and_is_blocked_again_if_they_spend():
     bench = Bench(rules=(rule("spend_exceeded", cost_usd=1, by="label:c", action="block"),))
     spend(bench, "r1", 2, c="acme")
     bench.apply(records.DeleteRuns([records.RunName(bench.run()["id"], "w1", "r1")]))
-    assert b"acme" not in bench.engine.checkpoint().packed()
+    assert b"acme" not in packed(bench.engine.checkpoint())
     spend(bench, "r2", 0.1, c="acme")
     assert stops(bench, "m", c="acme")
 

@@ -12,7 +12,7 @@ from hub.testing import Hub
 from hub.wire.commands import NewCommand
 from tests.cli.commands import livehub
 from tests.compat.test_stored_data import opened
-from tests.engine.bench import Bench, rule
+from tests.engine.bench import Bench, packed, rule
 from tests.history.traces import found_in, marked_word, wait_until_erased
 from tests.outputs.notify.receiver import Receiver, failure
 from tests.support import PATIENCE, call, event, only_run, tool_start
@@ -52,9 +52,9 @@ def test_a_customers_spending_still_counts_but_no_longer_names_them():
     bench = Bench(rules=(rule("spend_exceeded", cost_usd=1, by="label:userId"),))
     meta = {"labels": {"userId": "customer-7"}}
     bench.send(event("llm_start", meta=meta), event("llm_end", costUsd=2), event("run_end"))
-    assert b"customer-7" in bench.engine.checkpoint().packed()
+    assert b"customer-7" in packed(bench.engine.checkpoint())
     delete(bench, "r1")
-    assert b"customer-7" not in bench.engine.checkpoint().packed()
+    assert b"customer-7" not in packed(bench.engine.checkpoint())
     bench.send(event("llm_start", "r2", meta), event("llm_end", "r2", costUsd=2))
     assert bench.heard() == [("spend_exceeded", "firing")]
 
@@ -153,4 +153,4 @@ def test_a_deleted_runs_process_is_still_cancelled_but_not_told_why():
     assert bench.status() == "lost"
     delete(bench, "r1")
     assert [each.action for each in bench.engine.state.pending_commands.values()] == ["cancel"]
-    assert b"private" not in bench.engine.checkpoint().packed()
+    assert b"private" not in packed(bench.engine.checkpoint())
