@@ -142,7 +142,7 @@ def test_a_folder_is_only_used_with_its_own_log(nats, stream, start_hub, tmp_pat
 
 
 @pytest.mark.process
-def test_a_running_hub_stops_when_its_stream_is_replaced(own_nats, start_hub):
+def test_a_missing_stream_is_not_replaced_while_a_node_follows_it(own_nats, start_hub):
     old = healthy(start_hub("--nats", own_nats.url))
     with socket(old, "/ws/live"):
         own_nats.stop()
@@ -150,7 +150,19 @@ def test_a_running_hub_stops_when_its_stream_is_replaced(own_nats, start_hub):
         own_nats.start()
         until(lambda: "has no stream" in health(old).get("error", ""))
         assert own_nats.stream() is None
-        start_hub("--nats", own_nats.url)
+        until(lambda: "has no stream" in str(call(old, "GET", "/api/projects").json()))
+        new = start_hub("--nats", own_nats.url)
+        # An empty project, with none of its blocks, must not pass for the one that was lost.
+        refused = call(new, "GET", "/api/runs")
+        assert refused.status_code == 503
+        assert "has no stream" in refused.text
+        assert own_nats.stream() is None
+
+        os.kill(old.pid, signal.SIGSTOP)
+        try:
+            until(lambda: call(new, "GET", "/api/runs").is_success)
+        finally:
+            os.kill(old.pid, signal.SIGCONT)
         until(lambda: "belongs to another log" in old.log)
     assert not health(old)
     assert "Traceback" not in old.log, old.log

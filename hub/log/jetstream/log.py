@@ -32,6 +32,7 @@ _STUCK_SECONDS = 12
 # Every hub pays for each entry, so under load they should be few and large.
 _BETWEEN_APPENDS_SECONDS = 0.004
 _SYNC_SECONDS = 5
+NO_STREAM = "NATS has no stream"
 _LEFT_BEHIND = "the stream has dropped entries that this hub needs; it is waiting for a snapshot"
 
 
@@ -124,9 +125,11 @@ class JetStreamLog:
                 # The next look finds its id.
                 return
             if info is None:
+                # A new connection must not make it look well again.
+                self._verified = False
                 self._attached.clear()
                 raise UnavailableError(
-                    f"NATS has no stream {self._plan.name}, which this hub's data folder follows"
+                    f"{NO_STREAM} {self._plan.name}, which a node's data folder follows"
                 )
             if not self.id:
                 self._found_id = self._plan.log_id(info.config)

@@ -13,7 +13,7 @@ from typing import Literal
 
 import msgspec
 
-from hub.log.jetstream import Bucket
+from hub.log.jetstream import NO_STREAM, Bucket
 from hub.node.cluster.placement import Placed, place
 
 _SILENT_SECONDS = 5
@@ -165,10 +165,13 @@ class Roster:
         """Whether a node may take up a project now. With no holder, one node goes first.
 
         That node may have to make the stream, and NATS 2.9 tells each of several that try at once
-        that its own configuration has won.
+        that its own configuration has won. None goes while another has the files of a stream that
+        is missing, or an empty project would take the place of that one.
         """
         if self.holders(project):
             return True
+        if any(NO_STREAM in (member.copy_of(project).problem or "") for member in self.alive):
+            return False
         own = turn = _Turn(id, revision)
 
         def changed(stored: bytes | None) -> bytes:
