@@ -31,6 +31,7 @@ _CLOSING_SECONDS = 1
 # SQLite needs about this much for its journals before it can even read.
 _NEEDED_BYTES = 1024 * 1024
 _STARTING = "the hub is starting"
+STOPPING = "the hub is stopping"
 # What a project says while it is on its way to being ready.
 OPENING = (_STARTING, CATCHING_UP)
 _ELSEWHERE = "this project has moved to another node"
@@ -143,7 +144,7 @@ class Supervisor:
                         self.holds_lock = False
         finally:
             lock.close()
-            self._refuse("the hub is stopping")
+            self._refuse(STOPPING)
 
     async def _wait_until_held(self) -> None:
         self._refuse(_ELSEWHERE)

@@ -1,6 +1,7 @@
 """A node that does not hold a project answers for it all the same."""
 
 import contextlib
+import http.client
 import json
 import random
 import subprocess
@@ -16,7 +17,7 @@ from websockets import ConnectionClosed, InvalidStatus
 from hub import __version__
 from hub.client import Client
 from hub.client._transport.address import Failover
-from tests.cluster.servers import PATIENCE, health, settled, until
+from tests.cluster.servers import PATIENCE, health, healthy, settled, until
 from tests.compat.release import SECOND, run_python, unpack
 from tests.hubs import InProject, ThreadHub
 from tests.node.clients import browser, cookie_of
@@ -200,3 +201,18 @@ def test_the_terminal_shows_where_each_project_is(nodes):
     holder = health(nodes.holder)["node"]
     assert holder in rows["billing"]
     assert rows[holder] == ["up", __version__, "billing"]
+
+
+def test_a_node_that_stops_ends_what_it_forwards_as_a_holder_would(nats, stream, start_hub):
+    flags = ["--nats", nats.url, "--nats-stream", stream, "--copies", "1"]
+    holder = healthy(start_hub(*flags))
+    other = healthy(start_hub(*flags))
+    assert settled([holder, other], copies=1) == {"default": [health(holder)["node"]]}
+    poll = http.client.HTTPConnection(other.url.removeprefix("http://"), timeout=PATIENCE)
+    with contextlib.closing(poll):
+        poll.request("GET", "/api/commands/pending?source=far&wait=60s")
+        with httpx2.stream("GET", f"{other.url}/api/alerts/stream", timeout=PATIENCE) as alerts:
+            other.stop()
+            # This raises if the stream is cut off rather than ended.
+            alerts.read()
+        assert poll.getresponse().status == 503

@@ -69,3 +69,19 @@ async def test_a_silent_peer_breaks_it(ends):
         await near.keep_alive()
     with pytest.raises(UnavailableError):
         await near.receive()
+
+
+async def test_half_a_message_is_never_joined_to_the_next(ends, monkeypatch):
+    near, far = ends
+    publish = near._publish
+
+    async def cancelled_while_flushing(*part):
+        await publish(*part)
+        raise asyncio.CancelledError
+
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(near, "_publish", cancelled_while_flushing)
+        await near.send(bytes(300_000))
+    with pytest.raises(UnavailableError):
+        await near.send(b"next")
+    assert await far.receive() is None

@@ -38,7 +38,7 @@ class Channel:
     def __init__(self, connection: Connection, id: bytes, subject: str) -> None:
         self.id, self._connection, self._subject = id, connection, subject
         self.is_open = True
-        self._is_broken = False
+        self._is_broken = self._is_mid_message = False
         self._parts: deque[tuple[_Kind, bytes]] = deque()
         self._message = bytearray()
         self._parts_sent = self._parts_received = 0
@@ -50,23 +50,20 @@ class Channel:
     async def send(self, message: bytes) -> None:
         """Raises `UnavailableError` once the channel has ended or broken."""
         async with self._sending:
+            if self._is_mid_message:
+                # Its sender was cancelled, and this message must not be taken for the rest.
+                await self.close(broken=True)
             size = self._connection.part_bytes
             for start in range(0, len(message), size):
                 while self.is_open and self._bytes_sent - self._bytes_peer_read > _WINDOW_BYTES:
                     self._has_room.clear()
-                    try:
-                        await self._has_room.wait()
-                    except asyncio.CancelledError:
-                        # The rest of this message will never follow.
-                        if start:
-                            self._end(broken=True)
-                        raise
+                    await self._has_room.wait()
                 if not self.is_open:
                     raise UnavailableError(_BROKEN)
                 part = message[start : start + size]
                 self._bytes_sent += len(part)
-                is_last = start + size >= len(message)
-                await self._publish(_Kind.LAST_PART if is_last else _Kind.PART, part)
+                self._is_mid_message = start + size < len(message)
+                await self._publish(_Kind.PART if self._is_mid_message else _Kind.LAST_PART, part)
 
     async def receive(self) -> bytes | None:
         """The next message, or None if the peer has closed. Raises if the channel has broken."""
@@ -88,9 +85,10 @@ class Channel:
                 message, self._message = bytes(self._message), bytearray()
                 return message
 
-    async def close(self) -> None:
+    async def close(self, *, broken: bool = False) -> None:
+        """With `broken`, whoever still reads this end gets an error."""
         if self.is_open:
-            self._end(broken=False)
+            self._end(broken=broken)
             with contextlib.suppress(UnavailableError):
                 await self._publish(_Kind.END)
 
@@ -182,6 +180,11 @@ class Channels:
             await message.respond(b"yes" if id in self._open else b"")
         elif id in self._open:
             self._open[id].deliver(_Kind(kind), parts_before, bytes_read, rest)
+
+    async def close(self) -> None:
+        """Break those that are still open, and tell their peers."""
+        for channel in list(self._open.values()):
+            await channel.close(broken=True)
 
     async def keep_alive(self) -> None:
         while True:

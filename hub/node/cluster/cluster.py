@@ -24,7 +24,7 @@ from hub.node.cluster.forwarding import Serve
 from hub.node.cluster.holding import Holding
 from hub.node.cluster.roster import Copy, Report, Roster
 from hub.node.questions import AnyQuestion, Question
-from hub.node.supervisor import OPENING, Supervisor, first_of
+from hub.node.supervisor import OPENING, STOPPING, Supervisor, first_of
 from hub.project.cluster import plan_log
 from hub.project.shared_sign_outs import SharedSignOuts
 from hub.settings import Settings
@@ -158,8 +158,10 @@ class Cluster:
 
     async def leave(self) -> None:
         """Once `run` has ended and the projects have closed, spare the other nodes their wait."""
+        self._problem = STOPPING
         with contextlib.suppress(UnavailableError, TimeoutError):
             async with asyncio.timeout(0.5):
+                await self._channels.close()
                 await self._roster.report(self._bucket, self._id, self._report({}, has_left=True))
         for task in self._tasks:
             task.cancel()
