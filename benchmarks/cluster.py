@@ -19,6 +19,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from websockets import ConnectionClosed, InvalidStatus
+
 from hub.client import Client
 from hub.testing import Hub
 from tests.cluster.servers import (
@@ -27,19 +29,22 @@ from tests.cluster.servers import (
     healthy,
     healthy_hubs,
     lease_holder,
+    placement,
     settled,
     three_servers,
     until,
 )
 from tests.hubs import InProject
 from tests.outputs.notify.receiver import SECRET, Receiver, failure
-from tests.support import event, receive, socket, tool_end, tool_start
+from tests.support import call, event, receive, socket, tool_end, tool_start
 
 Batch = list[dict[str, Any]]
 RUNS = 100
 BATCHES_IN_FLIGHT = 20
 PROJECTS = ["default", *(f"p{n}" for n in range(1, 8))]
-BATCHES_A_PROJECT = 200
+BATCHES_A_PROJECT = 120
+# With eight projects at once, more than this only makes a node's heartbeats late.
+IN_FLIGHT_A_PROJECT = 4
 
 
 def tokens(n: int) -> Batch:
@@ -67,21 +72,28 @@ def cpu_seconds(process: Hub | Nats) -> float:
 
 
 def send(hubs: Sequence[Hub], source: str, frames: list[str], in_flight: int) -> None:
-    """To the first hub. Returns once every hub has written it all to history."""
-    with socket(hubs[0], f"/ws/ingest?source={source}") as ws:
-        acknowledged = 0
-        for seq, frame in enumerate(frames, 1):
-            ws.send(frame)
-            while acknowledged < (seq if seq == len(frames) else seq - in_flight + 1):
-                acknowledged = receive(ws, "ack")["seq"]
-    sent = sum(frame.count('"type"') for frame in frames)
+    """To the first hub. Returns once every hub has written it all to history.
 
-    def has_all(hub: Hub) -> bool:
-        return any(s["name"] == source and s["events"] == sent for s in sources(hub))
+    A node that a busy machine has put out of step turns producers away, so this tries again.
+    """
+    acknowledged = 0
 
+    def send_the_rest() -> bool:
+        nonlocal acknowledged
+        with (
+            contextlib.suppress(ConnectionClosed, InvalidStatus),
+            socket(hubs[0], f"/ws/ingest?source={source}") as ws,
+        ):
+            for seq, frame in enumerate(frames[acknowledged:], acknowledged + 1):
+                ws.send(frame)
+                while acknowledged < (seq if seq == len(frames) else seq - in_flight + 1):
+                    acknowledged = receive(ws, "ack")["seq"]
+        return acknowledged == len(frames)
+
+    until(send_the_rest)
     for hub in hubs:
-        until(lambda hub=hub: has_all(hub))
-        hub.get("/api/runs", limit=1)
+        # A query waits for history to have all that was acknowledged.
+        until(lambda hub=hub: call(hub, "GET", "/api/runs?limit=1").is_success)
 
 
 def numbered(batches: list[Batch]) -> list[str]:
@@ -102,10 +114,8 @@ def measure_sharing(flags: list[str], copies: int) -> float:
     frames = numbered([tool_calls(n) for n in range(BATCHES_A_PROJECT)])
     with healthy_hubs(4, *flags, "--copies", str(copies), "--nats-stream", f"c{copies}") as hubs:
         by_name = {health(hub)["node"]: hub for hub in hubs}
-        holders = {
-            project: [by_name[name] for name in names]
-            for project, names in settled(hubs, copies).items()
-        }
+        placed = settled(hubs, copies)
+        holders = {project: [by_name[name] for name in names] for project, names in placed.items()}
 
         def load(project: str, nodes: list[Hub], source: str) -> None:
             send([InProject(hub, project) for hub in nodes], source, frames, BATCHES_IN_FLIGHT)
@@ -119,12 +129,14 @@ def measure_sharing(flags: list[str], copies: int) -> float:
             nodes = [InProject(hub, project) for hub in holders[project]]
             for turn in range(copies):
                 part = numbered([tool_calls(n) for n in range(BATCHES_A_PROJECT // copies)])
-                send(nodes[turn:] + nodes[:turn], f"shared{turn}", part, BATCHES_IN_FLIGHT)
+                send(nodes[turn:] + nodes[:turn], f"shared{turn}", part, IN_FLIGHT_A_PROJECT)
 
         used = cpu_during(hubs, load_all)
         print(
             f"CPU s of each node, {copies} copies:", *(f"{each:.1f}" for each in used), flush=True
         )
+        if placement(hubs[0]) != placed:
+            print("Projects moved meanwhile, so these figures are off. Is the machine busy?")
         if copies < len(hubs):
             busy = holders["p1"]
             others = [hub for hub in hubs if hub not in busy]
@@ -140,10 +152,6 @@ def measure_sharing(flags: list[str], copies: int) -> float:
             (forwarding,) = cpu_during(others[:1], lambda: load("p1", others[:1], "forwarded"))
             print(f"The node that forwards the same load: {forwarding:.2f} s", flush=True)
     return max(used)
-
-
-def sources(hub: Hub) -> list[dict[str, Any]]:
-    return hub.get("/api/sources")["sources"]
 
 
 def measure_cpu(hubs: list[Hub], servers: list[Nats]) -> None:
