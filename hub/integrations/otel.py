@@ -22,8 +22,18 @@ __all__ = ["HubSpanProcessor"]
 
 # Spans that are never ended must not fill the agent's memory.
 _MAX_OPEN_SPANS = 10_000
+_MAX_WAITING_RUNS = 1000
 # Many libraries set a span's attributes just after starting it, so it is read again this late.
 _SECOND_LOOK_SECONDS = 0.05
+
+
+@dataclass(eq=False)
+class _HeldCall:
+    """A tool call that awaits a person's confirmation. It goes on in a later trace."""
+
+    span: Span
+    # The id that it was reported under, if that was before its span said that it is held.
+    started_as: str | None
 
 
 @dataclass(eq=False)
@@ -36,6 +46,9 @@ class _Node:
     run_meta: Json | None = None
     in_turn: bool = False
     open_call_ids: set[str] = field(default_factory=set)
+    # The calls that its run holds back, and those that the run which it continues held back.
+    held_calls: list[_HeldCall] = field(default_factory=list)
+    resumed_calls: list[_HeldCall] = field(default_factory=list)
     # Set once this span's call has started.
     owner: "_Node | None" = None
     call_id: str | None = None
@@ -67,6 +80,8 @@ class HubSpanProcessor(SpanProcessor):
     def __init__(self, client: Client | None = None) -> None:
         self._client = client or default_client()
         self._open: dict[tuple[int, int], _Node] = {}
+        # By session and agent, the calls that the next run of those goes on with.
+        self._waiting: dict[tuple[str, str], list[_HeldCall]] = {}
         self._reset()
         if hasattr(os, "register_at_fork"):
             reset = weakref.WeakMethod(self._reset)
@@ -164,9 +179,11 @@ class HubSpanProcessor(SpanProcessor):
             is_duplicate = first is not None and bool(first.tokens or span.usage is None)
         if is_duplicate and node.owner is None:
             return
-        # OpenInference says what a span is only as it ends.
-        self._begin(node, span, span.role)
-        if node.owner is not None and node.owner.run_meta:
+        is_held = span.awaits_approval and self._hold(node, span)
+        if not is_held:
+            # OpenInference says what a span is only as it ends.
+            self._begin(node, span, span.role)
+        if not is_held and node.owner is not None and node.owner.run_meta:
             meta = node.owner.run_meta
             self._start_turn(node.owner, meta, span, last_chance=True)
             if node.call_id is None:
@@ -184,8 +201,33 @@ class HubSpanProcessor(SpanProcessor):
             self._start_turn(node, node.run_meta, span, last_chance=True)
             # A span may name its session only after its run has started.
             node.run_meta["sessionId"] = node.run_meta["sessionId"] or span.meta("")["sessionId"]
-            # Only the next run of a session can end a wait.
-            self._send(*span.run_end(node.run_meta, may_wait=bool(node.run_meta["sessionId"])))
+            if node.held_calls and not span.failed:
+                self._leave_waiting(node.run_meta, node.held_calls, span)
+            else:
+                self._send(*span.run_end(node.run_meta, may_wait=bool(node.run_meta["sessionId"])))
+
+    def _hold(self, node: _Node, span: Span) -> bool:
+        """False if its run has no session. Only the next run of a session can end a wait."""
+        owner = node.owner or _owner(node, span)
+        if not self._start_run(owner, span)["sessionId"]:
+            return False
+        owner.held_calls.append(_HeldCall(span, node.call_id))
+        return True
+
+    def _leave_waiting(self, meta: Json, calls: list[_HeldCall], agent: Span) -> None:
+        """A turn's end interrupts open calls, so each must start after it or outlive it."""
+        for call in calls:
+            if call.started_as:
+                outlives = {"toolCallId": call.started_as, "background": True}
+                self._client.emit("tool_update", outlives, meta=meta)
+        self._send(agent.turn_end(meta))
+        for call in calls:
+            if not call.started_as:
+                self._send(call.span.announcement(meta))
+            self._send(call.span.wait_start(meta, call.started_as or call.span.call_id))
+        self._waiting[meta["sessionId"], meta["agent"]] = calls
+        if len(self._waiting) > _MAX_WAITING_RUNS:
+            del self._waiting[next(iter(self._waiting))]
 
     def _start_call(self, node: _Node, span: Span, role: Role) -> None:
         if role == "llm":
@@ -199,9 +241,13 @@ class HubSpanProcessor(SpanProcessor):
         if role == "llm":
             self._send(span.llm_start(meta))
             return
+        held = _take_resumed(owner.resumed_calls, span)
+        call_id = (held.started_as or held.span.call_id) if held else span.call_id
         # A second start with an open call's id would replace that call.
-        node.call_id = span.span_id if span.call_id in owner.open_call_ids else span.call_id
+        node.call_id = span.span_id if call_id in owner.open_call_ids else call_id
         owner.open_call_ids.add(node.call_id)
+        if held and held.started_as:
+            return
         node.sent_arguments = span.arguments is not None
         self._send(span.tool_start(meta, node.call_id))
 
@@ -223,6 +269,7 @@ class HubSpanProcessor(SpanProcessor):
                 meta |= {"parentRunId": ancestor.run_meta["runId"], "parentToolCallId": call_id}
                 break
         node.run_meta = meta
+        node.resumed_calls = self._waiting.pop((meta["sessionId"], meta["agent"]), [])
         self._send(
             span.run_start(meta | {"resumesRunId": ANY_WAITING} if meta["sessionId"] else meta)
         )
@@ -243,6 +290,17 @@ class HubSpanProcessor(SpanProcessor):
     def _send(self, *events: Json) -> None:
         for event in events:
             self._client.emit(event["type"], given(event["payload"]), meta=event["meta"])
+
+
+def _take_resumed(calls: list[_HeldCall], span: Span) -> _HeldCall | None:
+    """The held call that this span goes on with. Until it ends, it may only name its tool."""
+    found = [call for call in calls if call.span.call_id == span.call_id]
+    if span.call_id == span.span_id:
+        found = [call for call in calls if call.span.tool_name == span.tool_name]
+    if not found:
+        return None
+    calls.remove(found[0])
+    return found[0]
 
 
 def _counts_as_model_call(node: _Node) -> bool:

@@ -152,6 +152,9 @@ class Span:
     def turn_start(self, meta: Json, prompt: str | None) -> Json:
         return _event("turn_start", {"userPrompt": prompt}, meta, self.start_ns)
 
+    def turn_end(self, meta: Json, answer: str | None = None) -> Json:
+        return _event("turn_end", {"finalContent": answer}, self._labelled(meta), self.end_ns)
+
     def run_end(self, meta: Json, *, may_wait: bool = False) -> list[Json]:
         """With `may_wait`, a run that stopped for approval waits and does not end."""
         if self.was_interrupted or (self.failed and self._cancelled()):
@@ -161,14 +164,17 @@ class Span:
         pending = self._pending_approvals()
         answer = None if pending else self._answer()
         reason = f"Stopped for approval of {', '.join(pending)}" if pending else None
-        turn_end = _event("turn_end", {"finalContent": answer}, self._labelled(meta), self.end_ns)
+        turn_end = self.turn_end(meta, answer)
         if pending and may_wait:
             return [turn_end, _event("wait_start", {"reason": reason}, meta, self.end_ns)]
         return [turn_end, _event("run_end", {"outcome": reason}, meta, self.end_ns)]
 
+    @property
+    def tool_name(self) -> str:
+        return self._facts.tool_name or self.name.removeprefix("execute_tool ") or "tool"
+
     def tool_start(self, meta: Json, call_id: str) -> Json:
-        name = self._facts.tool_name or self.name.removeprefix("execute_tool ") or "tool"
-        payload = {"toolCallId": call_id, "toolName": name, "args": self.arguments}
+        payload = {"toolCallId": call_id, "toolName": self.tool_name, "args": self.arguments}
         return _event("tool_start", payload, self._labelled(meta), self.start_ns)
 
     @cached_property
@@ -209,11 +215,17 @@ class Span:
 
     def held_for_approval(self, meta: Json) -> list[Json]:
         """The turn ends first, since its end would interrupt the call that is announced."""
+        turn_end = _event("turn_end", {}, meta, self.start_ns)
+        return [turn_end, self.announcement(meta), self.wait_start(meta, self.call_id)]
+
+    def announcement(self, meta: Json) -> Json:
         announced = self.tool_start(meta, self.call_id)
         announced["payload"]["pending"] = True
-        wait = {"toolCallId": self.call_id, "ask": "approval", "answerable": False}
-        turn_end = _event("turn_end", {}, meta, self.start_ns)
-        return [turn_end, announced, _event("wait_start", wait, meta, self.end_ns)]
+        return announced
+
+    def wait_start(self, meta: Json, call_id: str) -> Json:
+        wait = {"toolCallId": call_id, "ask": "approval", "answerable": False}
+        return _event("wait_start", wait, meta, self.end_ns)
 
     def llm_start(self, meta: Json) -> Json:
         facts = self._facts

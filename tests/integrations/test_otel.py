@@ -316,3 +316,28 @@ def test_a_request_that_a_client_also_reports_counts_once(hub, traced, span_firs
     assert sum(run["costUsd"] for run in runs) == pytest.approx(0.007)
     (group,) = hub.get("/api/stats/usage", source=traced.source, by="model")["groups"]
     assert (group["llmCalls"], group["costUsd"]) == (2, pytest.approx(0.007))
+
+
+@pytest.mark.parametrize("slow", ["neither", "the asking", "the call", "both"])
+def test_an_adk_call_waits_for_its_confirmation_and_goes_on_in_the_same_run(processed, slow):
+    def attempt(result, is_slow):
+        agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "pilot"}
+        agent["gen_ai.conversation.id"] = processed.source
+        with (
+            processed.span("pilot", attributes=agent),
+            processed.span("execute_tool tides") as span,
+        ):
+            if is_slow:
+                processed.provider.force_flush()
+            # ADK says which call it is only as the span ends.
+            span.set_attributes({**TOOL, "gen_ai.tool.call.result": json.dumps(result)})
+            span.set_attribute("gcp.vertex.agent.event_id", "e1")
+
+    attempt({"error": "This tool call requires confirmation."}, slow in ("the asking", "both"))
+    processed.provider.force_flush()
+    (run,) = runs(processed.hub, source=processed.source)
+    assert (run["status"], tools(run)) == ("waiting", [("tides", None)])
+    attempt({"result": "six"}, slow in ("the call", "both"))
+    (run,) = processed.runs()
+    assert (run["status"], tools(run)) == ("completed", [("tides", "ok")])
+    assert [step["outcome"] for step in run["turns"] + run["waits"]] == ["ok"] * 3
