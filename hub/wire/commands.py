@@ -68,7 +68,8 @@ class Command(Frozen, kw_only=True, frozen=True):
     durable: bool = False
     claimed_by: str | None = None
     claimed_at_ms: int | None = None
-    # That worker was lost before it settled it. With no worker, it is from a restored backup.
+    # That worker was lost before it settled it. With no worker, one has given it up
+    # for `reason`, or else it is from a restored backup.
     stuck: bool = False
     # How often an operator has offered it again.
     offers: int = 0

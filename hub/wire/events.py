@@ -277,6 +277,8 @@ class CommandResultPayload(Sparse, gc=False):
     reason: str | None = None
     # With a refusal: the worker has resumed the run, and leaves it to wait for another answer.
     ask_again: bool = False
+    # Likewise, but it may have gone partway, so the same answer waits for an operator.
+    stuck: bool = False
 
 
 class YourTurnPayload(Sparse, gc=False):

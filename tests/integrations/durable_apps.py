@@ -5,12 +5,14 @@ import uuid
 import agents
 import pydantic_ai
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
+from pydantic_ai.capabilities import AbstractCapability
 
 from hub.client import Operator
+from hub.client.integration import current_claim
 from hub.integrations import langchain, openai_agents
 from hub.integrations.pydantic_ai import Livehub, deferred_results
 from tests.client.support import PATIENT
@@ -67,6 +69,15 @@ class LangGraph(App):
     def deploy(self, refund):
         self.use([refund, self.look_up], **self.options)
 
+    def before_tools(self, hook):
+        @wrap_tool_call
+        async def before(request, handler):
+            hook()
+            return await handler(request)
+
+        self.options["middleware"].append(before)
+        self.deploy(self.refund)
+
     def use(self, functions, **options):
         tools = [tool(each, description="-") for each in functions]
         options = {"name": "billing", "checkpointer": InMemorySaver(), **options}
@@ -99,6 +110,15 @@ class AgentsSdk(App):
         tools = [refund, agents.function_tool(self.look_up)]
         self.agent = agents.Agent("billing", model=replaying.AgentsModel(), tools=tools)
 
+    def before_tools(self, hook):
+        def is_enabled(context, agent):
+            # The SDK also asks as it loads a state, before the run goes on.
+            if current_claim().resumed:
+                hook()
+            return True
+
+        self.agent.tools[1].is_enabled = is_enabled
+
     async def run(self, input):
         config = agents.RunConfig(group_id=self.session)
         result = await agents.Runner.run(self.agent, input, run_config=config)
@@ -128,6 +148,13 @@ class PydanticAi(App):
 
     def deploy(self, refund):
         self.use([pydantic_ai.Tool(refund, requires_approval=True), self.look_up])
+
+    def before_tools(self, hook):
+        class Before(AbstractCapability):
+            async def before_run(self, context):
+                hook()
+
+        self.use([pydantic_ai.Tool(self.refund, requires_approval=True)], Before())
 
     def use(self, tools, *capabilities):
         self.agent = pydantic_ai.Agent(

@@ -15,6 +15,7 @@ from hub.integrations.openai_agents import apply_answers
 from tests.client.support import calls
 from tests.integrations import replaying
 from tests.integrations.durable_apps import AgentsSdk, LangGraph, LangGraphPerCall, PydanticAi
+from tests.support import call
 
 SECRET = "sk-proj-" + "a1B2c3D4" * 5
 pytestmark = pytest.mark.usefixtures("setup")
@@ -257,3 +258,25 @@ async def test_a_call_that_was_answered_inside_the_run_does_not_wait_again(app):
     await app.ask([refund("a")], [refund("b")])
     await app.work(approve_the_one(app))
     assert app.ran == [("a", 40, ""), ("b", 40, "")]
+
+
+async def test_a_run_that_fails_before_its_approved_call_is_stuck_until_it_is_offered(app):
+    faults = [RuntimeError("no database")]
+
+    def fail_once():
+        if faults:
+            raise faults.pop()
+
+    await app.ask([refund("a")])
+    app.before_tools(fail_once)
+    command = approve_the_one(app)
+    with pytest.raises(Exception, match="no database"):
+        await app.work(command)
+    (answer,) = app.waiting().pending_commands
+    assert (answer.stuck, "no database" in answer.reason, app.ran) == (True, True, [])
+    assert app.client.claim(command.id) is None
+    call(app.hub, "POST", f"/api/commands/{command.id}/offer").raise_for_status()
+    await app.work(command)
+    (run,) = app.runs()
+    assert (run["status"], run["error"], app.ran) == ("completed", None, [("a", 40, "")])
+    assert [each["outcome"] for each in calls(run, "tool")] == ["ok"]

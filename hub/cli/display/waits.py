@@ -53,6 +53,8 @@ def print_open_waits(remote: Remote, run: RunDetail) -> None:
 def progress_of(command: Command) -> str:
     """How far the pending answer to a durable wait has got."""
     advice = f"run `livehub offer {command.id}`."
+    if command.stuck and command.reason is not None:
+        return f"Its worker failed: {one_line(command.reason, 200)}. To try again, {advice}"
     if command.claimed_by is None and command.stuck:
         return f"The answer is from a restored backup. If no worker has acted on it, {advice}"
     if command.claimed_by is None:

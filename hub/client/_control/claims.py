@@ -14,7 +14,7 @@ from hub.client._encoding.digests import CallDigests
 from hub.client._encoding.events import WITHHELD, Json
 from hub.client._encoding.values import describe
 
-_Settle = Callable[[Json, str, str | None, bool], None]
+_Settle = Callable[[Json, str, str | None, Json | None], None]
 
 CHANGED = "the call is no longer the one that was approved"
 _ENDED = (
@@ -79,6 +79,7 @@ class Claim:
         # Whether it is known that nothing has been done about its answers.
         self._is_untouched = None not in self._open_calls
         self._unused = [answer for answer in self.answers if answer.tool_call_id is not None]
+        self._not_started = {answer.tool_call_id: answer for answer in self._unused if answer.ok}
         # Each is taken once and never released, which picks one winner among threads.
         self._resumed, self._settled = threading.Lock(), threading.Lock()
 
@@ -112,8 +113,16 @@ class Claim:
                 return answer
         return None
 
-    def _note_call(self, id: str, *, ended: bool) -> None:
-        """A call of the resumed run has started, or ended."""
+    @property
+    def _owes_a_call(self) -> bool:
+        """Whether a call that was approved has yet to start."""
+        owed = (answer.refusal is None for answer in list(self._not_started.values()))
+        return any(owed) and not self._settled.locked()
+
+    def _note_call(self, id: str, *, pending: bool, ended: bool) -> None:
+        """A call of the resumed run has been announced, or has started or ended."""
+        if not pending:
+            self._not_started.pop(id, None)
         if id in self._open_calls:
             self._is_untouched = False
         if ended:
@@ -127,12 +136,12 @@ class Claim:
             return error if self._digests.content else WITHHELD
         return describe(error) if self._digests.content else type(error).__name__
 
-    def _settle(self, refusal: str | None = None, *, ask_again: bool = False) -> None:
+    def _settle(self, refusal: str | None = None, more: Json | None = None) -> None:
         if not self._settled.acquire(blocking=False):
             return
         for answer in self.answers:
             reason = refusal or answer.refusal
-            self._send_result(answer._frame, "refused" if reason else "applied", reason, ask_again)
+            self._send_result(answer._frame, "refused" if reason else "applied", reason, more)
 
 
 def _answer(frame: Json, digests: CallDigests) -> DurableAnswer:

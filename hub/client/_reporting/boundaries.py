@@ -92,7 +92,8 @@ class RunContext:
         meta = {**self.meta, "branch": branch} if branch else self.meta
         position = self.emitter.send(self.sender, type, payload, meta, ends)
         if self.claim is not None and type in ("tool_start", "tool_end"):
-            self.claim._note_call(payload["toolCallId"], ended=type == "tool_end")
+            pending = bool(payload.get("pending"))
+            self.claim._note_call(payload["toolCallId"], pending=pending, ended=type == "tool_end")
         return position
 
     def text(self, value: Any) -> str | None:

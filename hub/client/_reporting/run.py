@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
-from hub.client._control.claims import take_up
+from hub.client._control.claims import Claim, take_up
 from hub.client._control.run_control import CONTROLS, RunControl
 from hub.client._encoding.events import Json, as_id
 from hub.client._reporting.boundaries import (
@@ -193,18 +193,27 @@ class Run(Enclosing, Opener):
         # An integration says for itself when its run pauses.
         if self._admits_calls and self._has_asked_later and error is None:
             self.pause()
-        elif self._admits_calls and error is not None:
-            self._ask_again(error)
+        elif error is not None and not (self._admits_calls and self._ask_again(error)):
+            self._leave_stuck(error)
         super().end(error)
 
     def _ask_again(self, error: BaseException | str) -> bool:
         """Go back to waiting, if it was resumed with answers that it has yet to act on."""
-        context, claim = self._context, self._context.claim
-        if claim is None or not claim._is_untouched:
+        claim = self._context.claim
+        return (
+            claim is not None and claim._is_untouched and self._hand_back(claim, error, "askAgain")
+        )
+
+    def _leave_stuck(self, error: BaseException | str) -> None:
+        """A checkpoint may hold the answers by now, so a new one, even a no, might not count."""
+        claim = self._context.claim
+        if claim is not None and claim._owes_a_call:
+            self._hand_back(claim, error, "stuck")
+
+    def _hand_back(self, claim: Claim, error: BaseException | str, flag: str) -> bool:
+        if self._ended or self.cancelled or self._context.lasting_waits:
             return False
-        if self._ended or self.cancelled or context.lasting_waits:
-            return False
-        claim._settle(claim._describe(error), ask_again=True)
+        claim._settle(claim._describe(error), {flag: True})
         self._leave()
         return True
 

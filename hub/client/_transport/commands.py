@@ -63,10 +63,10 @@ class Commands:
             self.settle(command, "refused", "the run is no longer going on in this process")
 
     def settle(
-        self, command: Json, status: str, reason: str | None = None, ask_again: bool = False
+        self, command: Json, status: str, reason: str | None = None, more: Json | None = None
     ) -> None:
         payload: Json = {"commandId": command["id"], "status": status, "reason": reason}
-        payload["askAgain"] = ask_again or None
+        payload |= more or {}
         meta = {"runId": command["runId"], "concurrent": True, "wallClockMs": now_ms()}
         # It counts as an end, which a full buffer drops last.
         self._put(encode_event("command_result", payload, meta, _MAX_REASON_BYTES), False, 1)

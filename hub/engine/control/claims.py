@@ -7,9 +7,12 @@ from hub.engine.records import ClaimCommand, OfferCommand
 from hub.engine.runs import lifecycle
 from hub.engine.sources.permissions import permits
 from hub.engine.state import Link, Run, Wait
+from hub.parsing.units import clip
 from hub.wire.base import ConflictError
 from hub.wire.commands import Command, CommandFrame
 from hub.wire.events import CommandResult, Meta
+
+_FAILURE_CHARS = 1000
 
 
 def claim(ctx: FoldContext, record: ClaimCommand) -> CommandFrame:
@@ -19,7 +22,7 @@ def claim(ctx: FoldContext, record: ClaimCommand) -> CommandFrame:
         raise ConflictError("this is no answer that waits for a worker")
     run, wait = ctx.commands.wait_of(command)
     if command.claimed_by is None and command.stuck:
-        raise ConflictError("this answer is from a backup, and an operator must offer it again")
+        raise ConflictError("this answer is stuck, and an operator must offer it again")
     if command.claimed_by is None and not ctx.commands.is_ready(command):
         raise ConflictError("the run has other waits that must be answered first")
     claimer = record.source, record.epoch
@@ -51,7 +54,7 @@ def offer_again(ctx: FoldContext, record: OfferCommand) -> Command:
         run, wait = ctx.commands.wait_of(each)
         # Its worker's return no longer closes it.
         wait.reopened = False
-        unclaimed = {"claimed_by": None, "claimed_at_ms": None, "stuck": False}
+        unclaimed = {"claimed_by": None, "claimed_at_ms": None, "stuck": False, "reason": None}
         ctx.commands.update(run, wait, offers=each.offers + 1, **unclaimed)
     ctx.audit(record.by, "command.offer", command.run)
     return ctx.commands.durable[record.id]
@@ -92,11 +95,15 @@ def on_result(ctx: FoldContext, source: str, event: CommandResult, at: int) -> N
     was_done = result.status == "applied" and source == run.host and command.offers > 0
     if not (is_claimer or was_done):
         return
-    ctx.commands.on_result(run, result)
-    # Its worker may have yet to resume it, and the wait no longer keeps it open.
+    # Its worker may have yet to resume it, and a settled wait no longer keeps it open.
     run.last_seen = ctx.state.now
     ctx.tracker.mark(run)
     ctx.tracker.add_event(run, at, event)
+    if result.stuck and result.status == "refused" and wait.end is not None:
+        durable.reopen_waits(ctx, run, clip(result.reason or "it failed", _FAILURE_CHARS))
+        lifecycle.follow_boundaries(ctx, run, run.moment_at(ctx.state.now))
+        return
+    ctx.commands.on_result(run, result)
     if (wait.reopened or not is_claimer) and wait.confirmed and wait.end is None:
         _close_reopened(ctx, run, wait)
     is_handed_back = result.ask_again and result.status == "refused"

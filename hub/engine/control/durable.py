@@ -8,8 +8,9 @@ An answer is `pending` from when a person gives it until a worker settles it:
         +------------- an operator offers it again --------+
 
 The guarantee: only an operator makes a claimed answer unclaimed, so it never runs twice by itself.
-A stuck answer always has an open wait, so that people see it. In a restored backup, answers are
-stuck with no worker. `claims.py` has the transitions that a request causes.
+A stuck answer always has an open wait, so that people see it. An answer is stuck with no worker
+if its worker has given it up, or in a restored backup. `claims.py` has the transitions that a
+request causes.
 """
 
 from hub.engine.calls import boundaries, streaming
@@ -43,8 +44,11 @@ def claim_of(run: Run, wait: Wait) -> Command | None:
     return command if command is not None and command.claimed_by is not None else None
 
 
-def reopen_waits(ctx: FoldContext, run: Run) -> bool:
-    """The run's process is gone. False unless that was a worker with answers still to settle."""
+def reopen_waits(ctx: FoldContext, run: Run, failure: str | None = None) -> bool:
+    """The run's process is gone, or has left it after a failure.
+
+    False unless that was a worker with answers still to settle.
+    """
     claimed = [each for each, _ in run.commands.values() if each.claimed_by == run.host]
     unsettled = [each for each in claimed if each.id in run.unconfirmed]
     if not unsettled:
@@ -57,8 +61,11 @@ def reopen_waits(ctx: FoldContext, run: Run) -> bool:
             boundaries.close(ctx, run, call, moment, "interrupted")
     for command in unsettled:
         wait = ask_again(ctx, run, run.unconfirmed.pop(command.id))
-        wait.reopened = True
-        ctx.commands.update(run, wait, stuck=True)
+        if failure is None:
+            wait.reopened = True
+            ctx.commands.update(run, wait, stuck=True)
+        else:
+            _leave_to_operator(ctx, run, wait, failure)
     ctx.rules.on_answers_change(run)
     return True
 
@@ -81,6 +88,10 @@ def on_restore(ctx: FoldContext) -> None:
     for command in list(ctx.commands.durable.values()):
         run, wait = ctx.commands.wait_of(command)
         if wait.end is None:
-            wait.reopened = False
-            ctx.commands.update(run, wait, claimed_by=None, claimed_at_ms=None, stuck=True)
+            _leave_to_operator(ctx, run, wait, None)
             ctx.rules.on_answers_change(run)
+
+
+def _leave_to_operator(ctx: FoldContext, run: Run, wait: Wait, reason: str | None) -> None:
+    wait.reopened = False
+    ctx.commands.update(run, wait, claimed_by=None, claimed_at_ms=None, stuck=True, reason=reason)

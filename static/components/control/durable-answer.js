@@ -9,15 +9,18 @@ import { actionButton } from "../action-button.js";
 import { openForm } from "../overlay.js";
 import { identity } from "./commands.js";
 
-/** @param {string | null} claimedBy */
-export const whyStuck = (claimedBy) =>
-  claimedBy === null
+/** @param {Command} command */
+export function whyStuck({ claimedBy, reason }) {
+  if (reason) return `Its worker failed before an approved call started: ${clip(reason, 200)}.`;
+  return claimedBy === null
     ? "It is from a restored backup, and a worker may have acted on it since."
     : `The worker ${clip(claimedBy, 80)} took it, and went silent.`;
+}
 
 /** @param {Command} command @param {LiveRun} run @param {LiveWait} wait */
-export function progressOf({ claimedBy, stuck }, run, wait) {
-  if (stuck) return { state: "answer_stuck", text: whyStuck(claimedBy) };
+export function progressOf(command, run, wait) {
+  const { claimedBy, stuck } = command;
+  if (stuck) return { state: "answer_stuck", text: whyStuck(command) };
   if (claimedBy === null) {
     const isHeld = wait.together && run.waits.some((one) => one.together && !one.answeredBy);
     return isHeld

@@ -40,8 +40,9 @@ export function commandState({ action, state, reason }) {
 export const describeCommand = ({ action, text }) => ACTIONS[action] + (text ? `: ${text}` : "");
 
 /** @param {Command} command */
-function result({ state, reason, createdAtMs, settledAtMs, action, durable, claimedBy, stuck }) {
-  if (stuck) return whyStuck(claimedBy);
+function result(command) {
+  const { state, reason, createdAtMs, settledAtMs, action, durable, claimedBy, stuck } = command;
+  if (stuck) return whyStuck(command);
   if (state === "pending" && durable)
     return claimedBy ? `The worker ${claimedBy} has taken it.` : "It waits for a worker.";
   if (state === "pending") return "The agent has not confirmed it yet.";

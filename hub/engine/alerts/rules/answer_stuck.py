@@ -15,7 +15,9 @@ class AnswerStuck(Rule[RuleOptions]):
             command = self.commands.durable.get(wait.answered_by or "")
             if command is not None and command.stuck:
                 answer = f"answer for {clip(run.agent, 100)}"
-                if command.claimed_by is None:
+                if command.reason is not None:
+                    doubt = f"A worker took an {answer}, and failed. It may have begun the work."
+                elif command.claimed_by is None:
                     doubt = f"An {answer} is from a restored backup. A worker may have acted on it."
                 else:
                     doubt = f"A worker took an {answer}, and went silent. It may have acted on it."
