@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -69,8 +68,8 @@ def test_a_snippet_gives_a_new_run_each_time(shared, page, require, tmp_path, ru
     page.goto(f"{shared.url}/connect?with={runtime}")
     *before, program = copy_snippets(page)
     for step in before:
-        if step.startswith("pip install"):
-            assert (ROOT / shlex.split(step)[2] / "pyproject.toml").exists()
+        if "pip install" in step:
+            assert (ROOT / step.splitlines()[0].split()[-1] / "pyproject.toml").exists()
         else:
             subprocess.run([*SHELL, step], check=True, cwd=tmp_path, env=ENVIRONMENT)
     page.evaluate(WATCH_STREAMING)
@@ -88,6 +87,14 @@ def test_a_snippet_gives_a_new_run_each_time(shared, page, require, tmp_path, ru
     # The hub warns a source whose named model reports no usage.
     detail = shared.get(page.url.replace(shared.url, "/api"))
     assert [call for call in detail["calls"] if call.get("model") and not call["usage"]] == []
+
+
+@pytest.mark.parametrize("has_livehub", [True, False])
+def test_the_client_is_never_installed_over_the_hub(shared, page, has_livehub):
+    page.goto(f"{shared.url}/connect?with=langchain")
+    pip = f'pip() {{ [ "$1" = show ] && return {int(not has_livehub)}; echo "$2"; }}\n'
+    installed = subprocess.check_output([*SHELL, pip + copy_snippets(page)[0]], text=True).split()
+    assert installed == (["langchain"] if has_livehub else ["./packaging/client", "langchain"])
 
 
 def test_refusals_come_first_are_counted_and_show_their_event(hub, page):

@@ -5,6 +5,9 @@
 /** @param {string} text */
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
+// The client's package would hide the hub's own modules, in the .venv that the README has a user activate.
+const UNLESS_INSTALLED = "pip show -q livehub 2>/dev/null ||";
+
 const CODING_AGENTS = [
   ["claude-code", "Claude Code"],
   ["codex", "Or Codex, which then asks you to trust the hooks"],
@@ -18,12 +21,14 @@ export function snippets(url, secured) {
   const bearer = secured ? ' -H "Authorization: Bearer $HUB_TOKEN"' : "";
   /** @type {[string, string]} */
   const install = [
-    "Install the client, from inside a checkout of Livehub",
-    "pip install ./packaging/client",
+    "From inside a checkout, install the client, unless you have all of Livehub",
+    `${UNLESS_INSTALLED} pip install ./packaging/client`,
   ];
+  /** @param {string} packages @returns {[string, string]} */
+  const installWith = (packages) => [install[0], `${install[1]}\npip install ${packages}`];
   /** @param {string} packages @param {string} code @returns {Guide["steps"]} */
   const framework = (packages, code) => [
-    [install[0], `${install[1]} ${packages}`],
+    installWith(packages),
     ["Python, with a stand-in model so that it runs as it is", code],
   ];
   return [
@@ -173,7 +178,7 @@ litellm.completion("gpt-4o", messages, mock_response="High tide is at 06:12.")`,
       id: "claude-agent-sdk",
       title: "Claude Agent SDK",
       steps: [
-        [install[0], `${install[1]} claude-agent-sdk`],
+        installWith("claude-agent-sdk"),
         [
           "Python. It asks the real model, so it needs ANTHROPIC_API_KEY",
           `import asyncio
@@ -254,7 +259,7 @@ await generateText({ model, prompt: "When is high tide?" });`,
       id: "claude-code",
       title: "Coding agents",
       steps: [
-        ["Install Livehub, from inside a checkout of it", "pip install ."],
+        ["Install Livehub, from inside a checkout of it", `${UNLESS_INSTALLED} pip install .`],
         ...CODING_AGENTS.map(
           ([program, title]) =>
             /** @type {[string, string]} */ ([
