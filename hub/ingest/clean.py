@@ -77,7 +77,8 @@ class Cleaner:
     def __init__(self, limits: Limits, redactor: Redactor) -> None:
         self.limits = limits
         self.redactor = redactor
-        self._small_bytes = min(limits.id_chars, limits.value_bytes // MASK_GROWTH)
+        # An event of at most this size can pass no limit.
+        self.small_bytes = min(limits.id_chars, limits.value_bytes // MASK_GROWTH)
 
     @cached_property
     def _for_arguments(self) -> "dict[bool, Cleaner]":
@@ -92,7 +93,7 @@ class Cleaner:
 
     def event(self, event: events.Event, small: bool = False) -> None:
         meta = event.meta
-        small = small or len(_encode(event)) <= self._small_bytes
+        small = small or len(_encode(event)) <= self.small_bytes
         if meta.labels or not small:
             self._meta(meta)
         if meta.parent_secret:

@@ -26,6 +26,8 @@ _ANY_VALUE = frozenset(
 )
 # Refusing an end because its error is an object would leave the call hanging.
 _PROSE = frozenset({"userPrompt", "finalContent", "message", "reason", "outcome", "error"})
+# Too large for any limit to be taken as met.
+_UNKNOWN_SIZE = MAX_NUMBER
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
@@ -119,13 +121,14 @@ def read_event(value: Json) -> Event:
     return event
 
 
-def check_event(event: Event | Json) -> Event:
-    """A validated copy of an event that the hub's code has built, as a struct or as JSON."""
+def check_event(event: Event | Json) -> tuple[Event, int]:
+    """A validated copy of an event that the hub's code has built, and its size in bytes."""
     try:
-        checked: Event = _decode_event(msgspec.json.encode(event))
+        encoded = msgspec.json.encode(event)
+        return _decode_event(encoded), len(encoded)
     except DECODE_ERRORS:
-        return read_event(event if isinstance(event, dict) else msgspec.to_builtins(event))
-    return checked
+        repaired = read_event(event if isinstance(event, dict) else msgspec.to_builtins(event))
+        return repaired, _UNKNOWN_SIZE
 
 
 def _without_halves(text: str) -> tuple[str, tuple[int | None, int | None]]:

@@ -86,8 +86,8 @@ def translate_each(
             reason = str(error)
         for event in events:
             try:
-                checked = check_event(event)
-                files = clean_and_take_media(checked, cleaner)
+                checked, size = check_event(event)
+                files = clean_and_take_media(checked, cleaner, size <= cleaner.small_bytes)
                 if files:
                     frame.media[len(frame.events)] = files
                 frame.events.append(checked)

@@ -168,17 +168,20 @@ def repair(value: Any, depth: int = _PARSEABLE_DEPTH // 2) -> Any:
     """A decoded value, fit to write as strict JSON in valid UTF-8. Sound parts are not copied."""
     if isinstance(value, str):
         return value if value.isascii() else whole_characters(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return json.dumps(value)
-    if not isinstance(value, dict | list):
-        return value
+    if not isinstance(value, (dict, list)):
+        is_infinite = isinstance(value, float) and not math.isfinite(value)
+        return json.dumps(value) if is_infinite else value
     if depth == 0:
         return TOO_DEEP
-    copy = (
-        [repair(item, depth - 1) for item in value]
-        if isinstance(value, list)
-        else {whole_characters(key): repair(item, depth - 1) for key, item in value.items()}
-    )
+    copy: Any
+    if isinstance(value, list):
+        copy = [repair(item, depth - 1) for item in value]
+    else:
+        copy = {}
+        for key, item in value.items():
+            is_sound = type(item) is str and item.isascii()
+            name = key if key.isascii() else whole_characters(key)
+            copy[name] = item if is_sound else repair(item, depth - 1)
     return value if copy == value else copy
 
 

@@ -38,7 +38,7 @@ class Message(NamedTuple):
 
     @property
     def text(self) -> str:
-        return "".join(_text_of(part) or "" for part in self.parts)
+        return "".join(filter(None, map(_text_of, self.parts)))
 
     @property
     def tool_calls(self) -> list[Json]:
@@ -46,18 +46,23 @@ class Message(NamedTuple):
 
     def in_hub_form(self) -> list[Json]:
         """There, tool calls stand beside the content, and each result is a message of its own."""
-        results, said = [], []
+        results, calls, said = [], [], []
         for part in self.parts:
-            if result := _tool_result(as_object(part)):
+            result, call = (
+                (_tool_result(part), _tool_call(part)) if isinstance(part, dict) else (None, None)
+            )
+            if result:
                 results.append(result)
-            elif not _tool_call(as_object(part)):
+            if call:
+                calls.append(call)
+            if not (result or call):
                 said.append(part)
         rest: Json = {
             "role": self.role,
             "content": _text_or_parts(said),
             "toolCallId": self.call_id,
+            "toolCalls": calls or None,
         }
-        rest["toolCalls"] = self.tool_calls or None
         return [*results, given(rest)] if len(results) < max(1, len(self.parts)) else results
 
 
@@ -193,6 +198,8 @@ class Content:
         return parsed(value)
 
     def _numbered(self, prefix: str) -> list[Json]:
+        if not self._nested:
+            return []
         first, *rest = prefix.split(".")
         found = self._nested.get(first)
         for name in rest:
@@ -242,7 +249,7 @@ def _content(content: Any) -> Any:
 
 
 def _parts(content: Any) -> list[Any]:
-    if isinstance(content, list | tuple):
+    if isinstance(content, (list, tuple)):
         return list(content)
     return [content] if content else []
 

@@ -26,6 +26,7 @@ _STATUS_ERROR = (2, "STATUS_CODE_ERROR")
 _RPC_CODES = {413: 8, 415: 12, 503: 14}
 _INVALID_ARGUMENT = 3
 _HEX = re.compile(r"(?:[0-9a-fA-F]{16}){1,2}")
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
 _UNDERSCORE = re.compile(r"_([a-z])")
 # The query APIs of Jaeger (v3) and Tempo (v2) put a trace under one of these.
 _ENVELOPES = ("result", "trace")
@@ -256,11 +257,13 @@ def _hex(identifier: str) -> str:
 
 
 def _unsigned(value: int | float | str | None) -> int:
-    with contextlib.suppress(ValueError):
+    try:
         number = int(value or 0)
-        if 0 <= number < 2**64:
-            return number
-    raise InvalidInputError(f"times and flags must be whole numbers, not {str(value)[:40]!r}")
+    except ValueError:
+        number = -1
+    if not 0 <= number < 2**64:
+        raise InvalidInputError(f"times and flags must be whole numbers, not {str(value)[:40]!r}")
+    return number
 
 
 def _attributes(pairs: Any) -> Json:
@@ -269,11 +272,12 @@ def _attributes(pairs: Any) -> Json:
 
 def _value(any_value: Any) -> Any:
     """OTLP wraps each value in an object whose one key names its type."""
-    kind, held = next(iter(as_object(any_value).items()), (None, None))
-    if kind == "intValue" and isinstance(held, str) and re.fullmatch(r"-?[0-9]{1,20}", held):
-        return int(held)
-    if kind == "arrayValue":
-        return [_value(item) for item in objects_in(as_object(held).get("values"))]
-    if kind == "kvlistValue":
-        return _attributes(as_object(held).get("values"))
-    return held
+    for kind, held in as_object(any_value).items():
+        if kind == "intValue" and isinstance(held, str) and _INTEGER.fullmatch(held):
+            return int(held)
+        if kind == "arrayValue":
+            return [_value(item) for item in objects_in(as_object(held).get("values"))]
+        if kind == "kvlistValue":
+            return _attributes(as_object(held).get("values"))
+        return held
+    return None
