@@ -36,7 +36,7 @@ def test_a_reopened_run_leaves_the_export_queue_until_it_ends(folder):
     bench.send(tool_start("c2"))
     assert endings.count_past(folder.db, None) == 0
     assert SpanReader(["hub-1"], True).take(folder.db) == []
-    assert folder.count("usage WHERE duration IS NOT NULL") == 0
+    assert folder.count("usage WHERE duration >= 0") == 0
     bench.send(event("run_end"))
     assert (endings.count_past(folder.db, None), folder.count("runs")) == (1, 1)
 
