@@ -17,7 +17,6 @@ ENVIRONMENT = os.environ | {
     "PYTHONPATH": str(ROOT),
     "NO_PROXY": "*",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
 PYTHON, SHELL = [sys.executable, "-c"], ["sh", "-ec"]
 NODE = ["node", "--input-type=module", "-e"]
@@ -32,7 +31,6 @@ RUNTIMES = {
     "langchain": (PYTHON, False),
     "openai-agents": (PYTHON, False),
     "pydantic-ai": (PYTHON, False),
-    "litellm": (PYTHON, False),
 }
 # Notes each text that is drawn as streaming.
 WATCH_STREAMING = """() => {
