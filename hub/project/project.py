@@ -129,7 +129,6 @@ class Project:
         connected = pipeline.connected_sources()
         await pipeline.commit(connected, retry_on_outage=True)
         pipeline.ready.set()
-        pipeline.clock.start_watching()
         pipeline.driver.start_timers()
         while True:
             self.pulse.sample(pipeline.engine.state.counters, pipeline.clock())

@@ -18,4 +18,5 @@ def handle(job):
         refund(job, ASKED)
 
 
-serve(handle, lambda: client.work(AGENT, lambda claim: handle(claim.session_id)))
+if __name__ == "__main__":
+    serve(handle, lambda: client.work(AGENT, lambda claim: handle(claim.session_id)))

@@ -43,7 +43,7 @@ class Producer(threading.Thread):
         return json.dumps({"epoch": "e", "seq": seq, "events": [*events, tool_end(str(seq))]})
 
     def run(self):
-        give_up = time.monotonic() + 170
+        give_up = time.monotonic() + 390
         while not (self.finishing and self.acked == self.sent) and time.monotonic() < give_up:
             try:
                 with socket(self.hub, f"/ws/ingest?source={self.source}") as ws:

@@ -22,12 +22,9 @@ class Clock:
         self._offset = max(self._offset, time.time() * 1000 - ticks)
         return int(ticks + self._offset)
 
-    def start_watching(self) -> None:
-        self._last_look = self()
-
     def was_suspended(self) -> bool:
         """Call this several times a second, so that a long gap shows that the hub was suspended."""
-        self._look()
+        self._last_look = self._look()
         return self._suspended_ms > 0
 
     def stop_watching(self) -> None:
