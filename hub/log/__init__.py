@@ -5,7 +5,11 @@ from typing import Protocol
 
 from hub.wire.base import UnavailableError
 
-__all__ = ["Log", "UnavailableError"]
+__all__ = ["LeftBehindError", "Log", "UnavailableError"]
+
+
+class LeftBehindError(UnavailableError):
+    """This hub must take up a snapshot first, as it does in an ordinary move."""
 
 
 class Log(Protocol):

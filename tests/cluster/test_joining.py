@@ -26,7 +26,7 @@ def fill(hub, nats, stream):
     assert nats.stream(stream)["state"]["bytes"] <= 1_000_000
 
 
-def test_late_and_returning_nodes_have_the_whole_history(nats, stream, start_hub, tmp_path):
+def test_late_and_returning_nodes_have_the_whole_history(nats, stream, start_hub, tmp_path, caplog):
     flags = ["--nats", nats.url, "--nats-stream", stream, "--copies", "3", *SMALL]
     first = healthy(start_hub(*flags))
     returning = healthy(start_hub(*flags))
@@ -67,6 +67,8 @@ def test_late_and_returning_nodes_have_the_whole_history(nats, stream, start_hub
         with socket(hub, f"/ws/alerts?after={cursor}") as alerts:
             assert receive(alerts, "alert", "gap")["type"] == "alert"
         wait_until_erased(hub, word)
+    # Starting from a snapshot is no fault.
+    assert "acknowledged: the stream has dropped" not in caplog.text
 
 
 def test_a_running_hub_that_was_left_behind_rejoins_by_itself(nats_program, tmp_path):

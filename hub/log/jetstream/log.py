@@ -8,6 +8,7 @@ If the stream has dropped entries that a hub still needs, the hub goes on from a
 
 import asyncio
 import contextlib
+import logging
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
@@ -16,6 +17,7 @@ from typing import NamedTuple
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError
 
+from hub.log import LeftBehindError
 from hub.log.jetstream.connection import Broker, Connection
 from hub.log.jetstream.lease import Lease
 from hub.log.jetstream.reader import PART, EntryReader, ExpiredError
@@ -23,6 +25,8 @@ from hub.log.jetstream.snapshots import Snapshots
 from hub.log.jetstream.stream import StreamPlan, explaining_limits
 from hub.storage import UnusableDataError
 from hub.wire.base import UnavailableError
+
+logger = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.25
 _RETRY_SECONDS = 0.25
@@ -172,6 +176,8 @@ class JetStreamLog:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_CHECK_SECONDS):
                     await self._attached.wait()
+        if self.problem == _LEFT_BEHIND:
+            raise LeftBehindError(_LEFT_BEHIND)
         if self.problem or not self._attached.is_set():
             raise UnavailableError(self.problem or "cannot reach NATS: still connecting")
         pause = self._appended_at + _BETWEEN_APPENDS_SECONDS - time.monotonic()
@@ -203,6 +209,7 @@ class JetStreamLog:
             async for entry in self._reader.entries(after):
                 yield entry
         except ExpiredError as expired:
+            logger.info("This hub needs a snapshot, since the stream has dropped older entries.")
             self.needs_through = expired.position
             self.left_behind.set()
         await asyncio.Event().wait()

@@ -22,7 +22,7 @@ from hub.engine.records import (
     encode_entry,
     encode_record,
 )
-from hub.log import Log, UnavailableError
+from hub.log import LeftBehindError, Log, UnavailableError
 from hub.project.pipeline.clock import Clock
 
 logger = logging.getLogger(__name__)
@@ -115,7 +115,7 @@ class Sequencer:
                 await self._log.append(attempt.data)
                 break
             except UnavailableError as error:
-                if self.problem is None:
+                if self.problem is None and not isinstance(error, LeftBehindError):
                     logger.error("Nothing is being acknowledged: %s. Retrying.", error)
                 self.problem = str(error)
                 for submission in self._waiting:
