@@ -64,6 +64,7 @@ class _Meaning(NamedTuple):
 
 
 def _meanings() -> dict[str, list[_Meaning]]:
+    sources: dict[str, tuple[Any, ...]]
     sources = {field: (Any, *attributes) for field, attributes in names.USAGE.items()}
     for field, hint in get_type_hints(Facts, include_extras=True).items():
         if hasattr(hint, "__metadata__"):

@@ -244,9 +244,9 @@ class Span:
     def usage(self) -> dict[str, int] | None:
         usage = {}
         for field, value in self._facts.usage.items():
-            count = _amount(value)
-            if count is not None:
-                usage[field] = int(count)
+            amount = _amount(value)
+            if amount is not None:
+                usage[field] = int(amount)
         # Without the tokens, these alone would pass for the whole usage.
         if self._facts.response and "input" in self._facts.usage:
             for name, count in self._billed.items():
