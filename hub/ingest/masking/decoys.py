@@ -6,6 +6,7 @@ masks together with the rest. A value that more text could show to be code is le
 """
 
 import re
+from collections import Counter
 from typing import Any
 
 from hub.ingest.masking.credentials import SECRET_WORDS, Span
@@ -44,16 +45,18 @@ def conceal_tokens(redactor: Redactor, events: list[Any]) -> None:
     text = "".join([event.payload.content for event in events if type(event) in _TOKENS])
     if len(text) < SHORTEST_SECRET or not (redactor.own or _NOT_PROSE.search(text)):
         return
+    # Most frames have one short token for each run, and that alone can spell nothing.
+    events_of = Counter([event.meta.run_id for event in events])
     # After any other event, the same names may stand for another call.
     calls: dict[object, list[Any]] = {}
     others = 0
     for event in events:
-        if type(event) in _TOKENS:
-            meta = event.meta
+        meta = event.meta
+        if type(event) not in _TOKENS:
+            others += 1
+        elif events_of[meta.run_id] > 1 or len(event.payload.content) >= SHORTEST_SECRET:
             call = others, meta.source, meta.run_id, meta.branch, meta.runtime_stage_id
             calls.setdefault((call, event.payload.thinking), []).append(event.payload)
-        else:
-            others += 1
     for tokens in calls.values():
         text = "".join([token.content for token in tokens])
         if len(text) >= SHORTEST_SECRET and (concealed := conceal(redactor, text)) != text:

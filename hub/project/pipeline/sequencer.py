@@ -5,6 +5,7 @@ the same, so it is retried under the same serial number, and the fold applies on
 """
 
 import asyncio
+import contextlib
 import logging
 import secrets
 from collections import deque
@@ -30,6 +31,8 @@ logger = logging.getLogger(__name__)
 # A token weighs 1. An entry is folded without a pause, so this bounds how late a timer can be.
 ENTRY_WEIGHT = 2048
 _RETRY_SECONDS = 0.25
+# The longest that tokens wait for the fold to reach the entry before theirs.
+_FOLD_PATIENCE_SECONDS = 0.05
 
 
 OnApplied = Callable[[Receipt | None], None]
@@ -69,6 +72,7 @@ class Sequencer:
         self._waiting: deque[Submission] = deque()
         self._sent: list[_Attempt] = []
         self._has_work = asyncio.Event()
+        self._recognised = asyncio.Event()
 
     def submit(
         self,
@@ -90,12 +94,14 @@ class Sequencer:
         for attempt in self._sent:
             if attempt.data == data:
                 self._sent = [a for a in self._sent if a.entry.serial > attempt.entry.serial]
+                self._recognised.set()
                 return attempt.entry, attempt.submissions
         return decode_entry(data), ()
 
     async def run(self) -> None:
         while True:
             await self._has_work.wait()
+            await self._let_the_fold_catch_up()
             group, weight = [], 0
             while self._waiting and weight < ENTRY_WEIGHT:
                 submission = self._waiting.popleft()
@@ -105,6 +111,15 @@ class Sequencer:
             if not self._waiting:
                 self._has_work.clear()
             await self._append(group)
+
+    async def _let_the_fold_catch_up(self) -> None:
+        """Tokens that wait here merge, and cost less. In the log they would only queue."""
+        can_grow = self._waiting and not isinstance(self._waiting[0].record, Raw)
+        if can_grow and self._sent:
+            self._recognised.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_FOLD_PATIENCE_SECONDS):
+                    await self._recognised.wait()
 
     async def _append(self, group: list[Submission]) -> None:
         self._serial += 1
