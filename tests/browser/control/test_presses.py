@@ -28,7 +28,11 @@ WITNESS = """(sampleMs) => {
     return { call, looksLive, forMs: performance.now() - witness.since };
   };
   setInterval(witness.look, sampleMs);
-  addEventListener("click", (event) => isApprove(event.target) || event.stopPropagation(), true);
+  addEventListener("click", (event) => {
+    if (isApprove(event.target)) return;
+    event.stopPropagation();
+    event.preventDefault();
+  }, true);
   const { fetch } = window;
   window.fetch = (url, options) => {
     if (options.method === "POST") witness.sent.push(JSON.parse(options.body).waitId);
