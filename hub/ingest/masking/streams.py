@@ -48,6 +48,7 @@ _TO_OUTLINE = bytes.maketrans(
     f"{_WORD_CHARACTERS}=_-".encode(), b"w" * len(_WORD_CHARACTERS) + b":::"
 )
 _LONGEST_CACHED = 64
+_MAX_RECENT = 100
 
 
 class Stream(msgspec.Struct, omit_defaults=True, gc=False):
@@ -55,6 +56,8 @@ class Stream(msgspec.Struct, omit_defaults=True, gc=False):
 
     # The end of what has gone on, with its masks.
     context: str = ""
+    # Prose that follows the context. It gathers here, since copying the context is slow.
+    recent: str = ""
     held: str = ""
     # Held text that began as one letter, such as the `s` of `sk-`. That is far more often a word
     # than a key, and is no secret, so viewers see it ahead of the rest.
@@ -68,11 +71,16 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
     """Take the next piece, and return the text that can now be shown."""
     if not (stream.held or stream.watchful or stream.debt or redactor.own):
         # The short way, for prose: nothing here is a credential, or leads up to one.
-        seam = stream.context[-SHORTEST_KEY:].rpartition(" ")[2] + piece
+        recent = stream.recent
+        before = recent if " " in recent else stream.context[-SHORTEST_KEY:] + recent
+        seam = before[-SHORTEST_KEY:].rpartition(" ")[2] + piece
         is_prose = _is_short_prose if len(seam) <= _LONGEST_CACHED else _is_prose
         if is_prose(seam):
-            stream.context = (stream.context + piece)[-_CONTEXT:]
+            stream.recent = recent + piece
+            if len(recent) + len(piece) > _MAX_RECENT:
+                _extend_context(stream)
             return piece
+    _extend_context(stream)
     held = stream.held
     stream.held += piece
     stream.debt = max(0, stream.debt - _REPAID_A_CHARACTER * len(piece))
@@ -81,6 +89,10 @@ def feed(redactor: Redactor, stream: Stream, piece: str) -> str:
     if must_wait or (is_long and piece.isascii() and piece.isalnum()):
         return ""
     return _release(redactor, stream, is_last=False)
+
+
+def _extend_context(stream: Stream) -> None:
+    stream.context, stream.recent = (stream.context + stream.recent)[-_CONTEXT:], ""
 
 
 def _is_prose(words: str) -> bool:

@@ -28,7 +28,7 @@ from hub.wire.blocks import Block
 from hub.wire.live import Delta, Heartbeat, LiveRun, LiveState, Snapshot
 
 QUEUE_BYTES = 2 * 1024 * 1024
-_TICK_SECONDS = 0.004
+_TICK_SECONDS = 0.008
 # More than a send costs, so that a crowd of viewers leaves time for producers.
 _TICK_SECONDS_A_VIEWER = 0.000025
 _RUNS_AT_ONCE, _RUNS_A_SLICE = 500, 100
