@@ -48,7 +48,7 @@ async def _megabytes_a_second(*flags: str) -> float:
 
 async def results() -> None:
     masked, plain = await _megabytes_a_second(), await _megabytes_a_second("--no-redact")
-    load.report("Tool results of source code, 50 KB each", f"{masked:.1f} MB/s", "15 MB/s")
+    load.figure("Tool results of source code, 50 KB each", masked, "MB/s", "15 MB/s")
     load.report("What masking adds to their cost", f"{plain / masked - 1:+.0%}", "+50%")
 
 
